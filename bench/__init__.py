@@ -1,0 +1,1 @@
+"""Times Octavo beside other interpreters. Run it with `./dev bench`."""

@@ -1,0 +1,42 @@
+"""Describes the processor, and pins the benchmark to some of its cores. Linux only."""
+
+import os
+import platform
+from pathlib import Path
+
+
+def _cpuinfo(key: str) -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        name, _, value = line.partition(":")
+        if name.strip() == key:
+            return value.strip()
+    return ""
+
+
+def describe_cpu() -> str:
+    name = _cpuinfo("model name") or platform.machine()
+    if family := _cpuinfo("cpu family"):
+        name += f" (family {family}, model {_cpuinfo('model')})"
+    flags = _cpuinfo("flags").split()
+    features = {"AVX2": "avx2", "AVX-512 VNNI": "avx512_vnni", "AMX": "amx_int8"}
+    answers = (f"{label} {'yes' if flag in flags else 'no'}" for label, flag in features.items())
+    return f"{name}; {', '.join(answers)}"
+
+
+def _physical_core(cpu: int) -> str:
+    siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+    return siblings.read_text() if siblings.exists() else str(cpu)
+
+
+def pin(count: int) -> list[int]:
+    """Confines this process and its children to `count` of the CPUs it may use, and returns them.
+
+    Distinct physical cores come before their sibling threads. Run under `taskset` to choose others.
+    """
+    allowed = sorted(os.sched_getaffinity(0))
+    if count > len(allowed):
+        raise ValueError(f"{count} threads were asked for, but {len(allowed)} CPUs are available")
+    one_per_core = {_physical_core(cpu): cpu for cpu in allowed}.values()
+    chosen = sorted(sorted(allowed, key=lambda cpu: cpu not in one_per_core)[:count])
+    os.sched_setaffinity(0, chosen)
+    return chosen

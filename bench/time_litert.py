@@ -1,0 +1,124 @@
+"""Times one model in LiteRT, and prints the result as `octavo-bench --json` does.
+
+Python's cost per call would distort a model that runs in microseconds. The wheel exports no C
+function for `Interpreter::Invoke`, so this calls the binding directly and subtracts the time of the
+same call on a model with no operators. That also forgives LiteRT the clock reads and its own fixed
+cost per invocation, both of which Octavo's figure includes.
+
+The wheel does export `LiteRtRunCompiledModel`, but ships no headers for it, and an unpinned release
+may change its signature. A C++ loop over that function is no faster: with LiteRT 2.4.1 on a Zen 3
+core, its best round of anomaly_int8 took 9.8 µs, against 9.1 µs here.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+SEED = 1
+WARM_UP_SECONDS = 0.05
+OVERHEAD_SECONDS = 0.02
+MIN_RUNS = 3
+
+
+def empty_model() -> bytes:
+    """A model whose input is its output."""
+    tensor = schema.TensorT()
+    tensor.shape = [1]
+    graph = schema.SubGraphT()
+    graph.tensors, graph.inputs, graph.outputs, graph.operators = [tensor], [0], [0], []
+    model = schema.ModelT()
+    model.version, model.subgraphs = 3, [graph]
+    model.buffers, model.operatorCodes = [schema.BufferT()], []
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def load(content: bytes, threads: int) -> Interpreter:
+    """Prepares the model, with XNNPACK as the default delegate, and sets seeded random inputs."""
+    interpreter = Interpreter(model_content=content, num_threads=threads)
+    interpreter.allocate_tensors()
+    generator = np.random.default_rng(SEED)
+    for details in interpreter.get_input_details():
+        dtype, shape = details["dtype"], details["shape"]
+        if np.issubdtype(dtype, np.integer):
+            limits = np.iinfo(dtype)
+            values = generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+        else:
+            values = generator.uniform(-1, 1, shape).astype(dtype)
+        interpreter.set_tensor(details["index"], values)
+    return interpreter
+
+
+def delegation_caveat(interpreter: Interpreter) -> str:
+    """Says what XNNPACK declined, or nothing when it took the whole model.
+
+    LiteRT keeps replaced operators in its list and appends the delegate's nodes after them. So the
+    last producer of a tensor is the one that runs, and a walk back from the outputs finds them all.
+    """
+    producers = {
+        int(tensor): node for node in interpreter._get_ops_details() for tensor in node["outputs"]
+    }
+    executed: dict[int, str] = {}
+    pending = [details["index"] for details in interpreter.get_output_details()]
+    while pending:
+        node = producers.get(int(pending.pop()))
+        if node is not None and node["index"] not in executed:
+            executed[node["index"]] = node["op_name"]
+            pending.extend(node["inputs"])
+    declined = [name for name in executed.values() if name != "DELEGATE"]
+    if len(declined) == len(executed):
+        return "XNNPACK took none of the operators"
+    if declined:
+        kinds = ", ".join(sorted(set(declined)))
+        return f"XNNPACK declined {len(declined)} of the operators ({kinds})"
+    return ""
+
+
+def median_invoke_us(interpreter: Interpreter, seconds: float) -> float:
+    invoke, clock = interpreter._interpreter.Invoke, time.perf_counter_ns
+    durations: list[int] = []
+    end = clock()
+    deadline = end + int(seconds * 1e9)
+    while end < deadline or len(durations) < MIN_RUNS:
+        start = clock()
+        invoke()
+        end = clock()
+        durations.append(end - start)
+    return statistics.median(durations) / 1e3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=1.0)
+    arguments = parser.parse_args()
+
+    overhead_us = median_invoke_us(load(empty_model(), threads=1), OVERHEAD_SECONDS)
+    try:
+        interpreter = load(arguments.model.read_bytes(), arguments.threads)
+        median_invoke_us(interpreter, WARM_UP_SECONDS)
+        total_us = median_invoke_us(interpreter, arguments.seconds)
+    except (OSError, RuntimeError, ValueError) as error:
+        sys.exit(" ".join(str(error).split()))
+    if total_us <= overhead_us:
+        sys.exit("too fast to tell from an empty model")
+    result = {
+        "median_us": total_us - overhead_us,
+        "overhead_us": overhead_us,
+        "caveat": delegation_caveat(interpreter),
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
