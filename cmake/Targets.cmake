@@ -1,0 +1,25 @@
+# The settings that every Octavo target shares.
+
+add_library(octavo_options INTERFACE)
+target_include_directories(octavo_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(octavo_options INTERFACE
+  -Wall -Wextra -Wshadow -Wimplicit-fallthrough
+  $<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:-Werror>
+  # A fused multiply-add rounds differently, and scales must give the same bits on every machine.
+  -ffp-contract=off)
+
+# octavo_library(NAME [EMBEDDED] [COLD] SOURCES ... [PUBLIC ...] [PRIVATE ...])
+#
+# EMBEDDED code goes into firmware, so it is built without exceptions and RTTI.
+# COLD code has no inner loops of an inference, so -O2 buys the same speed in less build time.
+function(octavo_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "EMBEDDED;COLD" "" "SOURCES;PUBLIC;PRIVATE")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC octavo_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  if(arg_EMBEDDED)
+    target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti)
+  endif()
+  if(arg_COLD)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+endfunction()

@@ -1,0 +1,74 @@
+#include "kernels/cpu/reference/map.h"
+#include "kernels/cpu/reference/reference.h"
+#include "runtime/arithmetic.h"
+#include "runtime/ops/common.h"
+
+namespace octavo::reference {
+namespace {
+
+template <typename Function>
+bool VisitCodesOrSums(DataType type, const Function& function) {
+  return type == DataType::kInt32 ? function(int32_t{}) : VisitCodeType(type, function);
+}
+
+template <typename Code>
+struct DequantizeCall {
+  Operand input;
+  Operand output;
+  QuantizationView quantization;
+  int32_t elements;
+  int32_t run_length;  // Elements in a row that share a channel.
+
+  void Run(const Frame& frame) const {
+    const Code* codes = frame.Read<Code>(input);
+    float* values = frame.Write<float>(output);
+    for (int32_t start = 0; start < elements; start += run_length) {
+      const size_t channel = start / run_length % quantization.scales.size();
+      const float scale = quantization.scale(channel);
+      const int32_t zero_point = quantization.zero_point(channel);
+      for (int32_t i = start; i < start + run_length; ++i) {
+        values[i] = DequantizeValue(LoadElement(codes, i), scale, zero_point);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool PrepareQuantize(PrepareContext& context) {
+  const TensorView output = context.node().output(0);
+  const auto quantize = [scale = output.quantization.scale(),
+                         codes = ops::ReadOutputCodes(context.node())](float value) {
+    return QuantizeValue(value, scale, codes);
+  };
+  return VisitCodeType(
+      output.type, [&]<typename Code>(Code) { return BindMap<float, Code>(context, quantize); });
+}
+
+bool PrepareRequantize(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const auto requantize = [zero_point = node.input(0).zero_point(),
+                           multiplier = ops::Multipliers(node)[0],
+                           codes = ops::ReadOutputCodes(node)](int64_t code) {
+    return codes.Finish(Rescale(SaturateToInt32(code - zero_point), multiplier));
+  };
+  return VisitCodesOrSums(node.input(0).type, [&]<typename In>(In) {
+    return VisitCodesOrSums(node.output(0).type, [&]<typename Out>(Out) {
+      return BindMap<In, Out>(context, requantize);
+    });
+  });
+}
+
+bool PrepareDequantize(PrepareContext& context) {
+  const TensorView input = context.node().input(0);
+  const int first_inner = input.quantization.per_channel() ? input.quantization.axis + 1 : 0;
+  const auto run_length =
+      static_cast<int32_t>(input.shape.elements(first_inner, input.shape.rank()));
+  const auto bind = [&]<typename Code>(Code) {
+    return context.Bind(DequantizeCall<Code>{input, context.node().output(0), input.quantization,
+                                             input.elements(), run_length});
+  };
+  return input.type == DataType::kInt4 ? bind(PackedInt4{}) : VisitCodesOrSums(input.type, bind);
+}
+
+}  // namespace octavo::reference

@@ -1,0 +1,74 @@
+#include "runtime/ops/weighted_sum.h"
+
+#include "kernels/cpu/reference/reference.h"
+#include "kernels/cpu/reference/sum_arithmetic.h"
+
+namespace octavo::reference {
+namespace {
+
+template <typename Arithmetic>
+struct WeightedSumCall {
+  using Data = typename Arithmetic::Data;
+  using Weight = typename Arithmetic::Weight;
+  using Channel = typename Arithmetic::Channel;
+
+  Operand input;
+  Operand filter;
+  Operand output;
+  ops::Convolution shape;
+  Arithmetic arithmetic;
+
+  // `image` points at the first input channel of the output channel's group.
+  Data OutputAt(const Data* image, const Weight* weights, const Channel& channel,
+                int32_t output_channel, int32_t y, int32_t x) const {
+    const auto& [rows, columns] = shape.window;
+    const int32_t depth = shape.group_inputs();
+    typename Arithmetic::Sum sum = 0;
+    for (int32_t row = 0; row < rows.taps; ++row) {
+      const int32_t input_y = rows.Position(y, row);
+      for (int32_t column = 0; column < columns.taps; ++column) {
+        const int32_t input_x = columns.Position(x, column);
+        if (!rows.Inside(input_y) || !columns.Inside(input_x)) continue;
+        const Data* pixel = image + (input_y * columns.input + input_x) * shape.input_channels;
+        const size_t first = shape.FilterIndex(output_channel, row, column, 0);
+        for (int32_t i = 0; i < depth; ++i) {
+          sum += channel.Product(pixel[i], LoadElement(weights, first + i));
+        }
+      }
+    }
+    return channel.Finish(sum);
+  }
+
+  void Run(const Frame& frame) const {
+    const auto& [rows, columns] = shape.window;
+    const Weight* weights = frame.Read<Weight>(filter);
+    for (int32_t output_channel = 0; output_channel < shape.output_channels; ++output_channel) {
+      const Channel channel = arithmetic.ForChannel(frame, output_channel);
+      const Data* group =
+          frame.Read<Data>(input) + output_channel / shape.group_outputs() * shape.group_inputs();
+      Data* results = frame.Write<Data>(output) + output_channel;
+      size_t pixel = 0;
+      for (int32_t n = 0; n < shape.batch; ++n) {
+        const Data* image = group + n * rows.input * columns.input * shape.input_channels;
+        for (int32_t y = 0; y < rows.output; ++y) {
+          for (int32_t x = 0; x < columns.output; ++x) {
+            results[pixel++ * shape.output_channels] =
+                OutputAt(image, weights, channel, output_channel, y, x);
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool PrepareWeightedSum(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
+    return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(1), node.output(0),
+                                                    ops::ReadConvolution(node), arithmetic});
+  });
+}
+
+}  // namespace octavo::reference

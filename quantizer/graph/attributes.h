@@ -1,0 +1,48 @@
+// The attributes of a node that is being edited.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/node.h"
+#include "runtime/operator.h"
+
+namespace octavo {
+
+using Ints = std::vector<int32_t>;
+using Floats = std::vector<float>;
+using Bytes = std::vector<std::byte>;
+
+class Attributes {
+ public:
+  using Value = std::variant<Ints, Floats, Bytes>;
+  struct Entry {
+    AttributeSpec spec;
+    Value value;
+  };
+
+  Attributes() = default;
+  // Attributes{{ops::kStrides, Ints{2, 2}}, {ops::kClamp, Floats{0, 6}}}
+  Attributes(std::initializer_list<Entry> entries);
+
+  void Set(const AttributeSpec& spec, Value value);
+  void Set(const AttributeView& attribute);
+  void Erase(const AttributeSpec& spec) { values_.erase(spec.name); }
+
+  // In order of name, so that equal attributes are written alike.
+  int size() const { return static_cast<int>(values_.size()); }
+  AttributeView at(int index) const;
+
+  bool operator==(const Attributes&) const = default;
+
+ private:
+  std::map<std::string, Value> values_;
+};
+
+}  // namespace octavo

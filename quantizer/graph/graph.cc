@@ -1,0 +1,37 @@
+#include "quantizer/graph/graph.h"
+
+#include <utility>
+
+namespace octavo {
+
+ConstantData MakeData(std::span<const std::byte> bytes) {
+  return std::make_shared<const Bytes>(bytes.begin(), bytes.end());
+}
+
+TensorId Graph::AddTensor(Tensor tensor) {
+  tensors.push_back(std::move(tensor));
+  return TensorId(tensors.size() - 1);
+}
+
+TensorView Graph::View(TensorId id) const {
+  if (id == kNoTensor) return {};
+  const Tensor& tensor = (*this)[id];
+  const Quantization& quantization = tensor.quantization;
+  return {.id = id,
+          .name = tensor.name.c_str(),
+          .type = tensor.type,
+          .kind = tensor.kind,
+          .shape = tensor.shape,
+          .quantization = {quantization.scales, quantization.zero_points, quantization.axis},
+          .data = tensor.data ? std::span(*tensor.data) : std::span<const std::byte>()};
+}
+
+TensorView GraphNode::input(int index) const {
+  return index >= 0 && index < input_count() ? graph_.View(node_.inputs[index]) : TensorView();
+}
+
+std::string Describe(const Node& node) {
+  return "node '" + node.name + "' (" + node.op->name + ")";
+}
+
+}  // namespace octavo

@@ -1,0 +1,59 @@
+#include "quantizer/model/read_model.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/tflite/import.h"
+
+namespace octavo {
+namespace {
+
+// What a file that is not a model appears to be instead.
+std::string DescribeForeignFile(std::span<const std::byte> bytes) {
+  constexpr std::pair<std::string_view, const char*> kSignatures[] = {
+      {"\x93NUMPY", "a NumPy array"},
+      {"PK\x03\x04", "a zip archive, such as an .npz, .keras or PyTorch file"},
+      {"\x89HDF", "a Keras HDF5 file, which TensorFlow can convert to .tflite"},
+      {"\x1F\x8B", "compressed with gzip"},
+      {"version https://git-lfs", "a Git LFS pointer; fetch the real file with 'git lfs pull'"},
+      {"<", "a web page or other markup"},
+      {"\x08", "an ONNX model or another protobuf, which this version does not read"},
+  };
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (text.empty()) return "it is empty";
+  for (const auto& [signature, description] : kSignatures) {
+    if (text.starts_with(signature)) return std::string("it seems to be ") + description;
+  }
+  return "it has the identifier of neither";
+}
+
+Graph Import(AlignedBuffer bytes, std::span<const InputShape> shapes) {
+  if (IsTfliteFile(bytes.span())) return ImportTflite(bytes.span(), shapes);
+  if (!IsOctavoFile(bytes.span())) {
+    throw Error("not an .octavo or .tflite model: {}", DescribeForeignFile(bytes.span()));
+  }
+  Graph graph = ToGraph(*OwnedModel(std::move(bytes)));
+  if (!shapes.empty()) ResizeInputs(graph, shapes);
+  return graph;
+}
+
+}  // namespace
+
+Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes) {
+  AlignedBuffer bytes = ReadFile(path);
+  return WithContext(path.string(), [&] { return Import(std::move(bytes), shapes); });
+}
+
+OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes) {
+  AlignedBuffer bytes = ReadFile(path);
+  return WithContext(path.string(), [&] {
+    if (shapes.empty() && IsOctavoFile(bytes.span())) return OwnedModel(std::move(bytes));
+    const Graph graph = Import(std::move(bytes), shapes);  // Frees the file before compiling.
+    return Compile(graph);
+  });
+}
+
+}  // namespace octavo

@@ -1,0 +1,22 @@
+// Opens a model in any format that Octavo reads, told by its content.
+
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "quantizer/graph/graph.h"
+#include "quantizer/graph/input_shapes.h"
+#include "quantizer/model/owned_model.h"
+
+namespace octavo {
+
+// Both throw an Error whose message starts with the path.
+
+// The graph is lowered and valid.
+Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
+
+// An .octavo file that needs no resizing is used exactly as stored.
+OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
+
+}  // namespace octavo

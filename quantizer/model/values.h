@@ -1,0 +1,19 @@
+// Conversions between a tensor's stored elements and the real values that they stand for.
+
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "runtime/tensor.h"
+
+namespace octavo {
+
+// `stored` holds the elements of `tensor`, an activation or state; `real` has one per element.
+// An integer or bool tensor with no scale stands for its own numbers.
+void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::span<float> real);
+
+// Rounds as the quantize operator does, and saturates.
+void FromReal(const TensorView& tensor, std::span<const float> real, std::span<std::byte> stored);
+
+}  // namespace octavo

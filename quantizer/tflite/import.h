@@ -1,0 +1,19 @@
+// Reads TensorFlow Lite's .tflite format.
+
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "quantizer/graph/graph.h"
+#include "quantizer/graph/input_shapes.h"
+
+namespace octavo {
+
+// Whether the bytes carry the format's identifier.
+bool IsTfliteFile(std::span<const std::byte> bytes);
+
+// Returns a lowered, valid graph, or throws an Error. `bytes` is aligned to 16.
+Graph ImportTflite(std::span<const std::byte> bytes, std::span<const InputShape> shapes = {});
+
+}  // namespace octavo

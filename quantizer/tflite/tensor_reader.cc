@@ -1,0 +1,126 @@
+#include "quantizer/tflite/tensor_reader.h"
+
+#include <string>
+#include <utility>
+
+#include "quantizer/error.h"
+#include "runtime/arithmetic.h"
+
+namespace octavo::tflite {
+namespace {
+
+DataType ReadType(TensorType type) {
+  constexpr std::pair<TensorType, DataType> kTypes[] = {
+      {TensorType::FLOAT32, DataType::kFloat32}, {TensorType::FLOAT16, DataType::kFloat16},
+      {TensorType::INT4, DataType::kInt4},       {TensorType::INT8, DataType::kInt8},
+      {TensorType::UINT8, DataType::kUInt8},     {TensorType::INT16, DataType::kInt16},
+      {TensorType::INT32, DataType::kInt32},     {TensorType::INT64, DataType::kInt64},
+      {TensorType::BOOL, DataType::kBool},
+  };
+  for (const auto& [theirs, ours] : kTypes) {
+    if (theirs == type) return ours;
+  }
+  throw Error("element type {} ({}) is not supported", static_cast<int>(type),
+              EnumNameTensorType(type));
+}
+
+Shape ReadShape(const Tensor& stored) {
+  const Ints extents = ToVector(stored.shape());
+  if (extents.size() > kMaxRank) {
+    throw Error("rank {} exceeds the limit of {}", extents.size(), kMaxRank);
+  }
+  return Shape(extents);
+}
+
+Quantization ReadQuantization(const QuantizationParameters* stored, const octavo::Tensor& tensor) {
+  if (stored == nullptr) return {};
+  if (stored->details_type() != 0) throw Error("custom or blockwise quantization is not supported");
+  // Converters leave the ranges that they measured on tensors that they then keep in float.
+  if (tensor.type == DataType::kFloat32 || tensor.type == DataType::kFloat16 ||
+      tensor.type == DataType::kBool) {
+    return {};
+  }
+  Quantization quantization{.scales = ToVector(stored->scale())};
+  if (quantization.empty() || quantization.scales == Floats{0}) return {};
+  for (const int64_t zero_point : ToVector(stored->zero_point())) {
+    quantization.zero_points.push_back(SaturateToInt32(zero_point));
+  }
+  if (quantization.zero_points.empty()) quantization.zero_points = {0};
+  // Old converters gave a depthwise bias the axis of its filter. A vector has only one axis.
+  if (quantization.scales.size() > 1 && tensor.shape.rank() > 1) {
+    quantization.axis = stored->quantized_dimension();
+  }
+  return quantization;
+}
+
+}  // namespace
+
+TensorReader::TensorReader(std::span<const std::byte> file, const Model& model,
+                           const SubGraph& subgraph, Graph& graph)
+    : file_(file),
+      model_(model),
+      subgraph_(subgraph),
+      graph_(graph),
+      ids_(flatbuffers::VectorLength(subgraph.tensors()), kNoTensor) {}
+
+TensorId TensorReader::Get(int32_t index) {
+  if (index < 0 || index >= std::ssize(ids_)) {
+    throw Error("it refers to tensor {}, but there are {}", index, ids_.size());
+  }
+  if (ids_[index] == kNoTensor) {
+    ids_[index] = graph_.AddTensor(Read(*subgraph_.tensors()->Get(index), index));
+  }
+  return ids_[index];
+}
+
+TensorId TensorReader::GetWritten(int32_t index) {
+  const size_t known = graph_.tensors.size();
+  const TensorId id = Get(index);
+  octavo::Tensor& tensor = graph_[id];
+  if (Index(id) < known) throw Error("tensor '{}' is written after it was used", tensor.name);
+  tensor.kind = TensorKind::kActivation;
+  tensor.data = nullptr;
+  return id;
+}
+
+octavo::Tensor TensorReader::Read(const Tensor& stored, int32_t index) {
+  // Names are C strings from here on.
+  octavo::Tensor tensor{.name = stored.name() == nullptr ? "" : stored.name()->c_str()};
+  if (tensor.name.empty()) tensor.name = fmt::format("tensor_{}", index);
+  WithContext("tensor '" + tensor.name + "'", [&] {
+    if (stored.sparsity() != nullptr) throw Error("sparse tensors are not supported");
+    tensor.type = ReadType(stored.type());
+    tensor.shape = ReadShape(stored);
+    tensor.quantization = ReadQuantization(stored.quantization(), tensor);
+    tensor.data = ReadBuffer(stored.buffer());
+  });
+  if (stored.is_variable()) {
+    tensor.kind = TensorKind::kState;
+  } else if (tensor.data) {
+    tensor.kind = TensorKind::kConstant;
+  }
+  return tensor;
+}
+
+// Null for an empty buffer.
+ConstantData TensorReader::ReadBuffer(uint32_t index) {
+  const size_t count = flatbuffers::VectorLength(model_.buffers());
+  if (index == 0 && count == 0) return nullptr;
+  if (index >= count) throw Error("it refers to buffer {}, but there are {}", index, count);
+  ConstantData& data = buffers_[index];
+  if (data) return data;
+  const Buffer& buffer = *model_.buffers()->Get(index);
+  std::span<const std::byte> bytes;
+  if (buffer.offset() > 1) {  // The data follows the FlatBuffer.
+    if (buffer.offset() > file_.size() || buffer.size() > file_.size() - buffer.offset()) {
+      throw Error("its data lies past the end of the file, which is cut short or damaged");
+    }
+    bytes = file_.subspan(buffer.offset(), buffer.size());
+  } else if (buffer.data() != nullptr) {
+    bytes = std::as_bytes(std::span(buffer.data()->Data(), buffer.data()->size()));
+  }
+  if (!bytes.empty()) data = MakeData(bytes);
+  return data;
+}
+
+}  // namespace octavo::tflite

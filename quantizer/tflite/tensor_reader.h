@@ -1,0 +1,50 @@
+// The tensors of one TensorFlow Lite subgraph, brought into a Graph as they are first used.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "quantizer/graph/graph.h"
+#include "schema/tflite_generated.h"
+
+namespace octavo::tflite {
+
+// An absent list reads as an empty one.
+template <typename T>
+std::vector<T> ToVector(const flatbuffers::Vector<T>* list) {
+  std::vector<T> values(list == nullptr ? 0 : list->size());
+  // Not Get: some writers leave lists of 64-bit values aligned to only 4.
+  if (!values.empty()) std::memcpy(values.data(), list->Data(), values.size() * sizeof(T));
+  return values;
+}
+
+class TensorReader {
+ public:
+  // `file` has been verified and holds `model`.
+  TensorReader(std::span<const std::byte> file, const Model& model, const SubGraph& subgraph,
+               Graph& graph);
+
+  // The graph's tensor for an index of the subgraph's.
+  TensorId Get(int32_t index);
+  // The same, for a tensor that a node or the caller writes. Whatever data the file has for it is
+  // never read, in TensorFlow Lite either.
+  TensorId GetWritten(int32_t index);
+
+ private:
+  octavo::Tensor Read(const Tensor& stored, int32_t index);
+  ConstantData ReadBuffer(uint32_t index);
+
+  std::span<const std::byte> file_;
+  const Model& model_;
+  const SubGraph& subgraph_;
+  Graph& graph_;
+  std::vector<TensorId> ids_;
+  std::map<uint32_t, ConstantData> buffers_;
+};
+
+}  // namespace octavo::tflite

@@ -1,0 +1,79 @@
+// Fixed-point functions on 32-bit words, bit for bit those of gemmlowp's fixedpoint.h.
+//
+// A word with k integer bits stands for value / 2^(31 - k).
+
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/arithmetic.h"
+
+namespace octavo {
+
+// The number of bits that it takes to write `value`.
+OCTAVO_SCALAR int BitLength(uint64_t value) {
+  int length = 0;
+  for (int step = 32; step > 0; step /= 2) {
+    if ((value >> step) != 0) {
+      value >>= step;
+      length += step;
+    }
+  }
+  return length + static_cast<int>(value);
+}
+
+// e^x for x in [-1/4, 0): four Taylor terms around -1/8. No integer bits in or out.
+OCTAVO_SCALAR int32_t ExpOfSmallNegative(int32_t value) {
+  constexpr int32_t kExpMinusOneEighth = 1895147668;
+  constexpr int32_t kOneThird = 715827883;
+  const int32_t x = value + (1 << 28);
+  const int32_t x2 = FractionMultiply(x, x);
+  const auto x4_quarter = static_cast<int32_t>(RoundingShiftRight(FractionMultiply(x2, x2), 2));
+  const int32_t tail = FractionMultiply(x4_quarter + FractionMultiply(x2, x), kOneThird);
+  const auto series = static_cast<int32_t>(x + RoundingShiftRight(tail + x2, 1));
+  return SaturateToInt32(int64_t{kExpMinusOneEighth} +
+                         FractionMultiply(kExpMinusOneEighth, series));
+}
+
+// e^x for x <= 0 with up to 5 integer bits. The result has none.
+OCTAVO_SCALAR int32_t ExpOfNegative(int32_t value, int integer_bits) {
+  if (value == 0) return INT32_MAX;
+  // e^(-1/4), e^(-1/2), e^-1 ... e^-16
+  constexpr int32_t kFactors[] = {1672461947, 1302514674, 790015084, 290630308,
+                                  39332535,   720401,     242};
+  const int32_t quarter = 1 << (29 - integer_bits);
+  const int32_t remainder = (value & (quarter - 1)) - quarter;
+  const int32_t quarters = (remainder - value) / quarter;
+  int32_t result = ExpOfSmallNegative(SaturatingShiftLeft(remainder, integer_bits));
+  for (int bit = 0; bit < integer_bits + 2; ++bit) {
+    if (((quarters >> bit) & 1) != 0) result = FractionMultiply(result, kFactors[bit]);
+  }
+  return result;
+}
+
+// 1 / (1 + x) for x in [0, 1), by three Newton steps. No integer bits in or out.
+OCTAVO_SCALAR int32_t ReciprocalOfOnePlus(int32_t value) {
+  constexpr int32_t k48Over17 = 1515870810;  // Both with two integer bits.
+  constexpr int32_t kMinus32Over17 = -1010580540;
+  const auto half = static_cast<int32_t>(RoundingShiftRight(int64_t{value} + INT32_MAX, 1));
+  int32_t estimate = k48Over17 + FractionMultiply(half, kMinus32Over17);
+  for (int step = 0; step < 3; ++step) {
+    const int32_t error = (1 << 29) - FractionMultiply(half, estimate);
+    estimate += SaturatingShiftLeft(FractionMultiply(estimate, error), 2);
+  }
+  return SaturatingShiftLeft(estimate, 1);
+}
+
+// 1 / value = fraction / 2^(30 + bits)
+struct Reciprocal {
+  int32_t fraction;
+  int bits;  // BitLength(value)
+};
+
+OCTAVO_SCALAR Reciprocal ReciprocalOf(uint64_t positive) {
+  const int bits = BitLength(positive);
+  const uint64_t normalized = bits <= 32 ? positive << (32 - bits) : positive >> (bits - 32);
+  return {ReciprocalOfOnePlus(static_cast<int32_t>(normalized - (uint64_t{1} << 31))), bits};
+}
+
+}  // namespace octavo

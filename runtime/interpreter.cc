@@ -1,0 +1,70 @@
+#include "runtime/interpreter.h"
+
+#include <algorithm>
+
+namespace octavo {
+namespace {
+
+void FillWithRealZero(const TensorView& tensor, std::span<std::byte> memory) {
+  if (!IsCodeType(tensor.type)) {
+    std::ranges::fill(memory, std::byte{0});
+    return;
+  }
+  VisitCodeType(tensor.type, [&]<typename Code>(Code) {
+    std::fill_n(reinterpret_cast<Code*>(memory.data()), tensor.elements(),
+                static_cast<Code>(tensor.zero_point()));
+  });
+}
+
+}  // namespace
+
+Status Interpreter::Create(const PreparedModel& prepared, std::span<std::byte> memory,
+                           Executor* executor, Interpreter& interpreter) {
+  OCTAVO_TRY(CheckMemory("the interpreter", memory, prepared.interpreter_bytes()));
+  interpreter.prepared_ = &prepared;
+  interpreter.frame_ = {
+      .arena = memory.data(),
+      .offsets = prepared.offsets(),
+      .scratch = memory.data() + std::min(prepared.scratch_offset(), memory.size()),
+      .executor = executor};
+  interpreter.ResetState();
+  return {};
+}
+
+Status Interpreter::Invoke() {
+  for (const Step& step : prepared_->steps()) {
+    const Status status = step.run(step.call, frame_);
+    if (!status.ok()) return AtNode(status, model(), step.first_node);
+  }
+  return {};
+}
+
+Status Interpreter::RunStep(size_t index) {
+  const Step& step = prepared_->steps()[index];
+  return AtNode(step.run(step.call, frame_), model(), step.first_node);
+}
+
+void Interpreter::ResetState() {
+  for (int i = 0; i < model().arena_tensor_count(); ++i) {
+    if (model().placement(TensorId{i}).first_use >= 0) break;  // State is listed before these.
+    const TensorView state = model().tensor(TensorId{i});
+    if (state.kind != TensorKind::kState) continue;
+    if (state.data.empty()) {
+      FillWithRealZero(state, mutable_tensor(state.id));
+    } else {
+      std::ranges::copy(state.data, mutable_tensor(state.id).begin());
+    }
+  }
+}
+
+std::span<const std::byte> Interpreter::tensor(TensorId id) const {
+  const TensorView view = model().tensor(id);
+  return {frame_.Read<std::byte>(view), view.bytes()};
+}
+
+std::span<std::byte> Interpreter::mutable_tensor(TensorId id) const {
+  const TensorView view = model().tensor(id);
+  return {frame_.Write<std::byte>(view), view.bytes()};
+}
+
+}  // namespace octavo

@@ -1,0 +1,219 @@
+#include "runtime/model.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "runtime/plan_check.h"
+#include "schema/octavo_generated.h"
+
+namespace octavo {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the file is read in place");
+static_assert(static_cast<int>(schema::DataType::MAX) + 1 == kDataTypeCount);
+static_assert(static_cast<int>(schema::TensorKind::MAX) == static_cast<int>(TensorKind::kState));
+
+constexpr size_t kIdentifierEnd = 8;
+
+template <typename View, typename Stored>
+std::span<const View> SpanOf(const flatbuffers::Vector<Stored>* vector) {
+  static_assert(sizeof(View) == sizeof(Stored));
+  if (vector == nullptr) return {};
+  return {reinterpret_cast<const View*>(vector->Data()), vector->size()};
+}
+
+bool IsAligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % kModelAlignment == 0;
+}
+
+Status CheckContainer(std::span<const std::byte> bytes) {
+  if (!IsOctavoFile(bytes)) return InvalidModel("not an Octavo model: it lacks the identifier");
+  if (!IsAligned(bytes.data())) {
+    return InvalidArgument("the model must be aligned to {} bytes in memory", kModelAlignment);
+  }
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return Unsupported("the file exceeds 2 GiB");
+  // An honest table takes at least 4 bytes, so this stops only files that reuse one many times.
+  const auto max_tables = static_cast<flatbuffers::uoffset_t>(bytes.size() / 4);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                                 /*max_depth=*/8, max_tables);
+  if (!schema::VerifyModelBuffer(verifier)) return InvalidModel("the file is cut short or damaged");
+  const uint32_t version = schema::GetModel(bytes.data())->version();
+  if (version == 0) return InvalidModel("the file has no format version");
+  if (version > kFormatVersion) {
+    return Unsupported("the file has format version {}, and this Octavo reads up to {}: upgrade it",
+                       version, kFormatVersion);
+  }
+  return {};
+}
+
+// What must hold before a TensorView can be made.
+Status CheckEncoding(const schema::Tensor& tensor) {
+  if (tensor.type() > schema::DataType::MAX) {
+    return Unsupported("unknown element type {}", static_cast<int>(tensor.type()));
+  }
+  if (tensor.kind() > schema::TensorKind::MAX) {
+    return Unsupported("unknown kind {}", static_cast<int>(tensor.kind()));
+  }
+  if (tensor.shape()->size() > kMaxRank) {
+    return Unsupported("rank {} exceeds the limit of {}", tensor.shape()->size(), kMaxRank);
+  }
+  if (tensor.data() != nullptr && !IsAligned(tensor.data()->Data())) {
+    return InvalidModel("its data is not aligned to {} bytes", kModelAlignment);
+  }
+  if (tensor.quantization() != nullptr && tensor.quantization()->scales()->size() == 0) {
+    return InvalidModel("its quantization has no scale");
+  }
+  return {};
+}
+
+Status CheckIds(std::span<const TensorId> ids, int32_t lowest, int32_t count) {
+  for (const TensorId id : ids) {
+    const auto index = static_cast<int32_t>(id);
+    if (index < lowest || index >= count) {
+      return InvalidModel("it refers to tensor {}, but there are {}", index, count);
+    }
+  }
+  return {};
+}
+
+Status CheckEncoding(const schema::Node& node, OperatorList operators, int32_t tensor_count) {
+  if (FindOperator(operators, node.op()->c_str()) == nullptr) {
+    return Unsupported("operator '{}' is not in this build of Octavo", node.op()->c_str());
+  }
+  for (const schema::Attribute* attribute : *node.attributes()) {
+    const int lists = int{attribute->ints() != nullptr} + int{attribute->floats() != nullptr} +
+                      int{attribute->bytes() != nullptr};
+    if (lists != 1) {
+      return InvalidModel("attribute '{}' has {} lists, expected 1", attribute->name()->c_str(),
+                          lists);
+    }
+  }
+  OCTAVO_TRY(CheckIds(SpanOf<TensorId>(node.inputs()), -1, tensor_count));
+  return CheckIds(SpanOf<TensorId>(node.outputs()), 0, tensor_count);
+}
+
+}  // namespace
+
+bool IsOctavoFile(std::span<const std::byte> bytes) {
+  return bytes.size() >= kIdentifierEnd && schema::ModelBufferHasIdentifier(bytes.data());
+}
+
+Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Model& model) {
+  OCTAVO_TRY(CheckContainer(bytes));
+  Model loaded;
+  loaded.root_ = schema::GetModel(bytes.data());
+  loaded.operators_ = operators;
+  OCTAVO_TRY(loaded.CheckTensors());
+  OCTAVO_TRY(loaded.CheckReferences());
+  for (int i = 0; i < loaded.node_count(); ++i) {
+    OCTAVO_TRY(AtNode(CheckNode(loaded.node(i)), loaded, i));
+  }
+  OCTAVO_TRY(CheckMemoryPlan(loaded));
+  model = loaded;
+  return {};
+}
+
+Status Model::CheckTensors() {
+  for (int i = 0; i < tensor_count(); ++i) {
+    const schema::Tensor& stored = *root_->tensors()->Get(i);
+    Status status = CheckEncoding(stored);
+    if (status.ok()) status = CheckTensor(tensor(TensorId{i}));
+    if (status.ok() && stored.kind() != schema::TensorKind::Constant &&
+        arena_tensor_count_++ != i) {
+      status = InvalidModel("it is listed after a constant");
+    }
+    OCTAVO_TRY(status.Within("tensor {} '{}'", {i, stored.name()->c_str()}));
+  }
+  return {};
+}
+
+Status Model::CheckReferences() const {
+  OCTAVO_TRY(CheckIds(inputs(), 0, tensor_count()).Within("the list of inputs", {}));
+  OCTAVO_TRY(CheckIds(outputs(), 0, tensor_count()).Within("the list of outputs", {}));
+  for (int i = 0; i < node_count(); ++i) {
+    const schema::Node& stored = *root_->nodes()->Get(i);
+    OCTAVO_TRY(CheckEncoding(stored, operators_, tensor_count())
+                   .Within("node {} '{}'", {i, stored.name()->c_str()}));
+  }
+  return {};
+}
+
+int Model::tensor_count() const { return static_cast<int>(root_->tensors()->size()); }
+
+TensorView Model::tensor(TensorId id) const {
+  if (id == kNoTensor) return {};
+  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  QuantizationView quantization;
+  if (const schema::Quantization* parameters = stored.quantization()) {
+    quantization = {SpanOf<float>(parameters->scales()), SpanOf<int32_t>(parameters->zero_points()),
+                    parameters->axis()};
+  }
+  return {.id = id,
+          .name = stored.name()->c_str(),
+          .type = static_cast<DataType>(stored.type()),
+          .kind = static_cast<TensorKind>(stored.kind()),
+          .shape = Shape(SpanOf<int32_t>(stored.shape())),
+          .quantization = quantization,
+          .data = SpanOf<std::byte>(stored.data())};
+}
+
+Placement Model::placement(TensorId id) const {
+  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  return {stored.arena_offset(), stored.first_use(), stored.last_use()};
+}
+
+const char* Model::source(TensorId id) const {
+  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  return (stored.source() != nullptr ? stored.source() : stored.name())->c_str();
+}
+
+int Model::node_count() const { return static_cast<int>(root_->nodes()->size()); }
+
+ModelNode Model::node(int index) const {
+  const schema::Node* stored = root_->nodes()->Get(index);
+  return {*this, stored, FindOperator(operators_, stored->op()->c_str())};
+}
+
+std::span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root_->inputs()); }
+std::span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root_->outputs()); }
+size_t Model::arena_bytes() const { return root_->arena_bytes(); }
+
+int Model::metadata_count() const {
+  return root_->metadata() == nullptr ? 0 : static_cast<int>(root_->metadata()->size());
+}
+
+Model::Metadata Model::metadata(int index) const {
+  const schema::Metadata& stored = *root_->metadata()->Get(index);
+  return {stored.key()->c_str(), SpanOf<std::byte>(stored.value())};
+}
+
+const char* ModelNode::name() const { return node_->name()->c_str(); }
+std::span<const TensorId> ModelNode::input_ids() const { return SpanOf<TensorId>(node_->inputs()); }
+std::span<const TensorId> ModelNode::output_ids() const {
+  return SpanOf<TensorId>(node_->outputs());
+}
+
+TensorView ModelNode::input(int index) const {
+  return index >= 0 && index < input_count() ? model_.tensor(input_ids()[index]) : TensorView();
+}
+
+TensorView ModelNode::output(int index) const { return model_.tensor(output_ids()[index]); }
+
+int ModelNode::attribute_count() const { return static_cast<int>(node_->attributes()->size()); }
+
+AttributeView ModelNode::attribute_at(int index) const {
+  const schema::Attribute& stored = *node_->attributes()->Get(index);
+  AttributeType type = AttributeType::kInts;
+  if (stored.floats() != nullptr) type = AttributeType::kFloats;
+  if (stored.bytes() != nullptr) type = AttributeType::kBytes;
+  return {stored.name()->c_str(), type, SpanOf<int32_t>(stored.ints()),
+          SpanOf<float>(stored.floats()), SpanOf<std::byte>(stored.bytes())};
+}
+
+Status AtNode(const Status& status, const Model& model, int index) {
+  if (status.ok()) return {};
+  const ModelNode node = model.node(index);
+  return status.Within("node {} '{}' ({})", {index, node.name(), node.op().name});
+}
+
+}  // namespace octavo

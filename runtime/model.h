@@ -1,0 +1,104 @@
+// The first stage of the runtime: an .octavo file, checked and read in place.
+//
+// A Model owns nothing. The bytes and the operator list must outlive it and everything made from
+// it. Once Load has succeeded, every index, shape and arena offset in the file is safe to use.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/node.h"
+#include "runtime/operator.h"
+#include "runtime/status.h"
+#include "runtime/tensor.h"
+
+namespace octavo {
+
+namespace schema {
+struct Model;
+struct Node;
+}  // namespace schema
+
+inline constexpr uint32_t kFormatVersion = 1;
+// Of the file in memory, of each constant in it, and of each offset in the arena.
+inline constexpr size_t kModelAlignment = 16;
+inline constexpr size_t kMaxArenaBytes = INT32_MAX;
+
+// Whether the bytes carry the format's identifier.
+bool IsOctavoFile(std::span<const std::byte> bytes);
+
+// Where and when a tensor is in the arena, if no nodes are fused.
+struct Placement {
+  uint32_t offset = 0;
+  int32_t first_use = 0;  // The node that writes it; -1 for inputs and state.
+  int32_t last_use = 0;   // The last node that reads it; the node count for outputs and state.
+};
+
+class ModelNode;
+
+class Model {
+ public:
+  // On failure `model` is unchanged.
+  static Status Load(std::span<const std::byte> bytes, OperatorList operators, Model& model);
+
+  int tensor_count() const;
+  // The tensors that are not constants come first, in order of their first use.
+  int arena_tensor_count() const { return arena_tensor_count_; }
+  TensorView tensor(TensorId id) const;
+  Placement placement(TensorId id) const;
+  // The name of the tensor in the source model that holds the same real values.
+  const char* source(TensorId id) const;
+
+  int node_count() const;
+  ModelNode node(int index) const;
+
+  std::span<const TensorId> inputs() const;
+  std::span<const TensorId> outputs() const;
+  size_t arena_bytes() const;
+
+  struct Metadata {
+    const char* key;
+    std::span<const std::byte> value;
+  };
+  int metadata_count() const;
+  Metadata metadata(int index) const;
+
+ private:
+  Status CheckTensors();
+  Status CheckReferences() const;
+
+  const schema::Model* root_ = nullptr;
+  OperatorList operators_;
+  int arena_tensor_count_ = 0;
+};
+
+class ModelNode final : public NodeView {
+ public:
+  const char* name() const override;
+  const Operator& op() const override { return *op_; }
+  int input_count() const override { return static_cast<int>(input_ids().size()); }
+  int output_count() const override { return static_cast<int>(output_ids().size()); }
+  TensorView input(int index) const override;
+  TensorView output(int index) const override;
+  int attribute_count() const override;
+  AttributeView attribute_at(int index) const override;
+
+  std::span<const TensorId> input_ids() const;
+  std::span<const TensorId> output_ids() const;
+
+ private:
+  friend class Model;
+  ModelNode(const Model& model, const schema::Node* node, const Operator* op)
+      : model_(model), node_(node), op_(op) {}
+
+  Model model_;
+  const schema::Node* node_;
+  const Operator* op_;
+};
+
+// A failure, with the node that it concerns named before it.
+Status AtNode(const Status& status, const Model& model, int index);
+
+}  // namespace octavo

@@ -1,0 +1,105 @@
+// What an operator is: operands, attributes, output shapes, checks and quantization rule.
+//
+// The loader, the graph passes and the quantizer all consult these definitions; kernels may rely
+// on everything that they check. Definitions are constants, compared by address, and live in
+// runtime/ops/.
+
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/node.h"
+#include "runtime/status.h"
+#include "runtime/tensor.h"
+
+namespace octavo {
+
+enum class AttributeRole : uint8_t {
+  kRequired,
+  kOptional,
+  kLowered,  // Derived from scales by the lowering step. The family's `check` says when it is due.
+};
+
+struct AttributeSpec {
+  static constexpr uint8_t kAnyCount = 0;
+
+  const char* name;
+  AttributeType type;
+  uint8_t count;
+  AttributeRole role;
+};
+
+// Whether the first output may share memory with an input.
+enum class Aliasing : uint8_t {
+  kNone,
+  kView,     // It is the first input's bytes, unchanged. Sharing makes the node free.
+  kInPlace,  // It may overwrite an input of the same size that nothing reads afterwards.
+};
+
+inline constexpr int32_t kAnyNumber = INT32_MAX;
+
+// The part of a definition that related operators share. Kernels are chosen by family.
+struct Family {
+  int32_t min_inputs = 1;  // These may not be omitted.
+  int32_t max_inputs = 1;  // With kAnyNumber, none may be.
+  int32_t outputs = 1;     // kAnyNumber leaves the count to `infer`.
+  std::span<const AttributeSpec> attributes = {};
+  Aliasing aliasing = Aliasing::kNone;
+  bool writes_state = false;  // It changes state tensors among its inputs, so is never dead.
+
+  // Checks the input shapes and the attributes, and gives the shape of one output. It looks at
+  // neither the outputs nor the lowered attributes, which may not exist yet.
+  Status (*infer)(const NodeView& node, int output, Shape& shape) = nullptr;
+  // Checks types, quantization and lowered attributes, once `infer` has passed.
+  Status (*check)(const NodeView& node) = nullptr;
+  // Multiply-accumulates per run. Null for none.
+  int64_t (*macs)(const NodeView& node) = nullptr;
+};
+
+// Where the quantizer finds the range of an operator's outputs.
+enum class OutputRange : uint8_t {
+  kNotQuantized,    // The quantizer leaves the node as it is.
+  kMeasured,        // From calibration.
+  kSameAsInputs,    // It moves or selects codes, so all its real operands share one scale.
+  kUnit,            // [0, 1]
+  kSignedUnit,      // [-1, 1]
+  kLogProbability,  // [-16, 0]
+};
+
+struct QuantizationRule {
+  static constexpr int8_t kNone = -1;
+
+  OutputRange output = OutputRange::kNotQuantized;
+  int8_t weights = kNone;  // The input that holds weights.
+  int8_t weight_axis = 0;  // Their output-channel axis; negative counts from the end.
+  int8_t bias = kNone;     // The input that is added at the scale of input 0 times the weights.
+};
+
+// A family may derive from this to give each member more, such as a scalar function.
+struct Operator {
+  const char* name;  // As stored in files.
+  const Family* family;
+  QuantizationRule rule;
+};
+
+using OperatorList = std::span<const Operator* const>;
+
+// Every operator. Firmware passes the loader a shorter list, and the linker drops the rest.
+OperatorList AllOperators();
+
+// Null when the list has no such name.
+const Operator* FindOperator(OperatorList operators, const char* name);
+
+// The checks below return messages without the tensor's or node's name, which callers add.
+
+// Extents, size, data length and quantization parameters.
+Status CheckTensor(const TensorView& tensor);
+
+// Operand counts and attributes. Once it passes, the family's `infer` may be called.
+Status CheckSignature(const NodeView& node);
+
+// Everything about a node whose tensors passed CheckTensor.
+Status CheckNode(const NodeView& node);
+
+}  // namespace octavo

@@ -1,0 +1,100 @@
+#include "runtime/ops/common.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace octavo::ops {
+namespace {
+
+// An integer that sorts as `value` does, so that checking needs no floating point.
+int32_t OrderOf(float value) {
+  const auto bits = std::bit_cast<int32_t>(value);
+  return bits < 0 ? -(bits & INT32_MAX) : bits;
+}
+
+}  // namespace
+
+RealRange ReadClamp(const NodeView& node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const auto bounds = node.floats(kClamp.name);
+  return bounds.empty() ? RealRange{-kInfinity, kInfinity} : RealRange{bounds[0], bounds[1]};
+}
+
+OutputCodes ReadOutputCodes(const NodeView& node) {
+  const TensorView output = node.output(0);
+  const auto range = node.ints(kCodeRange.name);
+  return {output.zero_point(),
+          range.empty() ? RangeOf(output.type) : CodeRange{range[0], range[1]}};
+}
+
+Status InferSameShape(const NodeView& node, int /*output*/, Shape& shape) {
+  shape = node.input(0).shape;
+  return {};
+}
+
+Status CheckRank(const char* role, const TensorView& tensor, int rank) {
+  if (tensor.shape.rank() == rank) return {};
+  return InvalidModel("{} has shape {}, expected rank {}", role, tensor.shape, rank);
+}
+
+Status CheckType(const char* role, const TensorView& tensor, DataType type) {
+  if (tensor.type == type) return {};
+  return Unsupported("{} is {}, expected {}", role, tensor.type, type);
+}
+
+Status CheckQuantized(const char* role, const TensorView& tensor) {
+  if (!IsCodeType(tensor.type)) {
+    return Unsupported("{} is {}, expected int8, uint8 or int16", role, tensor.type);
+  }
+  if (tensor.quantization.scales.size() == 1) return {};
+  return InvalidModel("{} has {} scales, expected 1", role, tensor.quantization.scales.size());
+}
+
+Status CheckSameCodes(const TensorView& input, const TensorView& output) {
+  OCTAVO_TRY(CheckType("output", output, input.type));
+  if (input.quantization.per_channel() || output.quantization.per_channel()) {
+    return Unsupported("its operands cannot have a scale per channel");
+  }
+  if (std::ranges::equal(input.quantization.scales, output.quantization.scales, {}, OrderOf,
+                         OrderOf) &&
+      input.zero_point() == output.zero_point()) {
+    return {};
+  }
+  return InvalidModel("'{}' and '{}' must share one scale and zero point", input.name, output.name);
+}
+
+Status CheckActivation(const NodeView& node) {
+  const RealRange clamp = ReadClamp(node);
+  if (OrderOf(clamp.min) > OrderOf(clamp.max)) {
+    return InvalidModel("the clamp's minimum is above its maximum");
+  }
+  const TensorView output = node.output(0);
+  if (output.is_quantized() != node.has(kCodeRange.name)) {
+    return InvalidModel("attribute 'code_range' goes with a quantized output, and only with one");
+  }
+  const CodeRange range = ReadOutputCodes(node).range;
+  const CodeRange limits = RangeOf(output.type);
+  if (range.min < limits.min || range.min > range.max || range.max > limits.max) {
+    return InvalidModel("codes {} to {} are not a range of {}", range.min, range.max, output.type);
+  }
+  return {};
+}
+
+Status CheckMultipliers(const NodeView& node, size_t count) {
+  const size_t values = node.ints(kMultipliers.name).size();
+  if (values != 2 * count) {
+    return InvalidModel("attribute 'multipliers' has {} values, expected {}", values, 2 * count);
+  }
+  const Multipliers multipliers(node);
+  for (size_t i = 0; i < count; ++i) {
+    const int32_t shift = multipliers[i].shift;
+    if (shift < Multiplier::kMinShift || shift > Multiplier::kMaxShift) {
+      return InvalidModel("multiplier {} has shift {}, expected {} to {}", i, shift,
+                          Multiplier::kMinShift, Multiplier::kMaxShift);
+    }
+  }
+  return {};
+}
+
+}  // namespace octavo::ops

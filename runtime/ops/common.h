@@ -1,0 +1,66 @@
+// Attributes and checks that several families of operators share.
+
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/arithmetic.h"
+#include "runtime/operator.h"
+
+namespace octavo::ops {
+
+// A fused activation: the real bounds of the output. Either may be infinite.
+inline constexpr AttributeSpec kClamp{"clamp", AttributeType::kFloats, 2, AttributeRole::kOptional};
+// The same bounds as stored integers, within the range of the output's type.
+inline constexpr AttributeSpec kCodeRange{"code_range", AttributeType::kInts, 2,
+                                          AttributeRole::kLowered};
+// Pairs of a fraction and a shift. Each family says what they multiply.
+inline constexpr AttributeSpec kMultipliers{"multipliers", AttributeType::kInts,
+                                            AttributeSpec::kAnyCount, AttributeRole::kLowered};
+
+struct RealRange {
+  float min;
+  float max;
+
+  // NaN passes through.
+  float Finish(float value) const { return Clamp(value, min, max); }
+};
+
+// A view of the attribute "multipliers".
+class Multipliers {
+ public:
+  Multipliers() = default;
+  explicit Multipliers(const NodeView& node) : pairs_(node.ints(kMultipliers.name)) {}
+
+  size_t size() const { return pairs_.size() / 2; }
+  // A single multiplier stands for every channel.
+  Multiplier operator[](size_t index) const {
+    const size_t first = size() == 1 ? 0 : 2 * index;
+    return {pairs_[first], pairs_[first + 1]};
+  }
+
+ private:
+  std::span<const int32_t> pairs_;
+};
+
+RealRange ReadClamp(const NodeView& node);
+OutputCodes ReadOutputCodes(const NodeView& node);
+
+// A Family::infer for operators whose output is shaped as their first input.
+Status InferSameShape(const NodeView& node, int output, Shape& shape);
+
+// `role` is how messages call the tensor: "input", "filter".
+Status CheckRank(const char* role, const TensorView& tensor, int rank);
+Status CheckType(const char* role, const TensorView& tensor, DataType type);
+// int8, uint8 or int16, with one scale.
+Status CheckQuantized(const char* role, const TensorView& tensor);
+// Same type, and either the same scale and zero point or none.
+Status CheckSameCodes(const TensorView& input, const TensorView& output);
+
+// "clamp" is ordered; and for a quantized output "code_range" is present, ordered and in range.
+Status CheckActivation(const NodeView& node);
+// "multipliers" holds `count` pairs, each with a shift that Rescale accepts.
+Status CheckMultipliers(const NodeView& node, size_t count);
+
+}  // namespace octavo::ops

@@ -1,0 +1,52 @@
+#include "runtime/ops/conversion.h"
+
+#include <array>
+
+#include "runtime/ops/common.h"
+
+namespace octavo::ops {
+namespace {
+
+constexpr std::array kRequantizeAttributes = {kClamp, kCodeRange, kMultipliers};
+
+Status CheckQuantize(const NodeView& node) {
+  OCTAVO_TRY(CheckType("input", node.input(0), DataType::kFloat32));
+  return CheckQuantized("output", node.output(0));
+}
+
+Status CheckCodesOrSums(const char* role, const TensorView& tensor) {
+  if (tensor.type == DataType::kInt32 && tensor.quantization.scales.size() == 1) return {};
+  return CheckQuantized(role, tensor);
+}
+
+Status CheckRequantize(const NodeView& node) {
+  OCTAVO_TRY(CheckCodesOrSums("input", node.input(0)));
+  OCTAVO_TRY(CheckCodesOrSums("output", node.output(0)));
+  OCTAVO_TRY(CheckActivation(node));
+  return CheckMultipliers(node, 1);
+}
+
+Status CheckDequantize(const NodeView& node) {
+  const TensorView input = node.input(0);
+  if (!input.is_quantized() || input.type == DataType::kInt64) {
+    return Unsupported("input is {} with {} scales, expected quantized integers of up to 32 bits",
+                       input.type, input.quantization.scales.size());
+  }
+  return CheckType("output", node.output(0), DataType::kFloat32);
+}
+
+}  // namespace
+
+constexpr Family kQuantizeFamily{.infer = InferSameShape, .check = CheckQuantize};
+constexpr Operator kQuantize{"quantize", &kQuantizeFamily, {}};
+
+constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,
+                                   .aliasing = Aliasing::kInPlace,
+                                   .infer = InferSameShape,
+                                   .check = CheckRequantize};
+constexpr Operator kRequantize{"requantize", &kRequantizeFamily, {}};
+
+constexpr Family kDequantizeFamily{.infer = InferSameShape, .check = CheckDequantize};
+constexpr Operator kDequantize{"dequantize", &kDequantizeFamily, {}};
+
+}  // namespace octavo::ops

@@ -1,0 +1,158 @@
+#include "runtime/ops/weighted_sum.h"
+
+#include <array>
+
+namespace octavo::ops {
+namespace {
+
+constexpr std::array kAttributes = {kStrides, kDilations, kPadding,     kSamePadding, kKeepDims,
+                                    kClamp,   kCodeRange, kMultipliers, kWideRounding};
+
+Status DescribeFullyConnected(const NodeView& node, Convolution& convolution) {
+  const TensorView input = node.input(0);
+  const TensorView filter = node.input(1);
+  for (const AttributeSpec& spec : {kStrides, kDilations, kPadding, kSamePadding}) {
+    if (node.has(spec.name)) return InvalidModel("it cannot have attribute '{}'", spec.name);
+  }
+  OCTAVO_TRY(CheckRank("filter", filter, 2));
+  const int32_t depth = filter.shape[1];
+  const bool keep_dims = node.integer(kKeepDims.name) != 0;
+  if (input.elements() % depth != 0 ||
+      (keep_dims && (input.shape.rank() == 0 || input.shape.last() != depth))) {
+    return InvalidModel("filter takes rows of {} values, input has shape {}", depth, input.shape);
+  }
+  convolution.window.rows.input = convolution.window.rows.output = input.elements() / depth;
+  convolution.input_channels = convolution.output_step = convolution.tap_step = depth;
+  convolution.output_channels = filter.shape[0];
+  return {};
+}
+
+Status DescribeWindowed(const NodeView& node, Convolution& convolution) {
+  const TensorView input = node.input(0);
+  const TensorView filter = node.input(1);
+  if (node.has(kKeepDims.name)) return InvalidModel("it cannot have attribute 'keep_dims'");
+  OCTAVO_TRY(CheckRank("input", input, 4));
+  OCTAVO_TRY(CheckRank("filter", filter, 4));
+  OCTAVO_TRY(ReadWindow(node, input.shape, filter.shape[1], filter.shape[2], convolution.window));
+  const int32_t channels = input.shape[3];
+  convolution.batch = input.shape[0];
+  convolution.input_channels = channels;
+  convolution.tap_step = filter.shape[3];
+  if (&node.op() == &kDepthwiseConv) {
+    if (filter.shape[0] != 1 || filter.shape[3] % channels != 0) {
+      return InvalidModel("filter has shape {}, expected [1, height, width, a multiple of {}]",
+                          filter.shape, channels);
+    }
+    convolution.output_channels = filter.shape[3];
+    convolution.groups = channels;
+    convolution.output_step = 1;
+    return {};
+  }
+  if (channels % filter.shape[3] != 0) {
+    return InvalidModel("filter has {} input channels, input has {}", filter.shape[3], channels);
+  }
+  convolution.output_channels = filter.shape[0];
+  convolution.groups = channels / filter.shape[3];
+  convolution.output_step = convolution.depth();
+  if (convolution.output_channels % convolution.groups != 0) {
+    return InvalidModel("filter has {} outputs, which {} groups cannot share",
+                        convolution.output_channels, convolution.groups);
+  }
+  return {};
+}
+
+Status Describe(const NodeView& node, Convolution& convolution) {
+  return &node.op() == &kFullyConnected ? DescribeFullyConnected(node, convolution)
+                                        : DescribeWindowed(node, convolution);
+}
+
+Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
+  Convolution convolution;
+  OCTAVO_TRY(Describe(node, convolution));
+  const auto& [rows, columns] = convolution.window;
+  if (&node.op() != &kFullyConnected) {
+    shape = {convolution.batch, rows.output, columns.output, convolution.output_channels};
+  } else if (node.integer(kKeepDims.name) != 0) {
+    shape = node.input(0).shape;
+    shape[shape.rank() - 1] = convolution.output_channels;
+  } else {
+    shape = {rows.output, convolution.output_channels};
+  }
+  return {};
+}
+
+Status CheckIntegerFilter(const NodeView& node, const TensorView& input) {
+  const QuantizationRule& rule = node.op().rule;
+  const TensorView filter = node.input(rule.weights);
+  const bool fits = input.type == DataType::kUInt8
+                        ? filter.type == DataType::kUInt8
+                        : filter.type == DataType::kInt8 || filter.type == DataType::kInt4;
+  if (!fits)
+    return Unsupported("a filter of {} cannot take an input of {}", filter.type, input.type);
+  if (!filter.is_quantized()) return InvalidModel("filter has no scale");
+  const int axis = rule.weight_axis + (rule.weight_axis < 0 ? filter.shape.rank() : 0);
+  if (filter.quantization.per_channel() && filter.quantization.axis != axis) {
+    return Unsupported("filter has scales along axis {}, expected axis {}",
+                       filter.quantization.axis, axis);
+  }
+  return CheckMultipliers(node, filter.quantization.scales.size());
+}
+
+int64_t Macs(const NodeView& node) {
+  return int64_t{node.output(0).elements()} * ReadConvolution(node).depth();
+}
+
+}  // namespace
+
+constexpr Family kWeightedSumFamily{.min_inputs = 2,
+                                    .max_inputs = 3,
+                                    .attributes = kAttributes,
+                                    .infer = Infer,
+                                    .check = CheckWeightedOperands,
+                                    .macs = Macs};
+
+constexpr Operator kConv{"conv",
+                         &kWeightedSumFamily,
+                         {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/0, /*bias=*/2}};
+constexpr Operator kDepthwiseConv{
+    "depthwise_conv",
+    &kWeightedSumFamily,
+    {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/3, /*bias=*/2}};
+constexpr Operator kFullyConnected{
+    "fully_connected",
+    &kWeightedSumFamily,
+    {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/0, /*bias=*/2}};
+
+Convolution ReadConvolution(const NodeView& node) {
+  Convolution convolution;
+  (void)Describe(node, convolution);
+  return convolution;
+}
+
+Status CheckWeightedOperands(const NodeView& node) {
+  const QuantizationRule& rule = node.op().rule;
+  const TensorView input = node.input(0);
+  const TensorView bias = node.input(rule.bias);
+  const TensorView output = node.output(0);
+  if (bias.present() && bias.elements() != output.shape.last()) {
+    return InvalidModel("bias has shape {}, expected {} values", bias.shape, output.shape.last());
+  }
+  OCTAVO_TRY(CheckType("output", output, input.type));
+  OCTAVO_TRY(CheckActivation(node));
+  if (input.type == DataType::kFloat32) {
+    OCTAVO_TRY(CheckType("filter", node.input(rule.weights), DataType::kFloat32));
+    return bias.present() ? CheckType("bias", bias, DataType::kFloat32) : Status();
+  }
+  OCTAVO_TRY(CheckQuantized("input", input));
+  OCTAVO_TRY(CheckQuantized("output", output));
+  const bool wide = input.type == DataType::kInt16;
+  if (bias.present() && !(wide && bias.type == DataType::kInt64)) {
+    OCTAVO_TRY(CheckType("bias", bias, DataType::kInt32));
+  }
+  if (!wide && node.integer(kWideRounding.name) != 0) {
+    return Unsupported("wide rounding is for int16, not {}", input.type);
+  }
+  return CheckIntegerFilter(node, input);
+}
+
+}  // namespace octavo::ops

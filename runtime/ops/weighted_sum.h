@@ -1,0 +1,60 @@
+// Convolution, depthwise convolution and fully connected: one family, since each is a grouped
+// convolution with its own filter layout.
+//
+//   inputs   data, filter, and optionally a bias of one value per output channel
+//   float    y = clamp(bias + sum(x * w))
+//   integer  y = finish(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
+//
+// Padding adds nothing. The filter may be computed, and may have a zero point.
+
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/ops/common.h"
+#include "runtime/ops/window.h"
+
+namespace octavo::ops {
+
+extern const Family kWeightedSumFamily;
+
+extern const Operator kConv;           // Filter [outputs, height, width, inputs per group].
+extern const Operator kDepthwiseConv;  // Filter [1, height, width, inputs * multiplier].
+// Filter [outputs, depth]. The input is read as rows of `depth`; the output is [rows, outputs].
+extern const Operator kFullyConnected;
+
+// Fully connected only: 1 keeps the input's leading axes, and then its last must be `depth`.
+inline constexpr AttributeSpec kKeepDims{"keep_dims", AttributeType::kInts, 1,
+                                         AttributeRole::kOptional};
+// 1 selects RescaleWide in place of Rescale, for int16 data.
+inline constexpr AttributeSpec kWideRounding{"wide_rounding", AttributeType::kInts, 1,
+                                             AttributeRole::kLowered};
+
+// A node of the family as a grouped convolution. Fully connected is an image of [rows, 1] pixels.
+struct Convolution {
+  int32_t batch = 1;
+  Window window;
+  int32_t input_channels = 0;
+  int32_t output_channels = 0;
+  int32_t groups = 1;
+  // Steps in the filter, whose inputs within a group are adjacent.
+  int32_t output_step = 0;
+  int32_t tap_step = 0;
+
+  constexpr int32_t group_inputs() const { return input_channels / groups; }
+  constexpr int32_t group_outputs() const { return output_channels / groups; }
+  constexpr int32_t taps() const { return window.rows.taps * window.columns.taps; }
+  // The number of products in one output.
+  constexpr int32_t depth() const { return taps() * group_inputs(); }
+  constexpr int32_t FilterIndex(int32_t output, int32_t row, int32_t column, int32_t input) const {
+    return output * output_step + (row * window.columns.taps + column) * tap_step + input;
+  }
+};
+
+// For a node that passed CheckNode.
+Convolution ReadConvolution(const NodeView& node);
+
+// The types, scales and lowered attributes of any operator whose rule has weights.
+Status CheckWeightedOperands(const NodeView& node);
+
+}  // namespace octavo::ops

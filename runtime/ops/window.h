@@ -1,0 +1,52 @@
+// The sliding window of convolutions and pools, over images laid out [batch, height, width,
+// channels].
+
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/operator.h"
+
+namespace octavo::ops {
+
+// [height, width]; 1 when absent.
+inline constexpr AttributeSpec kStrides{"strides", AttributeType::kInts, 2,
+                                        AttributeRole::kOptional};
+inline constexpr AttributeSpec kDilations{"dilations", AttributeType::kInts, 2,
+                                          AttributeRole::kOptional};
+// [top, bottom, left, right]; 0 when absent.
+inline constexpr AttributeSpec kPadding{"padding", AttributeType::kInts, 4,
+                                        AttributeRole::kOptional};
+// 1 in place of "padding": pad so that the output is ceil(input / stride), the smaller half first.
+// It is kept as a rule so that the model still holds at another input size.
+inline constexpr AttributeSpec kSamePadding{"same_padding", AttributeType::kInts, 1,
+                                            AttributeRole::kOptional};
+
+// One spatial axis. The padded extent, and so every position in it, fits an int32_t.
+struct WindowAxis {
+  int32_t input = 1;
+  int32_t output = 1;
+  int32_t taps = 1;
+  int32_t stride = 1;
+  int32_t dilation = 1;
+  int32_t padding = 0;  // Before the first input.
+
+  // The input position that a tap reads; in the padding if it is not Inside.
+  constexpr int32_t Position(int32_t at, int32_t tap) const {
+    return at * stride + tap * dilation - padding;
+  }
+  constexpr bool Inside(int32_t position) const { return position >= 0 && position < input; }
+  // The number of positions from a window's first tap to its last.
+  constexpr int32_t span() const { return (taps - 1) * dilation + 1; }
+};
+
+struct Window {
+  WindowAxis rows;
+  WindowAxis columns;
+};
+
+// Reads and checks the four attributes above, for an input of rank 4.
+Status ReadWindow(const NodeView& node, const Shape& input, int32_t row_taps, int32_t column_taps,
+                  Window& window);
+
+}  // namespace octavo::ops

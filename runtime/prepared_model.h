@@ -1,0 +1,71 @@
+// The second stage of the runtime: a model with a call bound to every node and its weights packed.
+//
+// It lives in memory that the caller owns, never changes, and may be shared by any number of
+// interpreters on any threads. The model's bytes and the back ends must outlive it.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/backend.h"
+#include "runtime/model.h"
+#include "runtime/status.h"
+
+namespace octavo {
+
+struct PrepareOptions {
+  // In order of preference; the reference usually comes last.
+  std::span<const Backend* const> backends;
+  int threads = 1;
+  // False gives each node a step of its own, so that an observer can see every tensor.
+  bool fuse = true;
+};
+
+// One bound call: a node, or a fused run of them.
+struct Step {
+  Status (*run)(const void* call, const Frame& frame);
+  const void* call;
+  const Backend* backend;
+  int32_t first_node;
+  int32_t node_count;
+};
+
+class PreparedModel {
+ public:
+  // The exact size of the memory that Prepare needs with the same options.
+  static Status Measure(const Model& model, const PrepareOptions& options, size_t& bytes);
+  // `memory` is aligned to kArenaAlignment. On failure `prepared` is unchanged.
+  static Status Prepare(const Model& model, const PrepareOptions& options,
+                        std::span<std::byte> memory, PreparedModel& prepared);
+
+  const Model& model() const { return model_; }
+  std::span<const Step> steps() const { return {steps_, step_count_}; }
+  // Arena offsets by TensorId. They differ from the file's if anything was fused.
+  const uint32_t* offsets() const { return offsets_; }
+  size_t scratch_offset() const {
+    return static_cast<size_t>(AlignUp(arena_bytes_, kArenaAlignment));
+  }
+  // The exact size of the memory that each interpreter needs: arena, state and scratch.
+  size_t interpreter_bytes() const {
+    return scratch_bytes_ == 0 ? static_cast<size_t>(arena_bytes_)
+                               : scratch_offset() + static_cast<size_t>(scratch_bytes_);
+  }
+
+ private:
+  Status Build(const PrepareOptions& options, BumpAllocator& allocator);
+  void PlanAgain(std::span<PlannedTensor> tensors);
+
+  Model model_;
+  Step* steps_ = nullptr;
+  size_t step_count_ = 0;
+  uint32_t* offsets_ = nullptr;
+  uint64_t arena_bytes_ = 0;
+  uint64_t scratch_bytes_ = 0;
+};
+
+// Checks the alignment and size of a buffer of the caller's. `purpose` names it in the message.
+Status CheckMemory(const char* purpose, std::span<const std::byte> memory, uint64_t need);
+
+}  // namespace octavo

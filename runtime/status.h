@@ -1,0 +1,82 @@
+// Errors as values. A Status carries its message inside itself, so that reporting needs no heap
+// and nothing has to outlive it.
+
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+
+#include "runtime/tensor.h"
+
+namespace octavo {
+
+enum class StatusCode : uint8_t {
+  kOk,
+  kInvalidModel,     // The model breaks a rule of the format.
+  kUnsupported,      // It may be valid, but this build cannot run it.
+  kOutOfMemory,      // A buffer of the caller's is too small; the message gives the need.
+  kInvalidArgument,  // The call, or the data that it was given, is wrong.
+};
+
+// One value to put in place of a "{}".
+class MessageArgument {
+ public:
+  MessageArgument(std::integral auto number) : number_(static_cast<int64_t>(number)) {}
+  MessageArgument(const char* text) : text_(text) {}
+  MessageArgument(DataType type) : text_(Name(type)) {}
+  MessageArgument(const Shape& shape) : shape_(&shape) {}
+
+ private:
+  friend class Status;
+  int64_t number_ = 0;
+  const char* text_ = nullptr;
+  const Shape* shape_ = nullptr;
+};
+
+class [[nodiscard]] Status {
+ public:
+  using Arguments = std::initializer_list<MessageArgument>;
+
+  Status() { message_[0] = '\0'; }  // Success. Kernels return one per call, so it stays cheap.
+  Status(StatusCode code, const char* format, Arguments arguments);
+
+  bool ok() const { return code_ == StatusCode::kOk; }
+  StatusCode code() const { return code_; }
+  const char* message() const { return message_.data(); }
+
+  // The same failure, with its message after "<context>: ".
+  Status Within(const char* format, Arguments arguments) const;
+
+ private:
+  void Append(char character);
+  void Append(const char* text);
+  void AppendNumber(int64_t number);
+  void AppendArgument(const MessageArgument& argument);
+
+  StatusCode code_ = StatusCode::kOk;
+  uint8_t length_ = 0;
+  std::array<char, 254> message_;
+};
+
+Status InvalidModel(const char* format, const auto&... arguments) {
+  return {StatusCode::kInvalidModel, format, {arguments...}};
+}
+Status Unsupported(const char* format, const auto&... arguments) {
+  return {StatusCode::kUnsupported, format, {arguments...}};
+}
+Status OutOfMemory(const char* format, const auto&... arguments) {
+  return {StatusCode::kOutOfMemory, format, {arguments...}};
+}
+Status InvalidArgument(const char* format, const auto&... arguments) {
+  return {StatusCode::kInvalidArgument, format, {arguments...}};
+}
+
+#define OCTAVO_TRY(...)                                                          \
+  do {                                                                           \
+    if (const ::octavo::Status octavo_status = __VA_ARGS__; !octavo_status.ok()) \
+      return octavo_status;                                                      \
+  } while (false)
+
+}  // namespace octavo

@@ -1,0 +1,153 @@
+// Element types, shapes, and a non-owning description of one tensor.
+
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+
+namespace octavo {
+
+// The values are those of the file format.
+enum class DataType : uint8_t {
+  kFloat32,
+  kInt8,
+  kUInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kBool,     // One byte; any nonzero value is true.
+  kInt4,     // Constants only. Two's complement, two to a byte, low nibble first.
+  kFloat16,  // Constants only.
+};
+inline constexpr int kDataTypeCount = 9;
+
+// The name as NumPy spells it.
+const char* Name(DataType type);
+int ElementBits(DataType type);
+
+// The types that quantized activations are stored in.
+constexpr bool IsCodeType(DataType type) {
+  return type == DataType::kInt8 || type == DataType::kUInt8 || type == DataType::kInt16;
+}
+
+// An inclusive range of stored integers.
+struct CodeRange {
+  int32_t min = 0;
+  int32_t max = 0;
+  bool operator==(const CodeRange&) const = default;
+};
+
+// All that an integer type can hold; for int64, the part that fits 32 bits.
+CodeRange RangeOf(DataType type);
+
+inline constexpr int kMaxRank = 8;
+// Every element index and byte offset within one tensor fits an int32_t.
+inline constexpr int64_t kMaxTensorBytes = INT32_MAX;
+
+// Row-major extents. Callers keep the rank within kMaxRank.
+class Shape {
+ public:
+  constexpr Shape() = default;
+  constexpr Shape(std::initializer_list<int32_t> extents) {
+    for (const int32_t extent : extents) push_back(extent);
+  }
+  constexpr explicit Shape(std::span<const int32_t> extents) {
+    for (const int32_t extent : extents) push_back(extent);
+  }
+
+  constexpr int rank() const { return rank_; }
+  constexpr int32_t operator[](int axis) const { return extents_[axis]; }
+  constexpr int32_t& operator[](int axis) { return extents_[axis]; }
+  // The innermost extent; 1 for a scalar.
+  constexpr int32_t last() const { return rank_ == 0 ? 1 : extents_[rank_ - 1]; }
+  constexpr const int32_t* begin() const { return extents_.data(); }
+  constexpr const int32_t* end() const { return extents_.data() + rank_; }
+  constexpr void push_back(int32_t extent) { extents_[rank_++] = extent; }
+
+  // The product of the extents of axes [first, end). It saturates far above kMaxTensorBytes, so
+  // it is safe on a shape that has not been checked yet.
+  int64_t elements(int first, int end) const;
+  int64_t elements() const { return elements(0, rank_); }
+
+  bool operator==(const Shape&) const = default;
+
+ private:
+  std::array<int32_t, kMaxRank> extents_{};
+  int32_t rank_ = 0;
+};
+
+int64_t ByteSize(DataType type, const Shape& shape);
+
+// The values are those of the file format.
+enum class TensorKind : uint8_t { kActivation, kConstant, kState };
+
+// real = scale * (code - zero_point). Empty for a tensor that is not quantized.
+struct QuantizationView {
+  std::span<const float> scales;         // One, or one per index along `axis`.
+  std::span<const int32_t> zero_points;  // One, or one per scale.
+  int32_t axis = 0;
+
+  bool empty() const { return scales.empty(); }
+  bool per_channel() const { return scales.size() > 1; }
+  float scale(size_t channel = 0) const { return scales[per_channel() ? channel : 0]; }
+  int32_t zero_point(size_t channel = 0) const {
+    return zero_points.empty() ? 0 : zero_points[zero_points.size() > 1 ? channel : 0];
+  }
+};
+
+// An index into a model's or a graph's tensors.
+enum class TensorId : int32_t {};
+inline constexpr TensorId kNoTensor{-1};
+constexpr size_t Index(TensorId id) { return static_cast<size_t>(id); }
+
+// Valid for as long as the model or graph that it came from is unchanged.
+struct TensorView {
+  TensorId id = kNoTensor;
+  const char* name = "";
+  DataType type = DataType::kFloat32;
+  TensorKind kind = TensorKind::kActivation;
+  Shape shape;
+  QuantizationView quantization;
+  std::span<const std::byte> data;  // A constant's values, or a state's initial ones.
+
+  // False for an omitted operand.
+  bool present() const { return id != kNoTensor; }
+  bool is_constant() const { return kind == TensorKind::kConstant; }
+  bool is_quantized() const { return !quantization.empty(); }
+  int32_t zero_point() const { return quantization.zero_point(); }
+  // These two are for tensors that passed CheckTensor.
+  int32_t elements() const { return static_cast<int32_t>(shape.elements()); }
+  size_t bytes() const { return static_cast<size_t>(ByteSize(type, shape)); }
+
+  template <typename T>
+  const T* values() const {
+    return reinterpret_cast<const T*>(data.data());
+  }
+};
+
+// The element type of kInt4 storage, which only LoadElement can read.
+struct PackedInt4 {
+  uint8_t nibbles;
+};
+
+template <typename T>
+constexpr T LoadElement(const T* data, size_t index) {
+  return data[index];
+}
+constexpr int8_t LoadElement(const PackedInt4* data, size_t index) {
+  const int nibble = (data[index / 2].nibbles >> (index % 2 * 4)) & 15;
+  return static_cast<int8_t>((nibble ^ 8) - 8);
+}
+
+// Calls `function` with a value of the C++ type that stores `type`, which satisfies IsCodeType.
+template <typename Function>
+constexpr auto VisitCodeType(DataType type, const Function& function) {
+  if (type == DataType::kInt8) return function(int8_t{});
+  if (type == DataType::kUInt8) return function(uint8_t{});
+  return function(int16_t{});
+}
+
+}  // namespace octavo
