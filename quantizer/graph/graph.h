@@ -62,6 +62,9 @@ struct Node {
   std::vector<TensorId> inputs;  // kNoTensor for an omitted one.
   std::vector<TensorId> outputs;
   Attributes attributes = {};
+  // While quantizing: it arrived as integers or is to be ignored, so no pass may absorb or alter
+  // it.
+  bool frozen = false;
 };
 
 struct Graph {

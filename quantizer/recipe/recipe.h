@@ -1,0 +1,92 @@
+// A recipe: what the user wants from quantization. docs/recipes.md describes its TOML form.
+//
+// To add a key, add a member here and a line to a table in keys.cc.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "quantizer/range.h"
+
+namespace octavo {
+
+enum class Precision : uint8_t { kFloat, kInt8, kInt16 };
+enum class IoType : uint8_t { kFloat, kInt8, kUInt8, kInt16 };
+
+inline constexpr int kFloatWeightBits = 32;
+
+// The keys that a rule may set for the nodes that it matches.
+struct NodeSettings {
+  Precision activations = Precision::kInt8;
+  int weight_bits = 8;
+  bool per_channel = true;
+  bool symmetric = false;      // Of int8 activations. Weights and int16 always are.
+  bool dynamic = false;        // A range that nothing else gives is found at run time.
+  std::optional<Range> range;  // Of the node's results, in place of a calibrated one.
+};
+
+// By input name. The name "*" stands for every float input that has no entry.
+using NamedRanges = std::map<std::string, Range>;
+
+struct Setting {
+  using Value = std::variant<bool, double, std::string, std::vector<double>,
+                             std::vector<std::string>, NamedRanges>;
+  std::string key;
+  Value value;
+};
+
+// Matches a node whose operator is one of `operators` and whose name fits one of `names`. An empty
+// list allows anything.
+struct Rule {
+  std::vector<std::string> operators = {};
+  std::vector<std::string> names = {};  // Patterns, as for MatchesPattern.
+  std::vector<Setting> settings = {};
+  std::string origin = {};  // "my.toml:12", for messages.
+};
+
+struct Recipe {
+  std::string name;  // Of the built-in recipe, or the file's path.
+  NodeSettings defaults;
+  std::vector<Rule> rules;          // Later ones override earlier ones.
+  std::vector<std::string> ignore;  // Operators and name patterns that stay wholly float.
+  IoType io = IoType::kFloat;
+  NamedRanges input_range;
+  std::optional<Range> fallback_range;
+  std::optional<double> min_sqnr;  // The limit for verification, in dB.
+};
+
+struct BuiltInRecipe {
+  std::string_view name;
+  std::string_view text;  // TOML, whose first line is a comment that sums it up.
+};
+
+std::span<const BuiltInRecipe> BuiltInRecipes();
+
+// Loads a built-in recipe by name, or else a file, and then applies each "KEY=VALUE". An Error
+// names the file and line, or the override.
+Recipe LoadRecipe(std::string_view name_or_path, std::span<const std::string> overrides = {});
+
+// The same for text at hand. `name` is how messages call it, and where `extends` starts from.
+Recipe ParseRecipe(std::string_view text, std::string_view name,
+                   std::span<const std::string> overrides = {});
+
+// A file that extends nothing and loads as the same recipe.
+std::string ToToml(const Recipe& recipe);
+
+// `*` stands for any text and `?` for any one byte. A pattern also matches its own spelling.
+bool MatchesPattern(std::string_view pattern, std::string_view name);
+
+bool Matches(const Rule& rule, std::string_view op, std::string_view node_name);
+bool IsIgnored(const Recipe& recipe, std::string_view op, std::string_view node_name);
+
+// The defaults, then each matching rule, then the ignore list.
+NodeSettings SettingsFor(const Recipe& recipe, std::string_view op, std::string_view node_name);
+
+}  // namespace octavo
