@@ -21,6 +21,7 @@ add_subdirectory(schema)
 add_subdirectory(runtime)
 add_subdirectory(kernels/cpu)
 add_subdirectory(quantizer)
+add_subdirectory(tools)
 
 if(BUILD_TESTING)
   enable_testing()

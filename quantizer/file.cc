@@ -34,8 +34,8 @@ class Descriptor {
   int number_;
 };
 
-bool WriteAll(int descriptor, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
+bool WriteAll(int descriptor, const std::function<std::span<const std::byte>()>& next_piece) {
+  for (std::span<const std::byte> bytes; !bytes.empty() || !(bytes = next_piece()).empty();) {
     const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) return false;
     if (count > 0) bytes = bytes.subspan(count);
@@ -64,11 +64,16 @@ AlignedBuffer ReadFile(const std::filesystem::path& path) {
 }
 
 void WriteFile(const std::filesystem::path& path, std::span<const std::byte> bytes) {
+  WriteFile(path, [&] { return std::exchange(bytes, {}); });
+}
+
+void WriteFile(const std::filesystem::path& path,
+               const std::function<std::span<const std::byte>()>& next_piece) {
   struct stat old{};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {  // Such as /dev/null, which a rename would destroy.
     const Descriptor device(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (device.get() < 0 || !WriteAll(device.get(), bytes)) ThrowErrno("write", path);
+    if (device.get() < 0 || !WriteAll(device.get(), next_piece)) ThrowErrno("write", path);
     return;
   }
   // A symbolic link stays one: the file that it points at is replaced.
@@ -78,12 +83,14 @@ void WriteFile(const std::filesystem::path& path, std::span<const std::byte> byt
   Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.get() < 0) ThrowErrno("write", path);
   if (exists) (void)::fchmod(file.get(), old.st_mode & 0777);  // Not every file system has modes.
-  if (!WriteAll(file.get(), bytes) || ::fsync(file.get()) != 0 || !file.Close() ||
-      ::rename(temporary.c_str(), target.c_str()) != 0) {
-    const int cause = errno;
+  try {
+    if (!WriteAll(file.get(), next_piece) || ::fsync(file.get()) != 0 || !file.Close() ||
+        ::rename(temporary.c_str(), target.c_str()) != 0) {
+      ThrowErrno("write", path);
+    }
+  } catch (...) {
     ::unlink(temporary.c_str());
-    errno = cause;
-    ThrowErrno("write", path);
+    throw;
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 
 #include "quantizer/model/aligned_buffer.h"
@@ -15,5 +16,8 @@ AlignedBuffer ReadFile(const std::filesystem::path& path);
 // Writes beside `path` and renames over it, so that it holds either all of `bytes` or, after any
 // failure, what it held before.
 void WriteFile(const std::filesystem::path& path, std::span<const std::byte> bytes);
+// The same, for contents that come in pieces. An empty piece ends them.
+void WriteFile(const std::filesystem::path& path,
+               const std::function<std::span<const std::byte>()>& next_piece);
 
 }  // namespace octavo
