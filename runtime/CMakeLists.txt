@@ -9,9 +9,21 @@ octavo_library(octavo_runtime EMBEDDED COLD
     ops/broadcast.cc
     ops/common.cc
     ops/conversion.cc
+    ops/detection.cc
+    ops/dynamic.cc
+    ops/fake_quant.cc
+    ops/indexing.cc
+    ops/logic.cc
+    ops/matmul.cc
+    ops/normalize.cc
     ops/pool.cc
+    ops/rearrange.cc
+    ops/reduce.cc
     ops/reshape.cc
+    ops/resize.cc
     ops/softmax.cc
+    ops/transpose_conv.cc
+    ops/unary.cc
     ops/weighted_sum.cc
     ops/window.cc
     plan_check.cc

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "runtime/tensor.h"
 
@@ -24,6 +25,15 @@ OCTAVO_SCALAR T Clamp(T value, T low, T high) {
 
 OCTAVO_SCALAR int32_t SaturateToInt32(int64_t value) {
   return static_cast<int32_t>(Clamp<int64_t>(value, INT32_MIN, INT32_MAX));
+}
+
+// A float cut toward zero. NaN gives zero.
+template <typename Integer>
+OCTAVO_SCALAR Integer SaturatingCast(float value) {
+  using Limits = std::numeric_limits<Integer>;
+  if (value >= static_cast<float>(Limits::max())) return Limits::max();
+  if (value <= static_cast<float>(Limits::min())) return Limits::min();
+  return value > static_cast<float>(Limits::min()) ? static_cast<Integer>(value) : 0;
 }
 
 // value * 2^shift, for a shift from 0 to 31.
@@ -64,6 +74,15 @@ OCTAVO_SCALAR int32_t Rescale(int32_t value, Multiplier multiplier) {
   }
   const int32_t product = FractionMultiply(value, multiplier.fraction);
   return static_cast<int32_t>(RoundingShiftRight(product, -multiplier.shift));
+}
+
+// Rescale for a value that may exceed 32 bits. One that does not gets exactly Rescale's result.
+OCTAVO_SCALAR int32_t RescaleLong(int64_t value, Multiplier multiplier) {
+  while (value != SaturateToInt32(value) && multiplier.shift < Multiplier::kMaxShift) {
+    value /= 2;
+    ++multiplier.shift;
+  }
+  return Rescale(SaturateToInt32(value), multiplier);
 }
 
 // The top 15 bits of a fraction.

@@ -76,4 +76,52 @@ OCTAVO_SCALAR Reciprocal ReciprocalOf(uint64_t positive) {
   return {ReciprocalOfOnePlus(static_cast<int32_t>(normalized - (uint64_t{1} << 31))), bits};
 }
 
+// 1 / sqrt(value), by five Newton steps on words with three integer bits.
+OCTAVO_SCALAR Multiplier InverseSquareRoot(int64_t value) {
+  constexpr int32_t kSquareRootOfHalf = 1518500250;
+  if (value <= 1) return {INT32_MAX, 0};
+  int shift = 11;
+  for (; value >= (1 << 29); value /= 4) ++shift;
+  for (; value < (1 << 27); value *= 4) --shift;
+  const auto half = static_cast<int32_t>(RoundingShiftRight(value >> 1, 1));
+  int32_t x = 1 << 28;
+  for (int step = 0; step < 5; ++step) {
+    const int32_t cube = SaturatingShiftLeft(FractionMultiply(FractionMultiply(x, x), x), 6);
+    x = SaturatingShiftLeft(FractionMultiply(3 << 27, x) - FractionMultiply(half, cube), 3);
+  }
+  x = FractionMultiply(x, kSquareRootOfHalf);
+  return shift < 0 ? Multiplier{SaturatingShiftLeft(x, -shift), 0} : Multiplier{x, -shift};
+}
+
+// ln(value) * 2^26, rounded. Each squaring of the mantissa yields one more bit of log2.
+OCTAVO_SCALAR int64_t NaturalLogarithm(uint64_t positive) {
+  constexpr int64_t kLogOfTwo = 2977044472;  // Times 2^32.
+  const int bits = BitLength(positive);
+  uint64_t mantissa = bits <= 32 ? positive << (32 - bits) : positive >> (bits - 32);
+  int64_t fraction = 0;
+  for (int step = 0; step < 30; ++step) {
+    mantissa = (mantissa * mantissa) >> 31;
+    const auto carry = static_cast<int>(mantissa >> 32);
+    mantissa >>= carry;
+    fraction = 2 * fraction + carry;
+  }
+  return RoundingShiftRight((bits - 1) * kLogOfTwo + ((fraction * kLogOfTwo) >> 30), 6);
+}
+
+// floor(sqrt(value))
+OCTAVO_SCALAR uint64_t SquareRoot(uint64_t value) {
+  uint64_t root = 0;
+  for (uint64_t bit = uint64_t{1} << 31; bit != 0; bit >>= 1) {
+    if ((root + bit) * (root + bit) <= value) root += bit;
+  }
+  return root;
+}
+
+// A function of an int16 value, as 513 samples with straight lines between them.
+inline constexpr size_t kCurveSamples = 513;
+OCTAVO_SCALAR int32_t LookUpCurve(const int16_t* samples, int32_t value) {
+  const int16_t* at = samples + 256 + (value >> 7);
+  return at[0] + (((at[1] - at[0]) * (value & 127) + 64) >> 7);
+}
+
 }  // namespace octavo

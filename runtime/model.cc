@@ -167,6 +167,10 @@ const char* Model::source(TensorId id) const {
   return (stored.source() != nullptr ? stored.source() : stored.name())->c_str();
 }
 
+std::span<const float> Model::source_gains(TensorId id) const {
+  return SpanOf<float>(root_->tensors()->Get(Index(id))->source_gains());
+}
+
 int Model::node_count() const { return static_cast<int>(root_->nodes()->size()); }
 
 ModelNode Model::node(int index) const {

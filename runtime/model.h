@@ -50,6 +50,8 @@ class Model {
   Placement placement(TensorId id) const;
   // The name of the tensor in the source model that holds the same real values.
   const char* source(TensorId id) const;
+  // What those were multiplied by along the last axis; usually empty. Its size is not checked.
+  std::span<const float> source_gains(TensorId id) const;
 
   int node_count() const;
   ModelNode node(int index) const;

@@ -121,8 +121,8 @@ Status CheckTensor(const TensorView& tensor) {
     return InvalidModel("it holds {} bytes, expected {} for {} {}", tensor.data.size(),
                         has_data ? bytes : 0, tensor.type, tensor.shape);
   }
-  if (!tensor.is_constant() &&
-      (tensor.type == DataType::kInt4 || tensor.type == DataType::kFloat16)) {
+  if ((tensor.type == DataType::kInt4 && !tensor.is_constant()) ||
+      (tensor.type == DataType::kFloat16 && tensor.kind == TensorKind::kState)) {
     return Unsupported("only constants can be {}", tensor.type);
   }
   return tensor.is_quantized() ? CheckQuantization(tensor) : Status();
@@ -139,6 +139,8 @@ Status CheckNode(const NodeView& node) {
   for (int i = 0; i < node.output_count(); ++i) {
     Shape expected;
     OCTAVO_TRY(family.infer(node, i, expected));
+    if (node.output(i).type == DataType::kFloat16)
+      return Unsupported("an output cannot be float16");
     const Shape found = node.output(i).shape;
     if (found != expected) {
       return InvalidModel("output {} has shape {}, expected {}", i, found, expected);

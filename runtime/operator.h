@@ -72,8 +72,10 @@ struct QuantizationRule {
 
   OutputRange output = OutputRange::kNotQuantized;
   int8_t weights = kNone;  // The input that holds weights.
-  int8_t weight_axis = 0;  // Their output-channel axis; negative counts from the end.
+  int8_t weight_axis = 0;  // Their output-channel axis; kNone if they take only one scale.
   int8_t bias = kNone;     // The input that is added at the scale of input 0 times the weights.
+  // Inputs from this one on are float constants, which lowering turns into attributes.
+  int8_t first_parameter = kNone;
 };
 
 // A family may derive from this to give each member more, such as a scalar function.

@@ -20,7 +20,7 @@ enum class DataType : uint8_t {
   kInt64,
   kBool,     // One byte; any nonzero value is true.
   kInt4,     // Constants only. Two's complement, two to a byte, low nibble first.
-  kFloat16,  // Constants only.
+  kFloat16,  // Constants and inputs only, for `dequantize` to read.
 };
 inline constexpr int kDataTypeCount = 9;
 
@@ -148,6 +148,24 @@ constexpr auto VisitCodeType(DataType type, const Function& function) {
   if (type == DataType::kInt8) return function(int8_t{});
   if (type == DataType::kUInt8) return function(uint8_t{});
   return function(int16_t{});
+}
+
+// The same for any type that an activation can have. A bool is visited as uint8_t.
+template <typename Function>
+constexpr auto VisitType(DataType type, const Function& function) {
+  if (type == DataType::kFloat32) return function(float{});
+  if (type == DataType::kInt32) return function(int32_t{});
+  if (type == DataType::kInt64) return function(int64_t{});
+  return VisitCodeType(type == DataType::kBool ? DataType::kUInt8 : type, function);
+}
+
+// For kernels that only move elements: an unsigned integer of the same size.
+template <typename Function>
+constexpr auto VisitWord(DataType type, const Function& function) {
+  const int bits = ElementBits(type);
+  if (bits == 8) return function(uint8_t{});
+  if (bits == 16) return function(uint16_t{});
+  return bits == 32 ? function(uint32_t{}) : function(uint64_t{});
 }
 
 }  // namespace octavo

@@ -19,6 +19,18 @@ using Ints = std::vector<int32_t>;
 using Floats = std::vector<float>;
 using Bytes = std::vector<std::byte>;
 
+template <typename T>
+Bytes AsBytes(std::span<const T> values) {
+  const auto bytes = std::as_bytes(values);
+  return {bytes.begin(), bytes.end()};
+}
+
+// The value of an attribute that holds one of an enum's.
+template <typename Enum>
+Ints Enumerator(Enum value) {
+  return {static_cast<int32_t>(value)};
+}
+
 class Attributes {
  public:
   using Value = std::variant<Ints, Floats, Bytes>;

@@ -46,6 +46,16 @@ class DataFlow {
 
 }  // namespace
 
+void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts) {
+  if (node_counts.empty()) return;
+  std::string list;
+  for (const auto& [name, count] : node_counts) {
+    list += fmt::format("{}{} ({} {})", list.empty() ? "" : ", ", name, count,
+                        count == 1 ? "node" : "nodes");
+  }
+  throw Error("unsupported {}: {}", node_counts.size() == 1 ? "operator" : "operators", list);
+}
+
 void InferShapes(Graph& graph, const Node& node) {
   WithContext(Describe(node), [&] {
     const GraphNode view(graph, node);

@@ -2,9 +2,19 @@
 
 #pragma once
 
+#include <map>
+#include <string>
+
 #include "quantizer/graph/graph.h"
 
 namespace octavo {
+
+// Importers refuse a file that goes past these.
+inline constexpr int kMaxNodes = 1'000'000;
+inline constexpr int kMaxNesting = 16;  // Of subgraphs.
+
+// One Error that lists every unsupported operator of a file, given how many nodes each has.
+void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts);
 
 // Checks the node's inputs and attributes, and sets the shapes of its outputs.
 void InferShapes(Graph& graph, const Node& node);

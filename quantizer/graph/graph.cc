@@ -30,6 +30,22 @@ TensorView GraphNode::input(int index) const {
   return index >= 0 && index < input_count() ? graph_.View(node_.inputs[index]) : TensorView();
 }
 
+Graph IsolateNode(const Graph& graph, const Node& node) {
+  Graph result;
+  Node& copy = result.nodes.emplace_back(node);
+  std::map<TensorId, TensorId> renamed = {{kNoTensor, kNoTensor}};
+  for (TensorId& id : copy.inputs) {
+    if (!renamed.contains(id)) {
+      renamed[id] = result.AddTensor(graph[id]);
+      if (graph[id].kind == TensorKind::kActivation) result.inputs.push_back(renamed[id]);
+    }
+    id = renamed[id];
+  }
+  for (TensorId& id : copy.outputs) id = result.AddTensor(graph[id]);
+  result.outputs = copy.outputs;
+  return result;
+}
+
 std::string Describe(const Node& node) {
   return "node '" + node.name + "' (" + node.op->name + ")";
 }

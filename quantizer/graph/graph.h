@@ -9,11 +9,13 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "quantizer/graph/attributes.h"
+#include "quantizer/range.h"
 #include "runtime/node.h"
 #include "runtime/operator.h"
 #include "runtime/tensor.h"
@@ -47,6 +49,9 @@ struct Tensor {
   ConstantData data = nullptr;  // A constant's values, or a state's initial ones.
   // The source model's tensor that holds the same real values; empty if `name` is its name.
   std::string source = {};
+  Floats source_gains = {};  // What the source's values were multiplied by, along the last axis.
+  // While quantizing: the range that training gave it.
+  std::optional<Range> trained_range = {};
 
   bool is_constant() const { return kind == TensorKind::kConstant; }
 
@@ -62,8 +67,7 @@ struct Node {
   std::vector<TensorId> inputs;  // kNoTensor for an omitted one.
   std::vector<TensorId> outputs;
   Attributes attributes = {};
-  // While quantizing: it arrived as integers or is to be ignored, so no pass may absorb or alter
-  // it.
+  // While quantizing: it arrived as integers or is ignored, so no pass may absorb or alter it.
   bool frozen = false;
 };
 
@@ -73,6 +77,9 @@ struct Graph {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::map<std::string, std::string> metadata;  // Values may be binary.
+
+  // The batch size that the source's reshapes were written for, if the inputs now have another.
+  int32_t source_batch = 0;
 
   // References and views of tensors last only until the next AddTensor.
   TensorId AddTensor(Tensor tensor);
@@ -99,6 +106,9 @@ class GraphNode final : public NodeView {
   const Graph& graph_;
   const Node& node_;
 };
+
+// A graph of one node. Its inputs are those operands that are activations, in order and once each.
+Graph IsolateNode(const Graph& graph, const Node& node);
 
 // "node 'conv_3' (conv)", for messages.
 std::string Describe(const Node& node);

@@ -7,6 +7,7 @@
 #include "quantizer/error.h"
 #include "quantizer/graph/check.h"
 #include "quantizer/lowering/lower.h"
+#include "runtime/ops/reshape.h"
 
 namespace octavo {
 namespace {
@@ -67,13 +68,33 @@ void SetInputShapes(Graph& graph, std::span<const InputShape> shapes) {
                   input.name, ToString(input.shape), input.shape.rank(), shape.rank(),
                   ToString(shape));
     }
+    if (id == graph.inputs[0] && shape[0] != input.shape[0]) graph.source_batch = input.shape[0];
     input.shape = shape;
   }
 }
 
+void Rebatch(const Graph& graph, Node& node) {
+  if (graph.source_batch < 1 || node.op != &ops::kReshape) return;
+  const auto stored = GraphNode(graph, node).ints(ops::kShape.name);
+  if (stored.empty() || stored.size() > kMaxRank) return;
+  const int32_t batch = graph[graph.inputs[0]].shape[0];
+  const Shape& input = graph[node.inputs[0]].shape;
+  if (input.rank() == 0 || input[0] % batch != 0 || stored[0] % graph.source_batch != 0 ||
+      Shape(stored).elements() * batch != input.elements() * graph.source_batch) {
+    return;
+  }
+  Ints extents(stored.begin(), stored.end());
+  extents[0] = extents[0] / graph.source_batch * batch;
+  node.attributes.Set(ops::kShape, extents);
+}
+
 void ResizeInputs(Graph& graph, std::span<const InputShape> shapes) {
   SetInputShapes(graph, shapes);
-  for (const Node& node : graph.nodes) InferShapes(graph, node);
+  for (Node& node : graph.nodes) {
+    Rebatch(graph, node);
+    InferShapes(graph, node);
+  }
+  graph.source_batch = 0;
   Lower(graph);
   Validate(graph);
 }

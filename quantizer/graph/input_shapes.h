@@ -21,6 +21,9 @@ InputShape ParseInputShape(std::string_view text);
 // Sets the shapes of the named inputs, and of nothing else.
 void SetInputShapes(Graph& graph, std::span<const InputShape> shapes);
 
+// If the node is a reshape with the source's batch size built into its first extent, scales that.
+void Rebatch(const Graph& graph, Node& node);
+
 // Sets them and brings every node up to date.
 void ResizeInputs(Graph& graph, std::span<const InputShape> shapes);
 

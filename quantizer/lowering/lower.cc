@@ -2,11 +2,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/lowering/families.h"
-#include "runtime/ops/binary.h"
-#include "runtime/ops/conversion.h"
-#include "runtime/ops/pool.h"
-#include "runtime/ops/softmax.h"
-#include "runtime/ops/weighted_sum.h"
+#include "runtime/ops/all.h"
 
 namespace octavo {
 namespace {
@@ -14,11 +10,21 @@ namespace {
 struct Lowering {
   const Family* family;
   Attributes (*lower)(const NodeView& node);
+  bool float_too = false;
 };
 
 constexpr Lowering kLowerings[] = {
     {&ops::kBinaryFamily, lowering::LowerBinary},
+    {&ops::kCompareFamily, lowering::LowerCompare},
+    {&ops::kL2NormalizeFamily, lowering::LowerL2Normalize},
+    {&ops::kLayerNormFamily, lowering::LowerLayerNorm},
+    {&ops::kLogSoftmaxFamily, lowering::LowerLogSoftmax},
+    {&ops::kMatMulFamily, lowering::LowerWeightedSum},
     {&ops::kPoolFamily, lowering::LowerPool},
+    {&ops::kReduceFamily, lowering::LowerReduce},
+    {&ops::kResizeFamily, lowering::LowerResize, /*float_too=*/true},
+    {&ops::kTransposeConvFamily, lowering::LowerWeightedSum},
+    {&ops::kUnaryFamily, lowering::LowerUnary},
     {&ops::kRequantizeFamily, lowering::LowerRequantize},
     {&ops::kSoftmaxFamily, lowering::LowerSoftmax},
     {&ops::kWeightedSumFamily, lowering::LowerWeightedSum},
@@ -31,9 +37,9 @@ void Lower(const Graph& graph, Node& node) {
     if (spec.role == AttributeRole::kLowered) node.attributes.Erase(spec);
   }
   const GraphNode view(graph, node);
-  if (!view.input(0).is_quantized()) return;
   for (const Lowering& lowering : kLowerings) {
     if (lowering.family != node.op->family) continue;
+    if (!lowering.float_too && !view.input(0).is_quantized()) return;
     const Attributes lowered = WithContext(Describe(node), [&] { return lowering.lower(view); });
     for (int i = 0; i < lowered.size(); ++i) node.attributes.Set(lowered.at(i));
   }

@@ -10,7 +10,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/lowering/families.h"
-#include "runtime/ops/binary.h"
+#include "runtime/ops/matmul.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo::lowering {
@@ -41,9 +41,16 @@ Ints ToMultipliers(std::span<const double> factors) {
 
 float ScaleOf(const TensorView& tensor) {
   const size_t count = tensor.quantization.scales.size();
-  if (count == 1) return tensor.quantization.scale();
+  if (count == 1 && tensor.type != DataType::kInt64) return tensor.quantization.scale();
   throw Error("'{}' is {} with {} scales, expected a quantized tensor with one", tensor.name,
               Name(tensor.type), count);
+}
+
+void ExpectOutputCodes(const NodeView& node, float scale, int32_t zero_point) {
+  const TensorView output = node.output(0);
+  if (std::abs(ScaleOf(output) / scale - 1) <= 1e-3F && output.zero_point() == zero_point) return;
+  throw Error("output has scale {} and zero point {}, expected {} and {}", ScaleOf(output),
+              output.zero_point(), scale, zero_point);
 }
 
 Ints ToCodeRange(const NodeView& node) {
@@ -55,17 +62,20 @@ Ints ToCodeRange(const NodeView& node) {
 }
 
 Attributes LowerWeightedSum(const NodeView& node) {
+  if (node.output(0).type == DataType::kInt32) return {};
   const TensorView input = node.input(0);
   const TensorView filter = node.input(node.op().rule.weights);
   const float input_scale = ScaleOf(input);
   const double output_scale = ScaleOf(node.output(0));
-  const bool float_product =
-      !filter.quantization.per_channel() &&
-      (&node.op() == &ops::kFullyConnected || input.type == DataType::kUInt8);
+  const bool float_product = !filter.quantization.per_channel() &&
+                             (&node.op() == &ops::kFullyConnected || &node.op() == &ops::kMatMul ||
+                              input.type == DataType::kUInt8);
+  const bool float_ratio = node.integer(ops::kFloatRatio.name) != 0;
   std::vector<double> factors;
   for (const float scale : filter.quantization.scales) {
     const double product = float_product ? input_scale * scale : double{input_scale} * scale;
-    factors.push_back(product / output_scale);
+    factors.push_back(float_ratio ? input_scale * scale / ScaleOf(node.output(0))
+                                  : product / output_scale);
   }
   Attributes lowered{{ops::kMultipliers, ToMultipliers(factors)},
                      {ops::kCodeRange, ToCodeRange(node)}};
@@ -74,18 +84,6 @@ Attributes LowerWeightedSum(const NodeView& node) {
     lowered.Set(ops::kWideRounding, Ints{1});
   }
   return lowered;
-}
-
-Attributes LowerBinary(const NodeView& node) {
-  const double left = ScaleOf(node.input(0));
-  const double right = ScaleOf(node.input(1));
-  const double common = 2 * std::max(left, right);
-  const int32_t headroom = node.input(0).type == DataType::kInt16 ? 15 : 20;
-  const double output = std::ldexp(double{ScaleOf(node.output(0))}, headroom);
-  const std::array factors = {left / common, right / common, common / output};
-  return {{ops::kMultipliers, ToMultipliers(factors)},
-          {ops::kHeadroom, Ints{headroom}},
-          {ops::kCodeRange, ToCodeRange(node)}};
 }
 
 Attributes LowerPool(const NodeView& node) { return {{ops::kCodeRange, ToCodeRange(node)}}; }

@@ -9,34 +9,47 @@
 namespace octavo::lowering {
 namespace {
 
-// The kernel spreads [0, 1) over all the codes of the output, whatever its scale says.
-void CheckOutputCodes(const TensorView& output) {
-  const int bits = ElementBits(output.type);
-  const int32_t lowest = RangeOf(output.type).min;
-  const float scale = ScaleOf(output);
-  // TensorFlow Lite allows the same 0.1%.
-  if (std::abs(std::ldexp(scale, bits) - 1) > 1e-3F || output.zero_point() != lowest) {
-    throw Error("output has scale {} and zero point {}, expected 2^-{} and {}", scale,
-                output.zero_point(), bits, lowest);
-  }
+constexpr double kExponentOne = 1 << (31 - ops::kExponentIntegerBits);
+
+Attributes LowerWideSoftmax(double step) {
+  const auto exponential = [](double x) { return std::exp(x); };
+  const auto inverse = [](double x) { return 1 / (1 + x); };
+  Bytes table = AsBytes<int16_t>(SampleCurve<double>(exponential, -10, 0, 32768));
+  const Bytes second = AsBytes<int16_t>(SampleCurve<double>(inverse, 0, 1, 32768));
+  table.insert(table.end(), second.begin(), second.end());
+  return {{ops::kTable, table},
+          {ops::kMultipliers, ToMultipliers(std::array{step / (10.0 / 65535)})}};
 }
 
 }  // namespace
 
 Attributes LowerSoftmax(const NodeView& node) {
-  constexpr int kIntegerBits = 5;
-  constexpr int64_t kOne = int64_t{1} << (31 - kIntegerBits);
-  CheckOutputCodes(node.output(0));
-  const double beta = node.real(ops::kBeta.name, 1);
+  const float beta = node.real(ops::kBeta.name, 1);
   if (beta < 0) throw Error("beta is {}, but an integer softmax needs it to be at least 0", beta);
-  const Multiplier step = ToMultiplier(beta * ScaleOf(node.input(0)) * kOne);
-  // Farther below the peak than this, the exponent would not fit, and the result is zero.
-  const int64_t reach = (31 * kOne) >> std::max(step.shift, 0);
+  const float scale = ScaleOf(node.input(0));
+  if (node.input(0).type == DataType::kInt16) {
+    ExpectOutputCodes(node, 0x1p-15F, 0);
+    return LowerWideSoftmax(scale * beta);
+  }
+  const DataType output = node.output(0).type;
+  ExpectOutputCodes(node, std::ldexp(1.0F, -ElementBits(output)), RangeOf(output).min);
+  const Multiplier step = ToMultiplier(double{beta} * scale * kExponentOne);
   Ints table(ops::kExponentialCount);
-  for (int32_t distance = 0; distance < std::ssize(table) && distance <= reach; ++distance) {
-    table[distance] = ExpOfNegative(Rescale(-distance, step), kIntegerBits);
+  for (int32_t distance = 0; distance < std::ssize(table); ++distance) {
+    if (distance > ops::ExponentReach(step)) break;
+    table[distance] = ExpOfNegative(Rescale(-distance, step), ops::kExponentIntegerBits);
   }
   return {{ops::kExponentials, table}};
+}
+
+Attributes LowerLogSoftmax(const NodeView& node) {
+  const DataType type = node.output(0).type;
+  if (type == DataType::kInt16) {
+    ExpectOutputCodes(node, 0x1p-11F, 0);
+  } else {
+    ExpectOutputCodes(node, 0x1p-4F, RangeOf(type).max);
+  }
+  return {{ops::kMultipliers, ToMultipliers(std::array{ScaleOf(node.input(0)) * kExponentOne})}};
 }
 
 }  // namespace octavo::lowering

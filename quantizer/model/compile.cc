@@ -99,7 +99,7 @@ size_t BoundFileSize(const Graph& graph) {
   std::map<const Bytes*, size_t> constants;
   for (const Tensor& tensor : graph.tensors) {
     bytes += kPerTable + tensor.name.size() + tensor.source.size();
-    bytes += 8 * tensor.quantization.scales.size();
+    bytes += 8 * tensor.quantization.scales.size() + 4 * tensor.source_gains.size();
     if (tensor.data) constants[tensor.data.get()] = tensor.data->size();
   }
   for (const auto& [data, size] : constants) bytes += size;
@@ -183,10 +183,13 @@ class Encoder {
     const auto quantization = EncodeQuantization(tensor.quantization);
     Offset<flatbuffers::String> source;
     if (!tensor.source.empty()) source = builder_.CreateSharedString(tensor.source);
+    Offset<flatbuffers::Vector<float>> gains;
+    if (!tensor.source_gains.empty()) gains = builder_.CreateVector(tensor.source_gains);
     return schema::CreateTensor(builder_, name, static_cast<schema::DataType>(tensor.type),
                                 static_cast<schema::TensorKind>(tensor.kind), shape, quantization,
                                 tensor.data ? data_.at(tensor.data.get()) : ByteVector(),
-                                placement.offset, placement.first_use, placement.last_use, source);
+                                placement.offset, placement.first_use, placement.last_use, source,
+                                gains);
   }
 
   Offset<schema::Attribute> EncodeAttribute(const AttributeView& attribute) {

@@ -20,6 +20,14 @@ OwnedModel::OwnedModel(AlignedBuffer bytes)
   ThrowIfFailed(Model::Load(bytes_->span(), AllOperators(), model_));
 }
 
+std::string_view FindMetadata(const Model& model, std::string_view key) {
+  for (int i = 0; i < model.metadata_count(); ++i) {
+    const auto [name, value] = model.metadata(i);
+    if (key == name) return {reinterpret_cast<const char*>(value.data()), value.size()};
+  }
+  return {};
+}
+
 Graph ToGraph(const Model& model) {
   Graph graph;
   std::map<std::pair<const std::byte*, size_t>, ConstantData> shared_data;
@@ -36,7 +44,8 @@ Graph ToGraph(const Model& model) {
                           ToVector(view.quantization.zero_points), view.quantization.axis},
          .kind = view.kind,
          .data = data,
-         .source = source == view.name ? "" : source});
+         .source = source == view.name ? "" : source,
+         .source_gains = ToVector(model.source_gains(view.id))});
   }
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode view = model.node(i);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "quantizer/graph/graph.h"
 #include "quantizer/model/aligned_buffer.h"
@@ -32,5 +33,8 @@ OwnedModel Compile(const Graph& graph);
 
 // The inverse of Compile. Lowered attributes are kept as they are stored.
 Graph ToGraph(const Model& model);
+
+// Empty if the model has no such key.
+std::string_view FindMetadata(const Model& model, std::string_view key);
 
 }  // namespace octavo

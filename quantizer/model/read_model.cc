@@ -6,6 +6,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/file.h"
+#include "quantizer/passes/passes.h"
 #include "quantizer/tflite/import.h"
 
 namespace octavo {
@@ -51,7 +52,9 @@ OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputSha
   AlignedBuffer bytes = ReadFile(path);
   return WithContext(path.string(), [&] {
     if (shapes.empty() && IsOctavoFile(bytes.span())) return OwnedModel(std::move(bytes));
-    const Graph graph = Import(std::move(bytes), shapes);  // Frees the file before compiling.
+    const bool foreign = !IsOctavoFile(bytes.span());
+    Graph graph = Import(std::move(bytes), shapes);  // Frees the file before compiling.
+    if (foreign) Simplify(graph);
     return Compile(graph);
   });
 }

@@ -13,10 +13,10 @@ namespace octavo {
 
 // Both throw an Error whose message starts with the path.
 
-// The graph is lowered and valid.
+// The graph is lowered and valid, and has the source's nodes.
 Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
 
-// An .octavo file that needs no resizing is used exactly as stored.
+// An .octavo file that needs no resizing is used exactly as stored. Other formats are simplified.
 OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
 
 }  // namespace octavo

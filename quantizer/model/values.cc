@@ -1,8 +1,10 @@
 #include "quantizer/model/values.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/arithmetic.h"
+#include "runtime/half.h"
 
 namespace octavo {
 namespace {
@@ -37,6 +39,20 @@ void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::sp
     std::memcpy(real.data(), stored.data(), stored.size());
     return;
   }
+  if (tensor.type == DataType::kFloat16) {
+    std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(stored.data()), real.size()),
+                           real.begin(), HalfToFloat);
+    return;
+  }
+  if (tensor.type == DataType::kInt4) {
+    ForEachRun(tensor, [&](size_t begin, size_t end, float scale, int32_t zero_point) {
+      for (size_t i = begin; i < end; ++i) {
+        real[i] = DequantizeValue(
+            LoadElement(reinterpret_cast<const PackedInt4*>(stored.data()), i), scale, zero_point);
+      }
+    });
+    return;
+  }
   VisitIntegerType(tensor.type, [&]<typename Code>(Code) {
     const auto* codes = reinterpret_cast<const Code*>(stored.data());
     ForEachRun(tensor, [&](size_t begin, size_t end, float scale, int32_t zero_point) {
@@ -47,9 +63,19 @@ void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::sp
   });
 }
 
+std::vector<float> ToReal(const TensorView& tensor, std::span<const std::byte> stored) {
+  std::vector<float> real(tensor.elements());
+  ToReal(tensor, stored, real);
+  return real;
+}
+
 void FromReal(const TensorView& tensor, std::span<const float> real, std::span<std::byte> stored) {
   if (tensor.type == DataType::kFloat32) {
     std::memcpy(stored.data(), real.data(), stored.size());
+    return;
+  }
+  if (tensor.type == DataType::kFloat16) {
+    std::ranges::transform(real, reinterpret_cast<uint16_t*>(stored.data()), FloatToHalf);
     return;
   }
   VisitIntegerType(tensor.type, [&]<typename Code>(Code) {

@@ -4,16 +4,19 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "runtime/tensor.h"
 
 namespace octavo {
 
-// `stored` holds the elements of `tensor`, an activation or state; `real` has one per element.
+// `stored` holds the elements of `tensor`, and `real` has one value for each.
 // An integer or bool tensor with no scale stands for its own numbers.
 void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::span<float> real);
 
-// Rounds as the quantize operator does, and saturates.
+std::vector<float> ToReal(const TensorView& tensor, std::span<const std::byte> stored);
+
+// Rounds as the quantize operator does, and saturates. Not for int4.
 void FromReal(const TensorView& tensor, std::span<const float> real, std::span<std::byte> stored);
 
 }  // namespace octavo

@@ -7,12 +7,11 @@
 #include "quantizer/error.h"
 #include "quantizer/graph/check.h"
 #include "quantizer/tflite/translators.h"
+#include "quantizer/tflite/vocabulary.h"
 
 namespace octavo {
 namespace tflite {
 namespace {
-
-constexpr uint32_t kSchemaVersion = 3;
 
 const Model& Verify(std::span<const std::byte> bytes) {
   // Constants may follow the FlatBuffer, and take the file past what one can address.
@@ -30,72 +29,130 @@ const Model& Verify(std::span<const std::byte> bytes) {
 
 struct Code {
   std::string name;
-  const Translator* translator = nullptr;  // Null for an unsupported operator.
+  Translator translator;  // Without a function for an unsupported operator.
 };
 
-Code ReadCode(const OperatorCode& stored) {
+Code ReadCode(const Model& model, const Operator& op) {
+  static const std::vector<Translator> kTables[] = {LayerTranslators(), ElementwiseTranslators(),
+                                                    MovementTranslators(), ShapeTranslators(),
+                                                    StateTranslators()};
+  const size_t known = flatbuffers::VectorLength(model.operator_codes());
+  if (op.opcode_index() >= known) {
+    throw Error("an operator has code {}, but there are {}", op.opcode_index(), known);
+  }
+  const OperatorCode& stored = *model.operator_codes()->Get(op.opcode_index());
   // Codes below 127 were once a byte, and writers may fill in either field.
   const auto code =
       std::max(stored.builtin_code(), BuiltinOperator{stored.deprecated_builtin_code()});
   if (code == BuiltinOperator::CUSTOM) {
-    return {fmt::format("custom operator '{}'", flatbuffers::GetCstring(stored.custom_code()))};
+    const std::string name = flatbuffers::GetCstring(stored.custom_code());
+    return {fmt::format("custom operator '{}'", name),
+            {code, name == kDetectionCode ? TranslateDetection : nullptr}};
   }
-  Code result{EnumNameBuiltinOperator(code)};
+  Code result{EnumNameBuiltinOperator(code), {code, nullptr}};
   if (result.name.empty()) result.name = fmt::format("builtin {}", static_cast<int>(code));
-  for (const auto table : {LayerTranslators(), ElementwiseTranslators(), MovementTranslators()}) {
+  for (const std::vector<Translator>& table : kTables) {
     const auto found = std::ranges::find(table, code, &Translator::code);
-    if (found != table.end()) result.translator = &*found;
+    if (found != table.end()) result.translator = *found;
   }
   return result;
 }
 
-// The code of each operator in turn. Fails once, with every one that is unsupported.
-std::vector<Code> ReadCodes(const Model& model, const SubGraph& subgraph) {
-  std::vector<Code> codes;
+// Fails once, with every operator that is unsupported.
+void CheckCodes(const Model& model, const SubGraph& subgraph) {
   std::map<std::string, int> unsupported;
-  const size_t known = flatbuffers::VectorLength(model.operator_codes());
   for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
-    const uint32_t index = subgraph.operators()->Get(i)->opcode_index();
-    if (index >= known) throw Error("operator {} has code {}, but there are {}", i, index, known);
-    codes.push_back(ReadCode(*model.operator_codes()->Get(index)));
-    if (codes.back().translator == nullptr) ++unsupported[codes.back().name];
+    const Code code = ReadCode(model, *subgraph.operators()->Get(i));
+    if (code.translator.translate == nullptr) ++unsupported[code.name];
   }
-  if (unsupported.empty()) return codes;
-  std::string list;
-  for (const auto& [name, count] : unsupported) {
-    list += fmt::format("{}{} ({} {})", list.empty() ? "" : ", ", name, count,
-                        count == 1 ? "node" : "nodes");
+  ThrowIfAnyUnsupported(unsupported);
+}
+
+void KeepSignature(const Model& model, Graph& graph) {
+  if (flatbuffers::VectorLength(model.signature_defs()) == 0) return;
+  const SignatureDef& signature = *model.signature_defs()->Get(0);
+  const SubGraph& subgraph = *model.subgraphs()->Get(0);
+  if (signature.subgraph_index() != 0) return;
+  std::string names = flatbuffers::GetCstring(signature.signature_key());
+  names += '\0';
+  for (const auto& [indices, aliases] : {std::pair(subgraph.inputs(), signature.inputs()),
+                                         std::pair(subgraph.outputs(), signature.outputs())}) {
+    for (const uint32_t index : ToVector(indices)) {
+      for (size_t i = 0; i < flatbuffers::VectorLength(aliases); ++i) {
+        if (aliases->Get(i)->tensor_index() != index) continue;
+        names += flatbuffers::GetCstring(aliases->Get(i)->name());
+        break;
+      }
+      names += '\0';
+    }
   }
-  throw Error("unsupported {}: {}", unsupported.size() == 1 ? "operator" : "operators", list);
+  graph.metadata[kSignatureKey] = names;
 }
 
 Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shapes) {
-  const Model& model = Verify(bytes);
-  const SubGraph& subgraph = *model.subgraphs()->Get(0);
-  const std::vector<Code> codes = ReadCodes(model, subgraph);
-
-  Graph graph;
-  TensorReader tensors(bytes, model, subgraph, graph);
+  Importer importer{bytes, Verify(bytes)};
+  Graph& graph = importer.graph;
+  const SubGraph& subgraph = *importer.model.subgraphs()->Get(0);
+  TensorReader tensors(bytes, importer.model, subgraph, graph);
+  CheckCodes(importer.model, subgraph);
   WithContext("the model's inputs", [&] {
-    for (const int32_t i : ToVector(subgraph.inputs()))
+    for (const int32_t i : ToVector(subgraph.inputs())) {
       graph.inputs.push_back(tensors.GetWritten(i));
+    }
   });
   SetInputShapes(graph, shapes);
-  for (size_t i = 0; i < codes.size(); ++i) {
-    WithContext(fmt::format("operator {} ({})", i, codes[i].name), [&] {
-      OperatorReader reader(*subgraph.operators()->Get(i), tensors, graph);
-      codes[i].translator->translate(reader);
-    });
-  }
+  importer.Translate(subgraph, tensors);
   WithContext("the model's outputs", [&] {
     for (const int32_t i : ToVector(subgraph.outputs())) graph.outputs.push_back(tensors.Get(i));
   });
   if (graph.outputs.empty()) throw Error("the model has no output");
+  graph.source_batch = 0;
+  KeepSignature(importer.model, graph);
   Validate(graph);
-  return graph;
+  return std::move(graph);
 }
 
 }  // namespace
+
+void Importer::Translate(const SubGraph& subgraph, TensorReader& tensors) {
+  for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
+    if (++translated > kMaxNodes) throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
+    const Operator& stored = *subgraph.operators()->Get(i);
+    const Code code = ReadCode(model, stored);
+    WithContext(fmt::format("operator {} ({})", i, code.name), [&] {
+      OperatorReader reader(stored, code.translator.code, tensors, *this);
+      code.translator.translate(reader);
+      for (const TensorId id : reader.outputs()) {
+        if (graph[id].is_constant() && graph[id].shape.elements() != 0) {
+          ThrowIfFailed(CheckTensor(graph.View(id)));
+        }
+      }
+    });
+  }
+}
+
+std::vector<TensorId> Importer::Inline(int32_t index, const std::vector<TensorId>& inputs) {
+  if (index < 0 || index >= std::ssize(*model.subgraphs())) {
+    throw Error("it refers to subgraph {}, but there are {}", index, model.subgraphs()->size());
+  }
+  if (depth == kMaxNesting) throw Error("subgraphs nest deeper than {}", kMaxNesting);
+  const SubGraph& subgraph = *model.subgraphs()->Get(index);
+  const Ints own_inputs = ToVector(subgraph.inputs());
+  if (own_inputs.size() != inputs.size() || std::ranges::count(inputs, kNoTensor) > 0) {
+    throw Error("subgraph {} takes {} inputs, and is given {}", index, own_inputs.size(),
+                inputs.size());
+  }
+  CheckCodes(model, subgraph);
+  TensorReader tensors(file, model, subgraph, graph);
+  for (size_t i = 0; i < inputs.size(); ++i) tensors.Bind(own_inputs[i], inputs[i]);
+  ++depth;
+  Translate(subgraph, tensors);
+  --depth;
+  std::vector<TensorId> outputs;
+  for (const int32_t i : ToVector(subgraph.outputs())) outputs.push_back(tensors.Get(i));
+  return outputs;
+}
+
 }  // namespace tflite
 
 bool IsTfliteFile(std::span<const std::byte> bytes) {

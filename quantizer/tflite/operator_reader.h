@@ -3,22 +3,43 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "quantizer/error.h"
-#include "quantizer/graph/graph.h"
+#include "quantizer/graph/builder.h"
 #include "quantizer/tflite/tensor_reader.h"
 #include "schema/tflite_generated.h"
 
 namespace octavo::tflite {
 
-class OperatorReader {
- public:
-  OperatorReader(const Operator& stored, TensorReader& tensors, Graph& graph);
+// What the operators of one file share.
+struct Importer {
+  // Adds a subgraph's nodes with `inputs` in place of its own, and gives its outputs.
+  std::vector<TensorId> Inline(int32_t subgraph, const std::vector<TensorId>& inputs);
+  void Translate(const SubGraph& subgraph, TensorReader& tensors);
 
-  Graph& graph() const { return graph_; }
+  std::span<const std::byte> file;
+  const Model& model;
+  Graph graph = {};
+  std::map<TensorId, std::string> handles = {};    // The variable that each one names.
+  std::map<std::string, TensorId> variables = {};  // Their state tensors.
+  bool initializing = false;                       // Within CALL_ONCE.
+  int depth = 0;
+  int64_t translated = 0;
+};
+
+class OperatorReader : public Builder {
+ public:
+  OperatorReader(const Operator& stored, BuiltinOperator code, TensorReader& tensors,
+                 Importer& importer);
+
+  BuiltinOperator code() const { return code_; }
+  const Operator& stored() const { return stored_; }
+  TensorReader& tensors() const { return tensors_; }
+  Importer& importer() const { return importer_; }
 
   // As the file lists them; kNoTensor for an omitted one.
   const std::vector<TensorId>& inputs() const { return inputs_; }
@@ -26,33 +47,35 @@ class OperatorReader {
   // These throw if the operand is absent. An output has the file's shape until its node is added.
   TensorId input(size_t index) const;
   TensorId output(size_t index = 0) const;
-  void ExpectInputsAtMost(size_t count) const;
-
-  // The values of an int32 or int64 input that must be known at import, such as a shape.
-  Ints ConstantInts(size_t index, const char* role) const;
-
-  // Null if the operator has none.
-  template <typename Options>
-  const Options* optional_options() const {
-    return stored_.builtin_options_as<Options>();
+  TensorId optional_input(size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : kNoTensor;
   }
+
+  Ints ConstantInts(size_t index, const char* role) const { return Integers(input(index), role); }
+  int32_t ConstantInt(size_t index, const char* role) const;
+
+  // An operator without options has the default of each.
   template <typename Options>
   const Options& options() const {
-    if (const Options* found = optional_options<Options>()) return *found;
-    throw Error("its options are missing");
+    const Options* found = stored_.builtin_options_as<Options>();
+    return found != nullptr ? *found : *static_cast<const Options*>(EmptyTable());
   }
 
-  // Appends a node that writes the operator's outputs, and infers their shapes.
-  void Add(const octavo::Operator& op, std::vector<TensorId> inputs, Attributes attributes = {});
+  // Appends a node that writes all the operator's outputs.
+  void Finish(const octavo::Operator& op, std::vector<TensorId> inputs, Attributes attributes = {});
 
  private:
+  static const void* EmptyTable();
+
   const Operator& stored_;
-  Graph& graph_;
+  BuiltinOperator code_;
+  TensorReader& tensors_;
+  Importer& importer_;
   std::vector<TensorId> inputs_;
   std::vector<TensorId> outputs_;
 };
 
-// Sets attribute "clamp" for a fused activation.
-void ReadActivation(ActivationFunctionType activation, Attributes& attributes);
+// Attribute "clamp" for a fused activation, added to `attributes`.
+Attributes WithActivation(ActivationFunctionType activation, Attributes attributes = {});
 
 }  // namespace octavo::tflite

@@ -4,19 +4,17 @@
 #include <utility>
 
 #include "quantizer/error.h"
+#include "quantizer/graph/builder.h"
+#include "quantizer/tflite/sparse.h"
+#include "quantizer/tflite/vocabulary.h"
 #include "runtime/arithmetic.h"
+#include "runtime/half.h"
 
 namespace octavo::tflite {
 namespace {
 
 DataType ReadType(TensorType type) {
-  constexpr std::pair<TensorType, DataType> kTypes[] = {
-      {TensorType::FLOAT32, DataType::kFloat32}, {TensorType::FLOAT16, DataType::kFloat16},
-      {TensorType::INT4, DataType::kInt4},       {TensorType::INT8, DataType::kInt8},
-      {TensorType::UINT8, DataType::kUInt8},     {TensorType::INT16, DataType::kInt16},
-      {TensorType::INT32, DataType::kInt32},     {TensorType::INT64, DataType::kInt64},
-      {TensorType::BOOL, DataType::kBool},
-  };
+  if (type == TensorType::RESOURCE) return DataType::kInt32;  // A handle; no node reads it.
   for (const auto& [theirs, ours] : kTypes) {
     if (theirs == type) return ours;
   }
@@ -24,12 +22,11 @@ DataType ReadType(TensorType type) {
               EnumNameTensorType(type));
 }
 
-Shape ReadShape(const Tensor& stored) {
-  const Ints extents = ToVector(stored.shape());
-  if (extents.size() > kMaxRank) {
-    throw Error("rank {} exceeds the limit of {}", extents.size(), kMaxRank);
-  }
-  return Shape(extents);
+void WidenHalves(octavo::Tensor& tensor) {
+  Floats values;
+  for (const uint16_t bits : tensor.values<uint16_t>()) values.push_back(HalfToFloat(bits));
+  tensor.type = DataType::kFloat32;
+  tensor.data = MakeData(values);
 }
 
 Quantization ReadQuantization(const QuantizationParameters* stored, const octavo::Tensor& tensor) {
@@ -83,16 +80,22 @@ TensorId TensorReader::GetWritten(int32_t index) {
   return id;
 }
 
+void TensorReader::Bind(int32_t index, TensorId id) {
+  GetWritten(index);
+  ids_[index] = id;
+}
+
 octavo::Tensor TensorReader::Read(const Tensor& stored, int32_t index) {
   // Names are C strings from here on.
   octavo::Tensor tensor{.name = stored.name() == nullptr ? "" : stored.name()->c_str()};
   if (tensor.name.empty()) tensor.name = fmt::format("tensor_{}", index);
   WithContext("tensor '" + tensor.name + "'", [&] {
-    if (stored.sparsity() != nullptr) throw Error("sparse tensors are not supported");
     tensor.type = ReadType(stored.type());
-    tensor.shape = ReadShape(stored);
+    tensor.shape = ToShape(ToVector(stored.shape()));
     tensor.quantization = ReadQuantization(stored.quantization(), tensor);
     tensor.data = ReadBuffer(stored.buffer());
+    if (stored.sparsity() != nullptr) tensor.data = Densify(*stored.sparsity(), tensor);
+    if (tensor.type == DataType::kFloat16 && tensor.data) WidenHalves(tensor);
   });
   if (stored.is_variable()) {
     tensor.kind = TensorKind::kState;

@@ -34,6 +34,8 @@ class TensorReader {
   // The same, for a tensor that a node or the caller writes. Whatever data the file has for it is
   // never read, in TensorFlow Lite either.
   TensorId GetWritten(int32_t index);
+  // Makes an index that has not been used yet stand for a tensor that is already in the graph.
+  void Bind(int32_t index, TensorId id);
 
  private:
   octavo::Tensor Read(const Tensor& stored, int32_t index);

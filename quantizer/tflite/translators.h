@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "quantizer/tflite/operator_reader.h"
 
@@ -14,8 +14,12 @@ struct Translator {
   void (*translate)(OperatorReader& reader);
 };
 
-std::span<const Translator> LayerTranslators();        // Weighted sums and pools.
-std::span<const Translator> ElementwiseTranslators();  // Arithmetic, activations, conversions.
-std::span<const Translator> MovementTranslators();     // Those that only rearrange elements.
+std::vector<Translator> LayerTranslators();        // Weighted sums, pools and reductions.
+std::vector<Translator> ElementwiseTranslators();  // Arithmetic, activations, conversions.
+std::vector<Translator> MovementTranslators();     // Those that only rearrange elements.
+std::vector<Translator> ShapeTranslators();        // Reshapes, and tensors made from shapes.
+std::vector<Translator> StateTranslators();        // Variables and control flow.
+
+void TranslateDetection(OperatorReader& reader);
 
 }  // namespace octavo::tflite

@@ -7,28 +7,25 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kClamp, kCodeRange, kMultipliers, kHeadroom};
-
-Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
-  return BroadcastShapes(node.input(0).shape, node.input(1).shape, shape);
-}
+constexpr std::array kAttributes = {kClamp, kCodeRange, kMultipliers, kHeadroom, kPowerOfTwo};
 
 Status Check(const NodeView& node) {
   const TensorView left = node.input(0);
-  const TensorView right = node.input(1);
   const TensorView output = node.output(0);
-  OCTAVO_TRY(CheckType("second input", right, left.type));
-  OCTAVO_TRY(CheckType("output", output, left.type));
+  OCTAVO_TRY(CheckType("second input", node.input(1), left.type));
   OCTAVO_TRY(CheckActivation(node));
-  if (left.type == DataType::kFloat32) return {};
-  OCTAVO_TRY(CheckQuantized("first input", left));
-  OCTAVO_TRY(CheckQuantized("second input", right));
-  OCTAVO_TRY(CheckQuantized("output", output));
-  const int32_t headroom = node.integer(kHeadroom.name);
-  if (headroom < 0 || headroom > 31) {
-    return InvalidModel("headroom is {} bits, expected 0 to 31", headroom);
+  if (left.type == DataType::kFloat32) return CheckType("output", output, left.type);
+  const OutputRange range = node.op().rule.output;
+  if (!left.is_quantized()) {
+    if (!node.input(1).is_quantized() && !output.is_quantized()) {
+      return CheckType("output", output, left.type);
+    }
+  } else if (range == OutputRange::kNotQuantized) {
+    return Unsupported("it has no quantized form");
   }
-  return CheckMultipliers(node, 3);
+  OCTAVO_TRY(CheckQuantized("output", output));
+  if (range == OutputRange::kSameAsInputs) OCTAVO_TRY(CheckAllSameCodes(node));
+  return CheckOperandScaling(node, 3);
 }
 
 }  // namespace
@@ -37,16 +34,25 @@ constexpr Family kBinaryFamily{.min_inputs = 2,
                                .max_inputs = 2,
                                .attributes = kAttributes,
                                .aliasing = Aliasing::kInPlace,
-                               .infer = Infer,
+                               .infer = InferBroadcast,
                                .check = Check};
-constexpr Operator kAdd{"add", &kBinaryFamily, {OutputRange::kMeasured}};
 
-QuantizedAdd ReadQuantizedAdd(const NodeView& node) {
-  const Multipliers multipliers(node);
-  const int32_t headroom = node.integer(kHeadroom.name);
-  return {.left = {node.input(0).zero_point(), headroom, multipliers[0]},
-          .right = {node.input(1).zero_point(), headroom, multipliers[1]},
-          .result = multipliers[2],
+Status CheckOperandScaling(const NodeView& node, size_t count) {
+  OCTAVO_TRY(CheckQuantized("first input", node.input(0)));
+  OCTAVO_TRY(CheckQuantized("second input", node.input(1)));
+  OCTAVO_TRY(CheckAttributeRange(node, kHeadroom, 0, 31));
+  return CheckMultipliers(node, count);
+}
+
+OperandScaling ReadOperandScaling(const NodeView& node, int input) {
+  return {node.input(input).zero_point(), node.integer(kHeadroom.name), Multipliers(node)[input]};
+}
+
+QuantizedBinary ReadQuantizedBinary(const NodeView& node) {
+  return {.kind = BinaryKindOf(node),
+          .left = ReadOperandScaling(node, 0),
+          .right = ReadOperandScaling(node, 1),
+          .result = Multipliers(node)[2],
           .codes = ReadOutputCodes(node)};
 }
 

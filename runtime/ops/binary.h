@@ -1,4 +1,5 @@
-// Elementwise arithmetic on two broadcast operands, with a fused activation.
+// Elementwise arithmetic on two broadcast operands, with a fused activation. Operands are float,
+// quantized, or plain int32 or int64, which wrap around.
 
 #pragma once
 
@@ -10,12 +11,52 @@
 namespace octavo::ops {
 
 extern const Family kBinaryFamily;
-extern const Operator kAdd;
 
-// How many bits each operand gains before it is brought to the common scale.
-inline constexpr AttributeSpec kHeadroom{"headroom", AttributeType::kInts, 1,
-                                         AttributeRole::kLowered};
+enum class BinaryKind : uint8_t {
+  kAdd,
+  kSub,
+  kSquaredDifference,
+  kMul,
+  kDiv,    // Plain integers round toward zero.
+  kPrelu,  // a < 0 ? a * b : a
+  kMaximum,
+  kMinimum,
+  kPow,
+  kFloorDiv,
+  kFloorMod,
+};
 
+struct BinaryOperator : Operator {
+  constexpr BinaryOperator(const char* stored_name, BinaryKind own_kind, OutputRange range)
+      : Operator{stored_name, &kBinaryFamily, {range}}, kind(own_kind) {}
+
+  BinaryKind kind;
+};
+
+inline constexpr BinaryOperator kAdd{"add", BinaryKind::kAdd, OutputRange::kMeasured};
+inline constexpr BinaryOperator kSub{"sub", BinaryKind::kSub, OutputRange::kMeasured};
+inline constexpr BinaryOperator kSquaredDifference{
+    "squared_difference", BinaryKind::kSquaredDifference, OutputRange::kMeasured};
+inline constexpr BinaryOperator kMul{"mul", BinaryKind::kMul, OutputRange::kMeasured};
+inline constexpr BinaryOperator kDiv{"div", BinaryKind::kDiv, OutputRange::kMeasured};
+inline constexpr BinaryOperator kPrelu{"prelu", BinaryKind::kPrelu, OutputRange::kMeasured};
+inline constexpr BinaryOperator kMaximum{"maximum", BinaryKind::kMaximum,
+                                         OutputRange::kSameAsInputs};
+inline constexpr BinaryOperator kMinimum{"minimum", BinaryKind::kMinimum,
+                                         OutputRange::kSameAsInputs};
+inline constexpr BinaryOperator kPow{"pow", BinaryKind::kPow, OutputRange::kNotQuantized};
+inline constexpr BinaryOperator kFloorDiv{"floor_div", BinaryKind::kFloorDiv,
+                                          OutputRange::kNotQuantized};
+inline constexpr BinaryOperator kFloorMod{"floor_mod", BinaryKind::kFloorMod,
+                                          OutputRange::kNotQuantized};
+
+inline BinaryKind BinaryKindOf(const NodeView& node) {
+  return static_cast<const BinaryOperator&>(node.op()).kind;
+}
+
+// 1 asks an int16 sum of power-of-two scales to round each operand instead of the result.
+inline constexpr AttributeSpec kPowerOfTwo{"power_of_two", AttributeType::kInts, 1,
+                                           AttributeRole::kOptional};
 // Brings one quantized operand to the scale that it shares with the other.
 struct OperandScaling {
   int32_t zero_point;
@@ -27,19 +68,46 @@ struct OperandScaling {
   }
 };
 
-// The integer sum. "multipliers" holds the left operand's, the right one's and the result's.
-struct QuantizedAdd {
+// "multipliers" holds the left operand's, the right one's and the result's. Products and
+// quotients use only the last; prelu uses the first for what is not negative.
+struct QuantizedBinary {
+  BinaryKind kind;
   OperandScaling left;
   OperandScaling right;
   Multiplier result;
   OutputCodes codes;
 
   OCTAVO_SCALAR int32_t operator()(int32_t a, int32_t b) const {
-    return codes.Finish(Rescale(SaturateToInt32(int64_t{left(a)} + right(b)), result));
+    return codes.Finish(Combine(a, b));
+  }
+
+ private:
+  OCTAVO_SCALAR int64_t Combine(int32_t a, int32_t b) const {
+    const int64_t x = a - left.zero_point;
+    const int64_t y = b - right.zero_point;
+    switch (kind) {
+      case BinaryKind::kAdd: return RescaleLong(int64_t{left(a)} + right(b), result);
+      case BinaryKind::kSub: return RescaleLong(int64_t{left(a)} - right(b), result);
+      case BinaryKind::kSquaredDifference: {
+        const int64_t difference = SaturateToInt32(int64_t{left(a)} - right(b));
+        return RescaleLong(difference * difference, result);
+      }
+      case BinaryKind::kDiv:
+        if (y == 0) return x * INT32_MAX;
+        return RoundingShiftRight(x * result.fraction / y, 31 - result.shift);
+      case BinaryKind::kPrelu: return x < 0 ? RescaleLong(x * y, result) : left(a);
+      case BinaryKind::kMaximum: return x > y ? x : y;
+      case BinaryKind::kMinimum: return x < y ? x : y;
+      default: return RescaleLong(x * y, result);
+    }
   }
 };
 
 // For a quantized node that passed CheckNode.
-QuantizedAdd ReadQuantizedAdd(const NodeView& node);
+QuantizedBinary ReadQuantizedBinary(const NodeView& node);
+// Reads "headroom" and the operand's multiplier, for a node that passed CheckOperandScaling.
+OperandScaling ReadOperandScaling(const NodeView& node, int input);
+// Both inputs are quantized, and "multipliers" holds `count` pairs.
+Status CheckOperandScaling(const NodeView& node, size_t count);
 
 }  // namespace octavo::ops

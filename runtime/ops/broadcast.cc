@@ -25,6 +25,14 @@ Status BroadcastShapes(const Shape& left, const Shape& right, Shape& result) {
   return {};
 }
 
+Status InferBroadcast(const NodeView& node, int /*output*/, Shape& shape) {
+  shape = {};
+  for (int i = 0; i < node.input_count(); ++i) {
+    OCTAVO_TRY(BroadcastShapes(shape, node.input(i).shape, shape));
+  }
+  return {};
+}
+
 Broadcast::Broadcast(const Shape& left, const Shape& right) {
   int32_t left_size = 1;
   int32_t right_size = 1;

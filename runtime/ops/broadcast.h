@@ -5,12 +5,16 @@
 #include <array>
 #include <cstdint>
 
+#include "runtime/node.h"
 #include "runtime/status.h"
 #include "runtime/tensor.h"
 
 namespace octavo::ops {
 
 Status BroadcastShapes(const Shape& left, const Shape& right, Shape& result);
+
+// A Family::infer that broadcasts all inputs.
+Status InferBroadcast(const NodeView& node, int output, Shape& shape);
 
 // A walk over two broadcast operands, in rows that are as long as possible. Within a row each
 // operand either advances by one element or stays.

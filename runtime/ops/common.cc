@@ -43,6 +43,34 @@ Status CheckType(const char* role, const TensorView& tensor, DataType type) {
   return Unsupported("{} is {}, expected {}", role, tensor.type, type);
 }
 
+Status CheckAxis(int32_t axis, const Shape& shape) {
+  if (axis >= 0 && axis < shape.rank()) return {};
+  return InvalidModel("shape {} has no axis {}", shape, axis);
+}
+
+Status CheckComputable(const char* role, const TensorView& tensor) {
+  if (tensor.type != DataType::kInt4 && tensor.type != DataType::kFloat16) return {};
+  return Unsupported("{} cannot be {}", role, tensor.type);
+}
+
+Status CheckIndices(const char* role, const TensorView& tensor) {
+  if (tensor.type == DataType::kInt32 || tensor.type == DataType::kInt64) return {};
+  return Unsupported("{} is {}, expected int32 or int64", role, tensor.type);
+}
+
+Status CheckFloatOrQuantized(const TensorView& input, const TensorView& output) {
+  if (input.type == DataType::kFloat32) return CheckType("output", output, input.type);
+  OCTAVO_TRY(CheckQuantized("input", input));
+  return CheckQuantized("output", output);
+}
+
+Status CheckAllSameCodes(const NodeView& node) {
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (node.input(i).present()) OCTAVO_TRY(CheckSameCodes(node.input(i), node.output(0)));
+  }
+  return {};
+}
+
 Status CheckQuantized(const char* role, const TensorView& tensor) {
   if (!IsCodeType(tensor.type)) {
     return Unsupported("{} is {}, expected int8, uint8 or int16", role, tensor.type);
@@ -81,11 +109,21 @@ Status CheckActivation(const NodeView& node) {
   return {};
 }
 
+Status CheckAttributeSize(const NodeView& node, const AttributeSpec& spec, size_t size) {
+  const size_t found = node.attribute(spec.name).size();
+  if (found == size) return {};
+  return InvalidModel("attribute '{}' has {} values, expected {}", spec.name, found, size);
+}
+
+Status CheckAttributeRange(const NodeView& node, const AttributeSpec& spec, int32_t low,
+                           int32_t high) {
+  const int32_t value = node.integer(spec.name);
+  if (value >= low && value <= high) return {};
+  return InvalidModel("attribute '{}' is {}, expected {} to {}", spec.name, value, low, high);
+}
+
 Status CheckMultipliers(const NodeView& node, size_t count) {
-  const size_t values = node.ints(kMultipliers.name).size();
-  if (values != 2 * count) {
-    return InvalidModel("attribute 'multipliers' has {} values, expected {}", values, 2 * count);
-  }
+  OCTAVO_TRY(CheckAttributeSize(node, kMultipliers, 2 * count));
   const Multipliers multipliers(node);
   for (size_t i = 0; i < count; ++i) {
     const int32_t shift = multipliers[i].shift;

@@ -19,6 +19,30 @@ inline constexpr AttributeSpec kCodeRange{"code_range", AttributeType::kInts, 2,
 inline constexpr AttributeSpec kMultipliers{"multipliers", AttributeType::kInts,
                                             AttributeSpec::kAnyCount, AttributeRole::kLowered};
 
+// How many bits a value gains before it is rescaled.
+inline constexpr AttributeSpec kHeadroom{"headroom", AttributeType::kInts, 1,
+                                         AttributeRole::kLowered};
+// Counted from the first axis; importers resolve negative ones. 0 when absent.
+inline constexpr AttributeSpec kAxis{"axis", AttributeType::kInts, 1, AttributeRole::kOptional};
+// 1 keeps axes that the operator would otherwise drop or merge.
+inline constexpr AttributeSpec kKeepDims{"keep_dims", AttributeType::kInts, 1,
+                                         AttributeRole::kOptional};
+// Entries of 8 or 16 bits. Each family says what they hold.
+inline constexpr AttributeSpec kTable{"table", AttributeType::kBytes, AttributeSpec::kAnyCount,
+                                      AttributeRole::kLowered};
+
+// A shape as [outer, extent, inner] around one axis.
+struct AxisSplit {
+  AxisSplit(const Shape& shape, int axis)
+      : outer(static_cast<int32_t>(shape.elements(0, axis))),
+        extent(shape[axis]),
+        inner(static_cast<int32_t>(shape.elements(axis + 1, shape.rank()))) {}
+
+  int32_t outer;
+  int32_t extent;
+  int32_t inner;
+};
+
 struct RealRange {
   float min;
   float max;
@@ -53,6 +77,15 @@ Status InferSameShape(const NodeView& node, int output, Shape& shape);
 // `role` is how messages call the tensor: "input", "filter".
 Status CheckRank(const char* role, const TensorView& tensor, int rank);
 Status CheckType(const char* role, const TensorView& tensor, DataType type);
+Status CheckAxis(int32_t axis, const Shape& shape);
+// A type that an activation can have, which int4 and float16 are not.
+Status CheckComputable(const char* role, const TensorView& tensor);
+// int32 or int64.
+Status CheckIndices(const char* role, const TensorView& tensor);
+// Either both float32, or both pass CheckQuantized.
+Status CheckFloatOrQuantized(const TensorView& input, const TensorView& output);
+// A Family::check for operators whose inputs all pass CheckSameCodes with the output.
+Status CheckAllSameCodes(const NodeView& node);
 // int8, uint8 or int16, with one scale.
 Status CheckQuantized(const char* role, const TensorView& tensor);
 // Same type, and either the same scale and zero point or none.
@@ -60,6 +93,10 @@ Status CheckSameCodes(const TensorView& input, const TensorView& output);
 
 // "clamp" is ordered; and for a quantized output "code_range" is present, ordered and in range.
 Status CheckActivation(const NodeView& node);
+Status CheckAttributeSize(const NodeView& node, const AttributeSpec& spec, size_t size);
+// The attribute, or 0 in its absence, is from `low` to `high`.
+Status CheckAttributeRange(const NodeView& node, const AttributeSpec& spec, int32_t low,
+                           int32_t high);
 // "multipliers" holds `count` pairs, each with a shift that Rescale accepts.
 Status CheckMultipliers(const NodeView& node, size_t count);
 

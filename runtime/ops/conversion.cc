@@ -28,14 +28,20 @@ Status CheckRequantize(const NodeView& node) {
 
 Status CheckDequantize(const NodeView& node) {
   const TensorView input = node.input(0);
-  if (!input.is_quantized() || input.type == DataType::kInt64) {
+  if (input.type != DataType::kFloat16 &&
+      (!input.is_quantized() || input.type == DataType::kInt64)) {
     return Unsupported("input is {} with {} scales, expected quantized integers of up to 32 bits",
                        input.type, input.quantization.scales.size());
   }
   return CheckType("output", node.output(0), DataType::kFloat32);
 }
 
+Status CheckCast(const NodeView& node) { return CheckComputable("input", node.input(0)); }
+
 }  // namespace
+
+constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
+constexpr Operator kCast{"cast", &kCastFamily, {}};
 
 constexpr Family kQuantizeFamily{.infer = InferSameShape, .check = CheckQuantize};
 constexpr Operator kQuantize{"quantize", &kQuantizeFamily, {}};

@@ -14,8 +14,13 @@ extern const Operator kQuantize;
 extern const Family kRequantizeFamily;
 extern const Operator kRequantize;
 
-// Codes to float32, by DequantizeValue. The input may have a scale per channel.
+// Codes to float32, by DequantizeValue. The input may have a scale per channel, or be float16.
 extern const Family kDequantizeFamily;
 extern const Operator kDequantize;
+
+// Stored numbers to another type, whatever their scales. A float is cut toward zero and
+// saturates, an integer wraps around, and anything but zero is true.
+extern const Family kCastFamily;
+extern const Operator kCast;
 
 }  // namespace octavo::ops

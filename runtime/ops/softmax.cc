@@ -3,21 +3,34 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/ops/common.h"
-
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kBeta, kExponentials};
+constexpr std::array kAttributes = {kBeta, kExponentials, kMultipliers, kTable};
+constexpr std::array kLogAttributes = {kMultipliers};
+
+// A positive step, and an exponential of one at the row's largest, keep every row's sum, which is
+// a divisor, above zero.
+Status CheckStep(const NodeView& node) {
+  OCTAVO_TRY(CheckMultipliers(node, 1));
+  return Multipliers(node)[0].fraction < 0 ? InvalidModel("its multiplier is negative") : Status();
+}
+
+Status CheckWide(const NodeView& node) {
+  OCTAVO_TRY(CheckType("output", node.output(0), DataType::kInt16));
+  OCTAVO_TRY(CheckStep(node));
+  OCTAVO_TRY(CheckAttributeSize(node, kTable, 4 * kCurveSamples));
+  const std::span curve(reinterpret_cast<const int16_t*>(node.bytes(kTable.name).data()),
+                        kCurveSamples);
+  if (std::ranges::min(curve) >= 0 && curve.back() > 1) return {};
+  return InvalidModel("attribute 'table' does not start with an exponential");
+}
 
 Status Check(const NodeView& node) {
   const TensorView input = node.input(0);
-  const TensorView output = node.output(0);
-  if (input.type == DataType::kFloat32) return CheckType("output", output, input.type);
-  OCTAVO_TRY(CheckQuantized("input", input));
-  OCTAVO_TRY(CheckQuantized("output", output));
-  if (input.type == DataType::kInt16) return Unsupported("input is int16, expected 8 bits");
-  // A first entry of one keeps every row's sum, which is a divisor, above zero.
+  OCTAVO_TRY(CheckFloatOrQuantized(input, node.output(0)));
+  if (input.type == DataType::kFloat32) return {};
+  if (input.type == DataType::kInt16) return CheckWide(node);
   const auto table = node.ints(kExponentials.name);
   if (table.size() != kExponentialCount || table[0] != INT32_MAX || std::ranges::min(table) < 0) {
     return InvalidModel("attribute 'exponentials' is not a table of {} fractions starting at one",
@@ -26,9 +39,20 @@ Status Check(const NodeView& node) {
   return {};
 }
 
+Status CheckLog(const NodeView& node) {
+  const TensorView input = node.input(0);
+  OCTAVO_TRY(CheckType("output", node.output(0), input.type));
+  OCTAVO_TRY(CheckFloatOrQuantized(input, node.output(0)));
+  return input.type == DataType::kFloat32 ? Status() : CheckStep(node);
+}
+
 }  // namespace
 
 constexpr Family kSoftmaxFamily{.attributes = kAttributes, .infer = InferSameShape, .check = Check};
 constexpr Operator kSoftmax{"softmax", &kSoftmaxFamily, {OutputRange::kUnit}};
+
+constexpr Family kLogSoftmaxFamily{
+    .attributes = kLogAttributes, .infer = InferSameShape, .check = CheckLog};
+constexpr Operator kLogSoftmax{"log_softmax", &kLogSoftmaxFamily, {OutputRange::kLogProbability}};
 
 }  // namespace octavo::ops

@@ -2,11 +2,13 @@
 
 #include <array>
 
+#include "runtime/ops/dynamic.h"
+
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kStrides, kDilations, kPadding,     kSamePadding, kKeepDims,
-                                    kClamp,   kCodeRange, kMultipliers, kWideRounding};
+constexpr std::array kAttributes = {kStrides, kDilations, kPadding,     kSamePadding,  kKeepDims,
+                                    kClamp,   kCodeRange, kMultipliers, kWideRounding, kFloatRatio};
 
 Status DescribeFullyConnected(const NodeView& node, Convolution& convolution) {
   const TensorView input = node.input(0);
@@ -34,30 +36,16 @@ Status DescribeWindowed(const NodeView& node, Convolution& convolution) {
   OCTAVO_TRY(CheckRank("input", input, 4));
   OCTAVO_TRY(CheckRank("filter", filter, 4));
   OCTAVO_TRY(ReadWindow(node, input.shape, filter.shape[1], filter.shape[2], convolution.window));
+  if (&node.op() != &kDepthwiseConv) return DescribeGroups(input.shape, filter.shape, convolution);
   const int32_t channels = input.shape[3];
+  if (filter.shape[0] != 1 || filter.shape[3] % channels != 0) {
+    return InvalidModel("filter has shape {}, expected [1, height, width, a multiple of {}]",
+                        filter.shape, channels);
+  }
   convolution.batch = input.shape[0];
-  convolution.input_channels = channels;
-  convolution.tap_step = filter.shape[3];
-  if (&node.op() == &kDepthwiseConv) {
-    if (filter.shape[0] != 1 || filter.shape[3] % channels != 0) {
-      return InvalidModel("filter has shape {}, expected [1, height, width, a multiple of {}]",
-                          filter.shape, channels);
-    }
-    convolution.output_channels = filter.shape[3];
-    convolution.groups = channels;
-    convolution.output_step = 1;
-    return {};
-  }
-  if (channels % filter.shape[3] != 0) {
-    return InvalidModel("filter has {} input channels, input has {}", filter.shape[3], channels);
-  }
-  convolution.output_channels = filter.shape[0];
-  convolution.groups = channels / filter.shape[3];
-  convolution.output_step = convolution.depth();
-  if (convolution.output_channels % convolution.groups != 0) {
-    return InvalidModel("filter has {} outputs, which {} groups cannot share",
-                        convolution.output_channels, convolution.groups);
-  }
+  convolution.input_channels = convolution.groups = channels;
+  convolution.output_channels = convolution.tap_step = filter.shape[3];
+  convolution.output_step = 1;
   return {};
 }
 
@@ -84,18 +72,27 @@ Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
 Status CheckIntegerFilter(const NodeView& node, const TensorView& input) {
   const QuantizationRule& rule = node.op().rule;
   const TensorView filter = node.input(rule.weights);
-  const bool fits = input.type == DataType::kUInt8
-                        ? filter.type == DataType::kUInt8
-                        : filter.type == DataType::kInt8 || filter.type == DataType::kInt4;
-  if (!fits)
+  const bool narrow = filter.type == DataType::kInt8 || filter.type == DataType::kInt4;
+  if (filter.type != input.type && (!narrow || input.type == DataType::kUInt8)) {
     return Unsupported("a filter of {} cannot take an input of {}", filter.type, input.type);
-  if (!filter.is_quantized()) return InvalidModel("filter has no scale");
-  const int axis = rule.weight_axis + (rule.weight_axis < 0 ? filter.shape.rank() : 0);
-  if (filter.quantization.per_channel() && filter.quantization.axis != axis) {
-    return Unsupported("filter has scales along axis {}, expected axis {}",
-                       filter.quantization.axis, axis);
   }
-  return CheckMultipliers(node, filter.quantization.scales.size());
+  if (!filter.is_quantized()) return InvalidModel("filter has no scale");
+  if (!filter.quantization.per_channel() || filter.quantization.axis == rule.weight_axis) return {};
+  return Unsupported("filter cannot have a scale for each index of axis {}",
+                     filter.quantization.axis);
+}
+
+Status CheckRawSums(const NodeView& node) {
+  const TensorView input = node.input(0);
+  OCTAVO_TRY(CheckType("input", input, DataType::kInt8));
+  OCTAVO_TRY(CheckQuantized("input", input));
+  OCTAVO_TRY(CheckRangeOperand(node.input(kDataRangeInput)));
+  OCTAVO_TRY(CheckRangeOperand(node.input(kFilterRangeInput)));
+  if (node.input(2).present() || node.has(kClamp.name) || node.has(kCodeRange.name) ||
+      node.has(kMultipliers.name)) {
+    return InvalidModel("with an int32 output it takes no bias, clamp or multipliers");
+  }
+  return CheckIntegerFilter(node, input);
 }
 
 int64_t Macs(const NodeView& node) {
@@ -105,7 +102,7 @@ int64_t Macs(const NodeView& node) {
 }  // namespace
 
 constexpr Family kWeightedSumFamily{.min_inputs = 2,
-                                    .max_inputs = 3,
+                                    .max_inputs = 5,
                                     .attributes = kAttributes,
                                     .infer = Infer,
                                     .check = CheckWeightedOperands,
@@ -129,6 +126,21 @@ Convolution ReadConvolution(const NodeView& node) {
   return convolution;
 }
 
+Status DescribeGroups(const Shape& input, const Shape& filter, Convolution& convolution) {
+  if (input[3] % filter[3] != 0) {
+    return InvalidModel("filter has {} input channels, input has {}", filter[3], input[3]);
+  }
+  convolution.batch = input[0];
+  convolution.input_channels = input[3];
+  convolution.output_channels = filter[0];
+  convolution.groups = input[3] / filter[3];
+  convolution.tap_step = filter[3];
+  convolution.output_step = convolution.depth();
+  if (filter[0] % convolution.groups == 0) return {};
+  return InvalidModel("filter has {} outputs, which {} groups cannot share", filter[0],
+                      convolution.groups);
+}
+
 Status CheckWeightedOperands(const NodeView& node) {
   const QuantizationRule& rule = node.op().rule;
   const TensorView input = node.input(0);
@@ -137,14 +149,17 @@ Status CheckWeightedOperands(const NodeView& node) {
   if (bias.present() && bias.elements() != output.shape.last()) {
     return InvalidModel("bias has shape {}, expected {} values", bias.shape, output.shape.last());
   }
-  OCTAVO_TRY(CheckType("output", output, input.type));
+  const TensorView filter = node.input(rule.weights);
+  if (output.type == DataType::kInt32) return CheckRawSums(node);
+  for (int i = rule.bias == QuantizationRule::kNone ? 2 : 3; i < node.input_count(); ++i) {
+    if (node.input(i).present()) return InvalidModel("it cannot have input {}", i);
+  }
+  OCTAVO_TRY(CheckFloatOrQuantized(input, output));
   OCTAVO_TRY(CheckActivation(node));
   if (input.type == DataType::kFloat32) {
-    OCTAVO_TRY(CheckType("filter", node.input(rule.weights), DataType::kFloat32));
+    if (filter.type != DataType::kFloat32) OCTAVO_TRY(CheckIntegerFilter(node, input));
     return bias.present() ? CheckType("bias", bias, DataType::kFloat32) : Status();
   }
-  OCTAVO_TRY(CheckQuantized("input", input));
-  OCTAVO_TRY(CheckQuantized("output", output));
   const bool wide = input.type == DataType::kInt16;
   if (bias.present() && !(wide && bias.type == DataType::kInt64)) {
     OCTAVO_TRY(CheckType("bias", bias, DataType::kInt32));
@@ -152,7 +167,8 @@ Status CheckWeightedOperands(const NodeView& node) {
   if (!wide && node.integer(kWideRounding.name) != 0) {
     return Unsupported("wide rounding is for int16, not {}", input.type);
   }
-  return CheckIntegerFilter(node, input);
+  OCTAVO_TRY(CheckIntegerFilter(node, input));
+  return CheckMultipliers(node, filter.quantization.scales.size());
 }
 
 }  // namespace octavo::ops

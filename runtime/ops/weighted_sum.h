@@ -5,7 +5,9 @@
 //   float    y = clamp(bias + sum(x * w))
 //   integer  y = finish(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
 //
-// Padding adds nothing. The filter may be computed, and may have a zero point.
+// Padding adds nothing. The filter may be computed, and may have a zero point. Float data may have
+// a quantized filter, and integer data an output of another width. An int32 output takes the sums
+// as they are, for ranges found at run time (dynamic.h).
 
 #pragma once
 
@@ -21,11 +23,13 @@ extern const Family kWeightedSumFamily;
 extern const Operator kConv;           // Filter [outputs, height, width, inputs per group].
 extern const Operator kDepthwiseConv;  // Filter [1, height, width, inputs * multiplier].
 // Filter [outputs, depth]. The input is read as rows of `depth`; the output is [rows, outputs].
+// With "keep_dims" the input's last axis must be `depth`, and the others stay as they are.
 extern const Operator kFullyConnected;
 
-// Fully connected only: 1 keeps the input's leading axes, and then its last must be `depth`.
-inline constexpr AttributeSpec kKeepDims{"keep_dims", AttributeType::kInts, 1,
-                                         AttributeRole::kOptional};
+// 1 has lowering round the ratio of the scales to float32, as TensorFlow Lite's recurrent
+// operators do.
+inline constexpr AttributeSpec kFloatRatio{"float_ratio", AttributeType::kInts, 1,
+                                           AttributeRole::kOptional};
 // 1 selects RescaleWide in place of Rescale, for int16 data.
 inline constexpr AttributeSpec kWideRounding{"wide_rounding", AttributeType::kInts, 1,
                                              AttributeRole::kLowered};
@@ -53,6 +57,12 @@ struct Convolution {
 
 // For a node that passed CheckNode.
 Convolution ReadConvolution(const NodeView& node);
+
+inline constexpr int kDataRangeInput = 3;
+inline constexpr int kFilterRangeInput = 4;
+
+// Fills in all but the window, for a filter of [outputs, height, width, inputs per group].
+Status DescribeGroups(const Shape& input, const Shape& filter, Convolution& convolution);
 
 // The types, scales and lowered attributes of any operator whose rule has weights.
 Status CheckWeightedOperands(const NodeView& node);

@@ -7,19 +7,12 @@
 #include <utility>
 
 #include "quantizer/error.h"
+#include "runtime/half.h"
 
 namespace octavo {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-double FromHalf(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  double magnitude = std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 ? -magnitude : magnitude;
-}
 
 template <typename T>
 void Widen(const std::byte* bytes, std::span<double> numbers) {
@@ -39,12 +32,11 @@ void WidenIntegers(char kind, const std::byte* bytes, std::span<double> numbers)
 void Widen(ElementType type, const std::byte* bytes, std::span<double> numbers) {
   const bool real = type.kind == 'f';
   switch (type.bytes) {
-    case 1:
-      return WidenIntegers<int8_t>(type.kind, bytes, numbers);
+    case 1: return WidenIntegers<int8_t>(type.kind, bytes, numbers);
     case 2:
       WidenIntegers<int16_t>(type.kind, bytes, numbers);
       if (!real) return;
-      for (double& number : numbers) number = FromHalf(static_cast<uint16_t>(number));
+      for (double& number : numbers) number = HalfToFloat(static_cast<uint16_t>(number));
       return;
     case 4:
       return real ? Widen<float>(bytes, numbers)
@@ -52,8 +44,7 @@ void Widen(ElementType type, const std::byte* bytes, std::span<double> numbers) 
     case 8:
       return real ? Widen<double>(bytes, numbers)
                   : WidenIntegers<int64_t>(type.kind, bytes, numbers);
-    default:
-      return Widen<long double>(bytes, numbers);
+    default: return Widen<long double>(bytes, numbers);
   }
 }
 

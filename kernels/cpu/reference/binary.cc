@@ -1,12 +1,21 @@
+// Arithmetic and comparison of two broadcast operands, and selection.
+
 #include "runtime/ops/binary.h"
+
+#include <cmath>
+#include <type_traits>
 
 #include "kernels/cpu/reference/reference.h"
 #include "runtime/ops/broadcast.h"
+#include "runtime/ops/logic.h"
+#include "runtime/ops/walk.h"
 
 namespace octavo::reference {
 namespace {
 
-template <typename T, typename Function>
+using ops::BinaryKind;
+
+template <typename In, typename Out, typename Function>
 struct BinaryCall {
   Operand left;
   Operand right;
@@ -15,39 +24,151 @@ struct BinaryCall {
   Function function;
 
   void Run(const Frame& frame) const {
-    T* result = frame.Write<T>(output);
-    for (int32_t row = 0; row < broadcast.rows(); ++row) {
+    const Function local = function;  // The results cannot alias this copy.
+    const int32_t length = broadcast.row_length();
+    const int32_t left_step = broadcast.left_step();
+    const int32_t right_step = broadcast.right_step();
+    Out* result = frame.Write<Out>(output);
+    for (int32_t row = 0; row < broadcast.rows(); ++row, result += length) {
       const auto start = broadcast.RowStart(row);
-      const T* a = frame.Read<T>(left) + start.left;
-      const T* b = frame.Read<T>(right) + start.right;
-      for (int32_t i = 0; i < broadcast.row_length(); ++i) {
-        *result++ =
-            static_cast<T>(function(a[i * broadcast.left_step()], b[i * broadcast.right_step()]));
+      const In* a = frame.Read<In>(left) + start.left;
+      const In* b = frame.Read<In>(right) + start.right;
+      for (int32_t i = 0; i < length; ++i) {
+        result[i] = static_cast<Out>(local(a[i * left_step], b[i * right_step]));
       }
     }
   }
 };
 
-template <typename T, typename Function>
+template <typename In, typename Out = In, typename Function>
 bool Bind(PrepareContext& context, const Function& function) {
   const NodeView& node = context.node();
   const TensorView left = node.input(0);
   const TensorView right = node.input(1);
-  return context.Bind(BinaryCall<T, Function>{left, right, node.output(0),
-                                              ops::Broadcast(left.shape, right.shape), function});
+  return context.Bind(BinaryCall<In, Out, Function>{
+      left, right, node.output(0), ops::Broadcast(left.shape, right.shape), function});
 }
+
+float Apply(BinaryKind kind, float a, float b) {
+  switch (kind) {
+    case BinaryKind::kAdd: return a + b;
+    case BinaryKind::kSub: return a - b;
+    case BinaryKind::kSquaredDifference: return (a - b) * (a - b);
+    case BinaryKind::kMul: return a * b;
+    case BinaryKind::kDiv: return a / b;
+    case BinaryKind::kPrelu: return a < 0 ? a * b : a;
+    case BinaryKind::kMaximum: return a < b ? b : a;
+    case BinaryKind::kMinimum: return b < a ? b : a;
+    case BinaryKind::kPow: return std::pow(a, b);
+    case BinaryKind::kFloorDiv: return static_cast<float>(std::floor(double{a} / b));
+    case BinaryKind::kFloorMod: break;
+  }
+  const float rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// A division by zero gives zero.
+int64_t Divide(BinaryKind kind, int64_t a, int64_t b) {
+  if (b == 0 || (b == -1 && kind == BinaryKind::kFloorMod)) return 0;
+  if (b == -1) return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
+  const bool floors = kind != BinaryKind::kDiv && a % b != 0 && (a < 0) != (b < 0);
+  return kind == BinaryKind::kFloorMod ? a % b + (floors ? b : 0) : a / b - (floors ? 1 : 0);
+}
+
+uint64_t Power(uint64_t base, int64_t exponent) {
+  if (exponent < 0 && base * base != 1) return 0;
+  uint64_t result = 1;
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) {
+    if ((bits & 1) != 0) result *= base;
+  }
+  return result;
+}
+
+uint64_t ApplyWrapping(BinaryKind kind, int64_t a, int64_t b) {
+  const auto x = static_cast<uint64_t>(a);
+  const auto y = static_cast<uint64_t>(b);
+  switch (kind) {
+    case BinaryKind::kAdd: return x + y;
+    case BinaryKind::kSub: return x - y;
+    case BinaryKind::kSquaredDifference: return (x - y) * (x - y);
+    case BinaryKind::kMul: return x * y;
+    case BinaryKind::kPrelu: return a < 0 ? x * y : x;
+    case BinaryKind::kMaximum: return a < b ? y : x;
+    case BinaryKind::kMinimum: return b < a ? y : x;
+    case BinaryKind::kPow: return Power(x, b);
+    default: return Divide(kind, a, b);
+  }
+}
+
+template <typename Word>
+struct SelectCall {
+  Operand inputs[3];
+  ops::Walk walks[3];
+  Operand output;
+
+  void Run(const Frame& frame) const {
+    for (int32_t i = 0; i < walks[0].size(); ++i) {
+      const int side = frame.Read<uint8_t>(inputs[0])[walks[0][i]] != 0 ? 1 : 2;
+      frame.Write<Word>(output)[i] = frame.Read<Word>(inputs[side])[walks[side][i]];
+    }
+  }
+};
 
 }  // namespace
 
 bool PrepareBinary(PrepareContext& context) {
   const NodeView& node = context.node();
-  const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) {
-    return Bind<float>(
-        context, [clamp = ops::ReadClamp(node)](float a, float b) { return clamp.Finish(a + b); });
+  const TensorView input = node.input(0);
+  if (input.is_quantized()) {
+    return VisitCodeType(input.type, [&]<typename In>(In) {
+      return VisitCodeType(node.output(0).type, [&]<typename Out>(Out) {
+        return Bind<In, Out>(context, ops::ReadQuantizedBinary(node));
+      });
+    });
   }
-  return VisitCodeType(
-      type, [&]<typename Code>(Code) { return Bind<Code>(context, ops::ReadQuantizedAdd(node)); });
+  const BinaryKind kind = ops::BinaryKindOf(node);
+  const ops::RealRange clamp = ops::ReadClamp(node);
+  return VisitType(input.type, [&]<typename T>(T) {
+    return Bind<T>(context, [kind, clamp](T a, T b) {
+      if constexpr (std::is_floating_point_v<T>) {
+        return clamp.Finish(Apply(kind, a, b));
+      } else {
+        const auto result = static_cast<T>(ApplyWrapping(kind, a, b));
+        const auto real = static_cast<float>(result);
+        return clamp.Finish(real) == real ? result : SaturatingCast<T>(clamp.Finish(real));
+      }
+    });
+  });
+}
+
+bool PrepareCompare(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  const auto* op = static_cast<const ops::CompareOperator*>(&node.op());
+  if (input.is_quantized()) {
+    const auto compare = [op, left = ops::ReadOperandScaling(node, 0),
+                          right = ops::ReadOperandScaling(node, 1)](int32_t a, int32_t b) {
+      return op->Holds(left(a), right(b));
+    };
+    return VisitCodeType(input.type,
+                         [&]<typename T>(T) { return Bind<T, uint8_t>(context, compare); });
+  }
+  if (input.type == DataType::kBool) {
+    return Bind<uint8_t>(context, [op](uint8_t a, uint8_t b) { return op->Holds(a != 0, b != 0); });
+  }
+  return VisitType(input.type, [&]<typename T>(T) {
+    return Bind<T, uint8_t>(context, [op](T a, T b) { return op->Holds(a, b); });
+  });
+}
+
+bool PrepareSelect(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView output = node.output(0);
+  const auto walk = [&](int i) { return ops::BroadcastWalk(node.input(i).shape, output.shape); };
+  return VisitWord(output.type, [&]<typename Word>(Word) {
+    return context.Bind(SelectCall<Word>{
+        {node.input(0), node.input(1), node.input(2)}, {walk(0), walk(1), walk(2)}, output});
+  });
 }
 
 }  // namespace octavo::reference

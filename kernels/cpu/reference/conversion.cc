@@ -1,6 +1,7 @@
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
 #include "runtime/arithmetic.h"
+#include "runtime/half.h"
 #include "runtime/ops/common.h"
 
 namespace octavo::reference {
@@ -61,6 +62,7 @@ bool PrepareRequantize(PrepareContext& context) {
 
 bool PrepareDequantize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
+  if (input.type == DataType::kFloat16) return BindMap<uint16_t, float>(context, &HalfToFloat);
   const int first_inner = input.quantization.per_channel() ? input.quantization.axis + 1 : 0;
   const auto run_length =
       static_cast<int32_t>(input.shape.elements(first_inner, input.shape.rank()));
@@ -69,6 +71,23 @@ bool PrepareDequantize(PrepareContext& context) {
                                              input.elements(), run_length});
   };
   return input.type == DataType::kInt4 ? bind(PackedInt4{}) : VisitCodesOrSums(input.type, bind);
+}
+
+bool PrepareCast(PrepareContext& context) {
+  const DataType to = context.node().output(0).type;
+  const bool logical = to == DataType::kBool || context.node().input(0).type == DataType::kBool;
+  return VisitType(context.node().input(0).type, [&]<typename In>(In) {
+    return VisitType(to, [&]<typename Out>(Out) {
+      return BindMap<In, Out>(context, [logical](In value) {
+        if (logical) return static_cast<Out>(value != 0);
+        if constexpr (std::is_floating_point_v<In> && std::is_integral_v<Out>) {
+          return SaturatingCast<Out>(value);
+        } else {
+          return static_cast<Out>(value);
+        }
+      });
+    });
+  });
 }
 
 }  // namespace octavo::reference

@@ -1,4 +1,4 @@
-// The loop of every kernel that maps each element of its first input to one of its output.
+// The loops of kernels that map each element, or each row, of their first input to their output.
 
 #pragma once
 
@@ -18,7 +18,8 @@ struct MapCall {
   void Run(const Frame& frame) const {
     const In* from = frame.Read<In>(input);
     Out* to = frame.Write<Out>(output);
-    for (int32_t i = 0; i < elements; ++i) to[i] = static_cast<Out>(function(from[i]));
+    const Function local = function;  // The results cannot alias this copy.
+    for (int32_t i = 0, end = elements; i < end; ++i) to[i] = static_cast<Out>(local(from[i]));
   }
 };
 
@@ -27,6 +28,35 @@ bool BindMap(PrepareContext& context, const Function& function) {
   const TensorView input = context.node().input(0);
   return context.Bind(
       MapCall<In, Out, Function>{input, context.node().output(0), input.elements(), function});
+}
+
+template <typename In, typename Out, typename RowFunction>
+struct RowsCall {
+  Operand input;
+  Operand output;
+  int32_t elements;
+  int32_t length;
+  RowFunction function;
+
+  void Run(const Frame& frame) const {
+    for (int32_t start = 0; start < elements; start += length) {
+      const std::span row(frame.Read<In>(input) + start, length);
+      if constexpr (std::is_invocable_v<RowFunction, const Frame&, decltype(row), Out*>) {
+        function(frame, row, frame.Write<Out>(output) + start);
+      } else {
+        function(row, frame.Write<Out>(output) + start);
+      }
+    }
+  }
+};
+
+// `function` takes a row along the last axis and where its results go, after the Frame if it
+// needs that.
+template <typename In, typename Out, typename RowFunction>
+bool BindRows(PrepareContext& context, const RowFunction& function) {
+  const TensorView input = context.node().input(0);
+  return context.Bind(RowsCall<In, Out, RowFunction>{
+      input, context.node().output(0), input.elements(), input.shape.last(), function});
 }
 
 }  // namespace octavo::reference

@@ -10,13 +10,39 @@ namespace octavo::reference {
 extern const Backend kBackend;
 
 // One kernel per family, so that firmware can list only those that it needs.
+bool PrepareArgExtreme(PrepareContext& context);
+bool PrepareAssign(PrepareContext& context);
 bool PrepareBinary(PrepareContext& context);
+bool PrepareCast(PrepareContext& context);
+bool PrepareCompare(PrepareContext& context);
+bool PrepareConcat(PrepareContext& context);
 bool PrepareDequantize(PrepareContext& context);
+bool PrepareDetection(PrepareContext& context);
+bool PrepareDynamicBinary(PrepareContext& context);
+bool PrepareDynamicSoftmax(PrepareContext& context);
+bool PrepareFakeQuant(PrepareContext& context);
+bool PrepareGather(PrepareContext& context);
+bool PrepareIndexElements(PrepareContext& context);
+bool PrepareIndexRows(PrepareContext& context);
+bool PrepareJoinRanges(PrepareContext& context);
+bool PrepareL2Normalize(PrepareContext& context);
+bool PrepareLayerNorm(PrepareContext& context);
+bool PrepareLogSoftmax(PrepareContext& context);
+bool PrepareMatMul(PrepareContext& context);
+bool PreparePad(PrepareContext& context);
 bool PreparePool(PrepareContext& context);
 bool PrepareQuantize(PrepareContext& context);
+bool PrepareReduce(PrepareContext& context);
 bool PrepareRequantize(PrepareContext& context);
+bool PrepareRescale(PrepareContext& context);
 bool PrepareReshape(PrepareContext& context);
+bool PrepareResize(PrepareContext& context);
+bool PrepareSelect(PrepareContext& context);
 bool PrepareSoftmax(PrepareContext& context);
+bool PrepareTopK(PrepareContext& context);
+bool PrepareTransposeConv(PrepareContext& context);
+bool PrepareUnary(PrepareContext& context);
+bool PrepareWalk(PrepareContext& context);
 bool PrepareWeightedSum(PrepareContext& context);
 
 }  // namespace octavo::reference

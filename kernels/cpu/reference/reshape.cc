@@ -24,4 +24,9 @@ bool PrepareReshape(PrepareContext& context) {
   return context.Bind(CopyCall{input, context.node().output(0), input.bytes()});
 }
 
+bool PrepareAssign(PrepareContext& context) {
+  const TensorView value = context.node().input(1);
+  return context.Bind(CopyCall{value, context.node().input(0), value.bytes()});
+}
+
 }  // namespace octavo::reference

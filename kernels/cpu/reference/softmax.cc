@@ -4,32 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/cpu/reference/dynamic.h"
+#include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
 
 namespace octavo::reference {
 namespace {
-
-template <typename In, typename Out, typename RowFunction>
-struct RowsCall {
-  Operand input;
-  Operand output;
-  int32_t elements;
-  int32_t length;
-  RowFunction function;
-
-  void Run(const Frame& frame) const {
-    for (int32_t start = 0; start < elements; start += length) {
-      function(std::span(frame.Read<In>(input) + start, length), frame.Write<Out>(output) + start);
-    }
-  }
-};
-
-template <typename In, typename Out, typename RowFunction>
-bool BindRows(PrepareContext& context, const RowFunction& function) {
-  const TensorView input = context.node().input(0);
-  return context.Bind(RowsCall<In, Out, RowFunction>{
-      input, context.node().output(0), input.elements(), input.shape.last(), function});
-}
 
 struct FloatSoftmax {
   float beta;
@@ -45,8 +25,10 @@ struct FloatSoftmax {
   }
 };
 
+// `exponentials` is indexed by a code's distance below the largest of its row.
+template <typename Exponentials>
 struct ByteSoftmax {
-  const int32_t* exponentials;
+  Exponentials exponentials;
 
   template <typename In, typename Out>
   void operator()(std::span<const In> row, Out* result) const {
@@ -65,12 +47,95 @@ struct ByteSoftmax {
 
 template <typename In>
 bool BindBytes(PrepareContext& context) {
-  const ByteSoftmax softmax{context.node().ints(ops::kExponentials.name).data()};
+  const ByteSoftmax<const int32_t*> softmax{context.node().ints(ops::kExponentials.name).data()};
   return VisitCodeType(context.node().output(0).type,
                        [&]<typename Out>(Out) { return BindRows<In, Out>(context, softmax); });
 }
 
+struct ComputedExponentials {
+  int32_t step;  // With kExponentIntegerBits.
+
+  int32_t operator[](int32_t distance) const {
+    return ExpOfNegative(SaturateToInt32(int64_t{-distance} * step), ops::kExponentIntegerBits);
+  }
+};
+
+bool BindWide(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const ops::WideSoftmax softmax{
+      reinterpret_cast<const int16_t*>(node.bytes(ops::kTable.name).data()),
+      ops::Multipliers(node)[0]};
+  return BindRows<int16_t, int16_t>(
+      context, [softmax](std::span<const int16_t> row, int16_t* result) {
+        const int32_t peak = std::ranges::max(row);
+        int64_t sum = 0;
+        for (size_t i = 0; i < row.size(); ++i) {
+          sum += result[i] = static_cast<int16_t>(softmax.Exponential(peak - row[i]));
+        }
+        const Reciprocal inverse = softmax.Invert(sum);
+        for (int16_t& value : std::span(result, row.size())) {
+          value = static_cast<int16_t>(ops::WideSoftmax::Share(value, inverse));
+        }
+      });
+}
+
+struct QuantizedLogSoftmax {
+  Multiplier step;
+  OutputCodes codes;
+
+  template <typename Code>
+  void operator()(std::span<const Code> row, Code* result) const {
+    constexpr int kFractionBits = 31 - ops::kExponentIntegerBits;
+    // An output step is 1/16 in eight bits, and 1/2048 in sixteen.
+    constexpr int kShift = kFractionBits - (sizeof(Code) == 1 ? 4 : 11);
+    const int32_t peak = std::ranges::max(row);
+    const int64_t reach = ops::ExponentReach(step);
+    int64_t sum = 0;
+    for (const Code code : row) {
+      if (peak - code > reach) continue;
+      sum +=
+          ops::SoftmaxSummand(ExpOfNegative(Rescale(code - peak, step), ops::kExponentIntegerBits));
+    }
+    const int64_t logarithm =
+        NaturalLogarithm(sum) - NaturalLogarithm(ops::SoftmaxSummand(INT32_MAX));
+    for (const Code code : row) {
+      const int64_t value = RoundingShiftRight(Rescale(code - peak, step) - logarithm, kShift);
+      *result++ = static_cast<Code>(peak - code > reach ? codes.range.min : codes.Finish(value));
+    }
+  }
+};
+
 }  // namespace
+
+bool PrepareDynamicSoftmax(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const auto softmax = [range = Operand(node.input(1)),
+                        factor =
+                            node.real(ops::kBeta.name, 1) * node.input(0).quantization.scale()](
+                           const Frame& frame, std::span<const int8_t> row, int8_t* result) {
+    const int32_t step =
+        QuantizeValue(ReadRange(frame, range).scale * factor, 0x1p-26F, {0, {0, INT32_MAX}});
+    ByteSoftmax<ComputedExponentials>{{step}}(row, result);
+  };
+  return BindRows<int8_t, int8_t>(context, softmax);
+}
+
+bool PrepareLogSoftmax(PrepareContext& context) {
+  const NodeView& node = context.node();
+  if (node.input(0).type == DataType::kFloat32) {
+    return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
+      const float peak = std::ranges::max(row);
+      float sum = 0;
+      for (const float value : row) sum += std::exp(value - peak);
+      const float logarithm = std::log(sum);
+      for (const float value : row) *result++ = value - peak - logarithm;
+    });
+  }
+  const QuantizedLogSoftmax function{ops::Multipliers(node)[0], ops::ReadOutputCodes(node)};
+  return VisitCodeType(node.input(0).type, [&]<typename Code>(Code) {
+    return BindRows<Code, Code>(context, function);
+  });
+}
 
 bool PrepareSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
@@ -78,6 +143,7 @@ bool PrepareSoftmax(PrepareContext& context) {
   if (type == DataType::kFloat32) {
     return BindRows<float, float>(context, FloatSoftmax{node.real(ops::kBeta.name, 1)});
   }
+  if (type == DataType::kInt16) return BindWide(context);
   return type == DataType::kInt8 ? BindBytes<int8_t>(context) : BindBytes<uint8_t>(context);
 }
 

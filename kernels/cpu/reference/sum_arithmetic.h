@@ -1,9 +1,10 @@
-// The arithmetic of a weighted sum, apart from the loops that walk it: one for float, and one for
-// each combination of integer types.
+// The arithmetic of a weighted sum, apart from the loops that walk it: one for float data, and one
+// for integers, each for every type of weights.
 
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "runtime/arithmetic.h"
 #include "runtime/backend.h"
@@ -11,38 +12,51 @@
 
 namespace octavo::reference {
 
+template <typename WeightCode>
 class FloatSum {
  public:
   using Data = float;
-  using Weight = float;
+  using Weight = WeightCode;
   using Sum = float;
 
   // All that one output channel needs.
   struct Channel {
     Sum bias;
+    float weight_scale;
+    float weight_zero_point;
     ops::RealRange clamp;
+    float* results;
 
-    static Sum Product(float data, float weight) { return data * weight; }
-    float Finish(Sum sum) const { return clamp.Finish(sum + bias); }
+    Sum Product(float data, float weight) const {
+      return data * (std::is_floating_point_v<Weight> ? weight : weight - weight_zero_point);
+    }
+    void Store(size_t index, Sum sum) const {
+      results[index] = clamp.Finish(sum * weight_scale + bias);
+    }
   };
 
   explicit FloatSum(const NodeView& node)
-      : bias_(node.input(node.op().rule.bias)), clamp_(ops::ReadClamp(node)) {}
+      : bias_(node.input(node.op().rule.bias)),
+        output_(node.output(0)),
+        weights_(node.input(node.op().rule.weights).quantization),
+        clamp_(ops::ReadClamp(node)) {}
 
   Channel ForChannel(const Frame& frame, int32_t channel) const {
-    return {bias_.present() ? frame.Read<float>(bias_)[channel] : 0, clamp_};
+    return {bias_.present() ? frame.Read<float>(bias_)[channel] : 0,
+            weights_.empty() ? 1 : weights_.scale(channel),
+            static_cast<float>(weights_.zero_point(channel)), clamp_, frame.Write<float>(output_)};
   }
 
  private:
   Operand bias_;
+  Operand output_;
+  QuantizationView weights_;
   ops::RealRange clamp_;
 };
 
-template <typename DataCode, typename WeightCode>
-class IntegerSum {
+// What follows the products of an integer sum, whatever their types.
+class SumFinisher {
  public:
-  using Data = DataCode;
-  using Weight = WeightCode;
   using Sum = int64_t;  // No tensor is large enough to overflow it.
 
   struct Channel {
@@ -51,62 +65,59 @@ class IntegerSum {
     int32_t weight_zero_point;
     Multiplier multiplier;
     bool wide_rounding;
+    DataType output_type;
     OutputCodes codes;
+    std::byte* results;
 
-    int32_t Product(int32_t data, int32_t weight) const {
-      return (data - data_zero_point) * (weight - weight_zero_point);
+    Sum Product(int32_t data, int32_t weight) const {
+      return Sum{data - data_zero_point} * (weight - weight_zero_point);
     }
-    Data Finish(Sum sum) const {
-      return static_cast<Data>(
-          codes.Finish(wide_rounding ? RescaleWide(sum + bias, multiplier)
-                                     : Rescale(SaturateToInt32(sum + bias), multiplier)));
-    }
+    void Store(size_t index, Sum sum) const;
   };
 
-  explicit IntegerSum(const NodeView& node)
-      : bias_(node.input(node.op().rule.bias)),
-        weights_(node.input(node.op().rule.weights).quantization),
-        multipliers_(node),
-        codes_(ops::ReadOutputCodes(node)),
-        data_zero_point_(node.input(0).zero_point()),
-        wide_bias_(node.input(node.op().rule.bias).type == DataType::kInt64),
-        wide_rounding_(node.integer(ops::kWideRounding.name) != 0) {}
-
-  Channel ForChannel(const Frame& frame, int32_t channel) const {
-    return {Bias(frame, channel),  data_zero_point_, weights_.zero_point(channel),
-            multipliers_[channel], wide_rounding_,   codes_};
-  }
+  explicit SumFinisher(const NodeView& node);
+  Channel ForChannel(const Frame& frame, int32_t channel) const;
 
  private:
-  Sum Bias(const Frame& frame, int32_t channel) const {
-    if (!bias_.present()) return 0;
-    if (!wide_bias_) return frame.Read<int32_t>(bias_)[channel];
-    constexpr Sum kLimit = Sum{1} << 62;  // Far into saturation, with room for the products.
-    return Clamp(frame.Read<int64_t>(bias_)[channel], -kLimit, kLimit);
-  }
-
   Operand bias_;
+  Operand output_;
   QuantizationView weights_;
+  Operand data_range_;
+  Operand weight_range_;
   ops::Multipliers multipliers_;
   OutputCodes codes_;
   int32_t data_zero_point_;
   bool wide_bias_;
   bool wide_rounding_;
+  DataType output_type_;
+};
+
+template <typename DataCode, typename WeightCode>
+struct IntegerSum : SumFinisher {
+  using Data = DataCode;
+  using Weight = WeightCode;
+  using SumFinisher::SumFinisher;
 };
 
 // Calls `function` with the arithmetic for a node that passed CheckWeightedOperands.
 template <typename Function>
 bool VisitSumArithmetic(const NodeView& node, const Function& function) {
   const DataType data = node.input(0).type;
-  const bool nibbles = node.input(node.op().rule.weights).type == DataType::kInt4;
-  if (data == DataType::kFloat32) return function(FloatSum(node));
-  if (data == DataType::kUInt8) return function(IntegerSum<uint8_t, uint8_t>(node));
-  if (data == DataType::kInt8) {
-    return nibbles ? function(IntegerSum<int8_t, PackedInt4>(node))
-                   : function(IntegerSum<int8_t, int8_t>(node));
-  }
-  return nibbles ? function(IntegerSum<int16_t, PackedInt4>(node))
-                 : function(IntegerSum<int16_t, int8_t>(node));
+  const DataType weights = node.input(node.op().rule.weights).type;
+  const auto with = [&]<typename Data, typename Weight>(Data, Weight) {
+    if constexpr (std::is_floating_point_v<Data>) {
+      return function(FloatSum<Weight>(node));
+    } else {
+      return function(IntegerSum<Data, Weight>(node));
+    }
+  };
+  const auto with_data = [&](auto value) {
+    if (weights == DataType::kInt4) return with(value, PackedInt4{});
+    return weights == DataType::kInt8 ? with(value, int8_t{}) : with(value, value);
+  };
+  if (data == DataType::kUInt8) return with(uint8_t{}, uint8_t{});
+  if (data == DataType::kFloat32) return with_data(float{});
+  return data == DataType::kInt8 ? with_data(int8_t{}) : with_data(int16_t{});
 }
 
 }  // namespace octavo::reference

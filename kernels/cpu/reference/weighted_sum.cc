@@ -14,13 +14,12 @@ struct WeightedSumCall {
 
   Operand input;
   Operand filter;
-  Operand output;
   ops::Convolution shape;
   Arithmetic arithmetic;
 
   // `image` points at the first input channel of the output channel's group.
-  Data OutputAt(const Data* image, const Weight* weights, const Channel& channel,
-                int32_t output_channel, int32_t y, int32_t x) const {
+  auto SumAt(const Data* image, const Weight* weights, const Channel& channel,
+             int32_t output_channel, int32_t y, int32_t x) const {
     const auto& [rows, columns] = shape.window;
     const int32_t depth = shape.group_inputs();
     typename Arithmetic::Sum sum = 0;
@@ -36,7 +35,7 @@ struct WeightedSumCall {
         }
       }
     }
-    return channel.Finish(sum);
+    return sum;
   }
 
   void Run(const Frame& frame) const {
@@ -46,14 +45,12 @@ struct WeightedSumCall {
       const Channel channel = arithmetic.ForChannel(frame, output_channel);
       const Data* group =
           frame.Read<Data>(input) + output_channel / shape.group_outputs() * shape.group_inputs();
-      Data* results = frame.Write<Data>(output) + output_channel;
-      size_t pixel = 0;
+      size_t index = output_channel;
       for (int32_t n = 0; n < shape.batch; ++n) {
         const Data* image = group + n * rows.input * columns.input * shape.input_channels;
         for (int32_t y = 0; y < rows.output; ++y) {
-          for (int32_t x = 0; x < columns.output; ++x) {
-            results[pixel++ * shape.output_channels] =
-                OutputAt(image, weights, channel, output_channel, y, x);
+          for (int32_t x = 0; x < columns.output; ++x, index += shape.output_channels) {
+            channel.Store(index, SumAt(image, weights, channel, output_channel, y, x));
           }
         }
       }
@@ -66,7 +63,7 @@ struct WeightedSumCall {
 bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
   return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
-    return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(1), node.output(0),
+    return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(1),
                                                     ops::ReadConvolution(node), arithmetic});
   });
 }

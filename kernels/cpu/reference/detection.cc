@@ -1,0 +1,151 @@
+#include "runtime/ops/detection.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "kernels/cpu/reference/reference.h"
+
+namespace octavo::reference {
+namespace {
+
+struct Box {
+  float top;
+  float left;
+  float bottom;
+  float right;
+
+  float area() const { return (bottom - top) * (right - left); }
+};
+
+float Overlap(const Box& a, const Box& b) {
+  if (a.area() <= 0 || b.area() <= 0) return 0;
+  const float shared = std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0F) *
+                       std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0F);
+  return shared / (a.area() + b.area() - shared);
+}
+
+struct Candidate {
+  float score;
+  int32_t label;
+  int32_t box;
+
+  // Best first.
+  bool operator<(const Candidate& other) const {
+    if (score != other.score) return score > other.score;
+    return label != other.label ? label < other.label : box < other.box;
+  }
+};
+
+// Sorts the best `limit` to the front. A heap sort stays within bounds even with a NaN.
+std::span<Candidate> Best(std::span<Candidate> all, size_t limit) {
+  const std::span best = all.first(std::min(limit, all.size()));
+  std::ranges::partial_sort(all, all.begin() + std::ssize(best), std::less<>());
+  return best;
+}
+
+struct DetectionCall {
+  Operand inputs[3];
+  Operand outputs[4];
+  int32_t box_count;
+  int32_t encoding_length;
+  int32_t score_length;
+  int32_t classes;
+  int32_t max_detections;
+  int32_t classes_per_detection;
+  int32_t detections_per_class;
+  const float* thresholds;
+  const float* scales;
+
+  Box Decode(const Frame& frame, int32_t box) const {
+    const float* code = frame.Read<float>(inputs[0]) + box * encoding_length;
+    const float* anchor = frame.Read<float>(inputs[2]) + box * 4;
+    const auto center = [&](int i) {
+      return static_cast<float>(double{code[i]} / scales[i] * anchor[2 + i] + anchor[i]);
+    };
+    const auto half = [&](int i) {
+      return static_cast<float>(0.5 * std::exp(double{code[2 + i]} / scales[2 + i]) *
+                                anchor[2 + i]);
+    };
+    return {center(0) - half(0), center(1) - half(1), center(0) + half(0), center(1) + half(1)};
+  }
+
+  std::span<const float> Scores(const Frame& frame, int32_t box) const {
+    return std::span(frame.Read<float>(inputs[1]) + box * score_length, score_length).last(classes);
+  }
+
+  // Leaves at `kept` the best boxes of one class, or of any for label -1, that overlap no better
+  // one.
+  size_t Suppress(const Frame& frame, int32_t label, size_t limit, Candidate* kept) const {
+    size_t count = 0;
+    for (int32_t box = 0; box < box_count; ++box) {
+      const auto scores = Scores(frame, box);
+      const float score = label < 0 ? std::ranges::max(scores) : scores[label];
+      if (score >= thresholds[0]) kept[count++] = {score, label, box};
+    }
+    size_t kept_count = 0;
+    for (const Candidate candidate : Best({kept, count}, count)) {
+      if (kept_count == limit) break;
+      const Box box = Decode(frame, candidate.box);
+      const auto overlaps = [&](const Candidate& better) {
+        return Overlap(Decode(frame, better.box), box) > thresholds[1];
+      };
+      if (std::none_of(kept, kept + kept_count, overlaps)) kept[kept_count++] = candidate;
+    }
+    return kept_count;
+  }
+
+  void Write(const Frame& frame, size_t at, const Candidate& found) const {
+    frame.Write<Box>(outputs[0])[at] = found.box < 0 ? Box{} : Decode(frame, found.box);
+    frame.Write<float>(outputs[1])[at] = static_cast<float>(found.label);
+    frame.Write<float>(outputs[2])[at] = found.score;
+  }
+
+  void Run(const Frame& frame) const {
+    for (int32_t i = 0; i < max_detections * classes_per_detection; ++i)
+      Write(frame, i, {0, 0, -1});
+    auto* found = reinterpret_cast<Candidate*>(frame.scratch);
+    size_t count = 0;
+    if (detections_per_class > 0) {
+      for (int32_t label = 0; label < classes; ++label) {
+        count += Suppress(frame, label, detections_per_class, found + count);
+        count = Best({found, count}, max_detections).size();
+      }
+      for (size_t i = 0; i < count; ++i) Write(frame, i, found[i]);
+    } else {
+      count = Suppress(frame, -1, max_detections, found);
+      for (size_t i = 0; i < count; ++i) {
+        const std::span labels(found + count, classes);
+        for (int32_t label = 0; label < classes; ++label) {
+          labels[label] = {Scores(frame, found[i].box)[label], label, found[i].box};
+        }
+        size_t at = i * classes_per_detection;
+        for (const Candidate& best : Best(labels, classes_per_detection)) Write(frame, at++, best);
+      }
+    }
+    *frame.Write<float>(outputs[3]) = static_cast<float>(count);
+  }
+};
+
+}  // namespace
+
+bool PrepareDetection(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const Shape boxes = node.input(0).shape;
+  const auto limits = node.ints(ops::kLimits.name);
+  context.RequestScratch(sizeof(Candidate) * (uint64_t{0} + boxes[1] + limits[0] + limits[1]));
+  return context.Bind(
+      DetectionCall{{node.input(0), node.input(1), node.input(2)},
+                    {node.output(0), node.output(1), node.output(2), node.output(3)},
+                    boxes[1],
+                    boxes[2],
+                    node.input(1).shape.last(),
+                    limits[0],
+                    limits[1],
+                    limits[2],
+                    limits[3],
+                    node.floats(ops::kThresholds.name).data(),
+                    node.floats(ops::kBoxScales.name).data()});
+}
+
+}  // namespace octavo::reference

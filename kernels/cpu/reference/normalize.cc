@@ -1,0 +1,105 @@
+#include "runtime/ops/normalize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/reference/map.h"
+#include "kernels/cpu/reference/reference.h"
+
+namespace octavo::reference {
+namespace {
+
+struct QuantizedL2 {
+  int32_t zero_point;
+  OutputCodes codes;
+
+  template <typename Code>
+  void operator()(std::span<const Code> row, Code* result) const {
+    int64_t sum = 0;
+    for (const int64_t code : row) sum += (code - zero_point) * (code - zero_point);
+    Multiplier inverse = InverseSquareRoot(sum);
+    // The output's scale goes into the operand for uint8, and into the multiplier otherwise.
+    const int32_t gain = std::is_unsigned_v<Code> ? 128 : 1;
+    if (gain == 1) inverse.shift += 8 * static_cast<int>(sizeof(Code)) - 1;
+    for (const Code code : row) {
+      *result++ = static_cast<Code>(codes.Finish(Rescale((code - zero_point) * gain, inverse)));
+    }
+  }
+};
+
+struct FloatLayerNorm {
+  Operand gains;
+  Operand offsets;
+  float epsilon;
+
+  void operator()(const Frame& frame, std::span<const float> row, float* result) const {
+    const auto length = static_cast<double>(row.size());
+    double mean = 0;
+    double variance = 0;
+    for (const float value : row) mean += value;
+    mean /= length;
+    for (const float value : row) variance += (value - mean) * (value - mean);
+    const double inverse = 1 / std::sqrt(variance / length + epsilon);
+    const float* gain = frame.Read<float>(gains);
+    const float* offset = frame.Read<float>(offsets);
+    for (size_t i = 0; i < row.size(); ++i) {
+      result[i] = static_cast<float>((row[i] - mean) * inverse) * gain[i] + offset[i];
+    }
+  }
+};
+
+struct QuantizedLayerNorm {
+  ops::Multipliers gains;
+  const int32_t* offsets;
+  int64_t variance_floor;
+  OutputCodes codes;
+
+  template <typename Code>
+  void operator()(std::span<const Code> row, Code* result) const {
+    int64_t sum = 0;
+    int64_t squares = 0;
+    for (const int64_t code : row) {
+      sum += code;
+      squares += code * code;
+    }
+    const ops::Standardizer standardize(std::ssize(row), sum, squares, variance_floor);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const int64_t fine = int64_t{Rescale(standardize(row[i]), gains[i])} + offsets[i];
+      result[i] =
+          static_cast<Code>(codes.Finish(RoundingShiftRight(fine, ops::Standardizer::kOffsetBits)));
+    }
+  }
+};
+
+}  // namespace
+
+bool PrepareL2Normalize(PrepareContext& context) {
+  const TensorView input = context.node().input(0);
+  if (input.type == DataType::kFloat32) {
+    return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
+      float sum = 0;
+      for (const float value : row) sum += value * value;
+      const float norm = std::max(std::sqrt(sum), 1e-6F);
+      for (const float value : row) *result++ = value / norm;
+    });
+  }
+  const QuantizedL2 function{input.zero_point(), ops::ReadOutputCodes(context.node())};
+  return VisitCodeType(
+      input.type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });
+}
+
+bool PrepareLayerNorm(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const DataType type = node.input(0).type;
+  if (type == DataType::kFloat32) {
+    return BindRows<float, float>(
+        context, FloatLayerNorm{node.input(1), node.input(2), node.real(ops::kEpsilon.name)});
+  }
+  const auto floor = node.ints(ops::kVarianceFloor.name);
+  const QuantizedLayerNorm function{ops::Multipliers(node), node.ints(ops::kOffsets.name).data(),
+                                    int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node)};
+  return VisitCodeType(
+      type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });
+}
+
+}  // namespace octavo::reference

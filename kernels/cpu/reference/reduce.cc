@@ -1,0 +1,153 @@
+#include "runtime/ops/reduce.h"
+
+#include <algorithm>
+#include <numeric>
+#include <type_traits>
+
+#include "kernels/cpu/reference/reference.h"
+
+namespace octavo::reference {
+namespace {
+
+// `Function` takes the first element of one result and the walk over all of its elements.
+template <typename T, typename Function>
+struct ReduceCall {
+  Operand input;
+  Operand output;
+  ops::Reduction reduction;
+  Function function;
+
+  void Run(const Frame& frame) const {
+    T* result = frame.Write<T>(output);
+    reduction.kept.ForEach([&](int32_t first) {
+      *result++ = static_cast<T>(function(frame.Read<T>(input) + first, reduction.reduced));
+    });
+  }
+};
+
+template <typename T, typename Function>
+bool Bind(PrepareContext& context, const Function& function) {
+  const NodeView& node = context.node();
+  return context.Bind(
+      ReduceCall<T, Function>{node.input(0), node.output(0), ops::ReadReduction(node), function});
+}
+
+template <typename Code>
+bool BindQuantizedSum(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return Bind<Code>(
+      context, [zero_point = node.input(0).zero_point(), multiplier = ops::Multipliers(node)[0],
+                headroom = node.integer(ops::kHeadroom.name),
+                codes = ops::ReadOutputCodes(node)](const Code* x, const ops::Walk& walk) {
+        int64_t sum = 0;
+        walk.ForEach([&](int32_t i) { sum += x[i] - zero_point; });
+        return codes.Finish(RescaleLong(sum << headroom, multiplier));
+      });
+}
+
+template <typename T>
+bool BindPlain(PrepareContext& context) {
+  const Operator* op = &context.node().op();
+  if (op->rule.output == OutputRange::kSameAsInputs) {
+    return Bind<T>(context, [largest = op == &ops::kReduceMax](const T* x, const ops::Walk& walk) {
+      T best = x[0];
+      walk.ForEach(
+          [&](int32_t i) { best = largest ? std::max(best, x[i]) : std::min(best, x[i]); });
+      return best;
+    });
+  }
+  return Bind<T>(context, [op](const T* x, const ops::Walk& walk) {
+    constexpr bool kFloat = std::is_floating_point_v<T>;
+    const bool product = op == &ops::kProduct;
+    std::conditional_t<kFloat, double, uint64_t> total = product ? 1 : 0;
+    walk.ForEach([&](int32_t i) { total = product ? total * x[i] : total + x[i]; });
+    const auto signed_total = static_cast<std::conditional_t<kFloat, double, int64_t>>(total);
+    return op == &ops::kMean ? signed_total / walk.size() : signed_total;
+  });
+}
+
+template <typename T, typename Index>
+struct ArgCall {
+  Operand input;
+  Operand output;
+  ops::AxisSplit axis;
+  bool largest;
+
+  void Run(const Frame& frame) const {
+    for (int32_t at = 0; at < axis.outer * axis.inner; ++at) {
+      const T* x =
+          frame.Read<T>(input) + at / axis.inner * axis.extent * axis.inner + at % axis.inner;
+      int32_t index = 0;
+      T best = x[0];
+      for (int32_t i = 1; i < axis.extent; ++i) {
+        const T value = x[i * axis.inner];
+        if (largest ? value > best : value < best) {
+          best = value;
+          index = i;
+        }
+      }
+      frame.Write<Index>(output)[at] = index;
+    }
+  }
+};
+
+template <typename T>
+struct TopKCall {
+  Operand input;
+  Operand values;
+  Operand indices;
+  ops::AxisSplit axis;
+  int32_t count;
+
+  void Run(const Frame& frame) const {
+    auto* order = reinterpret_cast<int32_t*>(frame.scratch);
+    for (int32_t row = 0; row < axis.outer; ++row) {
+      const T* x = frame.Read<T>(input) + row * axis.extent;
+      std::iota(order, order + axis.extent, 0);
+      // A heap sort stays within bounds even if a NaN breaks the order.
+      std::partial_sort(order, order + count, order + axis.extent,
+                        [&](int32_t a, int32_t b) { return x[a] == x[b] ? a < b : x[a] > x[b]; });
+      for (int32_t i = 0; i < count; ++i) {
+        frame.Write<T>(values)[row * count + i] = x[order[i]];
+        frame.Write<int32_t>(indices)[row * count + i] = order[i];
+      }
+    }
+  }
+};
+
+}  // namespace
+
+bool PrepareReduce(PrepareContext& context) {
+  const TensorView input = context.node().input(0);
+  if (input.is_quantized() && context.node().op().rule.output == OutputRange::kMeasured) {
+    return VisitCodeType(input.type, [&]<typename T>(T) { return BindQuantizedSum<T>(context); });
+  }
+  return VisitType(input.type, [&]<typename T>(T) { return BindPlain<T>(context); });
+}
+
+bool PrepareArgExtreme(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  const ops::AxisSplit axis(input.shape, node.integer(ops::kAxis.name));
+  const bool largest = &node.op() == &ops::kArgMax;
+  return VisitType(input.type, [&]<typename T>(T) {
+    return node.output(0).type == DataType::kInt32
+               ? context.Bind(ArgCall<T, int32_t>{input, node.output(0), axis, largest})
+               : context.Bind(ArgCall<T, int64_t>{input, node.output(0), axis, largest});
+  });
+}
+
+bool PrepareTopK(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  context.RequestScratch(uint64_t{sizeof(int32_t)} * input.shape.last());
+  return VisitType(input.type, [&]<typename T>(T) {
+    return context.Bind(TopKCall<T>{input,
+                                    node.output(0),
+                                    node.output(1),
+                                    {input.shape, input.shape.rank() - 1},
+                                    node.integer(ops::kCount.name)});
+  });
+}
+
+}  // namespace octavo::reference

@@ -1,0 +1,25 @@
+#include "runtime/ops/unary.h"
+
+#include "kernels/cpu/reference/map.h"
+#include "kernels/cpu/reference/reference.h"
+
+namespace octavo::reference {
+
+bool PrepareUnary(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const DataType type = node.input(0).type;
+  if (type == DataType::kFloat32) {
+    return BindMap<float, float>(
+        context, [function = static_cast<const ops::UnaryOperator&>(node.op()).function,
+                  alpha = node.real(ops::kAlpha.name), clamp = ops::ReadClamp(node)](float x) {
+          return clamp.Finish(function(x, alpha));
+        });
+  }
+  return VisitCodeType(type, [&]<typename In>(In) {
+    return VisitCodeType(node.output(0).type, [&]<typename Out>(Out) {
+      return BindMap<In, Out>(context, ops::ReadQuantizedUnary(node));
+    });
+  });
+}
+
+}  // namespace octavo::reference

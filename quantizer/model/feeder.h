@@ -1,0 +1,56 @@
+// Gives a model its samples one by one, from fresh state or as a stream.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "quantizer/model/runner.h"
+#include "quantizer/samples.h"
+
+namespace octavo {
+
+// State that the caller carries: an output that becomes an input of the next step.
+struct StateLink {
+  size_t output;
+  size_t input;
+  bool operator==(const StateLink&) const = default;
+};
+
+// The metadata key under which a model records its links, as lines of "OUTPUT=INPUT" in indices.
+inline constexpr char kStateLinksKey[] = "octavo.state_links";
+
+// Reads "OUTPUT=INPUT", each a name or an index. Throws an Error.
+StateLink ParseStateLink(const Model& model, std::string_view text);
+std::vector<StateLink> RecordedStateLinks(const Model& model);
+
+struct Streaming {
+  bool enabled = false;  // State carries over from one sample to the next.
+  std::vector<StateLink> links =
+      {};  // In a stream these inputs start at zero, and ignore the data.
+
+  bool Feeds(size_t input) const;
+};
+
+class Feeder {
+ public:
+  // The data is read as an input of `reader`, and converted if that is another model.
+  Feeder(Runner& runner, const Samples& samples, Streaming streaming,
+         const Model* reader = nullptr);
+
+  // Sets the inputs and the state. In a stream, the sample before has just run, unless this is 0.
+  void Feed(size_t sample);
+
+ private:
+  Runner& runner_;
+  const Samples& samples_;
+  Streaming streaming_;
+  const Model& reader_;
+};
+
+// Copies `stored`, converting real values if the two tensors differ in type or scale.
+void Convert(const TensorView& from, std::span<const std::byte> stored, const TensorView& to,
+             std::span<std::byte> result);
+
+}  // namespace octavo

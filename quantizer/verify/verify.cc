@@ -1,0 +1,191 @@
+#include "quantizer/verify/verify.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "quantizer/error.h"
+#include "quantizer/model/values.h"
+
+namespace octavo {
+namespace {
+
+void CheckEndsMatch(const Model& first, const Model& second, bool inputs) {
+  const char* role = inputs ? "input" : "output";
+  const auto ours = inputs ? first.inputs() : first.outputs();
+  const auto theirs = inputs ? second.inputs() : second.outputs();
+  if (ours.size() != theirs.size()) {
+    throw Error("the first model has {} {}s and the second {}", ours.size(), role, theirs.size());
+  }
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const Shape a = first.tensor(ours[i]).shape;
+    const Shape b = second.tensor(theirs[i]).shape;
+    const auto squeezed = [](const Shape& shape) {
+      Ints extents(shape.begin(), shape.end());
+      std::erase(extents, 1);
+      return extents;
+    };
+    if (squeezed(a) != squeezed(b)) {
+      throw Error("{} {} has shape {} in the first model and {} in the second", role, i,
+                  ToString(a), ToString(b));
+    }
+  }
+}
+
+int64_t ClassOf(std::span<const float> scores) {
+  if (scores.size() == 1) return scores[0] > 0.5F ? 1 : 0;
+  return std::ranges::max_element(scores) - scores.begin();
+}
+
+class ClassCounter {
+ public:
+  ClassCounter(const Model& model, std::span<const int64_t> labels, size_t samples)
+      : layout_(model), labels_(labels) {
+    if (!labels.empty() && labels.size() != samples * layout_.rows) {
+      throw Error("there are {} labels, expected {} for {} samples", labels.size(),
+                  samples * layout_.rows, samples);
+    }
+  }
+
+  void Add(std::span<const float> first, std::span<const float> second) {
+    for (size_t at = 0; at < first.size(); at += layout_.scores, ++rows_) {
+      const int64_t a = ClassOf(first.subspan(at, layout_.scores));
+      const int64_t b = ClassOf(second.subspan(at, layout_.scores));
+      agreed_ += a == b ? 1 : 0;
+      if (labels_.empty()) continue;
+      first_right_ += a == labels_[rows_] ? 1 : 0;
+      second_right_ += b == labels_[rows_] ? 1 : 0;
+    }
+  }
+
+  void Report(Verification& result) const {
+    const auto rows = static_cast<double>(rows_);
+    if (layout_.scores > 1 || !labels_.empty()) result.agreement = agreed_ / rows;
+    if (labels_.empty()) return;
+    result.first_accuracy = first_right_ / rows;
+    result.second_accuracy = second_right_ / rows;
+  }
+
+ private:
+  ClassLayout layout_;
+  std::span<const int64_t> labels_;
+  size_t rows_ = 0;
+  double agreed_ = 0;
+  double first_right_ = 0;
+  double second_right_ = 0;
+};
+
+void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
+                    const VerifyOptions& options, Verification& result) {
+  Runner runners[] = {Runner(first, options.run), Runner(second, options.run)};
+  Feeder feeders[] = {{runners[0], samples, options.streaming},
+                      {runners[1], samples, options.streaming, &*first}};
+  ClassCounter classes(*first, options.labels, samples.size());
+  const size_t periods = options.streaming.enabled ? std::min<size_t>(samples.size(), 10) : 0;
+  for (const TensorId id : first->outputs()) {
+    result.outputs.push_back({first->tensor(id).name, {}, std::vector<Deviation>(periods)});
+  }
+  for (size_t sample = 0; sample < samples.size(); ++sample) {
+    for (const int side : {0, 1}) {
+      feeders[side].Feed(sample);
+      WithContext(fmt::format("sample {}", samples.Number(sample)),
+                  [&] { runners[side].Invoke(); });
+    }
+    for (size_t i = 0; i < result.outputs.size(); ++i) {
+      const Floats expected = ToReal(first->tensor(first->outputs()[i]), runners[0].output(i));
+      const Floats found = ToReal(second->tensor(second->outputs()[i]), runners[1].output(i));
+      result.outputs[i].deviation.Add(expected, found);
+      if (periods > 0)
+        result.outputs[i].over_time[sample * periods / samples.size()].Add(expected, found);
+      if (i == 0) classes.Add(expected, found);
+    }
+    if (options.progress) options.progress("verifying", sample + 1, samples.size());
+  }
+  classes.Report(result);
+}
+
+void Judge(Limits limits, Verification& result) {
+  if (!limits.any()) limits.min_sqnr = kDefaultMinSqnr;
+  for (const auto& [name, deviation, over_time] : result.outputs) {
+    if (limits.min_sqnr && deviation.sqnr_db() < *limits.min_sqnr) {
+      result.failures.push_back(
+          fmt::format("output '{}' is at {:.1f} dB, below the limit of {:g} dB", name,
+                      deviation.sqnr_db(), *limits.min_sqnr));
+    }
+    if (limits.max_error && deviation.max_abs_error() > *limits.max_error) {
+      result.failures.push_back(
+          fmt::format("output '{}' is off by up to {:.4g}, above the limit of {:g}", name,
+                      deviation.max_abs_error(), *limits.max_error));
+    }
+  }
+  if (limits.max_accuracy_drop) {
+    const double drop = 100 * (*result.first_accuracy - *result.second_accuracy);
+    if (drop > *limits.max_accuracy_drop + 1e-9) {
+      result.failures.push_back(
+          fmt::format("accuracy drops by {:.2f} points, above the limit of {:g}", drop,
+                      *limits.max_accuracy_drop));
+    }
+  }
+  for (const LayerResult& layer : result.layers) {
+    if (!layer.is_input || layer.clipped < 0.01) continue;
+    result.warnings.push_back(fmt::format(
+        "input '{}' is clipped: {:.0f}% of its values lie outside the model's range of {:.4g} to "
+        "{:.4g}, and they reach from {:.4g} to {:.4g}; was it calibrated on data scaled the same "
+        "way?",
+        layer.name, 100 * layer.clipped, layer.range.min, layer.range.max, layer.seen.min,
+        layer.seen.max));
+  }
+}
+
+}  // namespace
+
+ClassLayout::ClassLayout(const Model& model) {
+  const Shape shape = model.tensor(model.outputs()[0]).shape;
+  scores = 1;
+  // Trailing axes of one are ignored, as after a channels-first global pool.
+  for (int axis = shape.rank() - 1;
+       axis >= std::min(1, shape.rank() - 1) && axis >= 0 && scores == 1; --axis) {
+    scores = shape[axis];
+  }
+  rows = static_cast<int32_t>(shape.elements() / scores);
+}
+
+double Verification::worst_sqnr_db() const {
+  double worst = Deviation::kLimitDb;
+  for (const OutputResult& output : outputs) worst = std::min(worst, output.deviation.sqnr_db());
+  return worst;
+}
+
+std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
+  std::vector<const LayerResult*> worst;
+  for (const LayerResult& layer : layers) worst.push_back(&layer);
+  std::ranges::stable_sort(worst, {},
+                           [](const LayerResult* layer) { return layer->own.sqnr_db(); });
+  worst.resize(std::min(count, worst.size()));
+  return worst;
+}
+
+Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
+                    const VerifyOptions& options) {
+  CheckEndsMatch(*first, *second, /*inputs=*/true);
+  CheckEndsMatch(*first, *second, /*inputs=*/false);
+  if (first->outputs().empty()) throw Error("the models have no output");
+  if (samples.size() == 0) throw Error("there are no samples to verify on");
+  if (options.limits.max_accuracy_drop && options.labels.empty()) {
+    throw Error("a limit on the accuracy drop needs labels");
+  }
+  Verification result;
+  result.samples = samples.size();
+  CompareOutputs(first, second, samples, options, result);
+  if (options.layer_samples > 0) {
+    // A stream must stay unbroken, so it gives its start.
+    const size_t among = options.streaming.enabled ? std::min(samples.size(), options.layer_samples)
+                                                   : samples.size();
+    result.layers = CompareLayers(
+        first, second, SampleSubset(samples, SpreadIndices(among, options.layer_samples)),
+        options.streaming, options.run, options.progress);
+  }
+  Judge(options.limits, result);
+  return result;
+}
+
+}  // namespace octavo

@@ -1,0 +1,30 @@
+// The post-processing of an SSD detector: decodes boxes and suppresses those that overlap.
+//
+//   inputs   encodings [1, boxes, 4 or more] and anchors [boxes, 4], each as y, x, height, width;
+//            between them scores [1, boxes, classes], with or without a first background class
+//   outputs  boxes [1, n, 4] as top, left, bottom, right; classes [1, n]; scores [1, n]; count [1]
+//
+// All are float32. n is max_detections * classes_per_detection, and unused entries are zero.
+
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/operator.h"
+
+namespace octavo::ops {
+
+extern const Family kDetectionFamily;
+extern const Operator kDetection;
+
+// [classes, max_detections, classes_per_detection, detections_per_class]. If the last is 0, boxes
+// compete by their best score; otherwise each class is suppressed apart.
+inline constexpr AttributeSpec kLimits{"limits", AttributeType::kInts, 4, AttributeRole::kRequired};
+// [lowest score, highest intersection over union]
+inline constexpr AttributeSpec kThresholds{"thresholds", AttributeType::kFloats, 2,
+                                           AttributeRole::kRequired};
+// What the encodings of y, x, height and width are divided by.
+inline constexpr AttributeSpec kBoxScales{"box_scales", AttributeType::kFloats, 4,
+                                          AttributeRole::kRequired};
+
+}  // namespace octavo::ops

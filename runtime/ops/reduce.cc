@@ -1,0 +1,105 @@
+#include "runtime/ops/reduce.h"
+
+#include <algorithm>
+#include <array>
+
+namespace octavo::ops {
+namespace {
+
+constexpr std::array kReduceAttributes = {kAxes, kKeepDims, kMultipliers, kHeadroom};
+constexpr std::array kArgAttributes = {kAxis};
+constexpr std::array kTopKAttributes = {kCount};
+
+Status InferReduce(const NodeView& node, int /*output*/, Shape& shape) {
+  const Shape input = node.input(0).shape;
+  const auto axes = node.ints(kAxes.name);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    OCTAVO_TRY(CheckAxis(axes[i], input));
+    if (i > 0 && axes[i] <= axes[i - 1]) return InvalidModel("its axes are not in rising order");
+  }
+  shape = {};
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!std::ranges::binary_search(axes, axis)) {
+      shape.push_back(input[axis]);
+    } else if (node.integer(kKeepDims.name) != 0) {
+      shape.push_back(1);
+    }
+  }
+  return {};
+}
+
+Status CheckReduce(const NodeView& node) {
+  const TensorView input = node.input(0);
+  const TensorView output = node.output(0);
+  const OutputRange range = node.op().rule.output;
+  if (!input.is_quantized() || range == OutputRange::kSameAsInputs) {
+    return CheckSameCodes(input, output);
+  }
+  if (range == OutputRange::kNotQuantized) return Unsupported("it has no quantized form");
+  OCTAVO_TRY(CheckType("output", output, input.type));
+  OCTAVO_TRY(CheckFloatOrQuantized(input, output));
+  OCTAVO_TRY(CheckAttributeRange(node, kHeadroom, 0, 15));
+  return CheckMultipliers(node, 1);
+}
+
+Status InferArg(const NodeView& node, int /*output*/, Shape& shape) {
+  const Shape input = node.input(0).shape;
+  const int32_t searched = node.integer(kAxis.name);
+  OCTAVO_TRY(CheckAxis(searched, input));
+  shape = {};
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (axis != searched) shape.push_back(input[axis]);
+  }
+  return {};
+}
+
+Status CheckArg(const NodeView& node) {
+  const TensorView input = node.input(0);
+  OCTAVO_TRY(CheckComputable("input", input));
+  if (input.is_quantized()) OCTAVO_TRY(CheckQuantized("input", input));
+  return CheckIndices("output", node.output(0));
+}
+
+Status InferTopK(const NodeView& node, int /*output*/, Shape& shape) {
+  shape = node.input(0).shape;
+  OCTAVO_TRY(CheckAxis(0, shape));
+  OCTAVO_TRY(CheckAttributeRange(node, kCount, 1, shape.last()));
+  shape[shape.rank() - 1] = node.integer(kCount.name);
+  return {};
+}
+
+Status CheckTopK(const NodeView& node) {
+  OCTAVO_TRY(CheckAllSameCodes(node));
+  return CheckType("second output", node.output(1), DataType::kInt32);
+}
+
+}  // namespace
+
+constexpr Family kReduceFamily{
+    .attributes = kReduceAttributes, .infer = InferReduce, .check = CheckReduce};
+constexpr Operator kMean{"mean", &kReduceFamily, {OutputRange::kMeasured}};
+constexpr Operator kSum{"sum", &kReduceFamily, {OutputRange::kMeasured}};
+constexpr Operator kProduct{"product", &kReduceFamily, {}};
+constexpr Operator kReduceMax{"reduce_max", &kReduceFamily, {OutputRange::kSameAsInputs}};
+constexpr Operator kReduceMin{"reduce_min", &kReduceFamily, {OutputRange::kSameAsInputs}};
+
+constexpr Family kArgExtremeFamily{
+    .attributes = kArgAttributes, .infer = InferArg, .check = CheckArg};
+constexpr Operator kArgMax{"arg_max", &kArgExtremeFamily, {OutputRange::kMeasured}};
+constexpr Operator kArgMin{"arg_min", &kArgExtremeFamily, {OutputRange::kMeasured}};
+
+constexpr Family kTopKFamily{
+    .outputs = 2, .attributes = kTopKAttributes, .infer = InferTopK, .check = CheckTopK};
+constexpr Operator kTopK{"top_k", &kTopKFamily, {OutputRange::kSameAsInputs}};
+
+Reduction ReadReduction(const NodeView& node) {
+  const Shape input = node.input(0).shape;
+  Reduction reduction;
+  for (int axis = input.rank() - 1; axis >= 0; --axis) {
+    const bool reduced = std::ranges::binary_search(node.ints(kAxes.name), axis);
+    (reduced ? reduction.reduced : reduction.kept).AddOuter(input[axis], StrideOf(input, axis));
+  }
+  return reduction;
+}
+
+}  // namespace octavo::ops

@@ -1,0 +1,50 @@
+#include "runtime/ops/resize.h"
+
+#include <array>
+
+namespace octavo::ops {
+namespace {
+
+constexpr std::array kAttributes = {kSize, kCoordinates, kZoom, kRounding, kPositions};
+
+Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
+  const TensorView input = node.input(0);
+  OCTAVO_TRY(CheckRank("input", input, 4));
+  OCTAVO_TRY(CheckAttributeRange(node, kCoordinates, 0, static_cast<int>(Coordinates::kHalfPixel)));
+  OCTAVO_TRY(CheckAttributeRange(node, kRounding, 0, static_cast<int>(Rounding::kUp)));
+  const auto size = node.ints(kSize.name);
+  constexpr int32_t kLimit = 1 << 20;  // Bounds the list of positions.
+  if (size[0] > kLimit || size[1] > kLimit) {
+    return Unsupported("size {} by {} exceeds the limit of {} a side", size[0], size[1], kLimit);
+  }
+  shape = {input.shape[0], size[0], size[1], input.shape[3]};
+  return {};
+}
+
+Status Check(const NodeView& node) {
+  const TensorView input = node.input(0);
+  const Shape output = node.output(0).shape;
+  OCTAVO_TRY(CheckAllSameCodes(node));
+  if (input.type != DataType::kFloat32 && !IsCodeType(input.type)) {
+    return Unsupported("input is {}, expected float32 or up to 16 bits", input.type);
+  }
+  OCTAVO_TRY(CheckAttributeSize(node, kPositions, 2 * (size_t{0} + output[1] + output[2])));
+  const auto values = node.ints(kPositions.name);
+  for (size_t i = 0; i < values.size() / 2; ++i) {
+    const ResizePosition position{values[2 * i], values[2 * i + 1]};
+    const int32_t extent = input.shape[i < static_cast<size_t>(output[1]) ? 1 : 2];
+    if (position.index < 0 || position.index >= extent || position.next() >= extent ||
+        position.weight < 0 || position.weight >= ResizePosition::kOne) {
+      return InvalidModel("position {} lies outside the input", i);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+constexpr Family kResizeFamily{.attributes = kAttributes, .infer = Infer, .check = Check};
+constexpr Operator kResizeBilinear{"resize_bilinear", &kResizeFamily, {OutputRange::kSameAsInputs}};
+constexpr Operator kResizeNearest{"resize_nearest", &kResizeFamily, {OutputRange::kSameAsInputs}};
+
+}  // namespace octavo::ops
