@@ -2,6 +2,7 @@
 
 add_library(octavo_options INTERFACE)
 target_include_directories(octavo_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(octavo_options INTERFACE OCTAVO_VERSION="${PROJECT_VERSION}")
 target_compile_options(octavo_options INTERFACE
   -Wall -Wextra -Wshadow -Wimplicit-fallthrough
   $<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:-Werror>

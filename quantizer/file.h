@@ -7,7 +7,7 @@
 #include <functional>
 #include <span>
 
-#include "quantizer/model/aligned_buffer.h"
+#include "kernels/cpu/aligned_buffer.h"
 
 namespace octavo {
 

@@ -128,6 +128,7 @@ Status Model::CheckTensors() {
 }
 
 Status Model::CheckReferences() const {
+  if (outputs().empty()) return InvalidModel("the model has no output");
   OCTAVO_TRY(CheckIds(inputs(), 0, tensor_count()).Within("the list of inputs", {}));
   OCTAVO_TRY(CheckIds(outputs(), 0, tensor_count()).Within("the list of outputs", {}));
   for (int i = 0; i < node_count(); ++i) {

@@ -2,7 +2,7 @@ find_package(FlatBuffers REQUIRED GLOBAL)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(headers)
-foreach(schema IN ITEMS octavo tflite)
+foreach(schema IN ITEMS octavo statistics tflite)
   set(header ${generated}/schema/${schema}_generated.h)
   add_custom_command(
     OUTPUT ${header}

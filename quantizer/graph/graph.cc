@@ -1,5 +1,6 @@
 #include "quantizer/graph/graph.h"
 
+#include <unordered_map>
 #include <utility>
 
 namespace octavo {
@@ -28,6 +29,28 @@ TensorView Graph::View(TensorId id) const {
 
 TensorView GraphNode::input(int index) const {
   return index >= 0 && index < input_count() ? graph_.View(node_.inputs[index]) : TensorView();
+}
+
+void MakeNamesUnique(Graph& graph) {
+  std::unordered_map<std::string, int> uses;
+  std::vector<bool> seen(graph.tensors.size());
+  const auto visit = [&](const std::vector<TensorId>& ids, bool may_rename) {
+    for (const TensorId id : ids) {
+      if (id == kNoTensor || graph[id].is_constant() || seen[Index(id)]) continue;
+      seen[Index(id)] = true;
+      std::string& name = graph[id].name;
+      while (const int earlier = uses[name]++) {
+        if (!may_rename) break;
+        name += "#" + std::to_string(earlier + 1);
+      }
+    }
+  };
+  visit(graph.inputs, false);
+  visit(graph.outputs, false);
+  for (const Node& node : graph.nodes) {
+    visit(node.inputs, true);
+    visit(node.outputs, true);
+  }
 }
 
 Graph IsolateNode(const Graph& graph, const Node& node) {

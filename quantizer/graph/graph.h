@@ -107,6 +107,9 @@ class GraphNode final : public NodeView {
   const Node& node_;
 };
 
+// Numbers the later of any two activations or states that share a name. Inputs and outputs stay.
+void MakeNamesUnique(Graph& graph);
+
 // A graph of one node. Its inputs are those operands that are activations, in order and once each.
 Graph IsolateNode(const Graph& graph, const Node& node);
 

@@ -7,8 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "kernels/cpu/aligned_buffer.h"
 #include "quantizer/graph/graph.h"
-#include "quantizer/model/aligned_buffer.h"
 #include "runtime/model.h"
 
 namespace octavo {

@@ -54,9 +54,13 @@ OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputSha
     if (shapes.empty() && IsOctavoFile(bytes.span())) return OwnedModel(std::move(bytes));
     const bool foreign = !IsOctavoFile(bytes.span());
     Graph graph = Import(std::move(bytes), shapes);  // Frees the file before compiling.
-    if (foreign) Simplify(graph);
-    return Compile(graph);
+    return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
+}
+
+OwnedModel CompileSimplified(Graph graph) {
+  Simplify(graph);
+  return Compile(graph);
 }
 
 }  // namespace octavo

@@ -19,4 +19,7 @@ Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> s
 // An .octavo file that needs no resizing is used exactly as stored. Other formats are simplified.
 OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
 
+// What ReadModel makes of a graph from another format.
+OwnedModel CompileSimplified(Graph graph);
+
 }  // namespace octavo

@@ -4,7 +4,6 @@
 
 #include "quantizer/graph/editor.h"
 #include "quantizer/graph/layer.h"
-#include "quantizer/lowering/lower.h"
 #include "quantizer/passes/passes.h"
 #include "runtime/ops/all.h"
 

@@ -7,10 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "quantizer/graph/graph.h"
-#include "quantizer/progress.h"
+#include "quantizer/calibration/calibrate.h"
+#include "quantizer/passes/passes.h"
 #include "quantizer/recipe/recipe.h"
-#include "quantizer/samples.h"
 
 namespace octavo {
 
@@ -18,12 +17,11 @@ namespace octavo {
 inline constexpr char kRecipeMetadataKey[] = "octavo.recipe";
 
 struct QuantizeOptions {
-  // Null is an Error only if the recipe needs a range that nothing else gives.
-  const Samples* calibration = nullptr;
-  int threads = 1;
-  Progress progress = {};
-  // Shown the graph, lowered and valid, after each pass.
-  std::function<void(std::string_view pass, const Graph& graph)> after_pass = {};
+  // To have no samples is an Error only if the recipe needs a range that nothing else gives.
+  Calibration calibration = {};
+  // From GatherStatistics. They then give the ranges, and samples serve only to fit the layers.
+  const Statistics* statistics = nullptr;
+  PassObserver after_pass = {};
 };
 
 // A node of the result that still computes in float.
@@ -41,5 +39,9 @@ struct QuantizeResult {
 
 // `graph` is lowered and valid, as ReadGraph returns it. Throws an Error.
 QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions& options = {});
+
+// What Quantize would find in the samples, for a later run with the same graph and recipe.
+Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration& calibration,
+                            std::vector<std::string>& warnings);
 
 }  // namespace octavo

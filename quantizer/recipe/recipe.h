@@ -20,6 +20,8 @@ namespace octavo {
 enum class Precision : uint8_t { kFloat, kInt8, kInt16 };
 enum class IoType : uint8_t { kFloat, kInt8, kUInt8, kInt16 };
 
+enum class Estimator : uint8_t { kLeastSquares, kMinMax, kPercentile, kEntropy };
+
 inline constexpr int kFloatWeightBits = 32;
 
 // The keys that a rule may set for the nodes that it matches.
@@ -30,6 +32,17 @@ struct NodeSettings {
   bool symmetric = false;      // Of int8 activations. Weights and int16 always are.
   bool dynamic = false;        // A range that nothing else gives is found at run time.
   std::optional<Range> range;  // Of the node's results, in place of a calibrated one.
+  Estimator estimator = Estimator::kLeastSquares;
+  double percentile = 99.99;
+  double headroom = 2;  // What an int16 range is multiplied by.
+  bool equalize = true;
+  bool bias_correction = true;
+  bool compensated_rounding = true;
+  bool fuse_recurrent = true;
+  bool recurrent_per_channel = false;
+  bool wide_hidden = false;  // An LSTM's value before its projection is int16.
+
+  bool operator==(const NodeSettings&) const = default;
 };
 
 // By input name. The name "*" stands for every float input that has no entry.
@@ -56,6 +69,7 @@ struct Recipe {
   NodeSettings defaults;
   std::vector<Rule> rules;          // Later ones override earlier ones.
   std::vector<std::string> ignore;  // Operators and name patterns that stay wholly float.
+  bool calibrate = true;            // False leaves any samples to verification.
   IoType io = IoType::kFloat;
   NamedRanges input_range;
   std::optional<Range> fallback_range;

@@ -108,6 +108,7 @@ Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shape
   if (graph.outputs.empty()) throw Error("the model has no output");
   graph.source_batch = 0;
   KeepSignature(importer.model, graph);
+  MakeNamesUnique(graph);
   Validate(graph);
   return std::move(graph);
 }

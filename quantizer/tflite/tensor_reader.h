@@ -4,24 +4,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <span>
 #include <vector>
 
+#include "quantizer/flat_list.h"
 #include "quantizer/graph/graph.h"
 #include "schema/tflite_generated.h"
 
 namespace octavo::tflite {
-
-// An absent list reads as an empty one.
-template <typename T>
-std::vector<T> ToVector(const flatbuffers::Vector<T>* list) {
-  std::vector<T> values(list == nullptr ? 0 : list->size());
-  // Not Get: some writers leave lists of 64-bit values aligned to only 4.
-  if (!values.empty()) std::memcpy(values.data(), list->Data(), values.size() * sizeof(T));
-  return values;
-}
 
 class TensorReader {
  public:

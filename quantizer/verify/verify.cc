@@ -164,11 +164,14 @@ std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
   return worst;
 }
 
+void CheckComparable(const Model& first, const Model& second) {
+  CheckEndsMatch(first, second, /*inputs=*/true);
+  CheckEndsMatch(first, second, /*inputs=*/false);
+}
+
 Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
                     const VerifyOptions& options) {
-  CheckEndsMatch(*first, *second, /*inputs=*/true);
-  CheckEndsMatch(*first, *second, /*inputs=*/false);
-  if (first->outputs().empty()) throw Error("the models have no output");
+  CheckComparable(*first, *second);
   if (samples.size() == 0) throw Error("there are no samples to verify on");
   if (options.limits.max_accuracy_drop && options.labels.empty()) {
     throw Error("a limit on the accuracy drop needs labels");

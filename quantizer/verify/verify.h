@@ -61,7 +61,9 @@ struct ClassLayout {
   int32_t classes() const { return scores == 1 ? 2 : scores; }
 };
 
-// Throws an Error if the models' inputs or outputs do not match.
+// An Error if the models' inputs or outputs do not match.
+void CheckComparable(const Model& first, const Model& second);
+
 Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
                     const VerifyOptions& options);
 

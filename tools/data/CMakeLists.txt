@@ -1,12 +1,21 @@
 # libzip's own CMake package names programs that Debian does not install with it.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 
 octavo_library(octavo_data COLD
   SOURCES
     array.cc
     data_file.cc
+    folder.cc
+    formats.cc
+    labels.cc
     npy.cc
     npz.cc
+    pictures.cc
+    preprocessing.cc
+    samples.cc
+    table.cc
+    wave.cc
   PUBLIC octavo_quantizer
-  PRIVATE PkgConfig::libzip)
+  PRIVATE PkgConfig::libzip PkgConfig::stb)

@@ -1,0 +1,54 @@
+// Runs a float graph over samples, and watches its tensors.
+
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "quantizer/calibration/histogram.h"
+#include "quantizer/graph/graph.h"
+#include "quantizer/model/feeder.h"
+#include "quantizer/progress.h"
+
+namespace octavo {
+
+// How samples are to be run.
+struct Calibration {
+  const Samples* samples = nullptr;
+  Streaming streaming = {};
+  int threads = 1;
+  Progress progress = {};
+};
+
+using TensorObserver =
+    std::function<void(size_t sample, TensorId id, std::span<const std::byte> stored)>;
+
+// Shows each input and each node's results as they are made, and state after each write to it.
+void Observe(const Graph& graph, const Calibration& calibration, std::string_view stage,
+             const TensorObserver& observer);
+
+struct Statistics {
+  uint64_t model = 0;  // The Fingerprint of the source graph.
+  uint64_t samples = 0;
+  std::map<std::string, Histogram> tensors;
+
+  // An Error if `other` is from another model.
+  void Merge(const Statistics& other);
+};
+
+// Of every float tensor. Their names must be unique. A NaN or an infinity is an Error.
+Statistics Calibrate(const Graph& graph, const Calibration& calibration);
+
+// The samples without those that have a value far beyond the others', each of which gets a warning.
+// So does an input that never varies.
+std::vector<size_t> ScreenSamples(const Graph& graph, const Calibration& calibration,
+                                  std::vector<std::string>& warnings);
+
+uint64_t Fingerprint(const Graph& graph);
+
+Bytes EncodeStatistics(const Statistics& statistics);
+Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes);  // Throws an Error.
+
+}  // namespace octavo

@@ -1,0 +1,21 @@
+#include "quantizer/model/write_model.h"
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/text.h"
+
+namespace octavo {
+
+void CheckModelExtension(const std::filesystem::path& path) {
+  const std::string extension = ToLower(path.extension().string());
+  if (extension == ".octavo" || extension == ".tflite" || extension == ".h") return;
+  throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite or .h",
+              path.string());
+}
+
+void WriteModel(const OwnedModel& model, const std::filesystem::path& path) {
+  CheckModelExtension(path);
+  WriteFile(path, model.bytes());
+}
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+// Cross-layer equalization. Between two layers, channels that stay small are scaled up in the first
+// and back down in the second, so that they use more of the codes that they share with large ones.
+
+#pragma once
+
+#include "quantizer/calibration/calibrate.h"
+#include "quantizer/recipe/recipe.h"
+
+namespace octavo {
+
+// The graph's results stay the same. Each tensor that changes records its gains.
+void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration);
+
+}  // namespace octavo

@@ -1,0 +1,15 @@
+// Rounds each layer again, in order, against what the quantized layers before it really give.
+
+#pragma once
+
+#include "quantizer/calibration/calibrate.h"
+#include "quantizer/quantize/wrap.h"
+
+namespace octavo {
+
+// Applies each layer's "compensated_rounding" and "bias_correction". `wrapped` came from `source`
+// and `plan`, and may have been through passes since. Graphs with state are left as they are.
+void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibration,
+               Wrapped& wrapped);
+
+}  // namespace octavo

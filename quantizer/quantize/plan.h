@@ -1,0 +1,36 @@
+// Decides what each node computes in, and the format of each tensor that it reads or writes.
+
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "quantizer/quantize/format.h"
+#include "quantizer/quantize/ranges.h"
+
+namespace octavo {
+
+struct NodePlan {
+  NodeSettings settings;
+  bool quantized = false;
+  std::string why_float = {};  // Empty for a node that has no float data either way.
+  // By operand. Empty for one that stays as it is, and for a layer's constant weights and bias.
+  std::vector<std::optional<Format>> inputs = {};
+  std::optional<Format> output = {};  // Of every float output.
+
+  bool dynamic() const;
+};
+
+struct Plan {
+  std::vector<NodePlan> nodes;
+  std::map<TensorId, Format> states;
+  std::map<TensorId, Format> ends;  // The inputs and outputs that become quantized.
+};
+
+// An Error if a range is needed that nothing gives.
+Plan MakePlan(const Graph& graph, const Recipe& recipe, RangeBook& ranges,
+              std::span<const StateLink> links);
+
+}  // namespace octavo

@@ -1,0 +1,114 @@
+#include "quantizer/quantize/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "quantizer/calibration/estimators.h"
+#include "quantizer/error.h"
+#include "quantizer/graph/layer.h"
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+// Anything this far below zero is a mask, on its way into a softmax.
+constexpr float kMaskLevel = -1000;
+// e^-24 is nothing at any precision.
+constexpr float kSoftmaxDepth = 24;
+
+}  // namespace
+
+RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
+                     std::span<const StateLink> links)
+    : graph_(graph),
+      recipe_(recipe),
+      statistics_(statistics),
+      producers_(graph.tensors.size()),
+      sole_readers_(graph.tensors.size()) {
+  std::vector<int> reads(graph.tensors.size());
+  for (const TensorId id : graph.outputs) ++reads[Index(id)];
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.inputs) {
+      if (id != kNoTensor) sole_readers_[Index(id)] = reads[Index(id)]++ == 0 ? &node : nullptr;
+    }
+    const std::optional<Range> range = SettingsFor(recipe, node.op->name, node.name).range;
+    for (const TensorId id : node.outputs) {
+      producers_[Index(id)] = &node;
+      if (range) given_[id] = *range;
+    }
+  }
+  for (const auto& [name, range] : recipe.input_range) {
+    bool found = false;
+    for (const TensorId id : graph.inputs) {
+      const std::string& own = graph[id].name;
+      if (graph[id].type != DataType::kFloat32 ||
+          name != (recipe.input_range.contains(own) ? own : "*"))
+        continue;
+      given_[id] = range;
+      found = true;
+    }
+    if (!found && name != "*")
+      throw Error("key 'input_range' names '{}', but the model has no such float input", name);
+  }
+  for (const StateLink& link : links)
+    linked_[graph.inputs[link.input]] = graph.outputs[link.output];
+}
+
+std::optional<Range> RangeBook::Calibrated(TensorId id, const NodeSettings& settings) {
+  if (statistics_ == nullptr) return {};
+  const auto found = statistics_->tensors.find(graph_[id].name);
+  if (found == statistics_->tensors.end()) {
+    if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
+    throw Error("the statistics lack tensor '{}'; calibrate with the same recipe", graph_[id].name);
+  }
+  const auto [entry, added] =
+      estimates_.try_emplace({id, settings.activations, settings.symmetric, settings.estimator});
+  if (added) entry->second = EstimateRange(found->second, settings);
+  return entry->second;
+}
+
+Range RangeBook::Relevant(TensorId id, const NodeSettings& settings) {
+  const Node* reader = sole_readers_[Index(id)];
+  const bool wide = settings.activations == Precision::kInt16;
+  // Past these the result no longer changes by half a step.
+  if (reader != nullptr && reader->op == &ops::kLogistic)
+    return wide ? Range{-12, 12} : Range{-6.3F, 6.3F};
+  if (reader != nullptr && reader->op == &ops::kTanh)
+    return wide ? Range{-6, 6} : Range{-3.2F, 3.2F};
+  return {-INFINITY, INFINITY};
+}
+
+std::optional<Range> RangeBook::Find(TensorId id, const NodeSettings& settings) {
+  const Tensor& tensor = graph_[id];
+  if (const auto given = given_.find(id); given != given_.end()) return given->second;
+  if (const auto link = linked_.find(id); link != linked_.end() && link->second != id)
+    return Find(link->second, settings);
+  if (tensor.trained_range) return tensor.trained_range;
+  if (tensor.is_constant()) {
+    Range range;
+    for (const float value : tensor.values<float>()) {
+      if (std::isfinite(value)) range = Union(range, {value, value});
+    }
+    return range;
+  }
+  const Node* producer = producers_[Index(id)];
+  if (const std::optional<Range> range = Calibrated(id, settings)) {
+    const Node* reader = sole_readers_[Index(id)];
+    if (range->min < kMaskLevel && reader != nullptr && reader->op == &ops::kSoftmax &&
+        producer != nullptr && producer->op == &ops::kAdd) {
+      // Masked scores may saturate, as long as they stay well below all others.
+      const Range left = *Find(producer->inputs[0], settings);
+      const Range right = *Find(producer->inputs[1], settings);
+      return Range{std::max(left.min, right.min) - kSoftmaxDepth, left.max + right.max};
+    }
+    return ComposeClamps(*range, Relevant(id, settings));
+  }
+  // Under `dynamic`, inputs are measured and the fallback is for results.
+  if (!recipe_.fallback_range ||
+      (producer == nullptr && settings.dynamic && tensor.kind != TensorKind::kState))
+    return {};
+  return producer == nullptr ? recipe_.fallback_range
+                             : ComposeClamps(*recipe_.fallback_range, ClampOf(graph_, *producer));
+}
+
+}  // namespace octavo

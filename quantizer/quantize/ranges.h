@@ -1,0 +1,41 @@
+// Where a tensor's range comes from. In order: the recipe, training, calibration, the fallback.
+
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "quantizer/calibration/calibrate.h"
+#include "quantizer/recipe/recipe.h"
+
+namespace octavo {
+
+class RangeBook {
+ public:
+  // `statistics` may be null. An Error if the recipe gives a range to an input that is not there.
+  RangeBook(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
+            std::span<const StateLink> links);
+
+  // For the activation type of `settings`. Empty if nothing gives one.
+  std::optional<Range> Find(TensorId id, const NodeSettings& settings);
+  // Whether the recipe names a range for it.
+  bool IsGiven(TensorId id) const { return given_.contains(id); }
+
+ private:
+  std::optional<Range> Calibrated(TensorId id, const NodeSettings& settings);
+  // What its one reader can tell apart.
+  Range Relevant(TensorId id, const NodeSettings& settings);
+
+  const Graph& graph_;
+  const Recipe& recipe_;
+  const Statistics* statistics_;
+  std::map<TensorId, Range> given_;
+  std::vector<const Node*> producers_;
+  std::vector<const Node*> sole_readers_;
+  std::map<TensorId, TensorId> linked_;
+  std::map<std::tuple<TensorId, Precision, bool, Estimator>, Range> estimates_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,148 @@
+#include "quantizer/quantize/search.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "quantizer/error.h"
+#include "quantizer/model/summary.h"
+#include "quantizer/quantize/prepare.h"
+
+namespace octavo {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Rule RuleFor(std::span<const std::string> names, const std::string& activations,
+             double weight_bits) {
+  return {.names = Names(names.begin(), names.end()),
+          .settings = {{"activations", activations}, {"weight_bits", weight_bits}},
+          .origin = "auto"};
+}
+
+class Search {
+ public:
+  Search(const Graph& graph, const OwnedModel& original, const Recipe& base,
+         const QuantizeOptions& options, const Samples& held_out, VerifyOptions verify)
+      : graph_(graph),
+        original_(original),
+        base_(base),
+        options_(options),
+        held_out_(held_out),
+        verify_(std::move(verify)) {
+    options_.calibration.progress = verify_.progress = {};
+    options_.after_pass = {};
+    verify_.layer_samples = 0;
+    progress_ = options.calibration.progress;
+  }
+
+  SearchResult Run() {
+    if (std::optional<SearchResult> plain = Try(base_))
+      return Explain(*plain, "no node needed raising");
+    std::vector<std::string> ignored;
+    statistics_ = options_.statistics != nullptr
+                      ? *options_.statistics
+                      : GatherStatistics(graph_, base_, options_.calibration, ignored);
+    Recipe recipe = base_;
+    for (const std::string precision : {"int16", "float"}) {
+      const Names ranked = Rank(precision == "int16" ? "int8" : "int16");
+      if (ranked.empty()) break;
+      const auto raised = [&](size_t count) {
+        Recipe result = recipe;
+        result.rules.push_back(RuleFor(std::span(ranked).first(count), precision,
+                                       precision == "float" ? kFloatWeightBits : 8));
+        return result;
+      };
+      std::optional<SearchResult> best = Try(raised(ranked.size()));
+      if (!best) {
+        recipe = raised(ranked.size());
+        continue;
+      }
+      size_t passing = ranked.size();
+      for (size_t failing = 0; passing - failing > 1;) {
+        const size_t middle = (failing + passing) / 2;
+        std::optional<SearchResult> trial = Try(raised(middle));
+        (trial ? passing : failing) = middle;
+        if (trial) best = std::move(trial);
+      }
+      return Explain(*best,
+                     fmt::format("{} of {} nodes were raised to {}{}", passing, ranked.size(),
+                                 precision, precision == "float" ? ", and the rest to int16" : ""));
+    }
+    SearchResult fallback{base_, Quantize(graph_, base_, options_), {}};
+    return Explain(
+        fallback,
+        "no mix meets the limits, so nothing was raised. Even with every node in float, " +
+            last_failure_);
+  }
+
+ private:
+  static SearchResult Explain(SearchResult& result, std::string account) {
+    result.account = std::move(account);
+    return std::move(result);
+  }
+
+  std::optional<SearchResult> Try(const Recipe& recipe) {
+    if (progress_) progress_(fmt::format("trying mix {}", ++trials_), 0, 1);
+    SearchResult result{recipe, Quantize(graph_, recipe, options_), {}};
+    const Verification verification =
+        Verify(original_, Compile(result.quantized.graph), held_out_, verify_);
+    if (verification.passed()) return result;
+    last_failure_ = verification.failures[0];
+    return {};
+  }
+
+  // The nodes that compute, by the output error that each causes as the only quantized one.
+  Names Rank(const std::string& activations) {
+    constexpr size_t kSamples = 48;
+    Graph prepared = graph_;
+    PrepareForQuantization(prepared, base_);
+    Names all;
+    for (const Node& node : prepared.nodes) {
+      if (!node.frozen && node.op->rule.output != OutputRange::kNotQuantized)
+        all.push_back(node.name);
+    }
+    const size_t among =
+        verify_.streaming.enabled ? std::min(held_out_.size(), kSamples) : held_out_.size();
+    const SampleSubset few(held_out_, SpreadIndices(among, kSamples));
+    std::vector<std::pair<double, std::string>> ranked;
+    for (const std::string& name : all) {
+      Recipe alone = base_;
+      alone.rules.push_back(RuleFor(all, "float", kFloatWeightBits));
+      alone.rules.push_back(RuleFor({&name, 1}, activations, base_.defaults.weight_bits));
+      const Graph quantized = Quantize(graph_, alone, {.statistics = &statistics_}).graph;
+      const VerifyOptions plain{
+          .run = verify_.run, .streaming = verify_.streaming, .layer_samples = 0};
+      ranked.emplace_back(Verify(original_, Compile(quantized), few, plain).worst_sqnr_db(), name);
+      if (progress_) progress_("ranking layers", ranked.size(), all.size());
+    }
+    std::ranges::stable_sort(ranked, {}, &std::pair<double, std::string>::first);
+    std::ranges::transform(ranked, all.begin(), &std::pair<double, std::string>::second);
+    return all;
+  }
+
+  const Graph& graph_;
+  const OwnedModel& original_;
+  const Recipe& base_;
+  QuantizeOptions options_;
+  const Samples& held_out_;
+  VerifyOptions verify_;
+  Progress progress_;
+  Statistics statistics_;
+  std::string last_failure_;
+  int trials_ = 0;
+};
+
+}  // namespace
+
+SearchResult SearchRecipe(const Graph& graph, const OwnedModel& original, const Recipe& base,
+                          const QuantizeOptions& options, const Samples& held_out,
+                          VerifyOptions verify) {
+  if (!verify.limits.any())
+    throw Error(
+        "recipe 'auto' needs a limit to meet: --min-sqnr, --max-error or --max-accuracy-drop");
+  if (options.calibration.samples == nullptr && options.statistics == nullptr)
+    throw Error("recipe 'auto' needs --calibration");
+  return Search(graph, original, base, options, held_out, std::move(verify)).Run();
+}
+
+}  // namespace octavo

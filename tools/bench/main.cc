@@ -1,0 +1,136 @@
+// octavo-bench. It uses only the standard library, so that it also builds as one static file.
+
+#include <charconv>
+#include <cinttypes>
+#include <cstdio>
+#include <stdexcept>
+
+#include "tools/bench/measure.h"
+#include "tools/console/text.h"
+
+namespace octavo::bench {
+namespace {
+
+constexpr char kUsage[] = R"(Times whole inferences of a model on seeded inputs.
+Usage: octavo-bench MODEL [OPTIONS]
+
+  --backend NAME              One of `octavo backends`; the default is auto
+  --threads N                 The default is 1
+  --seconds S                 How long to run; the default is 1
+  --input-shape [NAME=]SHAPE  Convert for another batch or size first, such as 10x96x96x3
+  --profile                   Also time each node, and show which back end took it
+  --json                      Print one JSON value
+  -h, --help                  Show this text
+  --version                   Show the version
+
+Example:
+  octavo-bench model.octavo --threads 2 --profile
+)";
+
+template <typename T>
+T ToNumber(const std::string& flag, const std::string& text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !(value >= 0 && value < 1e6)) {
+    throw std::runtime_error(flag + " takes a number from 0 up, not '" + text + "'");
+  }
+  return value;
+}
+
+Options Parse(const std::vector<std::string>& words) {
+  Options options;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string flag = words[i].substr(0, words[i].find('='));
+    const auto value = [&] {
+      if (flag != words[i]) return words[i].substr(flag.size() + 1);
+      if (++i == words.size()) throw std::runtime_error(flag + " needs a value");
+      return words[i];
+    };
+    if (flag == "--backend") {
+      options.backend = value();
+    } else if (flag == "--threads") {
+      options.threads = ToNumber<int>(flag, value());
+    } else if (flag == "--seconds") {
+      options.seconds = ToNumber<double>(flag, value());
+    } else if (flag == "--input-shape") {
+      options.input_shapes.push_back(value());
+    } else if (words[i] == "--profile" || words[i] == "--json") {
+      (flag == "--json" ? options.json : options.profile) = true;
+    } else if (flag.starts_with('-') || !options.model.empty()) {
+      throw std::runtime_error("unexpected argument '" + words[i] + "'; see --help");
+    } else {
+      options.model = words[i];
+    }
+  }
+  if (options.model.empty()) throw std::runtime_error("MODEL is required; see --help");
+  return options;
+}
+
+std::string Hexadecimal(uint64_t value) {
+  std::string text(16, '0');
+  std::snprintf(text.data(), text.size() + 1, "%016" PRIx64, value);
+  return text;
+}
+
+std::string ToJson(const Options& options, const Measurement& result) {
+  Json::Fields fields = {
+      {"backend", result.backend},     {"threads", options.threads},
+      {"runs", result.runs},           {"load_us", result.load_us},
+      {"first_us", result.first_us},   {"min_us", result.min_us},
+      {"median_us", result.median_us}, {"p90_us", result.p90_us},
+      {"p99_us", result.p99_us},       {"memory_bytes", result.memory_bytes},
+      {"macs", result.macs},           {"checksum", Hexadecimal(result.checksum)}};
+  std::vector<Json> nodes;
+  for (const NodeTiming& node : result.nodes) {
+    nodes.push_back(Json::Object({{"name", node.name},
+                                  {"op", node.op},
+                                  {"backend", node.backend},
+                                  {"median_us", node.median_us},
+                                  {"fused", node.fused}}));
+  }
+  if (options.profile) fields.emplace_back("nodes", Json::List(nodes));
+  return Json::Object(fields).text() + "\n";
+}
+
+std::string ToText(const Options& options, const Measurement& result) {
+  const auto rate = [](int64_t macs, double us) {
+    return macs == 0 || us == 0 ? "" : Fixed(2e-3 * static_cast<double>(macs) / us, 0);
+  };
+  TextTable nodes({"node", "operator", "back end", ">median µs", ">GOP/s"});
+  for (const NodeTiming& node : result.nodes) {
+    nodes.Add({node.name, node.op, node.backend, node.fused ? "fused" : Fixed(node.median_us, 2),
+               rate(node.macs, node.median_us)});
+  }
+  return (options.profile ? nodes.ToString() + "\n" : "") + "Median " + Fixed(result.median_us, 1) +
+         " µs on " + result.backend + ", " + std::to_string(options.threads) +
+         (options.threads == 1 ? " thread" : " threads") + " (min " + Fixed(result.min_us, 1) +
+         ", p90 " + Fixed(result.p90_us, 1) + ", p99 " + Fixed(result.p99_us, 1) + "; " +
+         std::to_string(result.runs) + " runs).\nLoad " + Fixed(result.load_us, 0) +
+         " µs, first run " + Fixed(result.first_us, 1) + " µs, memory " +
+         HumanBytes(static_cast<int64_t>(result.memory_bytes)) + ", output checksum " +
+         Hexadecimal(result.checksum) + ".\n";
+}
+
+std::string Run(const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (word == "-h" || word == "--help") return kUsage;
+    if (word == "--version") return "octavo-bench " OCTAVO_VERSION "\n";
+  }
+  const Options options = Parse(words);
+  return (options.json ? ToJson : ToText)(options, Measure(options));
+}
+
+}  // namespace
+}  // namespace octavo::bench
+
+int main(int argc, char** argv) {
+  try {
+    std::fputs(octavo::bench::Run({argv + 1, argv + argc}).c_str(), stdout);
+    return 0;
+  } catch (const std::bad_alloc&) {
+    std::fputs("octavo-bench: error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "octavo-bench: error: %s\n", octavo::Printable(error.what()).c_str());
+  }
+  return 2;
+}

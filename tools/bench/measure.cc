@@ -1,0 +1,148 @@
+#include "tools/bench/measure.h"
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+#include <stdexcept>
+
+#include "kernels/cpu/hosted_interpreter.h"
+#include "tools/bench/load.h"
+
+namespace octavo::bench {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Bounds the memory for timings. Later runs replace earlier ones.
+constexpr size_t kMaxTimings = 1 << 16;
+
+double MicrosecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+void Check(const Status& status, const std::string& context = "") {
+  if (!status.ok()) throw std::runtime_error(context + status.message());
+}
+
+class Timings {
+ public:
+  void Add(double value) {
+    if (values_.size() < kMaxTimings) values_.push_back(0);
+    values_[count_++ % kMaxTimings] = static_cast<float>(value);
+  }
+  int64_t count() const { return static_cast<int64_t>(count_); }
+  double Percentile(size_t percent) {
+    const auto at = values_.begin() + static_cast<ptrdiff_t>((values_.size() - 1) * percent / 100);
+    std::ranges::nth_element(values_, at);
+    return *at;
+  }
+
+ private:
+  std::vector<float> values_;
+  size_t count_ = 0;
+};
+
+// Floats from -1 to 1, any codes, and zero for plain integers, which may be indices.
+std::vector<std::vector<std::byte>> SeededInputs(const Model& model) {
+  std::mt19937 random(0);
+  std::vector<std::vector<std::byte>> inputs;
+  for (const TensorId id : model.inputs()) {
+    const TensorView tensor = model.tensor(id);
+    std::vector<std::byte>& bytes = inputs.emplace_back(tensor.bytes());
+    if (tensor.type == DataType::kFloat32) {
+      std::generate_n(reinterpret_cast<float*>(bytes.data()), tensor.elements(),
+                      [&] { return static_cast<float>(random() >> 8) * 0x1p-23F - 1; });
+    } else if (tensor.is_quantized()) {
+      std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
+    }
+  }
+  return inputs;
+}
+
+uint64_t Checksum(const Interpreter& interpreter) {
+  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a
+  for (size_t i = 0; i < interpreter.model().outputs().size(); ++i) {
+    for (const std::byte byte : interpreter.output(i))
+      hash = (hash ^ static_cast<uint64_t>(byte)) * 0x100000001B3;
+  }
+  return hash;
+}
+
+int64_t MacsOf(const NodeView& node) {
+  return node.op().family->macs == nullptr ? 0 : node.op().family->macs(node);
+}
+
+template <typename Fill>
+std::vector<NodeTiming> Profile(HostedInterpreter& hosted, double seconds, const Fill& fill) {
+  const auto steps = hosted.prepared().steps();
+  std::vector<Timings> timings(steps.size());
+  const auto start = Clock::now();
+  size_t runs = 0;
+  do {
+    fill();
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const auto before = Clock::now();
+      const Status status = hosted.interpreter().RunStep(i);
+      timings[i].Add(MicrosecondsSince(before));
+      Check(status);
+    }
+  } while (MicrosecondsSince(start) < seconds * 1e6 && ++runs < 4096);
+  std::vector<NodeTiming> nodes;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (int k = 0; k < steps[i].node_count; ++k) {
+      const ModelNode node = hosted.prepared().model().node(steps[i].first_node + k);
+      nodes.push_back({node.name(), node.op().name, steps[i].backend->name,
+                       k == 0 ? timings[i].Percentile(50) : 0, k > 0, MacsOf(node)});
+    }
+  }
+  return nodes;
+}
+
+}  // namespace
+
+Measurement Measure(const Options& options) {
+  Measurement result;
+  PrepareOptions prepare{.backends = {}, .threads = options.threads};
+  Check(ResolveBackend(options.backend, prepare));
+  const auto loading = Clock::now();
+  const ModelBytes file = LoadModelBytes(options.model, options.input_shapes);
+  Model model;
+  Check(Model::Load(file.bytes, AllOperators(), model), options.model + ": ");
+  HostedInterpreter hosted;
+  Check(hosted.Create(model, prepare), options.model + ": ");
+  result.load_us = MicrosecondsSince(loading);
+  result.backend = prepare.backends[0]->name;
+  result.memory_bytes = hosted.memory_bytes();
+  for (int i = 0; i < model.node_count(); ++i) result.macs += MacsOf(model.node(i));
+
+  Interpreter& interpreter = hosted.interpreter();
+  const auto inputs = SeededInputs(model);
+  const auto fill = [&] {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      std::ranges::copy(inputs[i], interpreter.input(i).begin());
+  };
+  const auto time_run = [&] {
+    fill();
+    const auto before = Clock::now();
+    const Status status = interpreter.Invoke();
+    const double time = MicrosecondsSince(before);
+    if (!status.ok()) Check(status);
+    return time;
+  };
+  result.first_us = time_run();
+  result.checksum = Checksum(interpreter);
+  Timings timings;
+  const auto start = Clock::now();
+  do {
+    timings.Add(time_run());
+  } while (MicrosecondsSince(start) < options.seconds * 1e6);
+  result.runs = timings.count();
+  result.min_us = timings.Percentile(0);
+  result.median_us = timings.Percentile(50);
+  result.p90_us = timings.Percentile(90);
+  result.p99_us = timings.Percentile(99);
+  if (options.profile) result.nodes = Profile(hosted, options.seconds, fill);
+  return result;
+}
+
+}  // namespace octavo::bench

@@ -1,0 +1,48 @@
+// Times whole inferences, and each step of them.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace octavo::bench {
+
+struct Options {
+  std::string model;
+  std::vector<std::string> input_shapes;
+  std::string backend = "auto";
+  int threads = 1;
+  double seconds = 1;
+  bool profile = false;
+  bool json = false;
+};
+
+struct NodeTiming {
+  std::string name;
+  std::string op;
+  std::string backend;
+  double median_us;  // A fused run's time goes to its first node.
+  bool fused;        // Into the node before.
+  int64_t macs;
+};
+
+struct Measurement {
+  std::string backend;
+  int64_t runs = 0;
+  double load_us = 0;  // Reading, checking, preparing.
+  double first_us = 0;
+  double min_us = 0;
+  double median_us = 0;
+  double p90_us = 0;
+  double p99_us = 0;
+  size_t memory_bytes = 0;
+  int64_t macs = 0;
+  uint64_t checksum = 0;  // Of the first run's outputs, on inputs that are the same everywhere.
+  std::vector<NodeTiming> nodes;
+};
+
+// Throws a std::runtime_error.
+Measurement Measure(const Options& options);
+
+}  // namespace octavo::bench

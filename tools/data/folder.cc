@@ -1,0 +1,104 @@
+#include "tools/data/folder.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "quantizer/error.h"
+#include "quantizer/text.h"
+#include "tools/data/formats.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FolderSource final : public InputSource {
+ public:
+  FolderSource(const fs::path& folder, const TensorView& tensor, FileOpener open)
+      : files_(ListSampleFiles(folder)), open_(std::move(open)) {
+    for (const fs::path& file : files_)
+      starts_.push_back(starts_.back() + open_(file, tensor)->size());
+  }
+
+  size_t size() const override { return starts_.back(); }
+
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    const size_t file = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
+    const std::lock_guard lock(mutex_);
+    if (!current_ || current_file_ != file) current_ = open_(files_[file], tensor);
+    current_file_ = file;
+    current_->Read(sample - starts_[file], tensor, stored);
+  }
+
+ private:
+  std::vector<fs::path> files_;
+  FileOpener open_;
+  std::vector<size_t> starts_ = {0};  // Each file's first sample, and then their number.
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<InputSource> current_;
+  mutable size_t current_file_ = 0;
+};
+
+// Takes the digits at the start, and gives them without leading zeros.
+std::string_view TakeNumber(std::string_view& text) {
+  std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  while (digits.size() > 1 && digits[0] == '0') digits.remove_prefix(1);
+  return digits;
+}
+
+}  // namespace
+
+bool NaturalLess(std::string_view a, std::string_view b) {
+  const bool plainly_less = a < b;
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  while (!a.empty() && !b.empty()) {
+    if (is_digit(a[0]) && is_digit(b[0])) {
+      const std::string_view first = TakeNumber(a);
+      const std::string_view second = TakeNumber(b);
+      if (first != second) return std::pair(first.size(), first) < std::pair(second.size(), second);
+    } else if (a[0] != b[0]) {
+      return a.substr(0, 1) < b.substr(0, 1);
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return a.size() == b.size() ? plainly_less : a.empty();
+}
+
+std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::follow_directory_symlink, error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.starts_with('.') || name == "__MACOSX" || entry.depth() > 16) {
+      entry.disable_recursion_pending();
+    } else if (std::error_code ignored; !entry->is_directory(ignored) &&
+                                        FormatOfExtension(entry->path()) != DataFormat::kUnknown) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) throw Error("{}: cannot list it: {}", folder.string(), error.message());
+  // Beside other samples, a table is a list of labels or of credits.
+  const auto is_table = [](const fs::path& file) {
+    return FormatOfExtension(file) == DataFormat::kTable;
+  };
+  if (!std::ranges::all_of(files, is_table)) std::erase_if(files, is_table);
+  if (files.empty())
+    throw Error("{}: the folder holds no samples ({})", folder.string(), kKnownFormats);
+  std::ranges::sort(files, NaturalLess,
+                    [](const fs::path& file) -> std::string_view { return file.native(); });
+  return files;
+}
+
+std::unique_ptr<InputSource> OpenFolder(const fs::path& folder, const TensorView& tensor,
+                                        FileOpener open) {
+  return std::make_unique<FolderSource>(folder, tensor, std::move(open));
+}
+
+}  // namespace octavo

@@ -1,0 +1,23 @@
+// The kinds of file that hold samples of one input.
+
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "tools/data/samples.h"
+
+namespace octavo {
+
+enum class DataFormat : uint8_t { kUnknown, kNumPy, kPicture, kWave, kRaw, kTable };
+inline constexpr char kKnownFormats[] = ".npy, .npz, .png, .jpg, .bmp, .wav, .bin, .csv or .tsv";
+
+DataFormat FormatOfExtension(const std::filesystem::path& path);
+
+// By content where the format has a signature, and otherwise by the extension of `path`.
+std::unique_ptr<InputSource> OpenSingleInputFile(const DataFile& file,
+                                                 const std::filesystem::path& path,
+                                                 const TensorView& tensor,
+                                                 const Preprocessing& pictures);
+
+}  // namespace octavo

@@ -1,0 +1,19 @@
+// The true classes of samples.
+
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "quantizer/verify/verify.h"
+
+namespace octavo {
+
+// From class indices or one-hot rows in a NumPy or text file, or from a folder of samples whose
+// subfolders are the classes: by number if all are numbers, and else in alphabetical order.
+// An Error unless there is one for each row of the model's first output in each sample.
+std::vector<int64_t> ReadLabels(const std::filesystem::path& path, const ClassLayout& layout,
+                                size_t samples);
+
+}  // namespace octavo

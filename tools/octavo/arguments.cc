@@ -1,0 +1,170 @@
+#include "tools/octavo/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "tools/octavo/commands.h"
+
+namespace octavo::cli {
+namespace {
+
+// Adds groups of options to one command.
+class Command {
+ public:
+  Command(CLI::App& program, Arguments& arguments, const char* name, int (*run)(const Arguments&),
+          const char* summary, const char* example)
+      : app_(*program.add_subcommand(name, summary)), to_(arguments) {
+    app_.footer(std::string("Example:\n  octavo ") + name + " " + example);
+    app_.callback([&arguments, run] { arguments.command = run; });
+  }
+
+  template <typename T>
+  Command& Option(const char* names, T& value, const char* type, const char* help,
+                  bool required = false) {
+    app_.add_option(names, value, help)
+        ->type_name(type)
+        ->required(required)
+        ->allow_extra_args(false);
+    return *this;
+  }
+  Command& Flag(const char* name, bool& value, const char* help) {
+    app_.add_flag(name, value, help);
+    return *this;
+  }
+
+  Command& Model(const char* name = "MODEL") {
+    return Option(name, to_.model, "", "An .octavo, .tflite or .onnx file", true)
+        .Option("--input-shape", to_.input_shapes, "[NAME=]1x96x96x3",
+                "Convert for another batch or size; repeat for more inputs");
+  }
+  Command& Output(const char* help) {
+    return Option("-o,--output", to_.output, "FILE", help, true);
+  }
+  Command& Json() { return Flag("--json", to_.json, "Print one JSON value"); }
+
+  Command& Recipe() {
+    return Option("--recipe", to_.recipe, "NAME|FILE",
+                  "int8 (the default), int16, dynamic, weights, int4, auto, or a TOML file")
+        .Option("--set", to_.overrides, "KEY=VALUE",
+                "Override a key of the recipe; repeat for more")
+        .Option("--io", to_.io, "TYPE",
+                "The type of inputs and outputs: float (the default), int8, uint8 or int16");
+  }
+
+  Command& Running() {
+    auto& steps = to_.preprocessing;
+    return Option("--backend", to_.backend, "NAME", "One of `octavo backends`; the default is auto")
+        .Option("--threads", to_.threads, "N",
+                "Threads to use; the results are the same for any number")
+        .Flag("--stream", to_.stream, "Carry state over from each sample to the next")
+        .Option("--state-link", to_.state_links, "OUTPUT=INPUT",
+                "In a stream, feed an output back as an input")
+        .Option("--resize", steps["resize"], "MODE",
+                "Pictures: stretch (the default), cover (keep the aspect) or none")
+        .Option("--crop", steps["crop"], "SHARE",
+                "Pictures: keep this much of the middle, such as 0.875")
+        .Option("--scale", steps["scale"], "X",
+                "Pictures: multiply values of 0 to 255 by this, such as 1/255")
+        .Option("--mean", steps["mean"], "X[,X,X]", "Pictures: then subtract this")
+        .Option("--std", steps["std"], "X[,X,X]", "Pictures: then divide by this")
+        .Option("--channels", steps["channels"], "ORDER", "Pictures: rgb (the default) or bgr");
+  }
+
+  Command& Verifying() {
+    return Option("--labels", to_.labels, "DATA",
+                  "Class indices, one-hot rows, or a folder with a subfolder for each class")
+        .Option("--min-sqnr", to_.min_sqnr, "DB",
+                "Fail if an output is below this; 15 if no limit is given")
+        .Option("--max-error", to_.max_error, "X", "Fail if an output value is off by more")
+        .Option("--max-accuracy-drop", to_.max_accuracy_drop, "POINTS",
+                "Fail if top-1 accuracy drops by more")
+        .Option("--report", to_.report, "FILE.html", "Write a page with charts and advice")
+        .Running()
+        .Json();
+  }
+
+ private:
+  CLI::App& app_;
+  Arguments& to_;
+};
+
+void AddCommands(CLI::App& program, Arguments& to) {
+  constexpr const char* kModelOutput =
+      "Where to write the model: .octavo, .tflite or a C header .h";
+  Command(program, to, "quantize", QuantizeCommand,
+          "Quantize a float model, then verify it by running both",
+          "model.tflite --calibration samples.npy -o model.octavo")
+      .Model()
+      .Output(kModelOutput)
+      .Option("--calibration", to.calibration, "DATA",
+              "Samples to find ranges on: .npy, .npz, .csv, .wav, .bin or a folder")
+      .Option("--statistics", to.statistics, "FILE",
+              "Take ranges from `octavo calibrate`; repeat to merge files")
+      .Option("--data", to.data, "DATA",
+              "Samples to verify on, in place of some calibration samples")
+      .Recipe()
+      .Flag("--dump-passes", to.dump_passes, "Print the graph to standard error after each pass")
+      .Verifying();
+  Command(program, to, "verify", VerifyCommand, "Run two models on the same data and compare them",
+          "model.tflite model.octavo --data test.npy --labels labels.npy")
+      .Model("FLOAT")
+      .Option("QUANTIZED", to.second_model, "", "The model to judge", true)
+      .Option("--data", to.data, "DATA", "Samples for the first model's inputs", true)
+      .Verifying();
+  Command(program, to, "calibrate", CalibrateCommand,
+          "Save range statistics for `octavo quantize --statistics`",
+          "model.tflite --calibration part1.npy -o part1.stats")
+      .Model()
+      .Output("Where to write the statistics")
+      .Option("--calibration,--data", to.calibration, "DATA", "The samples", true)
+      .Recipe()
+      .Running();
+  Command(program, to, "run", RunCommand, "Run a model and save its outputs",
+          "model.octavo --input samples.npy --output results.npz")
+      .Model()
+      .Option("--input", to.data, "DATA", "The samples", true)
+      .Output("An .npz file for output_0, output_1...")
+      .Flag("--dequantize", to.dequantize, "Write real values in place of stored integers")
+      .Running();
+  Command(program, to, "convert", ConvertCommand, "Write a model in another format",
+          "model.octavo -o model.h")
+      .Model()
+      .Output(kModelOutput);
+  Command(program, to, "inspect", InspectCommand,
+          "Show a model's inputs, outputs, nodes and memory", "model.octavo")
+      .Model()
+      .Json();
+  Command(program, to, "recipe", RecipeCommand,
+          "Print a built-in recipe, or the one that made a model", "int16 > my.toml")
+      .Option("NAME", to.model, "", "A recipe's name or a model; leave it out for a list");
+  Command(program, to, "operators", OperatorsCommand, "List the operators, as a Markdown table",
+          "");
+  Command(program, to, "backends", BackendsCommand,
+          "List the back ends, and why one is unavailable", "--json")
+      .Json();
+}
+
+}  // namespace
+
+std::optional<int> Parse(int count, const char* const* words, Arguments& arguments) {
+  CLI::App program("Octavo quantizes neural networks, verifies them, and runs them.", "octavo");
+  program.set_version_flag("--version", "octavo " OCTAVO_VERSION);
+  program.footer(
+      "Example:\n  octavo quantize model.tflite --calibration samples.npy -o model.octavo\n\n"
+      "Exit status: 0 success, 1 verification failed, 2 bad input or usage.");
+  program.require_subcommand(0, 1);
+  program.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return std::string("octavo: error: ") + error.what() +
+           "\nRun with --help to see the options.\n";
+  });
+  AddCommands(program, arguments);
+  try {
+    program.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? kSuccess : kBadInput;
+  }
+  if (arguments.command != nullptr) return {};
+  std::cerr << program.help();
+  return kBadInput;
+}
+
+}  // namespace octavo::cli

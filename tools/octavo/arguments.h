@@ -1,0 +1,53 @@
+// The command line of `octavo`, as plain data.
+
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace octavo::cli {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kVerificationFailed = 1;
+inline constexpr int kBadInput = 2;
+
+struct Arguments {
+  int (*command)(const Arguments&) = nullptr;
+  std::string model;
+  std::string second_model;
+  std::string output;
+  std::string data;
+  std::string calibration;
+  std::string labels;
+  std::string report;
+  std::string recipe = "int8";
+  std::string io;
+  std::string backend = "auto";
+  std::string checkpoint;
+  std::vector<std::string> input_shapes;
+  std::vector<std::string> overrides;
+  std::vector<std::string> statistics;
+  std::vector<std::string> state_links;
+  std::map<std::string, std::optional<std::string>> preprocessing;
+  std::optional<int> threads;
+  std::optional<int> epochs;
+  std::optional<double> learning_rate;
+  unsigned seed = 0;
+  std::optional<double> min_sqnr;
+  std::optional<double> max_error;
+  std::optional<double> max_accuracy_drop;
+  bool json = false;
+  bool stream = false;
+  bool dequantize = false;
+  bool dump_passes = false;
+};
+
+// Gives an exit status if there is nothing more to do, as after --help or a usage error.
+std::optional<int> Parse(int count, const char* const* words, Arguments& arguments);
+
+// The whole program.
+int Main(int count, const char* const* words);
+
+}  // namespace octavo::cli

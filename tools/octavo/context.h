@@ -1,0 +1,35 @@
+// What several commands make of their arguments, and their side of the terminal.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "quantizer/graph/input_shapes.h"
+#include "quantizer/verify/verify.h"
+#include "tools/data/samples.h"
+#include "tools/octavo/arguments.h"
+
+namespace octavo::cli {
+
+std::vector<InputShape> InputShapes(const Arguments& arguments);
+
+// All cores, up to 8, unless --threads says otherwise.
+int ThreadCount(const Arguments& arguments);
+
+// The flags, over what `recorder` has recorded. Links refer to the inputs and outputs of `model`.
+DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder);
+
+// `samples` are those that any labels belong to.
+VerifyOptions MakeVerifyOptions(const Arguments& arguments, const Model& model,
+                                const DataOptions& data, const Samples* samples);
+
+// Fails early for an output that could not be written, or that is also an input.
+void CheckOutputPaths(const Arguments& arguments);
+
+// A bar on standard error, if that is a terminal.
+Progress TerminalProgress();
+void Warn(const std::vector<std::string>& warnings);
+
+}  // namespace octavo::cli

@@ -1,0 +1,108 @@
+// The commands that make a quantized model, or prepare for that.
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/model/read_model.h"
+#include "quantizer/model/write_model.h"
+#include "quantizer/quantize/job.h"
+#include "tools/console/text.h"
+#include "tools/octavo/commands.h"
+#include "tools/octavo/context.h"
+#include "tools/octavo/outcome.h"
+
+namespace octavo::cli {
+namespace {
+
+// What all of these commands start from.
+struct Source {
+  explicit Source(const Arguments& arguments)
+      : recipe(ReadRecipe(arguments)),
+        graph(ReadGraph(arguments.model, InputShapes(arguments))),
+        model(CompileSimplified(graph)),
+        data_options(MakeDataOptions(arguments, *model, *model)),
+        calibration(Open(arguments.calibration)),
+        data(Open(arguments.data)) {
+    if (!data_options.pictures.given.empty())
+      graph.metadata[kPreprocessingKey] = data_options.pictures.ToText();
+  }
+
+  static Recipe ReadRecipe(const Arguments& arguments) {
+    std::vector<std::string> overrides = arguments.overrides;
+    if (!arguments.io.empty()) overrides.push_back("io=" + arguments.io);
+    return LoadRecipe(arguments.recipe == "auto" ? "int8" : arguments.recipe, overrides);
+  }
+  std::unique_ptr<Samples> Open(const std::string& path) const {
+    return path.empty() ? nullptr : OpenSamples(path, *model, data_options);
+  }
+  Calibration Running(const Arguments& arguments, const Samples* samples) const {
+    return {samples, data_options.streaming, ThreadCount(arguments), TerminalProgress()};
+  }
+
+  Recipe recipe;
+  Graph graph;
+  OwnedModel model;
+  DataOptions data_options;
+  std::unique_ptr<Samples> calibration;
+  std::unique_ptr<Samples> data;
+};
+
+void DumpPass(std::string_view pass, const Graph& graph) {
+  const auto list = [&](const std::vector<TensorId>& ids) {
+    std::string text;
+    for (const TensorId id : ids) {
+      text += text.empty() ? "" : ", ";
+      text += id == kNoTensor ? "-"
+                              : fmt::format("{}{}:{}", graph[id].is_constant() ? "c" : "t",
+                                            Index(id), Name(graph[id].type));
+    }
+    return text;
+  };
+  fmt::print(stderr, "after pass '{}': {} nodes\n", pass, graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    fmt::print(stderr, "  {} = {}({})  # {}\n", list(node.outputs), node.op->name,
+               list(node.inputs), Printable(node.name));
+  }
+}
+
+int Deliver(const Arguments& arguments, const Source& source, const JobResult& result) {
+  Warn(result.quantized.warnings);
+  WriteModel(result.model, arguments.output);
+  return Present(arguments,
+                 {*source.model, *result.model, result.verification, result.verified_on, &result});
+}
+
+}  // namespace
+
+int CalibrateCommand(const Arguments& arguments) {
+  const Source source(arguments);
+  std::vector<std::string> warnings;
+  const Statistics statistics = GatherStatistics(
+      source.graph, source.recipe, source.Running(arguments, source.calibration.get()), warnings);
+  Warn(warnings);
+  WriteFile(arguments.output, EncodeStatistics(statistics));
+  fmt::print("Wrote {}: {} tensors over {} samples.\n", arguments.output, statistics.tensors.size(),
+             statistics.samples);
+  return kSuccess;
+}
+
+int QuantizeCommand(const Arguments& arguments) {
+  CheckModelExtension(arguments.output);
+  const Source source(arguments);
+  Statistics statistics;
+  for (const std::string& path : arguments.statistics) {
+    const AlignedBuffer bytes = ReadFile(path);
+    WithContext(path, [&] { statistics.Merge(DecodeStatistics(bytes.span())); });
+  }
+  const Samples* labelled = source.data ? source.data.get() : source.calibration.get();
+  const QuantizeJob job{
+      .recipe = source.recipe,
+      .search = arguments.recipe == "auto",
+      .quantize = {source.Running(arguments, source.calibration.get()),
+                   arguments.statistics.empty() ? nullptr : &statistics,
+                   arguments.dump_passes ? DumpPass : PassObserver()},
+      .data = source.data.get(),
+      .verify = MakeVerifyOptions(arguments, *source.model, source.data_options, labelled)};
+  return Deliver(arguments, source, RunJob(source.graph, source.model, job));
+}
+
+}  // namespace octavo::cli

@@ -1,0 +1,185 @@
+// The report: one HTML page with no scripts and nothing to fetch.
+
+#include <algorithm>
+#include <cmath>
+
+#include "quantizer/error.h"
+#include "quantizer/model/summary.h"
+#include "tools/octavo/outcome.h"
+
+namespace octavo::cli {
+namespace {
+
+constexpr std::string_view kStyle = R"(
+:root { color-scheme: light dark; --ink: #1c2430; --soft: #667085; --line: #e2e6ec; --paper: #fff;
+  --own: #2b6cb0; --total: #dd6b20; --good: #1a7f4b; --bad: #c53030; --band: #2b6cb022; }
+@media (prefers-color-scheme: dark) { :root { --ink: #e6eaf0; --soft: #9aa5b5; --line: #303845;
+  --paper: #161b22; --own: #63b3ed; --total: #f6ad55; --good: #56d394; --bad: #fc8181; --band: #63b3ed33; } }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
+  max-width: 1040px; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin-top: 2.2rem; }
+.passed { color: var(--good); } .failed { color: var(--bad); } .note, th { color: var(--soft); }
+.scroll { overflow-x: auto; }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: right; font-weight: normal; }
+th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere; min-width: 9rem; }
+td + td { white-space: nowrap; }
+svg { vertical-align: middle; } svg text { fill: var(--soft); font-size: 12px; }
+.grid { stroke: var(--line); } .own { fill: var(--own); color: var(--own); }
+.total { stroke: var(--total); color: var(--total); fill: none; stroke-width: 2; }
+.band { fill: var(--band); } .outside { fill: var(--bad); }
+)";
+
+std::string Escape(std::string_view text) {
+  std::string escaped;
+  for (const char letter : Printable(text)) {
+    const bool special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    escaped += special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return escaped;
+}
+
+// The cells are HTML already.
+std::string Row(const std::vector<std::string>& cells, const char* tag = "td") {
+  std::string row = "<tr>";
+  for (const std::string& cell : cells) row += fmt::format("<{0}>{1}</{0}>", tag, cell);
+  return row + "</tr>\n";
+}
+
+std::string TableOf(const std::vector<std::string>& headings, const std::string& rows) {
+  return "<div class=\"scroll\"><table>" + Row(headings, "th") + rows + "</table></div>\n";
+}
+
+std::string List(const std::vector<std::string>& items, const char* style = "") {
+  std::string list;
+  for (const std::string& item : items) list += "<li>" + Escape(item) + "</li>";
+  return list.empty() ? "" : fmt::format("<ul class=\"{}\">{}</ul>\n", style, list);
+}
+
+std::string Chart(const std::vector<LayerResult>& layers) {
+  constexpr double kLeft = 48;
+  constexpr double kWidth = 980;
+  constexpr double kHeight = 200;
+  double top = 40;
+  for (const LayerResult& layer : layers) {
+    if (layer.own.sqnr_db() < 100) top = std::max(top, 10 * std::ceil(layer.own.sqnr_db() / 10));
+  }
+  const auto y = [&](double decibels) {
+    return 10 + kHeight * (1 - std::clamp(decibels / top, 0.0, 1.0));
+  };
+  std::string svg =
+      R"(<svg viewBox="0 0 1040 236" width="100%" role="img" aria-label="Signal-to-noise ratio by layer">)";
+  for (int level = 0; level <= top; level += 10) {
+    svg += fmt::format(
+        R"(<line class="grid" x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/><text x="0" y="{3:.1f}">{4} dB</text>)",
+        kLeft, kLeft + kWidth, y(level), y(level) + 4, level);
+  }
+  const double step = kWidth / static_cast<double>(layers.size());
+  std::string points;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const double middle = kLeft + step * (static_cast<double>(i) + 0.5);
+    const double width = std::min(step * 0.6, 40.0);
+    const double own = y(layers[i].own.sqnr_db());
+    svg += fmt::format(
+        R"(<rect class="own" x="{:.1f}" y="{:.1f}" width="{:.2f}" height="{:.1f}"><title>{}</title></rect>)",
+        middle - width / 2, own, width, y(0) - own, Escape(layers[i].name));
+    if (i % (layers.size() / 30 + 1) == 0)
+      svg +=
+          fmt::format(R"(<text x="{:.1f}" y="230" text-anchor="middle">{}</text>)", middle, i + 1);
+    points += fmt::format("{:.1f},{:.1f} ", middle, y(layers[i].total.sqnr_db()));
+  }
+  return svg + R"(<polyline class="total" points=")" + points + "\"/></svg>\n";
+}
+
+// The chosen range is the middle two thirds.
+std::string Histogram(const LayerResult& layer) {
+  if (layer.histogram.empty()) return "";
+  const auto bins = static_cast<int>(layer.histogram.size());
+  const double peak = std::log1p(static_cast<double>(std::ranges::max(layer.histogram)));
+  std::string svg = fmt::format(
+      R"(<svg width="144" height="28" viewBox="0 0 {} 28" preserveAspectRatio="none" role="img" )"
+      R"(aria-label="Histogram"><rect class="band" x="{}" width="{}" height="28"/>)",
+      bins, bins / 6, bins * 2 / 3);
+  for (int i = 0; i < bins; ++i) {
+    if (layer.histogram[i] == 0) continue;
+    const double height = 28 * std::log1p(static_cast<double>(layer.histogram[i])) / peak;
+    svg +=
+        fmt::format(R"(<rect class="{}" x="{}" y="{:.1f}" width=".8" height="{:.1f}"/>)",
+                    i < bins / 6 || i >= bins * 5 / 6 ? "outside" : "own", i, 28 - height, height);
+  }
+  return svg + "</svg>";
+}
+
+std::string Summary(const Outcome& outcome) {
+  const Verification& verification = outcome.verification;
+  const auto arena = [](const Model& model) {
+    return HumanBytes(static_cast<int64_t>(model.arena_bytes()));
+  };
+  std::string rows = Row({"Weights", HumanBytes(WeightBytes(outcome.first)),
+                          HumanBytes(WeightBytes(outcome.second))}) +
+                     Row({"Arena", arena(outcome.first), arena(outcome.second)});
+  const auto percent = [](double share) { return Fixed(100 * share, 2) + "%"; };
+  if (verification.first_accuracy)
+    rows += Row({"Top-1 accuracy", percent(*verification.first_accuracy),
+                 percent(*verification.second_accuracy)});
+  if (verification.agreement)
+    rows += Row({"Top-1 agreement", "", percent(*verification.agreement)});
+  std::string outputs;
+  for (const auto& [name, deviation, over_time] : verification.outputs) {
+    outputs +=
+        Row({Escape(name), Fixed(deviation.sqnr_db(), 1) + " dB",
+             fmt::format("{:.3g}", deviation.max_abs_error()), Fixed(deviation.cosine(), 5)});
+  }
+  return TableOf({"", "Float", "Quantized"}, rows) + "<h2>Outputs</h2>" +
+         TableOf({"Output", "Signal to noise", "Largest error", "Cosine"}, outputs);
+}
+
+std::string Layers(const std::vector<LayerResult>& layers) {
+  if (layers.empty()) return "";
+  std::string rows;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const LayerResult& layer = layers[i];
+    rows += Row({fmt::format("<span class=\"note\">{}</span> {}", i + 1, Escape(layer.name)),
+                 Escape(layer.op), Name(layer.type), Fixed(layer.total.sqnr_db(), 1),
+                 Fixed(layer.own.sqnr_db(), 1),
+                 layer.histogram.empty()
+                     ? ""
+                     : fmt::format("{:.3g} to {:.3g}", layer.range.min, layer.range.max),
+                 Histogram(layer), Fixed(100 * layer.clipped, 2) + "%"});
+  }
+  return "<h2>Error by layer</h2><p class=\"note\">Higher is better. <span "
+         "class=\"own\">Bars</span> show each layer on exact "
+         "inputs; <span class=\"total\">the line</span> includes the error that it inherits.</p>" +
+         Chart(layers) +
+         "<h2>Layers</h2><p class=\"note\">Histograms count the float values on a logarithmic "
+         "scale. The shaded band is the "
+         "chosen range.</p>" +
+         TableOf({"Layer", "Operator", "Type", "Total dB", "Own dB", "Range", "Values", "Clipped"},
+                 rows);
+}
+
+}  // namespace
+
+std::string ToHtml(const Outcome& outcome, const std::string& title) {
+  const Verification& verification = outcome.verification;
+  std::vector<std::string> warnings = verification.warnings;
+  std::vector<std::string> left;
+  if (outcome.job != nullptr) {
+    warnings.insert(warnings.end(), outcome.job->quantized.warnings.begin(),
+                    outcome.job->quantized.warnings.end());
+    for (const auto& [name, op, reason] : outcome.job->quantized.float_nodes)
+      left.push_back(fmt::format("{} ({}): {}", name, op, reason));
+  }
+  const char* verdict = verification.passed() ? "passed" : "failed";
+  return fmt::format(
+             "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
+             "<title>{0} - Octavo</title><style>{1}</style></head><body>\n"
+             "<h1>{0} <span class=\"{2}\">{2}</span></h1><p class=\"note\">Verified on {3}.</p>\n",
+             Escape(title), kStyle, verdict, Escape(outcome.verified_on)) +
+         List(verification.failures, "failed") + List(warnings) + Summary(outcome) +
+         "<h2>What to try next</h2>" + List(Advise(outcome)) + Layers(verification.layers) +
+         (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) + "</body></html>\n";
+}
+
+}  // namespace octavo::cli

@@ -1,0 +1,70 @@
+// The commands that use a model as it is.
+
+#include "quantizer/error.h"
+#include "quantizer/model/read_model.h"
+#include "quantizer/model/values.h"
+#include "quantizer/model/write_model.h"
+#include "tools/data/npz.h"
+#include "tools/octavo/commands.h"
+#include "tools/octavo/context.h"
+#include "tools/octavo/outcome.h"
+
+namespace octavo::cli {
+
+int ConvertCommand(const Arguments& arguments) {
+  CheckModelExtension(arguments.output);
+  WriteModel(ReadModel(arguments.model, InputShapes(arguments)), arguments.output);
+  return kSuccess;
+}
+
+int RunCommand(const Arguments& arguments) {
+  const OwnedModel model = ReadModel(arguments.model, InputShapes(arguments));
+  const DataOptions options = MakeDataOptions(arguments, *model, *model);
+  Runner runner(model, RunOptions{arguments.backend, arguments.threads.value_or(1)});
+  const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *model, options);
+  std::vector<TensorView> outputs;
+  NpzWriter writer;
+  const auto as_real = [&](const TensorView& tensor) {
+    return arguments.dequantize && tensor.is_quantized();
+  };
+  for (const TensorId id : model->outputs()) {
+    const TensorView tensor = model->tensor(id);
+    Extents shape(tensor.shape.begin(), tensor.shape.end());
+    shape.insert(shape.begin(), static_cast<int64_t>(samples->size()));
+    writer.Add(fmt::format("output_{}", outputs.size()),
+               ElementType::Of(as_real(tensor) ? DataType::kFloat32 : tensor.type), shape);
+    outputs.push_back(tensor);
+  }
+  Feeder feeder(runner, *samples, options.streaming);
+  const Progress progress = TerminalProgress();
+  for (size_t sample = 0; sample < samples->size(); ++sample) {
+    feeder.Feed(sample);
+    WithContext(fmt::format("sample {}", sample), [&] { runner.Invoke(); });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Floats real = as_real(outputs[i]) ? ToReal(outputs[i], runner.output(i)) : Floats();
+      writer.Append(i, real.empty() ? runner.output(i) : std::as_bytes(std::span(real)));
+    }
+    if (progress) progress("running", sample + 1, samples->size());
+  }
+  writer.Write(arguments.output);
+  return kSuccess;
+}
+
+int VerifyCommand(const Arguments& arguments) {
+  const OwnedModel first = ReadModel(arguments.model, InputShapes(arguments));
+  const OwnedModel second = ReadModel(arguments.second_model, InputShapes(arguments));
+  CheckComparable(*first, *second);
+  const DataOptions data = MakeDataOptions(arguments, *first, *second);
+  const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *first, data);
+  VerifyOptions options = MakeVerifyOptions(arguments, *first, data, samples.get());
+  if (const std::string_view recipe = FindMetadata(*second, kRecipeMetadataKey);
+      !options.limits.any() && !recipe.empty()) {
+    options.limits.min_sqnr = ParseRecipe(recipe, arguments.second_model).min_sqnr;
+  }
+  return Present(arguments, {.first = *first,
+                             .second = *second,
+                             .verification = Verify(first, second, *samples, options),
+                             .verified_on = fmt::format("{} samples", samples->size())});
+}
+
+}  // namespace octavo::cli
