@@ -92,7 +92,28 @@ Status CheckEncoding(const schema::Node& node, OperatorList operators, int32_t t
   return CheckIds(SpanOf<TensorId>(node.outputs()), 0, tensor_count);
 }
 
+Status CheckBuilt(const NodeView& node) {
+  const uint32_t missing = TypesNeeded(node) & ~static_cast<uint32_t>(OCTAVO_TYPES);
+  if (missing == 0) return {};
+  return Unsupported("this build of Octavo leaves out {}: see OCTAVO_TYPES",
+                     static_cast<DataType>(std::countr_zero(missing)));
+}
+
 }  // namespace
+
+uint32_t TypesNeeded(const NodeView& node) {
+  uint32_t types = 0;
+  for (int i = 0; i < node.input_count(); ++i) {
+    const TensorView input = node.input(i);
+    // Biases and indices are read by kernels for other types.
+    const bool plain = input.type == DataType::kInt32 || input.type == DataType::kInt64;
+    if (!input.present() || (i > 0 && plain && input.is_constant())) continue;
+    types |= 1U << static_cast<int>(input.type);
+  }
+  for (int i = 0; i < node.output_count(); ++i)
+    types |= 1U << static_cast<int>(node.output(i).type);
+  return types;
+}
 
 bool IsOctavoFile(std::span<const std::byte> bytes) {
   return bytes.size() >= kIdentifierEnd && schema::ModelBufferHasIdentifier(bytes.data());
@@ -107,6 +128,7 @@ Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Mod
   OCTAVO_TRY(loaded.CheckReferences());
   for (int i = 0; i < loaded.node_count(); ++i) {
     OCTAVO_TRY(AtNode(CheckNode(loaded.node(i)), loaded, i));
+    OCTAVO_TRY(AtNode(CheckBuilt(loaded.node(i)), loaded, i));
   }
   OCTAVO_TRY(CheckMemoryPlan(loaded));
   model = loaded;

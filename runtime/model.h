@@ -11,6 +11,7 @@
 
 #include "runtime/node.h"
 #include "runtime/operator.h"
+#include "runtime/planner.h"
 #include "runtime/status.h"
 #include "runtime/tensor.h"
 
@@ -22,12 +23,13 @@ struct Node;
 }  // namespace schema
 
 inline constexpr uint32_t kFormatVersion = 1;
-// Of the file in memory, of each constant in it, and of each offset in the arena.
-inline constexpr size_t kModelAlignment = 16;
 inline constexpr size_t kMaxArenaBytes = INT32_MAX;
 
 // Whether the bytes carry the format's identifier.
 bool IsOctavoFile(std::span<const std::byte> bytes);
+
+// The bits of OCTAVO_TYPES that a node's kernel needs.
+uint32_t TypesNeeded(const NodeView& node);
 
 // Where and when a tensor is in the arena, if no nodes are fused.
 struct Placement {

@@ -34,10 +34,13 @@ struct AttributeSpec {
 enum class Aliasing : uint8_t {
   kNone,
   kView,     // It is the first input's bytes, unchanged. Sharing makes the node free.
+  kPart,     // It may be a run of the first input's bytes: see Family::input_position.
+  kWhole,    // Its inputs may each be a run of its bytes: likewise.
   kInPlace,  // It may overwrite an input of the same size that nothing reads afterwards.
 };
 
 inline constexpr int32_t kAnyNumber = INT32_MAX;
+inline constexpr int32_t kScattered = INT32_MIN;
 
 // The part of a definition that related operators share. Kernels are chosen by family.
 struct Family {
@@ -55,6 +58,9 @@ struct Family {
   Status (*check)(const NodeView& node) = nullptr;
   // Multiply-accumulates per run. Null for none.
   int64_t (*macs)(const NodeView& node) = nullptr;
+  // For kPart and kWhole: where an input must start, in bytes from the start of the output, so
+  // that nothing of it has to move; or kScattered. Kernels allow for finding it there.
+  int32_t (*input_position)(const NodeView& node, int input) = nullptr;
 };
 
 // Where the quantizer finds the range of an operator's outputs.

@@ -56,27 +56,32 @@ Status CheckReads(const Model& model, std::span<const TensorId> ids, int at) {
   return {};
 }
 
-// The first tensor of a chain of views that share one offset.
-TensorId ViewRoot(const Model& model, TensorId id) {
-  for (;;) {
-    const Placement placement = model.placement(id);
-    if (placement.first_use < 0) return id;
-    const TensorId viewed = ViewedInput(model.node(placement.first_use));
-    if (viewed == kNoTensor || model.placement(viewed).offset != placement.offset) return id;
-    id = viewed;
-  }
-}
-
+// For two tensors that overlap while both are alive: whether the node that makes the later one
+// leaves the earlier one intact for as long as it is read.
 bool MayShare(const Model& model, TensorId earlier, TensorId later) {
   const Placement first = model.placement(earlier);
   const Placement second = model.placement(later);
-  if (first.offset != second.offset || second.first_use < 0) return false;
+  if (first.first_use == second.first_use) return false;
   const ModelNode writer = model.node(second.first_use);
-  if (first.last_use == second.first_use && first.first_use < second.first_use &&
-      MayOverwrite(writer, model.tensor(earlier))) {
-    return true;
+  const TensorView tensor = model.tensor(earlier);
+  const auto already_in_place = [&](int input) {
+    const int32_t position = SharedPosition(writer, input);
+    return position != kScattered &&
+           model.placement(writer.input_ids()[input]).offset == int64_t{second.offset} + position;
+  };
+  if (IsView(writer)) return already_in_place(0);
+  if (writer.op().family->aliasing != Aliasing::kWhole) {
+    return first.offset == second.offset && first.last_use == second.first_use &&
+           MayOverwrite(writer, tensor);
   }
-  return ViewedInput(writer) == earlier || ViewRoot(model, earlier) == ViewRoot(model, later);
+  size_t start = second.offset;
+  for (int i = 0; i < writer.input_count(); ++i) {
+    const size_t end = start + writer.input(i).bytes();
+    const bool overlaps = start < first.offset + tensor.bytes() && first.offset < end;
+    if (overlaps && !already_in_place(i)) return false;
+    start = end;
+  }
+  return true;
 }
 
 // Tensors are in order of first use, so the later ones alive beside `id` directly follow it.

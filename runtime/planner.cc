@@ -29,11 +29,20 @@ void SortSlots(std::span<PlannedTensor> tensors, size_t count, int32_t PlannedTe
 
 }  // namespace
 
-TensorId ViewedInput(const NodeView& node) {
-  if (node.op().family->aliasing != Aliasing::kView) return kNoTensor;
-  const TensorView input = node.input(0);
+int32_t SharedPosition(const NodeView& node, int input) {
+  const Family& family = *node.op().family;
   // State can change while a view of it is still needed, so reading it makes a copy.
-  return input.kind == TensorKind::kActivation ? input.id : kNoTensor;
+  if (node.input(input).kind != TensorKind::kActivation) return kScattered;
+  if (family.aliasing == Aliasing::kView) return input == 0 ? 0 : kScattered;
+  if (family.input_position == nullptr) return kScattered;
+  const int32_t position = family.input_position(node, input);
+  return position % static_cast<int32_t>(kModelAlignment) == 0 ? position : kScattered;
+}
+
+bool IsView(const NodeView& node) {
+  const Aliasing aliasing = node.op().family->aliasing;
+  return (aliasing == Aliasing::kView || aliasing == Aliasing::kPart) &&
+         SharedPosition(node, 0) != kScattered;
 }
 
 bool MayOverwrite(const NodeView& node, const TensorView& tensor) {
@@ -43,26 +52,84 @@ bool MayOverwrite(const NodeView& node, const TensorView& tensor) {
          tensor.elements() == output.elements() && tensor.bytes() == output.bytes();
 }
 
-int32_t Planner::OwnerOf(TensorId id) const {
-  const int32_t owner = tensors_[Index(id)].owner;
-  return owner >= 0 ? owner : static_cast<int32_t>(id);
+Planner::Location Planner::Locate(TensorId id) const {
+  Location location{static_cast<int32_t>(id), tensors_[Index(id)].start};
+  while (tensors_[location.owner].owner >= 0) {
+    location.start += tensors_[location.owner].block_start;
+    location.owner = tensors_[location.owner].owner;
+  }
+  return location;
+}
+
+void Planner::Join(int32_t index, Location location) {
+  tensors_[index].owner = location.owner;
+  tensors_[index].block_start = location.start;
+  PlannedTensor& owner = tensors_[location.owner];
+  owner.last_use = std::max(owner.last_use, tensors_[index].last_use);
+}
+
+bool Planner::MayTakeOver(const NodeView& node, const TensorView& input) const {
+  if (!MayOverwrite(node, input)) return false;
+  const Location location = Locate(input.id);
+  const PlannedTensor& owner = tensors_[location.owner];
+  // The owner's lifetime covers its views too, so this waits for all of them.
+  if (owner.last_use != tensors_[Index(node.output(0).id)].first_use) return false;
+  // Taking over a part would keep the whole block alive, and might overwrite another operand.
+  if (owner.bytes != input.bytes()) return false;
+  for (int i = 0; i < node.input_count(); ++i) {
+    const TensorView other = node.input(i);
+    if (other.present() && !other.is_constant() && Locate(other.id).owner == location.owner &&
+        !MayOverwrite(node, other)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void Planner::Share(const NodeView& node) {
-  if (node.op().family->aliasing == Aliasing::kNone) return;
-  PlannedTensor& output = tensors_[Index(node.output(0).id)];
-  TensorId shared = ViewedInput(node);
-  for (int i = 0; shared == kNoTensor && i < node.input_count(); ++i) {
+  const Aliasing aliasing = node.op().family->aliasing;
+  if (aliasing != Aliasing::kView && aliasing != Aliasing::kInPlace) return;
+  for (int i = 0; i < node.input_count(); ++i) {
     const TensorView input = node.input(i);
-    // The owner's lifetime covers its views too, so this waits for all of them.
-    if (MayOverwrite(node, input) && tensors_[OwnerOf(input.id)].last_use == output.first_use) {
-      shared = input.id;
+    if (SharedPosition(node, i) == 0 || MayTakeOver(node, input)) {
+      return Join(static_cast<int32_t>(node.output(0).id), Locate(input.id));
     }
   }
-  if (shared == kNoTensor) return;
-  output.owner = OwnerOf(shared);
-  PlannedTensor& owner = tensors_[output.owner];
-  owner.last_use = std::max(owner.last_use, output.last_use);
+}
+
+void Planner::SharePart(const NodeView& node) {
+  if (node.op().family->aliasing != Aliasing::kPart || !IsView(node)) return;
+  const int32_t position = SharedPosition(node, 0);
+  const Location input = Locate(node.input(0).id);
+  Join(static_cast<int32_t>(node.output(0).id), {input.owner, input.start - position});
+}
+
+// Blocks are placed by their first use, so the earliest input's block widens to hold the output.
+void Planner::ShareWhole(const NodeView& node) {
+  if (node.op().family->aliasing != Aliasing::kWhole) return;
+  const auto fills_its_block = [&](int i) {
+    return SharedPosition(node, i) != kScattered &&
+           tensors_[Locate(node.input(i).id).owner].bytes == node.input(i).bytes();
+  };
+  int32_t owner = INT32_MAX;
+  int first = -1;
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (!fills_its_block(i) || Locate(node.input(i).id).owner >= owner) continue;
+    owner = Locate(node.input(i).id).owner;
+    first = i;
+  }
+  if (first < 0) return;
+  const int32_t shift = SharedPosition(node, first);
+  tensors_[owner].start += shift;
+  tensors_[owner].bytes = static_cast<uint32_t>(node.output(0).bytes());
+  for (PlannedTensor& tensor : tensors_.subspan(owner, Index(node.output(0).id) - owner)) {
+    if (tensor.owner == owner) tensor.block_start += shift;
+  }
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (i == first || !fills_its_block(i)) continue;
+    Join(Locate(node.input(i).id).owner, {owner, static_cast<uint32_t>(SharedPosition(node, i))});
+  }
+  Join(static_cast<int32_t>(node.output(0).id), {owner, 0});
 }
 
 // The links skip dead tensors in runs, so the cost follows the number of tensors alive at once
@@ -138,8 +205,9 @@ uint64_t Planner::Place() {
   }
   PlaceInOrder(best_order);
   for (PlannedTensor& tensor : tensors_) {
-    if (tensor.owner >= 0) tensor.offset = tensors_[tensor.owner].offset;
+    if (tensor.owner >= 0) tensor.offset = tensors_[tensor.owner].offset + tensor.block_start;
   }
+  for (PlannedTensor& tensor : tensors_) tensor.offset += tensor.start;
   return best_bytes;
 }
 

@@ -24,6 +24,22 @@ enum class DataType : uint8_t {
 };
 inline constexpr int kDataTypeCount = 9;
 
+// Firmware may leave out the kernels for element types that its models lack: OCTAVO_TYPES has a
+// bit for each DataType to keep. The loader refuses the others, so kernels never meet them.
+#ifndef OCTAVO_TYPES
+#define OCTAVO_TYPES (~0)
+#endif
+constexpr bool IsBuilt(DataType type) {
+  return ((OCTAVO_TYPES >> static_cast<int>(type)) & 1) != 0;
+}
+
+// `type == kWanted`, in a form that lets the compiler drop the branch of a type that is left out.
+template <DataType kWanted>
+[[gnu::always_inline]] constexpr bool Is(DataType type) {
+  constexpr bool kBuilt = IsBuilt(kWanted);
+  return kBuilt && type == kWanted;
+}
+
 // The name as NumPy spells it.
 const char* Name(DataType type);
 int ElementBits(DataType type);
@@ -145,27 +161,28 @@ constexpr int8_t LoadElement(const PackedInt4* data, size_t index) {
 // Calls `function` with a value of the C++ type that stores `type`, which satisfies IsCodeType.
 template <typename Function>
 constexpr auto VisitCodeType(DataType type, const Function& function) {
-  if (type == DataType::kInt8) return function(int8_t{});
-  if (type == DataType::kUInt8) return function(uint8_t{});
+  if (Is<DataType::kInt8>(type)) return function(int8_t{});
+  if (Is<DataType::kUInt8>(type) || Is<DataType::kBool>(type)) return function(uint8_t{});
+  if constexpr (!IsBuilt(DataType::kInt16)) __builtin_trap();
   return function(int16_t{});
 }
 
 // The same for any type that an activation can have. A bool is visited as uint8_t.
 template <typename Function>
 constexpr auto VisitType(DataType type, const Function& function) {
-  if (type == DataType::kFloat32) return function(float{});
-  if (type == DataType::kInt32) return function(int32_t{});
-  if (type == DataType::kInt64) return function(int64_t{});
-  return VisitCodeType(type == DataType::kBool ? DataType::kUInt8 : type, function);
+  if (Is<DataType::kFloat32>(type)) return function(float{});
+  if (Is<DataType::kInt32>(type)) return function(int32_t{});
+  if (Is<DataType::kInt64>(type)) return function(int64_t{});
+  return VisitCodeType(type, function);
 }
 
 // For kernels that only move elements: an unsigned integer of the same size.
 template <typename Function>
 constexpr auto VisitWord(DataType type, const Function& function) {
-  const int bits = ElementBits(type);
-  if (bits == 8) return function(uint8_t{});
-  if (bits == 16) return function(uint16_t{});
-  return bits == 32 ? function(uint32_t{}) : function(uint64_t{});
+  if (Is<DataType::kInt64>(type)) return function(uint64_t{});
+  if (Is<DataType::kFloat32>(type) || Is<DataType::kInt32>(type)) return function(uint32_t{});
+  if (Is<DataType::kInt16>(type) || Is<DataType::kFloat16>(type)) return function(uint16_t{});
+  return function(uint8_t{});
 }
 
 }  // namespace octavo

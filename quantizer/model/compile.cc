@@ -79,9 +79,29 @@ MemoryPlan PlanMemory(const Graph& graph) {
     const size_t bytes = graph.View(TensorId(tensors.size())).bytes();
     tensors.push_back({static_cast<uint32_t>(bytes), placement.first_use, placement.last_use});
   }
-  Planner planner(tensors);
-  for (const Node& node : graph.nodes) planner.Share(GraphNode(graph, node));
-  const uint64_t arena_bytes = planner.Place();
+  // Sharing more is tried first, so that it wins a tie.
+  const std::vector<PlannedTensor> unplanned = tensors;
+  const auto has = [&](Aliasing aliasing) {
+    return std::ranges::any_of(
+        graph.nodes, [&](const Node& node) { return node.op->family->aliasing == aliasing; });
+  };
+  uint64_t arena_bytes = UINT64_MAX;
+  for (const auto& [parts, wholes] :
+       {std::pair(true, true), {false, true}, {true, false}, {false, false}}) {
+    if ((parts && !has(Aliasing::kPart)) || (wholes && !has(Aliasing::kWhole))) continue;
+    std::vector<PlannedTensor> trial = unplanned;
+    Planner planner(trial);
+    for (const Node& node : graph.nodes) {
+      const GraphNode view(graph, node);
+      planner.Share(view);
+      if (parts) planner.SharePart(view);
+      if (wholes) planner.ShareWhole(view);
+    }
+    if (const uint64_t bytes = planner.Place(); bytes < arena_bytes) {
+      arena_bytes = bytes;
+      tensors = std::move(trial);
+    }
+  }
   if (arena_bytes > kMaxArenaBytes) {
     throw Error("the model needs an arena of {} bytes, and the limit is {}", arena_bytes,
                 kMaxArenaBytes);

@@ -174,8 +174,7 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
       const TensorView tensor = second->tensor(pair.second);
       Count(pair, gained, tensor.is_quantized() ? tensor.quantization.scale() : 0);
       // A view shares its memory with a tensor that has had its turn.
-      const bool is_view =
-          pair.second_node >= 0 && ViewedInput(second->node(pair.second_node)) != kNoTensor;
+      const bool is_view = pair.second_node >= 0 && IsView(second->node(pair.second_node));
       if (!is_view) isolated.Write(pair.second, pair.range, gained);
     }
     for (Stepper* stepper : {&original, &inheriting, &isolated}) stepper->Finish();

@@ -104,6 +104,19 @@ Status CheckAssign(const NodeView& node) {
   return CheckSameCodes(value, state);
 }
 
+int32_t SlicedPosition(const NodeView& node, int /*input*/) {
+  const Walk walk = ReadWalk(node);
+  if (walk.rows() != 1 || walk.row_step() != 1) return kScattered;
+  return -walk.RowStart(0) * (ElementBits(node.input(0).type) / 8);
+}
+
+int32_t JoinedPosition(const NodeView& node, int input) {
+  if (AxisSplit(node.output(0).shape, node.integer(kAxis.name)).outer != 1) return kScattered;
+  size_t position = 0;
+  for (int i = 0; i < input; ++i) position += node.input(i).bytes();
+  return static_cast<int32_t>(position);
+}
+
 }  // namespace
 
 SliceAxis::SliceAxis(int32_t extent, int32_t begin, int32_t end, int32_t nonzero_step)
@@ -148,8 +161,11 @@ constexpr Family kTransposeFamily{
     .attributes = kTransposeAttributes, .infer = InferTranspose, .check = CheckAllSameCodes};
 constexpr Operator kTranspose{"transpose", &kTransposeFamily, {OutputRange::kSameAsInputs}};
 
-constexpr Family kSliceFamily{
-    .attributes = kSliceAttributes, .infer = InferSlice, .check = CheckAllSameCodes};
+constexpr Family kSliceFamily{.attributes = kSliceAttributes,
+                              .aliasing = Aliasing::kPart,
+                              .infer = InferSlice,
+                              .check = CheckAllSameCodes,
+                              .input_position = SlicedPosition};
 constexpr Operator kSlice{"slice", &kSliceFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kTileFamily{
@@ -158,8 +174,10 @@ constexpr Operator kTile{"tile", &kTileFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kConcatFamily{.max_inputs = kAnyNumber,
                                .attributes = kConcatAttributes,
+                               .aliasing = Aliasing::kWhole,
                                .infer = InferConcat,
-                               .check = CheckAllSameCodes};
+                               .check = CheckAllSameCodes,
+                               .input_position = JoinedPosition};
 constexpr Operator kConcat{"concat", &kConcatFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kPadFamily{

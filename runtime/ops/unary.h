@@ -18,7 +18,8 @@ struct UnaryOperator : Operator {
 
   constexpr UnaryOperator(const char* stored_name, Function real_function,
                           OutputRange range = OutputRange::kMeasured)
-      : Operator{stored_name, &kUnaryFamily, {range}}, function(real_function) {}
+      : Operator{stored_name, &kUnaryFamily, {range}},
+        function(IsBuilt(DataType::kFloat32) ? real_function : nullptr) {}
 
   Function function;
 };

@@ -153,7 +153,7 @@ bool PrepareCompare(PrepareContext& context) {
     return VisitCodeType(input.type,
                          [&]<typename T>(T) { return Bind<T, uint8_t>(context, compare); });
   }
-  if (input.type == DataType::kBool) {
+  if (Is<DataType::kBool>(input.type)) {
     return Bind<uint8_t>(context, [op](uint8_t a, uint8_t b) { return op->Holds(a != 0, b != 0); });
   }
   return VisitType(input.type, [&]<typename T>(T) {

@@ -9,7 +9,7 @@ namespace {
 
 template <typename Function>
 bool VisitCodesOrSums(DataType type, const Function& function) {
-  return type == DataType::kInt32 ? function(int32_t{}) : VisitCodeType(type, function);
+  return Is<DataType::kInt32>(type) ? function(int32_t{}) : VisitCodeType(type, function);
 }
 
 template <typename Code>
@@ -62,7 +62,7 @@ bool PrepareRequantize(PrepareContext& context) {
 
 bool PrepareDequantize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
-  if (input.type == DataType::kFloat16) return BindMap<uint16_t, float>(context, &HalfToFloat);
+  if (Is<DataType::kFloat16>(input.type)) return BindMap<uint16_t, float>(context, &HalfToFloat);
   const int first_inner = input.quantization.per_channel() ? input.quantization.axis + 1 : 0;
   const auto run_length =
       static_cast<int32_t>(input.shape.elements(first_inner, input.shape.rank()));
@@ -70,7 +70,7 @@ bool PrepareDequantize(PrepareContext& context) {
     return context.Bind(DequantizeCall<Code>{input, context.node().output(0), input.quantization,
                                              input.elements(), run_length});
   };
-  return input.type == DataType::kInt4 ? bind(PackedInt4{}) : VisitCodesOrSums(input.type, bind);
+  return Is<DataType::kInt4>(input.type) ? bind(PackedInt4{}) : VisitCodesOrSums(input.type, bind);
 }
 
 bool PrepareCast(PrepareContext& context) {

@@ -184,8 +184,8 @@ bool PrepareRescale(PrepareContext& context) {
     };
     return output.is_quantized() ? VisitCodeType(output.type, to) : to(float{});
   };
-  if (input.type == DataType::kFloat32) return from(float{});
-  return input.type == DataType::kInt32 ? from(int32_t{}) : from(int8_t{});
+  if (Is<DataType::kFloat32>(input.type)) return from(float{});
+  return Is<DataType::kInt32>(input.type) ? from(int32_t{}) : from(int8_t{});
 }
 
 bool PrepareDynamicBinary(PrepareContext& context) {

@@ -75,7 +75,7 @@ struct QuantizedLayerNorm {
 
 bool PrepareL2Normalize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
-  if (input.type == DataType::kFloat32) {
+  if (Is<DataType::kFloat32>(input.type)) {
     return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
       float sum = 0;
       for (const float value : row) sum += value * value;
@@ -91,7 +91,7 @@ bool PrepareL2Normalize(PrepareContext& context) {
 bool PrepareLayerNorm(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) {
+  if (Is<DataType::kFloat32>(type)) {
     return BindRows<float, float>(
         context, FloatLayerNorm{node.input(1), node.input(2), node.real(ops::kEpsilon.name)});
   }

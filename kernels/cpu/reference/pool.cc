@@ -69,7 +69,7 @@ bool Bind(PrepareContext& context, const auto& bounds) {
 bool PreparePool(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) return Bind<float>(context, ops::ReadClamp(node));
+  if (Is<DataType::kFloat32>(type)) return Bind<float>(context, ops::ReadClamp(node));
   return VisitCodeType(type, [&]<typename Code>(Code) {
     return Bind<Code>(context, ops::ReadOutputCodes(node).range);
   });

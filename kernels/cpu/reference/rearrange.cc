@@ -21,7 +21,7 @@ struct WalkCall {
     for (int32_t row = 0, rows = walk.rows(); row < rows; ++row, to += length) {
       const Word* from = frame.Read<Word>(input) + walk.RowStart(row);
       if (step == 1) {
-        std::copy_n(from, length, to);
+        if (from != to) std::copy_n(from, length, to);  // The planner may have made them one.
       } else {
         for (int32_t i = 0; i < length; ++i) to[i] = from[i * step];
       }
@@ -44,7 +44,9 @@ struct ConcatCall {
     auto* to = frame.Write<std::byte>(output);
     for (int32_t row = 0; row < rows; ++row) {
       for (const auto& [input, bytes] : std::span(parts, part_count)) {
-        to = std::copy_n(frame.Read<std::byte>(input) + row * bytes, bytes, to);
+        const auto* from = frame.Read<std::byte>(input) + row * bytes;
+        if (from != to) std::copy_n(from, bytes, to);
+        to += bytes;
       }
     }
   }

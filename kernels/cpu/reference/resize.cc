@@ -68,7 +68,7 @@ bool PrepareResize(PrepareContext& context) {
     return context.Bind(ResizeCall<T>{input, node.output(0), input.shape, node.output(0).shape,
                                       node.ints(ops::kPositions.name).data()});
   };
-  return input.type == DataType::kFloat32 ? bind(float{}) : VisitCodeType(input.type, bind);
+  return Is<DataType::kFloat32>(input.type) ? bind(float{}) : VisitCodeType(input.type, bind);
 }
 
 }  // namespace octavo::reference

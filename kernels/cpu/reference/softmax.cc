@@ -122,7 +122,7 @@ bool PrepareDynamicSoftmax(PrepareContext& context) {
 
 bool PrepareLogSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
-  if (node.input(0).type == DataType::kFloat32) {
+  if (Is<DataType::kFloat32>(node.input(0).type)) {
     return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
       const float peak = std::ranges::max(row);
       float sum = 0;
@@ -140,11 +140,12 @@ bool PrepareLogSoftmax(PrepareContext& context) {
 bool PrepareSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) {
+  if (Is<DataType::kFloat32>(type)) {
     return BindRows<float, float>(context, FloatSoftmax{node.real(ops::kBeta.name, 1)});
   }
-  if (type == DataType::kInt16) return BindWide(context);
-  return type == DataType::kInt8 ? BindBytes<int8_t>(context) : BindBytes<uint8_t>(context);
+  if (Is<DataType::kInt16>(type)) return BindWide(context);
+  if (Is<DataType::kUInt8>(type)) return BindBytes<uint8_t>(context);
+  return Is<DataType::kInt8>(type) && BindBytes<int8_t>(context);
 }
 
 }  // namespace octavo::reference

@@ -5,13 +5,13 @@
 namespace octavo::reference {
 
 void SumFinisher::Channel::Store(size_t index, Sum sum) const {
-  if (output_type == DataType::kInt32) {
+  if (Is<DataType::kInt32>(output_type)) {
     reinterpret_cast<int32_t*>(results)[index] = SaturateToInt32(sum);
     return;
   }
   const int32_t code = codes.Finish(wide_rounding ? RescaleWide(sum + bias, multiplier)
                                                   : RescaleLong(sum + bias, multiplier));
-  if (output_type == DataType::kInt16) {
+  if (Is<DataType::kInt16>(output_type)) {
     reinterpret_cast<int16_t*>(results)[index] = static_cast<int16_t>(code);
   } else {
     results[index] = static_cast<std::byte>(code);

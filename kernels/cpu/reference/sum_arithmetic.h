@@ -112,12 +112,12 @@ bool VisitSumArithmetic(const NodeView& node, const Function& function) {
     }
   };
   const auto with_data = [&](auto value) {
-    if (weights == DataType::kInt4) return with(value, PackedInt4{});
-    return weights == DataType::kInt8 ? with(value, int8_t{}) : with(value, value);
+    if (Is<DataType::kInt4>(weights)) return with(value, PackedInt4{});
+    return Is<DataType::kInt8>(weights) ? with(value, int8_t{}) : with(value, value);
   };
-  if (data == DataType::kUInt8) return with(uint8_t{}, uint8_t{});
-  if (data == DataType::kFloat32) return with_data(float{});
-  return data == DataType::kInt8 ? with_data(int8_t{}) : with_data(int16_t{});
+  if (Is<DataType::kUInt8>(data)) return with(uint8_t{}, uint8_t{});
+  if (Is<DataType::kFloat32>(data)) return with_data(float{});
+  return Is<DataType::kInt16>(data) ? with_data(int16_t{}) : with_data(int8_t{});
 }
 
 }  // namespace octavo::reference

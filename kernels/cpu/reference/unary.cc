@@ -8,7 +8,7 @@ namespace octavo::reference {
 bool PrepareUnary(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) {
+  if (Is<DataType::kFloat32>(type)) {
     return BindMap<float, float>(
         context, [function = static_cast<const ops::UnaryOperator&>(node.op()).function,
                   alpha = node.real(ops::kAlpha.name), clamp = ops::ReadClamp(node)](float x) {
