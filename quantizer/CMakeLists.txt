@@ -32,6 +32,7 @@ octavo_library(octavo_quantizer COLD
     lowering/resize.cc
     lowering/softmax.cc
     lowering/unary.cc
+    model/c_header.cc
     model/compile.cc
     model/feeder.cc
     model/owned_model.cc
@@ -76,5 +77,5 @@ octavo_library(octavo_quantizer COLD
     verify/deviation.cc
     verify/layers.cc
     verify/verify.cc
-  PUBLIC octavo_cpu fmt::fmt
+  PUBLIC octavo_cpu octavo_small fmt::fmt
   PRIVATE octavo_schema flatbuffers::flatbuffers Eigen3::Eigen tomlplusplus::tomlplusplus)

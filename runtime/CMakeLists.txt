@@ -1,5 +1,6 @@
 octavo_library(octavo_runtime EMBEDDED COLD
   SOURCES
+    c_api.cc
     interpreter.cc
     model.cc
     node.cc

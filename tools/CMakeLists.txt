@@ -23,4 +23,3 @@ octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC o
 add_executable(octavo-bench bench/load_hosted.cc)
 target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_quantizer)
 
-install(TARGETS octavo octavo-bench)

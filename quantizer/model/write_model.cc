@@ -2,6 +2,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/file.h"
+#include "quantizer/model/c_header.h"
 #include "quantizer/text.h"
 
 namespace octavo {
@@ -15,6 +16,10 @@ void CheckModelExtension(const std::filesystem::path& path) {
 
 void WriteModel(const OwnedModel& model, const std::filesystem::path& path) {
   CheckModelExtension(path);
+  if (ToLower(path.extension().string()) == ".h") {
+    const std::string header = ToCHeader(model, path.stem().string());
+    return WriteFile(path, std::as_bytes(std::span(header)));
+  }
   WriteFile(path, model.bytes());
 }
 

@@ -21,7 +21,7 @@ Status InferGather(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape indices = node.input(1).shape;
   const int32_t axis = node.integer(kAxis.name);
   OCTAVO_TRY(CheckAxis(axis, input));
-  OCTAVO_TRY(CheckAttributeRange(node, kBatchDims, 0, Clamp(axis, 0, indices.rank())));
+  OCTAVO_TRY(CheckAttributeRange(node, kBatchDims, 0, Clamp<int32_t>(axis, 0, indices.rank())));
   const int32_t batch_dims = node.integer(kBatchDims.name);
   for (int i = 0; i < batch_dims; ++i) {
     if (input[i] != indices[i]) {

@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+thread_local Listener* current_listener = nullptr;
+
 void ClearProgress() {
   if (::isatty(STDERR_FILENO) != 0) std::fputs("\r\x1B[K", stderr);
 }
@@ -101,7 +103,26 @@ void CheckOutputPaths(const Arguments& arguments) {
   }
 }
 
+void RunQuietly(const std::vector<std::string>& words, Listener& listener) {
+  std::vector<const char*> pointers = {"octavo"};
+  for (const std::string& word : words) pointers.push_back(word.c_str());
+  Arguments arguments;
+  if (Parse(static_cast<int>(pointers.size()), pointers.data(), arguments)) {
+    throw Error("an argument is not valid");
+  }
+  CheckOutputPaths(arguments);
+  struct Scope {
+    Listener* outer;
+    ~Scope() { current_listener = outer; }
+  };
+  const Scope scope{std::exchange(current_listener, &listener)};
+  arguments.command(arguments);
+}
+
+Listener* CurrentListener() { return current_listener; }
+
 Progress TerminalProgress() {
+  if (current_listener != nullptr) return current_listener->progress;
   if (::isatty(STDERR_FILENO) == 0) return {};
   using Clock = std::chrono::steady_clock;
   return [shown = Clock::time_point()](std::string_view stage, size_t done, size_t total) mutable {
@@ -115,6 +136,10 @@ Progress TerminalProgress() {
 }
 
 void Warn(const std::vector<std::string>& warnings) {
+  if (current_listener != nullptr) {
+    std::ranges::copy(warnings, std::back_inserter(current_listener->warnings));
+    return;
+  }
   ClearProgress();
   for (const std::string& warning : warnings)
     fmt::print(stderr, "octavo: warning: {}\n", Printable(warning));

@@ -28,6 +28,18 @@ VerifyOptions MakeVerifyOptions(const Arguments& arguments, const Model& model,
 // Fails early for an output that could not be written, or that is also an input.
 void CheckOutputPaths(const Arguments& arguments);
 
+// Takes the terminal's place, for a program that runs commands within itself.
+struct Listener {
+  Progress progress;
+  std::vector<std::string> warnings = {};
+  std::string outcome = {};  // Of a verification, as JSON.
+};
+
+// Runs a command line on this thread and prints nothing. A failure is thrown.
+void RunQuietly(const std::vector<std::string>& words, Listener& listener);
+// Null but within RunQuietly.
+Listener* CurrentListener();
+
 // A bar on standard error, if that is a terminal.
 Progress TerminalProgress();
 void Warn(const std::vector<std::string>& warnings);

@@ -187,6 +187,10 @@ int Present(const Arguments& arguments, const Outcome& outcome) {
   }
   if (arguments.json && outcome.verified_on.find("random") != std::string::npos)
     Warn({"verified on " + outcome.verified_on});
+  if (Listener* listener = CurrentListener()) {
+    listener->outcome = ToJson(outcome).text();
+    return outcome.verification.passed() ? kSuccess : kVerificationFailed;
+  }
   fmt::print("{}", arguments.json ? ToJson(outcome).text() + "\n" : ToText(arguments, outcome));
   if (outcome.verification.passed()) return kSuccess;
   std::fflush(stdout);

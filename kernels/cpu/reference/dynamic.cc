@@ -21,7 +21,7 @@ struct Scaled {
     return ReadRange(frame, range).scale * (quantization.empty() ? 1 : quantization.scale(channel));
   }
   int32_t ZeroPoint(const Frame& frame) const {
-    return Clamp(quantization.zero_point(), -128, 127) + ZeroCode(frame, range);
+    return Clamp<int32_t>(quantization.zero_point(), -128, 127) + ZeroCode(frame, range);
   }
 
   Operand values;

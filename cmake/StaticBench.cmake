@@ -1,0 +1,9 @@
+# octavo-bench as one static file, with only the runtime and the kernels. Built on request.
+
+add_executable(octavo-bench-static EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/tools/bench/load_static.cc
+  ${PROJECT_SOURCE_DIR}/tools/bench/main.cc
+  ${PROJECT_SOURCE_DIR}/tools/bench/measure.cc
+  ${PROJECT_SOURCE_DIR}/tools/console/text.cc)
+target_link_libraries(octavo-bench-static PRIVATE octavo_cpu)
+target_link_options(octavo-bench-static PRIVATE -static -s)

@@ -1,0 +1,63 @@
+#include "kernels/cpu/small/sums.h"
+
+#include <algorithm>
+
+namespace octavo::small {
+
+bool IsSupported(const NodeView& node) {
+  const TensorView input = node.input(0);
+  const TensorView filter = node.input(1);
+  const TensorView bias = node.input(2);
+  const bool wide = input.type == DataType::kInt16;
+  if ((!wide && input.type != DataType::kInt8) || node.output(0).type != input.type ||
+      filter.type != DataType::kInt8 || !filter.is_constant() ||
+      (bias.present() && !bias.is_constant()) ||
+      std::ranges::any_of(filter.quantization.zero_points,
+                          [](int32_t code) { return code != 0; })) {
+    return false;
+  }
+  if (wide) return input.zero_point() == 0;
+  const int64_t room = INT32_MAX - int64_t{ops::ReadConvolution(node).depth()} * 255 * 128;
+  const std::span biases(bias.values<int32_t>(), bias.data.size() / sizeof(int32_t));
+  return room >= 0 && std::ranges::all_of(
+                          biases, [&](int32_t value) { return value <= room && value >= -room; });
+}
+
+Layer::Layer(const NodeView& node)
+    : input(node.input(0)),
+      output(node.output(0).id),
+      shape(ops::ReadConvolution(node)),
+      weights(node.input(1).values<int8_t>()),
+      bias(node.input(2).data.data()),
+      multipliers(node.ints(ops::kMultipliers.name).data()),
+      input_zero_point(static_cast<int16_t>(node.input(0).zero_point())),
+      multiplier_step(ops::Multipliers(node).size() == 1 ? 0 : 2),
+      wide_bias(node.input(2).type == DataType::kInt64),
+      wide_rounding(node.integer(ops::kWideRounding.name) != 0) {
+  const OutputCodes codes = ops::ReadOutputCodes(node);
+  low = codes.range.min - codes.zero_point;
+  high = codes.range.max - codes.zero_point;
+  output_zero_point = static_cast<int16_t>(codes.zero_point);
+}
+
+Multiplier Layer::MultiplierOf(int32_t channel) const {
+  return {multipliers[channel * multiplier_step], multipliers[channel * multiplier_step + 1]};
+}
+
+int8_t Layer::FinishAmplified(int32_t sum, int32_t channel) const {
+  return static_cast<int8_t>(Clamp(Rescale(sum, MultiplierOf(channel)), low, high) +
+                             output_zero_point);
+}
+
+int16_t Layer::Finish(int64_t sum, int32_t channel) const {
+  constexpr int64_t kLimit = int64_t{1} << 61;  // As in the reference.
+  if (bias != nullptr) {
+    sum += wide_bias ? Clamp(static_cast<const int64_t*>(bias)[channel], -kLimit, kLimit)
+                     : static_cast<const int32_t*>(bias)[channel];
+  }
+  const Multiplier multiplier = MultiplierOf(channel);
+  const int32_t value = wide_rounding ? RescaleWide(sum, multiplier) : RescaleLong(sum, multiplier);
+  return static_cast<int16_t>(Clamp(value, low, high) + output_zero_point);
+}
+
+}  // namespace octavo::small

@@ -1,0 +1,22 @@
+"""Quantizes neural networks, verifies them, and runs them."""
+
+from . import _native
+from ._commands import OutputReport, Report, finetune, quantize, run, verify
+from ._model import Interpreter, Model, TensorInfo, load
+from ._native import Error
+
+__version__: str = _native.version
+
+__all__ = [
+    "Error",
+    "Interpreter",
+    "Model",
+    "OutputReport",
+    "Report",
+    "TensorInfo",
+    "finetune",
+    "load",
+    "quantize",
+    "run",
+    "verify",
+]

@@ -1,0 +1,21 @@
+// What the files behind the C interface share.
+
+#pragma once
+
+#include <span>
+
+#include "runtime/backend.h"
+#include "runtime/include/octavo/octavo.h"
+
+// Some operators and the back ends that run them. A model gets all that its list of these has.
+struct octavo_kernel {
+  octavo::OperatorList operators;
+  std::span<const octavo::Backend* const> backends;
+};
+
+namespace octavo {
+
+// Copies a failure into `error`, which may be null.
+octavo_status Report(const Status& status, octavo_error* error);
+
+}  // namespace octavo

@@ -1,0 +1,145 @@
+/* Octavo's C interface: runs an .octavo model in memory that the caller owns.
+ *
+ * A model is checked and prepared once, never changes, and may be shared by any threads. An
+ * interpreter holds the tensors and state of one running copy, and one thread uses it at a time.
+ * Neither needs to be destroyed: once it is no longer used, its memory may be reused.
+ */
+
+#ifndef OCTAVO_OCTAVO_H_
+#define OCTAVO_OCTAVO_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __GNUC__
+#define OCTAVO_API __attribute__((visibility("default")))
+#define OCTAVO_ALIGNED __attribute__((aligned(OCTAVO_ALIGNMENT)))
+#elif defined(__cplusplus)
+#define OCTAVO_API
+#define OCTAVO_ALIGNED alignas(OCTAVO_ALIGNMENT)
+#else
+#define OCTAVO_API
+#define OCTAVO_ALIGNED _Alignas(OCTAVO_ALIGNMENT)
+#endif
+
+/* Of the memory for a model or an interpreter. The file's bytes need only 16. */
+#define OCTAVO_ALIGNMENT 64
+#define OCTAVO_MAX_RANK 8
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t octavo_status;
+enum {
+  OCTAVO_OK = 0,
+  OCTAVO_INVALID_MODEL = 1,   /* The file breaks a rule of the format. */
+  OCTAVO_UNSUPPORTED = 2,     /* It may be valid, but this build or machine cannot run it. */
+  OCTAVO_OUT_OF_MEMORY = 3,   /* A buffer is too small; the message gives the need. */
+  OCTAVO_INVALID_ARGUMENT = 4 /* The call, or the data that it was given, is wrong. */
+};
+
+/* The last failure of the calls that were given it. Success leaves it alone. It may be NULL. */
+typedef struct octavo_error {
+  octavo_status status;
+  char message[256];
+} octavo_error;
+
+typedef int32_t octavo_type;
+enum {
+  OCTAVO_FLOAT32 = 0,
+  OCTAVO_INT8 = 1,
+  OCTAVO_UINT8 = 2,
+  OCTAVO_INT16 = 3,
+  OCTAVO_INT32 = 4,
+  OCTAVO_INT64 = 5,
+  OCTAVO_BOOL = 6,
+  OCTAVO_FLOAT16 = 8
+};
+
+/* An input or an output. Its pointers last as long as its interpreter. */
+typedef struct octavo_tensor {
+  const char* name;
+  void* data; /* Row-major. An output is for reading only. */
+  size_t bytes;
+  octavo_type type;
+  int32_t rank;
+  int32_t shape[OCTAVO_MAX_RANK];
+  float scale; /* real = scale * (stored - zero_point); 0 if it is not quantized. */
+  int32_t zero_point;
+} octavo_tensor;
+
+typedef struct octavo_kernel octavo_kernel;
+typedef struct octavo_model octavo_model;
+typedef struct octavo_interpreter octavo_interpreter;
+
+/* The code that a model may use: from octavo_backend_find, or from `octavo convert -o model.h`. */
+typedef struct octavo_backend {
+  const octavo_kernel* const* kernels;
+  size_t count;
+} octavo_backend;
+
+typedef struct octavo_config {
+  const void* data; /* An .octavo file. It is read in place, so must outlive the model. */
+  size_t bytes;
+  octavo_backend backend;
+  int32_t threads; /* How many an executor will offer; 1 without one. */
+} octavo_config;
+
+/* Lends threads to an interpreter. `run` calls task(context, i) once for each i in [0, count), in
+ * any order and on any threads, and returns when all have. */
+typedef struct octavo_executor {
+  void (*run)(void* pool, int count, void (*task)(const void* context, int index),
+              const void* context);
+  void* pool;
+} octavo_executor;
+
+/* Such as "0.1.0". */
+OCTAVO_API const char* octavo_version(void);
+
+/* The exact size of the memory that octavo_model_create needs for this configuration. */
+OCTAVO_API octavo_status octavo_model_bytes(const octavo_config* config, size_t* bytes,
+                                            octavo_error* error);
+OCTAVO_API octavo_status octavo_model_create(const octavo_config* config, void* memory,
+                                             size_t bytes, const octavo_model** model,
+                                             octavo_error* error);
+OCTAVO_API size_t octavo_input_count(const octavo_model* model);
+OCTAVO_API size_t octavo_output_count(const octavo_model* model);
+OCTAVO_API octavo_status octavo_find_input(const octavo_model* model, const char* name,
+                                           size_t* index, octavo_error* error);
+OCTAVO_API octavo_status octavo_find_output(const octavo_model* model, const char* name,
+                                            size_t* index, octavo_error* error);
+
+/* The exact size of the memory that each interpreter of this model needs. */
+OCTAVO_API size_t octavo_interpreter_bytes(const octavo_model* model);
+/* With a NULL executor, everything runs on the calling thread. State starts reset. */
+OCTAVO_API octavo_status octavo_interpreter_create(const octavo_model* model, void* memory,
+                                                   size_t bytes, const octavo_executor* executor,
+                                                   octavo_interpreter** interpreter,
+                                                   octavo_error* error);
+
+/* A run reuses the memory of its inputs, so fill them before each. Outputs are valid from the end
+ * of a run until an input is written. */
+OCTAVO_API octavo_status octavo_input(octavo_interpreter* interpreter, size_t index,
+                                      octavo_tensor* tensor, octavo_error* error);
+OCTAVO_API octavo_status octavo_output(const octavo_interpreter* interpreter, size_t index,
+                                       octavo_tensor* tensor, octavo_error* error);
+OCTAVO_API octavo_status octavo_invoke(octavo_interpreter* interpreter, octavo_error* error);
+/* Recurrent state carries over from one run to the next, until this. */
+OCTAVO_API void octavo_reset(octavo_interpreter* interpreter);
+
+/* The rest is not in the runtime for firmware. */
+
+/* "auto" for the fastest on this CPU, or a name that `octavo backends` lists. */
+OCTAVO_API octavo_status octavo_backend_find(const char* name, octavo_backend* backend,
+                                             octavo_error* error);
+/* A ready executor, for one interpreter at a time. `threads` counts the caller's own. */
+OCTAVO_API octavo_status octavo_threads_start(int32_t threads, octavo_executor* executor,
+                                              octavo_error* error);
+OCTAVO_API void octavo_threads_stop(octavo_executor* executor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* OCTAVO_OCTAVO_H_ */
