@@ -18,3 +18,4 @@ function(octavo_test name)
 endfunction()
 
 add_subdirectory(cases)
+add_subdirectory(kernels)

@@ -2,13 +2,35 @@
 
 #include <array>
 
+#include "kernels/cpu/features.h"
+#include "kernels/cpu/portable/gemmlowp_backend.h"
 #include "kernels/cpu/reference/reference.h"
+#include "kernels/cpu/targets/targets.h"
 
 namespace octavo {
 
 std::span<const BackendChoice> BackendChoices() {
   static constexpr std::array kReference = {&reference::kBackend};
-  static const std::array kChoices = {BackendChoice{"reference", nullptr, kReference}};
+  static constexpr std::array kGemmlowp = {&portable::kGemmlowp, &reference::kBackend};
+#ifdef __x86_64__
+  static constexpr std::array kAvx2 = {&targets::kAvx2, &reference::kBackend};
+  static constexpr std::array kAvx512 = {&targets::kAvx512, &reference::kBackend};
+  static constexpr std::array kAmx = {&targets::kAmx, &targets::kAvx512, &reference::kBackend};
+#else
+  constexpr std::span<const Backend* const> kAvx2, kAvx512, kAmx;
+#endif
+#ifdef __aarch64__
+  static const std::array kNeon = {HasNeonDotProduct() ? &targets::kNeonDot : &targets::kNeon,
+                                   &reference::kBackend};
+#else
+  constexpr std::span<const Backend* const> kNeon;
+#endif
+  static const std::array kChoices = {BackendChoice{"reference", nullptr, kReference},
+                                      BackendChoice{"gemmlowp", nullptr, kGemmlowp},
+                                      BackendChoice{"avx2", WhyNoAvx2(), kAvx2},
+                                      BackendChoice{"avx512", WhyNoAvx512(), kAvx512},
+                                      BackendChoice{"amx", WhyNoAmx(), kAmx},
+                                      BackendChoice{"neon", WhyNoNeon(), kNeon}};
   return kChoices;
 }
 

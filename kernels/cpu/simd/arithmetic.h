@@ -1,0 +1,145 @@
+// The scalar arithmetic of runtime/arithmetic.h, on vectors.
+
+#pragma once
+
+#include "kernels/cpu/simd/finish.h"
+
+namespace octavo::simd {
+
+// Loads one vector's worth of codes as words.
+template <typename V, typename Code>
+OCTAVO_INLINE typename V::I32 LoadCodes(const Code* codes) {
+  return V::Widen(codes);
+}
+
+// FractionMultiply, for operands that are not both the lowest word.
+template <typename V>
+OCTAVO_INLINE typename V::I32 MultiplyFractions(typename V::I32 a, typename V::I32 b) {
+  constexpr uint64_t kHalf = uint64_t{1} << 30;
+  const auto even = V::MultiplyEvenSigned(a, b) + kHalf;
+  const auto odd = V::MultiplyEvenSigned(V::OddToEven(a), V::OddToEven(b)) + kHalf;
+  return V::HighWords(even + even, odd + odd);
+}
+
+// RoundingShiftRight by 0 to 31 bits, which cannot overflow.
+template <typename V, typename Shift>
+OCTAVO_INLINE typename V::I32 ShiftRightRounding(typename V::I32 value, Shift shift) {
+  using I32 = typename V::I32;
+  const I32 mask = (I32)(((typename V::U32{} + 1) << shift) - 1);
+  return (value >> shift) - ((value & mask) > (mask >> 1) - (value >> 31));
+}
+
+// Rescale, for a fraction that is not negative and values whose left shift fits.
+template <typename V>
+struct VectorMultiplier {
+  using I32 = typename V::I32;
+
+  static constexpr bool Fits(Multiplier multiplier, int value_bits) {
+    return multiplier.fraction >= 0 && value_bits + std::max(multiplier.shift, 0) <= 31;
+  }
+
+  OCTAVO_INLINE explicit VectorMultiplier(Multiplier multiplier, int headroom = 0)
+      : fraction(I32{} + multiplier.fraction),
+        left(std::max(multiplier.shift, 0) + headroom),
+        right(std::max(-multiplier.shift, 0)) {}
+
+  OCTAVO_INLINE I32 operator()(I32 value) const {
+    return ShiftRightRounding<V>(
+        MultiplyFractions<V>((I32)((typename V::U32)value << left), fraction), right);
+  }
+
+  I32 fraction;
+  int left;
+  int right;
+};
+
+// Stores four vectors of results, with the zero point and the clamp.
+template <typename V, typename Code>
+struct CodeWriter {
+  using I32 = typename V::I32;
+  static constexpr Finish kFinish = sizeof(Code) == 1 ? Finish::kNarrow : Finish::kWide;
+  static constexpr int kElements = 4 * V::kLanes;
+
+  static constexpr OutputStage StageFor(const OutputCodes& codes) {
+    constexpr int32_t kToSigned = std::is_unsigned_v<Code> ? 128 : 0;
+    return {.flip = kToSigned,
+            .zero_point = static_cast<int16_t>(codes.zero_point - kToSigned),
+            .min = static_cast<int16_t>(codes.range.min - kToSigned),
+            .max = static_cast<int16_t>(codes.range.max - kToSigned)};
+  }
+  static constexpr bool Fits(const OutputCodes& codes) {
+    return sizeof(Code) == 1 || codes.zero_point == 0;
+  }
+
+  OCTAVO_INLINE explicit CodeWriter(const OutputCodes& codes) : finisher(StageFor(codes)) {}
+
+  OCTAVO_INLINE void operator()(const I32* values, Code* to, int count) const {
+    auto* bytes = reinterpret_cast<std::byte*>(to);
+    if constexpr (sizeof(Code) == 1) {
+      StoreUpTo<V>(bytes,
+                   V::OrderBytes(finisher.ToBytes(values[0], values[1], values[2], values[3])),
+                   count);
+    } else {
+      StoreUpTo<V>(bytes, V::OrderHalves(finisher.ToHalves(values[0], values[1])), 2 * count);
+      StoreUpTo<V>(bytes + V::kBytes, V::OrderHalves(finisher.ToHalves(values[2], values[3])),
+                   2 * count - V::kBytes);
+    }
+  }
+
+  Finisher<V, kFinish> finisher;
+};
+
+// Reads blocks of four vectors from a row. A short last block, or a broadcast value, comes from a
+// copy.
+template <typename V, typename T>
+class BlockReader {
+ public:
+  static constexpr int kElements = 4 * V::kLanes;
+
+  OCTAVO_INLINE BlockReader(const T* row, int32_t step, int32_t length)
+      : row_(row), whole_(step == 0 ? 0 : length - kElements + 1) {
+    if (step == 0) {
+      std::fill_n(copy_, kElements, *row);
+    } else if (length % kElements != 0) {
+      std::fill_n(copy_, kElements, T{});
+      std::copy_n(row + length / kElements * kElements, length % kElements, copy_);
+    }
+  }
+  OCTAVO_INLINE const T* operator[](int32_t at) const { return at < whole_ ? row_ + at : copy_; }
+
+ private:
+  const T* row_;
+  int32_t whole_;
+  T copy_[kElements];
+};
+
+// e^x to about one part in 10^7, for x from -87 to 88; outside those it stays at their values.
+template <typename V>
+OCTAVO_INLINE typename V::F32 Exponential(typename V::F32 x) {
+  using F32 = typename V::F32;
+  constexpr float kToInteger = 12582912;  // Adding it leaves the nearest integer in the low bits.
+  x = V::ClampFloats(x, F32{} - 87, F32{} + 88);
+  const F32 biased = V::MultiplyAdd(F32{} + kToInteger, x, F32{} + 1.44269504F);
+  const F32 n = biased - kToInteger;
+  const F32 r =
+      V::MultiplyAdd(V::MultiplyAdd(x, n, F32{} - 0.693359375F), n, F32{} + 2.12194440e-4F);
+  F32 series = F32{} + 1.0F / 5040;
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = V::MultiplyAdd(F32{} + term, series, r);
+  return series * (F32)(((typename V::U32)biased + 127) << 23);
+}
+
+template <typename V>
+OCTAVO_INLINE typename V::F32 Logistic(typename V::F32 x) {
+  return 1 / (1 + Exponential<V>(-x));
+}
+
+// Near zero the quotient would cancel, so a series serves there.
+template <typename V>
+OCTAVO_INLINE typename V::F32 Tanh(typename V::F32 x) {
+  const auto square = x * x;
+  const auto small = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));
+  return square < 0.03F ? small : 1 - 2 / (1 + Exponential<V>(x + x));
+}
+
+}  // namespace octavo::simd

@@ -1,0 +1,61 @@
+// Makes a back end's kernels from a target.
+
+#pragma once
+
+#include "kernels/cpu/simd/binary.h"
+#include "kernels/cpu/simd/depthwise.h"
+#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/image.h"
+#include "kernels/cpu/simd/stage.h"
+#include "kernels/cpu/simd/unary.h"
+
+namespace octavo::simd {
+
+template <typename V, Word kWord, Finish kFinish>
+constexpr void AddArithmetic(Microkernels& kernels) {
+  auto& gemm = kernels.gemm[static_cast<int>(kWord)][static_cast<int>(kFinish)];
+  gemm[0] = Gemm<V, kWord, kFinish, 1>;
+  gemm[1] = Gemm<V, kWord, kFinish, 2>;
+  if constexpr (V::kMaxVectors == 4) gemm[2] = Gemm<V, kWord, kFinish, 4>;
+  kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kFinish)] =
+      Depthwise<V, kWord, kFinish>;
+}
+
+template <typename V>
+constexpr Microkernels MakeMicrokernels() {
+  Microkernels kernels{V::kLanes, V::kMaxVectors, V::kHasBytes, V::kUnsignedData, Stage<V>};
+  if constexpr (V::kHasBytes) {
+    AddArithmetic<V, Word::kBytes, Finish::kNarrow>(kernels);
+    AddArithmetic<V, Word::kBytes, Finish::kSums>(kernels);
+  }
+  AddArithmetic<V, Word::kPairs, Finish::kNarrow>(kernels);
+  AddArithmetic<V, Word::kPairs, Finish::kWide>(kernels);
+  AddArithmetic<V, Word::kPairs, Finish::kSums>(kernels);
+  AddArithmetic<V, Word::kFloat, Finish::kFloat>(kernels);
+  return kernels;
+}
+
+template <typename V>
+inline constexpr Microkernels kMicrokernels = MakeMicrokernels<V>();
+
+template <bool (*kPrepare)(PrepareContext&, const Microkernels&), const Microkernels& kKernels>
+bool With(PrepareContext& context) {
+  return kPrepare(context, kKernels);
+}
+
+template <typename V, const Microkernels& kProducts = kMicrokernels<V>>
+inline constexpr std::array kKernels = {
+    Kernel{&ops::kWeightedSumFamily, With<PrepareWeightedSum, kProducts>},
+    Kernel{&ops::kTransposeConvFamily, With<PrepareTransposeConv, kProducts>},
+    Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},
+    Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
+    Kernel{&ops::kUnaryFamily, PrepareUnary<V>},
+    Kernel{&ops::kQuantizeFamily, PrepareQuantize<V>},
+    Kernel{&ops::kDequantizeFamily, PrepareDequantize<V>},
+    Kernel{&ops::kRequantizeFamily, PrepareRequantize<V>},
+    Kernel{&ops::kPoolFamily, PreparePool<V>},
+    Kernel{&ops::kReduceFamily, PrepareReduce<V>},
+    Kernel{&ops::kResizeFamily, PrepareResize<V>},
+};
+
+}  // namespace octavo::simd

@@ -1,0 +1,242 @@
+// Addition, subtraction and multiplication of two broadcast operands.
+
+#pragma once
+
+#include "kernels/cpu/simd/arithmetic.h"
+
+namespace octavo::simd {
+
+// `Row` does one row: Run(a, a's step, b, b's step, result, length).
+template <typename V, typename T, typename Row>
+struct BinaryCall {
+  Operand left;
+  Operand right;
+  Operand output;
+  ops::Broadcast broadcast;
+  int tasks;
+  Row row;
+
+  void RunPart(const Frame& frame, int task) const {
+    const int64_t length = broadcast.row_length();
+    const int64_t total = length * broadcast.rows();
+    const auto boundary = [&](int64_t part) {
+      return part == tasks ? total : total * part / tasks / 64 * 64;
+    };
+    for (int64_t at = boundary(task), end = boundary(task + 1); at < end;) {
+      const auto start = broadcast.RowStart(static_cast<int32_t>(at / length));
+      const int64_t within = at % length;
+      const auto count = static_cast<int32_t>(std::min(length - within, end - at));
+      row.Run(frame.Read<T>(left) + start.left + within * broadcast.left_step(),
+              broadcast.left_step(),
+              frame.Read<T>(right) + start.right + within * broadcast.right_step(),
+              broadcast.right_step(), frame.Write<T>(output) + at, count);
+      at += count;
+    }
+  }
+  void Run(const Frame& frame) const {
+    frame.ParallelFor(tasks, [&](int task) { RunPart(frame, task); });
+  }
+};
+
+template <typename V, ops::BinaryKind kKind>
+struct FloatRow {
+  ops::RealRange clamp;
+
+  void Run(const float* a, int32_t a_step, const float* b, int32_t b_step, float* result,
+           int32_t length) const {
+    using F32 = typename V::F32;
+    const BlockReader<V, float> left(a, a_step, length);
+    const BlockReader<V, float> right(b, b_step, length);
+    const F32 low = F32{} + clamp.min;
+    const F32 high = F32{} + clamp.max;
+    for (int32_t at = 0; at < length; at += 4 * V::kLanes) {
+      OCTAVO_UNROLL
+      for (int j = 0; j < 4 * V::kLanes; j += V::kLanes) {
+        const F32 x = Load<V, F32>(left[at] + j);
+        const F32 y = Load<V, F32>(right[at] + j);
+        F32 value = x + y;
+        if constexpr (kKind == ops::BinaryKind::kSub) value = x - y;
+        if constexpr (kKind == ops::BinaryKind::kMul) value = x * y;
+        if constexpr (kKind == ops::BinaryKind::kDiv) value = x / y;
+        if constexpr (kKind == ops::BinaryKind::kPrelu) value = x < 0 ? x * y : x;
+        if (at + j >= length) break;
+        StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at + j),
+                     (typename V::I32)V::ClampFloats(value, low, high),
+                     4 * std::min(length - at - j, V::kLanes));
+      }
+    }
+  }
+};
+
+// An 8-bit sum as one rounding of a * A + b * B, with kBits bits of fraction. That lies within
+// `margin` of the value that the reference rounds last, so the two agree unless it is that near to
+// a tie. About one block in fifty has such an element, and is done again the long way.
+struct LinearSum {
+  static constexpr int kBits = 21;
+
+  int32_t high_weights = 0;  // Pairs of int16: the bits of A and B from the 15th up,
+  int32_t low_weights = 0;   // and those below.
+  int32_t offset = 0;        // The zero points, one half, and the margin.
+  int32_t margin = 0;        // A power of two; 0 if there is no such form.
+
+  template <typename V, typename Code>
+  static LinearSum For(const ops::QuantizedBinary& binary) {
+    const auto real = [](Multiplier multiplier) {
+      return std::ldexp(multiplier.fraction, multiplier.shift - 31);
+    };
+    const double unit = std::ldexp(real(binary.result), kBits);
+    const double a =
+        std::round(std::ldexp(real(binary.left.multiplier), binary.left.headroom) * unit);
+    const double b =
+        std::round(std::ldexp(real(binary.right.multiplier), binary.right.headroom) * unit) *
+        (binary.kind == ops::BinaryKind::kSub ? -1 : 1);
+    // Half a unit for each step of a and b; one step of the common scale for each operand's two
+    // roundings; and half a step of the result's first rounding.
+    const double error = 256 + 2 * unit + std::ldexp(1, kBits + binary.result.shift);
+    if (sizeof(Code) != 1 || binary.kind == ops::BinaryKind::kMul ||
+        (a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024)
+      return {};
+    const auto pair = [](int32_t first, int32_t second) {
+      return static_cast<int32_t>((first & 0xFFFF) | static_cast<uint32_t>(second) << 16);
+    };
+    const auto first = static_cast<int32_t>(a);
+    const auto second = static_cast<int32_t>(b);
+    const auto margin = static_cast<int32_t>(std::bit_ceil(static_cast<uint32_t>(error) + 1));
+    const int32_t to_unsigned = std::is_signed_v<Code> ? 128 : 0;
+    return {pair(first >> 15, second >> 15), pair(first & 0x7FFF, second & 0x7FFF),
+            (1 << (kBits - 1)) + margin - first * (binary.left.zero_point + to_unsigned) -
+                second * (binary.right.zero_point + to_unsigned),
+            margin};
+  }
+};
+
+template <typename V, typename Code>
+struct QuantizedRow {
+  using I32 = typename V::I32;
+
+  ops::QuantizedBinary binary;
+  LinearSum linear;
+
+  static bool Fits(const ops::QuantizedBinary& binary) {
+    const int bits =
+        8 * sizeof(Code) +
+        (binary.left.zero_point == 0 && binary.right.zero_point == 0 && sizeof(Code) == 2 ? -1 : 0);
+    if (!CodeWriter<V, Code>::Fits(binary.codes)) return false;
+    if (binary.kind == ops::BinaryKind::kMul)
+      return VectorMultiplier<V>::Fits(binary.result, 2 * bits + (sizeof(Code) == 2 ? 1 : 0));
+    const int scaled_bits =
+        bits + binary.left.headroom +
+        std::max({binary.left.multiplier.shift, binary.right.multiplier.shift, 0});
+    return binary.left.multiplier.fraction >= 0 && binary.right.multiplier.fraction >= 0 &&
+           (binary.left.multiplier.fraction < INT32_MAX || scaled_bits < 30) &&
+           VectorMultiplier<V>::Fits(binary.result, scaled_bits + 1);
+  }
+
+  [[gnu::noinline]] void Exact(const Code* a, const Code* b, Code* result, int count) const {
+    const VectorMultiplier<V> left(binary.left.multiplier, binary.left.headroom);
+    const VectorMultiplier<V> right(binary.right.multiplier, binary.right.headroom);
+    const VectorMultiplier<V> last(binary.result);
+    I32 values[4];
+    OCTAVO_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      const I32 x = LoadCodes<V>(a + j * V::kLanes) - binary.left.zero_point;
+      const I32 y = LoadCodes<V>(b + j * V::kLanes) - binary.right.zero_point;
+      if (binary.kind == ops::BinaryKind::kMul) {
+        values[j] = last(x * y);
+      } else {
+        values[j] =
+            last(binary.kind == ops::BinaryKind::kAdd ? left(x) + right(y) : left(x) - right(y));
+      }
+    }
+    CodeWriter<V, Code>(binary.codes)(values, result, count);
+  }
+
+  void Run(const Code* a, int32_t a_step, const Code* b, int32_t b_step, Code* result,
+           int32_t length) const {
+    constexpr int kBlock = 4 * V::kLanes;
+    const BlockReader<V, Code> left(a, a_step, length);
+    const BlockReader<V, Code> right(b, b_step, length);
+    const CodeWriter<V, Code> writer(binary.codes);
+    const LinearSum sum = linear;
+    for (int32_t at = 0; at < length; at += kBlock) {
+      const int count = std::min(length - at, kBlock);
+      if constexpr (sizeof(Code) == 1) {
+        if (sum.margin != 0) {
+          constexpr auto kFlip = static_cast<int32_t>(std::is_signed_v<Code> ? 0x80808080 : 0);
+          const I32 x = Load<V>(left[at]) ^ kFlip;
+          const I32 y = Load<V>(right[at]) ^ kFlip;
+          const I32 low = V::ZipLowBytes(x, y);
+          const I32 high = V::ZipHighBytes(x, y);
+          I32 values[] = {V::ZipLowBytes(low, I32{}), V::ZipHighBytes(low, I32{}),
+                          V::ZipLowBytes(high, I32{}), V::ZipHighBytes(high, I32{})};
+          I32 nearest = I32{} + INT32_MAX;
+          OCTAVO_UNROLL
+          for (I32& value : values) {
+            const auto upper = (typename V::U32)V::DotPairs(I32{}, value, I32{} + sum.high_weights)
+                               << 15;
+            value =
+                V::DotPairs(Add<V>((I32)upper, I32{} + sum.offset), value, I32{} + sum.low_weights);
+            const I32 distance = value & ((1 << LinearSum::kBits) - 2 * sum.margin);
+            nearest = distance < nearest ? distance : nearest;
+            value >>= LinearSum::kBits;
+          }
+          if (!V::AnyZero(nearest)) {
+            StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at),
+                         writer.finisher.ToBytes(values[0], values[1], values[2], values[3]),
+                         count);
+            continue;
+          }
+        }
+      }
+      Exact(left[at], right[at], result + at, count);
+    }
+  }
+};
+
+template <typename V, typename T, typename Row>
+bool BindBinary(PrepareContext& context, const Row& row) {
+  const NodeView& node = context.node();
+  const TensorView output = node.output(0);
+  return context.Bind(
+      BinaryCall<V, T, Row>{node.input(0),
+                            node.input(1),
+                            output,
+                            {node.input(0).shape, node.input(1).shape},
+                            TaskCount(static_cast<int64_t>(output.bytes()) / 2, context.threads()),
+                            row});
+}
+
+template <typename V>
+bool PrepareBinary(PrepareContext& context) {
+  using ops::BinaryKind;
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  const BinaryKind kind = ops::BinaryKindOf(node);
+  if (input.type == DataType::kFloat32) {
+    const ops::RealRange clamp = ops::ReadClamp(node);
+    switch (kind) {
+      case BinaryKind::kAdd:
+        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kAdd>{clamp});
+      case BinaryKind::kSub:
+        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kSub>{clamp});
+      case BinaryKind::kMul:
+        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kMul>{clamp});
+      case BinaryKind::kDiv:
+        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kDiv>{clamp});
+      case BinaryKind::kPrelu:
+        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kPrelu>{clamp});
+      default: return false;
+    }
+  }
+  if (!input.is_quantized() || node.output(0).type != input.type) return false;
+  if (kind != BinaryKind::kAdd && kind != BinaryKind::kSub && kind != BinaryKind::kMul)
+    return false;
+  const ops::QuantizedBinary binary = ops::ReadQuantizedBinary(node);
+  return VisitCodeType(input.type, [&]<typename Code>(Code) {
+    return QuantizedRow<V, Code>::Fits(binary) &&
+           BindBinary<V, Code>(context,
+                               QuantizedRow<V, Code>{binary, LinearSum::For<V, Code>(binary)});
+  });
+}
+
+}  // namespace octavo::simd

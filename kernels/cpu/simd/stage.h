@@ -1,0 +1,123 @@
+// Copies rows of an image to scratch, as a Staging describes. Everything is written in order, so a
+// store may run past what it is for: the next one covers the excess.
+
+#pragma once
+
+#include "kernels/cpu/simd/finish.h"
+
+namespace octavo::simd {
+
+template <typename V, bool kWiden>
+class Stager {
+ public:
+  OCTAVO_INLINE Stager(const Staging& staging, const std::byte* source_end, std::byte* to)
+      : staging_(staging),
+        source_end_(source_end),
+        to_(to),
+        flip_(Source{} + staging.flip),
+        zero_(kWiden ? (I32)(typename V::I16{} + int16_t{staging.zero})
+                     : (I32)(typename V::U8{} + staging.zero)) {}
+
+  OCTAVO_INLINE void Rows(const std::byte* image, int32_t first, int32_t end) {
+    const ptrdiff_t row_bytes = ptrdiff_t{staging_.width} * staging_.pixel_bytes;
+    const int32_t row_pixels = staging_.phases * staging_.phase_pixels;
+    const bool as_it_is = staging_.phase_step == 1 && staging_.left == 0 &&
+                          row_pixels == staging_.width && staging_.column_spread == 1;
+    for (int32_t y = first; y < end; ++y) {
+      const int32_t spread = staging_.row_spread;
+      const int32_t source = spread == 1 ? y : (y % spread == 0 ? y / spread : -1);
+      if (source < 0 || source >= staging_.height) {
+        Fill(row_pixels);
+      } else if (as_it_is && spread == 1) {
+        const int32_t count = std::min(end, staging_.height) - y;
+        Copy(image + source * row_bytes, count * row_bytes);
+        y += count - 1;
+      } else if (staging_.column_spread > 1) {
+        SpreadRow(image + source * row_bytes);
+      } else {
+        for (int32_t phase = 0; phase < staging_.phases; ++phase)
+          Phase(image + source * row_bytes, phase - staging_.left);
+      }
+    }
+  }
+
+ private:
+  using I32 = typename V::I32;
+  static constexpr int kSourceBytes = kWiden ? V::kBytes / 2 : V::kBytes;
+  using Source = Vector<uint8_t, kSourceBytes>;
+
+  OCTAVO_INLINE void Fill(ptrdiff_t pixels) {
+    const ptrdiff_t bytes = pixels * staging_.pixel_bytes * (kWiden ? 2 : 1);
+    for (ptrdiff_t at = 0; at < bytes; at += V::kBytes)
+      Store<V>(to_ + at, V::Opaque(kWiden ? I32{} : zero_));
+    to_ += bytes;
+  }
+
+  OCTAVO_INLINE void Convert(Source bytes, ptrdiff_t at) {
+    if constexpr (kWiden) {
+      Store<V>(to_ + 2 * at, (I32)(V::WidenBytes(bytes ^ flip_) - (typename V::I16)zero_));
+    } else {
+      Store<V>(to_ + at, (I32)(bytes ^ flip_));
+    }
+  }
+
+  OCTAVO_INLINE void Copy(const std::byte* from, ptrdiff_t bytes) {
+    const ptrdiff_t whole = std::min(bytes, source_end_ - from - (kSourceBytes - 1));
+    ptrdiff_t at = 0;
+    for (; at < whole; at += kSourceBytes) Convert(Load<V, Source>(from + at), at);
+    if (at < bytes) [[unlikely]] {
+      Source rest{};
+      std::memcpy(&rest, from + at, bytes - at);
+      Convert(rest, at);
+    }
+    to_ += bytes * (kWiden ? 2 : 1);
+  }
+
+  // The run whose first pixel is column `first`.
+  OCTAVO_INLINE void Phase(const std::byte* row, int32_t first) {
+    const int32_t step = staging_.phase_step;
+    const int32_t pixels = staging_.phase_pixels;
+    const auto steps_to = [&](int64_t column) {
+      const int64_t distance = std::max<int64_t>(column - first, 0) + step - 1;
+      return static_cast<int32_t>(
+          std::min<int64_t>(step <= 2 ? distance >> (step - 1) : distance / step, pixels));
+    };
+    const int32_t begin = steps_to(0);
+    const int32_t end = steps_to(staging_.width);
+    const ptrdiff_t bytes = staging_.pixel_bytes;
+    Fill(begin);
+    if (step == 1 && end > begin) Copy(row + (first + begin) * bytes, (end - begin) * bytes);
+    for (ptrdiff_t i = begin; step > 1 && i < end; ++i)
+      Copy(row + (first + i * step) * bytes, bytes);
+    Fill(pixels - end);
+  }
+
+  OCTAVO_INLINE void SpreadRow(const std::byte* row) {
+    for (int32_t x = -staging_.left; x < staging_.phase_pixels - staging_.left; ++x) {
+      const int32_t source = x / staging_.column_spread;
+      if (x >= 0 && source < staging_.width && source * staging_.column_spread == x) {
+        Copy(row + ptrdiff_t{source} * staging_.pixel_bytes, staging_.pixel_bytes);
+      } else {
+        Fill(1);
+      }
+    }
+  }
+
+  const Staging staging_;
+  const std::byte* source_end_;
+  std::byte* to_;
+  Source flip_;
+  I32 zero_;
+};
+
+template <typename V>
+void Stage(const Staging& staging, const std::byte* image, const std::byte* source_end,
+           int32_t first_row, int32_t rows, std::byte* staged) {
+  if (staging.widen) {
+    Stager<V, true>(staging, source_end, staged).Rows(image, first_row, first_row + rows);
+  } else {
+    Stager<V, false>(staging, source_end, staged).Rows(image, first_row, first_row + rows);
+  }
+}
+
+}  // namespace octavo::simd

@@ -1,0 +1,190 @@
+// Functions of one element: conversions, tables and float activations.
+
+#pragma once
+
+#include "kernels/cpu/simd/arithmetic.h"
+
+namespace octavo::simd {
+
+// `Block` converts four vectors' worth: Run(input, output, count).
+template <typename V, typename In, typename Out, typename Block>
+struct BlockCall {
+  Operand input;
+  Operand output;
+  int32_t elements;
+  Block block;
+
+  void Run(const Frame& frame) const {
+    const BlockReader<V, In> from(frame.Read<In>(input), 1, elements);
+    Out* to = frame.Write<Out>(output);
+    const Block local = block;  // The results cannot alias this copy.
+    for (int32_t at = 0, end = elements; at < end; at += 4 * V::kLanes)
+      local.Run(from[at], to + at, std::min(end - at, 4 * V::kLanes));
+  }
+};
+
+template <typename V, typename In, typename Out, typename Block>
+bool BindBlocks(PrepareContext& context, const Block& block) {
+  const TensorView input = context.node().input(0);
+  return context.Bind(
+      BlockCall<V, In, Out, Block>{input, context.node().output(0), input.elements(), block});
+}
+
+template <typename V, typename Code>
+struct QuantizeBlock {
+  float scale;
+  OutputCodes codes;
+
+  OCTAVO_INLINE void Run(const float* from, Code* to, int count) const {
+    using F32 = typename V::F32;
+    using I32 = typename V::I32;
+    I32 values[4];
+    OCTAVO_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      F32 steps = Load<V, F32>(from + j * V::kLanes) / scale;
+      steps = steps > -1e5F ? steps : F32{} - 1e5F;  // A NaN too.
+      steps = steps < 1e5F ? steps : F32{} + 1e5F;
+      // Twice the value, cut toward zero, tells exactly which side of a half it is on.
+      const I32 halves = __builtin_convertvector(steps + steps, I32);
+      values[j] = (halves + 1 + (halves >> 31)) >> 1;
+    }
+    CodeWriter<V, Code>{codes}(values, to, count);
+  }
+};
+
+template <typename V, typename Code>
+struct DequantizeBlock {
+  float scale;
+  int32_t zero_point;
+
+  OCTAVO_INLINE void Run(const Code* from, float* to, int count) const {
+    OCTAVO_UNROLL
+    for (int j = 0; j < 4 * V::kLanes; j += V::kLanes) {
+      const auto real =
+          __builtin_convertvector(LoadCodes<V>(from + j) - zero_point, typename V::F32) * scale;
+      StoreUpTo<V>(reinterpret_cast<std::byte*>(to + j), (typename V::I32)real, 4 * (count - j));
+    }
+  }
+};
+
+template <typename V, typename In, typename Out>
+struct RequantizeBlock {
+  int32_t zero_point;
+  Multiplier multiplier;
+  OutputCodes codes;
+
+  OCTAVO_INLINE void Run(const In* from, Out* to, int count) const {
+    const VectorMultiplier<V> rescale(multiplier);
+    typename V::I32 values[4];
+    OCTAVO_UNROLL
+    for (int j = 0; j < 4; ++j)
+      values[j] = rescale(LoadCodes<V>(from + j * V::kLanes) - zero_point);
+    CodeWriter<V, Out>{codes}(values, to, count);
+  }
+};
+
+template <typename V>
+struct TableBlock {
+  std::array<uint8_t, 256> table;  // By stored byte.
+
+  OCTAVO_INLINE void Run(const uint8_t* from, uint8_t* to, int count) const {
+    if constexpr (V::kHasLookUp) {
+      StoreUpTo<V>(reinterpret_cast<std::byte*>(to), V::LookUp(table.data(), Load<V>(from)), count);
+    } else {
+      for (int i = 0; i < count; ++i) to[i] = table[from[i]];
+    }
+  }
+};
+
+template <typename V, const ops::UnaryOperator& kOperator>
+struct FloatBlock {
+  using F32 = typename V::F32;
+
+  float alpha;
+  ops::RealRange clamp;
+
+  OCTAVO_INLINE F32 Apply(F32 x) const {
+    constexpr std::string_view kName = kOperator.name;
+    if constexpr (kName == "logistic") return Logistic<V>(x);
+    if constexpr (kName == "tanh") return Tanh<V>(x);
+    if constexpr (kName == "silu") return x < -87 ? F32{} : x * Logistic<V>(x);
+    if constexpr (kName == "leaky_relu") return x < 0 ? x * alpha : x;
+    if constexpr (kName == "hard_swish") return x * V::ClampFloats(x + 3, F32{}, F32{} + 6) / 6;
+    return x;
+  }
+
+  OCTAVO_INLINE void Run(const float* from, float* to, int count) const {
+    for (int j = 0; j < count; j += V::kLanes) {
+      const F32 value =
+          V::ClampFloats(Apply(Load<V, F32>(from + j)), F32{} + clamp.min, F32{} + clamp.max);
+      StoreUpTo<V>(reinterpret_cast<std::byte*>(to + j), (typename V::I32)value, 4 * (count - j));
+    }
+  }
+};
+
+template <typename V, const ops::UnaryOperator&... kOperators>
+bool BindFloatUnary(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return (
+      (&node.op() == &kOperators &&
+       BindBlocks<V, float, float>(context, FloatBlock<V, kOperators>{node.real(ops::kAlpha.name),
+                                                                      ops::ReadClamp(node)})) ||
+      ...);
+}
+
+template <typename V>
+bool PrepareUnary(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const DataType type = node.input(0).type;
+  if (type == DataType::kFloat32) {
+    return BindFloatUnary<V, ops::kClip, ops::kHardSwish, ops::kLeakyRelu, ops::kLogistic,
+                          ops::kSilu, ops::kTanh>(context);
+  }
+  if (type == DataType::kInt16 || node.output(0).type == DataType::kInt16) return false;
+  const ops::QuantizedUnary function = ops::ReadQuantizedUnary(node);
+  TableBlock<V> block{};
+  for (int32_t code = RangeOf(type).min; code <= RangeOf(type).max; ++code)
+    block.table[code & 255] = static_cast<uint8_t>(function(code));
+  return BindBlocks<V, uint8_t, uint8_t>(context, block);
+}
+
+template <typename V>
+bool PrepareQuantize(PrepareContext& context) {
+  const TensorView output = context.node().output(0);
+  const OutputCodes codes = ops::ReadOutputCodes(context.node());
+  return VisitCodeType(output.type, [&]<typename Code>(Code) {
+    return CodeWriter<V, Code>::Fits(codes) &&
+           BindBlocks<V, float, Code>(context,
+                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes});
+  });
+}
+
+template <typename V>
+bool PrepareDequantize(PrepareContext& context) {
+  const TensorView input = context.node().input(0);
+  return IsCodeType(input.type) && !input.quantization.per_channel() &&
+         VisitCodeType(input.type, [&]<typename Code>(Code) {
+           return BindBlocks<V, Code, float>(
+               context, DequantizeBlock<V, Code>{input.quantization.scale(), input.zero_point()});
+         });
+}
+
+template <typename V>
+bool PrepareRequantize(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  const Multiplier multiplier = ops::Multipliers(node)[0];
+  const OutputCodes codes = ops::ReadOutputCodes(node);
+  if (!IsCodeType(input.type) || !IsCodeType(node.output(0).type) ||
+      !VectorMultiplier<V>::Fits(multiplier, ElementBits(input.type)))
+    return false;
+  return VisitCodeType(input.type, [&]<typename In>(In) {
+    return VisitCodeType(node.output(0).type, [&]<typename Out>(Out) {
+      return CodeWriter<V, Out>::Fits(codes) &&
+             BindBlocks<V, In, Out>(
+                 context, RequantizeBlock<V, In, Out>{input.zero_point(), multiplier, codes});
+    });
+  });
+}
+
+}  // namespace octavo::simd

@@ -1,0 +1,19 @@
+// The back ends of each instruction set. Only backends.cc knows which of them may be used.
+
+#pragma once
+
+#include "kernels/cpu/tuned/microkernels.h"
+#include "runtime/backend.h"
+
+namespace octavo::targets {
+
+extern const Backend kAvx2;
+extern const Backend kAvx512;
+extern const Backend kAmx;
+extern const Backend kNeon;
+extern const Backend kNeonDot;
+
+// AMX replaces only the matrix kernels on bytes.
+const tuned::Microkernels& Avx512Microkernels();
+
+}  // namespace octavo::targets

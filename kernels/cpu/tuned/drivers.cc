@@ -1,0 +1,183 @@
+#include "kernels/cpu/tuned/drivers.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/reference/dynamic.h"
+#include "kernels/cpu/tuned/depthwise_plan.h"
+#include "runtime/ops/matmul.h"
+#include "runtime/ops/transpose_conv.h"
+
+namespace octavo::tuned {
+namespace {
+
+// The operands of a node of any of these families.
+struct LayerOperands {
+  explicit LayerOperands(const NodeView& node)
+      : input(node.input(0)),
+        filter(node.input(1)),
+        bias(node.input(2)),
+        data_range(node.input(ops::kDataRangeInput)),
+        filter_range(node.input(ops::kFilterRangeInput)),
+        output(node.output(0)),
+        zero_point(node.input(0).zero_point()),
+        finisher(node) {}
+
+  bool constant_bias() const { return !bias.present() || bias.constant != nullptr; }
+  bool constant() const {
+    return filter.constant != nullptr && constant_bias() && !filter_range.present();
+  }
+  // The sum of two zero points need not be a code.
+  bool fits() const { return !data_range.present() || zero_point == 0; }
+  LayerValues ConstantValues() const { return {filter.constant, bias.constant}; }
+  LayerValues Values(const Frame& frame) const {
+    return {frame.Read<std::byte>(filter), frame.Read<std::byte>(bias),
+            reference::ZeroCode(frame, filter_range)};
+  }
+  GemmPlan::Operands ForRun(const Frame& frame, const std::byte* packed) const {
+    return {frame.Read<std::byte>(input),
+            zero_point + reference::ZeroCode(frame, data_range),
+            packed,
+            frame.Write<std::byte>(output),
+            frame.scratch,
+            &finisher};
+  }
+
+  Operand input;
+  Operand filter;
+  Operand bias;
+  Operand data_range;
+  Operand filter_range;
+  Operand output;
+  int32_t zero_point;
+  reference::SumFinisher finisher;
+};
+
+template <typename Plan>
+struct LayerCall {
+  LayerOperands operands;
+  Plan plan;
+  const std::byte* packed;  // Null if the weights are packed in each run, after the plan's scratch.
+
+  void Run(const Frame& frame) const {
+    std::byte* late = frame.scratch + plan.scratch_bytes();
+    if (packed == nullptr) plan.Pack(operands.Values(frame), late);
+    plan.Run(frame, operands.ForRun(frame, packed == nullptr ? late : packed));
+  }
+};
+
+template <typename Plan>
+bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
+  const LayerOperands operands(context.node());
+  const auto arithmetic = Arithmetic::Choose(layer, kernels, std::is_same_v<Plan, DepthwisePlan>,
+                                             operands.ConstantValues(), operands.constant_bias());
+  if (!arithmetic || !operands.fits()) return false;
+  const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
+  if (!plan) return false;
+  std::byte* packed =
+      operands.constant() ? context.Allocate<std::byte>(plan->packed_bytes()) : nullptr;
+  if (packed != nullptr) plan->Pack(operands.ConstantValues(), packed);
+  context.RequestScratch(plan->scratch_bytes() + (operands.constant() ? 0 : plan->packed_bytes()));
+  return context.Bind(LayerCall<Plan>{operands, *plan, packed});
+}
+
+// Each matrix of the right side is packed when its turn comes, unless there is just one, constant.
+struct MatMulCall {
+  LayerOperands operands;
+  GemmPlan plan;
+  const std::byte* packed;
+  ops::MatMul shape;
+  size_t input_bytes;
+  size_t filter_bytes;
+  size_t output_bytes;
+
+  const std::byte* Transpose(const std::byte* matrix, std::byte* to) const {
+    for (size_t row = 0; row < static_cast<size_t>(shape.left.count); ++row) {
+      for (size_t k = 0; k < static_cast<size_t>(shape.depth); ++k) {
+        std::copy_n(matrix + (k * shape.left.count + row) * input_bytes, input_bytes,
+                    to + (row * shape.depth + k) * input_bytes);
+      }
+    }
+    return to;
+  }
+
+  void Run(const Frame& frame) const {
+    const auto& [left, right, depth] = shape;
+    std::byte* late = frame.scratch + plan.scratch_bytes();
+    const size_t results = size_t{1} * left.count * right.count;
+    for (int32_t matrix = 0; matrix < left.matrices.size(); ++matrix) {
+      if (packed == nullptr &&
+          (matrix == 0 || right.matrices[matrix] != right.matrices[matrix - 1])) {
+        LayerValues values = operands.Values(frame);
+        values.filter += filter_bytes * right.matrices[matrix] * right.count * depth;
+        plan.Pack(values, late);
+      }
+      GemmPlan::Operands run = operands.ForRun(frame, packed == nullptr ? late : packed);
+      run.input += input_bytes * left.matrices[matrix] * left.count * depth;
+      if (left.depth_step != 1) run.input = Transpose(run.input, late + plan.packed_bytes());
+      run.first_output = matrix * results;
+      run.output += run.first_output * output_bytes;
+      plan.Run(frame, run);
+    }
+  }
+};
+
+}  // namespace
+
+bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
+  Layer layer = Layer::Of(context.node());
+  layer.SetConvolution(ops::ReadConvolution(context.node()));
+  const bool depthwise =
+      layer.shape.groups > 1 && layer.shape.group_inputs() == 1 && layer.shape.group_outputs() == 1;
+  return (depthwise && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
+         BindLayer<GemmPlan>(context, kernels, layer);
+}
+
+// A convolution at stride 1, with the filter turned round, of the input spread out by the strides.
+bool PrepareTransposeConv(PrepareContext& context, const Microkernels& kernels) {
+  Layer layer = Layer::Of(context.node());
+  layer.SetConvolution(ops::ReadTransposeConv(context.node()));
+  auto& [rows, columns] = layer.shape.window;
+  FilterLayout& filter = layer.filter;
+  filter.first = (rows.taps - 1) * filter.row_step + (columns.taps - 1) * filter.column_step;
+  filter.row_step *= -1;
+  filter.column_step *= -1;
+  layer.row_spread = rows.stride;
+  layer.column_spread = columns.stride;
+  for (ops::WindowAxis* axis : {&rows, &columns}) {
+    if (int64_t{axis->input} + axis->span() + axis->padding > INT32_MAX) return false;
+    *axis = {
+        axis->output, axis->input, axis->taps, 1, axis->dilation, axis->span() - 1 - axis->padding};
+  }
+  return BindLayer<GemmPlan>(context, kernels, layer);
+}
+
+bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels) {
+  const NodeView& node = context.node();
+  const ops::MatMul shape = ops::ReadMatMul(node);
+  const LayerOperands operands(node);
+  Layer layer = Layer::Of(node);
+  layer.shape = {
+      .window = {.rows = {.input = shape.left.count, .output = shape.left.count}, .columns = {}},
+      .input_channels = shape.depth,
+      .output_channels = shape.right.count};
+  layer.filter.output_step = shape.right.step;
+  layer.filter.input_step = shape.right.depth_step;
+  const auto arithmetic =
+      Arithmetic::Choose(layer, kernels, /*depthwise=*/false, {}, /*constant_bias=*/true);
+  if (!arithmetic || !operands.fits() || layer.filter.type == DataType::kInt4) return false;
+  const std::optional<GemmPlan> plan = GemmPlan::Make(context, kernels, layer, *arithmetic);
+  if (!plan) return false;
+  const bool constant =
+      operands.constant() && node.input(1).elements() == shape.right.count * shape.depth;
+  std::byte* packed = constant ? context.Allocate<std::byte>(plan->packed_bytes()) : nullptr;
+  if (packed != nullptr) plan->Pack(operands.ConstantValues(), packed);
+  const auto bytes = [](DataType type) { return static_cast<size_t>(ElementBits(type) / 8); };
+  const size_t transposed =
+      shape.left.depth_step != 1 ? bytes(layer.input_type) * shape.left.count * shape.depth : 0;
+  context.RequestScratch(plan->scratch_bytes() +
+                         (constant && transposed == 0 ? 0 : plan->packed_bytes() + transposed));
+  return context.Bind(MatMulCall{operands, *plan, packed, shape, bytes(layer.input_type),
+                                 bytes(layer.filter.type), bytes(layer.output_type)});
+}
+
+}  // namespace octavo::tuned

@@ -1,0 +1,14 @@
+// Kernels for the operators that multiply matrices, on any instruction set's microkernels.
+
+#pragma once
+
+#include "kernels/cpu/tuned/microkernels.h"
+#include "runtime/backend.h"
+
+namespace octavo::tuned {
+
+bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels);
+bool PrepareTransposeConv(PrepareContext& context, const Microkernels& kernels);
+bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels);
+
+}  // namespace octavo::tuned

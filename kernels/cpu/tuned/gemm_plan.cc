@@ -1,0 +1,319 @@
+#include "kernels/cpu/tuned/gemm_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+namespace octavo::tuned {
+namespace {
+
+constexpr size_t kLargestStrip = size_t{1} << 28;
+
+int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
+
+}  // namespace
+
+int32_t GemmPlan::RunWords(int32_t fold) const {
+  const ops::Convolution& shape = layer_.shape;
+  const int64_t pixels =
+      whole_rows_ ? shape.window.columns.taps + int64_t{fold - 1} * shape.window.columns.stride : 1;
+  const int64_t words = DivideUp(pixels * shape.group_inputs(), ValuesPerWord(arithmetic_.word));
+  const int unit = arithmetic_.word == Word::kBytes ? kernels_->preferred_words : 0;
+  return SaturateToInt32(unit > 0 && 2 * words > unit ? DivideUp(words, unit) * unit : words);
+}
+
+void GemmPlan::ChooseGeometry() {
+  const ops::Convolution& shape = layer_.shape;
+  const auto& [rows, columns] = shape.window;
+  const auto is_plain = [](const ops::WindowAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input && axis.padding == 0;
+  };
+  const bool pointwise =
+      is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 && layer_.column_spread == 1;
+  const int32_t line = pointwise ? shape.batch * rows.output * columns.output : columns.output;
+  whole_rows_ = shape.groups == 1 && (columns.dilation == 1 || columns.taps == 1);
+  runs_ = whole_rows_ ? rows.taps : shape.taps();
+
+  const auto cost = [&](int32_t fold) {
+    constexpr int kFinishCost = 6;  // In products.
+    return DivideUp(int64_t{fold} * shape.output_channels, kernels_->lanes) *
+           (int64_t{runs_} * RunWords(fold) + kFinishCost) * 8 / fold;
+  };
+  // Zero weights would turn an infinite float into a NaN in the pixel beside it.
+  for (int32_t fold = 2; fold <= 8 && whole_rows_ && !layer_.is_float() && line % fold == 0;
+       fold *= 2) {
+    if (cost(fold) * 10 < cost(fold_) * 9) fold_ = fold;
+  }
+  run_words_ = RunWords(fold_);
+
+  staging_.pixel_bytes = shape.input_channels * InputBytes(layer_);
+  staging_.widen = arithmetic_.staged_bytes() > InputBytes(layer_);
+  if (pointwise) {  // One tall image, so that strips need not end with the rows.
+    images_ = row_pixels_ = pixel_step_ = 1;
+    rows_ = {.input = line / fold_, .output = line / fold_};
+    staging_.width = staging_.phase_pixels = fold_;
+  } else {
+    images_ = shape.batch;
+    rows_ = rows;
+    row_pixels_ = line / fold_;
+    pixel_step_ = row_pixels_ > 1 ? columns.stride * fold_ : 0;
+    staging_.width = columns.input;
+    staging_.left = columns.padding;
+    staging_.phase_pixels = (columns.output - 1) * columns.stride + columns.span();
+    staging_.row_spread = layer_.row_spread;
+    staging_.column_spread = layer_.column_spread;
+  }
+  staging_.height = rows_.input;
+  direct_ = pointwise && shape.groups == 1 && !staging_.widen && arithmetic_.flip == 0 &&
+            size_t{4} * run_words_ == staging_.pitch();
+}
+
+// Strips that fit the first cache suit small weights. Large ones come from further away, and must
+// then serve many pixels each time.
+bool GemmPlan::ChooseStrips(int threads) {
+  constexpr int64_t kSmallStrip = 16 << 10;
+  constexpr int64_t kLargeStrip = 320 << 10;
+  constexpr int64_t kPixelsPerPass = 384;
+  constexpr int64_t kMostPixels = 2048;
+  const auto pitch = static_cast<int64_t>(std::min(staging_.pitch(), kLargestStrip));
+  const int64_t step = pitch * rows_.stride;
+  const auto weights = static_cast<int64_t>(packed_bytes());
+  const int64_t channels = int64_t{fold_} * layer_.shape.output_channels;
+  const int64_t pixels = int64_t{images_} * rows_.output * row_pixels_;
+  tasks_ = TaskCount(
+      pixels * DivideUp(channels, kernels_->lanes) * (int64_t{runs_} * run_words_ + 6), threads);
+  split_channels_ = block_count_ >= tasks_ && (weights > pixels * staging_.pixel_bytes * 2 ||
+                                               images_ * rows_.output < 2 * tasks_);
+
+  int64_t wanted = kSmallStrip / step;
+  // Blocks of channels take turns on the output rows too, so those should stay near.
+  if (block_count_ > 1)
+    wanted = std::min(wanted,
+                      4 * kSmallStrip / (channels * row_pixels_ * OutputBytes(arithmetic_.finish)));
+  wanted = std::max(wanted,
+                    std::min(DivideUp(weights > 8 * kSmallStrip ? kPixelsPerPass : 48, row_pixels_),
+                             kLargeStrip / step));
+  wanted = std::clamp<int64_t>(std::min(wanted, kMostPixels / row_pixels_), 1, rows_.output);
+  int64_t strips = DivideUp(rows_.output, wanted);
+  if (!split_channels_ && images_ % tasks_ != 0) strips = DivideUp(strips, tasks_) * tasks_;
+  int64_t strip_rows = DivideUp(rows_.output, strips);
+  if (row_pixels_ == 1 && strip_rows > 48)
+    strip_rows = DivideUp(strip_rows, 24) * 24;  // Whole tiles.
+  strip_rows_ = static_cast<int32_t>(std::min<int64_t>(strip_rows, rows_.output));
+  strips_ = static_cast<int32_t>(DivideUp(rows_.output, strip_rows_));
+
+  const int64_t staged = pitch * (int64_t{strip_rows_ - 1} * rows_.stride + rows_.span());
+  if (staged >= static_cast<int64_t>(kLargestStrip)) return false;
+  staged_bytes_ = direct_ ? 0 : AlignUp(staged + Staging::kSlack, kArenaAlignment);
+  const size_t words =
+      (arithmetic_.pixel_terms ? kernels_->lanes : 0) + (arithmetic_.scalar_finish ? channels : 0);
+  task_scratch_ =
+      staged_bytes_ +
+      AlignUp(4 * words * (size_t{1} * strip_rows_ * row_pixels_ + kMaxTileRows), kArenaAlignment);
+  return true;
+}
+
+template <typename Visit>
+void GemmPlan::ForEachSegment(const Visit& visit) const {
+  const ops::WindowAxis& columns = layer_.shape.window.columns;
+  const int32_t limit = arithmetic_.finish == Finish::kWide ? kWideProductsPerSpill / 2 : INT32_MAX;
+  int32_t held = 0;
+  for (int32_t run = 0; run < runs_; ++run) {
+    const size_t row = whole_rows_ ? run : run / columns.taps;
+    const size_t column = whole_rows_ ? 0 : run % columns.taps;
+    const size_t offset = row * rows_.dilation * staging_.pitch() +
+                          column * columns.dilation * staging_.staged_pixel_bytes();
+    for (int32_t done = 0; done < run_words_;) {
+      const int32_t words = std::min(run_words_ - done, limit - held);
+      held = (held + words) % limit;
+      visit(Segment{static_cast<int32_t>(offset) + 4 * done, words, held == 0});
+      done += words;
+    }
+  }
+}
+
+size_t GemmPlan::BlockBytes(int vectors, Finish finish) const {
+  return AlignUp(size_t{4} * kernels_->lanes * vectors *
+                     (ConstantCount(finish) + size_t{1} * runs_ * run_words_),
+                 kArenaAlignment);
+}
+
+// Gives the size of all packed blocks. The weights for the pixel terms come first.
+template <typename Visit>
+size_t GemmPlan::ForEachBlock(const Visit& visit) const {
+  const ops::Convolution& shape = layer_.shape;
+  const int32_t channels = fold_ * shape.group_outputs();
+  size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Finish::kSums) : 0;
+  for (int32_t group = 0; group < shape.groups; ++group) {
+    for (int32_t done = 0; done < channels;) {
+      const auto needed = static_cast<uint32_t>(DivideUp(channels - done, kernels_->lanes));
+      const int32_t vectors =
+          std::min(static_cast<int32_t>(std::bit_floor(needed)), kernels_->max_vectors);
+      const int32_t taken = std::min(channels - done, vectors * kernels_->lanes);
+      visit(Block{group * channels + done, taken, vectors,
+                  group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
+      offset += BlockBytes(vectors, arithmetic_.finish);
+      done += taken;
+    }
+  }
+  return offset;
+}
+
+size_t GemmPlan::packed_bytes() const {
+  // Pack builds each channel's weights at the end.
+  return ForEachBlock([](const Block&) {}) +
+         AlignUp(size_t{4} * runs_ * run_words_ * kernels_->lanes, kArenaAlignment);
+}
+
+std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkernels& kernels,
+                                       const Layer& layer, const Arithmetic& arithmetic) {
+  GemmPlan plan(kernels, layer, arithmetic);
+  plan.ChooseGeometry();
+  if (plan.ForEachBlock([&](const Block&) { ++plan.block_count_; }) > 4 * kLargestStrip ||
+      !plan.ChooseStrips(context.threads()))
+    return {};
+  plan.ForEachSegment([&](const Segment&) { ++plan.segment_count_; });
+  const int32_t pixels = plan.strip_rows_ * plan.row_pixels_;
+  auto* blocks = context.Allocate<Block>(plan.block_count_);
+  auto* segments = context.Allocate<Segment>(plan.segment_count_);
+  auto* offsets = context.Allocate<int32_t>(pixels + kMaxTileRows);
+  if (offsets == nullptr) return plan;
+  plan.blocks_ = blocks;
+  plan.segments_ = segments;
+  plan.pixel_offsets_ = offsets;
+  plan.ForEachBlock([&](const Block& block) { *blocks++ = block; });
+  plan.ForEachSegment([&](const Segment& segment) { *segments++ = segment; });
+  for (size_t row = 0; row < static_cast<size_t>(plan.strip_rows_); ++row) {
+    for (size_t x = 0; x < static_cast<size_t>(plan.row_pixels_); ++x) {
+      *offsets++ = static_cast<int32_t>(row * plan.rows_.stride * plan.staging_.pitch() +
+                                        x * plan.pixel_step_ * plan.staging_.staged_pixel_bytes());
+    }
+  }
+  std::fill_n(offsets, kMaxTileRows, 0);
+  return plan;
+}
+
+// Writes the channel's constants into its block, and its weights in the window's order to `row`.
+void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_t index,
+                           std::byte* packed, std::byte* row) const {
+  const ops::Convolution& shape = layer_.shape;
+  const FilterLayout& filter = layer_.filter;
+  const int32_t channel = (block.first_channel + index) % shape.output_channels;
+  const size_t pixel = (block.first_channel + index) / shape.output_channels;
+  const int32_t depth = shape.group_inputs();
+  const size_t tap_bytes = size_t{1} * depth * arithmetic_.staged_bytes();
+  // Taps that follow each other in the filter too are copied as one.
+  const int32_t together = whole_rows_ && filter.column_step == depth * filter.input_step
+                               ? shape.window.columns.taps
+                               : 1;
+  int32_t sum = 0;
+  for (int32_t y = 0; y < shape.window.rows.taps; ++y) {
+    for (int32_t x = 0; x < shape.window.columns.taps; x += together) {
+      const size_t place =
+          whole_rows_
+              ? size_t{4} * y * run_words_ + (pixel * shape.window.columns.stride + x) * tap_bytes
+              : size_t{4} * (y * shape.window.columns.taps + x) * run_words_;
+      const int32_t first = filter.first + channel * filter.output_step + y * filter.row_step +
+                            x * filter.column_step;
+      sum += arithmetic_.CopyWeights(layer_, values, channel, first, filter.input_step,
+                                     together * depth, row + place);
+    }
+  }
+  const int lanes = kernels_->lanes;
+  arithmetic_.SetConstants(
+      layer_, values, channel, sum, lanes, index % lanes,
+      packed + size_t{4} * lanes * ConstantCount(arithmetic_.finish) * (index / lanes));
+}
+
+void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
+  const size_t lanes = kernels_->lanes;
+  const size_t words = size_t{1} * runs_ * run_words_;
+  const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
+  if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Finish::kSums), zero);
+  std::byte* rows = packed + ForEachBlock([](const Block&) {});
+  for (const Block& block : std::span(blocks_, block_count_)) {
+    std::byte* constants = packed + block.packed_offset;
+    const size_t constant_bytes = 4 * lanes * block.vectors * ConstantCount(arithmetic_.finish);
+    std::fill_n(constants, constant_bytes, std::byte{0});
+    for (size_t vector = 0; vector < static_cast<size_t>(block.vectors); ++vector) {
+      std::fill_n(rows, 4 * words * lanes, zero);
+      for (size_t index = vector * lanes;
+           index < std::min<size_t>((vector + 1) * lanes, block.channels); ++index) {
+        PackChannel(values, block, static_cast<int32_t>(index), constants,
+                    rows + 4 * words * (index % lanes));
+      }
+      std::byte* to = constants + constant_bytes + 4 * lanes * vector;
+      for (size_t word = 0; word < words; ++word, to += 4 * lanes * block.vectors) {
+        for (size_t lane = 0; lane < lanes; ++lane)
+          std::memcpy(to + 4 * lane, rows + 4 * (lane * words + word), 4);
+      }
+    }
+  }
+}
+
+void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, int32_t strip,
+                        std::span<const Block> blocks, std::byte* scratch) const {
+  const size_t image = strip / strips_;
+  const int32_t first_row = strip % strips_ * strip_rows_;
+  const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
+  const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
+  const size_t channels = size_t{1} * fold_ * layer_.shape.output_channels;
+  const size_t first_output = (image * rows_.output + first_row) * row_pixels_ * channels;
+  const size_t output_bytes = OutputBytes(arithmetic_.finish);
+  Staging staging = staging_;
+  OutputStage stage;
+  arithmetic_.Apply(operands.zero_point, staging, stage);
+  if (!direct_) {
+    kernels_->stage(staging, operands.input + image * image_bytes,
+                    operands.input + images_ * image_bytes, rows_.Position(first_row, 0),
+                    (rows - 1) * rows_.stride + rows_.span(), scratch);
+  }
+  const std::byte* input = direct_ ? operands.input + first_row * staging_.pitch() : scratch;
+  const int32_t pixels = rows * row_pixels_;
+  auto* terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
+  int32_t* sums = terms + (arithmetic_.pixel_terms ? (pixels + kMaxTileRows) * kernels_->lanes : 0);
+  std::byte* output = arithmetic_.scalar_finish ? reinterpret_cast<std::byte*>(sums)
+                                                : operands.output + first_output * output_bytes;
+  const auto& kernels = kernels_->gemm[static_cast<int>(arithmetic_.word)];
+  int32_t terms_offset = -1;
+  for (const Block& block : blocks) {
+    if (arithmetic_.pixel_terms &&
+        std::exchange(terms_offset, block.input_offset) != block.input_offset) {
+      static constexpr OutputStage kFromZero{.start_factor = 0};
+      kernels[static_cast<int>(Finish::kSums)][0](
+          {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
+           operands.packed, nullptr, reinterpret_cast<std::byte*>(terms),
+           size_t{4} * kernels_->lanes, kernels_->lanes, &kFromZero});
+    }
+    kernels[static_cast<int>(arithmetic_.finish)][block.vectors / 2](
+        {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
+         operands.packed + block.packed_offset, arithmetic_.pixel_terms ? terms : nullptr,
+         output + block.first_channel * output_bytes, channels * output_bytes, block.channels,
+         &stage});
+    for (int32_t c = block.first_channel;
+         arithmetic_.scalar_finish && c < block.first_channel + block.channels; ++c) {
+      const auto channel = operands.finisher->ForChannel(frame, c % layer_.shape.output_channels);
+      for (size_t at = c; at < pixels * channels; at += channels)
+        channel.Store(operands.first_output + first_output + at, sums[at]);
+    }
+  }
+}
+
+void GemmPlan::Run(const Frame& frame, const Operands& operands) const {
+  frame.ParallelFor(tasks_, [&](int task) {
+    const auto share = [&](int64_t count, int part) {
+      return static_cast<int32_t>(count * part / tasks_);
+    };
+    const int32_t strips = images_ * strips_;
+    std::span blocks(blocks_, block_count_);
+    if (split_channels_)
+      blocks = {blocks_ + share(block_count_, task), blocks_ + share(block_count_, task + 1)};
+    const int32_t end = split_channels_ ? strips : share(strips, task + 1);
+    for (int32_t strip = split_channels_ ? 0 : share(strips, task); strip < end; ++strip) {
+      RunStrip(frame, operands, strip, blocks, operands.scratch + task * task_scratch_);
+    }
+  });
+}
+
+}  // namespace octavo::tuned

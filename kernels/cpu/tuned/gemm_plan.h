@@ -1,0 +1,91 @@
+// A convolution or a matrix product, planned as tiled matrix products without an im2col copy.
+//
+// The input is staged a strip of rows at a time. In a staged image, one row of a window is one run
+// of words, so a pixel needs just the offset of its window's corner.
+
+#pragma once
+
+#include "kernels/cpu/tuned/layer.h"
+
+namespace octavo::tuned {
+
+class GemmPlan {
+ public:
+  // Takes its tables from `context`. Empty if the staged rows would be unreasonably large.
+  static std::optional<GemmPlan> Make(PrepareContext& context, const Microkernels& kernels,
+                                      const Layer& layer, const Arithmetic& arithmetic);
+
+  size_t packed_bytes() const;
+  size_t scratch_bytes() const { return tasks_ * task_scratch_; }
+  // `packed` is aligned to kArenaAlignment.
+  void Pack(const LayerValues& values, std::byte* packed) const;
+
+  struct Operands {
+    const std::byte* input;
+    int32_t zero_point;
+    const std::byte* packed;
+    std::byte* output;
+    std::byte* scratch;
+    // For Arithmetic::scalar_finish, with the index of `output` in the node's.
+    const reference::SumFinisher* finisher = nullptr;
+    size_t first_output = 0;
+  };
+  void Run(const Frame& frame, const Operands& operands) const;
+
+ private:
+  // Some of one group's output channels.
+  struct Block {
+    int32_t first_channel;
+    int32_t channels;
+    int32_t vectors;
+    int32_t input_offset;
+    size_t packed_offset;
+  };
+
+  GemmPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
+      : kernels_(&kernels), layer_(layer), arithmetic_(arithmetic) {}
+
+  void ChooseGeometry();
+  int32_t RunWords(int32_t fold) const;
+  bool ChooseStrips(int threads);
+  template <typename Visit>
+  void ForEachSegment(const Visit& visit) const;
+  template <typename Visit>
+  size_t ForEachBlock(const Visit& visit) const;
+  size_t BlockBytes(int vectors, Finish finish) const;
+  void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
+                   std::byte* row) const;
+  void RunStrip(const Frame& frame, const Operands& operands, int32_t strip,
+                std::span<const Block> blocks, std::byte* scratch) const;
+
+  const Microkernels* kernels_;
+  Layer layer_;
+  Arithmetic arithmetic_;
+
+  // Neighbouring pixels may be folded into one with more channels, to fill the vectors.
+  int32_t fold_ = 1;
+  bool whole_rows_ = true;  // A row of the window is one run; otherwise each tap is.
+  int32_t run_words_ = 0;
+  int32_t runs_ = 0;
+  int32_t images_ = 0;
+  ops::WindowAxis rows_;
+  int32_t row_pixels_ = 0;
+  int32_t pixel_step_ = 0;  // In staged pixels.
+  Staging staging_;
+  bool direct_ = false;  // The input is already as staging would leave it.
+
+  int32_t strip_rows_ = 0;
+  int32_t strips_ = 0;  // In each image.
+  int tasks_ = 1;
+  bool split_channels_ = false;
+  size_t staged_bytes_ = 0;
+  size_t task_scratch_ = 0;
+
+  const int32_t* pixel_offsets_ = nullptr;
+  const Segment* segments_ = nullptr;
+  int32_t segment_count_ = 0;
+  const Block* blocks_ = nullptr;
+  int32_t block_count_ = 0;
+};
+
+}  // namespace octavo::tuned

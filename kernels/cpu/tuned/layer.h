@@ -1,0 +1,100 @@
+// A weighted sum as the tuned drivers see it, and the arithmetic that they choose for it.
+
+#pragma once
+
+#include <optional>
+
+#include "kernels/cpu/reference/sum_arithmetic.h"
+#include "kernels/cpu/tuned/microkernels.h"
+
+namespace octavo::tuned {
+
+// Weight (output, row, column, input) is element first + each index times its step.
+struct FilterLayout {
+  DataType type = DataType::kInt8;
+  int32_t first = 0;
+  int32_t output_step = 0;
+  int32_t row_step = 0;
+  int32_t column_step = 0;
+  int32_t input_step = 1;
+};
+
+// What is known only once the operands are: at prepare for constants, and else in each run.
+struct LayerValues {
+  const std::byte* filter = nullptr;
+  const std::byte* bias = nullptr;
+  int32_t filter_zero_shift = 0;  // Added to the filter's zero points.
+};
+
+struct Layer {
+  // The types, scales and bounds of a node that passed CheckWeightedOperands. The caller sets
+  // `shape` and `filter`.
+  static Layer Of(const NodeView& node);
+  // Sets both for a filter as convolutions store it.
+  void SetConvolution(const ops::Convolution& convolution);
+
+  bool is_float() const { return input_type == DataType::kFloat32; }
+  int32_t FilterZero(const LayerValues& values, int32_t channel) const {
+    return filter_scales.zero_point(channel) + values.filter_zero_shift;
+  }
+  int64_t IntegerBias(const LayerValues& values, int32_t channel) const;
+
+  ops::Convolution shape;
+  FilterLayout filter;
+  int32_t row_spread = 1;  // For a transposed convolution: its strides.
+  int32_t column_spread = 1;
+
+  DataType input_type = DataType::kInt8;
+  DataType output_type = DataType::kInt8;
+  DataType bias_type = DataType::kInt32;
+  int32_t input_zero_point = 0;
+  QuantizationView filter_scales;
+  bool filter_range = false;  // The filter's zero point is found at run time.
+  ops::Multipliers multipliers;
+  bool wide_rounding = false;
+  OutputCodes codes;
+  ops::RealRange clamp = {};
+};
+
+// How a layer is computed.
+struct Arithmetic {
+  // Empty if the layer is better left to another back end. `values` has the bias, if it is
+  // constant.
+  static std::optional<Arithmetic> Choose(const Layer& layer, const Microkernels& kernels,
+                                          bool depthwise, const LayerValues& values,
+                                          bool constant_bias);
+
+  int staged_bytes() const { return 4 / ValuesPerWord(word); }
+  // Sets how values are converted, for data whose zero point is `zero_point`.
+  void Apply(int32_t zero_point, Staging& staging, OutputStage& run_stage) const;
+
+  // The zero that packed weights are relative to: not 0 only if `pixel_terms`.
+  int32_t PackedZero(const Layer& layer, const LayerValues& values) const;
+  // Copies weights that are `step` apart as values of `word`, and gives their sum above their zero.
+  int32_t CopyWeights(const Layer& layer, const LayerValues& values, int32_t channel, int32_t first,
+                      int32_t step, int32_t count, std::byte* to) const;
+  // Writes one lane of a vector's constants.
+  void SetConstants(const Layer& layer, const LayerValues& values, int32_t channel,
+                    int32_t weight_sum, int lanes, int lane, std::byte* constants) const;
+
+  Word word = Word::kFloat;
+  Finish finish = Finish::kFloat;
+  bool scalar_finish = false;  // The microkernel gives raw sums, which SumFinisher completes.
+  bool pixel_terms =
+      false;  // Bytes of weights have a zero point, which costs a sum over each window.
+  uint8_t flip = 0;
+  int32_t zero_shift = 0;  // From the data's zero point to its staged one.
+  OutputStage stage;
+};
+
+// The most products of int16 data and 8-bit weights that 32 bits are sure to hold.
+inline constexpr int32_t kWideProductsPerSpill = 504;
+
+// How many tasks are worth sharing work of about this many cycles among.
+int TaskCount(int64_t cycles, int threads);
+
+constexpr int64_t DivideUp(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+}  // namespace octavo::tuned

@@ -1,0 +1,95 @@
+// Holds every back end to the reference, and checks which of them takes each node.
+
+#include <algorithm>
+#include <thread>
+
+#include "kernels/cpu/reference/reference.h"
+#include "quantizer/error.h"
+#include "quantizer/model/read_model.h"
+#include "quantizer/model/summary.h"
+#include "tests/kernels/cases.h"
+#include "tests/kernels/tile_model.h"
+#include "tests/support/graphs.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+// Gives how many of the cases the first of `chain` took itself.
+int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, uint32_t count) {
+  int taken = 0;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const KernelCase test = MakeKernelCase(family, seed);
+    Runner runner(test.model, PrepareOptions{chain, static_cast<int>(1 + seed % 3)});
+    if (runner.prepared().steps()[0].backend == &reference::kBackend) continue;
+    ++taken;
+    const std::string difference = CompareWithReference(test, Invoke(runner, test.inputs));
+    CHECK_MESSAGE(difference.empty(),
+                  fmt::format("family {} seed {}: {}", static_cast<int>(family), seed, difference));
+  }
+  return taken;
+}
+
+bool IsTuned(const BackendChoice& backend) {
+  const std::string_view name = backend.name;
+  return name == "avx2" || name == "avx512" || name == "amx" || name == "neon";
+}
+
+void CompareAll(const BackendChoice& backend, uint32_t count) {
+  for (const KernelFamily family : kKernelFamilies) {
+    const int taken = CompareFamily(backend.chain, family, count);
+    if (IsTuned(backend))
+      CHECK_MESSAGE(taken > static_cast<int>(count * 3 / 4), "family ", static_cast<int>(family));
+    if (backend.name == std::string_view("gemmlowp") && family == KernelFamily::kConv)
+      CHECK(taken > static_cast<int>(count / 8));
+  }
+}
+
+BACKEND_TEST_CASE("seeded kernels give the reference's bits") { CompareAll(backend, 200); }
+
+TEST_CASE("many more seeded kernels give the reference's bits" * doctest::test_suite("full")) {
+  for (const BackendChoice& backend : BackendChoices()) {
+    if (backend.unavailable == nullptr && IsTuned(backend)) CompareAll(backend, 1500);
+  }
+}
+
+TEST_CASE("the AMX kernels give the reference's bits on a model of the tiles") {
+  const BackendChoice& vectors = *FindBackend("avx512");
+  SKIP_UNLESS(vectors.unavailable == nullptr, vectors.unavailable);
+  const std::array chain = {ModelledAmx(), &reference::kBackend};
+  for (const KernelFamily family : {KernelFamily::kConv, KernelFamily::kFullyConnected,
+                                    KernelFamily::kMatMul, KernelFamily::kRawSums}) {
+    const int64_t before = ModelledTileProducts();
+    CompareFamily(chain, family, 200);
+    CHECK(ModelledTileProducts() > before + 100);
+  }
+}
+
+BACKEND_TEST_CASE("no layer of the corpus falls back") {
+  SKIP_WITHOUT_SHARED();
+  for (const std::string name : {"resnet8_int8", "resnet8_large_int8", "vww_int8", "kws_int8",
+                                 "anomaly_int8", "resnet8_float", "vww_float", "kws_int16",
+                                 "resnet8_int16", "mobilenet_v2_uint8", "deeplab_uint8"}) {
+    const Runner runner(ReadModel(SharedPath("corpus/models/" + name + ".tflite")),
+                        RunOptions{backend.name});
+    for (const Step& step : runner.prepared().steps()) {
+      const ModelNode node = runner.model().node(step.first_node);
+      const std::string_view op = node.op().name;
+      const bool is_product = op == "conv" || op == "fully_connected";
+      CAPTURE(name);
+      CAPTURE(std::string(node.name()));
+      if (IsTuned(backend) &&
+          (is_product || op == "depthwise_conv" || op == "add" || op == "average_pool")) {
+        CHECK(step.backend != &reference::kBackend);
+      } else if (backend.name == std::string_view("gemmlowp") && !name.ends_with("int16") &&
+                 name != "vww_int8") {
+        CHECK((step.backend == backend.chain[0]) == is_product);
+      } else if (backend.name == std::string_view("reference")) {
+        CHECK(step.backend == &reference::kBackend);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace octavo::testing

@@ -1,0 +1,309 @@
+#include "tests/kernels/cases.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "quantizer/error.h"
+#include "quantizer/graph/check.h"
+#include "quantizer/lowering/lower.h"
+#include "quantizer/model/values.h"
+#include "runtime/ops/all.h"
+#include "tests/support/graphs.h"
+
+namespace octavo::testing {
+namespace {
+
+class CaseMaker {
+ public:
+  explicit CaseMaker(uint32_t seed)
+      : random_(seed),
+        type_(Pick({DataType::kInt8, DataType::kInt8, DataType::kInt8, DataType::kUInt8,
+                    DataType::kInt16, DataType::kFloat32})),
+        extreme_(OneIn(6)),
+        ties_(OneIn(4)) {}
+
+  KernelCase Make(KernelFamily family) {
+    if (family == KernelFamily::kRawSums) type_ = DataType::kInt8;
+    raw_ = family == KernelFamily::kRawSums;
+    if (raw_)
+      family = Pick({KernelFamily::kConv, KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
+                     KernelFamily::kMatMul});
+    switch (family) {
+      case KernelFamily::kFullyConnected: FullyConnected(); break;
+      case KernelFamily::kMatMul: MatMul(); break;
+      case KernelFamily::kElementwise: Elementwise(); break;
+      case KernelFamily::kImage: Image(); break;
+      default: Convolution(family);
+    }
+    const Node& node = graph_.nodes[0];
+    std::string description = node.op->name;
+    for (const TensorId id : node.inputs) {
+      if (id != kNoTensor)
+        description += fmt::format(" {}{}", Name(graph_[id].type), ToString(graph_[id].shape));
+    }
+    return {description + " -> " + ToString(graph_[node.outputs[0]].shape), Compile(graph_),
+            inputs_};
+  }
+
+ private:
+  int32_t Between(int32_t low, int32_t high) {
+    return low + static_cast<int32_t>(random_() % (high - low + 1));
+  }
+  bool OneIn(int32_t count) { return Between(1, count) == 1; }
+  template <typename T>
+  T Pick(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+  int32_t Channels() {
+    return Pick(
+        {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 48, 63, 64, 65, 96, 128, 130});
+  }
+  float Near(double scale) {
+    return static_cast<float>(ties_ ? std::exp2(std::round(std::log2(scale)))
+                                    : scale * Between(500, 2000) / 1000);
+  }
+
+  Quantization Scale(DataType type, double scale) {
+    if (type == DataType::kFloat32) return {};
+    const CodeRange codes = RangeOf(type);
+    return {{Near(scale)},
+            {type == DataType::kInt16
+                 ? 0
+                 : Pick({codes.min, codes.max, Between(codes.min, codes.max), codes.min + 128})}};
+  }
+
+  Bytes Values(DataType type, const Shape& shape) {
+    if (type == DataType::kFloat32)
+      return ToBytes(RandomFloats(shape.elements(), random_(), -4, 4));
+    Bytes bytes(ByteSize(type, shape));
+    const CodeRange codes = RangeOf(type);
+    const int32_t end = Pick({codes.min, codes.max});
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      const int32_t value =
+          extreme_ ? (end >> (type == DataType::kInt16 ? i % 2 * 8 : 0)) : Between(0, 255);
+      bytes[i] = static_cast<std::byte>(value);
+    }
+    return bytes;
+  }
+
+  TensorId Operand(DataType type, const Shape& shape, Quantization quantization, bool constant,
+                   Bytes values = {}) {
+    if (values.empty()) values = Values(type, shape);
+    const Tensor tensor{fmt::format("t{}", graph_.tensors.size()), type, shape,
+                        std::move(quantization)};
+    if (constant) return AddConstant(graph_, tensor, values);
+    inputs_.push_back(values);
+    return AddInput(graph_, tensor);
+  }
+  TensorId Input(const Shape& shape) {
+    return Operand(type_, shape, raw_ ? Quantization{{1}, {0}} : Scale(type_, 0.05), false);
+  }
+  TensorId Range() {
+    return Operand(DataType::kFloat32, {2}, {}, false,
+                   ToBytes(Floats{1, static_cast<float>(Between(-128, 127))}));
+  }
+
+  void Finish(const Operator& op, std::vector<TensorId> operands, DataType type,
+              Quantization quantization, Attributes attributes) {
+    graph_.outputs = {AddNode(graph_, op, std::move(operands),
+                              {"result", type, {}, std::move(quantization)},
+                              std::move(attributes))};
+  }
+
+  void MaybeClamp(Attributes& attributes) {
+    if (!raw_ && OneIn(2))
+      attributes.Set(ops::kClamp, Pick({Floats{0, INFINITY}, Floats{0, 6}, Floats{-1, 1}}));
+  }
+
+  void Weighted(const Operator& op, const Shape& input, const Shape& filter, int32_t outputs,
+                int32_t depth, Attributes attributes) {
+    const bool matmul = &op == &ops::kMatMul;
+    const bool constant = !OneIn(matmul ? 2 : 8);
+    DataType weights = type_ == DataType::kInt16 || (type_ == DataType::kFloat32 && OneIn(4))
+                           ? DataType::kInt8
+                           : type_;
+    if (weights == DataType::kInt8 && constant && !matmul && OneIn(6)) weights = DataType::kInt4;
+    Quantization scales;
+    if (weights != DataType::kFloat32) {
+      const bool asymmetric = weights == DataType::kUInt8 ||
+                              (type_ == DataType::kInt8 && weights == type_ && !raw_ && OneIn(6));
+      scales = {{},
+                asymmetric ? Scale(weights, 1).zero_points : Ints{0},
+                std::max<int32_t>(op.rule.weight_axis, 0)};
+      for (int32_t c = 0; c < (matmul || asymmetric || OneIn(4) ? 1 : outputs); ++c)
+        scales.scales.push_back(Near(OneIn(40) ? 1e-9 : 0.01));
+      if (std::ssize(scales.scales) != outputs) scales.scales.resize(1);
+    }
+    std::vector<TensorId> operands = {Input(input), Operand(weights, filter, scales, constant)};
+    if (raw_) {
+      operands.insert(operands.end(),
+                      {kNoTensor, Range(), !constant && OneIn(2) ? Range() : kNoTensor});
+      return Finish(op, operands, DataType::kInt32, {}, attributes);
+    }
+    if (!matmul && !OneIn(5)) {
+      std::vector<int64_t> bias(outputs);
+      for (int64_t& value : bias)
+        value = OneIn(100) ? Pick({-(1 << 30), 1 << 30}) : Between(-5000, 5000);
+      if (type_ == DataType::kFloat32) {
+        operands.push_back(Operand(type_, {outputs}, {}, !OneIn(8)));
+      } else if (type_ == DataType::kInt16 && !OneIn(8)) {
+        operands.push_back(Operand(DataType::kInt64, {outputs}, {}, true, ToBytes(bias)));
+      } else {
+        operands.push_back(Operand(DataType::kInt32, {outputs}, {}, !OneIn(12),
+                                   ToBytes(Ints(bias.begin(), bias.end()))));
+      }
+    }
+    MaybeClamp(attributes);
+    const double spread =
+        extreme_ ? 250.0 * depth : Pick({100.0, 100.0, 100.0, 100.0, 20.0, 0.3}) * std::sqrt(depth);
+    Finish(op, operands, type_, Scale(type_, 0.05 * 0.01 * spread), attributes);
+  }
+
+  void Convolution(KernelFamily family) {
+    const bool pointwise = family == KernelFamily::kConv && OneIn(3);
+    const Ints taps =
+        pointwise ? Ints{1, 1} : (OneIn(2) ? Ints{3, 3} : Ints{Between(1, 5), Between(1, 5)});
+    const Ints dilations = OneIn(5) ? Ints{Between(1, 3), Between(1, 3)} : Ints{1, 1};
+    Attributes attributes{
+        {ops::kStrides, OneIn(2) ? Ints{1, 1} : Ints{Between(1, 3), Between(1, 3)}},
+        {ops::kDilations, dilations}};
+    const int32_t groups = family != KernelFamily::kDepthwise && OneIn(6) ? Between(2, 3) : 1;
+    const int32_t channels = Channels();
+    const int32_t side =
+        channels > 40 || family == KernelFamily::kTransposeConv ? 8 : Pick({6, 16, 34});
+    Shape input = {OneIn(5) ? Between(2, 3) : 1, Between(1, side),
+                   OneIn(3) ? side : Between(1, side), channels * groups};
+    if (family == KernelFamily::kTransposeConv) {
+      attributes.Set(ops::kPadding, Ints{Between(0, taps[0] - 1), Between(-2, 0),
+                                         Between(0, taps[1] - 1), Between(-2, 0)});
+    } else if (OneIn(2)) {
+      attributes.Set(ops::kSamePadding, Ints{1});
+    } else {
+      if (OneIn(2))
+        attributes.Set(ops::kPadding,
+                       Ints{Between(0, 3), Between(0, 3), Between(0, 3), Between(0, 3)});
+      for (const int axis : {0, 1}) input[1 + axis] += (taps[axis] - 1) * dilations[axis];
+    }
+    if (family == KernelFamily::kDepthwise) {
+      const int32_t outputs = channels * (OneIn(8) ? 2 : 1);
+      return Weighted(ops::kDepthwiseConv, input, {1, taps[0], taps[1], outputs}, outputs,
+                      taps[0] * taps[1], attributes);
+    }
+    const int32_t outputs = Channels() * groups;
+    Weighted(family == KernelFamily::kConv ? ops::kConv : ops::kTransposeConv, input,
+             {outputs, taps[0], taps[1], channels}, outputs, taps[0] * taps[1] * channels,
+             attributes);
+  }
+
+  void FullyConnected() {
+    const int32_t depth = OneIn(4) ? Between(400, 2500) : Channels();
+    const int32_t outputs = Channels();
+    Weighted(ops::kFullyConnected, {Pick({1, 1, 2, 5, 6, 7, 13, 48, 101}), depth}, {outputs, depth},
+             outputs, depth, {});
+  }
+
+  void MatMul() {
+    const Ints transposed = {Between(0, 1), Between(0, 1)};
+    const int32_t depth = Channels();
+    const int32_t batch = Between(1, 3);
+    Shape left = {OneIn(3) ? 1 : batch, Between(1, 40), depth};
+    Shape right = {OneIn(3) ? 1 : batch, depth, Channels()};
+    const int32_t outputs = right[2];
+    if (transposed[0] != 0) std::swap(left[1], left[2]);
+    if (transposed[1] != 0) std::swap(right[1], right[2]);
+    Weighted(ops::kMatMul, left, right, outputs, depth, {{ops::kTransposed, transposed}});
+  }
+
+  void Elementwise() {
+    const Shape shape = {Pick({1, 3, 50}), Pick({1, 15, 64, 65, 1000})};
+    const DataType other = Pick({DataType::kInt8, DataType::kUInt8, DataType::kInt16});
+    Attributes attributes;
+    const TensorId input = Input(shape);
+    const int32_t choice = Between(0, 9);
+    if (choice < 6) {
+      const Operator* op = Pick<const Operator*>({&ops::kAdd, &ops::kAdd, &ops::kSub, &ops::kMul});
+      const TensorId second = Input(Pick({shape, shape, Shape{shape[1]}, Shape{shape[0], 1}}));
+      MaybeClamp(attributes);
+      const double scale =
+          op == &ops::kMul ? 0.05 * (type_ == DataType::kInt16 ? 1000 : 4) : Pick({0.1, 0.1, 0.02});
+      Finish(*op, OneIn(2) ? std::vector{input, second} : std::vector{second, input}, type_,
+             Scale(type_, scale), attributes);
+    } else if (choice < 8) {
+      const Operator* op = Pick<const Operator*>({&ops::kClip, &ops::kLogistic, &ops::kTanh,
+                                                  &ops::kSilu, &ops::kHardSwish, &ops::kLeakyRelu});
+      attributes.Set(ops::kAlpha, Floats{0.2F});
+      MaybeClamp(attributes);
+      Finish(*op, {input}, type_, Scale(type_, 0.03), attributes);
+    } else if (type_ == DataType::kFloat32) {
+      inputs_[0] = ToBytes(RandomFloats(shape.elements(), random_(), -0x1p20F, 0x1p20F));
+      for (float& value : std::span(reinterpret_cast<float*>(inputs_[0].data()), shape.elements()))
+        value = std::round(value / 4096) / 16;
+      Finish(ops::kQuantize, {input}, other, Scale(other, 0.125), {});
+    } else if (choice == 8) {
+      Finish(ops::kDequantize, {input}, DataType::kFloat32, {}, {});
+    } else {
+      Finish(ops::kRequantize, {input}, other, Scale(other, Pick({0.001, 0.05, 0.2, 12.0})), {});
+    }
+  }
+
+  void Image() {
+    const TensorId input = Input({Between(1, 2), Between(1, 12), Between(1, 12), Channels()});
+    const Quantization same = graph_[input].quantization;
+    const int32_t choice = Between(0, 3);
+    if (choice == 0)
+      return Finish(ops::kMean, {input}, type_, Scale(type_, 0.02),
+                    {{ops::kAxes, Pick({Ints{1, 2}, Ints{1}})}});
+    if (choice == 1) {
+      return Finish(ops::kResizeBilinear, {input}, type_, same,
+                    {{ops::kSize, Ints{Between(1, 20), Between(1, 20)}},
+                     {ops::kCoordinates, Ints{Between(0, 2)}}});
+    }
+    Attributes attributes{{ops::kWindowSize, Ints{Between(1, 5), Between(1, 5)}},
+                          {ops::kStrides, Ints{Between(1, 3), Between(1, 3)}},
+                          {ops::kSamePadding, Ints{1}}};
+    MaybeClamp(attributes);
+    Finish(choice == 2 ? ops::kAveragePool : ops::kMaxPool, {input}, type_, same, attributes);
+  }
+
+  std::mt19937 random_;
+  DataType type_;
+  bool extreme_;
+  bool ties_;
+  bool raw_ = false;
+  Graph graph_;
+  std::vector<Bytes> inputs_;
+};
+
+}  // namespace
+
+KernelCase MakeKernelCase(KernelFamily family, uint32_t seed) {
+  return CaseMaker(seed * 16 + static_cast<uint32_t>(family)).Make(family);
+}
+
+std::string CompareWithReference(const KernelCase& test, const std::vector<Bytes>& outputs) {
+  Runner reference(test.model, RunOptions{.backend = "reference"});
+  const Bytes expected_bytes = Invoke(reference, test.inputs)[0];
+  if (expected_bytes == outputs[0]) return "";
+  TensorView output = test.model->tensor(test.model->outputs()[0]);
+  output.quantization = {};
+  const Floats expected = ToReal(output, expected_bytes);
+  const Floats found = ToReal(output, outputs[0]);
+  // Operands reach 4, and each of a sum's additions may round by 2^-24 of its total.
+  const ModelNode node = test.model->node(0);
+  const double terms =
+      node.op().family->macs == nullptr
+          ? 1
+          : 1 + static_cast<double>(node.op().family->macs(node)) / output.elements();
+  const bool inexact = output.type == DataType::kFloat32 && &node.op() != &ops::kDequantize;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double allowed =
+        inexact ? 0x1p-20 * (terms * 4 + std::sqrt(terms) * std::abs(expected[i])) : 0;
+    if (!(std::abs(found[i] - expected[i]) <= allowed))
+      return fmt::format("{}: value {} is {}, expected {}", test.description, i, found[i],
+                         expected[i]);
+  }
+  return inexact ? "" : test.description + ": the bytes differ";
+}
+
+}  // namespace octavo::testing

@@ -1,0 +1,41 @@
+// Seeded one-node models for comparing a back end with the reference. They take in sizes either
+// side of every tile, extreme zero points, weights and inputs at their limits, and scales that make
+// ties.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "quantizer/model/runner.h"
+
+namespace octavo::testing {
+
+enum class KernelFamily : uint8_t {
+  kConv,
+  kDepthwise,
+  kFullyConnected,
+  kTransposeConv,
+  kMatMul,
+  kRawSums,
+  kElementwise,
+  kImage
+};
+inline constexpr KernelFamily kKernelFamilies[] = {
+    KernelFamily::kConv,          KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
+    KernelFamily::kTransposeConv, KernelFamily::kMatMul,    KernelFamily::kRawSums,
+    KernelFamily::kElementwise,   KernelFamily::kImage};
+
+struct KernelCase {
+  std::string description;
+  OwnedModel model;
+  std::vector<Bytes> inputs;
+};
+
+KernelCase MakeKernelCase(KernelFamily family, uint32_t seed);
+
+// Empty if the outputs are the reference's: exactly for integers, and for floats to within the
+// rounding of a sum in another order. Otherwise it says where they differ.
+std::string CompareWithReference(const KernelCase& test, const std::vector<Bytes>& outputs);
+
+}  // namespace octavo::testing
