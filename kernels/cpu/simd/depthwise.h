@@ -63,9 +63,10 @@ OCTAVO_INLINE void StoreBlock(const Finisher<V, kFinish>& finisher, const typena
     }
     OCTAVO_UNROLL
     for (int j = 0; j < 4; ++j) {
-      StoreUpTo<V>(output + j * V::kBytes,
-                   kWord == Word::kFloat ? values[j] : Load<V>(ordered + j * V::kLanes),
-                   4 * length - j * V::kBytes);
+      StoreUpTo<V>(
+          output + j * V::kBytes,
+          kWord == Word::kFloat ? finisher.Clamp(values[j]) : Load<V>(ordered + j * V::kLanes),
+          4 * length - j * V::kBytes);
     }
   }
 }
@@ -80,6 +81,7 @@ template <typename V, Word kWord, Finish kFinish, int kTaps, bool kGeneral>
   constexpr int kStep = 4 * V::kBytes / kPerWord;  // In the weights, for each tap.
   const DepthwiseTask task = shared;
   const Finishing finisher(*task.stage);
+  const int32_t start_factor = task.stage->start_factor;
   const std::byte* weights = packed + 4 * Finishing::kConstantBytes;
   for (int32_t row = 0; row < task.rows; ++row) {
     const std::byte* input = task.input + row * task.input_pitch;
@@ -87,7 +89,8 @@ template <typename V, Word kWord, Finish kFinish, int kTaps, bool kGeneral>
     for (int32_t left = task.count; left > 0; --left) {
       typename V::I32 sums[4];
       OCTAVO_UNROLL
-      for (int j = 0; j < 4; ++j) sums[j] = finisher.Start(packed + j * Finishing::kConstantBytes);
+      for (int j = 0; j < 4; ++j)
+        sums[j] = Finishing::Start(packed + j * Finishing::kConstantBytes, start_factor);
       if constexpr (kTaps == 0) {
         for (int32_t tap = 0; tap < task.taps; tap += kPerWord)
           AddTaps<V, kWord, kPerWord>(input, offsets + tap, weights + tap * kStep, sums);
@@ -100,7 +103,7 @@ template <typename V, Word kWord, Finish kFinish, int kTaps, bool kGeneral>
       OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j)
         sums[j] =
-            finisher.template Scale<kGeneral>(sums[j], packed + j * Finishing::kConstantBytes);
+            Finishing::template Scale<kGeneral>(sums[j], packed + j * Finishing::kConstantBytes);
       StoreBlock<V, kWord>(finisher, sums, output, left == 1 ? task.last_length : task.length);
       input += ptrdiff_t{4} / kPerWord * task.period;
       output += ptrdiff_t{OutputBytes(kFinish)} * task.period;

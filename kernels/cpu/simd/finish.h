@@ -47,6 +47,14 @@ OCTAVO_INLINE void StorePiecesByCopy(std::byte* to, size_t stride, typename V::I
     std::memcpy(to + i * stride, reinterpret_cast<const std::byte*>(&value) + i * kSize, kSize);
 }
 
+// The same pointer, which the compiler now cannot load through any earlier. Otherwise it loads
+// constants before the loop of products, and pushes the sums out of their registers.
+template <typename T>
+OCTAVO_INLINE T* Unforeseen(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 // Wraps around, which a signed sum may not.
 template <typename V>
 OCTAVO_INLINE typename V::I32 Add(typename V::I32 a, typename V::I32 b) {
@@ -68,8 +76,7 @@ OCTAVO_INLINE typename V::I32 Accumulate(typename V::I32 sums, typename V::I32 d
   } else if constexpr (kWord == Word::kPairs) {
     return V::DotPairs(sums, data, weights);
   } else {
-    using F32 = typename V::F32;
-    return (typename V::I32)V::MultiplyAdd((F32)sums, (F32)data, (F32)weights);
+    return V::DotFloats(sums, data, weights);
   }
 }
 
@@ -89,9 +96,7 @@ struct Finisher {
   static constexpr int kConstantBytes = ConstantCount(kFinish) * V::kBytes;
 
   OCTAVO_INLINE explicit Finisher(const OutputStage& stage)
-      : zero_point((I32)(I16{} + stage.zero_point)),
-        flip((I32)(typename V::U8{} + stage.flip)),
-        start_factor(stage.start_factor) {
+      : zero_point((I32)(I16{} + stage.zero_point)), flip((I32)(typename V::U8{} + stage.flip)) {
     if constexpr (kFinish == Finish::kFloat) {
       min = (I32)(F32{} + stage.float_min);
       max = (I32)(F32{} + stage.float_max);
@@ -108,7 +113,7 @@ struct Finisher {
     return Load<V>(constants + which * V::kBytes);
   }
 
-  OCTAVO_INLINE I32 Start(const std::byte* constants) const {
+  static OCTAVO_INLINE I32 Start(const std::byte* constants, int32_t start_factor) {
     if constexpr (kFinish == Finish::kWide) return I32{};
     if constexpr (kFinish == Finish::kSums)
       return (I32)((typename V::U32)Get(constants, kStart) * static_cast<uint32_t>(start_factor));
@@ -128,7 +133,7 @@ struct Finisher {
 
   // Takes sums to the output's scale.
   template <bool kGeneral>
-  OCTAVO_INLINE I32 Scale(I32 sums, const std::byte* constants) const {
+  static OCTAVO_INLINE I32 Scale(I32 sums, const std::byte* constants) {
     if constexpr (kFinish == Finish::kNarrow) {
       if constexpr (kGeneral)
         sums = (I32)((typename V::U32)sums << (typename V::U32)Get(constants, kLeftShift));
@@ -140,11 +145,14 @@ struct Finisher {
       return value >> Get(constants, kShift);
     } else if constexpr (kFinish == Finish::kWide) {
       return Scale(Spill(StartLong(constants), sums, constants), constants);
-    } else if constexpr (kFinish == Finish::kFloat) {
-      return (I32)V::ClampFloats((F32)sums, (F32)min, (F32)max);
     } else {
       return sums;
     }
+  }
+
+  // For results of four bytes.
+  OCTAVO_INLINE I32 Clamp(I32 value) const {
+    return kFinish == Finish::kFloat ? (I32)V::ClampFloats((F32)value, (F32)min, (F32)max) : value;
   }
 
   // Both keep to each 128 bits, as the packing instructions do.
@@ -159,7 +167,6 @@ struct Finisher {
 
   I32 zero_point;
   I32 flip;
-  int32_t start_factor;
   I32 min;
   I32 max;
 };

@@ -15,71 +15,53 @@ struct Tile {
   static constexpr int kRowBytes = kVectors * V::kLanes * kOutputBytes;
 
   // Stored vector `index` of the tile, which is row-major. Vectors past its end repeat the last.
-  template <typename Scaled>
-  static OCTAVO_INLINE I32 Narrowed(const Finishing& finisher, const Scaled& scaled, int index) {
+  static OCTAVO_INLINE I32 Narrowed(const Finishing& finisher, const I32* values, int index) {
+    constexpr int kLast = kCount - 1;
     if constexpr (kOutputBytes == 1) {
-      return V::OrderBytes(finisher.ToBytes(scaled(4 * index),
-                                            scaled(std::min(4 * index + 1, kCount - 1)),
-                                            scaled(std::min(4 * index + 2, kCount - 1)),
-                                            scaled(std::min(4 * index + 3, kCount - 1))));
+      return V::OrderBytes(finisher.ToBytes(
+          values[4 * index], values[std::min(4 * index + 1, kLast)],
+          values[std::min(4 * index + 2, kLast)], values[std::min(4 * index + 3, kLast)]));
     } else if constexpr (kOutputBytes == 2) {
       return V::OrderHalves(
-          finisher.ToHalves(scaled(2 * index), scaled(std::min(2 * index + 1, kCount - 1))));
+          finisher.ToHalves(values[2 * index], values[std::min(2 * index + 1, kLast)]));
     } else {
-      return scaled(index);
+      return finisher.Clamp(values[index]);
     }
   }
 
-  template <typename Scaled>
-  static OCTAVO_INLINE void Write(const GemmTask& task, const Finishing& finisher,
-                                  const Scaled& scaled, std::byte* output) {
+  template <bool kWhole>
+  static OCTAVO_INLINE void Write(const GemmTask& task, int first, const I32* values) {
+    const Finishing finisher(*Unforeseen(task.stage));
     const size_t stride = task.output_stride;
-    const int bytes = task.channels * kOutputBytes;
+    const int bytes = kWhole ? kRowBytes : task.channels * kOutputBytes;
+    std::byte* output = task.output + first * stride;
     OCTAVO_UNROLL
     for (int index = 0; index * V::kBytes < kRows * kRowBytes; ++index) {
-      const I32 stored = Narrowed(finisher, scaled, index);
-      const int row = index * V::kBytes / kRowBytes;
+      const I32 stored = Narrowed(finisher, values, index);
       if constexpr (kRowBytes >= V::kBytes) {
         const int within = index * V::kBytes % kRowBytes;
-        StoreUpTo<V>(output + row * stride + within, stored, bytes - within);
+        StoreUpTo<V>(output + within, stored, bytes - within);
+        if (within + V::kBytes == kRowBytes) output += stride;
       } else {
         constexpr int kPieces = V::kBytes / kRowBytes;
-        if (row + kPieces <= kRows && stride == kRowBytes && bytes == kRowBytes) {
-          Store<V>(output + row * stride, stored);
-        } else {
-          V::template StorePieces<kPieces>(output + row * stride, stride, stored,
-                                           std::min(kPieces, kRows - row), bytes);
-        }
+        V::template StorePieces<kPieces>(output, stride, stored,
+                                         std::min(kPieces, kRows - index * kPieces), bytes);
+        output += kPieces * stride;
       }
     }
   }
 
-  template <bool kGeneral>
-  struct ScaledSums {
-    OCTAVO_INLINE I32 operator()(int i) const {
-      return finisher.template Scale<kGeneral>(
-          sums[i], constants + i % kVectors * Finishing::kConstantBytes);
-    }
-    const Finishing& finisher;
-    const I32* sums;
-    const std::byte* constants;
-  };
-
-  struct ScaledLongSums {
-    OCTAVO_INLINE I32 operator()(int i) const {
-      const std::byte* own = constants + i % kVectors * Finishing::kConstantBytes;
-      return Finishing::Scale(Finishing::Spill(totals[i], sums[i], own), own);
-    }
-    const LongSums<V>* totals;
-    const I32* sums;
-    const std::byte* constants;
-  };
+  static OCTAVO_INLINE const std::byte* Constants(const GemmTask& task, int vector) {
+    return Unforeseen(task.packed) + vector * Finishing::kConstantBytes;
+  }
 
   static OCTAVO_INLINE void Start(const GemmTask& task, int first, I32* sums) {
-    const Finishing finisher(*task.stage);
     OCTAVO_UNROLL
-    for (int i = 0; i < kCount; ++i)
-      sums[i] = finisher.Start(task.packed + i % kVectors * Finishing::kConstantBytes);
+    for (int j = 0; j < kVectors; ++j) {
+      const I32 start = Finishing::Start(Constants(task, j), task.stage->start_factor);
+      OCTAVO_UNROLL
+      for (int i = j; i < kCount; i += kVectors) sums[i] = start;
+    }
     if (kFinish == Finish::kFloat || kFinish == Finish::kWide || task.pixel_terms == nullptr)
       return;
     OCTAVO_UNROLL
@@ -90,28 +72,42 @@ struct Tile {
     }
   }
 
-  static OCTAVO_INLINE void Complete(const GemmTask& task, int first, const I32* sums) {
-    const Finishing finisher(*task.stage);
-    std::byte* output = task.output + first * task.output_stride;
-    if (kFinish == Finish::kNarrow && task.stage->general) {
-      Write(task, finisher, ScaledSums<true>{finisher, sums, task.packed}, output);
-    } else {
-      Write(task, finisher, ScaledSums<false>{finisher, sums, task.packed}, output);
+  // A column at a time, so that its constants fit the registers that the tile leaves.
+  template <bool kGeneral>
+  static OCTAVO_INLINE void Scale(const GemmTask& task, I32* sums) {
+    OCTAVO_UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      const std::byte* constants = Constants(task, j);
+      OCTAVO_UNROLL
+      for (int i = j; i < kCount; i += kVectors)
+        sums[i] = V::Opaque(Finishing::template Scale<kGeneral>(sums[i], constants));
     }
   }
 
+  static OCTAVO_INLINE void Complete(const GemmTask& task, int first, I32* sums) {
+    if (kFinish == Finish::kNarrow && task.stage->general) {
+      Scale<true>(task, sums);
+    } else if (kFinish == Finish::kNarrow || kFinish == Finish::kWide) {
+      Scale<false>(task, sums);
+    }
+    Store(task, first, sums);
+  }
+
+  static OCTAVO_INLINE void Store(const GemmTask& task, int first, const I32* values) {
+    if (task.channels == kVectors * V::kLanes) {
+      Write<true>(task, first, values);
+    } else {
+      Write<false>(task, first, values);
+    }
+  }
+
+  // Adds the products of the segments [segment, last), and moves `weights` past theirs.
   template <Word kWord>
-  static OCTAVO_INLINE void Compute(const GemmTask& task, int first) {
-    I32 sums[kCount];
-    Start(task, first, sums);
-    [[maybe_unused]] LongSums<V> totals[kFinish == Finish::kWide ? kCount : 1];
-    bool spilt = false;
+  static OCTAVO_INLINE void Multiply(const GemmTask& task, int first, const Segment* segment,
+                                     const Segment* last, const std::byte*& weights, I32* sums) {
     const std::byte* rows[kRows];
     OCTAVO_UNROLL
     for (int row = 0; row < kRows; ++row) rows[row] = task.input + task.pixel_offsets[first + row];
-    const std::byte* weights = task.packed + kVectors * Finishing::kConstantBytes;
-    const Segment* segment = task.segments;
-    const Segment* last = segment + task.segment_count;
     do {
       ptrdiff_t at = segment->offset;
       const ptrdiff_t end = at + ptrdiff_t{4} * segment->words;
@@ -130,29 +126,57 @@ struct Tile {
         weights += kVectors * V::kBytes;
         at += 4;
       } while (at != end);
-      if constexpr (kFinish == Finish::kWide) {
-        if (!segment->spill) continue;
-        OCTAVO_UNROLL
-        for (int i = 0; i < kCount; ++i) {
-          const std::byte* own = task.packed + i % kVectors * Finishing::kConstantBytes;
-          totals[i] = Finishing::Spill(spilt ? totals[i] : Finishing::StartLong(own), sums[i], own);
-          sums[i] = I32{};
-        }
-        spilt = true;
-      }
     } while (++segment != last);
-    if constexpr (kFinish == Finish::kWide) {
-      if (spilt)
-        return Write(task, Finishing(*task.stage), ScaledLongSums{totals, sums, task.packed},
-                     task.output + first * task.output_stride);
-    }
+  }
+
+  template <Word kWord>
+  static OCTAVO_INLINE void Compute(const GemmTask& task, int first) {
+    I32 sums[kCount];
+    Start(task, first, sums);
+    const std::byte* weights = task.packed + kVectors * Finishing::kConstantBytes;
+    Multiply<kWord>(task, first, task.segments, task.segments + task.segment_count, weights, sums);
+    OCTAVO_UNROLL
+    for (I32& sum : sums) sum = V::Opaque(sum);
     Complete(task, first, sums);
+  }
+
+  // kWide, for a window too deep for 32 bits.
+  [[gnu::noinline]] static void ComputeWithSpills(const GemmTask& task, int first) {
+    LongSums<V> totals[kCount];
+    for (int i = 0; i < kCount; ++i)
+      totals[i] = Finishing::StartLong(Constants(task, i % kVectors));
+    const std::byte* weights = task.packed + kVectors * Finishing::kConstantBytes;
+    const Segment* end = task.segments + task.segment_count;
+    for (const Segment* segment = task.segments; segment != end;) {
+      const Segment* last = segment + 1;
+      while (last != end && !last[-1].spill) ++last;
+      I32 sums[kCount];
+      OCTAVO_UNROLL
+      for (I32& sum : sums) sum = V::Opaque(I32{});
+      Multiply<Word::kPairs>(task, first, std::exchange(segment, last), last, weights, sums);
+      OCTAVO_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        LongSums<V>& total = Unforeseen(totals)[i];
+        total = Finishing::Spill(total, V::Opaque(sums[i]), Constants(task, i % kVectors));
+      }
+    }
+    I32 values[kCount];
+    OCTAVO_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      values[i] = Finishing::Scale(totals[i], Constants(task, i % kVectors));
+    Store(task, first, values);
   }
 };
 
 // Runs whole tiles from pixel `first` on, and gives the first pixel that is left.
 template <typename V, Word kWord, Finish kFinish, int kRows, int kVectors>
 [[gnu::noinline]] int RunTiles(const GemmTask& shared, int first) {
+  if constexpr (kFinish == Finish::kWide) {
+    if (shared.stage->spills) {
+      for (; first + kRows <= shared.pixels; first += kRows)
+        Tile<V, kFinish, kRows, kVectors>::ComputeWithSpills(shared, first);
+    }
+  }
   const GemmTask task = shared;  // Stores cannot alias this copy.
   for (; first + kRows <= task.pixels; first += kRows)
     Tile<V, kFinish, kRows, kVectors>::template Compute<kWord>(task, first);

@@ -31,6 +31,13 @@ struct Avx2 : simd::Vectors<32> {
         : "x"(data), "xm"(weights));
     return sums;
   }
+  static OCTAVO_INLINE I32 DotFloats(I32 sums, I32 data, I32 weights) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(data), "xm"(weights));
+    return sums;
+  }
+  static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) {
+    return (I16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
+  }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) {
     return _mm256_fmadd_ps(a, b, sums);
   }
@@ -38,7 +45,7 @@ struct Avx2 : simd::Vectors<32> {
     return _mm256_min_ps(high, _mm256_max_ps(low, value));
   }
   static OCTAVO_INLINE I32 Opaque(I32 value) {
-    asm("" : "+x"(value));
+    asm volatile("" : "+x"(value));
     return value;
   }
 

@@ -28,6 +28,10 @@ struct Avx512 : simd::Vectors<64> {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(data), "vm"(weights));
     return sums;
   }
+  static OCTAVO_INLINE I32 DotFloats(I32 sums, I32 data, I32 weights) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(data), "vm"(weights));
+    return sums;
+  }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) {
     return _mm512_fmadd_ps(a, b, sums);
   }
@@ -35,9 +39,9 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
     return _mm512_min_ps(high, _mm512_max_ps(low, value));
   }
-  // Hides a value, so that a loop that stores it is not turned into a call of memset.
+  // Pins a value to a register at this point, and hides it from the compiler.
   static OCTAVO_INLINE I32 Opaque(I32 value) {
-    asm("" : "+v"(value));
+    asm volatile("" : "+v"(value));
     return value;
   }
 
@@ -60,6 +64,11 @@ struct Avx512 : simd::Vectors<64> {
   }
   static OCTAVO_INLINE bool AnyZero(I32 value) {
     return _mm512_testn_epi32_mask((__m512i)value, (__m512i)value) != 0;
+  }
+
+  // On int16 lanes: a * b / 2^15 with halves going up, if they are not both the lowest value.
+  static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) {
+    return (I16)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
   }
 
   // These saturate, and work within each 128 bits.
@@ -113,7 +122,11 @@ struct Avx512 : simd::Vectors<64> {
   template <int kPieces>
   static OCTAVO_INLINE void StorePieces(std::byte* to, size_t stride, I32 value, int count,
                                         int bytes) {
-    const uint32_t mask = _bzhi_u32(~0U, bytes);
+    if (__builtin_constant_p(bytes) && bytes * kPieces == kBytes && count == kPieces &&
+        stride * kPieces == kBytes) {
+      return _mm512_storeu_si512(to, (__m512i)value);
+    }
+    const uint32_t mask = (uint64_t{1} << bytes) - 1;
     if constexpr (kPieces == 2) {
       _mm256_mask_storeu_epi8(to, mask, _mm512_castsi512_si256((__m512i)value));
       if (count > 1)

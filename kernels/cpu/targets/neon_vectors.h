@@ -29,12 +29,16 @@ struct Neon : simd::Vectors<16> {
     return simd::Add<Neon>(
         sums, (I32)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
   }
+  static OCTAVO_INLINE I32 DotFloats(I32 sums, I32 data, I32 weights) {
+    return (I32)vfmaq_f32((F32)sums, (F32)data, (F32)weights);
+  }
+  static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) { return vqrdmulhq_s16(a, b); }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return vfmaq_f32(sums, a, b); }
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
     return vminq_f32(high, vmaxq_f32(low, value));
   }
   static OCTAVO_INLINE I32 Opaque(I32 value) {
-    asm("" : "+w"(value));
+    asm volatile("" : "+w"(value));
     return value;
   }
 

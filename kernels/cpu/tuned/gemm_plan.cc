@@ -174,6 +174,7 @@ std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkerne
       !plan.ChooseStrips(context.threads()))
     return {};
   plan.ForEachSegment([&](const Segment&) { ++plan.segment_count_; });
+  plan.arithmetic_.stage.spills = int64_t{2} * plan.runs_ * plan.run_words_ > kWideProductsPerSpill;
   const int32_t pixels = plan.strip_rows_ * plan.row_pixels_;
   auto* blocks = context.Allocate<Block>(plan.block_count_);
   auto* segments = context.Allocate<Segment>(plan.segment_count_);

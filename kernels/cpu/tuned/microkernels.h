@@ -43,6 +43,7 @@ constexpr int OutputBytes(Finish finish) {
 struct OutputStage {
   bool general = false;  // kNarrow: negative results count, or a multiplier is 1 or more.
   uint8_t flip = 0;      // kNarrow: results are worked out as int8, and then xor-ed with this.
+  bool spills = false;   // kWide: a segment other than the last asks for it.
   int16_t zero_point = 0;
   int16_t min = 0;
   int16_t max = 0;
