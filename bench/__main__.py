@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import machine, models, report
-from bench.contenders import PEERS, Contender, Failure, Octavo, Timing
+from bench.contenders import Contender, Failure, Octavo, Timing, peers_for
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -19,7 +19,7 @@ def make_parser() -> argparse.ArgumentParser:
         epilog="example: ./dev bench kws_int8 my_model.tflite --backend avx2 --backend gemmlowp",
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", help="a .tflite file, or a name from the corpus")
+    add("models", nargs="*", metavar="MODEL", help="a .tflite or .onnx file, or a corpus model")
     add("--backend", action="append", help="Octavo's back end; repeat for more (default: auto)")
     add("--threads", type=int, default=1, help="threads for every contender (default: 1)")
     add("--rounds", type=int, default=9, help="turns that each takes on a model (default: 9)")
@@ -86,20 +86,21 @@ def main() -> None:
     for group in groups:
         for model in group.models:
             print(f"timing {model.stem}", file=sys.stderr)
-            results[model] = race(model, [*ours, *PEERS], threads, rounds, seconds)
+            contenders = [*ours, *peers_for(group.models)]
+            results[model] = race(model, contenders, threads, rounds, seconds)
 
     print(f"- CPU: {machine.describe_cpu()}.")
     print(f"- Threads: {threads}, pinned to CPU {', '.join(map(str, cpus))}.")
     for octavo in ours:
         print(f"- {octavo.name}: {backends_used(octavo, list(results.values()))}.")
-    for peer in PEERS:
+    for peer in peers_for(list(results)):
         print(f"- {peer.name}: {peer.describe()}")
     print(
         f"- Times are per inference: the median of the medians of interleaved rounds ({rounds} of "
         f"{seconds:g} s each). A ratio above 1 means that Octavo is faster."
     )
     for group in groups:
-        print(f"\n{report.render(group, ours, PEERS, results)}")
+        print(f"\n{report.render(group, ours, peers_for(group.models), results)}")
 
 
 if __name__ == "__main__":

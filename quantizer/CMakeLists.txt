@@ -1,6 +1,8 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED)
+find_package(Protobuf REQUIRED GLOBAL)  # ONNX's package needs it found first.
+find_package(ONNX REQUIRED GLOBAL)
 
 # The built-in recipes are ordinary recipe files, compiled in as text.
 set(recipes)
@@ -41,9 +43,25 @@ octavo_library(octavo_quantizer COLD
     model/summary.cc
     model/values.cc
     model/write_model.cc
+    onnx/document.cc
+    onnx/import.cc
+    onnx/import_elementwise.cc
+    onnx/import_layers.cc
+    onnx/import_movement.cc
+    onnx/import_normalization.cc
+    onnx/import_quantized.cc
+    onnx/import_reductions.cc
+    onnx/import_resize.cc
+    onnx/import_shapes.cc
+    onnx/importer.cc
+    onnx/inputs.cc
+    onnx/node_reader.cc
     passes/boundaries.cc
     passes/fold.cc
+    passes/layout.cc
     passes/passes.cc
+    passes/patterns.cc
+    passes/quantized_nodes.cc
     passes/tidy.cc
     passes/trained_ranges.cc
     quantize/equalize.cc
@@ -51,6 +69,7 @@ octavo_library(octavo_quantizer COLD
     quantize/format.cc
     quantize/job.cc
     quantize/least_squares.cc
+    quantize/masks.cc
     quantize/plan.cc
     quantize/prepare.cc
     quantize/quantize.cc
@@ -78,4 +97,5 @@ octavo_library(octavo_quantizer COLD
     verify/layers.cc
     verify/verify.cc
   PUBLIC octavo_cpu octavo_small fmt::fmt
-  PRIVATE octavo_schema flatbuffers::flatbuffers Eigen3::Eigen tomlplusplus::tomlplusplus)
+  PRIVATE octavo_schema flatbuffers::flatbuffers Eigen3::Eigen tomlplusplus::tomlplusplus
+          onnx_proto)

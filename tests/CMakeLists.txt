@@ -19,3 +19,4 @@ endfunction()
 
 add_subdirectory(cases)
 add_subdirectory(kernels)
+add_subdirectory(onnx)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "quantizer/error.h"
+#include "quantizer/quantize/masks.h"
 
 namespace octavo {
 namespace {
@@ -65,12 +66,13 @@ void Observe(const Graph& graph, const Calibration& calibration, std::string_vie
 Statistics Calibrate(const Graph& graph, const Calibration& calibration) {
   Statistics statistics{.samples = calibration.samples->size(), .tensors = {}};
   std::vector<Histogram*> histograms(graph.tensors.size());
+  const Masks masks(graph);
   for (const TensorId id : graph.inputs) {
     if (graph[id].type == DataType::kFloat32) statistics.tensors[graph[id].name].levels.emplace();
   }
   Observe(graph, calibration, "calibrating",
           [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
-            if (graph[id].type != DataType::kFloat32) return;
+            if (graph[id].type != DataType::kFloat32 || masks.unbounded.contains(id)) return;
             Histogram*& histogram = histograms[Index(id)];
             if (histogram == nullptr) histogram = &statistics.tensors[graph[id].name];
             if (histogram->Add(AsFloats(stored))) return;

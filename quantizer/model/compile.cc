@@ -1,6 +1,7 @@
 // Writes a graph in the .octavo format.
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -136,11 +137,32 @@ size_t BoundFileSize(const Graph& graph) {
   return bytes;
 }
 
+// Has the builder work in the buffer that the model will keep, which saves a copy of the weights.
+class BufferAllocator final : public flatbuffers::Allocator {
+ public:
+  uint8_t* allocate(size_t size) override {
+    return reinterpret_cast<uint8_t*>(buffers_.emplace_back(size).span().data());
+  }
+  void deallocate(uint8_t* /*memory*/, size_t /*size*/) override {}
+
+  // The builder fills the last buffer from its end.
+  AlignedBuffer Take(size_t used) {
+    AlignedBuffer buffer = std::move(buffers_.back());
+    std::memmove(buffer.span().data(), buffer.span().last(used).data(), used);
+    buffer.Shrink(used);
+    return buffer;
+  }
+
+ private:
+  std::vector<AlignedBuffer> buffers_;
+};
+
 class Encoder {
  public:
-  explicit Encoder(const Graph& graph) : graph_(graph), builder_(BoundFileSize(graph)) {}
+  explicit Encoder(const Graph& graph)
+      : graph_(graph), builder_(BoundFileSize(graph), &allocator_) {}
 
-  std::span<const std::byte> Encode(const MemoryPlan& plan) {
+  AlignedBuffer Encode(const MemoryPlan& plan) {
     // The builder works backwards, so this puts the bulk at the end and the structure together.
     for (const Tensor& tensor : graph_.tensors) {
       if (tensor.data && !data_.contains(tensor.data.get())) {
@@ -165,7 +187,7 @@ class Encoder {
     schema::FinishModelBuffer(
         builder_, schema::CreateModelDirect(builder_, kFormatVersion, &tensors, &nodes, &inputs,
                                             &outputs, plan.arena_bytes, &metadata));
-    return std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
+    return allocator_.Take(builder_.GetSize());
   }
 
  private:
@@ -240,6 +262,7 @@ class Encoder {
   }
 
   const Graph& graph_;
+  BufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
   std::map<const Bytes*, ByteVector> data_;
 };
@@ -249,7 +272,7 @@ class Encoder {
 OwnedModel Compile(const Graph& graph) {
   Validate(graph);
   const Graph ordered = InFileOrder(graph);
-  return OwnedModel(AlignedBuffer(Encoder(ordered).Encode(PlanMemory(ordered))));
+  return OwnedModel(Encoder(ordered).Encode(PlanMemory(ordered)));
 }
 
 }  // namespace octavo

@@ -6,6 +6,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/file.h"
+#include "quantizer/onnx/import.h"
 #include "quantizer/passes/passes.h"
 #include "quantizer/tflite/import.h"
 
@@ -21,20 +22,21 @@ std::string DescribeForeignFile(std::span<const std::byte> bytes) {
       {"\x1F\x8B", "compressed with gzip"},
       {"version https://git-lfs", "a Git LFS pointer; fetch the real file with 'git lfs pull'"},
       {"<", "a web page or other markup"},
-      {"\x08", "an ONNX model or another protobuf, which this version does not read"},
   };
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.empty()) return "it is empty";
   for (const auto& [signature, description] : kSignatures) {
     if (text.starts_with(signature)) return std::string("it seems to be ") + description;
   }
-  return "it has the identifier of neither";
+  return "it starts as none of them does";
 }
 
-Graph Import(AlignedBuffer bytes, std::span<const InputShape> shapes) {
+Graph Import(AlignedBuffer bytes, const std::filesystem::path& path,
+             std::span<const InputShape> shapes) {
   if (IsTfliteFile(bytes.span())) return ImportTflite(bytes.span(), shapes);
   if (!IsOctavoFile(bytes.span())) {
-    throw Error("not an .octavo or .tflite model: {}", DescribeForeignFile(bytes.span()));
+    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), shapes);
+    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
   }
   Graph graph = ToGraph(*OwnedModel(std::move(bytes)));
   if (!shapes.empty()) ResizeInputs(graph, shapes);
@@ -45,7 +47,7 @@ Graph Import(AlignedBuffer bytes, std::span<const InputShape> shapes) {
 
 Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes) {
   AlignedBuffer bytes = ReadFile(path);
-  return WithContext(path.string(), [&] { return Import(std::move(bytes), shapes); });
+  return WithContext(path.string(), [&] { return Import(std::move(bytes), path, shapes); });
 }
 
 OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes) {
@@ -53,7 +55,7 @@ OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputSha
   return WithContext(path.string(), [&] {
     if (shapes.empty() && IsOctavoFile(bytes.span())) return OwnedModel(std::move(bytes));
     const bool foreign = !IsOctavoFile(bytes.span());
-    Graph graph = Import(std::move(bytes), shapes);  // Frees the file before compiling.
+    Graph graph = Import(std::move(bytes), path, shapes);  // Frees the file before compiling.
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
 }

@@ -19,6 +19,8 @@ void Simplify(Graph& graph, const PassObserver& observer) {
       {"fold constants", passes::FoldConstants},
       {"remove identities", passes::RemoveIdentities},
       {"merge duplicates", passes::MergeDuplicates},
+      {"recognize activations", passes::RecognizeActivations},
+      {"recognize layer norms", passes::RecognizeLayerNorms},
       {"remove dead nodes", passes::RemoveDeadNodes},
       {"matmul to fully connected", passes::MatMulToFullyConnected},
       {"fold scales and shifts", passes::FoldScalesAndShifts},

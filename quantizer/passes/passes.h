@@ -38,6 +38,20 @@ void FoldScalesAndShifts(Graph& graph);     // Bias adds and batch norms, into t
 void FoldActivations(Graph& graph);
 void FoldPads(Graph& graph);
 
+// Operators that were spelled out (patterns.cc).
+void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
+void RecognizeLayerNorms(Graph& graph);
+
+// Layout (layout.cc), for graphs without frozen nodes.
+void SinkTransposes(Graph& graph);    // Toward the outputs, cancelling those that meet.
+void AbsorbTransposes(Graph& graph);  // Into the weights of a layer that reads a flattened image.
+void SinkReshapes(Graph& graph);      // Past what could otherwise fold into the layer before.
+
+// Models that come as float nodes between conversions (quantized_nodes.cc).
+void PreferSignedCodes(Graph& graph);  // uint8 becomes int8, except at the ends.
+void RearrangeCodes(Graph& graph);     // Reshapes and transposes get out from between.
+void FuseQuantizedNodes(Graph& graph);
+
 // Trained ranges (trained_ranges.cc).
 // Fake-quant nodes and quantize-dequantize pairs vanish into the ranges of their tensors.
 void AbsorbTrainedRanges(Graph& graph);

@@ -133,6 +133,8 @@ class FormatPlanner {
       return "its rows are too long for the integer form";
     }
     if (GraphNode(graph_, node).real(ops::kBeta.name) < 0) return "its beta is negative";
+    if (!node.outputs.empty() && ranges_.IsMask(node.outputs[0]))
+      return "it makes an attention mask";
     const bool after_unlike =
         rule.output == OutputRange::kSameAsInputs &&
         std::ranges::any_of(node.inputs, [&](TensorId id) { return unlike_.contains(id); });

@@ -9,20 +9,13 @@
 #include "runtime/ops/all.h"
 
 namespace octavo {
-namespace {
-
-// Anything this far below zero is a mask, on its way into a softmax.
-constexpr float kMaskLevel = -1000;
-// e^-24 is nothing at any precision.
-constexpr float kSoftmaxDepth = 24;
-
-}  // namespace
 
 RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
                      std::span<const StateLink> links)
     : graph_(graph),
       recipe_(recipe),
       statistics_(statistics),
+      masks_(graph),
       producers_(graph.tensors.size()),
       sole_readers_(graph.tensors.size()) {
   std::vector<int> reads(graph.tensors.size());
@@ -55,7 +48,7 @@ RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics*
 }
 
 std::optional<Range> RangeBook::Calibrated(TensorId id, const NodeSettings& settings) {
-  if (statistics_ == nullptr) return {};
+  if (statistics_ == nullptr || masks_.unbounded.contains(id)) return {};
   const auto found = statistics_->tensors.find(graph_[id].name);
   if (found == statistics_->tensors.end()) {
     if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
@@ -78,12 +71,32 @@ Range RangeBook::Relevant(TensorId id, const NodeSettings& settings) {
   return {-INFINITY, INFINITY};
 }
 
+// Masked scores saturate so far below all others that their share is less than half a step, and a
+// mask reaches just far enough to take any score there.
+std::optional<Range> RangeBook::Masking(TensorId id, const NodeSettings& settings) {
+  const float depth = settings.activations == Precision::kInt16 ? 12 : 7;
+  if (const auto within = masks_.scores_within.find(id); within != masks_.scores_within.end()) {
+    const std::optional<Range> scores = Find(within->second, settings);
+    return scores ? std::optional(Range{scores->min - depth, scores->max}) : std::nullopt;
+  }
+  const auto added = masks_.added_to.find(id);
+  if (added == masks_.added_to.end()) return {};
+  Range range;
+  for (const TensorId target : added->second) {
+    const std::optional<Range> scores = Find(target, settings);
+    if (!scores) return {};
+    range.min = std::min(range.min, scores->min - scores->max - depth);
+  }
+  return range;
+}
+
 std::optional<Range> RangeBook::Find(TensorId id, const NodeSettings& settings) {
   const Tensor& tensor = graph_[id];
   if (const auto given = given_.find(id); given != given_.end()) return given->second;
   if (const auto link = linked_.find(id); link != linked_.end() && link->second != id)
     return Find(link->second, settings);
   if (tensor.trained_range) return tensor.trained_range;
+  if (const std::optional<Range> range = Masking(id, settings)) return range;
   if (tensor.is_constant()) {
     Range range;
     for (const float value : tensor.values<float>()) {
@@ -93,14 +106,6 @@ std::optional<Range> RangeBook::Find(TensorId id, const NodeSettings& settings) 
   }
   const Node* producer = producers_[Index(id)];
   if (const std::optional<Range> range = Calibrated(id, settings)) {
-    const Node* reader = sole_readers_[Index(id)];
-    if (range->min < kMaskLevel && reader != nullptr && reader->op == &ops::kSoftmax &&
-        producer != nullptr && producer->op == &ops::kAdd) {
-      // Masked scores may saturate, as long as they stay well below all others.
-      const Range left = *Find(producer->inputs[0], settings);
-      const Range right = *Find(producer->inputs[1], settings);
-      return Range{std::max(left.min, right.min) - kSoftmaxDepth, left.max + right.max};
-    }
     return ComposeClamps(*range, Relevant(id, settings));
   }
   // Under `dynamic`, inputs are measured and the fallback is for results.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "quantizer/calibration/calibrate.h"
+#include "quantizer/quantize/masks.h"
 #include "quantizer/recipe/recipe.h"
 
 namespace octavo {
@@ -23,7 +24,10 @@ class RangeBook {
   // Whether the recipe names a range for it.
   bool IsGiven(TensorId id) const { return given_.contains(id); }
 
+  bool IsMask(TensorId id) const { return masks_.parts.contains(id); }
+
  private:
+  std::optional<Range> Masking(TensorId id, const NodeSettings& settings);
   std::optional<Range> Calibrated(TensorId id, const NodeSettings& settings);
   // What its one reader can tell apart.
   Range Relevant(TensorId id, const NodeSettings& settings);
@@ -31,6 +35,7 @@ class RangeBook {
   const Graph& graph_;
   const Recipe& recipe_;
   const Statistics* statistics_;
+  Masks masks_;
   std::map<TensorId, Range> given_;
   std::vector<const Node*> producers_;
   std::vector<const Node*> sole_readers_;

@@ -1,0 +1,45 @@
+"""The ONNX models of the corpus, quantized and exported. tests/cases runs them as they are."""
+
+import json
+import sys
+import unittest
+
+from support import CORPUS, TestCase, nodes, octavo, operators
+
+
+def model(name):
+    return CORPUS / "models" / f"{name}_onnx.onnx"
+
+
+def case(name, part):
+    return CORPUS / "cases" / f"{name}_onnx.{part}.npz"
+
+
+class Corpus(TestCase):
+    def test_float_models_quantize(self):
+        for name, samples in [
+            ("mnist_cnn", CORPUS / "data" / "mnist.calibration.npy"),
+            ("ultraface", case("ultraface", "inputs")),
+        ]:
+            for recipe in "int8", "int16":
+                with self.subTest(name=name, recipe=recipe):
+                    flags = ["--calibration", samples, "--recipe", recipe, "--json"]
+                    output = self.folder / "model.octavo"
+                    report = json.loads(octavo("quantize", model(name), "-o", output, *flags))
+                    print(name, recipe, [round(one["sqnr_db"], 1) for one in report["outputs"]])
+                    self.assertTrue(report["passed"])
+                    types = {node["type"] for node in nodes(output) if "conv" in node["op"]}
+                    self.assertEqual(types, {recipe})
+
+    def test_a_quantized_model_runs_on_integers(self):
+        self.assertEqual({node["type"] for node in nodes(model("mnist_cnn_qdq"))}, {"int8"})
+
+    def test_transposes_stay_at_the_edges(self):
+        for name, count in ("mnist_cnn", 0), ("mnist_cnn_qdq", 0), ("ultraface", 1):
+            self.assertEqual(operators(model(name)).count("transpose"), count, name)
+
+
+if __name__ == "__main__":
+    if not CORPUS.is_dir():
+        sys.exit(77)  # Skipped.
+    unittest.main()
