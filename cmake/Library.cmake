@@ -2,7 +2,7 @@
 
 add_library(octavo_api SHARED ${PROJECT_SOURCE_DIR}/kernels/cpu/c_api.cc)
 add_library(octavo::octavo ALIAS octavo_api)
-target_link_libraries(octavo_api PRIVATE octavo_cpu octavo_small)
+target_link_libraries(octavo_api PRIVATE octavo_cpu)
 target_include_directories(octavo_api INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -96,6 +96,10 @@ octavo_library(octavo_quantizer COLD
     verify/deviation.cc
     verify/layers.cc
     verify/verify.cc
-  PUBLIC octavo_cpu octavo_small fmt::fmt
-  PRIVATE octavo_schema flatbuffers::flatbuffers Eigen3::Eigen tomlplusplus::tomlplusplus
-          onnx_proto)
+  PUBLIC octavo_cpu fmt::fmt
+  PRIVATE octavo_schema Eigen3::Eigen tomlplusplus::tomlplusplus onnx_proto)
+
+# Parsing in the C locale is all that would need libflatbuffers.a, which cannot be linked into the
+# Python module. No option that we read is a number in text.
+set_property(SOURCE tflite/import_detection.cc
+             PROPERTY COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -2,9 +2,6 @@
 # cross-compiler too. They are linked into a folder of their own, away from this machine's others.
 find_program(OCTAVO_FLATC flatc NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 find_path(OCTAVO_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-if(OCTAVO_TOOLS)
-  find_package(FlatBuffers REQUIRED GLOBAL)
-endif()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 if(CMAKE_CROSSCOMPILING OR NOT OCTAVO_FLATBUFFERS_INCLUDE IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)

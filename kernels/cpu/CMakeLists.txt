@@ -1,4 +1,5 @@
 add_subdirectory(reference)
+add_subdirectory(small)
 
 octavo_library(octavo_tuned EMBEDDED
   SOURCES
@@ -31,4 +32,4 @@ octavo_library(octavo_cpu COLD
     features.cc
     hosted_interpreter.cc
     thread_pool.cc
-  PUBLIC octavo_portable octavo_tuned Threads::Threads)
+  PUBLIC octavo_portable octavo_small octavo_tuned Threads::Threads)

@@ -5,12 +5,14 @@
 #include "kernels/cpu/features.h"
 #include "kernels/cpu/portable/gemmlowp_backend.h"
 #include "kernels/cpu/reference/reference.h"
+#include "kernels/cpu/small/small.h"
 #include "kernels/cpu/targets/targets.h"
 
 namespace octavo {
 
 std::span<const BackendChoice> BackendChoices() {
   static constexpr std::array kReference = {&reference::kBackend};
+  static constexpr std::array kSmall = {&small::kBackend, &reference::kBackend};
   static constexpr std::array kGemmlowp = {&portable::kGemmlowp, &reference::kBackend};
 #ifdef __x86_64__
   static constexpr std::array kAvx2 = {&targets::kAvx2, &reference::kBackend};
@@ -25,12 +27,11 @@ std::span<const BackendChoice> BackendChoices() {
 #else
   constexpr std::span<const Backend* const> kNeon;
 #endif
-  static const std::array kChoices = {BackendChoice{"reference", nullptr, kReference},
-                                      BackendChoice{"gemmlowp", nullptr, kGemmlowp},
-                                      BackendChoice{"avx2", WhyNoAvx2(), kAvx2},
-                                      BackendChoice{"avx512", WhyNoAvx512(), kAvx512},
-                                      BackendChoice{"amx", WhyNoAmx(), kAmx},
-                                      BackendChoice{"neon", WhyNoNeon(), kNeon}};
+  static const std::array kChoices = {
+      BackendChoice{"reference", nullptr, kReference}, BackendChoice{"small", nullptr, kSmall},
+      BackendChoice{"gemmlowp", nullptr, kGemmlowp},   BackendChoice{"avx2", WhyNoAvx2(), kAvx2},
+      BackendChoice{"avx512", WhyNoAvx512(), kAvx512}, BackendChoice{"amx", WhyNoAmx(), kAmx},
+      BackendChoice{"neon", WhyNoNeon(), kNeon}};
   return kChoices;
 }
 

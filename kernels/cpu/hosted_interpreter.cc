@@ -20,6 +20,8 @@ Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   return {};
 }
 
+HostedInterpreter::~HostedInterpreter() = default;
+
 Status HostedInterpreter::Create(const Model& model, const PrepareOptions& options) {
   if (options.threads < 1 || options.threads > kMaxThreads) {
     return InvalidArgument("the thread count is {}, expected 1 to {}", options.threads,

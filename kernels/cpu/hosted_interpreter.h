@@ -20,6 +20,7 @@ Status ResolveBackend(std::string_view name, PrepareOptions& options);
 class HostedInterpreter {
  public:
   HostedInterpreter() = default;
+  ~HostedInterpreter();
   HostedInterpreter(const HostedInterpreter&) = delete;  // The interpreter points into this object.
   HostedInterpreter& operator=(const HostedInterpreter&) = delete;
 

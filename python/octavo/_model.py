@@ -125,7 +125,9 @@ class Interpreter:
         tensor = self.model.inputs[index]
         array = to_array(value, f"input '{tensor.name}'")
         if _squeezed(array.shape) != _squeezed(tensor.shape):
-            raise Error(f"input '{tensor.name}' takes {list(tensor.shape)}, got {list(array.shape)}")
+            raise Error(
+                f"input '{tensor.name}' takes {list(tensor.shape)}, got {list(array.shape)}"
+            )
         if array.dtype == tensor.dtype and (array.dtype.kind != "f" or np.isfinite(array).all()):
             self._runner.set_stored(index, array.ravel().view(np.uint8))
         else:

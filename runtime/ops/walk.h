@@ -25,12 +25,12 @@ class Walk {
     size_ *= extent;
   }
 
-  int32_t size() const { return size_; }
-  int32_t rows() const { return size_ / row_length(); }
-  int32_t row_length() const { return loops_[0].extent; }
-  int32_t row_step() const { return loops_[0].step; }
+  constexpr int32_t size() const { return size_; }
+  constexpr int32_t rows() const { return size_ / row_length(); }
+  constexpr int32_t row_length() const { return loops_[0].extent; }
+  constexpr int32_t row_step() const { return loops_[0].step; }
 
-  int32_t RowStart(int32_t row) const {
+  constexpr int32_t RowStart(int32_t row) const {
     int32_t offset = start_;
     for (int i = 1; i < depth_; ++i) {
       offset += row % loops_[i].extent * loops_[i].step;
@@ -38,7 +38,7 @@ class Walk {
     }
     return offset;
   }
-  int32_t operator[](int32_t index) const {
+  constexpr int32_t operator[](int32_t index) const {
     return RowStart(index / row_length()) + index % row_length() * row_step();
   }
 

@@ -132,6 +132,9 @@ bool PrepareBinary(PrepareContext& context) {
     return Bind<T>(context, [kind, clamp](T a, T b) {
       if constexpr (std::is_floating_point_v<T>) {
         return clamp.Finish(Apply(kind, a, b));
+      } else if constexpr (sizeof(T) < sizeof(int32_t)) {
+        // Bools. Without the clamp, firmware for quantized models links no floating point.
+        return static_cast<T>(ApplyWrapping(kind, a, b));
       } else {
         const auto result = static_cast<T>(ApplyWrapping(kind, a, b));
         const auto real = static_cast<float>(result);

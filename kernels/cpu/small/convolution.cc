@@ -39,25 +39,49 @@ OCTAVO_INLINE void Widen(const Code* codes, int32_t zero_point, int32_t first, i
   int32_t a_second = 0;
   int32_t b_first = 0;
   int32_t b_second = 0;
-  if (const int8_t* end = first_row + (depth & ~3); first_row != end) {
-    do {
-      const Quad first = LoadQuad(first_row);
-      const Quad second = LoadQuad(second_row);
-      const auto add = [&](Pair of_first, Pair of_second, int slot) __attribute__((always_inline)) {
-        const Pair a = LoadPair(windows + slot);
-        AddBoth(a_first, a, of_first);
-        AddBoth(a_second, a, of_second);
-        const Pair b = LoadPair(windows + slot + 4);
-        AddBoth(b_first, b, of_first);
-        AddBoth(b_second, b, of_second);
-      };
-      add(Even(first), Even(second), 0);
-      add(Odd(first), Odd(second), 2);
-      windows += 8;
-      first_row += 4;
-      second_row += 4;
-    } while (first_row != end);
+  const int8_t* end = first_row + (depth & ~3);
+#ifdef OCTAVO_CORTEX_DSP
+  // The loop needs 13 registers. Left to itself, GCC 12 spills, and takes 26 instructions for 20.
+  Pair first, second, first_even, second_even, data;
+  if (first_row != end) {
+    asm("1: ldr %[first], [%[first_row]], #4\n"
+        "ldr %[second], [%[second_row]], #4\n"
+        "sxtb16 %[first_even], %[first]\n"
+        "sxtb16 %[second_even], %[second]\n"
+        "sxtb16 %[first], %[first], ror #8\n"
+        "sxtb16 %[second], %[second], ror #8\n"
+        "ldr %[data], [%[windows]], #4\n"
+        "smlad %[a_first], %[data], %[first_even], %[a_first]\n"
+        "smlad %[a_second], %[data], %[second_even], %[a_second]\n"
+        "ldr %[data], [%[windows]], #4\n"
+        "smlad %[a_first], %[data], %[first], %[a_first]\n"
+        "smlad %[a_second], %[data], %[second], %[a_second]\n"
+        "ldr %[data], [%[windows]], #4\n"
+        "smlad %[b_first], %[data], %[first_even], %[b_first]\n"
+        "smlad %[b_second], %[data], %[second_even], %[b_second]\n"
+        "ldr %[data], [%[windows]], #4\n"
+        "smlad %[b_first], %[data], %[first], %[b_first]\n"
+        "smlad %[b_second], %[data], %[second], %[b_second]\n"
+        "cmp %[first_row], %[end]\n"
+        "bne 1b"
+        : [a_first] "+&r"(a_first), [a_second] "+&r"(a_second), [b_first] "+&r"(b_first),
+          [b_second] "+&r"(b_second), [windows] "+&r"(windows), [first_row] "+&r"(first_row),
+          [second_row] "+&r"(second_row), [first] "=&r"(first), [second] "=&r"(second),
+          [first_even] "=&r"(first_even), [second_even] "=&r"(second_even), [data] "=&r"(data)
+        : [end] "r"(end)
+        : "cc", "memory");
   }
+#else
+  for (; first_row != end; first_row += 4, second_row += 4, windows += 8) {
+    const auto add = [&](int32_t& sum, const int16_t* window, const int8_t* row) {
+      sum += window[0] * row[0] + window[2] * row[1] + window[1] * row[2] + window[3] * row[3];
+    };
+    add(a_first, windows, first_row);
+    add(a_second, windows, second_row);
+    add(b_first, windows + 4, first_row);
+    add(b_second, windows + 4, second_row);
+  }
+#endif
   for (int32_t i = 0; i < (depth & 3); ++i) {
     const int16_t* a = windows + SlotOf(i);
     a_first += a[0] * first_row[i];
@@ -136,10 +160,17 @@ struct ConvolutionCall {
           } else {
             Multiply(windows, rows[0], rows[1], depth, sums);
           }
-          a[first] = local.Finish(sums[0], first);
-          b[first] = local.Finish(sums[2], first);
-          a[second] = local.Finish(sums[1], second);
-          b[second] = local.Finish(sums[3], second);
+          for (int32_t channel = first; channel <= second; ++channel) {
+            const Sum<Code>* own = sums + (channel - first);
+            if constexpr (sizeof(Code) == 1) {
+              const Layer::Channel parameters = local.ChannelAt(channel);
+              a[channel] = local.Finish(own[0], parameters);
+              b[channel] = local.Finish(own[2], parameters);
+            } else {
+              a[channel] = local.Finish(own[0], channel);
+              b[channel] = local.Finish(own[2], channel);
+            }
+          }
         }
       }
     }

@@ -18,13 +18,14 @@ OCTAVO_INLINE T LoadUnaligned(const void* address) {
   return static_cast<const Packed*>(address)->value;
 }
 
-#if defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32)
+#if defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_SIMD32) && defined(__ARM_FEATURE_UNALIGNED)
+
+#define OCTAVO_CORTEX_DSP
 
 using Pair = uint32_t;
 using Quad = uint32_t;  // Four int8 numbers.
 
 OCTAVO_INLINE Quad LoadQuad(const int8_t* bytes) { return LoadUnaligned<uint32_t>(bytes); }
-OCTAVO_INLINE Pair LoadPair(const int16_t* halves) { return LoadUnaligned<uint32_t>(halves); }
 OCTAVO_INLINE void StorePair(Pair pair, int16_t* halves) {
   using Word [[gnu::may_alias]] = uint32_t;
   *reinterpret_cast<Word*>(halves) = pair;
@@ -64,6 +65,12 @@ OCTAVO_INLINE void AddBoth(int32_t& sum, Pair a, Pair b) {
   asm("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
 }
 
+// a * b / 2^32, with halves going up.
+OCTAVO_INLINE int32_t RoundedHighHalf(int32_t a, int32_t b) {
+  asm("smmulr %0, %1, %2" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+}
+
 #else
 
 struct Pair {
@@ -73,7 +80,6 @@ struct Pair {
 using Quad = const int8_t*;
 
 OCTAVO_INLINE Quad LoadQuad(const int8_t* bytes) { return bytes; }
-OCTAVO_INLINE Pair LoadPair(const int16_t* halves) { return {halves[0], halves[1]}; }
 OCTAVO_INLINE void StorePair(Pair pair, int16_t* halves) {
   halves[0] = static_cast<int16_t>(pair.first);
   halves[1] = static_cast<int16_t>(pair.second);
@@ -91,6 +97,10 @@ OCTAVO_INLINE void AddFirst(int32_t& sum, Pair a, Pair b) { sum += a.first * b.f
 OCTAVO_INLINE void AddSecond(int32_t& sum, Pair a, Pair b) { sum += a.second * b.second; }
 OCTAVO_INLINE void AddBoth(int32_t& sum, Pair a, Pair b) {
   sum += a.first * b.first + a.second * b.second;
+}
+
+OCTAVO_INLINE int32_t RoundedHighHalf(int32_t a, int32_t b) {
+  return static_cast<int32_t>((int64_t{a} * b + (int64_t{1} << 31)) >> 32);
 }
 
 #endif

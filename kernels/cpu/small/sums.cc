@@ -17,7 +17,7 @@ bool IsSupported(const NodeView& node) {
     return false;
   }
   if (wide) return input.zero_point() == 0;
-  const int64_t room = INT32_MAX - int64_t{ops::ReadConvolution(node).depth()} * 255 * 128;
+  const int64_t room = INT32_MAX / 2 - int64_t{ops::ReadConvolution(node).depth()} * 255 * 128;
   const std::span biases(bias.values<int32_t>(), bias.data.size() / sizeof(int32_t));
   return room >= 0 && std::ranges::all_of(
                           biases, [&](int32_t value) { return value <= room && value >= -room; });
@@ -40,13 +40,8 @@ Layer::Layer(const NodeView& node)
   output_zero_point = static_cast<int16_t>(codes.zero_point);
 }
 
-Multiplier Layer::MultiplierOf(int32_t channel) const {
-  return {multipliers[channel * multiplier_step], multipliers[channel * multiplier_step + 1]};
-}
-
-int8_t Layer::FinishAmplified(int32_t sum, int32_t channel) const {
-  return static_cast<int8_t>(Clamp(Rescale(sum, MultiplierOf(channel)), low, high) +
-                             output_zero_point);
+int32_t Layer::Amplify(int32_t sum, int32_t fraction, int32_t shift) {
+  return Rescale(sum, {fraction, shift});
 }
 
 int16_t Layer::Finish(int64_t sum, int32_t channel) const {
@@ -55,7 +50,8 @@ int16_t Layer::Finish(int64_t sum, int32_t channel) const {
     sum += wide_bias ? Clamp(static_cast<const int64_t*>(bias)[channel], -kLimit, kLimit)
                      : static_cast<const int32_t*>(bias)[channel];
   }
-  const Multiplier multiplier = MultiplierOf(channel);
+  const int32_t* pair = multipliers + channel * multiplier_step;
+  const Multiplier multiplier{pair[0], pair[1]};
   const int32_t value = wide_rounding ? RescaleWide(sum, multiplier) : RescaleLong(sum, multiplier);
   return static_cast<int16_t>(Clamp(value, low, high) + output_zero_point);
 }

@@ -12,7 +12,7 @@
 namespace octavo::small {
 
 // Whether the weights are constant, symmetric int8, and the data is int8 in and out with sums that
-// fit 32 bits, or symmetric int16 in and out.
+// stay below 2^30, or symmetric int16 in and out.
 bool IsSupported(const NodeView& node);
 
 // int16 data takes 64-bit sums.
@@ -23,19 +23,33 @@ using Sum = std::conditional_t<sizeof(Code) == 1, int32_t, int64_t>;
 struct Layer {
   explicit Layer(const NodeView& node);
 
-  // The bits of codes.Finish(Rescale(sum + bias)), in 32-bit steps.
+  // What one output channel of int8 needs.
+  struct Channel {
+    int32_t bias;
+    Multiplier multiplier;
+  };
+  OCTAVO_INLINE Channel ChannelAt(int32_t channel) const {
+    const int32_t* pair = multipliers + channel * multiplier_step;
+    return {bias == nullptr ? 0 : static_cast<const int32_t*>(bias)[channel], {pair[0], pair[1]}};
+  }
+
+  // The bits of codes.Finish(Rescale(sum + bias)), in 32-bit steps. The sum is below 2^30, so it
+  // can be doubled; and rounding by one last bit equals adding a half before the whole shift.
+  OCTAVO_INLINE int8_t Finish(int32_t sum, const Channel& channel) const {
+    sum += channel.bias;
+    int32_t value = 0;
+    if (channel.multiplier.shift < 0) [[likely]] {
+      const int32_t product = RoundedHighHalf(2 * sum, channel.multiplier.fraction);
+      value = (((product + (product >> 31)) >> ~channel.multiplier.shift) + 1) >> 1;
+    } else {
+      value = Amplify(sum, channel.multiplier.fraction, channel.multiplier.shift);
+    }
+    if (value < low) value = low;
+    if (value > high) value = high;
+    return static_cast<int8_t>(value + output_zero_point);
+  }
   OCTAVO_INLINE int8_t Finish(int32_t sum, int32_t channel) const {
-    if (bias != nullptr) sum += static_cast<const int32_t*>(bias)[channel];
-    const int32_t* multiplier = multipliers + channel * multiplier_step;
-    const int32_t shift = -multiplier[1];
-    if (shift < 0) return FinishAmplified(sum, channel);
-    // The sum is never INT32_MIN, so this cannot saturate.
-    const auto product = static_cast<int32_t>((int64_t{sum} * multiplier[0] + (1 << 30)) >> 31);
-    const auto mask = static_cast<int32_t>((uint32_t{1} << shift) - 1);
-    const int32_t half = (mask >> 1) - (product >> 31);
-    const int32_t value = (product >> shift) + ((product & mask) > half ? 1 : 0);
-    return static_cast<int8_t>((value < low ? low : (value > high ? high : value)) +
-                               output_zero_point);
+    return Finish(sum, ChannelAt(channel));
   }
   int16_t Finish(int64_t sum, int32_t channel) const;
 
@@ -59,8 +73,7 @@ struct Layer {
   }
 
  private:
-  Multiplier MultiplierOf(int32_t channel) const;
-  int8_t FinishAmplified(int32_t sum, int32_t channel) const;
+  [[gnu::const]] static int32_t Amplify(int32_t sum, int32_t fraction, int32_t shift);
 };
 
 // Binds Call<int8_t> or Call<int16_t>, each an aggregate of a Layer.

@@ -1,0 +1,111 @@
+// Builds the firmware example from the source bundle, and runs it on an emulated Cortex-M4.
+// The emulator's clock counts instructions, so every figure here is the same on any machine.
+
+#include <sstream>
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/model/read_model.h"
+#include "quantizer/model/summary.h"
+#include "quantizer/model/write_model.h"
+#include "quantizer/text.h"
+#include "tests/embedding/layers.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+const fs::path kBinaryFolder = OCTAVO_BINARY_DIR;
+
+#define SKIP_WITHOUT_BOARD()                                                     \
+  SKIP_UNLESS(Shell(kBinaryFolder,                                               \
+                    "test -d octavo-runtime && command -v arm-none-eabi-g++ && " \
+                    "command -v qemu-system-arm")                                \
+                  .succeeded,                                                    \
+              "gcc-arm-none-eabi, qemu-system-arm or the source bundle is absent")
+
+int64_t NumberAfter(const std::string& text, const std::string& label) {
+  REQUIRE_MESSAGE(text.find(label) != std::string::npos, text);
+  return std::stoll(text.substr(text.find(label) + label.size()));
+}
+
+struct Figures {
+  int64_t code_bytes;  // All of the flash but the model: the example and the C library too.
+  int64_t ram_bytes;
+  int64_t instructions;
+};
+
+// Models that name the same `build` share a compiled runtime, if they have the same types.
+Figures RunOnBoard(const OwnedModel& model, const char* build) {
+  const fs::path folder = kBinaryFolder / "tests/firmware" / build;
+  fs::create_directories(folder);
+  const auto run = [&](const std::string& command) {
+    const ShellResult result = Shell(folder, command);
+    REQUIRE_MESSAGE(result.succeeded, result.output);
+    return result.output;
+  };
+  Runner host(model, RunOptions{"reference"});
+  Bytes samples;
+  Bytes expected;
+  for (size_t sample = 0; sample < 3; ++sample) {
+    const std::vector<Bytes> inputs = SeededInputs(*model, sample);
+    for (const Bytes& bytes : inputs) samples.insert(samples.end(), bytes.begin(), bytes.end());
+    for (const Bytes& bytes : Invoke(host, inputs))
+      expected.insert(expected.end(), bytes.begin(), bytes.end());
+  }
+  WriteFile(folder / "input.bin", samples);
+  WriteModel(model, folder / "model.h");
+  run(fmt::format("cmake -S {} -B . --toolchain cortex-m4.cmake -DMODEL={} && cmake --build . -j2",
+                  Quoted(kBinaryFolder / "octavo-runtime/example"), Quoted(folder / "model.h")));
+  const std::string printed =
+      run("timeout 120 qemu-system-arm -M mps2-an386 -nographic -semihosting -icount shift=0 "
+          "-kernel firmware");
+  CHECK(std::ranges::equal(ReadFile(folder / "output.bin").span(), expected));
+  CHECK(NumberAfter(printed, "arena bytes: ") ==
+        NumberAfter(ReadText(folder / "model.h"), "_ARENA_BYTES "));
+
+  // Without an FPU, any floating-point arithmetic would be a call to one of __aeabi_f* or d*.
+  const std::string symbols = run("arm-none-eabi-nm firmware");
+  CHECK_CONTAINS(symbols, "octavo_invoke");
+  for (const char* banned : {"malloc", "sbrk", "_Znw", "__aeabi_f", "__aeabi_d", "__cxa_"}) {
+    CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
+  }
+  int64_t text = 0;
+  int64_t data = 0;
+  int64_t zeroed = 0;
+  REQUIRE(static_cast<bool>(std::istringstream(run("arm-none-eabi-size firmware | tail -1")) >>
+                            text >> data >> zeroed));
+  const Figures figures{text + data - std::ssize(model.bytes()), data + zeroed,
+                        NumberAfter(printed, "nanoseconds: ")};
+  MESSAGE(fmt::format("model {} B, code {} B, RAM {} B, stack {} B, {} instructions, {} MACs",
+                      model.bytes().size(), figures.code_bytes, figures.ram_bytes,
+                      NumberAfter(printed, "stack bytes: "), figures.instructions, Macs(*model)));
+  return figures;
+}
+
+TEST_CASE("a Cortex-M4 gives the host's bits for int8 models") {
+  SKIP_WITHOUT_BOARD();
+  RunOnBoard(QuantizedExample(), "int8");
+  RunOnBoard(Compile(RandomLayers(DataType::kInt8, 150, 10)), "int8");
+}
+
+TEST_CASE("a Cortex-M4 gives the host's bits for int16 layers" * doctest::test_suite("full")) {
+  SKIP_WITHOUT_BOARD();
+  RunOnBoard(Compile(RandomLayers(DataType::kInt16, 150, 11)), "int16");
+}
+
+TEST_CASE("a Cortex-M4 spots keywords within its budgets") {
+  SKIP_WITHOUT_BOARD();
+  SKIP_WITHOUT_SHARED();
+  const OwnedModel model = ReadModel(SharedPath("corpus/models/kws_int8.tflite"));
+  const Figures figures = RunOnBoard(model, "int8");
+  CHECK(figures.code_bytes <= 40000);
+  CHECK(figures.ram_bytes <= 20000);
+  CHECK(figures.instructions <= 3 * Macs(*model));
+  CHECK(figures.instructions >= Macs(*model) / 2);  // No instruction does more, so the clock runs.
+}
+
+}  // namespace
+}  // namespace octavo::testing

@@ -1,0 +1,31 @@
+// Seeded integer layers and inputs, and the shell, for tests that leave this process.
+
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "runtime/ops/weighted_sum.h"
+#include "tests/support/graphs.h"
+
+namespace octavo::testing {
+
+// Independent convolutions, depthwise convolutions and fully connected layers of many shapes, with
+// int8 weights. Each has an input and an output of `type`.
+Graph RandomLayers(DataType type, int count, uint32_t seed);
+
+// One sample: codes over their whole range, or floats from -1 to 1.
+std::vector<Bytes> SeededInputs(const Model& model, size_t sample);
+
+// The example model, quantized to int8 with int8 inputs and outputs.
+OwnedModel QuantizedExample();
+
+struct ShellResult {
+  bool succeeded;
+  std::string output;  // Standard output and error.
+};
+ShellResult Shell(const std::filesystem::path& folder, const std::string& command);
+std::string Quoted(const std::filesystem::path& path);
+
+}  // namespace octavo::testing

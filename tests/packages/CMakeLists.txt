@@ -1,0 +1,33 @@
+# Each check uses Octavo from outside the checkout, as its users do.
+
+# octavo_package_test(NAME CHECK [LABEL])
+function(octavo_package_test name check)
+  add_test(NAME "packages: ${name}"
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check} ${PROJECT_BINARY_DIR})
+  set_tests_properties("packages: ${name}" PROPERTIES SKIP_RETURN_CODE 77 LABELS "packages;${ARGN}"
+                       TIMEOUT 1800)
+endfunction()
+
+# A sanitized library cannot be used by ordinary programs.
+if(NOT OCTAVO_INSTALL OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+
+octavo_package_test("the documented programs build against an install" install)
+octavo_package_test("the .deb runs the main job" deb)
+octavo_package_test("the static benchmark agrees with the hosted one" static_bench)
+octavo_package_test("FetchContent needs none of the tools' libraries" fetch_configure)
+octavo_package_test("a program builds against a git URL" fetch_build full)
+octavo_package_test("the static benchmark for Arm gives the same checksum" arm_bench full)
+octavo_package_test("a wheel runs the main job" wheel full)
+octavo_package_test("pip installs from a git URL" pip_git full)
+
+if(OCTAVO_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME "packages: the Python API"
+           COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/python_test.py)
+  set_tests_properties("packages: the Python API" PROPERTIES LABELS packages
+                       ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+else()
+  octavo_package_test("the Python API" no_python)
+endif()

@@ -1,0 +1,160 @@
+#!/usr/bin/env bash
+# check.sh CHECK BUILD_FOLDER: uses Octavo as one kind of user would, in a temporary folder.
+set -euo pipefail
+
+ROOT=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
+BUILD=$(readlink -f "$2")
+WORK=$(mktemp -d)
+readonly ROOT BUILD WORK EXAMPLE=$ROOT/examples/fashion_mnist
+trap 'rm -rf "$WORK"' EXIT
+cd "$WORK"
+
+skip() { echo "skipped: $*"; exit 77; }
+fail() { echo "failed: $*"; exit 1; }
+needs() { for tool; do command -v "$tool" >/dev/null || skip "$tool is absent"; done; }
+
+# documented LANGUAGE N: the Nth block of that language in docs/embedding.md.
+documented() {
+  awk -v fence="\`\`\`$1" -v n="$2" \
+    '/^```$/ { on = 0 } on { print } $0 == fence && ++seen == n { on = 1 }' "$ROOT/docs/embedding.md"
+}
+
+# main_job BIN_FOLDER: leaves model.octavo.
+main_job() {
+  "$1/octavo" quantize "$EXAMPLE/model.tflite" --calibration "$EXAMPLE/calibration.npy" -o model.octavo
+  "$1/octavo" verify "$EXAMPLE/model.tflite" model.octavo --data "$EXAMPLE/calibration.npy"
+  "$1/octavo-bench" model.octavo --seconds 0.05
+}
+
+# The documented programs classify a black picture, and must agree with `octavo run`.
+classifies() {
+  local printed expected
+  python3 -c 'print(*[0] * 784, sep=",")' >black.csv
+  "$BUILD/bin/octavo" run model.octavo --input black.csv --output scores.npz
+  expected=$(python3 -c '
+import array, zipfile
+scores = array.array("f", zipfile.ZipFile("scores.npz").read("output_0.npy")[-40:])
+print("class", scores.index(max(scores)))')
+  printed=$("$@")
+  [[ $printed == "$expected" ]] || fail "$* printed '$printed', expected '$expected'"
+}
+
+# A repository of the working tree as it is now, at $WORK/octavo.git.
+snapshot() {
+  needs git
+  git -C "$ROOT" rev-parse 2>/dev/null || skip "this is not a git checkout"
+  git init -q -b main octavo.git
+  git -C "$ROOT" ls-files -z --cached --others --exclude-standard |
+    tar -C "$ROOT" --null --ignore-failed-read -T - -cf - | tar -C octavo.git -xf -
+  git -C octavo.git add -A
+  git -C octavo.git -c user.name=test -c user.email=test@example.invalid commit -qm Snapshot
+}
+
+check_install() {
+  needs cc pkg-config
+  cmake --install "$BUILD" --prefix "$WORK/first" >/dev/null
+  mv first prefix  # An install may be moved.
+  main_job prefix/bin
+  prefix/bin/octavo convert model.octavo -o model.h
+  local library
+  library=$(dirname "$(find "$WORK/prefix" -name liboctavo.so)")
+  if nm -D --defined-only "$library/liboctavo.so" | grep -v ' octavo_'; then
+    fail "the library exports more than the C interface"
+  fi
+
+  documented c 1 >classify.c
+  documented c 2 >embedded.c
+  documented cpp 1 >classify.cc
+  for name in classify embedded; do
+    # shellcheck disable=SC2046  # The flags are meant to split.
+    cc -std=c11 -Wall -Wextra -Werror $name.c -o $name \
+      $(PKG_CONFIG_PATH=$library/pkgconfig pkg-config --cflags --libs octavo)
+    LD_LIBRARY_PATH=$library classifies ./$name
+  done
+  documented cmake 1 >CMakeLists.txt
+  cmake -S . -B build -DCMAKE_PREFIX_PATH="$WORK/prefix" -DCMAKE_CXX_FLAGS="-Wall -Wextra -Werror"
+  cmake --build build
+  classifies build/classify
+  test -f prefix/share/octavo/octavo-runtime/example/main.c
+}
+
+check_deb() {
+  needs dpkg-deb dpkg-shlibdeps file
+  cpack --config "$BUILD/CPackConfig.cmake" -B .
+  dpkg-deb --extract octavo_*.deb root
+  main_job root/usr/bin
+  # Each library that a file needs directly must be in a package that ours depends on.
+  local depends file needed owner
+  depends=$(dpkg-deb --field octavo_*.deb Depends)
+  echo "Depends: $depends"
+  for file in root/usr/bin/* $(find root -name liboctavo.so); do
+    for needed in $(objdump -p "$file" | awk '$1 == "NEEDED" { print $2 }'); do
+      owner=$(dpkg-query --search "*/$(cc -print-multiarch)/$needed" | sed -n '1s/:.*//p')
+      [[ ", $depends," == *", $owner"[\ ,]* ]] || fail "$file needs $needed from $owner"
+    done
+  done
+}
+
+# same_checksum COMMAND...: that of an integer model is the same on every processor.
+same_checksum() {
+  "$BUILD/bin/octavo" quantize "$EXAMPLE/model.tflite" --calibration "$EXAMPLE/calibration.npy" \
+    --io int8 -o model.octavo
+  checksum() { "$@" model.octavo --seconds 0.01 --json | grep -o '"checksum": "[^"]*"'; }
+  local expected found
+  expected=$(checksum "$BUILD/bin/octavo-bench" --backend reference)
+  found=$(checksum "$@")
+  [[ $found == "$expected" ]] || fail "$found, expected $expected"
+  if objdump -p "${@: -1}" | grep NEEDED; then fail "it is not static"; fi
+}
+
+check_static_bench() {
+  cmake --build "$BUILD" --target octavo-bench-static
+  same_checksum "$BUILD/bin/octavo-bench-static"
+}
+
+check_arm_bench() {
+  needs aarch64-linux-gnu-g++ qemu-aarch64
+  cmake -S "$ROOT" -B build --toolchain cmake/aarch64-linux-gnu.cmake -DOCTAVO_TOOLS=OFF
+  cmake --build build -j2 --target octavo-bench-static
+  same_checksum qemu-aarch64 build/bin/octavo-bench-static
+}
+
+check_fetch_configure() {
+  snapshot
+  documented cpp 1 >classify.cc
+  documented cmake 2 >CMakeLists.txt
+  cmake -S . -B build -DOCTAVO_URL="file://$WORK/octavo.git" \
+    -DCMAKE_DISABLE_FIND_PACKAGE_{CLI11,fmt,tomlplusplus,nlohmann_json,PkgConfig,Protobuf,doctest}=ON
+}
+
+check_fetch_build() {
+  check_fetch_configure
+  cmake --build build -j2
+  main_job "$BUILD/bin"
+  classifies build/classify
+}
+
+# pip_installs SPECIFIER
+pip_installs() {
+  venv/bin/pip install --quiet "$1"
+  main_job venv/bin
+  venv/bin/python -B "$ROOT/tests/packages/python_test.py"
+}
+
+check_wheel() {
+  snapshot
+  python3 -m venv venv
+  venv/bin/pip wheel --quiet --no-deps ./octavo.git
+  rm -rf octavo.git
+  pip_installs ./octavo-*.whl
+}
+
+check_pip_git() {
+  snapshot
+  python3 -m venv venv
+  pip_installs "git+file://$WORK/octavo.git"
+}
+
+check_no_python() { skip "configured without OCTAVO_PYTHON"; }
+
+"check_$1"
