@@ -1,5 +1,6 @@
 // `convert -o model.h`, and the kernels that such a header names.
 
+#include <cmath>
 #include <set>
 
 #include "kernels/cpu/small/linkable.h"
@@ -8,6 +9,7 @@
 #include "quantizer/file.h"
 #include "quantizer/model/c_header.h"
 #include "quantizer/model/write_model.h"
+#include "runtime/ops/binary.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 
@@ -37,6 +39,19 @@ TEST_CASE("the small back end takes int8 weights, and gives the reference's bits
     const auto inputs = SeededInputs(runner.model(), 0);
     CHECK(Invoke(runner, inputs) == RunGraph(graph, inputs));
   }
+}
+
+TEST_CASE("plain integers are clamped without floating point") {
+  const auto clamped = [](float low, float high) {
+    Graph graph;
+    const TensorId x = AddInput(graph, {"x", DataType::kInt32, {3}});
+    graph.outputs = {AddNode(graph, ops::kMaximum, {x, x}, {"y", DataType::kInt32},
+                             {{ops::kClamp, Floats{low, high}}})};
+    return Evaluate<int32_t>(graph, Ints{INT32_MIN, 5, INT32_MAX});
+  };
+  CHECK(clamped(-1.5F, 6) == Ints{-1, 5, 6});
+  CHECK(clamped(0.25F, 0x1.8p30F) == Ints{0, 5, 3 << 29});
+  CHECK(clamped(-INFINITY, 0x1p31F) == Ints{INT32_MIN, 5, INT32_MAX});
 }
 
 TEST_CASE("a header names only the kernels and types that its model needs") {

@@ -2,7 +2,9 @@
 
 #include "runtime/ops/binary.h"
 
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/cpu/reference/reference.h"
@@ -100,6 +102,22 @@ uint64_t ApplyWrapping(BinaryKind kind, int64_t a, int64_t b) {
   }
 }
 
+// SaturatingCast of a number, from its bits, so that integer firmware links no floating point.
+template <typename T>
+T Truncate(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const int exponent = static_cast<int>(bits >> 23 & 255) - 127;
+  const bool negative = (bits >> 31) != 0;
+  if (exponent < 0) return 0;
+  if (exponent >= std::numeric_limits<T>::digits || (negative && std::is_unsigned_v<T>)) {
+    return negative ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
+  }
+  const int64_t mantissa = (bits & 0x7FFFFF) | 0x800000;
+  const int64_t magnitude =
+      exponent < 23 ? mantissa >> (23 - exponent) : mantissa << (exponent - 23);
+  return static_cast<T>(negative ? -magnitude : magnitude);
+}
+
 template <typename Word>
 struct SelectCall {
   Operand inputs[3];
@@ -129,18 +147,14 @@ bool PrepareBinary(PrepareContext& context) {
   const BinaryKind kind = ops::BinaryKindOf(node);
   const ops::RealRange clamp = ops::ReadClamp(node);
   return VisitType(input.type, [&]<typename T>(T) {
-    return Bind<T>(context, [kind, clamp](T a, T b) {
-      if constexpr (std::is_floating_point_v<T>) {
-        return clamp.Finish(Apply(kind, a, b));
-      } else if constexpr (sizeof(T) < sizeof(int32_t)) {
-        // Bools. Without the clamp, firmware for quantized models links no floating point.
-        return static_cast<T>(ApplyWrapping(kind, a, b));
-      } else {
-        const auto result = static_cast<T>(ApplyWrapping(kind, a, b));
-        const auto real = static_cast<float>(result);
-        return clamp.Finish(real) == real ? result : SaturatingCast<T>(clamp.Finish(real));
-      }
-    });
+    if constexpr (std::is_floating_point_v<T>) {
+      return Bind<T>(context, [kind, clamp](T a, T b) { return clamp.Finish(Apply(kind, a, b)); });
+    } else {
+      return Bind<T>(context,
+                     [kind, low = Truncate<T>(clamp.min), high = Truncate<T>(clamp.max)](T a, T b) {
+                       return Clamp(static_cast<T>(ApplyWrapping(kind, a, b)), low, high);
+                     });
+    }
   });
 }
 
