@@ -28,6 +28,7 @@ include(cmake/Targets.cmake)
 # Each folder may use only those above it.
 add_subdirectory(schema)
 add_subdirectory(runtime)
+add_subdirectory(kernels/cuda)
 add_subdirectory(kernels/cpu)
 include(cmake/Library.cmake)
 if(OCTAVO_TOOLS)

@@ -1,6 +1,8 @@
 # octavo-bench as one static file, with only the runtime and the kernels. Built on request.
 
 add_executable(octavo-bench-static EXCLUDE_FROM_ALL
+  # The linker takes this before the real back end, which would have to load the driver.
+  ${PROJECT_SOURCE_DIR}/kernels/cuda/absent.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/load_static.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/main.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/measure.cc

@@ -6,11 +6,7 @@
 
 #include "runtime/interpreter.h"
 
-// Each lies at the start of its caller's memory.
-
-struct octavo_model {
-  octavo::PreparedModel prepared;
-};
+// It lies at the start of its caller's memory.
 
 struct octavo_interpreter final : octavo::Executor {
   void Run(int count, Task task, const void* context) override {

@@ -6,6 +6,12 @@
 
 #include "runtime/backend.h"
 #include "runtime/include/octavo/octavo.h"
+#include "runtime/prepared_model.h"
+
+// It lies at the start of its caller's memory.
+struct octavo_model {
+  octavo::PreparedModel prepared;
+};
 
 // Some operators and the back ends that run them. A model gets all that its list of these has.
 struct octavo_kernel {

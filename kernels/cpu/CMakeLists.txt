@@ -32,4 +32,4 @@ octavo_library(octavo_cpu COLD
     features.cc
     hosted_interpreter.cc
     thread_pool.cc
-  PUBLIC octavo_portable octavo_small octavo_tuned Threads::Threads)
+  PUBLIC octavo_cuda octavo_portable octavo_small octavo_tuned Threads::Threads)

@@ -1,16 +1,19 @@
 #include "kernels/cpu/backends.h"
 
 #include <array>
+#include <vector>
 
 #include "kernels/cpu/features.h"
 #include "kernels/cpu/portable/gemmlowp_backend.h"
 #include "kernels/cpu/reference/reference.h"
 #include "kernels/cpu/small/small.h"
 #include "kernels/cpu/targets/targets.h"
+#include "kernels/cuda/backend.h"
 
 namespace octavo {
+namespace {
 
-std::span<const BackendChoice> BackendChoices() {
+std::span<const BackendChoice> CpuChoices() {
   static constexpr std::array kReference = {&reference::kBackend};
   static constexpr std::array kSmall = {&small::kBackend, &reference::kBackend};
   static constexpr std::array kGemmlowp = {&portable::kGemmlowp, &reference::kBackend};
@@ -35,9 +38,34 @@ std::span<const BackendChoice> BackendChoices() {
   return kChoices;
 }
 
+// It is apart from the others because finding out whether it is available starts the driver.
+const BackendChoice& CudaChoice() {
+  static const cuda::Choice kGpu = cuda::Probe();
+  static const std::vector kChain = [] {
+    const auto fastest = FindBackend("auto")->chain;
+    std::vector chain(fastest.begin(), fastest.end());
+    if (kGpu.backend != nullptr) chain.insert(chain.begin(), kGpu.backend);
+    return chain;
+  }();
+  static const BackendChoice kChoice{"cuda", kGpu.unavailable, kChain};
+  return kChoice;
+}
+
+}  // namespace
+
+std::span<const BackendChoice> BackendChoices() {
+  static const std::vector kChoices = [] {
+    std::vector choices(CpuChoices().begin(), CpuChoices().end());
+    choices.push_back(CudaChoice());
+    return choices;
+  }();
+  return kChoices;
+}
+
 const BackendChoice* FindBackend(std::string_view name) {
+  if (name == "cuda") return &CudaChoice();
   const BackendChoice* found = nullptr;
-  for (const BackendChoice& choice : BackendChoices()) {
+  for (const BackendChoice& choice : CpuChoices()) {
     if (name == "auto" ? choice.unavailable == nullptr : name == choice.name) found = &choice;
   }
   return found;

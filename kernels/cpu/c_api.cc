@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "kernels/cpu/hosted_interpreter.h"
+#include "kernels/cuda/backend.h"
 
 namespace octavo {
 namespace {
@@ -61,6 +62,10 @@ octavo_status octavo_backend_find(const char* name, octavo_backend* backend, oct
       return octavo::InvalidArgument("an argument is null");
     return octavo::FindKernels(name, *backend);
   });
+}
+
+void octavo_model_release(const octavo_model* model) {
+  if (model != nullptr) octavo::cuda::Release(model->prepared);
 }
 
 octavo_status octavo_threads_start(int32_t threads, octavo_executor* executor,

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "kernels/cpu/backends.h"
+#include "kernels/cuda/backend.h"
 
 namespace octavo {
 
@@ -20,7 +21,7 @@ Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   return {};
 }
 
-HostedInterpreter::~HostedInterpreter() = default;
+HostedInterpreter::~HostedInterpreter() { cuda::Release(prepared_); }
 
 Status HostedInterpreter::Create(const Model& model, const PrepareOptions& options) {
   if (options.threads < 1 || options.threads > kMaxThreads) {

@@ -97,14 +97,14 @@ int InspectCommand(const Arguments& arguments) {
 int BackendsCommand(const Arguments& arguments) {
   std::vector<Json> list;
   TextTable table({"back end", "available", ""});
-  const BackendChoice* fastest = FindBackend("auto");
+  const std::string_view fastest = FindBackend("auto")->name;
   for (const BackendChoice& choice : BackendChoices()) {
     const bool available = choice.unavailable == nullptr;
     const char* reason = available ? "" : choice.unavailable;
     list.push_back(
         Json::Object({{"name", choice.name}, {"available", available}, {"reason", reason}}));
-    table.Add(
-        {choice.name, available ? "yes" : "no", &choice == fastest ? "chosen by auto" : reason});
+    table.Add({choice.name, available ? "yes" : "no",
+               choice.name == fastest ? "chosen by auto" : reason});
   }
   fmt::print("{}", arguments.json ? Json::List(list).text() + "\n" : table.ToString());
   return kSuccess;

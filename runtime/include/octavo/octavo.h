@@ -2,7 +2,7 @@
  *
  * A model is checked and prepared once, never changes, and may be shared by any threads. An
  * interpreter holds the tensors and state of one running copy, and one thread uses it at a time.
- * Neither needs to be destroyed: once it is no longer used, its memory may be reused.
+ * On a CPU neither needs destroying: once it is no longer used, its memory may be reused.
  */
 
 #ifndef OCTAVO_OCTAVO_H_
@@ -133,6 +133,8 @@ OCTAVO_API void octavo_reset(octavo_interpreter* interpreter);
 /* "auto" for the fastest on this CPU, or a name that `octavo backends` lists. */
 OCTAVO_API octavo_status octavo_backend_find(const char* name, octavo_backend* backend,
                                              octavo_error* error);
+/* Frees what a model on the "cuda" back end holds on the GPU. Other models need no such call. */
+OCTAVO_API void octavo_model_release(const octavo_model* model);
 /* A ready executor, for one interpreter at a time. `threads` counts the caller's own. */
 OCTAVO_API octavo_status octavo_threads_start(int32_t threads, octavo_executor* executor,
                                               octavo_error* error);

@@ -107,6 +107,7 @@ class Model {
     detail::Buffer memory;
     const octavo_model* model = nullptr;
     int threads = 1;
+    ~Shared() { octavo_model_release(model); }
   };
 
   void Create(detail::Buffer file, size_t size, const Options& options) {
@@ -114,9 +115,12 @@ class Model {
     detail::Call(octavo_backend_find, options.backend.c_str(), &config.backend);
     size_t bytes = 0;
     detail::Call(octavo_model_bytes, &config, &bytes);
-    Shared shared = {std::move(file), detail::Allocate(bytes), nullptr, options.threads};
-    detail::Call(octavo_model_create, &config, shared.memory.get(), bytes, &shared.model);
-    shared_ = std::make_shared<const Shared>(std::move(shared));
+    const auto shared = std::make_shared<Shared>();
+    shared->file = std::move(file);
+    shared->memory = detail::Allocate(bytes);
+    shared->threads = options.threads;
+    detail::Call(octavo_model_create, &config, shared->memory.get(), bytes, &shared->model);
+    shared_ = shared;
   }
 
   std::shared_ptr<const Shared> shared_;

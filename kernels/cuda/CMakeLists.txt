@@ -1,0 +1,51 @@
+# The host's side needs no toolkit, so the tests can run it against their emulation anywhere.
+octavo_library(octavo_cuda_host COLD
+  SOURCES
+    program.cc
+    self_check.cc
+    step.cc
+    translate.cc
+    translate_sums.cc
+  PUBLIC octavo_runtime)
+set_target_properties(octavo_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
+
+# With an explicit ON, a missing toolkit is an error.
+if(NOT DEFINED OCTAVO_CUDA AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+option(OCTAVO_CUDA "Build the cuda back end; on if the CUDA Toolkit is found" ${CUDAToolkit_FOUND})
+set(OCTAVO_CUDA_ARCHITECTURES 75 80 90 CACHE STRING
+    "Compute capabilities to compile for. Each serves later minor versions, and the last newer GPUs.")
+
+if(NOT OCTAVO_CUDA)
+  octavo_library(octavo_cuda SOURCES absent.cc PUBLIC octavo_runtime)
+  # Never linked: it gives the linter the flags for this file.
+  add_library(octavo_cuda_unused OBJECT EXCLUDE_FROM_ALL backend.cc)
+  target_link_libraries(octavo_cuda_unused PRIVATE octavo_options)
+  return()
+endif()
+
+find_package(CUDAToolkit 12 REQUIRED GLOBAL)
+set(targets)
+foreach(architecture IN LISTS OCTAVO_CUDA_ARCHITECTURES)
+  list(APPEND targets -gencode=arch=compute_${architecture},code=sm_${architecture})
+endforeach()
+list(GET OCTAVO_CUDA_ARCHITECTURES -1 newest)
+list(APPEND targets -gencode=arch=compute_${newest},code=compute_${newest})
+
+# One command, since CMake 3.25.1 cannot ask nvcc for C++20. Without --fmad=false, floats would
+# round differently from the CPU's.
+set(object ${CMAKE_CURRENT_BINARY_DIR}/gpu.o)
+add_custom_command(
+  OUTPUT ${object}
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c ${CMAKE_CURRENT_SOURCE_DIR}/gpu.cu -o ${object}
+          -std=c++20 -O1 -I${PROJECT_SOURCE_DIR} -ccbin ${CMAKE_CXX_COMPILER} ${targets}
+          --expt-relaxed-constexpr --fmad=false -Xptxas=--warn-on-spills
+          -Xcompiler=-fPIC,-fvisibility=hidden -MD -MF ${object}.d
+          "$<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:--Werror=all-warnings>"
+  DEPENDS gpu.cu
+  DEPFILE ${object}.d
+  COMMENT "Compiling the CUDA kernels"
+  COMMAND_EXPAND_LISTS VERBATIM)
+octavo_library(octavo_cuda COLD SOURCES backend.cc ${object}
+  PUBLIC octavo_cuda_host PRIVATE CUDA::cudart_static)

@@ -1,0 +1,59 @@
+// Reading and writing elements, and sharing a result within a warp.
+
+#pragma once
+
+#include "kernels/cuda/commands.h"
+#include "kernels/cuda/kernels/hardware.h"
+
+namespace octavo::cuda {
+
+// For blocks of kBlockThreads.
+OCTAVO_DEVICE int64_t GlobalIndex() {
+  return int64_t{BlockIndex()} * kBlockThreads + ThreadIndex();
+}
+
+// For an integer type of up to 32 bits.
+OCTAVO_DEVICE int32_t Load(Elements from, int32_t i) {
+  if (from.type == DataType::kInt8) return static_cast<const int8_t*>(from.data)[i];
+  if (from.type == DataType::kInt16) return static_cast<const int16_t*>(from.data)[i];
+  if (from.type == DataType::kInt32) return static_cast<const int32_t*>(from.data)[i];
+  if (from.type == DataType::kInt4)
+    return LoadElement(static_cast<const PackedInt4*>(from.data), i);
+  return static_cast<const uint8_t*>(from.data)[i];
+}
+
+// For any type of whole bytes. A float is moved as its bits.
+OCTAVO_DEVICE int64_t LoadWide(Elements from, int32_t i) {
+  if (from.type == DataType::kInt64) return static_cast<const int64_t*>(from.data)[i];
+  if (from.type == DataType::kFloat32) from.type = DataType::kInt32;
+  if (from.type == DataType::kFloat16) from.type = DataType::kInt16;
+  return Load(from, i);
+}
+
+OCTAVO_DEVICE void Store(Elements to, int32_t i, int64_t value) {
+  if (to.type == DataType::kInt8 || to.type == DataType::kUInt8 || to.type == DataType::kBool) {
+    static_cast<int8_t*>(to.data)[i] = static_cast<int8_t>(value);
+  } else if (to.type == DataType::kInt16 || to.type == DataType::kFloat16) {
+    static_cast<int16_t*>(to.data)[i] = static_cast<int16_t>(value);
+  } else if (to.type == DataType::kInt64) {
+    static_cast<int64_t*>(to.data)[i] = value;
+  } else {
+    static_cast<int32_t*>(to.data)[i] = static_cast<int32_t>(value);
+  }
+}
+
+// Each run of `lanes` threads, a power of two, gets the result over all of them.
+OCTAVO_DEVICE int64_t SumOverLanes(int64_t value, int lanes = kWarp) {
+  for (int mask = 1; mask < lanes; mask *= 2) value += ShuffleXor(value, mask);
+  return value;
+}
+
+OCTAVO_DEVICE int64_t MaxOverLanes(int64_t value, int lanes = kWarp) {
+  for (int mask = 1; mask < lanes; mask *= 2) {
+    const int64_t other = ShuffleXor(value, mask);
+    value = other > value ? other : value;
+  }
+  return value;
+}
+
+}  // namespace octavo::cuda

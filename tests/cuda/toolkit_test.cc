@@ -1,0 +1,71 @@
+// What nvcc made, and how a build with it behaves on this machine, with a GPU or without.
+
+#include <cstdlib>
+
+#include "quantizer/error.h"
+#include "quantizer/text.h"
+#include "tests/embedding/layers.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+const std::filesystem::path kBinaryFolder = OCTAVO_BINARY_DIR;
+
+TEST_CASE("auto never chooses cuda, and an unavailable cuda says why") {
+  CHECK(FindBackend("auto")->name != std::string_view("cuda"));
+  const char* why = FindBackend("cuda")->unavailable;
+  if (why != nullptr)
+    CHECK_ERROR(Runner(Compile(RandomLayers(DataType::kInt8, 1, 0)), RunOptions{"cuda"}), why);
+}
+
+TEST_CASE("the matrix kernels use integer tensor cores, and no kernel spills") {
+  SKIP_UNLESS(OCTAVO_CUDA, "this build has no CUDA");
+  const char* tools = std::getenv("OCTAVO_CUDA_TOOLS");
+  const std::string path = tools == nullptr ? "" : "PATH=" + Quoted(tools) + ":$PATH; ";
+  SKIP_UNLESS(Shell(kBinaryFolder, path + "command -v cuobjdump && command -v nvdisasm").succeeded,
+              "cuobjdump or nvdisasm is absent");
+  for (const int architecture : {OCTAVO_CUDA_ARCHITECTURES}) {
+    CAPTURE(architecture);
+    const ShellResult result = Shell(
+        kBinaryFolder, fmt::format("{}cuobjdump -sass -arch sm_{} kernels/cuda/gpu.o | grep -oE "
+                                   "'Function : .*|\\b(IMMA|IDP|LDL|STL)\\b' | uniq",
+                                   path, architecture));
+    std::string_view kernel;
+    int on_tensor_cores = 0;
+    int with_dp4a = 0;
+    for (const std::string_view line : Split(result.output, '\n')) {
+      if (line.starts_with("Function")) kernel = line;
+      if (line == "IMMA" && kernel.find("TensorProduct") != kernel.npos) ++on_tensor_cores;
+      if (line == "IDP" && kernel.find("ThinProduct") != kernel.npos) ++with_dp4a;
+      CHECK_MESSAGE((line != "LDL" && line != "STL"), kernel, " uses local memory");
+    }
+    CHECK(on_tensor_cores == 3);
+    CHECK(with_dp4a == 1);
+  }
+}
+
+TEST_CASE("the GPU check is small and self-contained") {
+  SKIP_UNLESS(OCTAVO_CUDA, "this build has no CUDA");
+#ifdef __SANITIZE_ADDRESS__
+  SKIP_UNLESS(false, "a sanitized program needs the sanitizer's library");
+#endif
+  CHECK(std::filesystem::file_size(kBinaryFolder / "bin/octavo-gpu-check") < 20000000);
+  const ShellResult needed = Shell(kBinaryFolder, "objdump -p bin/octavo-gpu-check | grep NEEDED");
+  CHECK_CONTAINS(needed.output, "libc.so");
+  for (const std::string_view line : Split(Trim(needed.output), '\n')) {
+    const bool of_glibc = std::ranges::any_of(
+        std::array{"libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "ld-linux"},
+        [&](const char* name) { return line.find(name) != line.npos; });
+    CHECK_MESSAGE((of_glibc || line.empty()), line);
+  }
+}
+
+TEST_CASE("the GPU check passes" * doctest::test_suite("full")) {
+  SKIP_UNLESS(FindBackend("cuda")->unavailable == nullptr, FindBackend("cuda")->unavailable);
+  const ShellResult result = Shell(kBinaryFolder, "bin/octavo-gpu-check");
+  CHECK_MESSAGE(result.succeeded, result.output);
+}
+
+}  // namespace
+}  // namespace octavo::testing
