@@ -30,6 +30,7 @@ octavo_library(octavo_quantizer COLD
     lowering/arithmetic.cc
     lowering/lower.cc
     lowering/normalize.cc
+    lowering/recurrent.cc
     lowering/rescale.cc
     lowering/resize.cc
     lowering/softmax.cc
@@ -81,15 +82,27 @@ octavo_library(octavo_quantizer COLD
     recipe/keys.cc
     recipe/recipe.cc
     recipe/toml.cc
+    recurrent/build.cc
+    recurrent/expand.cc
+    recurrent/match.cc
+    recurrent/quantize.cc
     samples.cc
     text.cc
+    tflite/export.cc
+    tflite/export_elementwise.cc
+    tflite/export_layers.cc
+    tflite/export_lstm.cc
+    tflite/export_movement.cc
     tflite/import.cc
     tflite/import_detection.cc
     tflite/import_elementwise.cc
     tflite/import_layers.cc
+    tflite/import_lstm.cc
     tflite/import_movement.cc
     tflite/import_shapes.cc
     tflite/import_state.cc
+    tflite/import_while.cc
+    tflite/model_writer.cc
     tflite/operator_reader.cc
     tflite/sparse.cc
     tflite/tensor_reader.cc

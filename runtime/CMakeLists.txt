@@ -19,6 +19,7 @@ octavo_library(octavo_runtime EMBEDDED COLD
     ops/normalize.cc
     ops/pool.cc
     ops/rearrange.cc
+    ops/recurrent.cc
     ops/reduce.cc
     ops/reshape.cc
     ops/resize.cc

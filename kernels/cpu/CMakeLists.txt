@@ -9,6 +9,7 @@ octavo_library(octavo_tuned EMBEDDED
     targets/neon.cc
     tuned/depthwise_plan.cc
     tuned/drivers.cc
+    tuned/gate_product.cc
     tuned/gemm_plan.cc
     tuned/layer.cc
   PUBLIC octavo_reference)

@@ -5,6 +5,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/quantize/masks.h"
+#include "quantizer/recurrent/expand.h"
 
 namespace octavo {
 namespace {
@@ -63,18 +64,20 @@ void Observe(const Graph& graph, const Calibration& calibration, std::string_vie
   }
 }
 
-Statistics Calibrate(const Graph& graph, const Calibration& calibration) {
+Statistics Calibrate(Graph graph, const Calibration& calibration) {
+  ExpandRecurrent(graph);
+  const auto key = [&](TensorId id) { return std::string(WithoutStep(graph[id].name)); };
   Statistics statistics{.samples = calibration.samples->size(), .tensors = {}};
   std::vector<Histogram*> histograms(graph.tensors.size());
   const Masks masks(graph);
   for (const TensorId id : graph.inputs) {
-    if (graph[id].type == DataType::kFloat32) statistics.tensors[graph[id].name].levels.emplace();
+    if (graph[id].type == DataType::kFloat32) statistics.tensors[key(id)].levels.emplace();
   }
   Observe(graph, calibration, "calibrating",
           [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
             if (graph[id].type != DataType::kFloat32 || masks.unbounded.contains(id)) return;
             Histogram*& histogram = histograms[Index(id)];
-            if (histogram == nullptr) histogram = &statistics.tensors[graph[id].name];
+            if (histogram == nullptr) histogram = &statistics.tensors[key(id)];
             if (histogram->Add(AsFloats(stored))) return;
             const bool nan = std::ranges::any_of(AsFloats(stored),
                                                  [](float value) { return std::isnan(value); });

@@ -38,8 +38,9 @@ struct Statistics {
   void Merge(const Statistics& other);
 };
 
-// Of every float tensor. Their names must be unique. A NaN or an infinity is an Error.
-Statistics Calibrate(const Graph& graph, const Calibration& calibration);
+// Of every float tensor, and of those inside recurrent nodes over all their steps. Their names must
+// be unique. A NaN or an infinity is an Error.
+Statistics Calibrate(Graph graph, const Calibration& calibration);
 
 // The samples without those that have a value far beyond the others', each of which gets a warning.
 // So does an input that never varies.

@@ -199,6 +199,10 @@ TensorId Builder::BroadcastTo(TensorId input, const Shape& shape, TensorId into)
   return Add(ops::kTile, {Reshape(input, padded)}, {{ops::kRepeats, repeats}}, into);
 }
 
+void Builder::Assign(TensorId state, TensorId value) {
+  Append({graph_[state].name + "/assign", &ops::kAssign, {state, value}, {}});
+}
+
 TensorId Builder::SpaceToDepth(TensorId input, int32_t block, TensorId into) {
   ThrowIfFailed(ops::CheckRank("input", graph_.View(input), 4));
   if (block < 1) throw Error("the block size is {}", block);

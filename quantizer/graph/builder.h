@@ -56,6 +56,7 @@ class Builder {
   TensorId Concat(std::vector<TensorId> inputs, int axis, TensorId into = kNoTensor);
   TensorId Slice(TensorId input, int axis, int32_t begin, int32_t end, TensorId into = kNoTensor);
   TensorId BroadcastTo(TensorId input, const Shape& shape, TensorId into = kNoTensor);
+  void Assign(TensorId state, TensorId value);
   // Move square blocks of pixels into the channels of a channels-last image, and back.
   TensorId SpaceToDepth(TensorId input, int32_t block, TensorId into = kNoTensor);
   TensorId DepthToSpace(TensorId input, int32_t block, TensorId into = kNoTensor);

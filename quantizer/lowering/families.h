@@ -55,6 +55,7 @@ Attributes LowerCompare(const NodeView& node);
 Attributes LowerL2Normalize(const NodeView& node);
 Attributes LowerLayerNorm(const NodeView& node);
 Attributes LowerLogSoftmax(const NodeView& node);
+Attributes LowerRecurrent(const NodeView& node);
 Attributes LowerReduce(const NodeView& node);
 Attributes LowerResize(const NodeView& node);
 Attributes LowerUnary(const NodeView& node);

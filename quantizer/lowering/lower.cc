@@ -21,6 +21,7 @@ constexpr Lowering kLowerings[] = {
     {&ops::kLogSoftmaxFamily, lowering::LowerLogSoftmax},
     {&ops::kMatMulFamily, lowering::LowerWeightedSum},
     {&ops::kPoolFamily, lowering::LowerPool},
+    {&ops::kRecurrentFamily, lowering::LowerRecurrent},
     {&ops::kReduceFamily, lowering::LowerReduce},
     {&ops::kResizeFamily, lowering::LowerResize, /*float_too=*/true},
     {&ops::kTransposeConvFamily, lowering::LowerWeightedSum},

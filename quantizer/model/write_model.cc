@@ -4,6 +4,7 @@
 #include "quantizer/file.h"
 #include "quantizer/model/c_header.h"
 #include "quantizer/text.h"
+#include "quantizer/tflite/export.h"
 
 namespace octavo {
 
@@ -19,6 +20,10 @@ void WriteModel(const OwnedModel& model, const std::filesystem::path& path) {
   if (ToLower(path.extension().string()) == ".h") {
     const std::string header = ToCHeader(model, path.stem().string());
     return WriteFile(path, std::as_bytes(std::span(header)));
+  }
+  if (ToLower(path.extension().string()) == ".tflite") {
+    return WriteFile(path,
+                     WithContext(path.string(), [&] { return ExportTflite(ToGraph(*model)); }));
   }
   WriteFile(path, model.bytes());
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "quantizer/model/values.h"
 #include "quantizer/quantize/least_squares.h"
@@ -57,6 +58,17 @@ void AppendWindow(const ops::Convolution& shape, const Floats& image, int32_t pi
       for (int32_t i = 0; i < depth; ++i) groups[g].push_back(inside ? values[g * depth + i] : 0);
     }
   }
+}
+
+// Whether any node reads state that is not fresh, which running one node at a time cannot show.
+bool StateFeedsBack(const Graph& graph, bool stream) {
+  std::set<TensorId> written;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::any_of(node.inputs, [&](TensorId id) { return written.contains(id); }))
+      return true;
+    if (node.op->family->writes_state) written.insert(node.inputs[0]);
+  }
+  return stream && !written.empty();
 }
 
 class LayerFitter {
@@ -155,9 +167,7 @@ class LayerFitter {
 void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibration,
                Wrapped& wrapped) {
   Graph& graph = wrapped.graph;
-  if (std::ranges::any_of(source.nodes,
-                          [](const Node& node) { return node.op->family->writes_state; }))
-    return;
+  if (StateFeedsBack(source, calibration.streaming.enabled)) return;
   std::vector<std::pair<size_t, size_t>> layers;  // Their indices in the two graphs.
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];

@@ -8,7 +8,8 @@
 namespace octavo {
 
 // Applies each layer's "compensated_rounding" and "bias_correction". `wrapped` came from `source`
-// and `plan`, and may have been through passes since. Graphs with state are left as they are.
+// and `plan`, and may have been through passes since. A graph whose own state feeds back is left as
+// it is.
 void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibration,
                Wrapped& wrapped);
 

@@ -6,6 +6,7 @@
 #include "quantizer/error.h"
 #include "quantizer/graph/layer.h"
 #include "quantizer/model/summary.h"
+#include "quantizer/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -23,6 +24,32 @@ bool HasDynamicForm(const Operator* op) {
       &ops::kArgMin, &ops::kAssign};
   return op->rule.weights != QuantizationRule::kNone || op->family == &ops::kPoolFamily ||
          op->family == &ops::kResizeFamily || std::ranges::count(kOthers, op) > 0;
+}
+
+// The nodes that only carry a recurrent cell to or from its node, and so must keep its 16 bits.
+std::set<const Node*> FindCellCarriers(const Graph& graph) {
+  std::set<TensorId> coming;
+  std::set<TensorId> going;
+  std::set<const Node*> carriers;
+  const auto any_in = [](const std::vector<TensorId>& ids, const std::set<TensorId>& set) {
+    return std::ranges::any_of(ids, [&](TensorId id) { return set.contains(id); });
+  };
+  const auto moves = [](const Node& node) {
+    return node.op->rule.output == OutputRange::kSameAsInputs;
+  };
+  for (const Node& node : graph.nodes) {
+    if (IsRecurrent(node)) going.insert(node.outputs[2]);
+    if (!moves(node) || !any_in(node.inputs, going)) continue;
+    carriers.insert(&node);
+    going.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (IsRecurrent(*node)) coming.insert(node->inputs[ops::kFirstCell]);
+    if (!moves(*node) || !any_in(node->outputs, coming)) continue;
+    carriers.insert(&*node);
+    coming.insert(node->inputs.begin(), node->inputs.end());
+  }
+  return carriers;
 }
 
 class FormatPlanner {
@@ -123,10 +150,11 @@ class FormatPlanner {
     if (IsIgnored(recipe_, node.op->name, node.name)) return "it is on the ignore list";
     if (settings.activations == Precision::kFloat) return "the recipe asks for float";
     if (rule.output == OutputRange::kNotQuantized) return "the operator has no integer form";
-    if (IsLayer(node) && settings.weight_bits == kFloatWeightBits)
+    if ((IsLayer(node) || IsRecurrent(node)) && settings.weight_bits == kFloatWeightBits)
       return "the recipe asks for float weights";
     for (int i = rule.first_parameter; i > 0 && i < std::ssize(node.inputs); ++i) {
-      if (!graph_[node.inputs[i]].is_constant()) return "its parameters are computed";
+      if (node.inputs[i] != kNoTensor && !graph_[node.inputs[i]].is_constant())
+        return "its parameters are computed";
     }
     if (node.op == &ops::kLayerNorm &&
         graph_[node.inputs[0]].shape.last() > ops::kMaxQuantizedNormLength) {
@@ -169,6 +197,15 @@ class FormatPlanner {
       }
       return;
     }
+    if (IsRecurrent(node)) {
+      plan.inputs[ops::kSequence] = Operand(node.inputs[ops::kSequence], settings);
+      plan.output = FromRange(node.outputs[0], settings, settings.symmetric);
+      if (plan.dynamic()) return;
+      plan.recurrent = PlanRecurrent(graph_, node, settings, *plan.output, ranges_);
+      if (node.op == &ops::kLstm) plan.inputs[ops::kFirstHidden] = plan.output;
+      plan.inputs[ops::kFirstCell] = plan.recurrent->cell;
+      return;
+    }
     for (const int i : operands) {
       // Other runtimes take a layer's computed weights only without a zero point.
       plan.inputs[i] =
@@ -183,6 +220,10 @@ class FormatPlanner {
   NodePlan PlanNode(const Node& node) {
     const NodePlan unchanged{SettingsFor(recipe_, node.op->name, node.name)};
     NodePlan plan = unchanged;
+    if (plan.settings.activations == Precision::kInt8 && !plan.settings.dynamic &&
+        cell_carriers_.contains(&node)) {
+      plan.settings.activations = Precision::kInt16;
+    }
     const std::vector<int> operands = DataOperands(node);
     if (operands.empty() || IsConversion(*node.op) ||
         ComputeType(GraphNode(graph_, node)) != DataType::kFloat32)
@@ -196,8 +237,8 @@ class FormatPlanner {
       return plan;
     }
     plan.quantized = true;
-    for (const TensorId id : node.outputs) {
-      if (IsFloat(id)) written_[id] = *plan.output;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (IsFloat(node.outputs[i])) written_[node.outputs[i]] = plan.OutputFormat(i);
     }
     return plan;
   }
@@ -242,6 +283,7 @@ class FormatPlanner {
   RangeBook& ranges_;
   std::span<const StateLink> links_;
   std::vector<bool> computed_on_;  // False if only movement lies between it and the outputs.
+  std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
   std::set<TensorId> unlike_;
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.

@@ -9,6 +9,7 @@
 
 #include "quantizer/quantize/format.h"
 #include "quantizer/quantize/ranges.h"
+#include "quantizer/recurrent/quantize.h"
 
 namespace octavo {
 
@@ -20,6 +21,11 @@ struct NodePlan {
   std::vector<std::optional<Format>> inputs = {};
   std::optional<Format> output = {};  // Of every float output.
 
+  std::optional<RecurrentPlan> recurrent = {};
+
+  const Format& OutputFormat(size_t index) const {
+    return recurrent && index == 2 ? recurrent->cell : *output;
+  }
   bool dynamic() const;
 };
 

@@ -7,6 +7,7 @@
 #include "quantizer/quantize/equalize.h"
 #include "quantizer/quantize/fit.h"
 #include "quantizer/quantize/prepare.h"
+#include "quantizer/recurrent/expand.h"
 
 namespace octavo {
 namespace {
@@ -20,8 +21,14 @@ constexpr Pass kCleanUp[] = {
     {"remove dead nodes", passes::RemoveDeadNodes},
 };
 
-void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> before,
-                       std::span<const Node> after, std::vector<std::string>& warnings) {
+void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> before, const Graph& graph,
+                       std::vector<std::string>& warnings) {
+  std::vector<Node> after = graph.nodes;
+  for (const Node& node : graph.nodes) {
+    if (!IsRecurrent(node) || graph[node.inputs[0]].type != DataType::kFloat32) continue;
+    for (const std::string& role : InnerRoles(graph, node))
+      after.push_back({node.name + "/" + role, node.op, {}, {}});
+  }
   for (const Rule& rule : recipe.rules) {
     const auto matches = [&](const Node& node) { return Matches(rule, node.op->name, node.name); };
     if (std::ranges::any_of(after, matches)) continue;
@@ -51,7 +58,7 @@ void RecordOrigin(Graph& graph, const Recipe& recipe, std::span<const StateLink>
 Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration& calibration,
                             std::vector<std::string>& warnings) {
   const uint64_t fingerprint = Fingerprint(graph);
-  PrepareForQuantization(graph, recipe);
+  PrepareForQuantization(graph, ExpandWhereAsked(graph, recipe, warnings));
   const SampleSubset screened(*calibration.samples, ScreenSamples(graph, calibration, warnings));
   Calibration usable = calibration;
   usable.samples = &screened;
@@ -60,7 +67,7 @@ Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration
   return statistics;
 }
 
-QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions& options) {
+QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions& options) {
   QuantizeResult result;
   const auto show = [&](std::string_view stage, const Graph& current) {
     if (options.after_pass) options.after_pass(stage, current);
@@ -69,8 +76,9 @@ QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions
     throw Error("the statistics were gathered on another model");
   }
   const std::vector<Node> imported = graph.nodes;
+  const Recipe recipe = ExpandWhereAsked(graph, given, result.warnings);
   PrepareForQuantization(graph, recipe, options.after_pass);
-  WarnOfIdleEntries(recipe, imported, graph.nodes, result.warnings);
+  WarnOfIdleEntries(given, imported, graph, result.warnings);
 
   Calibration calibration = options.calibration;
   std::optional<SampleSubset> screened;
@@ -102,7 +110,7 @@ QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions
   }
   result.graph = std::move(wrapped.graph);
   RestoreNames(result.graph);
-  RecordOrigin(result.graph, recipe, links);
+  RecordOrigin(result.graph, given, links);
   return result;
 }
 

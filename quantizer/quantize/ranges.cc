@@ -6,6 +6,7 @@
 #include "quantizer/calibration/estimators.h"
 #include "quantizer/error.h"
 #include "quantizer/graph/layer.h"
+#include "quantizer/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -49,7 +50,7 @@ RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics*
 
 std::optional<Range> RangeBook::Calibrated(TensorId id, const NodeSettings& settings) {
   if (statistics_ == nullptr || masks_.unbounded.contains(id)) return {};
-  const auto found = statistics_->tensors.find(graph_[id].name);
+  const auto found = statistics_->tensors.find(std::string(WithoutStep(graph_[id].name)));
   if (found == statistics_->tensors.end()) {
     if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
     throw Error("the statistics lack tensor '{}'; calibrate with the same recipe", graph_[id].name);
@@ -58,6 +59,17 @@ std::optional<Range> RangeBook::Calibrated(TensorId id, const NodeSettings& sett
       estimates_.try_emplace({id, settings.activations, settings.symmetric, settings.estimator});
   if (added) entry->second = EstimateRange(found->second, settings);
   return entry->second;
+}
+
+Range RangeBook::FindInner(const Node& node, const std::string& role,
+                           const NodeSettings& settings) const {
+  const std::string name = node.name + "/" + role;
+  const std::optional<Range> given = SettingsFor(recipe_, "", name).range;
+  if (given && given != SettingsFor(recipe_, "", node.name).range) return *given;
+  if (statistics_ != nullptr && statistics_->tensors.contains(name))
+    return EstimateRange(statistics_->tensors.at(name), settings);
+  if (recipe_.fallback_range) return *recipe_.fallback_range;
+  throw Error("its inner tensor '{}' has no range: pass --calibration or set fallback_range", role);
 }
 
 Range RangeBook::Relevant(TensorId id, const NodeSettings& settings) {

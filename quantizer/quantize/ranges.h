@@ -21,6 +21,9 @@ class RangeBook {
 
   // For the activation type of `settings`. Empty if nothing gives one.
   std::optional<Range> Find(TensorId id, const NodeSettings& settings);
+  // The same for a tensor inside a recurrent node, such as its "cell". An Error if nothing gives
+  // one.
+  Range FindInner(const Node& node, const std::string& role, const NodeSettings& settings) const;
   // Whether the recipe names a range for it.
   bool IsGiven(TensorId id) const { return given_.contains(id); }
 

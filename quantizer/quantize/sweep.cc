@@ -22,6 +22,7 @@ Sweep::Sweep(const Graph& graph, std::vector<Values> inputs, int threads)
 void Sweep::RunUpTo(size_t index) {
   for (; next_ < index; ++next_) {
     const Node& node = graph_.nodes[next_];
+    if (node.outputs.empty()) continue;
     std::vector<TensorId> inputs;
     for (const TensorId id : node.inputs) {
       if (values_.contains(id) && std::ranges::count(inputs, id) == 0) inputs.push_back(id);

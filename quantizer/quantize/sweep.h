@@ -14,7 +14,7 @@ class Sweep {
  public:
   using Values = std::vector<Bytes>;  // One tensor's stored elements in each sample.
 
-  // `graph` outlives the sweep, and writes no state.
+  // `graph` outlives the sweep. Its state stays fresh.
   Sweep(const Graph& graph, std::vector<Values> inputs, int threads);
 
   // Runs the nodes before `index` that have not run yet.

@@ -7,6 +7,7 @@
 #include "quantizer/graph/builder.h"
 #include "quantizer/model/values.h"
 #include "quantizer/quantize/weights.h"
+#include "quantizer/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -169,6 +170,13 @@ class Wrapper {
           plan.settings.weight_bits != kFloatWeightBits) {
         QuantizeParameters(index, node, {});
       }
+      const auto is_stored = [&](TensorId id) {
+        return id == kNoTensor || graph_[id].is_constant();
+      };
+      if (IsRecurrent(node) && !node.frozen && plan.settings.weight_bits != kFloatWeightBits &&
+          std::all_of(node.inputs.begin() + ops::kInputWeights, node.inputs.end(), is_stored)) {
+        QuantizeRecurrent(graph_, node, plan.settings, nullptr);
+      }
       graph_.nodes.push_back(std::move(node));
     } else if (plan.dynamic() && plan.output) {
       const TensorId output = node.outputs[0];
@@ -187,9 +195,11 @@ class Wrapper {
     }
     if (node.op == &ops::kClip && node.attributes.size() == 0) node.op = &ops::kRequantize;
     const std::vector<TensorId> floats = node.outputs;
-    for (TensorId& id : node.outputs) {
-      if (graph_[id].type == DataType::kFloat32) id = Twin(id, *plan.output);
+    for (size_t i = 0; i < floats.size(); ++i) {
+      if (graph_[floats[i]].type == DataType::kFloat32)
+        node.outputs[i] = Twin(floats[i], plan.OutputFormat(i));
     }
+    if (plan.recurrent) QuantizeRecurrent(graph_, node, plan.settings, &*plan.recurrent);
     const std::vector<TensorId> codes = node.outputs;
     builder_.Append(std::move(node));
     for (size_t i = 0; i < floats.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "quantizer/recipe/keys.h"
+#include "quantizer/recurrent/expand.h"
 #include "quantizer/text.h"
 
 namespace octavo {
@@ -30,6 +31,11 @@ bool NamesOperator(std::string_view word, std::string_view op) {
   std::erase(own, '_');
   const auto alias = kAliases.find(plain);
   return own == (alias == kAliases.end() ? plain : alias->second);
+}
+
+// A name without a step stands for every step of an expanded recurrent node.
+bool NamesNode(std::string_view pattern, std::string_view name) {
+  return MatchesPattern(pattern, name) || MatchesPattern(pattern, WithoutStep(name));
 }
 
 }  // namespace
@@ -64,16 +70,14 @@ bool MatchesPattern(std::string_view pattern, std::string_view name) {
 
 bool Matches(const Rule& rule, std::string_view op, std::string_view node_name) {
   const auto fits_op = [&](const std::string& word) { return NamesOperator(word, op); };
-  const auto fits_name = [&](const std::string& pattern) {
-    return MatchesPattern(pattern, node_name);
-  };
+  const auto fits_name = [&](const std::string& pattern) { return NamesNode(pattern, node_name); };
   return (rule.operators.empty() || std::ranges::any_of(rule.operators, fits_op)) &&
          (rule.names.empty() || std::ranges::any_of(rule.names, fits_name));
 }
 
 bool IsIgnored(const Recipe& recipe, std::string_view op, std::string_view node_name) {
   return std::ranges::any_of(recipe.ignore, [&](const std::string& entry) {
-    return NamesOperator(entry, op) || MatchesPattern(entry, node_name);
+    return NamesOperator(entry, op) || NamesNode(entry, node_name);
   });
 }
 

@@ -33,9 +33,9 @@ struct Code {
 };
 
 Code ReadCode(const Model& model, const Operator& op) {
-  static const std::vector<Translator> kTables[] = {LayerTranslators(), ElementwiseTranslators(),
+  static const std::vector<Translator> kTables[] = {LayerTranslators(),    ElementwiseTranslators(),
                                                     MovementTranslators(), ShapeTranslators(),
-                                                    StateTranslators()};
+                                                    StateTranslators(),    RecurrentTranslators()};
   const size_t known = flatbuffers::VectorLength(model.operator_codes());
   if (op.opcode_index() >= known) {
     throw Error("an operator has code {}, but there are {}", op.opcode_index(), known);

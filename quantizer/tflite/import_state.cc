@@ -37,14 +37,10 @@ void ReadVariable(OperatorReader& reader) {
   reader.Copy(Variable(reader, reader.output()), reader.output());
 }
 
-void Assign(OperatorReader& reader, TensorId state, TensorId value) {
-  reader.Append({reader.graph()[state].name + "/assign", &ops::kAssign, {state, value}, {}});
-}
-
 void AssignVariable(OperatorReader& reader) {
   const TensorId value = reader.input(1);
   const TensorId state = Variable(reader, value);
-  if (!reader.importer().initializing) return Assign(reader, state, value);
+  if (!reader.importer().initializing) return reader.Assign(state, value);
   Graph& graph = reader.graph();
   if (!graph[value].is_constant()) {
     throw Error("the initial value of '{}' is not a constant", graph[state].name);
@@ -90,7 +86,7 @@ void Svdf(OperatorReader& reader) {
                                        attributes, reader.TemporaryLike(state));
   const TensorId memory = reader.Concat(
       {reader.Slice(state, 2, 1, INT32_MAX), reader.Reshape(features, {batch, time[0], 1})}, 2);
-  Assign(reader, state, memory);
+  reader.Assign(state, memory);
 
   TensorId bias = reader.optional_input(3);
   if (graph[state].quantization.empty()) {

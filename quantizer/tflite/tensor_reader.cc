@@ -80,6 +80,11 @@ TensorId TensorReader::GetWritten(int32_t index) {
   return id;
 }
 
+Quantization TensorReader::QuantizationOf(int32_t index) {
+  Get(index);
+  return ReadQuantization(subgraph_.tensors()->Get(index)->quantization(), {"", DataType::kInt16});
+}
+
 void TensorReader::Bind(int32_t index, TensorId id) {
   GetWritten(index);
   ids_[index] = id;

@@ -25,6 +25,8 @@ class TensorReader {
   // The same, for a tensor that a node or the caller writes. Whatever data the file has for it is
   // never read, in TensorFlow Lite either.
   TensorId GetWritten(int32_t index);
+  // Even of a float tensor, as which converters write the intermediates of an LSTM.
+  Quantization QuantizationOf(int32_t index);
   // Makes an index that has not been used yet stand for a tensor that is already in the graph.
   void Bind(int32_t index, TensorId id);
 

@@ -20,6 +20,9 @@ std::vector<Translator> MovementTranslators();     // Those that only rearrange 
 std::vector<Translator> ShapeTranslators();        // Reshapes, and tensors made from shapes.
 std::vector<Translator> StateTranslators();        // Variables and control flow.
 
+std::vector<Translator> RecurrentTranslators();  // LSTMs and loops.
+
 void TranslateDetection(OperatorReader& reader);
+void TranslateWhile(OperatorReader& reader);
 
 }  // namespace octavo::tflite

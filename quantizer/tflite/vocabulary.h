@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -25,6 +26,10 @@ inline constexpr std::pair<TensorType, DataType> kTypes[] = {
     {TensorType::INT32, DataType::kInt32},     {TensorType::INT64, DataType::kInt64},
     {TensorType::BOOL, DataType::kBool},
 };
+
+constexpr TensorType TypeOf(DataType type) {
+  return std::ranges::find(kTypes, type, &std::pair<TensorType, DataType>::second)->first;
+}
 
 struct Activation {
   BuiltinOperator code;
@@ -82,6 +87,32 @@ inline constexpr PlainOperator kPlainOperators[] = {
     {BuiltinOperator::LOGICAL_AND, &ops::kMinimum},
     {BuiltinOperator::LOGICAL_OR, &ops::kMaximum},
 };
+
+// The operands of their LSTM, as ours.
+inline constexpr int kLstmOperands[] = {ops::kSequence,
+                                        ops::kInputWeights,
+                                        ops::kInputWeights + 1,
+                                        ops::kInputWeights + 2,
+                                        ops::kInputWeights + 3,
+                                        ops::kRecurrentWeights,
+                                        ops::kRecurrentWeights + 1,
+                                        ops::kRecurrentWeights + 2,
+                                        ops::kRecurrentWeights + 3,
+                                        ops::kPeepholes,
+                                        ops::kPeepholes + 1,
+                                        ops::kPeepholes + 3,
+                                        ops::kGateBiases,
+                                        ops::kGateBiases + 1,
+                                        ops::kGateBiases + 2,
+                                        ops::kGateBiases + 3,
+                                        ops::kProjection,
+                                        ops::kProjectionBias,
+                                        ops::kFirstHidden,
+                                        ops::kFirstCell,
+                                        ops::kNormWeights,
+                                        ops::kNormWeights + 1,
+                                        ops::kNormWeights + 2,
+                                        ops::kNormWeights + 3};
 
 // Their second input holds the axes.
 inline constexpr PlainOperator kReductions[] = {

@@ -6,6 +6,7 @@
 #include "quantizer/error.h"
 #include "quantizer/model/summary.h"
 #include "quantizer/model/values.h"
+#include "quantizer/recurrent/expand.h"
 #include "runtime/ops/conversion.h"
 #include "runtime/ops/dynamic.h"
 
@@ -22,6 +23,7 @@ struct Pair {
   int first_node;  // -1 for inputs.
   int second_node;
   LayerResult result;
+  size_t owner = 0;  // The pair that keeps the result: all steps of an inner tensor share one.
   int64_t values = 0;
 };
 
@@ -39,6 +41,7 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
     }
   }
   std::vector<Pair> pairs;
+  std::map<std::string_view, size_t> owners;
   for (int i = 0; i < second.arena_tensor_count(); ++i) {
     const TensorView tensor = second.tensor(TensorId{i});
     const auto source = sources.find(second.source(tensor.id));
@@ -71,6 +74,8 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
       pair.result.range = {real(RangeOf(tensor.type).min), real(RangeOf(tensor.type).max)};
       pair.result.histogram.resize(kHistogramBins);
     }
+    pair.owner = owners.try_emplace(WithoutStep(source->first), pairs.size()).first->second;
+    pair.result.name = std::string(WithoutStep(pair.result.name));
     pairs.push_back(std::move(pair));
     sources.erase(source);  // Later tensors with this source are conversions of the same values.
   }
@@ -168,11 +173,12 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
       }
       inheriting.RunThrough(pair.second_node);
       isolated.RunThrough(pair.second_node);
-      pair.result.total.Add(expected[i], inheriting.Read(pair.second, pair.range));
-      pair.result.own.Add(expected[i], isolated.Read(pair.second, pair.range));
+      Pair& owner = pairs[pair.owner];
+      owner.result.total.Add(expected[i], inheriting.Read(pair.second, pair.range));
+      owner.result.own.Add(expected[i], isolated.Read(pair.second, pair.range));
       const Floats gained = isolated.WithGains(pair.second, std::move(expected[i]));
       const TensorView tensor = second->tensor(pair.second);
-      Count(pair, gained, tensor.is_quantized() ? tensor.quantization.scale() : 0);
+      Count(owner, gained, tensor.is_quantized() ? tensor.quantization.scale() : 0);
       // A view shares its memory with a tensor that has had its turn.
       const bool is_view = pair.second_node >= 0 && IsView(second->node(pair.second_node));
       if (!is_view) isolated.Write(pair.second, pair.range, gained);
@@ -182,6 +188,7 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
   }
   std::vector<LayerResult> results;
   for (Pair& pair : pairs) {
+    if (&pair != &pairs[pair.owner]) continue;
     pair.result.clipped /= static_cast<double>(std::max<int64_t>(pair.values, 1));
     results.push_back(std::move(pair.result));
   }

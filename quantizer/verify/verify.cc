@@ -1,10 +1,11 @@
 #include "quantizer/verify/verify.h"
 
 #include <algorithm>
-#include <numeric>
+#include <set>
 
 #include "quantizer/error.h"
 #include "quantizer/model/values.h"
+#include "quantizer/recurrent/expand.h"
 
 namespace octavo {
 namespace {
@@ -103,7 +104,21 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
   classes.Report(result);
 }
 
-void Judge(Limits limits, Verification& result) {
+// The first model, with its recurrent nodes expanded where the second has their inner tensors.
+OwnedModel ExpandLike(const OwnedModel& first, const Model& second) {
+  std::set<std::string_view> names;
+  for (int i = 0; i < second.arena_tensor_count(); ++i)
+    names.insert(WithoutStep(second.source(TensorId{i})));
+  const auto is_expanded = [&](const std::string& node) { return names.contains(node + "/cell"); };
+  bool any = false;
+  for (int i = 0; i < first->node_count(); ++i) any = any || is_expanded(first->node(i).name());
+  if (!any) return first;
+  Graph graph = ToGraph(*first);
+  ExpandRecurrent(graph, [&](const Node& node) { return is_expanded(node.name); });
+  return Compile(graph);
+}
+
+void Judge(VerifyLimits limits, Verification& result) {
   if (!limits.any()) limits.min_sqnr = kDefaultMinSqnr;
   for (const auto& [name, deviation, over_time] : result.outputs) {
     if (limits.min_sqnr && deviation.sqnr_db() < *limits.min_sqnr) {
@@ -183,9 +198,10 @@ Verification Verify(const OwnedModel& first, const OwnedModel& second, const Sam
     // A stream must stay unbroken, so it gives its start.
     const size_t among = options.streaming.enabled ? std::min(samples.size(), options.layer_samples)
                                                    : samples.size();
-    result.layers = CompareLayers(
-        first, second, SampleSubset(samples, SpreadIndices(among, options.layer_samples)),
-        options.streaming, options.run, options.progress);
+    result.layers =
+        CompareLayers(ExpandLike(first, *second), second,
+                      SampleSubset(samples, SpreadIndices(among, options.layer_samples)),
+                      options.streaming, options.run, options.progress);
   }
   Judge(options.limits, result);
   return result;

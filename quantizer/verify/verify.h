@@ -12,7 +12,7 @@ namespace octavo {
 
 inline constexpr double kDefaultMinSqnr = 15;
 
-struct Limits {
+struct VerifyLimits {
   std::optional<double> min_sqnr = {};  // In dB. kDefaultMinSqnr if no limit at all is given.
   std::optional<double> max_error = {};
   std::optional<double> max_accuracy_drop = {};  // In percentage points. Needs labels.
@@ -23,7 +23,7 @@ struct Limits {
 struct VerifyOptions {
   RunOptions run = {};
   Streaming streaming = {};
-  Limits limits = {};
+  VerifyLimits limits = {};
   // The class of each row of the first output, for all samples in turn. May be empty.
   std::vector<int64_t> labels = {};
   size_t layer_samples = 128;  // The most that the layers are compared on.

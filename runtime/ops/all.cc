@@ -9,7 +9,7 @@ namespace {
 // clang-format off
 constexpr const Operator* kOperators[] = {
     &kConv, &kDepthwiseConv, &kFullyConnected, &kTransposeConv, &kMatMul,
-    &kAveragePool, &kMaxPool,
+    &kAveragePool, &kMaxPool, &kLstm, &kGru,
     &kAdd, &kSub, &kMul, &kDiv, &kSquaredDifference, &kPrelu, &kMaximum, &kMinimum, &kPow,
     &kFloorDiv, &kFloorMod,
     &kReshape, &kTranspose, &kSlice, &kTile, &kConcat, &kPad, &kAssign,

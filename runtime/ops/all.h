@@ -13,6 +13,7 @@
 #include "runtime/ops/normalize.h"
 #include "runtime/ops/pool.h"
 #include "runtime/ops/rearrange.h"
+#include "runtime/ops/recurrent.h"
 #include "runtime/ops/reduce.h"
 #include "runtime/ops/reshape.h"
 #include "runtime/ops/resize.h"

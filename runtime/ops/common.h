@@ -55,6 +55,7 @@ struct RealRange {
 class Multipliers {
  public:
   Multipliers() = default;
+  explicit Multipliers(std::span<const int32_t> pairs) : pairs_(pairs) {}
   explicit Multipliers(const NodeView& node) : pairs_(node.ints(kMultipliers.name)) {}
 
   size_t size() const { return pairs_.size() / 2; }

@@ -10,6 +10,7 @@ octavo_library(octavo_reference EMBEDDED
     normalize.cc
     pool.cc
     rearrange.cc
+    recurrent.cc
     reduce.cc
     reference.cc
     reshape.cc

@@ -28,6 +28,7 @@ constexpr Kernel kKernels[] = {
     {&ops::kPadFamily, PreparePad},
     {&ops::kPoolFamily, PreparePool},
     {&ops::kQuantizeFamily, PrepareQuantize},
+    {&ops::kRecurrentFamily, PrepareRecurrent},
     {&ops::kReduceFamily, PrepareReduce},
     {&ops::kRequantizeFamily, PrepareRequantize},
     {&ops::kRescaleFamily, PrepareRescale},

@@ -32,6 +32,7 @@ bool PrepareMatMul(PrepareContext& context);
 bool PreparePad(PrepareContext& context);
 bool PreparePool(PrepareContext& context);
 bool PrepareQuantize(PrepareContext& context);
+bool PrepareRecurrent(PrepareContext& context);
 bool PrepareReduce(PrepareContext& context);
 bool PrepareRequantize(PrepareContext& context);
 bool PrepareRescale(PrepareContext& context);

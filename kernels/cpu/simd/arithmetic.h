@@ -25,7 +25,7 @@ OCTAVO_INLINE typename V::I32 MultiplyFractions(typename V::I32 a, typename V::I
 template <typename V, typename Shift>
 OCTAVO_INLINE typename V::I32 ShiftRightRounding(typename V::I32 value, Shift shift) {
   using I32 = typename V::I32;
-  const I32 mask = (I32)(((typename V::U32{} + 1) << shift) - 1);
+  const I32 mask = (I32)(((typename V::U32{} + 1) << (typename V::U32)(I32{} + shift)) - 1);
   return (value >> shift) - ((value & mask) > (mask >> 1) - (value >> 31));
 }
 

@@ -6,6 +6,7 @@
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
+#include "kernels/cpu/simd/recurrent.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
 
@@ -48,6 +49,7 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kWeightedSumFamily, With<PrepareWeightedSum, kProducts>},
     Kernel{&ops::kTransposeConvFamily, With<PrepareTransposeConv, kProducts>},
     Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},
+    Kernel{&ops::kRecurrentFamily, With<PrepareRecurrent<V>, kProducts>},
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
     Kernel{&ops::kUnaryFamily, PrepareUnary<V>},
     Kernel{&ops::kQuantizeFamily, PrepareQuantize<V>},

@@ -18,7 +18,7 @@
 #include <utility>
 
 #include "kernels/cpu/tuned/drivers.h"
-#include "kernels/cpu/tuned/layer.h"
+#include "kernels/cpu/tuned/gate_product.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
 

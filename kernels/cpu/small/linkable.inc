@@ -91,3 +91,5 @@ OCTAVO_KERNEL(reference, dynamic_sub, kDynamicSub, kDynamicBinaryFamily, Prepare
 OCTAVO_KERNEL(reference, dynamic_mul, kDynamicMul, kDynamicBinaryFamily, PrepareDynamicBinary)
 OCTAVO_KERNEL(reference, join_ranges, kJoinRanges, kJoinRangesFamily, PrepareJoinRanges)
 OCTAVO_KERNEL(reference, dynamic_softmax, kDynamicSoftmax, kDynamicSoftmaxFamily, PrepareDynamicSoftmax)
+OCTAVO_KERNEL(reference, gru, kGru, kRecurrentFamily, PrepareRecurrent)
+OCTAVO_KERNEL(reference, lstm, kLstm, kRecurrentFamily, PrepareRecurrent)

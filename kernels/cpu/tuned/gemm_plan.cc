@@ -208,6 +208,11 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
   const int32_t together = whole_rows_ && filter.column_step == depth * filter.input_step
                                ? shape.window.columns.taps
                                : 1;
+  LayerValues own = values;
+  if (filter.part_outputs > 0) own.filter = values.parts[channel / filter.part_outputs];
+  const int32_t start =
+      filter.first +
+      (filter.part_outputs > 0 ? channel % filter.part_outputs : channel) * filter.output_step;
   int32_t sum = 0;
   for (int32_t y = 0; y < shape.window.rows.taps; ++y) {
     for (int32_t x = 0; x < shape.window.columns.taps; x += together) {
@@ -215,9 +220,8 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
           whole_rows_
               ? size_t{4} * y * run_words_ + (pixel * shape.window.columns.stride + x) * tap_bytes
               : size_t{4} * (y * shape.window.columns.taps + x) * run_words_;
-      const int32_t first = filter.first + channel * filter.output_step + y * filter.row_step +
-                            x * filter.column_step;
-      sum += arithmetic_.CopyWeights(layer_, values, channel, first, filter.input_step,
+      const int32_t first = start + y * filter.row_step + x * filter.column_step;
+      sum += arithmetic_.CopyWeights(layer_, own, channel, first, filter.input_step,
                                      together * depth, row + place);
     }
   }

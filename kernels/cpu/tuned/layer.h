@@ -17,6 +17,7 @@ struct FilterLayout {
   int32_t row_step = 0;
   int32_t column_step = 0;
   int32_t input_step = 1;
+  int32_t part_outputs = 0;  // If not 0, the filter is several tensors of this many outputs each.
 };
 
 // What is known only once the operands are: at prepare for constants, and else in each run.
@@ -24,6 +25,8 @@ struct LayerValues {
   const std::byte* filter = nullptr;
   const std::byte* bias = nullptr;
   int32_t filter_zero_shift = 0;  // Added to the filter's zero points.
+  std::array<const std::byte*, 4> parts =
+      {};  // In place of `filter`: see FilterLayout::part_outputs.
 };
 
 struct Layer {

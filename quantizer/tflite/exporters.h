@@ -1,0 +1,38 @@
+// Writes one node as TensorFlow Lite operators. An exporter throws an Error that says why it
+// cannot.
+
+#pragma once
+
+#include <initializer_list>
+
+#include "quantizer/error.h"
+#include "quantizer/tflite/model_writer.h"
+#include "quantizer/tflite/vocabulary.h"
+
+namespace octavo::tflite {
+
+struct Exporter {
+  const Family* family;
+  void (*write)(ModelWriter& writer, const Node& node);
+};
+
+std::vector<Exporter> LayerExporters();
+std::vector<Exporter> ElementwiseExporters();
+std::vector<Exporter> MovementExporters();
+
+// The LSTM's first state is variables that are assigned its last.
+void ExportLstm(ModelWriter& writer, const Node& node);
+
+// Null if TensorFlow Lite's operator computes the same.
+const char* WhyNoFusedLstm(const Graph& graph, const Node& node);
+
+// An Error if the type of the node's first input is one of these.
+void RefuseTypes(const ModelWriter& writer, const Node& node,
+                 std::initializer_list<DataType> types);
+
+// Calls `write` with the tensor to write and the activation to fuse. A clamp that is none of
+// theirs, or that the operator cannot fuse, follows as a maximum and a minimum.
+void WriteClamped(ModelWriter& writer, const Node& node, bool can_fuse,
+                  const std::function<void(TensorId, ActivationFunctionType)>& write);
+
+}  // namespace octavo::tflite
