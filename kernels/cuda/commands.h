@@ -10,6 +10,7 @@
 
 #include "runtime/ops/binary.h"
 #include "runtime/ops/rearrange.h"
+#include "runtime/ops/recurrent.h"
 #include "runtime/ops/softmax.h"
 #include "runtime/ops/unary.h"
 #include "runtime/ops/weighted_sum.h"
@@ -338,6 +339,21 @@ struct Softmax {
   constexpr int64_t blocks() const { return DivideUp(rows, kBlockThreads / kWarp); }
 };
 
+// The last two outputs hold the state while the steps run.
+struct Recurrent {
+  ops::Recurrence shape;
+  ops::QuantizedCell cell;
+  int32_t input_zero_point;
+  const Multiplier* multipliers;
+  Elements sequence;
+  Elements hidden;
+  int16_t* state;
+  int16_t* sums;  // Scratch of [batch, gates, cells].
+  Elements inputs[ops::kRecurrentInputCount] = {};
+
+  constexpr int64_t blocks() const { return shape.batch; }
+};
+
 using LargeProduct = TensorProduct<128, false>;
 using SmallProduct = TensorProduct<64, false>;
 using GeneralProduct = TensorProduct<64, true>;
@@ -345,7 +361,7 @@ using GeneralProduct = TensorProduct<64, true>;
 using Command = std::variant<Transfer, Split, DescribeChannels, LargeProduct, SmallProduct,
                              GeneralProduct, ThinProduct, Depthwise, DepthwiseFours, Binary, Unary,
                              Requantize, Quantize, Dequantize, FakeQuant, MeasureRange, Copy, Pad,
-                             Gather, Pool, Resize, Reduce, Softmax>;
+                             Gather, Pool, Resize, Reduce, Softmax, Recurrent>;
 
 template <typename Kernel>
 constexpr int ThreadsOf() {

@@ -18,7 +18,7 @@ constexpr auto kFloat = DataType::kFloat32;
 
 struct Operand {
   DataType type;
-  Shape shape;
+  Shape shape;  // Of rank 0 for an omitted operand.
 };
 
 struct Attribute {
@@ -32,7 +32,8 @@ struct Question {
   std::vector<Operand> inputs;
   Operand output;
   std::vector<Attribute> attributes;
-  uint32_t answer;  // FNV-1a of the output.
+  uint32_t answer;  // FNV-1a of the first output.
+  std::vector<Operand> other_outputs = {};
 };
 
 class QuestionNode final : public NodeView {
@@ -42,12 +43,15 @@ class QuestionNode final : public NodeView {
   const char* name() const override { return question_.op.name; }
   const Operator& op() const override { return question_.op; }
   int input_count() const override { return static_cast<int>(question_.inputs.size()); }
-  int output_count() const override { return 1; }
+  int output_count() const override { return 1 + static_cast<int>(question_.other_outputs.size()); }
   TensorView input(int index) const override {
     return index >= 0 && index < input_count() ? View(question_.inputs[index], index)
                                                : TensorView();
   }
-  TensorView output(int /*index*/) const override { return View(question_.output, input_count()); }
+  TensorView output(int index) const override {
+    return View(index == 0 ? question_.output : question_.other_outputs[index - 1],
+                input_count() + index);
+  }
   int attribute_count() const override { return static_cast<int>(question_.attributes.size()); }
   AttributeView attribute_at(int index) const override {
     const auto& [spec, words] = question_.attributes[index];
@@ -60,7 +64,7 @@ class QuestionNode final : public NodeView {
     static constexpr float kScales[] = {0.03F};
     static constexpr int32_t kZeroPoints[] = {0, 121};
     TensorView view;
-    view.id = TensorId{id};
+    view.id = operand.shape.rank() == 0 ? kNoTensor : TensorId{id};
     view.type = operand.type;
     view.shape = operand.shape;
     if (IsCodeType(operand.type))
@@ -88,7 +92,25 @@ std::vector<Question> Questions() {
   const Operand image{kInt8, {1, 9, 9, 20}};
   const Operand rows{kInt8, {5, 70}};
   const Operand floats{kFloat, {5, 70}};
+  Attribute for_each_row{ops::kMultipliers, {}};
+  for (int row = 0; row < 2 * 3 * 20 + 9; ++row) {
+    for_each_row.words.insert(for_each_row.words.end(),
+                              {kFraction - row * 1000000, row < 120 ? -2 : -8});
+  }
+  const Operand none{kInt8, {}};
+  const Operand square{kInt8, {20, 20}};
+  const Operand sequences{kInt8, {2, 3, 20}};
+  const Operand state{kInt16, {2, 20}};
   return {
+      {ops::kGru,
+       {sequences, none, state, none, square, square, square, none, square, square, square},
+       sequences,
+       {bytes,
+        for_each_row,
+        {ops::kHiddenCodes, {0, 8}},
+        {ops::kCellConstants, {0, 0, 0, 0, 1, 1, 1, 1}}},
+       0x6F7B2648,
+       {{kInt8, {2, 20}}, state}},
       {ops::kConv,
        {image, {kInt8, {40, 3, 3, 20}}},
        {kInt8, {1, 9, 9, 40}},

@@ -207,7 +207,23 @@ void TranslateSoftmax(const NodeView& node, Assembler& to) {
   to.Add(softmax);
 }
 
+void TranslateRecurrent(const NodeView& node, Assembler& to) {
+  const ops::Recurrence shape = ops::ReadRecurrence(node);
+  Recurrent kernel{
+      shape,
+      ops::ReadQuantizedCell(node),
+      node.input(0).zero_point(),
+      reinterpret_cast<const Multiplier*>(to.Upload(node.ints(ops::kMultipliers.name))),
+      to[node.output(0)],
+      to[node.output(1)],
+      As<int16_t>(to[node.output(2)]),
+      static_cast<int16_t*>(to.Scratch(ops::kGateCount * node.output(2).bytes()))};
+  for (int i = 0; i < node.input_count(); ++i) kernel.inputs[i] = to[node.input(i)];
+  to.Add(kernel);
+}
+
 constexpr Translator kTranslators[] = {
+    {&ops::kRecurrentFamily, OnCodes, TranslateRecurrent},
     {&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
     {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
     {&ops::kMatMulFamily, SupportsSum, TranslateSum},

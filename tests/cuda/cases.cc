@@ -3,6 +3,7 @@
 #include <random>
 
 #include "quantizer/error.h"
+#include "quantizer/recurrent/build.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"
 
@@ -19,6 +20,7 @@ class Maker {
     const Shape shape = {Between(2, 5), Between(2, 9), Between(2, 100)};
     const int32_t axis = Between(0, 2);
     if (kind == 0) return FakeQuant(shape, axis);
+    if (kind >= 14) return Recurrent(kind == 14 ? ops::kLstm : ops::kGru);
     const TensorId x = Input(type_, shape, codes);
     const bool wide = type_ == DataType::kInt16;
     const CodeRange range = RangeOf(type_);
@@ -107,6 +109,69 @@ class Maker {
       attributes.Set(ops::kAxis, Ints{axis});
     }
     return Finish(ops::kFakeQuant, operands, {}, attributes);
+  }
+
+  KernelCase Recurrent(const Operator& op) {
+    if (type_ == DataType::kUInt8) type_ = DataType::kInt8;
+    const bool lstm = &op == &ops::kLstm;
+    const auto maybe = [&] { return Between(0, 1); };
+    const float unit = type_ == DataType::kInt16 ? 0x1p-15F : 0x1p-7F;
+    const int32_t batch = Between(2, 3);
+    const int32_t features = Between(1, 70);
+    const int32_t cells = Between(0, 4) == 0 ? 260 : Between(1, 40);
+    const bool projected = lstm && maybe() != 0;
+    const bool peepholes = lstm && maybe() != 0;
+    const bool normalized = lstm && maybe() != 0;
+    const int32_t width = projected ? Between(1, 40) : cells;
+    const int32_t time_major = maybe();
+    const int32_t reset_after = lstm ? 0 : maybe();
+    const Quantization hidden = Codes(unit);
+    const auto parameter = [&](DataType type, const Shape& shape) {
+      const Tensor tensor{
+          fmt::format("t{}", graph_.tensors.size()),
+          type,
+          shape,
+          {{type == DataType::kInt16 ? 0x1p-15F : (type == DataType::kInt4 ? 0.03F : 0.002F)},
+           {0}}};
+      if (type != DataType::kInt32)
+        return AddConstant(graph_, tensor, SeededBytes(ByteSize(type, shape), random_()));
+      Ints values(shape[0]);
+      for (int32_t& value : values) value = Between(-9000, 9000);
+      return AddConstant(graph_, tensor, values);
+    };
+    RecurrentInputs inputs;
+    inputs[ops::kSequence] =
+        Input(type_, time_major != 0 ? Shape{3, batch, features} : Shape{batch, 3, features},
+              Codes(unit));
+    if (lstm) inputs[ops::kFirstHidden] = Input(type_, {batch, width}, hidden);
+    inputs[ops::kFirstCell] =
+        Input(DataType::kInt16, {batch, cells}, {{lstm ? 0x1p-13F : 0x1p-15F}, {0}});
+    for (int gate = lstm ? maybe() : ops::kForgetGate; gate < ops::kGateCount; ++gate) {
+      inputs[ops::kInputWeights + gate] =
+          parameter(maybe() != 0 ? DataType::kInt8 : DataType::kInt4, {cells, features});
+      inputs[ops::kRecurrentWeights + gate] = parameter(DataType::kInt8, {cells, width});
+      if (peepholes && gate != ops::kCandidate)
+        inputs[ops::kPeepholes + gate] = parameter(DataType::kInt16, {cells});
+      if (normalized) inputs[ops::kNormWeights + gate] = parameter(DataType::kInt16, {cells});
+      if (maybe() != 0) inputs[ops::kGateBiases + gate] = parameter(DataType::kInt32, {cells});
+    }
+    if (projected) inputs[ops::kProjection] = parameter(DataType::kInt8, {width, cells});
+    if (reset_after != 0)
+      inputs[ops::kCandidateRecurrentBias] = parameter(DataType::kInt32, {cells});
+    const bool wide = maybe() != 0;
+    Builder builder(graph_, "cell");
+    const auto [sequence, last, state] =
+        AddRecurrent(builder, op, inputs,
+                     {{ops::kTimeMajor, Ints{time_major}},
+                      {ops::kReverse, Ints{maybe()}},
+                      {ops::kResetAfter, Ints{reset_after}},
+                      {ops::kInnerScales,
+                       Floats{0x1p-12F, 0x1p-12F, 0x1p-12F, 0x1p-12F, wide ? 0x1p-15F : 0x1p-7F}},
+                      {ops::kHiddenCodes, wide ? Ints{0, 16} : Ints{Between(-9, 9), 8}}},
+                     graph_.AddTensor({"result", type_, {}, hidden}));
+    graph_.outputs = {sequence, last, state};
+    return {fmt::format("{} {} of {} cells", op.name, Name(type_), cells), Compile(graph_),
+            inputs_};
   }
 
   KernelCase Finish(const Operator& op, const std::vector<TensorId>& operands,

@@ -158,6 +158,15 @@ TEST_CASE("the corpus's models are exact on all of their samples" * doctest::tes
   CompareCorpus({"mobilenet_v2_uint8"}, 1);
 }
 
+TEST_CASE("a stream through an LSTM is exact") {
+  SKIP_WITHOUT_SHARED();
+  const std::string name = "mnist_lstm_int8";
+  Trial trial(ReadModel(SharedPath("corpus/models/" + name + ".tflite")));
+  CHECK_MESSAGE(trial.AllOnDevice(), trial.Steps());
+  for (size_t sample = 0; sample < 3; ++sample)
+    CHECK(trial.Agrees(SeededInputs(trial.runner.model(), sample)));
+}
+
 void CompareNetwork(const OwnedModel& model) {
   Trial trial(model);
   CHECK(trial.AllOnDevice());

@@ -91,9 +91,15 @@ TEST_CASE("a Cortex-M4 gives the host's bits for int8 models") {
   RunOnBoard(Compile(RandomLayers(DataType::kInt8, 150, 10)), "int8");
 }
 
-TEST_CASE("a Cortex-M4 gives the host's bits for int16 layers" * doctest::test_suite("full")) {
+TEST_CASE("a Cortex-M4 gives the host's bits for int16 layers") {
   SKIP_WITHOUT_BOARD();
   RunOnBoard(Compile(RandomLayers(DataType::kInt16, 150, 11)), "int16");
+}
+
+TEST_CASE("a Cortex-M4 gives the host's bits for an LSTM") {
+  SKIP_WITHOUT_BOARD();
+  SKIP_WITHOUT_SHARED();
+  RunOnBoard(ReadModel(SharedPath("corpus/models/mnist_lstm_int8.tflite")), "int16");
 }
 
 TEST_CASE("a Cortex-M4 spots keywords within its budgets") {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/kernels/elementwise.h"
+#include "kernels/cuda/kernels/recurrent.h"
 #include "kernels/cuda/kernels/rows.h"
 #include "kernels/cuda/kernels/tensor_product.h"
 
