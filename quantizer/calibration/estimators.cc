@@ -18,7 +18,7 @@ Range Scaled(const Range& range, double low, double high) {
 
 double SquaredError(const Bins& bins, const Range& range) {
   // What is clipped errs in one direction, so later sums do not average it out as they do rounding.
-  static const double kClippingWeight = getenv("CW") ? atof(getenv("CW")) : 2;
+  constexpr double kClippingWeight = 2;
   const double step = (double{range.max} - range.min) / kSteps;
   double total = 0;
   for (const Histogram::Bin& bin : bins) {

@@ -27,7 +27,7 @@ Scaling SumScaling(const NodeView& node, float left, float right, float output) 
   const bool wide = node.input(0).type == DataType::kInt16;
   const double common = 2 * double{std::max(left, right)};
   if (ops::BinaryKindOf(node) == BinaryKind::kSquaredDifference) {
-    const int32_t headroom = wide ? 14 : 7;
+    const int32_t headroom = wide ? 4 : 7;  // More would push the last multiplier out of range.
     return {headroom,
             {left / common, right / common,
              common * common / std::ldexp(double{output}, 2 * headroom)}};

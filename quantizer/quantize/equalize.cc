@@ -33,8 +33,8 @@ bool IsBetweenLayers(const Editor& editor, const Node& producer, const Recipe& r
 // layers the gain coarsens the weights, so they go only part of the way. No channel grows past
 // the largest, which keeps all within a clamp such as ReLU6's.
 Floats ChooseGains(const std::vector<Range>& channels, bool free, bool few_weight_bits) {
-  static const double kFree = getenv("EF") ? atof(getenv("EF")) : 0.9;
-  static const double kShared = getenv("ES") ? atof(getenv("ES")) : 0.35;
+  constexpr double kFree = 0.9;
+  constexpr double kShared = 0.35;
   constexpr double kLargestGain = 1024;
   Range whole;
   for (const Range& channel : channels) whole = Union(whole, channel);
@@ -67,6 +67,40 @@ void ApplyGains(Editor& editor, Node& producer, const Floats& gains) {
 }
 
 }  // namespace
+
+// A channel is taken to be as large as the weights that make it, and as sensitive as those that a
+// depthwise layer reads it with. The gain brings both to their geometric mean.
+void EqualizeByWeights(Graph& graph, const Recipe& recipe) {
+  constexpr float kLargestGain = 1024;
+  const auto norms = [](const LayerWeights& weights, float bias_share) {
+    Floats result;
+    for (int32_t c = 0; c < weights.outputs(); ++c) {
+      double power = 0;
+      for (int32_t k = 0; k < weights.depth(); ++k) power += double{weights(c, k)} * weights(c, k);
+      result.push_back(static_cast<float>(std::sqrt(power)) +
+                       bias_share * std::abs(weights.bias[c]));
+    }
+    const float largest = std::ranges::max(result);
+    for (float& norm : result) norm = std::max(norm / largest, 1 / kLargestGain);
+    return result;
+  };
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (!IsBetweenLayers(editor, node, recipe) ||
+        !SettingsFor(recipe, node.op->name, node.name).dynamic)
+      return;
+    const std::vector<Node*>& readers = editor.Readers(node.outputs[0]);
+    const Range clamp = ClampOf(graph, node);
+    const bool scales_freely = clamp.max == INFINITY && (clamp.min == 0 || clamp.min == -INFINITY);
+    if (!scales_freely || readers.size() != 1 || readers[0]->op != &ops::kDepthwiseConv) return;
+    const Floats sizes = norms(LayerWeights(graph, node), 0.5F);
+    Floats gains = norms(LayerWeights(graph, *readers[0]), 0);
+    if (gains.size() != sizes.size()) return;
+    for (size_t c = 0; c < gains.size(); ++c) gains[c] = std::sqrt(gains[c] / sizes[c]);
+    if (std::ranges::all_of(gains, [](float gain) { return std::isfinite(gain); }))
+      ApplyGains(editor, node, gains);
+  });
+}
 
 void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration) {
   std::map<TensorId, std::vector<Range>> channels;

@@ -11,4 +11,7 @@ namespace octavo {
 // The graph's results stay the same. Each tensor that changes records its gains.
 void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration);
 
+// The same without samples, for ranges found at run time. It judges channels by their weights.
+void EqualizeByWeights(Graph& graph, const Recipe& recipe);
+
 }  // namespace octavo

@@ -52,9 +52,8 @@ void LinearFit::Add(std::span<const float> found, std::span<const float> exact) 
 std::vector<float> LinearFit::RoundWithCompensation(std::span<const float> scales,
                                                     CodeRange codes) const {
   // The damping grows as rows get scarce, where the correlations are mostly chance.
-  static const double kDamping = getenv("D0") ? atof(getenv("D0")) : 0.003;
-  static const double kScarcityDamping = getenv("D1") ? atof(getenv("D1")) : 0.3;
-  static const float kRefit = getenv("RF") ? atof(getenv("RF")) : 1;
+  constexpr double kDamping = 0.003;
+  constexpr double kScarcityDamping = 0.3;
   const ConstView weights(weights_.data(), depth_, outputs_);
   const Eigen::VectorXf mean = Means(found_sums_, rows_).cast<float>();
   Matrix covariance = ConstView(gram_.data(), depth_, depth_).selfadjointView<Eigen::Lower>();
@@ -67,7 +66,7 @@ std::vector<float> LinearFit::RoundWithCompensation(std::span<const float> scale
   Matrix cross = ConstView(cross_.data(), depth_, outputs_) / static_cast<float>(rows_);
   const Eigen::VectorXf mean_error = weights.transpose() * Means(error_sums_, rows_).cast<float>();
   cross.noalias() -= mean * mean_error.transpose();
-  Matrix targets = (weights + kRefit * factors.solve(cross)).transpose();
+  Matrix targets = (weights + factors.solve(cross)).transpose();
   if (factors.info() != Eigen::Success || !targets.allFinite())
     return weights_;  // The inputs never vary.
 

@@ -85,6 +85,16 @@ void SimplifyArithmetic(Editor& editor, Node& node) {
   }
 }
 
+// Only int8 codes end where a trained range does. Under any other type it must still clamp.
+void ClampToTrainedRanges(Graph& graph, const Recipe& recipe) {
+  for (Node& node : graph.nodes) {
+    if (node.op != &ops::kClip || !graph[node.outputs[0]].trained_range) continue;
+    const NodeSettings settings = SettingsFor(recipe, ops::kFakeQuant.name, node.name);
+    if (settings.activations != Precision::kInt8 || settings.symmetric)
+      AddClamp(graph, node, *graph[node.outputs[0]].trained_range);
+  }
+}
+
 void ChooseForms(Graph& graph, const Recipe& recipe) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
@@ -106,7 +116,9 @@ void PrepareForQuantization(Graph& graph, const Recipe& recipe, const PassObserv
   static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
                                       {"hoist trained ranges", passes::HoistTrainedRanges}};
   Freeze(graph, recipe);
-  RunPasses(graph, kTrained, observer);
+  RunPasses(graph, std::span(kTrained).first(1), observer);
+  ClampToTrainedRanges(graph, recipe);
+  RunPasses(graph, std::span(kTrained).last(1), observer);
   Simplify(graph, observer);
   ChooseForms(graph, recipe);
   MakeNamesUnique(graph);

@@ -92,6 +92,10 @@ QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions&
       gathered = Calibrate(graph, calibration);
     }
   }
+  if (!screened && options.statistics == nullptr && !recipe.fallback_range) {
+    EqualizeByWeights(graph, recipe);
+    show("equalize", graph);
+  }
   const std::vector<StateLink>& links = calibration.streaming.links;
   RangeBook ranges(graph, recipe, gathered ? &*gathered : options.statistics, links);
   const Plan plan = MakePlan(graph, recipe, ranges, links);

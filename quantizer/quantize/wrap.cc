@@ -49,6 +49,8 @@ class Wrapper {
     twin.type = type;
     twin.quantization = quantization;
     twin.trained_range.reset();
+    twin.kind = TensorKind::kActivation;
+    twin.data = nullptr;
     return graph_.AddTensor(std::move(twin));
   }
   TensorId Twin(TensorId id, const Format& format) {
@@ -61,6 +63,7 @@ class Wrapper {
 
   TensorId QuantizeStored(TensorId id, const Format& format) {
     const TensorId twin = Twin(id, format);
+    graph_[twin].kind = graph_[id].kind;
     if (!graph_[id].data) return twin;
     Bytes stored(graph_.View(twin).bytes());
     FromReal(graph_.View(twin), graph_[id].values<float>(), stored);

@@ -190,7 +190,9 @@ void QuantizeRecurrent(Graph& graph, Node& node, const NodeSettings& settings,
                    plan->hidden_codes[1] == 16});
   node.attributes.Set(ops::kInnerScales, plan->inner_scales);
   node.attributes.Set(ops::kHiddenCodes, plan->hidden_codes);
-  // The integer clip ignores the zero point. The output's range lies within the clip anyway.
+  // The integer clip ignores the zero point. Where there is one, the output's range does the
+  // clipping.
+  if (graph[node.outputs[0]].quantization.zero_points[0] == 0) return;
   if (const auto clips = GraphNode(graph, node).floats(ops::kClips.name); !clips.empty())
     node.attributes.Set(ops::kClips, Floats{clips[0], 0});
 }

@@ -34,7 +34,8 @@ struct DynamicRange {
   OCTAVO_SCALAR int32_t zero_code() const { return SaturatingCast<int8_t>(zero_point); }
 };
 
-// The one conversion to and from such tensors: clamp(real value + bias).
+// The one conversion to and from such tensors: clamp(real value + bias). Sums have no zero point:
+// they take only the scales of the ranges, which may be those of the operands that they came from.
 //
 //   inputs   values: float32, int8, or int32 sums with a scale for each index of the last axis
 //            their range; a second range, whose scale multiplies theirs; a float bias vector;

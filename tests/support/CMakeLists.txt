@@ -8,6 +8,7 @@ octavo_library(octavo_test_support
   SOURCES
     graphs.cc
     main.cc
+    quantizing.cc
     test.cc
   PUBLIC doctest::doctest octavo_data)
 target_compile_options(octavo_test_support PRIVATE $<$<CONFIG:Release>:-O1>)

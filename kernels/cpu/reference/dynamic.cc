@@ -49,7 +49,7 @@ struct RescaleCall {
       scales[c] = input.Scale(frame, c) * ReadRange(frame, second_range).scale;
       offsets[c] = bias.present() ? frame.Read<float>(bias)[c] : 0;
     }
-    const auto zero = static_cast<float>(input.ZeroPoint(frame));
+    const auto zero = static_cast<float>(std::is_same_v<In, int8_t> ? input.ZeroPoint(frame) : 0);
     const In* values = frame.Read<In>(input.values);
     const ops::RealRange bounds = clamp;
     for (int32_t first = 0; first < elements; first += channels) {

@@ -1,0 +1,199 @@
+// Calibration, verification, and the faults that users report of other quantizers.
+
+#include <cmath>
+
+#include "quantizer/calibration/estimators.h"
+#include "quantizer/graph/layer.h"
+#include "quantizer/lowering/lower.h"
+#include "quantizer/quantize/search.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+Graph Perceptron() {
+  Net net;
+  return net.Finish(
+      {net.Dense(net.Relu(net.Dense(net.Relu(net.Dense(net.Input({4, 24}), 32)), 32)), 8)});
+}
+
+double Sqnr(const Graph& graph, std::string_view recipe, const Samples& calibration) {
+  return Compare(graph, QuantizeBy(graph, recipe, &calibration).graph, MemorySamples(graph, 64, 99))
+      .worst_sqnr_db();
+}
+
+TEST_CASE("verify fails a model with one wrong scale, and names that layer") {
+  const Graph graph = Perceptron();
+  const MemorySamples samples(graph, 64, 1);
+  Graph quantized = QuantizeBy(graph, "", &samples).graph;
+  CHECK(Compare(graph, quantized, samples).passed());
+  Node& layer = quantized.nodes[2];
+  for (float& scale : quantized[layer.inputs[1]].quantization.scales) scale *= 2;
+  Lower(quantized);
+  const Verification verification = Compare(graph, quantized, samples);
+  CHECK(!verification.passed());
+  CHECK(verification.WorstLayers(1)[0]->name == layer.name);
+  // The next layer inherits the error, and has little of its own.
+  CHECK(verification.layers.back().total.sqnr_db() < 10);
+  CHECK(verification.layers.back().own.sqnr_db() > 30);
+}
+
+TEST_CASE("each limit fails on its own") {
+  const Graph graph = Perceptron();
+  const MemorySamples samples(graph, 16, 1);
+  const Graph quantized = QuantizeBy(graph, "", &samples).graph;
+  CHECK_CONTAINS(Compare(graph, quantized, samples, {.limits = {.min_sqnr = 90}}).failures.at(0),
+                 "below the limit of 90 dB");
+  CHECK_CONTAINS(Compare(graph, quantized, samples, {.limits = {.max_error = 1e-6}}).failures.at(0),
+                 "above the limit of 1e-06");
+  CHECK_ERROR(Compare(graph, quantized, samples, {.limits = {.max_accuracy_drop = 1}}),
+              "needs labels");
+}
+
+TEST_CASE("the bias of a channel with no weights to speak of survives") {
+  for (const float weight : {0.0F, 1e-7F, 1e-20F}) {
+    Net net;
+    const Graph graph = net.Finish({net.Add(
+        ops::kFullyConnected, {net.Input({1, 2}), net.Constant({2, 2}, {1, -1, weight, weight}),
+                               net.Constant({2}, {0, 4.5F})})});
+    const MemorySamples samples(graph, 32, 1);
+    for (const char* recipe :
+         {"", "extends = 'int16'", "extends = 'int4'", "extends = 'dynamic'"}) {
+      CHECK(std::abs(
+                Evaluate<float>(QuantizeBy(graph, recipe, &samples).graph, Floats{0.5F, 0.25F})[1] -
+                4.5F) < 0.03F);
+    }
+  }
+}
+
+TEST_CASE("scores joined with boxes keep their precision") {
+  Net net;
+  const TensorId x = net.Input({8, 6});
+  const TensorId boxes =
+      net.Add(ops::kMul, {net.Add(ops::kLogistic, {net.Dense(x, 4)}), net.Constant({}, {640})});
+  const Graph graph = net.Finish({net.Add(
+      ops::kConcat, {boxes, net.Add(ops::kLogistic, {net.Dense(x, 4)})}, {{ops::kAxis, Ints{0}}})});
+  const MemorySamples samples(graph, 32, 1);
+  const Floats input = RandomFloats(48, 7);
+  const Floats expected = Evaluate<float>(graph, input);
+  const Floats found = Evaluate<float>(QuantizeBy(graph, "", &samples).graph, input);
+  Deviation scores;
+  scores.Add(std::span(expected).last(32), std::span(found).last(32));
+  CHECK(scores.sqnr_db() > 25);
+}
+
+TEST_CASE("depthwise channels whose ranges differ 300-fold are equalized") {
+  Net net;
+  const Floats sizes = {300, 1, 1, 1, 5, 1, 1, 1};
+  Floats inverses;
+  for (const float size : sizes) inverses.push_back(1 / size);
+  const TensorId wide = net.Relu(
+      net.Add(ops::kMul, {net.Conv(net.Input({1, 6, 6, 4}), 8), net.Constant({8}, sizes)}));
+  const Graph graph = net.Finish(
+      {net.Add(ops::kMul, {net.Add(ops::kDepthwiseConv, {wide, net.Random({1, 3, 3, 8})}),
+                           net.Constant({8}, inverses)})});
+  const MemorySamples samples(graph, 64, 1);
+  CHECK(Sqnr(graph, "equalize = false", samples) < 20);
+  CHECK(Sqnr(graph, "", samples) > 33);
+  CHECK(Sqnr(graph, "extends = 'dynamic'", samples) > 30);
+}
+
+TEST_CASE("compensated rounding and bias correction each help 4-bit weights") {
+  const Graph graph = Perceptron();
+  const MemorySamples samples(graph, 128, 1);
+  const double nearest = Sqnr(
+      graph, "weight_bits = 4\ncompensated_rounding = false\nbias_correction = false", samples);
+  const double corrected = Sqnr(graph, "weight_bits = 4\ncompensated_rounding = false", samples);
+  CHECK(corrected > nearest + 0.5);
+  CHECK(Sqnr(graph, "weight_bits = 4", samples) > corrected + 0.5);
+}
+
+TEST_CASE("faulty calibration data is left out, warned of, or refused") {
+  const Graph graph = Perceptron();
+  MemorySamples samples(graph, 64, 1);
+  MemorySamples others = samples;
+  others.values.erase(others.values.begin() + 17);
+  samples.values[17][0][3] = 1e4;
+  CHECK_CONTAINS(QuantizeBy(graph, "", &samples).warnings.at(0), "sample 17 is left out");
+  CHECK(Sqnr(graph, "", samples) == Sqnr(graph, "", others));
+  samples.values[17][0][3] = NAN;
+  CHECK_ERROR(QuantizeBy(graph, "", &samples), "sample 17 gives tensor 'x0' a NaN");
+  const MemorySamples zeros(graph, 8, 1, 0, 0);
+  const MemorySamples constant(graph, 8, 1, 3, 3);
+  CHECK_CONTAINS(QuantizeBy(graph, "", &zeros).warnings.at(0), "is all zero");
+  CHECK_CONTAINS(QuantizeBy(graph, "", &constant).warnings.at(0), "is constant");
+}
+
+TEST_CASE("verify says when the input is clipped") {
+  const Graph graph = Perceptron();
+  const MemorySamples unit(graph, 16, 1, 0, 1);
+  CHECK_CONTAINS(
+      Compare(graph, QuantizeBy(graph, "", &unit).graph, MemorySamples(graph, 4, 2, 0, 255))
+          .warnings.at(0),
+      "input 'x0' is clipped");
+}
+
+TEST_CASE("estimators clip a long tail, and histograms merge exactly") {
+  Floats values = RandomFloats(200'000, 1, 1e-9F, 1);
+  for (float& value : values) value = std::log(value) * std::log(value);
+  Histogram whole;
+  Histogram halves[2];
+  whole.Add(values);
+  halves[0].Add(std::span(values).first(10));
+  halves[1].Add(std::span(values).subspan(10));
+  halves[0].Merge(halves[1]);
+  CHECK(halves[0].counts == whole.counts);
+  const auto top = [&](Estimator estimator) {
+    return EstimateRange(whole, {.range = {}, .estimator = estimator}).max;
+  };
+  CHECK(top(Estimator::kMinMax) == std::ranges::max(values));
+  CHECK(top(Estimator::kPercentile) == doctest::Approx(std::pow(std::log(1e4), 2)).epsilon(0.1));
+  for (const Estimator estimator : {Estimator::kLeastSquares, Estimator::kEntropy}) {
+    CHECK(top(estimator) < top(Estimator::kMinMax));
+    CHECK(top(estimator) > 20);
+  }
+  CHECK(EstimateRange(whole, {.activations = Precision::kInt16, .range = {}}).max ==
+        2 * whole.range.max);
+}
+
+TEST_CASE("saved statistics from parts give the model that all the samples do") {
+  const Graph graph = Perceptron();
+  const MemorySamples samples(graph, 6, 1);
+  const Recipe recipe =
+      ParseRecipe("equalize = false\ncompensated_rounding = false\nbias_correction = false", "r");
+  Statistics merged;
+  std::vector<std::string> warnings;
+  for (const std::vector<size_t>& part : {std::vector<size_t>{4, 5}, {0, 1, 2, 3}}) {
+    const SampleSubset subset(samples, part);
+    merged.Merge(DecodeStatistics(
+        AlignedBuffer(EncodeStatistics(GatherStatistics(graph, recipe, {&subset}, warnings)))
+            .span()));
+  }
+  CHECK(std::ranges::equal(
+      Compile(Quantize(graph, recipe, {.statistics = &merged}).graph).bytes(),
+      Compile(Quantize(graph, recipe, {.calibration = {&samples}}).graph).bytes()));
+  Net other;
+  CHECK_ERROR(Quantize(other.Finish({other.Dense(other.Input({1, 2}), 2)}), recipe,
+                       {.statistics = &merged}),
+              "another model");
+}
+
+TEST_CASE("recipe auto raises only what a limit needs, or says why it cannot") {
+  const Graph graph = Perceptron();
+  const MemorySamples samples(graph, 64, 1);
+  const auto search = [&](double limit) {
+    return SearchRecipe(graph, Compile(graph), {}, {.calibration = {&samples}}, samples,
+                        {.limits = {.min_sqnr = limit}});
+  };
+  CHECK(search(20).recipe.rules.empty());
+  const double plain =
+      Compare(graph, QuantizeBy(graph, "", &samples).graph, samples).worst_sqnr_db();
+  const SearchResult raised = search(plain + 0.5);
+  CHECK(raised.recipe.rules.at(0).names.size() < 3);
+  CHECK(Compare(graph, raised.quantized.graph, samples).worst_sqnr_db() >= plain + 0.5);
+  CHECK_CONTAINS(search(250).account, "no mix meets the limits");
+}
+
+}  // namespace
+}  // namespace octavo::testing

@@ -1,0 +1,157 @@
+// Quantizing and exporting the shared models.
+
+#include <cmath>
+
+#include "quantizer/error.h"
+#include "quantizer/model/read_model.h"
+#include "quantizer/model/summary.h"
+#include "quantizer/quantize/job.h"
+#include "quantizer/tflite/export.h"
+#include "quantizer/tflite/import.h"
+#include "tests/cases/manifest.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+#include "tools/data/labels.h"
+#include "tools/data/samples.h"
+
+namespace octavo::testing {
+namespace {
+
+// As `octavo quantize` and then `octavo verify` on the evaluation data.
+Verification QuantizeCorpusModel(const std::string& name, const std::string& task,
+                                 const std::string& recipe) {
+  const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + "_float.tflite"));
+  const OwnedModel model = CompileSimplified(graph);
+  const auto data = [&](const char* part) {
+    return SharedPath("corpus/data/" + task + part + ".npy");
+  };
+  const auto calibration = OpenSamples(data(".calibration"), *model);
+  const JobResult result = RunJob(graph, model,
+                                  {.recipe = LoadRecipe(recipe),
+                                   .quantize = {.calibration = {calibration.get()}},
+                                   .verify = {.layer_samples = 0}});
+  for (int i = 0; recipe != "weights" && i < result.model->node_count(); ++i)
+    CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
+  if (!std::filesystem::exists(data(".eval")))
+    return Verify(model, result.model, *calibration, {.layer_samples = 0});
+  const auto samples = OpenSamples(data(".eval"), *model);
+  return Verify(model, result.model, *samples,
+                {.labels = ReadLabels(data(".labels"), ClassLayout(*model), samples->size()),
+                 .layer_samples = 0});
+}
+
+double PointsLost(const Verification& verification) {
+  const auto samples = static_cast<double>(verification.samples);
+  return 100 *
+         std::round(samples * (*verification.first_accuracy - *verification.second_accuracy)) /
+         samples;
+}
+
+TEST_CASE("the default beats TensorFlow's converter by 3 dB on each model and 5 on average") {
+  SKIP_WITHOUT_SHARED();
+  const std::tuple<const char*, const char*, double> converters[] = {
+      {"resnet8", "cifar10", 22.7},
+      {"resnet8_large", "cifar10", 24.7},
+      {"vww", "vww", 31.3},
+      {"kws", "kws", 28.0},
+      {"anomaly", "anomaly", 41.9}};
+  double total = 0;
+  for (const auto& [name, task, theirs] : converters) {
+    const Verification verification = QuantizeCorpusModel(name, task, "int8");
+    CHECK_MESSAGE(verification.worst_sqnr_db() >= theirs + 3, std::string(name));
+    if (verification.first_accuracy)
+      CHECK_MESSAGE(PointsLost(verification) <= 1, std::string(name));
+    total += verification.worst_sqnr_db() - theirs;
+  }
+  CHECK(total >= 25);
+}
+
+TEST_CASE("every other recipe works on the corpus") {
+  SKIP_WITHOUT_SHARED();
+  for (const std::string recipe : {"int16", "dynamic", "weights", "int4"}) {
+    for (const std::string name : {"resnet8", "kws", "vww", "anomaly", "wakeword"}) {
+      const Verification verification =
+          QuantizeCorpusModel(name, name == "resnet8" ? "cifar10" : name, recipe);
+      if (recipe != "int4")
+        CHECK_MESSAGE(verification.worst_sqnr_db() >= (recipe == "dynamic" ? 20 : 26), name,
+                      " under ", recipe);
+      if (recipe == "int4" && name == "resnet8") CHECK(PointsLost(verification) <= 1.5);
+    }
+  }
+}
+
+TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
+  SKIP_WITHOUT_SHARED();
+  CHECK(PointsLost(QuantizeCorpusModel("mnist_lstm", "mnist", "int8")) <= 0.2);
+}
+
+TEST_CASE("the same samples give the same file with any number of threads") {
+  SKIP_WITHOUT_SHARED();
+  const Graph graph = ReadGraph(SharedPath("corpus/models/vww_float.tflite"));
+  const auto samples = OpenSamples(SharedPath("corpus/data/vww.calibration.npy"), *Compile(graph));
+  const auto with = [&](int threads) {
+    return Compile(
+        Quantize(graph, {}, {.calibration = {.samples = samples.get(), .threads = threads}}).graph);
+  };
+  CHECK(std::ranges::equal(with(1).bytes(), with(3).bytes()));
+}
+
+TEST_CASE("every float operator quantizes under every recipe, and runs") {
+  SKIP_WITHOUT_SHARED();
+  for (const Case& test : OperatorCases()) {
+    if (test.kind != "float" && test.kind != "hybrid") continue;
+    const Graph graph = ReadGraph(test.model);
+    const OwnedModel model = Compile(graph);
+    const auto samples = OpenSamples(test.arrays + ".inputs.npz", *model);
+    for (const BuiltInRecipe& recipe : BuiltInRecipes()) {
+      double sqnr = 0;
+      const std::string error = ErrorOf([&] {
+        sqnr =
+            Verify(
+                model,
+                Compile(Quantize(graph, LoadRecipe(recipe.name), {.calibration = {samples.get()}})
+                            .graph),
+                *samples, {})
+                .worst_sqnr_db();
+      });
+      CHECK_MESSAGE((error == "no error" && sqnr > (recipe.name == "int4" ? 6 : 15)),
+                    fmt::format("{} under {}: {:.1f} dB, {}", test.name, recipe.name, sqnr, error));
+    }
+  }
+}
+
+TEST_CASE("an exported model reads back with the same names and results, or is refused by name") {
+  SKIP_WITHOUT_SHARED();
+  std::vector<Case> cases = OperatorCases();
+  for (const Case& test : CorpusCases()) {
+    if (test.model.extension() == ".tflite") cases.push_back(test);
+  }
+  size_t refused = 0;
+  for (const Case& test : cases) {
+    CAPTURE(test.name);
+    const OwnedModel model = ReadModel(test.model);
+    Bytes file;
+    if (const std::string error = ErrorOf([&] { file = ExportTflite(ToGraph(*model)); });
+        file.empty()) {
+      CHECK_CONTAINS(error, "TensorFlow Lite cannot express '");
+      ++refused;
+      continue;
+    }
+    CHECK(test.name.find("quirk") == std::string::npos);
+    const OwnedModel again = Compile(ImportTflite(AlignedBuffer(file).span()));
+    const Verification verification =
+        Verify(model, again, *OpenSamples(test.arrays + ".inputs.npz", *model),
+               {.streaming = {test.stream}, .layer_samples = 0});
+    CHECK(verification.worst_sqnr_db() >= (test.tolerance == 0 ? Deviation::kLimitDb : 100));
+    for (size_t i = 0; i < model->outputs().size(); ++i)
+      CHECK(verification.outputs[i].name == again->tensor(again->outputs()[i]).name);
+    for (size_t i = 0; i < model->inputs().size(); ++i) {
+      CHECK(std::string(model->tensor(model->inputs()[i]).name) ==
+            again->tensor(again->inputs()[i]).name);
+    }
+  }
+  CHECK(refused <= 10);
+}
+
+}  // namespace
+}  // namespace octavo::testing

@@ -1,0 +1,115 @@
+// Ranges found at run time, on operands that are all inputs so that nothing folds.
+
+#include <numeric>
+
+#include "quantizer/model/summary.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+struct Operand {
+  Shape shape;
+  Floats values;
+  bool constant = false;
+};
+
+Operand Counting(const Shape& shape, float first = 1, bool constant = false) {
+  Operand operand{shape, Floats(shape.elements()), constant};
+  std::iota(operand.values.begin(), operand.values.end(), first);
+  return operand;
+}
+
+void Check(const Operator& op, const std::vector<Operand>& operands,
+           const Attributes& attributes = {}) {
+  CAPTURE(std::string(op.name));
+  Net net;
+  std::vector<TensorId> ids;
+  std::vector<Floats> inputs;
+  for (const Operand& operand : operands) {
+    ids.push_back(operand.constant ? net.Constant(operand.shape, operand.values)
+                                   : net.Input(operand.shape));
+    if (!operand.constant) inputs.push_back(operand.values);
+  }
+  const Graph graph = net.Finish({net.Add(op, ids, attributes)});
+  MemorySamples samples(graph, 1, 0);
+  samples.values[0] = inputs;
+  for (const bool fallback : {false, true}) {
+    CAPTURE(fallback);
+    const QuantizeResult result =
+        QuantizeBy(graph, fallback ? "extends = 'dynamic'\nfallback_range = [-100, 400]"
+                                   : "extends = 'dynamic'");
+    CHECK(result.float_nodes.empty());
+    CHECK(Compare(graph, result.graph, samples).outputs[0].deviation.max_abs_error() <=
+          (fallback ? 2 : 1));
+  }
+}
+
+TEST_CASE("matrix products on ranges found at run time") {
+  Check(ops::kMatMul, {{{1, 1}, {2}}, {{1, 1}, {3}}});
+  Check(ops::kMatMul, {{{1, 1}, {1}}, {{1, 2}, {2, 3}}});
+  Check(ops::kMatMul, {{{1, 2}, {1, 1}}, {{2, 1}, {1, 1}}});
+  Check(ops::kMatMul, {{{1, 2}, {0, 0}}, {{2, 1}, {1, 1}}});
+  Check(ops::kMatMul, {Counting({2, 3}), Counting({3, 4}, 7)});
+  Check(ops::kMatMul, {Counting({2, 3}), Counting({3, 4}, 7, true)});
+  Check(ops::kMatMul, {Counting({3, 2}), Counting({4, 3}, 7)}, {{ops::kTransposed, Ints{1, 1}}});
+  const Attributes window{{ops::kStrides, Ints{2, 2}}, {ops::kSamePadding, Ints{1}}};
+  Check(ops::kConv, {Counting({1, 4, 4, 1}), Counting({1, 3, 3, 1}, 1, true)}, window);
+  Check(ops::kDepthwiseConv, {Counting({1, 2, 3, 2}), Counting({1, 2, 2, 2}, 1, true)}, window);
+}
+
+TEST_CASE("sums do not take the zero point of their operand's range") {
+  Net net;
+  const Graph graph = net.Finish(
+      {net.Add(ops::kFullyConnected, {net.Input({1, 2}), net.Constant({1, 2}, {127, 1})})});
+  CHECK(Evaluate<float>(QuantizeBy(graph, "extends = 'dynamic'").graph, Floats{255, 3}) ==
+        Floats{255 * 127 + 3});
+}
+
+TEST_CASE("other operators on ranges found at run time") {
+  Operand table{{10, 100}, {}};
+  Operand row{{100}, {}};
+  for (int i = 0; i < 1000; ++i) table.values.push_back(static_cast<float>(i % 256) / 256);
+  for (int i = 0; i < 100; ++i) row.values.push_back(static_cast<float>((i + 23) % 123 - 50));
+  Check(ops::kAdd, {table, row});
+  Check(ops::kMul, {table, row});
+  Check(ops::kSub, {Counting({2, 6}), Counting({6})});
+  Check(ops::kConcat, {Counting({2, 6}), Counting({2, 6}, 13)}, {{ops::kAxis, Ints{1}}});
+  Check(ops::kAveragePool, {Counting({1, 3, 4, 1})}, {{ops::kWindowSize, Ints{2, 2}}});
+  Check(ops::kMaxPool, {Counting({1, 3, 4, 1})},
+        {{ops::kWindowSize, Ints{2, 2}}, {ops::kClamp, Floats{0, 6}}});
+  Check(ops::kClip, {Counting({12}, -5)}, {{ops::kClamp, Floats{0, INFINITY}}});
+  Check(ops::kClip, {Counting({12})}, {{ops::kClamp, Floats{0, 6}}});
+  Check(ops::kReshape, {Counting({12})}, {{ops::kShape, Ints{3, 4}}});
+  Check(ops::kSoftmax, {Counting({2, 6})});
+  Check(ops::kResizeBilinear, {{{1, 128, 128, 1}, Floats(size_t{128} * 128, 100)}},
+        {{ops::kSize, Ints{256, 256}},
+         {ops::kCoordinates, Enumerator(ops::Coordinates::kAlignCorners)}});
+}
+
+BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
+  Net net;
+  const Attributes same{{ops::kSamePadding, Ints{1}}};
+  const TensorId first = net.Relu(net.Conv(net.Input({1, 9, 9, 5}), 20, 3, same));
+  const TensorId second = net.Add(ops::kDepthwiseConv, {first, net.Random({1, 3, 3, 20})}, same);
+  const TensorId joined =
+      net.Add(ops::kConcat, {net.Add(ops::kAdd, {first, second}), second}, {{ops::kAxis, Ints{3}}});
+  const Graph graph = net.Finish({net.Add(
+      ops::kSoftmax, {net.Dense(net.Add(ops::kMean, {joined}, {{ops::kAxes, Ints{1, 2}}}), 7)})});
+  const Graph quantized = QuantizeBy(graph, "extends = 'dynamic'").graph;
+  for (const Node& node : quantized.nodes)
+    CHECK(ComputeType(GraphNode(quantized, node)) == DataType::kInt8);
+  const std::vector<Bytes> input = {ToBytes(RandomFloats(405, 3))};
+  CHECK(RunGraph(quantized, input, {backend.name}) == RunGraph(quantized, input));
+  CHECK(Compare(graph, quantized, MemorySamples(graph, 4, 1)).worst_sqnr_db() > 20);
+  const Runner runner(Compile(quantized), RunOptions{backend.name});
+  for (const Step& step : runner.prepared().steps()) {
+    const bool multiplies = Macs(runner.model().node(step.first_node)) > 0;
+    if (multiplies && std::string_view(backend.name).starts_with("avx"))
+      CHECK(step.backend == backend.chain[0]);
+  }
+}
+
+}  // namespace
+}  // namespace octavo::testing

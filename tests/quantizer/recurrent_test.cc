@@ -1,0 +1,173 @@
+#include <cmath>
+
+#include "quantizer/error.h"
+#include "quantizer/model/summary.h"
+#include "quantizer/recurrent/build.h"
+#include "quantizer/recurrent/expand.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+// The first sixteen are the LSTMs, by these bits. The last two are the GRUs.
+constexpr int kCoupled = 1;
+constexpr int kPeephole = 2;
+constexpr int kProjected = 4;
+constexpr int kNormalized = 8;
+constexpr int kGru = 16;
+constexpr int kVariants = 18;
+
+enum class State : uint8_t { kNone, kInside, kLinked };
+
+Graph Recurrent(int variant, int32_t steps, int32_t batch, int32_t cells,
+                State state = State::kNone) {
+  constexpr int32_t kFeatures = 10;
+  const bool gru = variant >= kGru;
+  const bool time_major = variant % 3 == 0;
+  const int32_t width = (variant & kProjected) != 0 ? cells - 3 : cells;
+  Net net;
+  RecurrentInputs inputs;
+  inputs[ops::kSequence] =
+      net.Input(time_major ? Shape{steps, batch, kFeatures} : Shape{batch, steps, kFeatures});
+  const float reach = 1.5F / std::sqrt(static_cast<float>(cells));
+  for (int gate = gru || (variant & kCoupled) != 0 ? 1 : 0; gate < ops::kGateCount; ++gate) {
+    inputs[ops::kInputWeights + gate] = net.Random({cells, kFeatures}, -0.5F, 0.5F);
+    inputs[ops::kRecurrentWeights + gate] = net.Random({cells, width}, -reach, reach);
+    inputs[ops::kGateBiases + gate] = net.Random({cells}, -0.5F, 0.5F);
+    if ((variant & kPeephole) != 0 && gate != ops::kCandidate)
+      inputs[ops::kPeepholes + gate] = net.Random({cells}, -0.5F, 0.5F);
+    if ((variant & kNormalized) != 0)
+      inputs[ops::kNormWeights + gate] = net.Random({cells}, 0.5F, 1);
+  }
+  if ((variant & kProjected) != 0) {
+    inputs[ops::kProjection] = net.Random({width, cells}, -reach, reach);
+    inputs[ops::kProjectionBias] = net.Random({width}, -0.1F, 0.1F);
+  }
+  Attributes attributes{{ops::kTimeMajor, Ints{time_major}},
+                        {ops::kReverse, Ints{variant % 5 == 1}}};
+  if (variant == kGru) {
+    attributes.Set(ops::kResetAfter, Ints{1});
+    inputs[ops::kCandidateRecurrentBias] = net.Random({cells});
+  }
+  if (variant == kProjected) attributes.Set(ops::kClips, Floats{0.8F, 0.4F});
+  const auto first = [&](const char* name, int32_t extent) {
+    if (state == State::kLinked) return net.Input({batch, extent});
+    return state == State::kNone
+               ? kNoTensor
+               : net.graph.AddTensor(
+                     {.name = name, .shape = {batch, extent}, .kind = TensorKind::kState});
+  };
+  inputs[ops::kFirstCell] = first("c", cells);
+  if (!gru) inputs[ops::kFirstHidden] = first("h", width);
+  Builder builder(net.graph, "rnn");
+  const RecurrentOutputs outputs = AddRecurrent(builder, gru ? ops::kGru : ops::kLstm, inputs,
+                                                attributes, net.graph.AddTensor({"rnn"}));
+  if (state == State::kInside) {
+    builder.Assign(inputs[ops::kFirstCell], outputs.cell);
+    if (!gru) builder.Assign(inputs[ops::kFirstHidden], outputs.hidden);
+  }
+  return net.Finish(state == State::kLinked
+                        ? std::vector{outputs.sequence, outputs.cell, outputs.hidden}
+                        : std::vector{outputs.sequence});
+}
+
+TEST_CASE("each variant agrees with its decomposition, and quantizes") {
+  for (int variant = 0; variant < kVariants; ++variant) {
+    CAPTURE(variant);
+    const Graph graph = Recurrent(variant, 12, 2, 20);
+    const MemorySamples calibration(graph, 24, 1);
+    const MemorySamples fresh(graph, 8, 2);
+    Graph expanded = graph;
+    ExpandRecurrent(expanded);
+    CHECK(Compare(expanded, graph, fresh, {.run = {"reference"}, .layer_samples = 0})
+              .worst_sqnr_db() > 110);
+    for (const auto& [recipe, limit] : {std::pair("", 25),
+                                        {"extends = 'int16'", 30},
+                                        {"recurrent_per_channel = true\nwide_hidden = true", 25}}) {
+      const QuantizeResult fused = QuantizeBy(graph, recipe, &calibration);
+      CHECK(OperatorsOf(fused.graph) ==
+            fmt::format("quantize {} dequantize", variant >= kGru ? "gru" : "lstm"));
+      CHECK(Compare(graph, fused.graph, fresh).worst_sqnr_db() >= limit);
+      const QuantizeResult unfused =
+          QuantizeBy(graph, std::string(recipe) + "\nfuse_recurrent = false", &calibration);
+      CHECK(unfused.float_nodes.empty());
+      CHECK(Compare(fused.graph, unfused.graph, fresh, {.layer_samples = 0}).worst_sqnr_db() >=
+            limit);
+    }
+  }
+}
+
+BACKEND_TEST_CASE("fused recurrent kernels give the reference's bits") {
+  for (int variant = 0; variant < kVariants; ++variant) {
+    const int32_t cells = std::array{5, 16, 33, 70}[variant / 2 % 4] + (variant >= kGru ? 30 : 0);
+    const Graph graph = Recurrent(variant, 7, 1 + variant % 3, cells, State::kLinked);
+    const MemorySamples calibration(graph, 4, 1);
+    const MemorySamples wild(graph, 3, 2, -6, 6);
+    for (const char* recipe : {"activations = 'float'\nweight_bits = 32", "extends = 'weights'", "",
+                               "extends = 'int16'", "extends = 'int4'", "wide_hidden = true"}) {
+      CAPTURE(variant);
+      CAPTURE(std::string(recipe));
+      const OwnedModel model = Compile(QuantizeBy(graph, recipe, &calibration).graph);
+      Runner runners[] = {Runner(model, RunOptions{"reference"}),
+                          Runner(model, RunOptions{backend.name})};
+      for (const std::vector<Floats>& sample : wild.values) {
+        std::vector<Bytes> inputs;
+        for (const Floats& values : sample) inputs.push_back(ToBytes(values));
+        const auto expected = Invoke(runners[0], inputs);
+        const auto found = Invoke(runners[1], inputs);
+        Deviation deviation;
+        for (size_t i = 0; i < found.size(); ++i)
+          deviation.Add(FromBytes<float>(expected[i]), FromBytes<float>(found[i]));
+        CHECK(deviation.max_abs_error() <= (model->node_count() == 1 ? 1e-4 : 0));
+      }
+      for (const Step& step : runners[1].prepared().steps()) {
+        if (std::string_view(backend.name).starts_with("avx") &&
+            Macs(model->node(step.first_node)) > 0)
+          CHECK(step.backend == backend.chain[0]);
+      }
+    }
+  }
+}
+
+TEST_CASE("over 10,000 streamed steps the error does not grow") {
+  for (const int variant : {0, kGru}) {
+    for (const State state : {State::kInside, State::kLinked}) {
+      const Graph graph = Recurrent(variant, 1, 1, 16, state);
+      Streaming stream{true};
+      if (state == State::kLinked)
+        stream.links = variant == kGru ? std::vector<StateLink>{{1, 1}}
+                                       : std::vector<StateLink>{{1, 1}, {2, 2}};
+      const MemorySamples calibration(graph, 500, 1);
+      const Graph quantized = Quantize(graph, {}, {.calibration = {&calibration, stream}}).graph;
+      const auto periods =
+          Compare(graph, quantized, MemorySamples(graph, 10'000, 2), {.streaming = stream})
+              .outputs[0]
+              .over_time;
+      // A rare value beyond the calibrated range dents one period. Drift would lower all late ones.
+      const auto best = [](std::span<const Deviation> some) {
+        return std::ranges::max(some, {}, &Deviation::sqnr_db).sqnr_db();
+      };
+      CHECK(periods.back().sqnr_db() > 28);
+      CHECK(best(std::span(periods).last(3)) > best(std::span(periods).first(3)) - 1);
+    }
+  }
+}
+
+TEST_CASE("recipes and the layer table address inner tensors by name") {
+  const Graph graph = Recurrent(0, 4, 1, 8);
+  const MemorySamples samples(graph, 8, 1);
+  const QuantizeResult ranged =
+      QuantizeBy(graph, "[[rule]]\nnames = 'rnn/cell'\nrange = [-16, 16]", &samples);
+  CHECK(ranged.warnings.empty());
+  CHECK(ranged.graph[ranged.graph.nodes[1].outputs[2]].quantization.scales[0] == 0x1p-11F);
+  const QuantizeResult expanded =
+      QuantizeBy(graph, "[[rule]]\nnames = 'rnn/forget_gate'\nactivations = 'float'", &samples);
+  CHECK_CONTAINS(expanded.warnings.at(0), "stays expanded");
+  CHECK(expanded.float_nodes.size() == 4);
+  CHECK(std::ranges::count(Compare(graph, expanded.graph, samples).layers, "rnn/cell",
+                           &LayerResult::name) == 1);
+}
+
+}  // namespace
+}  // namespace octavo::testing
