@@ -7,7 +7,6 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,7 +71,7 @@ class _Command:
         if resized:
             self.add_resized("model", model)
         else:
-            self.words.append(str(files.write("model", model._contents, model._title)))
+            self.words.append(str(model._file(files)))
             self.words += [f"--input-shape={shape}" for shape in model._input_shapes]
 
     def add_resized(self, name: str, model: Model) -> None:
@@ -119,7 +118,7 @@ class _Command:
         path = self.files.folder / "quantized.octavo"
         self.options(output=path, json=True)
         report = _report(self.run(stacklevel=4))
-        return Model(Path(path).read_bytes(), "quantized model", []), report
+        return Model(path.read_bytes(), "quantized model", []), report
 
 
 def run(

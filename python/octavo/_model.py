@@ -1,5 +1,6 @@
 """Models, and running them one sample at a time."""
 
+import contextlib
 import operator
 import os
 import threading
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._files import PathLike, to_array, workspace
+from ._files import PathLike, Workspace, to_array, workspace
 from ._native import Error
 
 InputShape: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
@@ -39,14 +40,16 @@ def _describe(tensors: list[tuple[str, str, list[int], float, int]]) -> tuple[Te
 class Model:
     """An immutable model, from `load`, `quantize` or `finetune`."""
 
-    def __init__(self, contents: bytes, title: str, input_shapes: list[str]) -> None:
+    def __init__(
+        self, contents: bytes, title: str, input_shapes: list[str], path: Path | None = None
+    ) -> None:
         # The quantizer starts from the source's own nodes, so the file is kept as it came.
         self._contents = contents
         self._title = title
         self._input_shapes = input_shapes
+        self._path = path
         with workspace() as files:
-            path = files.write("model", contents, title)
-            self._native = _native.load(os.fsencode(path), input_shapes)
+            self._native = _native.load(os.fsencode(self._file(files)), input_shapes)
         self.inputs = _describe(self._native.inputs())
         self.outputs = _describe(self._native.outputs())
 
@@ -54,8 +57,15 @@ class Model:
         """Writes .octavo, .tflite or a C header .h, by the path's extension."""
         self._native.save(os.fsencode(path))
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str]]]:
-        return Model, (self._contents, self._title, self._input_shapes)
+    def _file(self, files: Workspace) -> Path:
+        """The original while it is unchanged, since an ONNX file may have its weights beside it."""
+        with contextlib.suppress(OSError):
+            if self._path and self._path.is_file() and self._path.read_bytes() == self._contents:
+                return self._path
+        return files.write("model", self._contents, self._title)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None]]:
+        return Model, (self._contents, self._title, self._input_shapes, self._path)
 
     def __repr__(self) -> str:
         return f"<octavo.Model {self._title}>"
@@ -80,7 +90,7 @@ def load(source: PathLike | bytes, input_shape: InputShape | None = None) -> Mod
         contents = Path(source).read_bytes()
     except OSError as error:
         raise Error(f"{source}: cannot read it: {error.strerror}") from error
-    return Model(contents, os.fspath(source), shapes)
+    return Model(contents, os.fspath(source), shapes, Path(source).absolute())
 
 
 def as_model(model: Model | PathLike) -> Model:

@@ -98,6 +98,12 @@ class PackageTest(unittest.TestCase):
         (expected,) = octavo.run(self.model, PICTURES)
         np.testing.assert_allclose(scores.reshape(expected.shape), expected, atol=1e-5)
 
+    def test_a_model_outlives_its_file(self):
+        path = shutil.copy(MODEL, self.folder)
+        model = octavo.load(path)
+        Path(path).write_text("something else")
+        np.testing.assert_array_equal(octavo.run(model, PICTURES), octavo.run(MODEL, PICTURES))
+
     def test_a_missed_limit_is_a_report(self):
         report = octavo.verify(self.model, self.quantized, PICTURES, LABELS)
         self.assertTrue(report)

@@ -114,15 +114,19 @@ struct ConvolutionCall {
   void Gather(const Code* images, int32_t pixel, int16_t* window) const {
     const ops::Convolution& shape = layer.shape;
     const auto& [rows, columns] = shape.window;
-    const int32_t inputs = shape.group_inputs();
     const int32_t line = pixel / columns.output;
     const Code* image =
         images + line / rows.output * rows.input * columns.input * shape.input_channels;
     const int32_t top = rows.Position(line % rows.output, 0);
     const int32_t left = columns.Position(pixel % columns.output, 0);
+    // A row of taps that are neighbours in the image is copied in one piece.
+    const bool whole = shape.groups == 1 && columns.dilation == 1 && left >= 0 &&
+                       left + columns.taps <= columns.input;
+    const int32_t pieces = whole ? 1 : columns.taps;
+    const int32_t inputs = shape.group_inputs() * (whole ? columns.taps : 1);
     int32_t first = 0;
     for (int32_t row = 0; row < rows.taps; ++row) {
-      for (int32_t column = 0; column < columns.taps; ++column, first += inputs) {
+      for (int32_t column = 0; column < pieces; ++column, first += inputs) {
         const int32_t y = top + row * rows.dilation;
         const int32_t x = left + column * columns.dilation;
         if (y >= 0 && y < rows.input && x >= 0 && x < columns.input) {
