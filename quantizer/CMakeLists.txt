@@ -51,6 +51,7 @@ octavo_library(octavo_quantizer COLD
     onnx/import_movement.cc
     onnx/import_normalization.cc
     onnx/import_quantized.cc
+    onnx/import_recurrent.cc
     onnx/import_reductions.cc
     onnx/import_resize.cc
     onnx/import_shapes.cc

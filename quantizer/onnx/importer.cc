@@ -10,10 +10,10 @@ namespace octavo::onnx {
 namespace {
 
 const Translator* FindTranslator(const std::string& op) {
-  static const Translators kTables[] = {LayerTranslators(),         ElementwiseTranslators(),
-                                        NormalizationTranslators(), ReductionTranslators(),
-                                        MovementTranslators(),      ShapeTranslators(),
-                                        ResizeTranslators(),        QuantizedTranslators()};
+  static const Translators kTables[] = {
+      LayerTranslators(),     ElementwiseTranslators(), NormalizationTranslators(),
+      ReductionTranslators(), MovementTranslators(),    ShapeTranslators(),
+      ResizeTranslators(),    QuantizedTranslators(),   RecurrentTranslators()};
   for (const Translators& table : kTables) {
     const auto found = std::ranges::find(table, op, &Translator::op);
     if (found != table.end()) return &*found;
@@ -148,7 +148,8 @@ void Importer::Translate(StoredNode& node) {
 void Importer::AdoptNodes(size_t first, const std::string& name) {
   Node* main = nullptr;
   const auto only_moves = [](const Node& node) {
-    return node.op == &ops::kTranspose || node.op == &ops::kReshape || node.op == &ops::kQuantize;
+    return node.op == &ops::kTranspose || node.op == &ops::kReshape || node.op == &ops::kConcat ||
+           node.op == &ops::kQuantize;
   };
   for (Node& node : std::span(graph_.nodes).subspan(first)) {
     ThrowIfFailed(CheckNode(GraphNode(graph_, node)));

@@ -27,6 +27,7 @@ Translators MovementTranslators();  // Those that only pick or rearrange element
 Translators ShapeTranslators();     // Reshapes, constants, and branches on them.
 Translators ResizeTranslators();
 Translators QuantizedTranslators();
+Translators RecurrentTranslators();
 
 // What the quantized operators share with the float ones, whose attributes they have.
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);

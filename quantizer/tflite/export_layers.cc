@@ -90,8 +90,19 @@ struct Operands {
   TensorType bias_type = TensorType::FLOAT32;  // Which stands for the default.
 };
 
+void MatMul(ModelWriter& writer, const Node& node);
+
 void WeightedSum(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
+  // Only its matrix product takes int8 weights with a zero point, as ONNX models can have.
+  if (view.integer(ops::kKeepDims.name) != 0 && view.input(0).shape.rank() > 1 &&
+      !view.input(2).present() && view.input(1).type == kInt8 &&
+      !view.input(1).quantization.per_channel() && view.input(1).zero_point() != 0) {
+    Node product = node;
+    product.op = &ops::kMatMul;
+    product.attributes.Set(ops::kTransposed, Ints{0, 1});
+    return MatMul(writer, product);
+  }
   const ops::Convolution shape = ops::ReadConvolution(view);
   const ops::WindowAxis rows = shape.window.rows;
   const ops::WindowAxis columns = shape.window.columns;

@@ -4,6 +4,8 @@ import json
 import sys
 import unittest
 
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 from support import CORPUS, TestCase, nodes, octavo, operators
 
 
@@ -37,6 +39,22 @@ class Corpus(TestCase):
     def test_transposes_stay_at_the_edges(self):
         for name, count in ("mnist_cnn", 0), ("mnist_cnn_qdq", 0), ("ultraface", 1):
             self.assertEqual(operators(model(name)).count("transpose"), count, name)
+
+    def test_litert_gives_the_same_results(self):
+        for name, tolerance in ("mnist_cnn", 1e-3), ("ultraface", 1e-3), ("mnist_cnn_qdq", 5e-2):
+            with self.subTest(name):
+                octavo("convert", model(name), "-o", self.folder / "model.tflite")
+                litert = Interpreter(str(self.folder / "model.tflite"))
+                litert.allocate_tensors()
+                expected = np.load(case(name, "expected"))
+                for sample, values in enumerate(np.load(case(name, "inputs"))["input_0"]):
+                    litert.set_tensor(litert.get_input_details()[0]["index"], values)
+                    litert.invoke()
+                    for i, port in enumerate(litert.get_output_details()):
+                        wanted = expected[f"output_{i}"][sample]
+                        allowed = tolerance * max(1, np.abs(wanted).max())
+                        found = litert.get_tensor(port["index"])
+                        np.testing.assert_allclose(found, wanted, rtol=0, atol=allowed)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Small graphs against ONNX Runtime: layout, patterns, quantized models and bad files."""
 
+import itertools
 import unittest
 
 import numpy as np
@@ -7,6 +8,8 @@ import onnx
 from onnx import helper
 from onnxruntime import quantization
 from support import Net, RefusedError, TestCase, nodes, octavo, operators, run, run_oracle, sqnr
+
+DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
 def small_cnn(net):
@@ -153,6 +156,22 @@ class Patterns(TestCase):
                     octavo("quantize", self.path, "-o", quantized, *flags)
                     expected = run_oracle(self.path, inputs)[0]
                     self.assertGreater(sqnr(expected, run(quantized, inputs)[0]), least)
+
+
+class Recurrent(TestCase):
+    def test_each_form_is_one_node_for_each_direction(self):
+        forms = [("LSTM", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1})]
+        for (kind, attributes), direction in itertools.product(forms, DIRECTIONS):
+            with self.subTest(kind=kind, direction=direction, **attributes):
+                net, lstm, count = Net(), kind == "LSTM", DIRECTIONS[direction]
+                rows = (4 if lstm else 3) * 5
+                weights = [net.normal(count, rows, 3), net.normal(count, rows, 5)]
+                operands = [net.input(4, 2, 3), *weights, net.normal(count, 2 * rows), ""]
+                operands += [net.input(count, 2, 5) for _ in range(2 if lstm else 1)]
+                operands += [net.normal(count, 15)] if lstm else []
+                options = {"hidden_size": 5, "direction": direction, **attributes}
+                outputs = net.op(kind, *operands, outputs=3 if lstm else 2, **options)
+                self.assertEqual(self.check(net, *outputs).count(kind.lower()), count)
 
 
 class Feed(quantization.CalibrationDataReader):
