@@ -107,6 +107,21 @@ octavo_library(octavo_quantizer COLD
     tflite/operator_reader.cc
     tflite/sparse.cc
     tflite/tensor_reader.cc
+    training/checkpoint.cc
+    training/elementwise_gradients.cc
+    training/fake_quant_gradient.cc
+    training/finetune.cc
+    training/gradients.cc
+    training/layer_gradients.cc
+    training/movement_gradients.cc
+    training/objective.cc
+    training/parameters.cc
+    training/reduction_gradients.cc
+    training/rewrite.cc
+    training/simulation.cc
+    training/tape.cc
+    training/teacher.cc
+    training/trainer.cc
     verify/deviation.cc
     verify/layers.cc
     verify/verify.cc

@@ -22,7 +22,8 @@ target_compile_options(octavo_tuned PRIVATE ${OCTAVO_INTRINSICS_OPTIONS})
 # Both libraries are only headers, which serve for any processor.
 find_path(OCTAVO_GEMMLOWP_DIR gemmlowp/public/gemmlowp.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 find_path(OCTAVO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-octavo_library(octavo_portable SOURCES portable/gemmlowp_backend.cc PUBLIC octavo_runtime)
+octavo_library(octavo_portable SOURCES portable/eigen_backend.cc portable/gemmlowp_backend.cc
+  PUBLIC octavo_runtime)
 target_include_directories(octavo_portable SYSTEM PRIVATE ${OCTAVO_EIGEN_DIR})
 target_compile_options(octavo_portable PRIVATE -idirafter${OCTAVO_GEMMLOWP_DIR})
 

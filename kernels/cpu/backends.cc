@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/cpu/features.h"
+#include "kernels/cpu/portable/eigen_backend.h"
 #include "kernels/cpu/portable/gemmlowp_backend.h"
 #include "kernels/cpu/reference/reference.h"
 #include "kernels/cpu/small/small.h"
@@ -16,17 +17,20 @@ namespace {
 std::span<const BackendChoice> CpuChoices() {
   static constexpr std::array kReference = {&reference::kBackend};
   static constexpr std::array kSmall = {&small::kBackend, &reference::kBackend};
-  static constexpr std::array kGemmlowp = {&portable::kGemmlowp, &reference::kBackend};
+  static constexpr std::array kGemmlowp = {&portable::kGemmlowp, &portable::kEigen,
+                                           &reference::kBackend};
 #ifdef __x86_64__
-  static constexpr std::array kAvx2 = {&targets::kAvx2, &reference::kBackend};
-  static constexpr std::array kAvx512 = {&targets::kAvx512, &reference::kBackend};
-  static constexpr std::array kAmx = {&targets::kAmx, &targets::kAvx512, &reference::kBackend};
+  static constexpr std::array kAvx2 = {&targets::kAvx2, &portable::kEigen, &reference::kBackend};
+  static constexpr std::array kAvx512 = {&targets::kAvx512, &portable::kEigen,
+                                         &reference::kBackend};
+  static constexpr std::array kAmx = {&targets::kAmx, &targets::kAvx512, &portable::kEigen,
+                                      &reference::kBackend};
 #else
   constexpr std::span<const Backend* const> kAvx2, kAvx512, kAmx;
 #endif
 #ifdef __aarch64__
   static const std::array kNeon = {HasNeonDotProduct() ? &targets::kNeonDot : &targets::kNeon,
-                                   &reference::kBackend};
+                                   &portable::kEigen, &reference::kBackend};
 #else
   constexpr std::span<const Backend* const> kNeon;
 #endif

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "quantizer/verify/layers.h"
+#include "runtime/arithmetic.h"  // Its local `Limits` would shadow ours if it came later.
 
 namespace octavo {
 

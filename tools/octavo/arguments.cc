@@ -104,6 +104,21 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Recipe()
       .Flag("--dump-passes", to.dump_passes, "Print the graph to standard error after each pass")
       .Verifying();
+  Command(program, to, "finetune", FineTuneCommand,
+          "Quantize, train under quantization, then verify",
+          "model.tflite --data samples.npy --recipe int4 -o model.octavo")
+      .Model()
+      .Output(kModelOutput)
+      .Option("--data", to.calibration, "DATA",
+              "Samples to calibrate and train on; an eighth is set aside", true)
+      .Recipe()
+      .Option("--epochs", to.epochs, "N", "Passes over the samples; the default is 30")
+      .Option("--learning-rate", to.learning_rate, "STEPS",
+              "How far a weight may move in one update; the default is 0.02")
+      .Option("--seed", to.seed, "N", "For the order and blending of samples")
+      .Option("--checkpoint", to.checkpoint, "FILE",
+              "Where to save progress and resume from; the default is OUT.checkpoint")
+      .Verifying();
   Command(program, to, "verify", VerifyCommand, "Run two models on the same data and compare them",
           "model.tflite model.octavo --data test.npy --labels labels.npy")
       .Model("FLOAT")
@@ -128,6 +143,10 @@ void AddCommands(CLI::App& program, Arguments& to) {
   Command(program, to, "convert", ConvertCommand, "Write a model in another format",
           "model.octavo -o model.h")
       .Model()
+      .Option("--fake-quant", to.fake_quant_bits, "BITS",
+              "Stay in float, but round the operands of each product to 2 to 16 bits")
+      .Option("--calibration", to.calibration, "DATA",
+              "Samples to find ranges on, for --fake-quant")
       .Output(kModelOutput);
   Command(program, to, "inspect", InspectCommand,
           "Show a model's inputs, outputs, nodes and memory", "model.octavo")

@@ -33,6 +33,7 @@ struct Arguments {
   std::map<std::string, std::optional<std::string>> preprocessing;
   std::optional<int> threads;
   std::optional<int> epochs;
+  std::optional<int> fake_quant_bits;
   std::optional<double> learning_rate;
   unsigned seed = 0;
   std::optional<double> min_sqnr;

@@ -9,6 +9,8 @@ namespace octavo::cli {
 int BackendsCommand(const Arguments& arguments);
 int CalibrateCommand(const Arguments& arguments);
 int ConvertCommand(const Arguments& arguments);
+int FakeQuantCommand(const Arguments& arguments);  // `convert --fake-quant`
+int FineTuneCommand(const Arguments& arguments);
 int InspectCommand(const Arguments& arguments);
 int OperatorsCommand(const Arguments& arguments);
 int QuantizeCommand(const Arguments& arguments);

@@ -135,6 +135,12 @@ Progress TerminalProgress() {
   };
 }
 
+void Inform(const std::string& line) {
+  if (current_listener != nullptr) return;
+  ClearProgress();
+  fmt::print(stderr, "{}\n", line);
+}
+
 void Warn(const std::vector<std::string>& warnings) {
   if (current_listener != nullptr) {
     std::ranges::copy(warnings, std::back_inserter(current_listener->warnings));

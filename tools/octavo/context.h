@@ -42,6 +42,7 @@ Listener* CurrentListener();
 
 // A bar on standard error, if that is a terminal.
 Progress TerminalProgress();
+void Inform(const std::string& line);  // Progress that is worth a line, even in a log.
 void Warn(const std::vector<std::string>& warnings);
 
 }  // namespace octavo::cli

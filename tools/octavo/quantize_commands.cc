@@ -5,6 +5,8 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/write_model.h"
 #include "quantizer/quantize/job.h"
+#include "quantizer/training/finetune.h"
+#include "quantizer/training/rewrite.h"
 #include "tools/console/text.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
@@ -103,6 +105,53 @@ int QuantizeCommand(const Arguments& arguments) {
       .data = source.data.get(),
       .verify = MakeVerifyOptions(arguments, *source.model, source.data_options, labelled)};
   return Deliver(arguments, source, RunJob(source.graph, source.model, job));
+}
+
+int FineTuneCommand(const Arguments& arguments) {
+  CheckModelExtension(arguments.output);
+  const Source source(arguments);
+  const QuantizeJob job{.recipe = source.recipe,
+                        .search = arguments.recipe == "auto",
+                        .quantize = {source.Running(arguments, source.calibration.get())},
+                        .verify = MakeVerifyOptions(arguments, *source.model, source.data_options,
+                                                    source.calibration.get())};
+  training::Settings settings{.seed = arguments.seed,
+                              .threads = ThreadCount(arguments),
+                              .checkpoint = arguments.checkpoint.empty()
+                                                ? arguments.output + ".checkpoint"
+                                                : arguments.checkpoint,
+                              .progress = TerminalProgress()};
+  settings.epochs = arguments.epochs.value_or(settings.epochs);
+  settings.learning_rate = arguments.learning_rate.value_or(settings.learning_rate);
+  settings.after_epoch = [&](const training::EpochReport& report) {
+    Inform(fmt::format("epoch {} of {}: loss {:.3g}{}", report.epoch, settings.epochs, report.loss,
+                       report.epoch == 0
+                           ? " before training"
+                           : (report.epoch == report.best_epoch ? ", the best so far" : "")));
+  };
+  auto [result, best_epoch] = training::FineTune(source.graph, source.model, job, settings);
+  if (best_epoch == 0) {
+    result.quantized.warnings.emplace_back(
+        "no epoch did better than the start, so the model is that of `octavo quantize`");
+  }
+  const int status = Deliver(arguments, source, result);
+  std::error_code ignored;
+  std::filesystem::remove(settings.checkpoint, ignored);
+  return status;
+}
+
+int FakeQuantCommand(const Arguments& arguments) {
+  const Source source(arguments);
+  Graph graph = source.graph;
+  Simplify(graph);
+  MakeNamesUnique(graph);
+  std::optional<Statistics> statistics;
+  if (source.calibration)
+    statistics = Calibrate(graph, source.Running(arguments, source.calibration.get()));
+  training::InsertFakeQuants(graph, *arguments.fake_quant_bits,
+                             statistics ? &*statistics : nullptr);
+  WriteModel(Compile(graph), arguments.output);
+  return kSuccess;
 }
 
 }  // namespace octavo::cli

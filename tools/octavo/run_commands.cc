@@ -13,6 +13,10 @@ namespace octavo::cli {
 
 int ConvertCommand(const Arguments& arguments) {
   CheckModelExtension(arguments.output);
+  if (arguments.fake_quant_bits) return FakeQuantCommand(arguments);
+  if (!arguments.calibration.empty())
+    throw Error(
+        "`convert` takes --calibration only with --fake-quant; `quantize` makes an integer model");
   WriteModel(ReadModel(arguments.model, InputShapes(arguments)), arguments.output);
   return kSuccess;
 }

@@ -1,0 +1,64 @@
+#include "quantizer/training/finetune.h"
+
+#include <algorithm>
+
+#include "quantizer/error.h"
+#include "runtime/ops/dynamic.h"
+
+namespace octavo::training {
+namespace {
+
+// Beyond a step at a time, weights jump at random.
+constexpr double kMaxLearningRate = 1;
+
+void CheckRequest(const Graph& graph, const QuantizeJob& job, const Settings& settings) {
+  if (settings.epochs < 1)
+    throw Error("the number of epochs is {}, expected at least 1", settings.epochs);
+  if (!(settings.learning_rate > 0 && settings.learning_rate <= kMaxLearningRate)) {
+    throw Error("the learning rate is {}, expected above 0 and at most {}", settings.learning_rate,
+                kMaxLearningRate);
+  }
+  if (job.verify.streaming.enabled)
+    throw Error("fine-tuning runs each sample from fresh state, and cannot take a stream");
+  for (const Node& node : graph.nodes) {
+    const Tensor& input = graph[node.inputs[0]];
+    if (!input.quantization.empty() && !input.is_constant()) {
+      throw Error("{} is already quantized; fine-tuning starts from the float model",
+                  Describe(node));
+    }
+  }
+}
+
+}  // namespace
+
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeJob& job,
+                   const Settings& settings) {
+  CheckRequest(graph, job, settings);
+  const Samples& samples = *job.quantize.calibration.samples;
+  const Lesson lesson{original, samples, job.verify.labels,
+                      SampleSplit(samples.size(), /*stream=*/false)};
+  if (lesson.split.fitted == lesson.split.held_out) {
+    throw Error(
+        "{} samples are too few to set any aside; fine-tuning needs 16, and works best with "
+        "hundreds",
+        samples.size());
+  }
+  JobResult result = RunJob(graph, original, job);
+  if (std::ranges::count(result.quantized.graph.nodes, &ops::kRescale, &Node::op) > 0) {
+    throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
+                result.recipe.name);
+  }
+  const int best_epoch = Train(result.quantized, result.recipe, lesson, settings);
+
+  result.model = Compile(result.quantized.graph);
+  VerifyOptions verify = job.verify;
+  verify.labels = SelectLabels(verify.labels, samples.size(), lesson.split.held_out);
+  if (!verify.limits.any()) verify.limits.min_sqnr = result.recipe.min_sqnr;
+  result.verification =
+      Verify(original, result.model, SampleSubset(samples, lesson.split.held_out), verify);
+  result.verified_on = fmt::format("{} samples that were set aside to choose the epoch",
+                                   lesson.split.held_out.size());
+  return {std::move(result), best_epoch};
+}
+
+}  // namespace octavo::training

@@ -1,0 +1,20 @@
+// Quantizing, training and then verifying, as `octavo finetune` does.
+
+#pragma once
+
+#include "quantizer/quantize/job.h"
+#include "quantizer/training/trainer.h"
+
+namespace octavo::training {
+
+struct FineTuned {
+  JobResult result;
+  int best_epoch;  // 0 if none did better than the start.
+};
+
+// As RunJob, whose result is the start. The job's calibration samples are those to train on, any
+// labels are theirs, and it has no other data.
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeJob& job,
+                   const Settings& settings);
+
+}  // namespace octavo::training

@@ -1,0 +1,52 @@
+// What fine-tuning makes small: the distance from the float model's outputs, and from any labels.
+
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "quantizer/training/tape.h"
+#include "quantizer/training/teacher.h"
+#include "quantizer/verify/verify.h"
+
+namespace octavo::training {
+
+// The `classes` of the labels of one sample.
+Floats ToClasses(const ClassLayout& layout, std::span<const int64_t> labels);
+
+class Objective {
+ public:
+  Objective(const Graph& simulation, const std::vector<TensorId>& features);
+
+  // Notes the usual size of each output and feature, so that all count alike. Call it first.
+  void Observe(const Example& example);
+
+  // Gives the loss on the example that the tape has just run, and adds its gradient to the tape.
+  double Seed(const Example& example, Tape& tape) const;
+
+  // For choosing between integer models: squared error as a share of each output's power, and with
+  // labels the squared error of the class probabilities too.
+  double Error(const Example& example, std::span<const Floats> outputs) const;
+
+ private:
+  enum class Kind : uint8_t { kValues, kSoftmax, kLogistic };
+  // For probabilities the gradient enters before their softmax or logistic, as a cross-entropy's:
+  // it would vanish on the way through a confident one.
+  struct Head {
+    Kind kind = Kind::kValues;
+    TensorId entry = kNoTensor;
+    size_t length = 1;  // Of a row.
+    float beta = 1;
+    double power = 1e-20;  // The sum of squares, over the examples observed.
+  };
+
+  static Head FindHead(const Graph& graph, TensorId output);
+
+  double SeedValues(const Head& head, double weight, const Floats& wanted, Tape& tape) const;
+
+  std::vector<Head> heads_;
+  std::vector<Head> features_;
+  double observed_ = 0;
+};
+
+}  // namespace octavo::training

@@ -1,0 +1,40 @@
+// Reverse-mode differentiation of a float graph. The forward pass is the real runtime's.
+
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "quantizer/model/runner.h"
+#include "quantizer/training/gradients.h"
+
+namespace octavo::training {
+
+// One thread uses it at a time.
+class Tape {
+ public:
+  // `model` is `graph` compiled, and the graph outlives the tape. `variables` are float inputs or
+  // constants. An Error names every operator between them and the outputs that has no gradient.
+  Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables);
+
+  // Runs from fresh state, and clears all gradients but the variables'.
+  void Forward(std::span<const Bytes> inputs);
+  std::span<const float> value(TensorId id) const;
+
+  // The caller adds that of its loss to one or more tensors before Backpropagate. Empty for a
+  // tensor that no variable affects. A variable's adds up until the caller clears it.
+  std::span<float> gradient(TensorId id) { return gradients_[Index(id)]; }
+  void Backpropagate();
+
+ private:
+  void Record(TensorId id, std::span<const std::byte> stored);
+
+  const Graph& graph_;
+  Runner runner_;
+  std::vector<GradientRule> rules_;  // By node; null for one that is not on the way.
+  std::vector<Bytes> copies_;
+  std::vector<std::span<const std::byte>> stored_;
+  std::vector<Floats> gradients_;
+};
+
+}  // namespace octavo::training
