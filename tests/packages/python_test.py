@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import unittest
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,19 @@ class PackageTest(unittest.TestCase):
         model = octavo.load(path)
         Path(path).write_text("something else")
         np.testing.assert_array_equal(octavo.run(model, PICTURES), octavo.run(MODEL, PICTURES))
+
+    def test_finetune_writes_what_the_command_does(self):
+        options = {"recipe": "int4", "epochs": 1, "seed": 3, "learning_rate": 0.01}
+        with warnings.catch_warnings(action="ignore"):  # So few samples may bring no gain.
+            tuned, report = octavo.finetune(self.model, iter(PICTURES), LABELS, **options)
+        np.save(self.folder / "x.npy", PICTURES)
+        np.save(self.folder / "y.npy", LABELS)
+        out = self.folder / "out.octavo"
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+        flags += ["--data", self.folder / "x.npy", "--labels", self.folder / "y.npy"]
+        result = command("finetune", MODEL, *flags, "-o", out, "--json")
+        self.assertEqual(json.loads(result.stdout), report.details)
+        self.assertEqual(out.read_bytes(), self.contents(tuned))
 
     def test_a_missed_limit_is_a_report(self):
         report = octavo.verify(self.model, self.quantized, PICTURES, LABELS)
