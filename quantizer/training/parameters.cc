@@ -16,9 +16,12 @@ namespace {
 
 // A range changes by this share for each unit: a quarter of a step, at the end of four bits.
 constexpr float kRangeUnit = 0.03F;
-// Rounding hides how near a weight is to flipping, so noise alone would flip many. A pull toward
-// the nearest code, of up to this share of the learning rate, leaves that to steady gradients.
-constexpr float kDamping = 0.15F;
+// Adam moves all weights alike, but a flip does harm in proportion to the curvature, for which the
+// mean square of the gradient stands. So each weight is pulled toward its code: by this share of
+// the learning rate if its gradients are of average size, and by more if they are larger. Only a
+// gradient that is steady enough to pay for a flip then causes one.
+constexpr float kDamping = 0.3F;
+constexpr float kLeastDamping = 0.05F;
 
 float Factor(float value) { return std::exp(value * kRangeUnit); }
 
@@ -229,10 +232,21 @@ void Parameters::Collect(const Simulation& simulation, std::span<const float> va
   }
 }
 
-void Parameters::Constrain(std::span<float> values, float rate) const {
-  const float pull = kDamping * 2 * rate;
+void Parameters::Constrain(std::span<float> values, std::span<const float> mean_squares,
+                           float rate) const {
+  double total = 1e-30;
+  size_t count = 0;
   for (const Filter& filter : filters_) {
-    for (float& value : values.subspan(filter.first, filter.first_scale - filter.first)) {
+    for (size_t i = filter.first; i < filter.first_scale; ++i, ++count)
+      total += std::sqrt(mean_squares[i]);
+  }
+  const auto strength =
+      static_cast<float>(2 * kDamping * rate * static_cast<double>(count) / total);
+  const float floor = 2 * rate * kLeastDamping;
+  for (const Filter& filter : filters_) {
+    for (size_t i = filter.first; i < filter.first_scale; ++i) {
+      float& value = values[i];
+      const float pull = std::min(floor + strength * std::sqrt(mean_squares[i]), 1.0F);
       value += pull * (static_cast<float>(CodeOf(value, filter.codes)) - value);
       value = std::clamp(value, static_cast<float>(filter.codes.min) - 0.5F,
                          static_cast<float>(filter.codes.max) + 0.5F);

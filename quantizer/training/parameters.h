@@ -39,7 +39,7 @@ class Parameters {
 
   // After an update at `rate`: draws weights toward their codes, and keeps them within reach of
   // one.
-  void Constrain(std::span<float> values, float rate) const;
+  void Constrain(std::span<float> values, std::span<const float> mean_squares, float rate) const;
 
  private:
   struct Filter {

@@ -249,7 +249,8 @@ class Trainer {
           (1 - kSquareDecay) * (gradient[i] * gradient[i] - state.mean_square[i]);
       state.values[i] -= rate * state.mean_gradient[i] / (std::sqrt(state.mean_square[i]) + 1e-15F);
     }
-    parameters_.Constrain(state.values, static_cast<float>(settings_.learning_rate * schedule));
+    parameters_.Constrain(state.values, state.mean_square,
+                          static_cast<float>(settings_.learning_rate * schedule));
   }
 
   const Lesson& lesson_;

@@ -49,7 +49,8 @@ def main():
             options = {"num_bits": bits, "narrow_range": bool(narrow)}
             results = run(form, options, x, incoming, lows, highs)
             rows.append([[form, bits, narrow], x, incoming, lows, highs, *results])
-    names = ["settings", "input", "incoming", "lows", "highs", "output", "by_input", "by_lows", "by_highs"]
+    names = ["settings", "input", "incoming", "lows", "highs"]
+    names += ["output", "by_input", "by_lows", "by_highs"]
     arrays = {name: np.float32([row[i] for row in rows]) for i, name in enumerate(names)}
     np.savez_compressed(Path(__file__).with_name("fake_quant_cases.npz"), **arrays)
 
