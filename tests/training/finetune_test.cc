@@ -8,8 +8,11 @@
 
 #include "quantizer/error.h"
 #include "quantizer/graph/builder.h"
+#include "quantizer/graph/check.h"
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/values.h"
+#include "quantizer/recurrent/build.h"
+#include "quantizer/recurrent/expand.h"
 #include "quantizer/training/simulation.h"
 #include "quantizer/training/tape.h"
 #include "runtime/ops/all.h"
@@ -63,6 +66,43 @@ bool SameFile(const JobResult& a, const JobResult& b) {
   return std::ranges::equal(a.model.bytes(), b.model.bytes());
 }
 
+double StepsApart(std::span<const float> a, std::span<const float> b, const TensorView& tensor) {
+  double worst = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    worst =
+        std::max<double>(worst, std::round(std::abs(a[i] - b[i]) / tensor.quantization.scale()));
+  }
+  return worst;
+}
+
+// A recurrent node feeds on its own results, so its inputs are the same in both only for one time
+// step. `alone` has just that node, with constant operands.
+double StepsFromSimulationInTime(Graph alone) {
+  const Node node = alone.nodes[0];
+  const ops::Recurrence shape = ops::ReadRecurrence(GraphNode(alone, node));
+  REQUIRE(shape.batch == 1);
+  const ConstantData sequence = alone[node.inputs[ops::kSequence]].data;
+  const size_t row = sequence->size() / shape.steps;
+  alone.inputs = {node.inputs[ops::kSequence]};
+  alone[alone.inputs[0]].kind = TensorKind::kActivation;
+  alone[alone.inputs[0]].data = nullptr;
+  alone[alone.inputs[0]].shape = {1, 1, shape.features};
+  InferShapes(alone, node);
+  const TensorView output = alone.View(node.outputs[0]);
+  double worst = 0;
+  for (int32_t step = 0; step < shape.steps; ++step) {
+    const Bytes input = AsBytes(std::span(*sequence).subspan(step * row, row));
+    const std::vector<Bytes> results = RunGraph(alone, {input});
+    const training::Simulation simulation(alone);
+    const Floats expected =
+        Evaluate<float>(simulation.graph, ToReal(alone.View(alone.inputs[0]), input));
+    worst = std::max(worst, StepsApart(ToReal(output, results[0]), expected, output));
+    if (!shape.gru) alone[node.inputs[ops::kFirstHidden]].data = MakeData(results[1]);
+    alone[node.inputs[ops::kFirstCell]].data = MakeData(results[2]);
+  }
+  return worst;
+}
+
 // Runs each integer node on the simulation's inputs, and gives the largest difference in steps.
 double StepsFromSimulation(const Graph& integer, const Model& reader, const Samples& samples) {
   const training::Simulation simulation(integer);
@@ -88,11 +128,10 @@ double StepsFromSimulation(const Graph& integer, const Model& reader, const Samp
         alone[id].data = MakeData(stored);
       }
       const TensorView output = integer.View(node.outputs[0]);
-      const Floats found = ToReal(output, RunGraph(alone, {})[0]);
-      for (size_t i = 0; i < found.size(); ++i, ++compared) {
-        worst = std::max<double>(worst, std::round(std::abs(found[i] - tape.value(output.id)[i]) /
-                                                   output.quantization.scale()));
-      }
+      worst = std::max(worst, IsRecurrent(node) ? StepsFromSimulationInTime(alone)
+                                                : StepsApart(ToReal(output, RunGraph(alone, {})[0]),
+                                                             tape.value(output.id), output));
+      ++compared;
     }
   }
   REQUIRE(compared > 0);
@@ -127,6 +166,34 @@ TEST_CASE("training moves weights and ranges, and its simulation is within a ste
   CHECK(end[conv.inputs[1]].quantization.zero_points == Ints{0});
   CHECK(end[conv.outputs[0]].quantization != start[conv.outputs[0]].quantization);
   CHECK(StepsFromSimulation(end, *subject.model, samples) <= 1);
+}
+
+TEST_CASE("recurrent layers train through their decomposition, and stay fused") {
+  for (const Operator* op : {&ops::kLstm, &ops::kGru}) {
+    INFO(std::string(op->name));
+    Graph graph;
+    Builder builder(graph, "layer");
+    uint32_t seed = 0;
+    const auto weights = [&](const Shape& shape) {
+      return builder.Constant(shape, RandomFloats(shape.elements(), ++seed));
+    };
+    RecurrentInputs inputs;
+    inputs[ops::kSequence] = AddInput(graph, {.name = "x", .shape = {1, 5, 6}});
+    for (int gate = op == &ops::kGru ? ops::kForgetGate : 0; gate < ops::kGateCount; ++gate) {
+      inputs[ops::kInputWeights + gate] = weights({8, 6});
+      inputs[ops::kRecurrentWeights + gate] = weights({8, 8});
+      inputs[ops::kGateBiases + gate] = weights({8});
+    }
+    graph.outputs = {AddRecurrent(builder, *op, inputs).sequence};
+    const Subject subject(graph);
+    const RandomSamples samples(256);
+    const QuantizeJob job = subject.Job(samples, "int4");
+    const JobResult tuned = subject.Tune(job, {.epochs = 10}).result;
+    CHECK(tuned.verification.worst_sqnr_db() >
+          RunJob(subject.graph, subject.model, job).verification.worst_sqnr_db());
+    CHECK(std::ranges::count(tuned.quantized.graph.nodes, op, &Node::op) == 1);
+    CHECK(StepsFromSimulation(tuned.quantized.graph, *subject.model, samples) <= 1);
+  }
 }
 
 TEST_CASE("a run that only does harm returns its start") {
