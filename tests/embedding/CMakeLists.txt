@@ -5,7 +5,7 @@ target_compile_options(octavo_test_layers PRIVATE $<$<CONFIG:Release>:-O1>)
 octavo_test(embedding
   c_api_test.cc cpp_api_test.cc firmware_test.cc header_test.cc planner_test.cc
   ${PROJECT_SOURCE_DIR}/kernels/cpu/c_api.cc
-  LIBRARIES octavo_test_layers)
+  LIBRARIES octavo_schema octavo_test_layers)
 target_include_directories(embedding_test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_options(embedding_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=posix_memalign)

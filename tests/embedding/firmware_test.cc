@@ -68,7 +68,7 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
 
   // Without an FPU, any floating-point arithmetic would be a call to one of __aeabi_f* or d*.
   const std::string symbols = run("arm-none-eabi-nm firmware");
-  CHECK_CONTAINS(symbols, "octavo_invoke");
+  CHECK_CONTAINS(symbols.c_str(), "octavo_invoke");
   for (const char* banned : {"malloc", "sbrk", "_Znw", "__aeabi_f", "__aeabi_d", "__cxa_"}) {
     CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
   }

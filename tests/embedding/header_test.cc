@@ -59,7 +59,7 @@ TEST_CASE("a header names only the kernels and types that its model needs") {
   CHECK_CONTAINS(
       header,
       "wake_word_kernels[] = {\n    &octavo_small_conv,\n    &octavo_small_depthwise_conv,\n};");
-  CHECK_CONTAINS(header, "#define WAKE_WORD_OCTAVO_TYPES 0x2\n");
+  CHECK_CONTAINS(header.c_str(), "#define WAKE_WORD_OCTAVO_TYPES 0x2\n");
 }
 
 TEST_CASE("any names give valid C and C++") {

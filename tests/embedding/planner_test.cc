@@ -5,6 +5,7 @@
 #include "quantizer/error.h"
 #include "quantizer/model/read_model.h"
 #include "runtime/ops/all.h"
+#include "schema/octavo_generated.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 
@@ -95,6 +96,39 @@ BACKEND_TEST_CASE("random graphs of views, joins and in-place nodes keep their v
                       "seed ", seed);
     }
   }
+}
+
+TEST_CASE("with a tensor moved in the arena, a file is refused or still gives its values") {
+  int refused = 0;
+  int accepted = 0;
+  for (uint32_t seed = 0; seed < 300; ++seed) {
+    TrackedGraph tracked(seed);
+    const auto& values = tracked.values;
+    const OwnedModel original = Compile(tracked.graph);
+    for (int trial = 0; trial < 40; ++trial) {
+      AlignedBuffer file(original.bytes());
+      const auto* tensors = schema::GetModel(file.span().data())->tensors();
+      auto* table = reinterpret_cast<flatbuffers::Table*>(
+          const_cast<schema::Tensor*>(tensors->Get(tracked.random() % tensors->size())));
+      const auto offset =
+          static_cast<uint32_t>(tracked.random() % original->arena_bytes() / 16 * 16);
+      if (!table->SetField(schema::Tensor::VT_ARENA_OFFSET, offset))
+        continue;  // Zero is not stored.
+      if (Model model; !Model::Load(file.span(), AllOperators(), model).ok()) {
+        ++refused;
+        continue;
+      }
+      ++accepted;
+      Runner runner(OwnedModel(std::move(file)), RunOptions{"reference"});
+      const auto outputs = Invoke(runner, {ToBytes(values[0]), ToBytes(values[1])});
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        REQUIRE_MESSAGE(FromBytes<float>(outputs[i]) == values[Index(tracked.graph.outputs[i])],
+                        "seed ", seed);
+      }
+    }
+  }
+  CHECK(refused > 1000);
+  CHECK(accepted > 1000);
 }
 
 TEST_CASE("the arena is near the peak of live activations") {
