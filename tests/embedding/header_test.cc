@@ -57,7 +57,7 @@ TEST_CASE("plain integers are clamped without floating point") {
 TEST_CASE("a header names only the kernels and types that its model needs") {
   const std::string header = ToCHeader(Compile(RandomLayers(DataType::kInt8, 2, 8)), "Wake word");
   CHECK_CONTAINS(
-      header,
+      header.c_str(),
       "wake_word_kernels[] = {\n    &octavo_small_conv,\n    &octavo_small_depthwise_conv,\n};");
   CHECK_CONTAINS(header.c_str(), "#define WAKE_WORD_OCTAVO_TYPES 0x2\n");
 }
