@@ -1,0 +1,1 @@
+octavo_python_test(manual OCTAVO_ONNX_PYTHON)
