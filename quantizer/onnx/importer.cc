@@ -71,8 +71,8 @@ std::vector<TensorId> Importer::Inline(StoredGraph& stored) {
 }
 
 TensorId Importer::Find(const std::string& name) const {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->find(name); found != scope->end()) return found->second;
+  for (const auto& scope : std::views::reverse(scopes_)) {
+    if (const auto found = scope.find(name); found != scope.end()) return found->second;
   }
   throw Error("tensor '{}' is read before anything writes it", name);
 }

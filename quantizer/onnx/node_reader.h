@@ -63,7 +63,7 @@ class NodeReader : public Builder {
 
   void CheckAllRead() const;
 
-  TensorId Cast(TensorId input, DataType type);
+  TensorId Cast(TensorId input, DataType to);
   // The same stored integers under another scale, or none.
   TensorId Rescaled(TensorId codes, const Quantization& quantization);
   TensorId Int64s(const Shape& shape, const std::vector<int64_t>& values) {

@@ -226,7 +226,7 @@ class Sinker {
       surplus /= to[axis];
     }
     Ints order = Identity(to.rank());
-    std::ranges::stable_sort(order, {}, [&](int32_t axis) { return places[axis]; });
+    std::ranges::sort(order, {}, [&](int32_t axis) { return std::pair(places[axis], axis); });
     node.inputs[0] = view.source;
     node.attributes.Set(ops::kShape, Permute(ToInts(to), order));
     Finish(std::move(node), Inverse(order));
@@ -243,7 +243,7 @@ class Sinker {
 TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const Node& transpose) {
   const Node* dequantize = editor.Producer(filter, ops::kDequantize);
   const TensorId stored = dequantize != nullptr ? dequantize->inputs[0] : filter;
-  const Tensor weights = editor[stored];
+  Tensor weights = editor[stored];  // A copy, since new tensors move the old ones.
   if (!weights.is_constant() || weights.quantization.axis != 0) return kNoTensor;
   const auto permutation = editor.View(transpose).ints(ops::kPermutation.name);
   Shape unfolded = builder.shape(transpose.outputs[0]);
@@ -251,7 +251,7 @@ TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const
   const TensorId plain = builder.Constant(weights.type, unfolded, weights.data);
   const TensorId moved =
       builder.Transpose(plain, Inverse({permutation.begin(), permutation.end()}));
-  const TensorId result = builder.Temporary(weights.type, weights.quantization);
+  const TensorId result = builder.Temporary(weights.type, std::move(weights.quantization));
   return builder.Dequantized(
       builder.Constant(weights.type, weights.shape, editor[moved].data, result));
 }

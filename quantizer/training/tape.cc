@@ -117,7 +117,7 @@ void Tape::Backpropagate() {
       const float high = clamp[1];
       const std::span<const float> y = value(node.outputs[0]);
       for (size_t k = 0; k < y.size(); ++k)
-        incoming[k] *= static_cast<float>((y[k] > low) & (y[k] < high));
+        incoming[k] *= static_cast<float>(y[k] > low) * static_cast<float>(y[k] < high);
     }
     rules_[i]({graph_, node, stored_, gradients_, incoming});
   }
