@@ -64,6 +64,7 @@ octavo_library(octavo_quantizer COLD
     passes/passes.cc
     passes/patterns.cc
     passes/quantized_nodes.cc
+    passes/strides.cc
     passes/tidy.cc
     passes/trained_ranges.cc
     quantize/equalize.cc

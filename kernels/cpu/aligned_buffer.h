@@ -8,6 +8,10 @@
 #include <new>
 #include <span>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "runtime/planner.h"
 
 namespace octavo {
@@ -16,8 +20,15 @@ class AlignedBuffer {
  public:
   AlignedBuffer() = default;
   // The contents are unspecified.
-  explicit AlignedBuffer(size_t size)
-      : data_(static_cast<std::byte*>(::operator new(size, kAlignment))), size_(size) {}
+  explicit AlignedBuffer(size_t size) : size_(size) {
+    const std::align_val_t alignment{size >= kHugePage ? kHugePage : kArenaAlignment};
+    data_ = {static_cast<std::byte*>(::operator new(size, alignment)), Delete{alignment}};
+#ifdef MADV_HUGEPAGE
+    // Faulting small pages in one by one would be most of the time that a large model takes to
+    // load.
+    if (size >= kHugePage) ::madvise(data_.get(), size / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  }
   explicit AlignedBuffer(std::span<const std::byte> bytes) : AlignedBuffer(bytes.size()) {
     std::ranges::copy(bytes, data_.get());
   }
@@ -29,9 +40,10 @@ class AlignedBuffer {
   void Shrink(size_t size) { size_ = std::min(size_, size); }  // It keeps the memory.
 
  private:
-  static constexpr std::align_val_t kAlignment{kArenaAlignment};
+  static constexpr size_t kHugePage = size_t{2} << 20;
   struct Delete {
-    void operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
+    std::align_val_t alignment;
+    void operator()(std::byte* data) const { ::operator delete(data, alignment); }
   };
 
   std::unique_ptr<std::byte, Delete> data_;

@@ -27,6 +27,7 @@ void Simplify(Graph& graph, const PassObserver& observer) {
       {"fold activations", passes::FoldActivations},
       {"fold pads", passes::FoldPads},
       {"remove dead nodes", passes::RemoveDeadNodes},
+      {"hoist strides", passes::HoistStrides},
   };
   RunPasses(graph, kPasses, observer);
 }

@@ -38,6 +38,9 @@ void FoldScalesAndShifts(Graph& graph);     // Bias adds and batch norms, into t
 void FoldActivations(Graph& graph);
 void FoldPads(Graph& graph);
 
+// Computes only the pixels that strided 1x1 convolutions go on to read (strides.cc).
+void HoistStrides(Graph& graph);
+
 // Operators that were spelled out (patterns.cc).
 void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
 void RecognizeLayerNorms(Graph& graph);

@@ -251,6 +251,9 @@ class CaseMaker {
     const TensorId input = Input({Between(1, 2), Between(1, 12), Between(1, 12), Channels()});
     const Quantization same = graph_[input].quantization;
     const int32_t choice = Between(0, 3);
+    if (graph_[input].shape.last() >= 16 && OneIn(6))
+      return Finish(OneIn(2) ? ops::kArgMax : ops::kArgMin, {input},
+                    Pick({DataType::kInt32, DataType::kInt64}), {}, {{ops::kAxis, Ints{3}}});
     if (choice == 0)
       return Finish(ops::kMean, {input}, type_, Scale(type_, 0.02),
                     {{ops::kAxes, Pick({Ints{1, 2}, Ints{1}})}});

@@ -37,6 +37,28 @@ TEST_CASE("batch norms, bias adds, activations and pads fold into a layer") {
         "pad conv clip conv add");
 }
 
+TEST_CASE("a stride moves up through a residual block, unless something reads every pixel") {
+  for (const int32_t side : {6, 7}) {
+    Net net;
+    const TensorId input = net.Input({2, side, side + 3, 4});
+    const TensorId branch = net.Conv(
+        net.Add(ops::kConv, {input, net.Random({5, 3, 2, 4})}, {{ops::kSamePadding, Ints{1}}}), 4);
+    const TensorId sum = net.Relu(net.Add(ops::kAdd, {branch, input}));
+    const auto strided = [&](int32_t stride) {
+      return net.Add(ops::kConv, {sum, net.Random({3, 1, 1, 4})},
+                     {{ops::kStrides, Ints{2, stride}}});
+    };
+    const std::vector<TensorId> ends = {strided(3), strided(3)};
+    Graph graph = net.Finish(ends);
+    CHECK(After(passes::HoistStrides, graph) == "conv conv max_pool add clip conv conv");
+    passes::HoistStrides(graph);
+    CHECK(graph[graph.nodes[0].outputs[0]].shape[2] == (side + 5) / 3);
+    CHECK(After(passes::HoistStrides, net.Finish({ends[0], sum})) == "conv conv add clip conv");
+    CHECK(After(passes::HoistStrides, net.Finish({ends[0], strided(2)})) ==
+          "conv conv add clip conv conv");
+  }
+}
+
 TEST_CASE("constants and identities fold away") {
   Net net;
   const TensorId same = net.Add(

@@ -45,6 +45,20 @@ bool BindQuantizedSum(PrepareContext& context) {
       });
 }
 
+template <typename Code>
+bool BindQuantizedProduct(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return Bind<Code>(
+      context, [zero_point = node.input(0).zero_point(), multiplier = ops::Multipliers(node)[0],
+                codes = ops::ReadOutputCodes(node)](const Code* x, const ops::Walk& walk) {
+        int64_t product = x[0] - zero_point;
+        walk.ForEach([&](int32_t i) {
+          if (i != 0) product = RescaleWide(product * (x[i] - zero_point), multiplier);
+        });
+        return codes.Finish(RescaleWide(product, multiplier));
+      });
+}
+
 template <typename T>
 bool BindPlain(PrepareContext& context) {
   const Operator* op = &context.node().op();
@@ -119,6 +133,10 @@ struct TopKCall {
 
 bool PrepareReduce(PrepareContext& context) {
   const TensorView input = context.node().input(0);
+  if (input.is_quantized() && &context.node().op() == &ops::kProduct) {
+    return VisitCodeType(input.type,
+                         [&]<typename T>(T) { return BindQuantizedProduct<T>(context); });
+  }
   if (input.is_quantized() && context.node().op().rule.output == OutputRange::kMeasured) {
     return VisitCodeType(input.type, [&]<typename T>(T) { return BindQuantizedSum<T>(context); });
   }

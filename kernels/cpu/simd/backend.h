@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "kernels/cpu/simd/arg_extreme.h"
+#include "kernels/cpu/simd/bands.h"
 #include "kernels/cpu/simd/binary.h"
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
@@ -20,6 +22,10 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   if constexpr (V::kMaxVectors == 4) gemm[2] = Gemm<V, kWord, kFinish, 4>;
   kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kFinish)] =
       Depthwise<V, kWord, kFinish>;
+  kernels.stage_bands[static_cast<int>(kWord)] = StageBands<V, kWord>;
+  // Narrower vectors waste too little on a last few channels.
+  if constexpr (kWord == Word::kBytes && kFinish == Finish::kNarrow && V::kLanes >= 16)
+    kernels.half_gemm = Gemm<V, kWord, kFinish, 1, true>;
 }
 
 template <typename V>
@@ -57,6 +63,7 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kRequantizeFamily, PrepareRequantize<V>},
     Kernel{&ops::kPoolFamily, PreparePool<V>},
     Kernel{&ops::kReduceFamily, PrepareReduce<V>},
+    Kernel{&ops::kArgExtremeFamily, PrepareArgExtreme<V>},
     Kernel{&ops::kResizeFamily, PrepareResize<V>},
 };
 

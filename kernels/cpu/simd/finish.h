@@ -135,19 +135,25 @@ struct Finisher {
   template <bool kGeneral>
   static OCTAVO_INLINE I32 Scale(I32 sums, const std::byte* constants) {
     if constexpr (kFinish == Finish::kNarrow) {
-      if constexpr (kGeneral)
-        sums = (I32)((typename V::U32)sums << (typename V::U32)Get(constants, kLeftShift));
-      I32 value =
-          Add<V>(V::HighWords(V::MultiplyEven(sums, Get(constants, kEvenFactor)),
-                              V::MultiplyEven(V::OddToEven(sums), Get(constants, kOddFactor))),
-                 Get(constants, kOffset));
-      if constexpr (kGeneral) value = V::DecrementBelow(value, Get(constants, kThreshold));
-      return value >> Get(constants, kShift);
+      return Scale<kGeneral>(sums, constants, Get(constants, kEvenFactor),
+                             Get(constants, kOddFactor));
     } else if constexpr (kFinish == Finish::kWide) {
       return Scale(Spill(StartLong(constants), sums, constants), constants);
     } else {
       return sums;
     }
+  }
+
+  // kNarrow, for a caller that has the factors at hand.
+  template <bool kGeneral>
+  static OCTAVO_INLINE I32 Scale(I32 sums, const std::byte* constants, I32 even, I32 odd) {
+    if constexpr (kGeneral)
+      sums = (I32)((typename V::U32)sums << (typename V::U32)Get(constants, kLeftShift));
+    I32 value =
+        Add<V>(V::HighWords(V::MultiplyEven(sums, even), V::MultiplyEven(V::OddToEven(sums), odd)),
+               Get(constants, kOffset));
+    if constexpr (kGeneral) value = V::DecrementBelow(value, Get(constants, kThreshold));
+    return value >> Get(constants, kShift);
   }
 
   // For results of four bytes.

@@ -15,12 +15,16 @@ struct Tile {
   static constexpr int kRowBytes = kVectors * V::kLanes * kOutputBytes;
 
   // Stored vector `index` of the tile, which is row-major. Vectors past its end repeat the last.
+  template <bool kPlain>
   static OCTAVO_INLINE I32 Narrowed(const Finishing& finisher, const I32* values, int index) {
     constexpr int kLast = kCount - 1;
     if constexpr (kOutputBytes == 1) {
-      return V::OrderBytes(finisher.ToBytes(
-          values[4 * index], values[std::min(4 * index + 1, kLast)],
-          values[std::min(4 * index + 2, kLast)], values[std::min(4 * index + 3, kLast)]));
+      const I32 a = values[4 * index];
+      const I32 b = values[std::min(4 * index + 1, kLast)];
+      const I32 c = values[std::min(4 * index + 2, kLast)];
+      const I32 d = values[std::min(4 * index + 3, kLast)];
+      return V::OrderBytes(kPlain ? V::PackHalves(V::PackWords(a, b), V::PackWords(c, d))
+                                  : finisher.ToBytes(a, b, c, d));
     } else if constexpr (kOutputBytes == 2) {
       return V::OrderHalves(
           finisher.ToHalves(values[2 * index], values[std::min(2 * index + 1, kLast)]));
@@ -29,7 +33,7 @@ struct Tile {
     }
   }
 
-  template <bool kWhole>
+  template <bool kWhole, bool kPlain = false>
   static OCTAVO_INLINE void Write(const GemmTask& task, int first, const I32* values) {
     const Finishing finisher(*Unforeseen(task.stage));
     const size_t stride = task.output_stride;
@@ -37,7 +41,7 @@ struct Tile {
     std::byte* output = task.output + first * stride;
     OCTAVO_UNROLL
     for (int index = 0; index * V::kBytes < kRows * kRowBytes; ++index) {
-      const I32 stored = Narrowed(finisher, values, index);
+      const I32 stored = Narrowed<kPlain>(finisher, values, index);
       if constexpr (kRowBytes >= V::kBytes) {
         const int within = index * V::kBytes % kRowBytes;
         StoreUpTo<V>(output + within, stored, bytes - within);
@@ -94,7 +98,9 @@ struct Tile {
   }
 
   static OCTAVO_INLINE void Store(const GemmTask& task, int first, const I32* values) {
-    if (task.channels == kVectors * V::kLanes) {
+    if (kFinish == Finish::kNarrow && task.stage->plain && task.channels == kVectors * V::kLanes) {
+      Write<true, true>(task, first, values);
+    } else if (task.channels == kVectors * V::kLanes) {
       Write<true>(task, first, values);
     } else {
       Write<false>(task, first, values);
@@ -102,7 +108,7 @@ struct Tile {
   }
 
   // Adds the products of the segments [segment, last), and moves `weights` past theirs.
-  template <Word kWord>
+  template <Word kWord, typename Unit = int32_t>
   static OCTAVO_INLINE void Multiply(const GemmTask& task, int first, const Segment* segment,
                                      const Segment* last, const std::byte*& weights, I32* sums) {
     const std::byte* rows[kRows];
@@ -117,14 +123,14 @@ struct Tile {
         for (int j = 0; j < kVectors; ++j) vectors[j] = Load<V>(weights + j * V::kBytes);
         OCTAVO_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          const I32 data = I32{} + Load<V, int32_t>(rows[row] + at);
+          const I32 data = (I32)(Vector<Unit, V::kBytes>{} + Load<V, Unit>(rows[row] + at));
           OCTAVO_UNROLL
           for (int j = 0; j < kVectors; ++j)
             sums[row * kVectors + j] =
                 Accumulate<V, kWord>(sums[row * kVectors + j], data, vectors[j]);
         }
         weights += kVectors * V::kBytes;
-        at += 4;
+        at += sizeof(Unit);
       } while (at != end);
     } while (++segment != last);
   }
@@ -137,6 +143,22 @@ struct Tile {
     Multiply<kWord>(task, first, task.segments, task.segments + task.segment_count, weights, sums);
     OCTAVO_UNROLL
     for (I32& sum : sums) sum = V::Opaque(sum);
+    Complete(task, first, sums);
+  }
+
+  // See Microkernels::half_gemm.
+  static OCTAVO_INLINE void ComputeHalf(const GemmTask& task, int first) {
+    I32 pairs[kCount];
+    OCTAVO_UNROLL
+    for (I32& pair : pairs) pair = V::Opaque(I32{});
+    const std::byte* weights = task.packed + Finishing::kConstantBytes;
+    Multiply<Word::kBytes, int64_t>(task, first, task.segments, task.segments + task.segment_count,
+                                    weights, pairs);
+    I32 sums[kCount];
+    Start(task, first, sums);
+    OCTAVO_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      sums[i] = Add<V>(sums[i], V::EvenLanes(Add<V>(pairs[i], V::OddToEven(pairs[i]))));
     Complete(task, first, sums);
   }
 
@@ -169,7 +191,7 @@ struct Tile {
 };
 
 // Runs whole tiles from pixel `first` on, and gives the first pixel that is left.
-template <typename V, Word kWord, Finish kFinish, int kRows, int kVectors>
+template <typename V, Word kWord, Finish kFinish, int kRows, int kVectors, bool kHalf>
 [[gnu::noinline]] int RunTiles(const GemmTask& shared, int first) {
   if constexpr (kFinish == Finish::kWide) {
     if (shared.stage->spills) {
@@ -178,20 +200,25 @@ template <typename V, Word kWord, Finish kFinish, int kRows, int kVectors>
     }
   }
   const GemmTask task = shared;  // Stores cannot alias this copy.
-  for (; first + kRows <= task.pixels; first += kRows)
-    Tile<V, kFinish, kRows, kVectors>::template Compute<kWord>(task, first);
+  for (; first + kRows <= task.pixels; first += kRows) {
+    if constexpr (kHalf) {
+      Tile<V, kFinish, kRows, kVectors>::ComputeHalf(task, first);
+    } else {
+      Tile<V, kFinish, kRows, kVectors>::template Compute<kWord>(task, first);
+    }
+  }
   return first;
 }
 
-template <typename V, Word kWord, Finish kFinish, int kVectors>
+template <typename V, Word kWord, Finish kFinish, int kVectors, bool kHalf = false>
 void Gemm(const GemmTask& task) {
   constexpr int kRows = V::TileRows(kVectors);
   int first = 0;
   if (task.pixels - first >= kRows)
-    first = RunTiles<V, kWord, kFinish, kRows, kVectors>(task, first);
+    first = RunTiles<V, kWord, kFinish, kRows, kVectors, kHalf>(task, first);
   if (task.pixels - first >= kRows / 2)
-    first = RunTiles<V, kWord, kFinish, kRows / 2, kVectors>(task, first);
-  if (task.pixels > first) RunTiles<V, kWord, kFinish, 1, kVectors>(task, first);
+    first = RunTiles<V, kWord, kFinish, kRows / 2, kVectors, kHalf>(task, first);
+  if (task.pixels > first) RunTiles<V, kWord, kFinish, 1, kVectors, kHalf>(task, first);
 }
 
 }  // namespace octavo::simd

@@ -20,23 +20,26 @@ class Stager {
 
   OCTAVO_INLINE void Rows(const std::byte* image, int32_t first, int32_t end) {
     const ptrdiff_t row_bytes = ptrdiff_t{staging_.width} * staging_.pixel_bytes;
-    const int32_t row_pixels = staging_.phases * staging_.phase_pixels;
-    const bool as_it_is = staging_.phase_step == 1 && staging_.left == 0 &&
-                          row_pixels == staging_.width && staging_.column_spread == 1;
+    const int32_t before = std::clamp(staging_.left, 0, staging_.pixels);
+    const int32_t skipped = std::clamp(-staging_.left, 0, staging_.width);
+    const int32_t inside = std::min(staging_.width - skipped, staging_.pixels - before);
+    const bool as_it_is = inside == staging_.pixels && inside == staging_.width;
     for (int32_t y = first; y < end; ++y) {
       const int32_t spread = staging_.row_spread;
       const int32_t source = spread == 1 ? y : (y % spread == 0 ? y / spread : -1);
       if (source < 0 || source >= staging_.height) {
-        Fill(row_pixels);
+        Fill(staging_.pixels);
+      } else if (staging_.column_spread > 1) {
+        SpreadRow(image + source * row_bytes);
       } else if (as_it_is && spread == 1) {
         const int32_t count = std::min(end, staging_.height) - y;
         Copy(image + source * row_bytes, count * row_bytes);
         y += count - 1;
-      } else if (staging_.column_spread > 1) {
-        SpreadRow(image + source * row_bytes);
       } else {
-        for (int32_t phase = 0; phase < staging_.phases; ++phase)
-          Phase(image + source * row_bytes, phase - staging_.left);
+        Fill(before);
+        Copy(image + source * row_bytes + ptrdiff_t{skipped} * staging_.pixel_bytes,
+             ptrdiff_t{inside} * staging_.pixel_bytes);
+        Fill(staging_.pixels - before - inside);
       }
     }
   }
@@ -73,27 +76,8 @@ class Stager {
     to_ += bytes * (kWiden ? 2 : 1);
   }
 
-  // The run whose first pixel is column `first`.
-  OCTAVO_INLINE void Phase(const std::byte* row, int32_t first) {
-    const int32_t step = staging_.phase_step;
-    const int32_t pixels = staging_.phase_pixels;
-    const auto steps_to = [&](int64_t column) {
-      const int64_t distance = std::max<int64_t>(column - first, 0) + step - 1;
-      return static_cast<int32_t>(
-          std::min<int64_t>(step <= 2 ? distance >> (step - 1) : distance / step, pixels));
-    };
-    const int32_t begin = steps_to(0);
-    const int32_t end = steps_to(staging_.width);
-    const ptrdiff_t bytes = staging_.pixel_bytes;
-    Fill(begin);
-    if (step == 1 && end > begin) Copy(row + (first + begin) * bytes, (end - begin) * bytes);
-    for (ptrdiff_t i = begin; step > 1 && i < end; ++i)
-      Copy(row + (first + i * step) * bytes, bytes);
-    Fill(pixels - end);
-  }
-
   OCTAVO_INLINE void SpreadRow(const std::byte* row) {
-    for (int32_t x = -staging_.left; x < staging_.phase_pixels - staging_.left; ++x) {
+    for (int32_t x = -staging_.left; x < staging_.pixels - staging_.left; ++x) {
       const int32_t source = x / staging_.column_spread;
       if (x >= 0 && source < staging_.width && source * staging_.column_spread == x) {
         Copy(row + ptrdiff_t{source} * staging_.pixel_bytes, staging_.pixel_bytes);

@@ -124,6 +124,7 @@ const tuned::Microkernels& AmxMicrokernels() {
   static const tuned::Microkernels kKernels = [] {
     tuned::Microkernels kernels = Avx512Microkernels();
     kernels.preferred_words = kTileWords;
+    kernels.half_gemm = nullptr;
     auto& bytes = kernels.gemm[static_cast<int>(tuned::Word::kBytes)];
     bytes[static_cast<int>(Finish::kNarrow)] = {AmxGemm<Tiles, Finish::kNarrow, 1>::Run,
                                                 AmxGemm<Tiles, Finish::kNarrow, 2>::Run,

@@ -64,6 +64,12 @@ struct Avx2 : simd::Vectors<32> {
   static OCTAVO_INLINE I32 DecrementBelow(I32 value, I32 threshold) {
     return simd::Add<Avx2>(value, value < threshold);
   }
+  static OCTAVO_INLINE int32_t Largest(I32 value) {
+    __m128i best = _mm_max_epi32(_mm256_castsi256_si128((__m256i)value),
+                                 _mm256_extracti128_si256((__m256i)value, 1));
+    best = _mm_max_epi32(best, _mm_shuffle_epi32(best, 0x4E));
+    return _mm_cvtsi128_si32(_mm_max_epi32(best, _mm_shuffle_epi32(best, 0xB1)));
+  }
   static OCTAVO_INLINE bool AnyZero(I32 value) {
     return _mm256_movemask_epi8((__m256i)(value == 0)) != 0;
   }
@@ -96,6 +102,7 @@ struct Avx2 : simd::Vectors<32> {
     return (I32)_mm256_permutevar8x32_epi32((__m256i)value,
                                             _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
   }
+  static OCTAVO_INLINE I32 DealHalves(I32 value) { return OrderHalves(value); }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 16> bytes) {
     return (I16)_mm256_cvtepu8_epi16((__m128i)bytes);

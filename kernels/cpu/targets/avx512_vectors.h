@@ -62,6 +62,9 @@ struct Avx512 : simd::Vectors<64> {
                                       _mm512_cmplt_epi32_mask((__m512i)value, (__m512i)threshold),
                                       (__m512i)value, _mm512_set1_epi32(-1));
   }
+  static OCTAVO_INLINE int32_t Largest(I32 value) {
+    return _mm512_reduce_max_epi32((__m512i)value);
+  }
   static OCTAVO_INLINE bool AnyZero(I32 value) {
     return _mm512_testn_epi32_mask((__m512i)value, (__m512i)value) != 0;
   }
@@ -100,6 +103,15 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE I32 OrderBytes(I32 value) {
     return (I32)_mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), (__m512i)value);
+  }
+  // The inverse of OrderHalves: after it, zipping gives words in order. OrderBytes is its own.
+  static OCTAVO_INLINE I32 DealHalves(I32 value) {
+    return (I32)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), (__m512i)value);
+  }
+  // They go to the first half.
+  static OCTAVO_INLINE I32 EvenLanes(I32 value) {
+    return (I32)_mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 0, 2, 4, 6, 8, 10, 12, 14), (__m512i)value);
   }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 32> bytes) {

@@ -55,6 +55,7 @@ struct Neon : simd::Vectors<16> {
   static OCTAVO_INLINE I32 DecrementBelow(I32 value, I32 threshold) {
     return simd::Add<Neon>(value, value < threshold);
   }
+  static OCTAVO_INLINE int32_t Largest(I32 value) { return vmaxvq_s32(value); }
   static OCTAVO_INLINE bool AnyZero(I32 value) { return vminvq_u32((uint32x4_t)value) == 0; }
 
   static OCTAVO_INLINE I32 PackWords(I32 a, I32 b) {
@@ -80,6 +81,7 @@ struct Neon : simd::Vectors<16> {
   }
   static OCTAVO_INLINE I32 OrderHalves(I32 value) { return value; }
   static OCTAVO_INLINE I32 OrderBytes(I32 value) { return value; }
+  static OCTAVO_INLINE I32 DealHalves(I32 value) { return value; }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 8> bytes) {
     return (I16)vmovl_u8((uint8x8_t)bytes);

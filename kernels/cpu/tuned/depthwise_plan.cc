@@ -2,63 +2,117 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace octavo::tuned {
+namespace {
+
+constexpr int64_t kLargestStrip = 1 << 28;
+constexpr int32_t kLargestFlatStride = 4;  // kStagingSlack covers a last block at this stride.
+
+}  // namespace
+
+bool DepthwisePlan::ChooseColumns() {
+  const ops::WindowAxis& columns = layer_.shape.window.columns;
+  const int32_t channels = layer_.shape.output_channels;
+  const int input_bytes = ElementBits(layer_.input_type) / 8;
+  // At a stride, a vector cannot go on into the next pixel.
+  const bool can_flow = columns.stride == 1 ||
+                        (channels % kernels_->lanes == 0 && columns.stride <= kLargestFlatStride);
+  const int64_t flat =
+      std::min(std::lcm(int64_t{channels}, int64_t{block()}), int64_t{columns.output} * channels);
+  sliced_ = columns.input > 1 && channels > block() &&
+            !(can_flow && channels % block() != 0 && flat <= 3 * block());
+  pixel_words_ = sliced_ ? block() : channels;
+  const bool flows = !sliced_ && can_flow && channels <= 2 * block() && flat <= 9 * block();
+  period_ = flows ? static_cast<int32_t>(flat) : channels;
+  blocks_ = static_cast<int32_t>(DivideUp(period_, block()));
+
+  const int32_t pixels = (columns.output - 1) * columns.stride + columns.span();
+  if (int64_t{pixels} * pixel_words_ > kLargestStrip / 4) return false;
+  const int32_t before = std::min(columns.padding, pixels);
+  const int32_t inside = std::min(columns.input, pixels - before);
+  banding_.widen = arithmetic_.staged_bytes() > input_bytes;
+  banding_.row_bytes = size_t{1} * columns.input * channels * input_bytes;
+  banding_.words_before = before * pixel_words_;
+  banding_.runs = sliced_ ? inside : std::min(inside, 1);
+  banding_.run_words = sliced_ ? block() : inside * channels;
+  banding_.run_step = channels * input_bytes;
+  banding_.words_after = (pixels - before - inside) * pixel_words_;
+  return true;
+}
+
+bool DepthwisePlan::ChooseRows() {
+  const ops::WindowAxis& rows = layer_.shape.window.rows;
+  const int per_word = ValuesPerWord(arithmetic_.word);
+  if (std::max(rows.stride, rows.dilation) > kLargestStrip) return false;
+  column_words_ = static_cast<int32_t>(DivideUp(rows.taps, per_word));
+  if (rows.output > 1 && rows.stride % rows.dilation == 0 &&
+      rows.taps + rows.stride / rows.dilation <= column_words_ * per_word)
+    group_rows_ = 2;
+  const int32_t word_step = per_word * rows.dilation;
+  const int32_t group_step = rows.output > group_rows_ ? group_rows_ * rows.stride : word_step;
+  banding_.height = rows.input;
+  banding_.row_step = rows.dilation;
+  banding_.band_step = column_words_ > 1 ? std::gcd(group_step, word_step) : group_step;
+  group_bands_ = group_step / banding_.band_step;
+  word_bands_ = word_step / banding_.band_step;
+  return true;
+}
+
+// A block's constants are loaded once for a strip, so a strip needs enough places to use them.
+bool DepthwisePlan::ChooseStrips(int threads) {
+  constexpr int64_t kStripBytes = 20 << 10;
+  constexpr int64_t kFewestPlaces = 24;
+  const ops::Convolution& shape = layer_.shape;
+  const int32_t rows = shape.window.rows.output;
+  const int64_t length = int64_t{shape.window.columns.output} * shape.output_channels;
+  const auto pitch = static_cast<int64_t>(banding_.pitch());
+  tasks_ = TaskCount(DivideUp(length, block()) * shape.batch * rows * (24 + 4 * words()), threads);
+  const int64_t groups = DivideUp(rows, group_rows_);
+  const int64_t wanted =
+      std::max({kStripBytes / (pitch * group_bands_), DivideUp(kFewestPlaces * period_, length),
+                int64_t{3} * (BandsFor(1) - 1) / group_bands_});
+  const int64_t strips = DivideUp(DivideUp(groups, wanted), tasks_) * tasks_;
+  const auto strip_groups = static_cast<int32_t>(DivideUp(groups, strips));
+  strip_rows_ = strip_groups * group_rows_;
+  strips_ = static_cast<int32_t>(DivideUp(groups, strip_groups));
+  const int64_t staged = pitch * BandsFor(strip_groups);
+  task_scratch_ = AlignUp(staged + kStagingSlack, kArenaAlignment);
+  return staged <= kLargestStrip && packed_bytes() <= kLargestStrip;
+}
 
 std::optional<DepthwisePlan> DepthwisePlan::Make(PrepareContext& context,
                                                  const Microkernels& kernels, const Layer& layer,
                                                  const Arithmetic& arithmetic) {
-  constexpr int64_t kStripBytes = 20 << 10;
-  constexpr int64_t kLargestStrip = 1 << 28;
-  const ops::Convolution& shape = layer.shape;
-  const auto& [rows, columns] = shape.window;
-  const int input_bytes = ElementBits(layer.input_type) / 8;
   DepthwisePlan plan(kernels, layer, arithmetic);
-  Staging& staging = plan.staging_;
-  staging = {.height = rows.input,
-             .width = columns.input,
-             .pixel_bytes = shape.input_channels * input_bytes,
-             .left = columns.padding,
-             .phases = columns.output > 1 ? std::min(columns.stride, columns.span()) : 1,
-             .phase_step = columns.output > 1 ? columns.stride : 1,
-             .widen = arithmetic.staged_bytes() > input_bytes};
-  staging.phase_pixels = columns.output + (columns.span() - 1) / staging.phase_step;
-  if (int64_t{staging.phases} * staging.phase_pixels >
-      kLargestStrip / static_cast<int64_t>(staging.staged_pixel_bytes()))
+  auto& [rows, columns] = plan.layer_.shape.window;
+  // A signal along one row is the same memory as one down a column, whose taps fill the words.
+  if (rows.input == 1 && rows.output == 1 && rows.taps == 1 && rows.padding == 0 &&
+      !layer.is_float()) {
+    std::swap(rows, columns);
+    std::swap(plan.layer_.filter.row_step, plan.layer_.filter.column_step);
+  }
+  if (columns.output == 1) columns.stride = 1;
+  if (!plan.ChooseColumns() || !plan.ChooseRows() || !plan.ChooseStrips(context.threads()))
     return {};
 
-  const int64_t block = 4 * kernels.lanes;
-  const int64_t channels = shape.output_channels;
-  const int64_t length = columns.output * channels;
-  const int64_t flat = std::min(std::lcm(channels, block), length);
-  plan.period_ = static_cast<int32_t>(flat <= std::max(9 * block, 2 * channels) ? flat : channels);
-  plan.blocks_ = static_cast<int32_t>(DivideUp(plan.period_, block));
-
-  // A block's constants are loaded once for a strip, so a strip needs enough places to use them.
-  const auto pitch = static_cast<int64_t>(staging.pitch());
-  plan.tasks_ =
-      TaskCount(DivideUp(length, block) * shape.batch * rows.output * (16 + 6 * plan.words()),
-                context.threads());
-  const int64_t wanted =
-      std::max({kStripBytes / (pitch * rows.stride), DivideUp(int64_t{48} * plan.period_, length),
-                int64_t{2} * rows.span() / rows.stride, int64_t{1}});
-  const int64_t strips = DivideUp(DivideUp(rows.output, wanted), plan.tasks_) * plan.tasks_;
-  plan.strip_rows_ = static_cast<int32_t>(DivideUp(rows.output, strips));
-  plan.strips_ = static_cast<int32_t>(DivideUp(rows.output, plan.strip_rows_));
-  const int64_t staged = pitch * (int64_t{plan.strip_rows_ - 1} * rows.stride + rows.span());
-  if (staged > kLargestStrip || plan.packed_bytes() > kLargestStrip) return {};
-  plan.task_scratch_ = AlignUp(staged + Staging::kSlack, kArenaAlignment);
-
-  const int32_t padded_taps = plan.words() * ValuesPerWord(arithmetic.word);
-  auto* offsets = context.Allocate<int32_t>(padded_taps);
-  plan.tap_offsets_ = offsets;
-  for (int32_t i = 0; offsets != nullptr && i < padded_taps; ++i) {
-    const int32_t tap = std::min(i, shape.taps() - 1);
-    const int32_t column = tap % columns.taps * columns.dilation;
-    const int64_t pixel =
-        column % staging.phase_step * staging.phase_pixels + column / staging.phase_step;
-    offsets[i] = static_cast<int32_t>(pitch * (tap / columns.taps * rows.dilation) +
-                                      pixel * staging.staged_pixel_bytes());
+  auto* words = context.Allocate<int32_t>(plan.words());
+  auto* vectors = context.Allocate<std::array<int32_t, 4>>(plan.blocks_);
+  if (vectors == nullptr) return plan;
+  plan.word_offsets_ = words;
+  plan.vector_offsets_ = vectors;
+  for (size_t word = 0; word < static_cast<size_t>(plan.column_words_); ++word) {
+    for (size_t column = 0; column < static_cast<size_t>(columns.taps); ++column) {
+      *words++ = static_cast<int32_t>(word * plan.word_bands_ * plan.banding_.pitch() +
+                                      4 * column * columns.dilation * plan.pixel_words_);
+    }
+  }
+  for (int32_t vector = 0; vector < 4 * plan.blocks_; ++vector) {
+    const int32_t element = (plan.sliced_ ? vector % 4 : vector) * kernels.lanes;
+    const int32_t pixel = element < plan.period_ ? element / plan.pixel_words_ : 0;
+    vectors[vector / 4][vector % 4] =
+        4 * (element + pixel * (columns.stride - 1) * plan.pixel_words_);
   }
   return plan;
 }
@@ -66,67 +120,93 @@ std::optional<DepthwisePlan> DepthwisePlan::Make(PrepareContext& context,
 void DepthwisePlan::Pack(const LayerValues& values, std::byte* packed) const {
   const int lanes = kernels_->lanes;
   const int per_word = ValuesPerWord(arithmetic_.word);
-  const int32_t taps = layer_.shape.taps();
-  const int32_t channels = layer_.shape.output_channels;
-  const size_t vector_bytes = size_t{4} * lanes;
-  const size_t constant_bytes = vector_bytes * ConstantCount(arithmetic_.finish);
+  const auto& [rows, columns] = layer_.shape.window;
+  const FilterLayout& filter = layer_.filter;
   std::fill_n(packed, packed_bytes(), std::byte{0});
-  for (int32_t block = 0; block < blocks_; ++block, packed += BlockBytes()) {
-    for (int vector = 0; vector < 4; ++vector) {
-      for (int lane = 0; lane < lanes; ++lane) {
-        const int32_t channel =
-            (4 * lanes * block + DepthwiseElement(arithmetic_.word, lanes, vector, lane)) %
-            channels;
-        std::byte* word = packed + 4 * constant_bytes + vector * vector_bytes + 4 * lane;
-        int32_t sum = 0;
-        for (int32_t tap = 0; tap < taps; tap += per_word, word += 4 * vector_bytes) {
+  for (int32_t element = 0; element < period_; ++element) {
+    const int32_t channel = element % layer_.shape.output_channels;
+    const int32_t within = element % block();
+    std::byte* constants = packed + element / block() * (packed_bytes() / blocks_);
+    std::byte* word = constants + ConstantBytes() + ptrdiff_t{4} * within;
+    int32_t sum = 0;
+    for (int32_t row = 0; row < group_rows_; ++row) {
+      sum = 0;
+      for (int32_t i = 0; i < column_words_; ++i) {
+        const int32_t first = i * per_word - row * rows.stride / rows.dilation;
+        const int32_t begin = std::max(first, 0);
+        const int32_t end = std::min(first + per_word, rows.taps);
+        for (int32_t x = 0; x < columns.taps; ++x, word += ptrdiff_t{4} * block()) {
+          if (begin >= end) continue;
           sum += arithmetic_.CopyWeights(
               layer_, values, channel,
-              channel * layer_.filter.output_step + tap * layer_.filter.column_step,
-              layer_.filter.column_step, std::min(per_word, taps - tap), word);
+              channel * filter.output_step + begin * filter.row_step + x * filter.column_step,
+              filter.row_step, end - begin,
+              word + ptrdiff_t{begin - first} * arithmetic_.staged_bytes());
         }
-        arithmetic_.SetConstants(layer_, values, channel, sum, lanes, lane,
-                                 packed + vector * constant_bytes);
       }
     }
+    arithmetic_.SetConstants(layer_, values, channel, sum, lanes, within % lanes,
+                             constants + within / lanes * (ConstantBytes() / 4));
   }
 }
 
-void DepthwisePlan::RunStrip(const GemmPlan::Operands& operands, int32_t strip,
+void DepthwisePlan::RunStrip(const GemmPlan::Operands& operands, size_t image, int32_t first_row,
                              std::byte* scratch) const {
   const ops::Convolution& shape = layer_.shape;
-  const ops::WindowAxis& axis = shape.window.rows;
-  const size_t image = strip / strips_;
-  const int32_t first_row = strip % strips_ * strip_rows_;
+  const auto& [axis, columns] = shape.window;
   const int32_t rows = std::min(strip_rows_, axis.output - first_row);
-  const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
-  Staging staging = staging_;
-  OutputStage stage;
-  arithmetic_.Apply(operands.zero_point, staging, stage);
-  kernels_->stage(staging, operands.input + image * image_bytes,
-                  operands.input + shape.batch * image_bytes, axis.Position(first_row, 0),
-                  (rows - 1) * axis.stride + axis.span(), scratch);
-  const int32_t length = shape.window.columns.output * shape.output_channels;
+  const auto groups_from = [&](int32_t row) {
+    return group_rows_ == 1 ? rows : (rows - row + 1) / 2;
+  };
+  const size_t image_bytes = banding_.height * banding_.row_bytes;
+  const size_t input_bytes = ElementBits(layer_.input_type) / 8;
   const size_t output_bytes = OutputBytes(arithmetic_.finish);
-  std::byte* output = operands.output + (image * axis.output + first_row) * length * output_bytes;
-  const auto kernel =
-      kernels_->depthwise[static_cast<int>(arithmetic_.word)][static_cast<int>(arithmetic_.finish)];
-  for (int32_t block = 0; block < blocks_; ++block) {
-    const int32_t first = 4 * kernels_->lanes * block;
-    const auto count = static_cast<int32_t>(DivideUp(length - first, period_));
-    const int32_t stored = std::min(4 * kernels_->lanes, period_ - first);
-    kernel({scratch + first * arithmetic_.staged_bytes(), staging.pitch() * axis.stride,
-            tap_offsets_, shape.taps(), operands.packed + block * BlockBytes(),
-            output + first * output_bytes, length * output_bytes, rows, count, period_, stored,
-            std::min(stored, length - first - (count - 1) * period_), &stage});
+  const int32_t length = columns.output * shape.output_channels;
+  const auto word = static_cast<int>(arithmetic_.word);
+  Banding banding = banding_;
+  OutputStage stage;
+  arithmetic_.Apply(operands.zero_point, banding, stage);
+
+  DepthwiseTask task{};
+  task.input = scratch;
+  task.input_pitch = banding.pitch() * group_bands_;
+  task.input_step = 4 * (sliced_ ? block() : period_) * columns.stride;
+  task.word_offsets = word_offsets_;
+  task.words = words();
+  task.constants = operands.packed;
+  task.output_pitch = output_bytes * length * group_rows_;
+  task.output_step = output_bytes * period_;
+  task.stage = &stage;
+  for (int32_t index = 0; index < blocks_; ++index, task.constants = task.weights) {
+    const int32_t first = index * block();
+    if (index == 0 || sliced_) {
+      kernels_->stage_bands[word](banding,
+                                  operands.input + image * image_bytes + first * input_bytes,
+                                  operands.input + shape.batch * image_bytes,
+                                  axis.Position(first_row, 0), BandsFor(groups_from(0)), scratch);
+    }
+    task.vector_offsets = vector_offsets_[index];
+    task.count = (length - first - 1) / period_ + 1;
+    task.length = std::min(block(), period_ - first);
+    task.last_length = std::min(task.length, length - first - (task.count - 1) * period_);
+    task.weights = task.constants + ConstantBytes();
+    for (int32_t row = 0; row < group_rows_; ++row, task.weights += WeightBytes()) {
+      task.rows = groups_from(row);
+      if (task.rows == 0) continue;
+      task.output = operands.output +
+                    ((image * axis.output + first_row + row) * length + first) * output_bytes;
+      kernels_->depthwise[word][static_cast<int>(arithmetic_.finish)](task);
+    }
   }
 }
 
 void DepthwisePlan::Run(const Frame& frame, const GemmPlan::Operands& operands) const {
   const int64_t strips = int64_t{layer_.shape.batch} * strips_;
   frame.ParallelFor(tasks_, [&](int task) {
-    for (int64_t strip = strips * task / tasks_; strip < strips * (task + 1) / tasks_; ++strip) {
-      RunStrip(operands, static_cast<int32_t>(strip), operands.scratch + task * task_scratch_);
+    const auto end = static_cast<int32_t>(strips * (task + 1) / tasks_);
+    for (auto strip = static_cast<int32_t>(strips * task / tasks_); strip < end; ++strip) {
+      RunStrip(operands, strip / strips_, strip % strips_ * strip_rows_,
+               operands.scratch + task * task_scratch_);
     }
   });
 }

@@ -1,8 +1,14 @@
-// A depthwise convolution, planned over flat rows.
+// A depthwise convolution, planned over bands of interleaved rows.
 //
-// Staging deals the columns out by stride, so each tap of an output row is one contiguous run of
-// pixels and channels. Vectors then stay full however few channels there are: their weights repeat
-// with the least common multiple of the channels and the block.
+// One product then covers a column of the window, and neighbouring pixels share the interleaving.
+// Where a band has room, the next output row shares it too, with its weights moved along:
+//
+//   band      [r0 r1 r2 r3]
+//   weights   [w0 w1 w2  0]  for one row,  [ 0 w0 w1 w2]  for the next
+//
+// Many channels are staged a block at a time, to stay in cache. Few are staged as flat rows, so
+// that vectors stay full: their weights repeat with the least common multiple of channels and
+// block.
 
 #pragma once
 
@@ -16,7 +22,7 @@ class DepthwisePlan {
   static std::optional<DepthwisePlan> Make(PrepareContext& context, const Microkernels& kernels,
                                            const Layer& layer, const Arithmetic& arithmetic);
 
-  size_t packed_bytes() const { return blocks_ * BlockBytes(); }
+  size_t packed_bytes() const { return blocks_ * (ConstantBytes() + group_rows_ * WeightBytes()); }
   size_t scratch_bytes() const { return tasks_ * task_scratch_; }
   void Pack(const LayerValues& values, std::byte* packed) const;
   void Run(const Frame& frame, const GemmPlan::Operands& operands) const;
@@ -25,25 +31,41 @@ class DepthwisePlan {
   DepthwisePlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
       : kernels_(&kernels), layer_(layer), arithmetic_(arithmetic) {}
 
-  int32_t words() const {
-    return static_cast<int32_t>(DivideUp(layer_.shape.taps(), ValuesPerWord(arithmetic_.word)));
+  int32_t block() const { return 4 * kernels_->lanes; }
+  int32_t words() const { return column_words_ * layer_.shape.window.columns.taps; }
+  size_t ConstantBytes() const { return size_t{4} * block() * ConstantCount(arithmetic_.finish); }
+  size_t WeightBytes() const { return size_t{4} * block() * words(); }
+  int32_t BandsFor(int32_t groups) const {
+    return (groups - 1) * group_bands_ + (column_words_ - 1) * word_bands_ + 1;
   }
-  size_t BlockBytes() const {
-    return size_t{16} * kernels_->lanes * (ConstantCount(arithmetic_.finish) + words());
-  }
-  void RunStrip(const GemmPlan::Operands& operands, int32_t strip, std::byte* scratch) const;
+
+  bool ChooseColumns();
+  bool ChooseRows();
+  bool ChooseStrips(int threads);
+  void RunStrip(const GemmPlan::Operands& operands, size_t image, int32_t first_row,
+                std::byte* scratch) const;
 
   const Microkernels* kernels_;
   Layer layer_;
   Arithmetic arithmetic_;
-  Staging staging_;
-  int32_t period_ = 0;
-  int32_t blocks_ = 0;
+  Banding banding_;
+
+  bool sliced_ = false;      // A staged pixel is one block of channels, and not all of them.
+  int32_t pixel_words_ = 0;  // In a band.
+  int32_t period_ = 0;       // The output elements after which the weights repeat.
+  int32_t blocks_ = 0;       // In a period.
+
+  int32_t group_rows_ = 1;    // The output rows that read the same bands.
+  int32_t column_words_ = 0;  // In one column of the window.
+  int32_t group_bands_ = 1;   // From one group's first band to the next one's.
+  int32_t word_bands_ = 1;    // From one word of a column to the next.
+
   int32_t strip_rows_ = 0;
   int32_t strips_ = 0;  // In each image.
   int tasks_ = 1;
   size_t task_scratch_ = 0;
-  const int32_t* tap_offsets_ = nullptr;
+  const int32_t* word_offsets_ = nullptr;
+  const std::array<int32_t, 4>* vector_offsets_ = nullptr;  // By block.
 };
 
 }  // namespace octavo::tuned

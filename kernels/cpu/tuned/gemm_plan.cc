@@ -12,6 +12,15 @@ constexpr size_t kLargestStrip = size_t{1} << 28;
 
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
 
+// Transposes `count` rows of pieces: the first piece of each, then `step` further on the second.
+template <size_t kPiece>
+void Deal(const std::byte* rows, size_t row_bytes, size_t count, std::byte* to, size_t step) {
+  for (size_t at = 0; at < row_bytes; at += kPiece, to += step) {
+    for (size_t row = 0; row < count; ++row)
+      std::memcpy(to + kPiece * row, rows + row * row_bytes + at, kPiece);
+  }
+}
+
 }  // namespace
 
 int32_t GemmPlan::RunWords(int32_t fold) const {
@@ -21,6 +30,13 @@ int32_t GemmPlan::RunWords(int32_t fold) const {
   const int64_t words = DivideUp(pixels * shape.group_inputs(), ValuesPerWord(arithmetic_.word));
   const int unit = arithmetic_.word == Word::kBytes ? kernels_->preferred_words : 0;
   return SaturateToInt32(unit > 0 && 2 * words > unit ? DivideUp(words, unit) * unit : words);
+}
+
+// A half block costs a whole finish, so it needs some depth to gain anything.
+bool GemmPlan::HasHalves(int32_t fold) const {
+  return kernels_->half_gemm != nullptr && arithmetic_.word == Word::kBytes &&
+         arithmetic_.finish == Finish::kNarrow && RunWords(fold) % 2 == 0 &&
+         int64_t{runs_} * RunWords(fold) >= 12;
 }
 
 void GemmPlan::ChooseGeometry() {
@@ -37,8 +53,10 @@ void GemmPlan::ChooseGeometry() {
 
   const auto cost = [&](int32_t fold) {
     constexpr int kFinishCost = 6;  // In products.
-    return DivideUp(int64_t{fold} * shape.output_channels, kernels_->lanes) *
-           (int64_t{runs_} * RunWords(fold) + kFinishCost) * 8 / fold;
+    const int64_t halves = DivideUp(int64_t{2} * fold * shape.output_channels, kernels_->lanes);
+    const int64_t words = int64_t{runs_} * RunWords(fold);
+    const int64_t saved = halves % 2 == 1 && HasHalves(fold) ? words / 2 - 2 : 0;
+    return (DivideUp(halves, 2) * (words + kFinishCost) - saved) * 8 / fold;
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
   for (int32_t fold = 2; fold <= 8 && whole_rows_ && !layer_.is_float() && line % fold == 0;
@@ -52,7 +70,7 @@ void GemmPlan::ChooseGeometry() {
   if (pointwise) {  // One tall image, so that strips need not end with the rows.
     images_ = row_pixels_ = pixel_step_ = 1;
     rows_ = {.input = line / fold_, .output = line / fold_};
-    staging_.width = staging_.phase_pixels = fold_;
+    staging_.width = staging_.pixels = fold_;
   } else {
     images_ = shape.batch;
     rows_ = rows;
@@ -60,7 +78,7 @@ void GemmPlan::ChooseGeometry() {
     pixel_step_ = row_pixels_ > 1 ? columns.stride * fold_ : 0;
     staging_.width = columns.input;
     staging_.left = columns.padding;
-    staging_.phase_pixels = (columns.output - 1) * columns.stride + columns.span();
+    staging_.pixels = (columns.output - 1) * columns.stride + columns.span();
     staging_.row_spread = layer_.row_spread;
     staging_.column_spread = layer_.column_spread;
   }
@@ -105,7 +123,7 @@ bool GemmPlan::ChooseStrips(int threads) {
 
   const int64_t staged = pitch * (int64_t{strip_rows_ - 1} * rows_.stride + rows_.span());
   if (staged >= static_cast<int64_t>(kLargestStrip)) return false;
-  staged_bytes_ = direct_ ? 0 : AlignUp(staged + Staging::kSlack, kArenaAlignment);
+  staged_bytes_ = direct_ ? 0 : AlignUp(staged + kStagingSlack, kArenaAlignment);
   const size_t words =
       (arithmetic_.pixel_terms ? kernels_->lanes : 0) + (arithmetic_.scalar_finish ? channels : 0);
   task_scratch_ =
@@ -133,9 +151,9 @@ void GemmPlan::ForEachSegment(const Visit& visit) const {
   }
 }
 
-size_t GemmPlan::BlockBytes(int vectors, Finish finish) const {
+size_t GemmPlan::BlockBytes(int vectors, Finish finish, bool half) const {
   return AlignUp(size_t{4} * kernels_->lanes * vectors *
-                     (ConstantCount(finish) + size_t{1} * runs_ * run_words_),
+                     (ConstantCount(finish) + size_t{1} * runs_ * run_words_ / (half ? 2 : 1)),
                  kArenaAlignment);
 }
 
@@ -147,13 +165,16 @@ size_t GemmPlan::ForEachBlock(const Visit& visit) const {
   size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Finish::kSums) : 0;
   for (int32_t group = 0; group < shape.groups; ++group) {
     for (int32_t done = 0; done < channels;) {
-      const auto needed = static_cast<uint32_t>(DivideUp(channels - done, kernels_->lanes));
+      const int32_t left = channels - done;
+      const int32_t rest = left % kernels_->lanes;
+      const int32_t in_half = 2 * rest <= kernels_->lanes && HasHalves(fold_) ? rest : 0;
+      const auto needed = static_cast<uint32_t>(DivideUp(left - in_half, kernels_->lanes));
       const int32_t vectors =
-          std::min(static_cast<int32_t>(std::bit_floor(needed)), kernels_->max_vectors);
-      const int32_t taken = std::min(channels - done, vectors * kernels_->lanes);
-      visit(Block{group * channels + done, taken, vectors,
+          std::clamp(static_cast<int32_t>(std::bit_floor(needed)), 1, kernels_->max_vectors);
+      const int32_t taken = std::min(left, vectors * kernels_->lanes);
+      visit(Block{group * channels + done, taken, vectors, needed == 0,
                   group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
-      offset += BlockBytes(vectors, arithmetic_.finish);
+      offset += BlockBytes(vectors, arithmetic_.finish, needed == 0);
       done += taken;
     }
   }
@@ -249,9 +270,10 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
                     rows + 4 * words * (index % lanes));
       }
       std::byte* to = constants + constant_bytes + 4 * lanes * vector;
-      for (size_t word = 0; word < words; ++word, to += 4 * lanes * block.vectors) {
-        for (size_t lane = 0; lane < lanes; ++lane)
-          std::memcpy(to + 4 * lane, rows + 4 * (lane * words + word), 4);
+      if (block.half) {
+        Deal<8>(rows, 4 * words, lanes / 2, to, 4 * lanes);
+      } else {
+        Deal<4>(rows, 4 * words, lanes, to, 4 * lanes * block.vectors);
       }
     }
   }
@@ -291,7 +313,8 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, int32_t st
            operands.packed, nullptr, reinterpret_cast<std::byte*>(terms),
            size_t{4} * kernels_->lanes, kernels_->lanes, &kFromZero});
     }
-    kernels[static_cast<int>(arithmetic_.finish)][block.vectors / 2](
+    (block.half ? kernels_->half_gemm
+                : kernels[static_cast<int>(arithmetic_.finish)][block.vectors / 2])(
         {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
          operands.packed + block.packed_offset, arithmetic_.pixel_terms ? terms : nullptr,
          output + block.first_channel * output_bytes, channels * output_bytes, block.channels,

@@ -38,6 +38,7 @@ class GemmPlan {
     int32_t first_channel;
     int32_t channels;
     int32_t vectors;
+    bool half;  // See Microkernels::half_gemm.
     int32_t input_offset;
     size_t packed_offset;
   };
@@ -47,12 +48,13 @@ class GemmPlan {
 
   void ChooseGeometry();
   int32_t RunWords(int32_t fold) const;
+  bool HasHalves(int32_t fold) const;
   bool ChooseStrips(int threads);
   template <typename Visit>
   void ForEachSegment(const Visit& visit) const;
   template <typename Visit>
   size_t ForEachBlock(const Visit& visit) const;
-  size_t BlockBytes(int vectors, Finish finish) const;
+  size_t BlockBytes(int vectors, Finish finish, bool half = false) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
   void RunStrip(const Frame& frame, const Operands& operands, int32_t strip,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 namespace octavo::tuned {
 namespace {
@@ -44,8 +45,18 @@ struct NarrowConstants {
     if (std::max(lift, high + lift) > UINT32_MAX >> left) return {};
     const auto excess =
         static_cast<int64_t>((static_cast<uint64_t>(lift << left) * multiplier.fraction) >> 31);
-    return NarrowConstants{bias + lift,   2 * int64_t{multiplier.fraction}, right,
-                           half - excess, right > 0 ? half : INT32_MIN,     left};
+    return NarrowConstants{bias + lift,
+                           2 * int64_t{multiplier.fraction},
+                           right,
+                           half - excess,
+                           right > 0 ? half : INT32_MIN,
+                           left,
+                           right <= 22 && std::max(-low, high) < (1 << 30) >> left};
+  }
+
+  void AddZeroPoint(int32_t zero_point) {
+    offset += zero_point * (int64_t{1} << shift);
+    if (shift > 0) threshold += zero_point * (int64_t{1} << shift);
   }
 
   int64_t start = 0;
@@ -54,6 +65,7 @@ struct NarrowConstants {
   int64_t offset = 0;
   int64_t threshold = INT32_MIN;
   int left_shift = 0;
+  bool has_room = true;  // For AddZeroPoint.
 };
 
 // RescaleWide as the high word of sum * factor + offset, shifted right.
@@ -85,14 +97,21 @@ bool TryVectorFinish(const Layer& layer, const LayerValues& values, Arithmetic& 
            .min = static_cast<int16_t>(layer.codes.range.min - to_signed),
            .max = static_cast<int16_t>(layer.codes.range.max - to_signed)};
   if (wide && layer.codes.zero_point != 0) return false;
+  bool has_room = !wide;
   for (int32_t c = 0; c < layer.shape.output_channels; ++c) {
     const int64_t bias = layer.IntegerBias(values, c);
     const Multiplier multiplier = layer.multipliers[c];
-    if (wide ? !WideConstants::For(bias, reach, multiplier)
-             : !NarrowConstants::For(bias, reach, multiplier, layer.codes))
-      return false;
+    if (wide) {
+      if (!WideConstants::For(bias, reach, multiplier)) return false;
+      continue;
+    }
+    const auto narrow = NarrowConstants::For(bias, reach, multiplier, layer.codes);
+    if (!narrow) return false;
+    has_room = has_room && narrow->has_room;
     stage.general = stage.general || multiplier.shift > 0;
   }
+  if (has_room) arithmetic.early_zero_point = std::exchange(stage.zero_point, 0);
+  stage.plain = has_room && stage.flip == 0 && stage.min == INT8_MIN && stage.max == INT8_MAX;
   arithmetic.finish = wide ? Finish::kWide : Finish::kNarrow;
   return true;
 }
@@ -176,9 +195,9 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
   return arithmetic;
 }
 
-void Arithmetic::Apply(int32_t zero_point, Staging& staging, OutputStage& run_stage) const {
-  staging.flip = flip;
-  staging.zero = static_cast<uint8_t>(zero_point + zero_shift);
+void Arithmetic::Apply(int32_t zero_point, Conversion& conversion, OutputStage& run_stage) const {
+  conversion.flip = flip;
+  conversion.zero = static_cast<uint8_t>(zero_point + zero_shift);
   run_stage = stage;
   run_stage.start_factor = word == Word::kBytes ? -(zero_point + zero_shift) : 0;
 }
@@ -245,8 +264,9 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
     set_word(kShift, lane, wide.shift);
     set(lane % 2 == 0 ? kOffset : kThreshold, lane & ~1, wide.offset);
   } else {
-    const NarrowConstants narrow = *NarrowConstants::For(
-        layer.IntegerBias(values, channel), Reach(layer), layer.multipliers[channel], layer.codes);
+    NarrowConstants narrow = *NarrowConstants::For(layer.IntegerBias(values, channel), Reach(layer),
+                                                   layer.multipliers[channel], layer.codes);
+    narrow.AddZeroPoint(early_zero_point);
     set_word(kStart, lane,
              narrow.start - int64_t{layer.input_zero_point + zero_shift} * weight_sum);
     set_word(factor, lane & ~1, narrow.factor);

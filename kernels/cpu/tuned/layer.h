@@ -69,7 +69,7 @@ struct Arithmetic {
 
   int staged_bytes() const { return 4 / ValuesPerWord(word); }
   // Sets how values are converted, for data whose zero point is `zero_point`.
-  void Apply(int32_t zero_point, Staging& staging, OutputStage& run_stage) const;
+  void Apply(int32_t zero_point, Conversion& conversion, OutputStage& run_stage) const;
 
   // The zero that packed weights are relative to: not 0 only if `pixel_terms`.
   int32_t PackedZero(const Layer& layer, const LayerValues& values) const;
@@ -86,7 +86,8 @@ struct Arithmetic {
   bool pixel_terms =
       false;  // Bytes of weights have a zero point, which costs a sum over each window.
   uint8_t flip = 0;
-  int32_t zero_shift = 0;  // From the data's zero point to its staged one.
+  int32_t zero_shift = 0;        // From the data's zero point to its staged one.
+  int32_t early_zero_point = 0;  // The output's, if kOffset adds it in place of `stage`.
   OutputStage stage;
 };
 

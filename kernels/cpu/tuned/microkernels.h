@@ -42,6 +42,7 @@ constexpr int OutputBytes(Finish finish) {
 // What all channels share.
 struct OutputStage {
   bool general = false;  // kNarrow: negative results count, or a multiplier is 1 or more.
+  bool plain = false;    // kNarrow: saturating to int8 is all that is left after the shift.
   uint8_t flip = 0;      // kNarrow: results are worked out as int8, and then xor-ed with this.
   bool spills = false;   // kWide: a segment other than the last asks for it.
   int16_t zero_point = 0;
@@ -52,28 +53,48 @@ struct OutputStage {
   float float_max = 0;
 };
 
-// How rows of an image are copied to scratch: padded, converted, and laid out so that no
-// microkernel needs an edge case. Each row is `phases` runs of `phase_pixels`:
-//
-//   stride 2, padding 1:   p 0 1 2 3 4 p   ->   p 1 3 p | 0 2 4 p
-struct Staging {
-  static constexpr size_t kSlack = 512;  // Kernels may touch this much past the staged rows.
+// How staged values differ from stored ones.
+struct Conversion {
+  bool widen = false;  // Each byte becomes an int16, less `zero`.
+  uint8_t flip = 0;    // Each byte is xor-ed with this first.
+  uint8_t zero = 0;    // The flipped byte that stands for real zero.
+};
 
+// Kernels may touch this much past what is staged.
+inline constexpr size_t kStagingSlack = 2048;
+
+// How rows of an image are copied to scratch: padded and converted, so that no microkernel needs an
+// edge case.
+struct Staging : Conversion {
   int32_t height = 0;
   int32_t width = 0;
   int32_t pixel_bytes = 0;  // In the source.
   int32_t left = 0;
-  int32_t phases = 1;
-  int32_t phase_step = 1;  // From one pixel of a run to the next, in the source.
-  int32_t phase_pixels = 0;
+  int32_t pixels = 0;      // In a staged row.
   int32_t row_spread = 1;  // Above 1, padding also goes between rows and between pixels.
   int32_t column_spread = 1;
-  bool widen = false;  // Each byte becomes an int16, less `zero`.
-  uint8_t flip = 0;    // Each byte is xor-ed with this first.
-  uint8_t zero = 0;    // The flipped byte that stands for real zero.
 
   size_t staged_pixel_bytes() const { return size_t{1} * pixel_bytes * (widen ? 2 : 1); }
-  size_t pitch() const { return staged_pixel_bytes() * phases * phase_pixels; }
+  size_t pitch() const { return staged_pixel_bytes() * pixels; }
+};
+
+// How an image is staged for a depthwise convolution: in bands, whose words each hold one element
+// of several rows.
+//
+//   a0 a1 a2 ..   b0 b1 b2 ..   c0 c1 c2 ..   d0 d1 d2 ..   ->   [a0 b0 c0 d0] [a1 b1 c1 d1] ..
+struct Banding : Conversion {
+  int32_t height = 0;
+  size_t row_bytes = 0;   // In the source.
+  int32_t row_step = 1;   // From one row of a band to the next.
+  int32_t band_step = 1;  // From the first row of a band to that of the next.
+  // A band is padding, then runs of elements, then padding.
+  int32_t words_before = 0;
+  int32_t runs = 0;
+  int32_t run_words = 0;
+  int32_t run_step = 0;  // In bytes of the source.
+  int32_t words_after = 0;
+
+  size_t pitch() const { return 4 * (words_before + size_t{1} * runs * run_words + words_after); }
 };
 
 // Consecutive words of a pixel's window.
@@ -99,30 +120,25 @@ struct GemmTask {
   const OutputStage* stage;
 };
 
-// One block of four vectors, at `count` places `period` elements apart in each of `rows`. `packed`
-// is each vector's constants, then for each word of taps four vectors of weights.
+// One block of four vectors, at `count` places in each of `rows`. Steps and offsets are in bytes.
 struct DepthwiseTask {
   const std::byte* input;
   size_t input_pitch;
-  const int32_t* tap_offsets;  // Padded to whole words.
-  int32_t taps;
-  const std::byte* packed;
+  int32_t input_step;
+  std::array<int32_t, 4> vector_offsets;
+  const int32_t* word_offsets;
+  int32_t words;
+  const std::byte* constants;  // Of each vector in turn.
+  const std::byte* weights;    // Four vectors for each word.
   std::byte* output;
   size_t output_pitch;
+  size_t output_step;
   int32_t rows;
   int32_t count;
-  int32_t period;
   int32_t length;       // The elements to store at each place,
   int32_t last_length;  // but for the last.
   const OutputStage* stage;
 };
-
-// The element of a depthwise block that a lane computes. Interleaving works within 128 bits.
-constexpr int DepthwiseElement(Word word, int lanes, int vector, int lane) {
-  const int together = ValuesPerWord(word);
-  return vector / together * together * lanes + lane / 4 * 4 * together + vector % together * 4 +
-         lane % 4;
-}
 
 inline constexpr int kMaxTileRows = 32;
 
@@ -142,6 +158,14 @@ struct Microkernels {
   ByArithmetic<void (*)(const DepthwiseTask&)> depthwise = {};
   // If not 0, the kernels on bytes are fastest when each segment is a multiple of this many words.
   int preferred_words = 0;
+  // By Word.
+  std::array<void (*)(const Banding& banding, const std::byte* image, const std::byte* source_end,
+                      int32_t first_row, int32_t bands, std::byte* staged),
+             3>
+      stage_bands = {};
+  // For at most half a vector of channels, under Word::kBytes and Finish::kNarrow. Each channel has
+  // two lanes, and so takes two words at a time. May be null.
+  Gemm half_gemm = nullptr;
 };
 
 }  // namespace octavo::tuned
