@@ -1,15 +1,15 @@
-"""Times Octavo beside its peers on the same cores, and prints Markdown tables."""
+"""Measures Octavo beside its peers on the same cores, and prints Markdown tables."""
 
 import argparse
-import dataclasses
 import math
-import statistics
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
-from bench import machine, models, report
-from bench.contenders import Contender, Failure, Octavo, Timing, peers_for
+from bench import accuracy, machine, models, report
+from bench.contenders import LITERT, Octavo, peers_for
+from bench.race import Race
+
+SUITES = ("speed", "scaling", "accuracy")
+BATCH = 10
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -19,10 +19,16 @@ def make_parser() -> argparse.ArgumentParser:
         epilog="example: ./dev bench kws_int8 my_model.tflite --backend avx2 --backend gemmlowp",
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", help="a .tflite or .onnx file, or a corpus model")
+    add("models", nargs="*", metavar="MODEL", help="a .tflite or .onnx file, or a model's name")
+    add(
+        "--suite",
+        action="append",
+        choices=SUITES,
+        help="what to measure; repeat for more (default: all, or speed if models are named)",
+    )
     add("--backend", action="append", help="Octavo's back end; repeat for more (default: auto)")
     add("--threads", type=int, default=1, help="threads for every contender (default: 1)")
-    add("--rounds", type=int, default=9, help="turns that each takes on a model (default: 9)")
+    add("--rounds", type=int, default=7, help="turns that each takes on a model (default: 7)")
     add("--seconds", type=float, default=0.2, help="length of a turn (default: 0.2)")
     add(
         "--program",
@@ -33,37 +39,32 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def race(
-    model: Path, contenders: Sequence[Contender], threads: int, rounds: int, seconds: float
-) -> report.Results:
-    """Returns each contender's median over the rounds.
-
-    Turns alternate and each round starts with a different contender, so that drift in the clock
-    speed or the machine's load falls on all alike.
-    """
-    timings: dict[Contender, list[Timing]] = {contender: [] for contender in contenders}
-    results: dict[Contender, Timing | Failure] = {}
-    for round_index in range(rounds):
-        first = round_index % len(contenders)
-        for contender in (*contenders[first:], *contenders[:first]):
-            if contender in results:
-                continue
-            result = contender.measure(model, threads, seconds)
-            if isinstance(result, Failure):
-                results[contender] = result
-            else:
-                timings[contender].append(result)
-    for contender, turns in timings.items():
-        if contender not in results:
-            median_us = statistics.median(turn.median_us for turn in turns)
-            results[contender] = dataclasses.replace(turns[0], median_us=median_us)
-    return results
+def speed(groups: list[models.Group], ours: list[Octavo], threads: int, race: Race) -> None:
+    with machine.pinned(threads):
+        peak = machine.peak(ours[0].program)
+        if peak is not None:
+            print(f"- Peak of one core: {peak.gops:.0f} GOP/s, by {peak.instruction}.")
+        for peer in peers_for([model for group in groups for model in group.models], threads):
+            print(f"- {peer.name}: {peer.describe()}")
+        for group in groups:
+            peers = peers_for(group.models, threads, group.with_openvino)
+            results = {model: race.run(model, [*ours, *peers]) for model in group.models}
+            gops = peak.gops * threads if peak is not None and group.with_openvino else None
+            print(f"\n{report.speed(group, ours, peers, results, gops)}", flush=True)
+            if group.with_openvino and peers and peers[0].name == LITERT:
+                print(f"\n{report.loading([ours[0], peers[0]], results)}", flush=True)
 
 
-def backends_used(octavo: Contender, results: Sequence[report.Results]) -> str:
-    timings = (row[octavo] for row in results)
-    names = sorted({timing.backend for timing in timings if isinstance(timing, Timing)})
-    return f"back end {', '.join(names)}" if names else "ran no model"
+def scaling(group: models.Group, program: Path, backend: str, race: Race) -> None:
+    variants = [
+        Octavo(program, backend, name="1 thread"),
+        Octavo(program, backend, threads=2, name="2 threads"),
+        Octavo(program, backend, batch=BATCH, name=f"batch {BATCH}"),
+    ]
+    with machine.pinned(2):
+        results = {model: race.run(model, variants) for model in group.models}
+    titled = models.Group("Threads and batches, per sample", group.models)
+    print(f"\n{report.speed(titled, variants[1:], variants[:1], results)}", flush=True)
 
 
 def main() -> None:
@@ -74,33 +75,27 @@ def main() -> None:
         parser.error("--threads, --rounds and --seconds must be positive")
     if not arguments.program.is_file():
         parser.error(f"{arguments.program} is missing; ./dev build makes it")
+    program = arguments.program.resolve()
+    octavo = program.with_name("octavo")
+    everything = not arguments.models and models.CORPUS.is_dir()
+    suites = arguments.suite or (SUITES if everything else SUITES[:1])
+    backends = list(dict.fromkeys(arguments.backend or ["auto"]))
+    race = Race(rounds, seconds)
     try:
-        groups = models.select(arguments.models)
-        cpus = machine.pin(threads)
+        groups = models.select(arguments.models, octavo)
+        print(f"- CPU: {machine.describe_cpu()}. Threads: {threads}, pinned.")
+        print(
+            f"- Times are per inference: the median of the medians of interleaved rounds ({rounds} "
+            f"of {seconds:g} s each). A ratio above 1 means that Octavo is faster."
+        )
+        if "speed" in suites:
+            speed(groups, [Octavo(program, name, threads) for name in backends], threads, race)
+        if "scaling" in suites:
+            scaling(groups[0], program, backends[0], race)
+        if "accuracy" in suites:
+            print(f"\n{accuracy.compare(octavo)}")
     except ValueError as error:
         parser.error(str(error))
-
-    backends = dict.fromkeys(arguments.backend or ["auto"])
-    ours = [Octavo(arguments.program.resolve(), backend) for backend in backends]
-    results: dict[Path, report.Results] = {}
-    for group in groups:
-        for model in group.models:
-            print(f"timing {model.stem}", file=sys.stderr)
-            contenders = [*ours, *peers_for(group.models)]
-            results[model] = race(model, contenders, threads, rounds, seconds)
-
-    print(f"- CPU: {machine.describe_cpu()}.")
-    print(f"- Threads: {threads}, pinned to CPU {', '.join(map(str, cpus))}.")
-    for octavo in ours:
-        print(f"- {octavo.name}: {backends_used(octavo, list(results.values()))}.")
-    for peer in peers_for(list(results)):
-        print(f"- {peer.name}: {peer.describe()}")
-    print(
-        f"- Times are per inference: the median of the medians of interleaved rounds ({rounds} of "
-        f"{seconds:g} s each). A ratio above 1 means that Octavo is faster."
-    )
-    for group in groups:
-        print(f"\n{report.render(group, ours, peers_for(group.models), results)}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 Every measurement is a fresh process that prints one JSON object with `median_us`. So a crash costs
 one cell of the table, and no contender's idle threads can disturb another's timing. To add a peer,
-subclass `Contender` and list it in `PEERS`.
+subclass `Peer` and list it in `peers_for`.
 """
 
 import functools
@@ -13,15 +13,19 @@ import sys
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
+
+LITERT = "LiteRT"
 
 
 @dataclass(frozen=True)
 class Timing:
     median_us: float
-    backend: str = ""
+    load_us: float = 0
+    resident_bytes: int = 0
+    macs: int = 0
     caveat: str = ""
 
 
@@ -51,8 +55,27 @@ def _quantized(model: Path, suffix: str, *flags: str) -> Path | Failure:
     return result if isinstance(result, Failure) else output
 
 
+@functools.cache
+def _converted(octavo: Path, model: Path, batch: int) -> Path | Failure:
+    output = Path(tempfile.mkdtemp(dir=_SCRATCH.name), "model.octavo")
+    command = [str(octavo), "convert", str(model), "-o", str(output)]
+    if batch > 1:
+        described = _run([str(octavo), "inspect", str(model), "--json"])
+        if isinstance(described, Failure):
+            return described
+        for port in json.loads(described)["inputs"]:
+            shape = "x".join(map(str, [batch, *port["shape"][1:]]))
+            command += ["--input-shape", f"{port['name']}={shape}"]
+    result = _run(command)
+    return result if isinstance(result, Failure) else output
+
+
 class Contender(ABC):
     name: str
+
+    def __init__(self, threads: int, batch: int = 1) -> None:
+        self.threads = threads
+        self.batch = batch
 
     def prepare(self, model: Path) -> Path | Failure:
         """The file to time. For an ONNX model, that is the contender's own int8 form of it."""
@@ -62,16 +85,19 @@ class Contender(ABC):
     def command(self) -> list[str]:
         """The program to run, which must accept `MODEL --threads N --seconds S`."""
 
-    def measure(self, model: Path, threads: int, seconds: float) -> Timing | Failure:
+    def measure(self, model: Path, seconds: float) -> Timing | Failure:
         file = self.prepare(model)
         if isinstance(file, Failure):
             return file
-        arguments = [str(file), "--threads", str(threads), "--seconds", str(seconds)]
+        arguments = [str(file), "--threads", str(self.threads), "--seconds", str(seconds)]
         printed = _run(self.command() + arguments)
         if isinstance(printed, Failure):
             return printed
         result = json.loads(printed)
-        return Timing(result["median_us"], result.get("backend", ""), result.get("caveat", ""))
+        extras = {
+            field.name: result[field.name] for field in fields(Timing) if field.name in result
+        }
+        return Timing(**extras | {"median_us": result["median_us"] / self.batch})
 
 
 class Peer(Contender):
@@ -84,22 +110,29 @@ class Peer(Contender):
 
 
 class Octavo(Contender):
-    def __init__(self, program: Path, backend: str) -> None:
-        self.name = f"Octavo {backend}"
-        self._program = program
+    def __init__(
+        self, program: Path, backend: str, threads: int = 1, batch: int = 1, name: str = ""
+    ) -> None:
+        super().__init__(threads, batch)
+        self.name = name or ("Octavo" if backend == "auto" else backend)
+        self.program = program
         self._backend = backend
 
     def prepare(self, model: Path) -> Path | Failure:
+        octavo = self.program.with_name("octavo")
         if model.suffix != ".onnx":
-            return model
-        return _quantized(model, ".octavo", "--octavo", str(self._program.with_name("octavo")))
+            return _converted(octavo, model, self.batch)
+        quantized = _quantized(model, ".octavo", "--octavo", str(octavo))
+        if isinstance(quantized, Failure):
+            return quantized
+        return _converted(octavo, quantized, self.batch)
 
     def command(self) -> list[str]:
-        return [str(self._program), "--backend", self._backend, "--json"]
+        return [str(self.program), "--backend", self._backend, "--json"]
 
 
 class LiteRt(Peer):
-    name = "LiteRT"
+    name = LITERT
     suffix = ".tflite"
 
     def command(self) -> list[str]:
@@ -110,6 +143,20 @@ class LiteRt(Peer):
             f"ai-edge-litert {version('ai-edge-litert')}. XNNPACK ran every operator unless a note "
             "says otherwise. Timed through the native binding's `Invoke`, less the time of the "
             "same call on an empty model, so Python's overhead is not counted."
+        )
+
+
+class OpenVino(Peer):
+    name = "OpenVINO"
+    suffix = ".tflite"
+
+    def command(self) -> list[str]:
+        return [sys.executable, "-B", "-m", "bench.time_openvino"]
+
+    def describe(self) -> str:
+        return (
+            f"openvino {version('openvino')}, tuned for latency, on the same file. Timed less the "
+            "time of the same call on a trivial model."
         )
 
 
@@ -131,8 +178,6 @@ class OnnxRuntime(Peer):
         )
 
 
-PEERS: list[Peer] = [LiteRt(), OnnxRuntime()]
-
-
-def peers_for(models: Sequence[Path]) -> list[Peer]:
-    return [peer for peer in PEERS if any(model.suffix == peer.suffix for model in models)]
+def peers_for(models: Sequence[Path], threads: int, with_openvino: bool = True) -> list[Peer]:
+    peers = [LiteRt(threads), *([OpenVino(threads)] if with_openvino else []), OnnxRuntime(threads)]
+    return [peer for peer in peers if any(model.suffix == peer.suffix for model in models)]

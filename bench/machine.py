@@ -1,7 +1,11 @@
 """Describes the processor, and pins the benchmark to some of its cores. Linux only."""
 
+import contextlib
 import os
 import platform
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 
@@ -28,8 +32,9 @@ def _physical_core(cpu: int) -> str:
     return siblings.read_text() if siblings.exists() else str(cpu)
 
 
-def pin(count: int) -> list[int]:
-    """Confines this process and its children to `count` of the CPUs it may use, and returns them.
+@contextlib.contextmanager
+def pinned(count: int) -> Iterator[None]:
+    """Confines this process and its children to `count` of the CPUs that it may use.
 
     Distinct physical cores come before their sibling threads. Run under `taskset` to choose others.
     """
@@ -39,4 +44,26 @@ def pin(count: int) -> list[int]:
     one_per_core = {_physical_core(cpu): cpu for cpu in allowed}.values()
     chosen = sorted(sorted(allowed, key=lambda cpu: cpu not in one_per_core)[:count])
     os.sched_setaffinity(0, chosen)
-    return chosen
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@dataclass(frozen=True)
+class Peak:
+    instruction: str
+    gops: float
+
+
+def peak(program: Path) -> Peak | None:
+    """From the octavo-peak beside `program`, if there is one and it knows this processor."""
+    probe = program.with_name("octavo-peak")
+    words = subprocess.check_output([probe], text=True).split() if probe.exists() else []
+    return Peak(words[0], float(words[1])) if words else None
+
+
+def resident_bytes(key: str) -> int:
+    """Of this process: `key` is VmRSS for now, or VmHWM for the most so far."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(key))

@@ -1,16 +1,31 @@
 """Which models are timed, in groups that each get a table."""
 
+import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus" / "models"
 EXAMPLE = ROOT / "examples" / "fashion_mnist" / "model.tflite"
+MADE = ROOT / "build" / "models"
 
-CORPUS_GROUPS = {
-    "int8: MLPerf Tiny": ["kws_int8", "resnet8_int8", "vww_int8", "anomaly_int8"],
-    "int8: further models": ["resnet8_large_int8", "wakeword_int8"],
-    "float": ["kws_float", "resnet8_float", "vww_float"],
+LARGE = ("mobilenet_v2", "resnet50")
+FROM_KERAS = {f"{name}_{kind}" for name in LARGE for kind in ("int8", "int16", "float")}
+LSTM = {"lstm512_int8", "lstm512_float"}
+
+TINY = ("anomaly", "wakeword", "kws", "resnet8", "vww", "resnet8_large")
+GROUPS = {
+    "int8": [f"{name}_int8" for name in (*TINY, *LARGE)],
+    "uint8": ["mobilenet_v2_uint8", "deeplab_uint8"],
+    "16x8": [f"{name}_int16" for name in ("kws", "resnet8", *LARGE)],
+    "float": [f"{name}_float" for name in ("kws", "resnet8", "vww", *LARGE)],
+    "ONNX, each side's own int8": ["ultraface_onnx", "mnist_cnn_qdq_onnx"],
+    "LSTM, int8": ["mnist_lstm_int8", "dtln_int8", "lstm512_int8"],
+    "LSTM, float": ["mnist_lstm_float", "dtln_float", "lstm512_float"],
 }
 
 
@@ -19,27 +34,62 @@ class Group:
     title: str
     models: list[Path]
     remark: str = ""
+    with_openvino: bool = False
+    """Also with the share of the peak, and the cost of loading."""
 
 
-def find(name: str) -> Path:
-    """Resolves a path, or the name of a model in the corpus."""
-    for path in (Path(name), CORPUS / f"{name}.tflite"):
+def with_tensorflow(module: str, *arguments: str | Path) -> None:
+    """Runs a module in the oracle's environment, which is installed on first use."""
+    python = os.environ.get("OCTAVO_ORACLE_PYTHON")
+    if python is None:
+        subprocess.run([ROOT / "dev", "venv", "oracle"], check=True, stdout=sys.stderr)
+        python = str(ROOT / "build" / "venv" / "oracle" / "bin" / "python")
+    command = [python, "-B", "-m", module, *map(str, arguments)]
+    process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if process.returncode != 0:
+        raise ValueError(f"{module} failed: {process.stderr[-2000:]}")
+
+
+def _make_lstm(octavo: Path) -> None:
+    """TensorFlow cannot quantize it, so Octavo does, to TensorFlow Lite's own fused operator."""
+    with_tensorflow("bench.keras_models", MADE, "lstm512_loop")
+    loop, samples = MADE / "lstm512_loop.tflite", MADE / "lstm512.npy"
+    np.save(samples, np.random.default_rng(0).uniform(-1, 1, (8, 100, 128)).astype(np.float32))
+    for command in (
+        ["convert", loop, "-o", MADE / "lstm512_float.tflite"],
+        ["quantize", loop, "--calibration", samples, "-o", MADE / "lstm512_int8.tflite"],
+    ):
+        subprocess.run([octavo, *map(str, command)], check=True, stdout=sys.stderr)
+
+
+def find(name: str, octavo: Path) -> Path:
+    """Resolves a path, or the name of a model that is in the corpus or is made on first use."""
+    for path in (Path(name), CORPUS / f"{name}.tflite", CORPUS / f"{name}.onnx"):
         if path.is_file():
             return path.resolve()
-    raise ValueError(f"{name} is neither a file nor a model in {CORPUS}")
+    if name not in FROM_KERAS | LSTM:
+        raise ValueError(f"{name} is neither a file nor a model in {CORPUS}")
+    path = MADE / f"{name}.tflite"
+    if not path.is_file():
+        print(f"making {name}", file=sys.stderr)
+        if name in LSTM:
+            _make_lstm(octavo)
+        else:
+            with_tensorflow("bench.keras_models", MADE, name)
+    return path
 
 
-def select(names: list[str]) -> list[Group]:
+def select(names: list[str], octavo: Path) -> list[Group]:
     if names:
-        return [Group("Models", list(dict.fromkeys(find(name) for name in names)))]
+        found = list(dict.fromkeys(find(name, octavo) for name in names))
+        return [Group("Models", found, with_openvino=True)]
     if CORPUS.is_dir():
         return [
-            Group(title, [CORPUS / f"{name}.tflite" for name in members])
-            for title, members in CORPUS_GROUPS.items()
+            Group(title, [find(name, octavo) for name in members], with_openvino=title == "int8")
+            for title, members in GROUPS.items()
         ]
     remark = (
-        "There is no corpus in `../shared`, so this is the shipped example. It is timed in float "
-        "because both sides must run the same `.tflite` file, and its quantized form is an "
-        "`.octavo` file. To compare int8, name an int8 `.tflite` model on the command line."
+        "There is no corpus in `../shared`, so this is the shipped example, in float. To compare "
+        "int8, name an int8 `.tflite` model, or `mobilenet_v2_int8`, on the command line."
     )
     return [Group("Fashion-MNIST example, float", [EXAMPLE], remark)]

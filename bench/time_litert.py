@@ -22,6 +22,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
+from bench import machine
+
 SEED = 1
 WARM_UP_SECONDS = 0.05
 OVERHEAD_SECONDS = 0.02
@@ -42,10 +44,7 @@ def empty_model() -> bytes:
     return bytes(builder.Output())
 
 
-def load(content: bytes, threads: int) -> Interpreter:
-    """Prepares the model, with XNNPACK as the default delegate, and sets seeded random inputs."""
-    interpreter = Interpreter(model_content=content, num_threads=threads)
-    interpreter.allocate_tensors()
+def set_inputs(interpreter: Interpreter) -> None:
     generator = np.random.default_rng(SEED)
     for details in interpreter.get_input_details():
         dtype, shape = details["dtype"], details["shape"]
@@ -55,7 +54,6 @@ def load(content: bytes, threads: int) -> Interpreter:
         else:
             values = generator.uniform(-1, 1, shape).astype(dtype)
         interpreter.set_tensor(details["index"], values)
-    return interpreter
 
 
 def delegation_caveat(interpreter: Interpreter) -> str:
@@ -103,9 +101,18 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.0)
     arguments = parser.parse_args()
 
-    overhead_us = median_invoke_us(load(empty_model(), threads=1), OVERHEAD_SECONDS)
+    empty = Interpreter(model_content=empty_model(), num_threads=1)
+    empty.allocate_tensors()
+    set_inputs(empty)
+    overhead_us = median_invoke_us(empty, OVERHEAD_SECONDS)
     try:
-        interpreter = load(arguments.model.read_bytes(), arguments.threads)
+        resident, start = machine.resident_bytes("VmRSS"), time.perf_counter_ns()
+        interpreter = Interpreter(str(arguments.model), num_threads=arguments.threads)
+        interpreter.allocate_tensors()  # XNNPACK is the default delegate.
+        load_us = (time.perf_counter_ns() - start) / 1e3
+        interpreter.invoke()
+        resident = machine.resident_bytes("VmHWM") - resident
+        set_inputs(interpreter)
         median_invoke_us(interpreter, WARM_UP_SECONDS)
         total_us = median_invoke_us(interpreter, arguments.seconds)
     except (OSError, RuntimeError, ValueError) as error:
@@ -115,6 +122,8 @@ def main() -> None:
     result = {
         "median_us": total_us - overhead_us,
         "overhead_us": overhead_us,
+        "load_us": load_us,
+        "resident_bytes": resident,
         "caveat": delegation_caveat(interpreter),
     }
     print(json.dumps(result))

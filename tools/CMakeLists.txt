@@ -23,3 +23,5 @@ octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC o
 add_executable(octavo-bench bench/load_hosted.cc)
 target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_quantizer)
 
+# The yardstick of ./dev bench.
+add_executable(octavo-peak EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/peak.cc)

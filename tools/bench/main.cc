@@ -73,13 +73,19 @@ std::string Hexadecimal(uint64_t value) {
 }
 
 std::string ToJson(const Options& options, const Measurement& result) {
-  Json::Fields fields = {
-      {"backend", result.backend},     {"threads", options.threads},
-      {"runs", result.runs},           {"load_us", result.load_us},
-      {"first_us", result.first_us},   {"min_us", result.min_us},
-      {"median_us", result.median_us}, {"p90_us", result.p90_us},
-      {"p99_us", result.p99_us},       {"memory_bytes", result.memory_bytes},
-      {"macs", result.macs},           {"checksum", Hexadecimal(result.checksum)}};
+  Json::Fields fields = {{"backend", result.backend},
+                         {"threads", options.threads},
+                         {"runs", result.runs},
+                         {"load_us", result.load_us},
+                         {"first_us", result.first_us},
+                         {"min_us", result.min_us},
+                         {"median_us", result.median_us},
+                         {"p90_us", result.p90_us},
+                         {"p99_us", result.p99_us},
+                         {"memory_bytes", result.memory_bytes},
+                         {"resident_bytes", result.resident_bytes},
+                         {"macs", result.macs},
+                         {"checksum", Hexadecimal(result.checksum)}};
   std::vector<Json> nodes;
   for (const NodeTiming& node : result.nodes) {
     nodes.push_back(Json::Object({{"name", node.name},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <random>
 #include <stdexcept>
 
@@ -18,6 +19,15 @@ constexpr size_t kMaxTimings = 1 << 16;
 
 double MicrosecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+// A line of the kernel's account of this process, or 0 where there is none.
+int64_t ResidentBytes(std::string_view key) {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(key)) return 1024 * std::stoll(line.substr(key.size()));
+  }
+  return 0;
 }
 
 void Check(const Status& status, const std::string& context = "") {
@@ -104,6 +114,7 @@ Measurement Measure(const Options& options) {
   Measurement result;
   PrepareOptions prepare{.backends = {}, .threads = options.threads};
   Check(ResolveBackend(options.backend, prepare));
+  const int64_t resident = ResidentBytes("VmRSS:");
   const auto loading = Clock::now();
   const ModelBytes file = LoadModelBytes(options.model, options.input_shapes);
   Model model;
@@ -130,6 +141,7 @@ Measurement Measure(const Options& options) {
     return time;
   };
   result.first_us = time_run();
+  result.resident_bytes = ResidentBytes("VmHWM:") - resident;
   result.checksum = Checksum(interpreter);
   Timings timings;
   const auto start = Clock::now();

@@ -37,6 +37,7 @@ struct Measurement {
   double p90_us = 0;
   double p99_us = 0;
   size_t memory_bytes = 0;
+  int64_t resident_bytes = 0;  // How far loading and one run grew the process, at most.
   int64_t macs = 0;
   uint64_t checksum = 0;  // Of the first run's outputs, on inputs that are the same everywhere.
   std::vector<NodeTiming> nodes;
