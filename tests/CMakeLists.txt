@@ -17,6 +17,19 @@ function(octavo_test name)
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
+# octavo_python_test(NAME VARIABLE [LABEL])
+#
+# Runs NAME_test.py in the Python that the environment variable names, which ./dev sets. Without it
+# the test is skipped.
+function(octavo_python_test name variable)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(script "[ -n \"$${variable}\" ] || exit 77; exec \"$${variable}\" -B \"$0\"")
+  add_test(NAME ${folder}/${name}
+           COMMAND sh -c "${script}" ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
+  set_tests_properties(${folder}/${name} PROPERTIES
+    ENVIRONMENT OCTAVO=$<TARGET_FILE:octavo> SKIP_RETURN_CODE 77 LABELS "${ARGN}" TIMEOUT 3600)
+endfunction()
+
 add_subdirectory(cases)
 add_subdirectory(kernels)
 add_subdirectory(onnx)
@@ -25,3 +38,5 @@ add_subdirectory(embedding)
 add_subdirectory(packages)
 add_subdirectory(cuda)
 add_subdirectory(training)
+add_subdirectory(tools)
+add_subdirectory(manual)

@@ -77,6 +77,12 @@ Attributes LowerCompare(const NodeView& node) {
 }
 
 Attributes LowerReduce(const NodeView& node) {
+  if (&node.op() == &ops::kProduct) {  // Each factor brings one root of the output's scale.
+    const double root =
+        std::pow(double{ScaleOf(node.output(0))}, 1.0 / ops::ReadReduction(node).reduced.size());
+    const Multiplier step = ToMultiplier(ScaleOf(node.input(0)) / root);
+    return {{ops::kMultipliers, Ints{step.fraction, step.shift}}};
+  }
   if (node.op().rule.output != OutputRange::kMeasured) return {};
   Multiplier multiplier = ToMultiplier(double{ScaleOf(node.input(0))} / ScaleOf(node.output(0)));
   if (&node.op() == &ops::kSum && node.input(0).type == DataType::kInt8) {

@@ -79,10 +79,7 @@ void Reduce(OperatorReader& reader) {
   const Attributes attributes{
       {ops::kAxes, ResolveAxes(reader.ConstantInts(1, "axes"), reader.rank(input))},
       {ops::kKeepDims, Ints{reader.options<ReducerOptions>().keep_dims()}}};
-  if (&op != &ops::kProduct || reader.graph()[input].quantization.empty()) {
-    return reader.Finish(op, {input}, attributes);
-  }
-  reader.Finish(ops::kQuantize, {reader.Add(op, {reader.Dequantized(input)}, attributes)});
+  reader.Finish(op, {input}, attributes);
 }
 
 template <const octavo::Operator& kOperator>

@@ -87,7 +87,13 @@ void OneHot(OperatorReader& reader) {
                                   {reader.Reshape(indices, WithAxis(reader.shape(indices), axis)),
                                    reader.ConstantLike(indices, ToShape(extents), classes)},
                                   {}, reader.Temporary(DataType::kBool));
-  reader.Finish(ops::kSelect, {hot, reader.input(2), reader.input(3)});
+  // TensorFlow Lite copies the two codes, whatever scales they came with.
+  const auto code = [&](size_t index) {
+    octavo::Tensor value = reader.graph()[reader.input(index)];
+    value.quantization = reader.graph()[reader.output()].quantization;
+    return value.is_constant() ? reader.graph().AddTensor(std::move(value)) : reader.input(index);
+  };
+  reader.Finish(ops::kSelect, {hot, code(2), code(3)});
 }
 
 }  // namespace

@@ -35,7 +35,6 @@ Status CheckReduce(const NodeView& node) {
   if (!input.is_quantized() || range == OutputRange::kSameAsInputs) {
     return CheckSameCodes(input, output);
   }
-  if (range == OutputRange::kNotQuantized) return Unsupported("it has no quantized form");
   OCTAVO_TRY(CheckType("output", output, input.type));
   OCTAVO_TRY(CheckFloatOrQuantized(input, output));
   OCTAVO_TRY(CheckAttributeRange(node, kHeadroom, 0, 15));

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# build_for_arm.sh FOLDER GENERATED_INCLUDES: makes FOLDER/run_cases for 64-bit Arm.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cd "$1"
+flags=(-std=c++20 -ffp-contract=off -Wno-psabi -ffunction-sections -I"$root" -I"$2" -idirafter /usr/include)
+aarch64-linux-gnu-g++ "${flags[@]}" -O1 -c "$root/kernels/cpu/targets/neon.cc" &
+tuned=$!
+aarch64-linux-gnu-g++ "${flags[@]}" -I"$root/runtime/include" -c \
+  "$root"/runtime/{interpreter,model,node,operator,plan_check,planner,prepared_model,status,tensor}.cc \
+  "$root"/runtime/ops/*.cc "$root"/kernels/cpu/tuned/*.cc "$root/kernels/cpu/features.cc" \
+  "$root/kernels/cpu/reference/sum_arithmetic.cc" "$root/tests/kernels/run_cases.cc"
+wait $tuned
+aarch64-linux-gnu-g++ -static -Wl,--gc-sections ./*.o -o run_cases

@@ -1,0 +1,3 @@
+octavo_python_test(commands OCTAVO_ONNX_PYTHON)
+octavo_python_test(data OCTAVO_ONNX_PYTHON)
+octavo_python_test(tensorflow OCTAVO_ORACLE_PYTHON full)

@@ -1,0 +1,98 @@
+"""The commands, their exit statuses and their JSON."""
+
+import unittest
+
+import numpy as np
+from command import EXAMPLE, MODEL, ROOT, CommandTest
+
+CALIBRATION = ("--calibration", EXAMPLE / "calibration.npy")
+EVALUATION = ("--data", EXAMPLE / "eval.npy", "--labels", EXAMPLE / "labels.npy")
+
+
+class CommandsTest(CommandTest):
+    def test_quantize_verify_inspect_and_bench(self):
+        made = self.json("quantize", MODEL, *CALIBRATION, "-o", "m.octavo", "--io", "int8")
+        self.assertTrue(made["passed"])
+        self.assertIn("set aside", made["verified_on"])
+        verified = self.json("verify", MODEL, "m.octavo", *EVALUATION)
+        self.assertGreater(verified["quantized_accuracy"], verified["float_accuracy"] - 0.01)
+        self.assertGreater(verified["outputs"][0]["sqnr_db"], 25)
+        described = self.json("inspect", "m.octavo")
+        self.assertEqual({node["type"] for node in described["nodes"]}, {"int8"})
+        self.assertEqual(
+            described["inputs"][0]["name"], self.json("inspect", MODEL)["inputs"][0]["name"]
+        )
+        timed = self.json("m.octavo", "--seconds", "0", "--profile", program="-bench")
+        self.assertEqual(len(timed["nodes"]), len(described["nodes"]))
+        self.assertIn('io = "int8"', self.octavo("recipe", "m.octavo").stdout)
+        codes, real = (
+            self.run_model("m.octavo", CALIBRATION[1], *flags)[0]
+            for flags in ([], ["--dequantize"])
+        )
+        np.testing.assert_array_equal((codes + np.float32(128)) / 256, real)
+
+    def test_a_missed_limit_exits_1_and_still_writes_the_model(self):
+        process = self.octavo(
+            "quantize", MODEL, "--recipe", "weights", "-o", "m.octavo", "--min-sqnr", 150, status=1
+        )
+        self.assertIn("worst layers", process.stderr)
+        self.assertIn("random inputs", process.stdout)
+        self.assertTrue((self.folder / "m.octavo").exists())
+
+    def test_bad_input_exits_2_and_leaves_the_output(self):
+        whole = MODEL.read_bytes()
+        (self.folder / "cut.tflite").write_bytes(whole[: len(whole) // 2])
+        (self.folder / "m.octavo").write_text("old")
+        samples = np.load(CALIBRATION[1]).astype(np.float32)
+        np.save(self.folder / "shape.npy", samples[:, 1:])
+        samples[3].flat[5] = np.nan
+        np.save(self.folder / "nan.npy", samples)
+        for message, model, data in [
+            ("absent.tflite", "absent.tflite", CALIBRATION[1]),
+            ("cut short", "cut.tflite", CALIBRATION[1]),
+            ("a NumPy array", "nan.npy", CALIBRATION[1]),
+            ("shape.npy: it has shape", MODEL, "shape.npy"),
+            ("nan.npy: sample 3: value 5", MODEL, "nan.npy"),
+        ]:
+            self.refused(message, "quantize", model, "--calibration", data, "-o", "m.octavo")
+        self.refused("also an input", "convert", "m.octavo", "-o", "./m.octavo")
+        self.refused("folder does not exist", "convert", MODEL, "-o", "absent/m.octavo")
+        self.refused("cannot express", "quantize", MODEL, "--recipe", "dynamic", "-o", "m.tflite")
+        self.refused("unknown back end", "verify", MODEL, MODEL, *EVALUATION, "--backend", "x")
+        self.refused("--help", "quantize", MODEL)
+        self.assertEqual((self.folder / "m.octavo").read_text(), "old")
+        self.assertFalse((self.folder / "m.tflite").exists())
+
+    def test_another_batch_gives_the_same_results(self):
+        samples = np.load(CALIBRATION[1])[:4]
+        self.octavo("quantize", MODEL, *CALIBRATION, "-o", "m.octavo")
+        shape = "x".join(map(str, [4, *self.json("inspect", MODEL)["inputs"][0]["shape"][1:]]))
+        singly = self.run_model("m.octavo", [samples])[0]
+        together = self.run_model("m.octavo", [samples], "--input-shape", shape)[0]
+        np.testing.assert_array_equal(singly[:, 0], together[0])
+
+    def test_files_of_format_version_1_still_open(self):
+        kept = ROOT / "tests" / "tools" / "version1"
+        found = self.run_model(kept / "model.octavo", kept / "input.npy")[0]
+        np.testing.assert_array_equal(found, np.load(kept / "output.npy"))
+        self.octavo(
+            "quantize", MODEL, *CALIBRATION, "--recipe", kept / "recipe.toml", "-o", "m.octavo"
+        )
+
+    def test_a_newer_format_is_named(self):
+        model = bytearray((ROOT / "tests" / "tools" / "version1" / "model.octavo").read_bytes())
+
+        def number(at, size):
+            return int.from_bytes(model[at : at + size], "little", signed=True)
+
+        table = number(0, 4)
+        model[table + number(table - number(table, 4) + 4, 2)] = 200
+        (self.folder / "new.octavo").write_bytes(model)
+        self.refused("format version 200", "inspect", "new.octavo")
+
+    def test_the_docs_list_every_operator(self):
+        self.assertIn(self.octavo("operators").stdout, (ROOT / "docs" / "operators.md").read_text())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,157 @@
+"""Data as people really save it. Models that copy their input show what was read."""
+
+import unittest
+import wave
+
+import numpy as np
+import onnx
+from command import CommandTest
+from onnx import helper
+from PIL import Image, ImageOps
+
+RANDOM = np.random.default_rng(0)
+
+
+class DataTest(CommandTest):
+    def copier(self, *shape, name="y"):
+        ends = [[helper.make_tensor_value_info(end, 1, shape)] for end in ("x", name)]
+        graph = helper.make_graph(
+            [helper.make_node("Abs", ["x"], [name], name=name)], "copy", *ends
+        )
+        onnx.save(
+            helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]),
+            self.folder / "copy.onnx",
+        )
+
+    def read(self, data, *flags, model="copy.onnx"):
+        return self.run_model(model, data, *flags)[0][:, 0]
+
+    def write(self, name, contents):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True, parents=True)
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return path
+
+    def test_numpy_of_any_type_and_order(self):
+        self.copier(1, 2, 3)
+        values = RANDOM.integers(0, 100, (4, 2, 3))
+        for kind in ("u1", ">i2", "i8", "f2", ">f8"):
+            for order in "CF":
+                np.save(self.folder / "a.npy", values.astype(kind, order=order))
+                np.testing.assert_array_equal(self.read("a.npy"), values)
+        np.savez_compressed(self.folder / "a.npz", x=values)
+        np.testing.assert_array_equal(self.read("a.npz"), values)
+        np.testing.assert_array_equal(
+            self.read(self.write("a.bin", values.astype("f4").tobytes())), values
+        )
+
+    def test_channels_first_data_is_named(self):
+        self.copier(1, 8, 6, 3)
+        np.save(self.folder / "a.npy", np.zeros((5, 3, 8, 6)))
+        self.refused("looks channels-first", "run", "copy.onnx", "--input", "a.npy", "-o", "o.npz")
+
+    def test_tables_as_spreadsheets_save_them(self):
+        self.copier(1, 3)
+        for text in (
+            "1.5,2,3\n4,5,6.25",
+            "\ufeffa,b,c\r\n1.5,2,3\r\n\r\n4,5,6.25\r\n,,\r\n",
+            "Readings 2026;;\nx;y;z\n1,5;2;3\n4;5;6,25\n",
+            '"1,5","2",3\r4, 5 ,"6,25"\r',
+            "x\ty\tz\r\n1,5\t2\t3\r\n4\t5\t6,25".encode("utf-16"),
+            "# saved by NumPy\n1.5e0 2 3\n4 5 6.25\n",
+        ):
+            np.testing.assert_array_equal(
+                self.read(self.write("a.CSV", text)), [[1.5, 2, 3], [4, 5, 6.25]]
+            )
+        for text, message in (
+            ("1,2,3\n4,x,6", "line 2, column 2: found 'x'"),
+            ("1,,3\n4,5,6", "line 1, column 2"),
+            ("1,2,3\n4,5", "line 2 has 2 values"),
+            ("1,2,3,4", "a label or an index"),
+            ("0,1,2\n0.5,1,2", "could be a header"),
+        ):
+            self.refused(
+                message, "run", "copy.onnx", "--input", self.write("a.csv", text), "-o", "o.npz"
+            )
+
+    def test_pictures_of_every_kind(self):
+        self.copier(1, 3, 6, 8)
+        pixels = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
+        self.write("p/.DS_Store", "x")
+        self.write("p/Thumbs.db", "x")
+        Image.fromarray(pixels).save(self.folder / "p/1.BMP")
+        Image.fromarray(pixels).convert("RGBA").save(self.folder / "p/2.PNG")
+        Image.fromarray(pixels[..., 0].astype(np.uint16) * 257).save(self.folder / "p/10.png")
+        expected = [pixels, pixels, pixels[..., [0, 0, 0]]]
+        np.testing.assert_array_equal(self.read("p"), np.transpose(expected, (0, 3, 1, 2)))
+        for orientation in range(1, 9):
+            exif = Image.Exif()
+            exif[0x0112] = orientation
+            stored = pixels if orientation < 5 else pixels.swapaxes(0, 1)
+            Image.fromarray(stored).save(
+                self.folder / "a.jpg", exif=exif, quality=100, subsampling=0
+            )
+            with Image.open(self.folder / "a.jpg") as picture:
+                upright = np.asarray(ImageOps.exif_transpose(picture))
+            np.testing.assert_allclose(self.read("a.jpg")[0], upright.transpose(2, 0, 1), atol=3)
+
+    def test_preprocessing_is_recorded_and_folders_are_labels(self):
+        self.copier(1, 6, 8, 3)
+        picture = Image.fromarray(RANDOM.integers(0, 256, (20, 30, 3), np.uint8))
+        for name in ("p/0/a.png", "p/2/a.png"):
+            picture.save(self.write(name, ""))
+        flags = ("--scale", "1/255", "--mean", "-1,0,-2", "--std", "2", "--channels", "bgr")
+        expected = (
+            np.asarray(picture.resize((8, 6), Image.BILINEAR))[..., ::-1] / 255 + [1, 0, 2]
+        ) / 2
+        np.testing.assert_allclose(self.read("p", *flags)[0], expected, atol=0.003)
+        self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.octavo", *flags)
+        np.testing.assert_allclose(self.read("p", model="m.octavo")[0], expected, atol=0.01)
+
+    def test_waves(self):
+        self.copier(1, 4)
+        with wave.open(str(self.folder / "a.wav"), "wb") as file:
+            file.setparams((2, 2, 16000, 0, "NONE", ""))
+            file.writeframes(np.repeat(np.arange(6, dtype="<i2") * 4096, 2).tobytes())
+        np.testing.assert_array_equal(self.read("a.wav") * 8, [[0, 1, 2, 3], [4, 5, 0, 0]])
+
+    def test_labels_in_every_form(self):
+        self.copier(1, 3)
+        for name, row in (
+            ("s/ant/a.npy", 0),
+            ("s/bee/a.npy", 1),
+            ("s/cat/a.npy", 2),
+            ("s/cat/b.npy", 0),
+        ):
+            np.save(self.write(name, ""), np.eye(3)[row])
+        np.save(self.folder / "hot.npy", np.eye(3)[[0, 1, 2, 2]])
+        verify = ("verify", "copy.onnx", "copy.onnx", "--data", "s", "--labels")
+        for labels in (
+            "s",
+            "hot.npy",
+            self.write("a.txt", "\ufefflabel\r\n0\r\n1\r\n2,0\r\n2\r\n\r\n"),
+            self.write("b.txt", "0,1,2,2"),
+        ):
+            self.assertEqual(self.json(*verify, labels)["float_accuracy"], 0.75)
+        self.refused("label 3 is 3", *verify, self.write("a.txt", "0\n1\n2\n3"))
+
+    def test_a_name_stays_text_in_the_report(self):
+        self.copier(1, 3, name="</script><b>")
+        np.save(self.folder / "a.npy", RANDOM.random((4, 3)))
+        self.octavo(
+            "quantize",
+            "copy.onnx",
+            "--calibration",
+            "a.npy",
+            "-o",
+            "m.octavo",
+            "--report",
+            "r.html",
+        )
+        page = (self.folder / "r.html").read_text()
+        self.assertIn("&#60;/script&#62;&#60;b&#62;", page)
+        self.assertNotIn("<b>", page)
+
+
+if __name__ == "__main__":
+    unittest.main()
