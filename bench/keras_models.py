@@ -16,10 +16,6 @@ ARCHITECTURES = {"mobilenet_v2": "MobileNetV2", "resnet50": "ResNet50"}
 
 def build(architecture: str, images: Any) -> Any:
     tf.keras.utils.set_random_seed(0)
-    if architecture == "lstm512":
-        steps = tf.keras.Input((100, 128), batch_size=1)
-        cells = tf.keras.layers.LSTM(512, return_sequences=True, stateful=True)
-        return tf.keras.Model(steps, cells(steps))
     model = getattr(tf.keras.applications, ARCHITECTURES[architecture])(weights=None)
     # With their initial statistics, activations fade to nothing and get scales no real model has.
     for layer in model.layers:
@@ -35,7 +31,7 @@ def convert(model: Any, kind: str, images: Any) -> bytes:
             yield [image[None]]
 
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
-    if kind.startswith("int"):
+    if kind != "float":
         sets = tf.lite.OpsSet
         wide = sets.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
         converter.optimizations = [tf.lite.Optimize.DEFAULT]

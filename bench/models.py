@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import lstm_model
+
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus" / "models"
 EXAMPLE = ROOT / "examples" / "fashion_mnist" / "model.tflite"
@@ -52,14 +54,12 @@ def with_tensorflow(module: str, *arguments: str | Path) -> None:
 
 def _make_lstm(octavo: Path) -> None:
     """TensorFlow cannot quantize it, so Octavo does, to TensorFlow Lite's own fused operator."""
-    with_tensorflow("bench.keras_models", MADE, "lstm512_loop")
-    loop, samples = MADE / "lstm512_loop.tflite", MADE / "lstm512.npy"
+    original, samples = MADE / "lstm512_float.tflite", MADE / "lstm512.npy"
+    MADE.mkdir(parents=True, exist_ok=True)
+    lstm_model.write(original, steps=100, features=128, cells=512)
     np.save(samples, np.random.default_rng(0).uniform(-1, 1, (8, 100, 128)).astype(np.float32))
-    for command in (
-        ["convert", loop, "-o", MADE / "lstm512_float.tflite"],
-        ["quantize", loop, "--calibration", samples, "-o", MADE / "lstm512_int8.tflite"],
-    ):
-        subprocess.run([octavo, *map(str, command)], check=True, stdout=sys.stderr)
+    flags = ["--calibration", str(samples), "--io", "int8", "-o", str(MADE / "lstm512_int8.tflite")]
+    subprocess.run([str(octavo), "quantize", str(original), *flags], check=True, stdout=sys.stderr)
 
 
 def find(name: str, octavo: Path) -> Path:

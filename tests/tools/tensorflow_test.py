@@ -202,21 +202,21 @@ class TensorFlowTest(CommandTest):
             RANDOM.random((3, 60, 4), "f"),
         ]
         for regular in (False, True):
-            options = dict(
-                max_detections=8,
-                max_classes_per_detection=1,
-                num_classes=3,
-                use_regular_nms=regular,
-                detections_per_class=4,
-            )
-            options |= dict(
-                nms_score_threshold=0.3,
-                nms_iou_threshold=0.4,
-                y_scale=10.0,
-                x_scale=9.0,
-                h_scale=5.0,
-                w_scale=4.0,
-            )
+            options = {
+                "max_detections": 8,
+                "max_classes_per_detection": 1,
+                "num_classes": 3,
+                "use_regular_nms": regular,
+                "detections_per_class": 4,
+            }
+            options |= {
+                "nms_score_threshold": 0.3,
+                "nms_iou_threshold": 0.4,
+                "y_scale": 10.0,
+                "x_scale": 9.0,
+                "h_scale": 5.0,
+                "w_scale": 4.0,
+            }
             graph.operators[0].customOptions = list(flexbuffers.Dumps(options))
             flatbuffer_utils.write_model(model, str(path))
             self.assert_same(
@@ -279,9 +279,13 @@ class TensorFlowTest(CommandTest):
 
     @unittest.skipUnless(CORPUS.is_dir(), "the shared models are absent")
     def test_exported_models_give_our_bits(self):
-        for name, task in dict(
-            resnet8="cifar10", vww="vww", kws="kws", anomaly="anomaly", mnist_lstm="mnist"
-        ).items():
+        for name, task in {
+            "resnet8": "cifar10",
+            "vww": "vww",
+            "kws": "kws",
+            "anomaly": "anomaly",
+            "mnist_lstm": "mnist",
+        }.items():
             for recipe in ("int8",) if name == "mnist_lstm" else ("int8", "int16", "int4"):
                 with self.subTest(name, recipe=recipe):
                     data = CORPUS / "data" / f"{task}.calibration.npy"

@@ -110,13 +110,12 @@ template <typename V, Word kWord, Finish kFinish>
 void Depthwise(const DepthwiseTask& task) {
   constexpr bool kNarrow = kFinish == Finish::kNarrow;
   constexpr int kUsual = 3 * DivideUp(3, ValuesPerWord(kWord));  // Of a 3 x 3 window.
-  const bool general = task.stage->general;
-  const auto run = task.words == kUsual
-                       ? (general ? DepthwiseBlock<V, kWord, kFinish, kUsual, kNarrow>::Run
-                                  : DepthwiseBlock<V, kWord, kFinish, kUsual, false>::Run)
-                       : (general ? DepthwiseBlock<V, kWord, kFinish, 0, kNarrow>::Run
-                                  : DepthwiseBlock<V, kWord, kFinish, 0, false>::Run);
-  run(task);
+  if (kNarrow && task.stage->general) {
+    if (task.words == kUsual) return DepthwiseBlock<V, kWord, kFinish, kUsual, kNarrow>::Run(task);
+    return DepthwiseBlock<V, kWord, kFinish, 0, kNarrow>::Run(task);
+  }
+  if (task.words == kUsual) return DepthwiseBlock<V, kWord, kFinish, kUsual, false>::Run(task);
+  DepthwiseBlock<V, kWord, kFinish, 0, false>::Run(task);
 }
 
 }  // namespace octavo::simd
