@@ -56,13 +56,21 @@ struct RecurrentCall {
     std::byte* products;
   };
 
+  // Rescale. The left shift has one more bit, so the first rounding is a product's high word.
   static OCTAVO_INLINE I32 Rescaled(const GateProduct& product, const int32_t* sums, int32_t at) {
+    using U32 = typename V::U32;
+    constexpr uint64_t kHalf = uint64_t{1} << 31;
     const int32_t* lists = product.rescaling.lists + at;
     const size_t stride = product.rescaling.stride;
-    const I32 shifted = (I32)((typename V::U32)Add<V>(Load<V>(sums + at), Load<V>(lists))
-                              << Load<V, typename V::U32>(lists + 2 * stride));
-    return ShiftRightRounding<V>(MultiplyFractions<V>(shifted, Load<V>(lists + stride)),
-                                 Load<V>(lists + 3 * stride));
+    const auto shifted =
+        (I32)((U32)Add<V>(Load<V>(sums + at), Load<V>(lists)) << Load<V, U32>(lists + 2 * stride));
+    const I32 value = V::HighWords(
+        V::MultiplyEvenSigned(shifted, Load<V>(lists + stride)) + kHalf,
+        V::MultiplyEvenSigned(V::OddToEven(shifted), Load<V>(lists + stride + 1)) + kHalf);
+    // Half of the right shift, and one less for a negative value if there is any shift.
+    const I32 half = Load<V>(lists + 4 * stride);
+    const I32 nudge = half + (value >> 31);
+    return Add<V>(value, nudge < 0 ? I32{} : nudge) >> Load<V>(lists + 3 * stride);
   }
 
   // Results from `at` on, at the gates' scale.
@@ -75,17 +83,19 @@ struct RecurrentCall {
     }
   }
 
+  // For int8 data, `kHalves` is 1 if only the first half of the vector matters.
+  template <int kHalves = 2>
   OCTAVO_INLINE Words Sum(const Result* inputs, int32_t at, const GateProduct& product,
                           const Result* results, int32_t own_at) const {
     if constexpr (sizeof(Data) == 1) {
       I32 sums[2];
       OCTAVO_UNROLL
-      for (int half = 0; half < 2; ++half) {
+      for (int half = 0; half < kHalves; ++half) {
         const I32 first = ClampAs<V>(Rescaled(from_input, inputs, at + half * V::kLanes),
                                      I32{} + INT16_MIN, I32{} + INT16_MAX);
         sums[half] = Add<V>(first, Rescaled(product, results, own_at + half * V::kLanes));
       }
-      return (Words)V::OrderHalves(V::PackWords(sums[0], sums[1]));
+      return (Words)V::OrderHalves(V::PackWords(sums[0], sums[kHalves - 1]));
     } else if constexpr (sizeof(Data) == 2) {
       return Gates::Add(Load<V, Words>(inputs + at), Load<V, Words>(results + own_at));
     } else {
@@ -98,13 +108,34 @@ struct RecurrentCall {
     const Gates gates{cell};
     const Result* inputs = buffers.inputs + ptrdiff_t{shape.Row(turn, item)} * shape.gate_cells();
     const Result* recurrent = buffers.recurrent + item * shape.gate_cells();
-    for (int32_t at = 0; at < shape.gate_cells(); at += kCount)
-      Store<V>(buffers.sums + at, (I32)Sum(inputs, at, from_hidden, recurrent, at));
     Element* state = buffers.state + item * (shape.cells + kCount);
+    const size_t bytes = shape.projected ? ProjectedBytes() : sizeof(Data);
+    auto* to = shape.projected ? reinterpret_cast<std::byte*>(buffers.values)
+                               : reinterpret_cast<std::byte*>(buffers.hidden);
+    const bool adjusts = shape.peepholes || shape.normalized;
+    for (int32_t at = 0; at < shape.gate_cells(); at += kCount) {
+      const bool half = sizeof(Data) == 1 && at + V::kLanes >= shape.gate_cells();
+      Store<V>(buffers.sums + at, (I32)(half ? Sum<1>(inputs, at, from_hidden, recurrent, at)
+                                             : Sum(inputs, at, from_hidden, recurrent, at)));
+    }
+    if (!adjusts && shape.first_gate == ops::kInputGate) {  // The usual cell: all gates at once.
+      for (int32_t i = 0; i < shape.cells; i += kCount) {
+        Words open[ops::kGateCount];
+        OCTAVO_UNROLL
+        for (int gate = 0; gate < ops::kGateCount; ++gate)
+          open[gate] = Load<V, Words>(buffers.sums + gate * shape.cells + i);
+        gates.OpenAll(open);
+        const Words updated = gates.NewCell(open[ops::kInputGate], open[ops::kForgetGate],
+                                            open[ops::kCandidate], Load<V, Words>(state + i));
+        Store<V>(state + i, (I32)updated);
+        gates.Hidden(open[ops::kOutputGate], updated, shape.projected,
+                     to + (item * shape.cells + i) * bytes);
+      }
+      return;
+    }
     Element* output = buffers.sums + shape.InputMultiplier(ops::kOutputGate);
     const Element* candidate = output - shape.cells;
     const Element* forget = candidate - shape.cells;
-    const bool adjusts = shape.peepholes || shape.normalized;
     for (int gate = shape.first_gate; adjusts && gate < ops::kOutputGate; ++gate) {
       cell.Adjust(frame, operands, gate, state, buffers.sums + shape.InputMultiplier(gate));
     }
@@ -118,9 +149,6 @@ struct RecurrentCall {
                                   Load<V, Words>(state + i)));
     }
     if (adjusts) cell.Adjust(frame, operands, ops::kOutputGate, state, output);
-    const size_t bytes = shape.projected ? ProjectedBytes() : sizeof(Data);
-    auto* to = shape.projected ? reinterpret_cast<std::byte*>(buffers.values)
-                               : reinterpret_cast<std::byte*>(buffers.hidden);
     for (int32_t i = 0; i < shape.cells; i += kCount) {
       gates.Hidden(gates.Open(Load<V, Words>(output + i)), Load<V, Words>(state + i),
                    shape.projected, to + (item * shape.cells + i) * bytes);

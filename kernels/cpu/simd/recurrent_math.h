@@ -17,6 +17,12 @@ struct FloatGates {
 
   static OCTAVO_INLINE Words Open(Words sums) { return Logistic<V>(sums); }
   static OCTAVO_INLINE Words Candidate(Words sums) { return Tanh<V>(sums); }
+  // Input, forget, candidate and output.
+  static OCTAVO_INLINE void OpenAll(Words* sums) {
+    OCTAVO_UNROLL
+    for (int gate = 0; gate < ops::kGateCount; ++gate)
+      sums[gate] = gate == ops::kCandidate ? Candidate(sums[gate]) : Open(sums[gate]);
+  }
   static OCTAVO_INLINE Words Complement(Words gate) { return 1 - gate; }
   static OCTAVO_INLINE Words AddGated(Words sums, Words gate, Words values) {
     return sums + gate * values;
@@ -57,52 +63,94 @@ struct IntegerGates {
     return (Words)(-(Vector<uint16_t, V::kBytes>)value);
   }
 
-  // The operands of both shifts to the right are never negative, so their halves go up.
-  static OCTAVO_INLINE Words ExpOfNegative(Words value, int integer_bits) {
-    const Words remainder =
-        (value & All((1 << (13 - integer_bits)) - 1)) - All(1 << (13 - integer_bits));
-    const Words quarters = Negate(value >> (13 - integer_bits)) - 1;
-    const Words x = remainder * All(1 << integer_bits) + All(1 << 12);
-    const Words x2 = V::MultiplyHalves(x, x);
-    const Words tail = V::MultiplyHalves(
-        ((V::MultiplyHalves(x2, x2) + 2) >> 2) + V::MultiplyHalves(x2, x), All(q15::kOneThird));
-    Words result = Add(All(q15::kExpMinusOneEighth),
-                       V::MultiplyHalves(All(q15::kExpMinusOneEighth), x + ((tail + x2 + 1) >> 1)));
+  // 2 / (1 + exp(-|x|)) of each. One value is a chain of dependent products that is longer than a
+  // core looks ahead, so several go through the steps side by side. The operands of both shifts to
+  // the right are never negative, so their halves go up.
+  template <int kSeveral>
+  static OCTAVO_INLINE void Squash(const Words* values, const int* integer_bits, Words* results) {
+    Words quarters[kSeveral];
+    Words exps[kSeveral];
+    OCTAVO_UNROLL
+    for (int i = 0; i < kSeveral; ++i) {
+      const int bits = integer_bits[i];
+      const Words value = values[i] > 0 ? Negate(values[i]) : values[i];
+      const Words remainder = (value & All((1 << (13 - bits)) - 1)) - All(1 << (13 - bits));
+      quarters[i] = Negate(value >> (13 - bits)) - 1;
+      exps[i] = Pinned(remainder * All(1 << bits) + All(1 << 12));
+    }
+    OCTAVO_UNROLL
+    for (Words& x : exps) {
+      const Words x2 = V::MultiplyHalves(x, x);
+      const Words tail = V::MultiplyHalves(
+          ((V::MultiplyHalves(x2, x2) + 2) >> 2) + V::MultiplyHalves(x2, x), All(q15::kOneThird));
+      const Words centre = All(q15::kExpMinusOneEighth);
+      x = Pinned(Add(centre, V::MultiplyHalves(centre, x + ((tail + x2 + 1) >> 1))));
+    }
     OCTAVO_UNROLL
     for (int bit = 0; bit < 6; ++bit) {
-      if (bit < integer_bits + 2)
-        result = (quarters & All(1 << bit)) != 0
-                     ? V::MultiplyHalves(result, All(q15::ExpFactor(bit)))
-                     : result;
+      OCTAVO_UNROLL
+      for (int i = 0; i < kSeveral; ++i) {
+        if (bit >= integer_bits[i] + 2) continue;
+        exps[i] = Pinned((quarters[i] & All(1 << bit)) != 0
+                             ? V::MultiplyHalves(exps[i], All(q15::ExpFactor(bit)))
+                             : exps[i]);
+      }
     }
-    return integer_bits > 4 ? (quarters >= 64 ? Words{} : result) : result;
-  }
-
-  static OCTAVO_INLINE Words TwoOverOnePlus(Words value) {
-    const Words half = (value >> 1) + All(1 << 14);
-    Words estimate = All(q15::k48Over17) + V::MultiplyHalves(half, All(q15::kMinus32Over17));
+    Words halves[kSeveral];
     OCTAVO_UNROLL
-    for (int step = 0; step < 3; ++step)
-      estimate += V::MultiplyHalves(estimate, All(1 << 13) - V::MultiplyHalves(half, estimate)) * 4;
-    return estimate;
+    for (int i = 0; i < kSeveral; ++i) {
+      if (integer_bits[i] > 4) exps[i] = quarters[i] >= 64 ? Words{} : exps[i];
+      halves[i] = (exps[i] >> 1) + All(1 << 14);
+      results[i] =
+          Pinned(All(q15::k48Over17) + V::MultiplyHalves(halves[i], All(q15::kMinus32Over17)));
+    }
+    OCTAVO_UNROLL
+    for (int step = 0; step < 3 * kSeveral; ++step) {
+      Words& estimate = results[step % kSeveral];
+      const Words error = All(1 << 13) - V::MultiplyHalves(halves[step % kSeveral], estimate);
+      estimate = Pinned(estimate + V::MultiplyHalves(estimate, error) * 4);
+    }
   }
+  static OCTAVO_INLINE Words Pinned(Words value) { return (Words)V::Opaque((I32)value); }
 
-  static OCTAVO_INLINE Words NotAboveZero(Words value) { return value > 0 ? Negate(value) : value; }
-
-  static OCTAVO_INLINE Words Tanh(Words value, int integer_bits) {
-    const Words upper = ShiftLeft(
-        TwoOverOnePlus(ExpOfNegative(NotAboveZero(value), integer_bits + 1)) - All(1 << 13), 2);
+  static OCTAVO_INLINE Words ToTanh(Words value, Words squashed) {
+    const Words upper = ShiftLeft(squashed - All(1 << 13), 2);
     return value > 0 ? upper : (value == 0 ? Words{} : -upper);
   }
+  static OCTAVO_INLINE Words ToLogistic(Words value, Words squashed) {
+    const Words upper = ShiftLeft(squashed, 1);
+    return value > 0 ? upper : (value == 0 ? All(1 << 14) : Complement(upper));
+  }
 
+  static OCTAVO_INLINE Words Tanh(Words value, int integer_bits) {
+    Words squashed;
+    Squash<1>(&value, &++integer_bits, &squashed);
+    return ToTanh(value, squashed);
+  }
   OCTAVO_INLINE Words Open(Words sums) const {
     const Words value = ShiftLeft(sums, cell.gate_shift);
-    const Words upper =
-        ShiftLeft(TwoOverOnePlus(ExpOfNegative(NotAboveZero(value), Cell::kGateBits)), 1);
-    return value > 0 ? upper : (value == 0 ? All(1 << 14) : Complement(upper));
+    const int bits = Cell::kGateBits;
+    Words squashed;
+    Squash<1>(&value, &bits, &squashed);
+    return ToLogistic(value, squashed);
   }
   OCTAVO_INLINE Words Candidate(Words sums) const {
     return Tanh(ShiftLeft(sums, cell.gate_shift), Cell::kGateBits);
+  }
+  OCTAVO_INLINE void OpenAll(Words* sums) const {
+    int bits[ops::kGateCount];
+    Words squashed[ops::kGateCount];
+    OCTAVO_UNROLL
+    for (int gate = 0; gate < ops::kGateCount; ++gate) {
+      sums[gate] = ShiftLeft(sums[gate], cell.gate_shift);
+      bits[gate] = Cell::kGateBits + (gate == ops::kCandidate ? 1 : 0);
+    }
+    Squash<ops::kGateCount>(sums, bits, squashed);
+    OCTAVO_UNROLL
+    for (int gate = 0; gate < ops::kGateCount; ++gate) {
+      sums[gate] = gate == ops::kCandidate ? ToTanh(sums[gate], squashed[gate])
+                                           : ToLogistic(sums[gate], squashed[gate]);
+    }
   }
   static OCTAVO_INLINE Words Complement(Words gate) { return All(q15::kOne) - gate; }
   static OCTAVO_INLINE Words AddGated(Words sums, Words gate, Words values) {

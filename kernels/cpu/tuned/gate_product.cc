@@ -19,7 +19,7 @@ bool Fits(const Part& part, const ops::Multipliers& multipliers, bool wide) {
     const int64_t largest = reach + std::abs(int64_t{BiasOf(part, row)});
     if (multiplier.fraction < 0) return false;
     if (wide ? multiplier.shift >= 0 || largest >= int64_t{1} << std::min(30 - multiplier.shift, 47)
-             : largest > (INT32_MAX - 65536) >> std::max(multiplier.shift, 0)) {
+             : largest > (INT32_MAX - 65536) >> std::min(std::max(multiplier.shift, 0) + 1, 31)) {
       return false;
     }
   }
@@ -70,10 +70,10 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
   }
 
   const size_t stride = outputs + 2 * size_t{1} * kernels.lanes;
-  auto* lists = context.Allocate<int32_t>(4 * stride);
+  auto* lists = context.Allocate<int32_t>(5 * stride);
   LayerValues values{.bias = reinterpret_cast<const std::byte*>(lists)};
   if (lists != nullptr) {
-    std::fill_n(lists, 4 * stride, 0);
+    std::fill_n(lists, 5 * stride, 0);
     auto* scales = reinterpret_cast<float*>(lists + stride);
     for (int32_t i = 0; i < outputs; ++i) {
       const Part& part = parts[i / part_outputs];
@@ -87,8 +87,9 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
       const Multiplier multiplier = multipliers[part.first_multiplier + row];
       lists[stride + (wide ? 2 * i : i)] = multiplier.fraction;
       lists[wide ? stride + 2 * i + 1 : 2 * stride + i] =
-          wide ? multiplier.shift : std::max(multiplier.shift, 0);
+          wide ? multiplier.shift : std::max(multiplier.shift, 0) + 1;
       lists[3 * stride + i] = std::max(-multiplier.shift, 0);
+      lists[4 * stride + i] = multiplier.shift < 0 ? 1 << (-multiplier.shift - 1) : 0;
     }
     layer.filter_scales.scales = {scales, static_cast<size_t>(outputs)};
     layer.multipliers =

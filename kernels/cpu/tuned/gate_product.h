@@ -15,7 +15,8 @@ struct GateProduct {
     TensorView bias;
     int32_t first_multiplier;
   };
-  // For each result: its bias, fraction, left shift and right shift, as four lists `stride` apart.
+  // For each result: its bias, fraction, left shift plus 1, right shift and half of that shift's
+  // divisor, as five lists `stride` apart.
   struct Rescaling {
     const int32_t* lists = nullptr;
     size_t stride = 0;

@@ -279,10 +279,9 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   }
 }
 
-void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, int32_t strip,
-                        std::span<const Block> blocks, std::byte* scratch) const {
-  const size_t image = strip / strips_;
-  const int32_t first_row = strip % strips_ * strip_rows_;
+void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t image,
+                        int32_t first_row, std::span<const Block> blocks,
+                        std::byte* scratch) const {
   const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
   const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
   const size_t channels = size_t{1} * fold_ * layer_.shape.output_channels;
@@ -329,6 +328,8 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, int32_t st
 }
 
 void GemmPlan::Run(const Frame& frame, const Operands& operands) const {
+  if (images_ == 1 && strips_ == 1 && tasks_ == 1)  // Where the divisions below would show.
+    return RunStrip(frame, operands, 0, 0, {blocks_, blocks_ + block_count_}, operands.scratch);
   frame.ParallelFor(tasks_, [&](int task) {
     const auto share = [&](int64_t count, int part) {
       return static_cast<int32_t>(count * part / tasks_);
@@ -339,7 +340,8 @@ void GemmPlan::Run(const Frame& frame, const Operands& operands) const {
       blocks = {blocks_ + share(block_count_, task), blocks_ + share(block_count_, task + 1)};
     const int32_t end = split_channels_ ? strips : share(strips, task + 1);
     for (int32_t strip = split_channels_ ? 0 : share(strips, task); strip < end; ++strip) {
-      RunStrip(frame, operands, strip, blocks, operands.scratch + task * task_scratch_);
+      RunStrip(frame, operands, strip / strips_, strip % strips_ * strip_rows_, blocks,
+               operands.scratch + task * task_scratch_);
     }
   });
 }

@@ -57,7 +57,7 @@ class GemmPlan {
   size_t BlockBytes(int vectors, Finish finish, bool half = false) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
-  void RunStrip(const Frame& frame, const Operands& operands, int32_t strip,
+  void RunStrip(const Frame& frame, const Operands& operands, size_t image, int32_t first_row,
                 std::span<const Block> blocks, std::byte* scratch) const;
 
   const Microkernels* kernels_;
