@@ -13,7 +13,7 @@ import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from support import ROOT, TestCase, octavo, operators, run, run_oracle
+from support import ROOT, TestCase, nodes, octavo, operators, run, run_oracle
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 LENGTH = 64
@@ -64,6 +64,42 @@ class Vision(TestCase):
 
     def test_efficientnet(self):
         self.assertIn("silu", self.check_exports("efficientnet_b0", pretrained=False))
+
+
+class Sequence(torch.nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, steps, *state):
+        if not state:
+            return self.layer(steps)[0]
+        output, (hidden, cell) = self.layer(steps, state)
+        return output, hidden, cell
+
+
+class Recurrent(TestCase):
+    def check(self, layer, *state):
+        steps, samples = torch.randn(1, 16, 10), self.folder / "samples.npy"
+        np.save(samples, torch.randn(64, 1, 16, 10).numpy())
+        links = ["--stream", "--state-link", "1=1", "--state-link", "2=2"] if state else []
+        quantized = self.folder / "model.octavo"
+        for dynamo in True, False:
+            with self.subTest(dynamo=dynamo):
+                model, inputs = Sequence(layer).eval(), (steps, *state)
+                torch.onnx.export(model, inputs, self.path, dynamo=dynamo, verbose=False)
+                self.assert_matches(self.path, [x.numpy() for x in inputs], tolerance=1e-5)
+                flags = ["--calibration", samples, "--min-sqnr", 28, *links]
+                octavo("quantize", self.path, *flags, "-o", quantized)
+                self.assertIn(layer.mode.lower(), operators(quantized))
+                self.assertNotIn("float32", {node["type"] for node in nodes(quantized)})
+
+    def test_each_kind_quantizes_in_one_command(self):
+        torch.manual_seed(1)
+        self.check(torch.nn.LSTM(10, 24, batch_first=True))
+        self.check(torch.nn.LSTM(10, 24, batch_first=True), *torch.randn(2, 1, 1, 24))
+        self.check(torch.nn.GRU(10, 24, batch_first=True))
+        self.check(torch.nn.LSTM(10, 24, batch_first=True, bidirectional=True))
 
 
 def word_pieces(sentence, vocabulary):
