@@ -73,11 +73,13 @@ octavo_library(octavo_quantizer COLD
     quantize/job.cc
     quantize/least_squares.cc
     quantize/masks.cc
+    quantize/notices.cc
     quantize/plan.cc
     quantize/prepare.cc
     quantize/quantize.cc
     quantize/ranges.cc
     quantize/search.cc
+    quantize/squares.cc
     quantize/sweep.cc
     quantize/weights.cc
     quantize/wrap.cc
@@ -124,6 +126,7 @@ octavo_library(octavo_quantizer COLD
     training/teacher.cc
     training/trainer.cc
     verify/deviation.cc
+    verify/gates.cc
     verify/layers.cc
     verify/verify.cc
   PUBLIC octavo_cpu fmt::fmt

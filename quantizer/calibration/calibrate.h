@@ -33,6 +33,8 @@ struct Statistics {
   uint64_t model = 0;  // The Fingerprint of the source graph.
   uint64_t samples = 0;
   std::map<std::string, Histogram> tensors;
+  std::string preprocessing =
+      {};  // How the samples were made from pictures, for the model to record.
 
   // An Error if `other` is from another model.
   void Merge(const Statistics& other);

@@ -85,11 +85,28 @@ double Divergence(std::span<const double> counts, size_t kept, size_t levels) {
   return divergence;
 }
 
+// One value that is very common, such as what a blank background gives, loses nothing by rounding.
+// The divergence would still count it as smeared over its step, and clip to make that step finer.
+// So no bin may be denser than the median of those around it.
+Bins WithoutSpikes(const Bins& bins) {
+  constexpr size_t kReach = 4;
+  const auto width = [](const Histogram::Bin& bin) { return std::max(bin.high - bin.low, 1e-45); };
+  Bins smooth = bins;
+  for (size_t i = kReach; i + kReach < bins.size(); ++i) {
+    std::vector<double> densities;
+    for (const auto& bin : std::span(bins).subspan(i - kReach, 2 * kReach + 1))
+      densities.push_back(bin.count / width(bin));
+    std::ranges::nth_element(densities, densities.begin() + kReach);
+    smooth[i].count = std::min(bins[i].count, densities[kReach] * width(bins[i]));
+  }
+  return smooth;
+}
+
 Range LeastEntropyLoss(const Bins& bins, const Range& whole) {
   constexpr size_t kBins = 2048;
   const double width = std::max<double>(-whole.min, whole.max) / kBins;
   std::vector<double> counts(kBins);
-  for (const Histogram::Bin& bin : bins) {
+  for (const Histogram::Bin& bin : WithoutSpikes(bins)) {
     if (bin.center() == 0) continue;  // Zero is exact in every range.
     const auto index = [&](double edge) {
       return std::min(static_cast<size_t>(std::abs(edge) / width), kBins - 1);
@@ -100,16 +117,21 @@ Range LeastEntropyLoss(const Bins& bins, const Range& whole) {
       counts[i] += bin.count / static_cast<double>(last - first + 1);
   }
   const size_t levels = whole.min < 0 && whole.max > 0 ? 128 : 256;
+  const auto cut = [&](size_t kept) {
+    const auto limit = static_cast<float>(width * static_cast<double>(kept));
+    return Range{std::max(whole.min, -limit), std::min(whole.max, limit)};
+  };
+  // The divergence counts clipped values, but not how far off they are.
+  const double tolerated = 4 * SquaredError(bins, LeastSquares(bins, whole, false));
   size_t best = kBins;
   double least = Divergence(counts, best, levels);
   for (size_t kept = kBins - 16; kept >= levels; kept -= 16) {
     const double divergence = Divergence(counts, kept, levels);
-    if (!(divergence < least)) continue;
+    if (!(divergence < least) || SquaredError(bins, cut(kept)) > tolerated) continue;
     least = divergence;
     best = kept;
   }
-  const auto limit = static_cast<float>(width * static_cast<double>(best));
-  return {std::max(whole.min, -limit), std::min(whole.max, limit)};
+  return cut(best);
 }
 
 // Data that was once 8-bit, such as an image, lies on a grid that int8 can hold without any error.

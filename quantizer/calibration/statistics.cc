@@ -1,7 +1,9 @@
 // Statistics as a file.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "quantizer/calibration/calibrate.h"
 #include "quantizer/error.h"
@@ -35,21 +37,38 @@ void Statistics::Merge(const Statistics& other) {
   if (model != other.model || !std::ranges::equal(tensors, other.tensors, {}, name, name)) {
     throw Error("its statistics are from another model or recipe than those before it");
   }
+  if (preprocessing != other.preprocessing)
+    throw Error("its pictures were preprocessed in another way than those before it");
   samples += other.samples;
   for (auto& [key, histogram] : tensors) histogram.Merge(other.tensors.at(key));
 }
 
-// FNV-1a over each node's operator, and the first bytes of its constants.
+// Of each node's operator and operands, with their shapes and all their constant bytes.
 uint64_t Fingerprint(const Graph& graph) {
   uint64_t hash = 0xCBF29CE484222325;
   const auto add = [&](std::span<const std::byte> bytes) {
-    for (const std::byte byte : bytes.first(std::min<size_t>(bytes.size(), 4096))) {
-      hash = (hash ^ static_cast<uint64_t>(byte)) * 0x100000001B3;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      std::memcpy(&word, &bytes[at], std::min(sizeof(word), bytes.size() - at));
+      hash = std::rotl((hash ^ word) * 0x9E3779B97F4A7C15, 29);
     }
   };
   for (const Node& node : graph.nodes) {
     add(std::as_bytes(std::span(std::string_view(node.op->name))));
-    for (const TensorId id : node.inputs) add(graph.View(id).data);
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const TensorId id : *ids) {
+        const TensorView tensor = graph.View(id);
+        Ints signature(tensor.shape.begin(), tensor.shape.end());
+        signature.insert(signature.end(), {tensor.shape.rank(), static_cast<int32_t>(tensor.type)});
+        add(std::as_bytes(std::span(signature)));
+        add(tensor.data);
+      }
+    }
+    const GraphNode view(graph, node);
+    for (int i = 0; i < view.attribute_count(); ++i) {
+      add(std::as_bytes(view.ints(view.attribute_at(i).name)));
+      add(std::as_bytes(view.floats(view.attribute_at(i).name)));
+    }
   }
   return hash;
 }
@@ -63,8 +82,9 @@ Bytes EncodeStatistics(const Statistics& statistics) {
         &histogram.counts, histogram.levels ? &*histogram.levels : nullptr));
   }
   statistics::FinishStatisticsBuffer(
-      builder, statistics::CreateStatisticsDirect(builder, kVersion, statistics.model,
-                                                  statistics.samples, &tensors));
+      builder,
+      statistics::CreateStatisticsDirect(builder, kVersion, statistics.model, statistics.samples,
+                                         &tensors, statistics.preprocessing.c_str()));
   return AsBytes<uint8_t>({builder.GetBufferPointer(), builder.GetSize()});
 }
 
@@ -79,7 +99,8 @@ Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes) {
     throw Error("the statistics have version {}, and this Octavo reads {}", stored.version(),
                 kVersion);
   }
-  Statistics result{stored.model(), stored.samples(), {}};
+  Statistics result{
+      stored.model(), stored.samples(), {}, flatbuffers::GetString(stored.preprocessing())};
   for (const statistics::Tensor* tensor : *stored.tensors()) {
     Histogram& histogram = result.tensors[tensor->name()->str()];
     histogram.range = {tensor->min(), tensor->max()};

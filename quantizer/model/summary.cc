@@ -11,6 +11,11 @@ bool IsConversion(const Operator& op) {
          &op == &ops::kRescale;
 }
 
+bool IsForDynamicRanges(const Operator& op) {
+  return op.family == &ops::kRescaleFamily || op.family == &ops::kJoinRangesFamily ||
+         op.family == &ops::kDynamicBinaryFamily || op.family == &ops::kDynamicSoftmaxFamily;
+}
+
 DataType ComputeType(const NodeView& node) {
   const Operator& op = node.op();
   if (&op == &ops::kJoinRanges || &op == &ops::kRescale) return DataType::kInt8;

@@ -17,5 +17,7 @@ int64_t WeightBytes(const Model& model);
 
 // Whether the node only changes how values are stored.
 bool IsConversion(const Operator& op);
+// Whether the operator exists only for ranges that are found at run time.
+bool IsForDynamicRanges(const Operator& op);
 
 }  // namespace octavo

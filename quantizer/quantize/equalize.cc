@@ -102,6 +102,13 @@ void EqualizeByWeights(Graph& graph, const Recipe& recipe) {
   });
 }
 
+bool CanEqualize(Graph graph, const Recipe& recipe) {
+  Editor editor(graph);
+  bool found = false;
+  editor.ForEach([&](const Node& node) { found = found || IsBetweenLayers(editor, node, recipe); });
+  return found;
+}
+
 void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration) {
   std::map<TensorId, std::vector<Range>> channels;
   {

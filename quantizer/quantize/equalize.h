@@ -14,4 +14,7 @@ void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration
 // The same without samples, for ranges found at run time. It judges channels by their weights.
 void EqualizeByWeights(Graph& graph, const Recipe& recipe);
 
+// Whether Equalize would find anything to work on.
+bool CanEqualize(Graph graph, const Recipe& recipe);
+
 }  // namespace octavo

@@ -54,6 +54,10 @@ std::vector<int64_t> SelectLabels(const std::vector<int64_t>& labels, size_t cou
 
 JobResult RunJob(const Graph& graph, const OwnedModel& original, QuantizeJob job) {
   const Samples* calibration = job.quantize.calibration.samples;
+  if (job.quantize.statistics != nullptr && !job.recipe.calibrate) {
+    throw Error("recipe '{}' has calibrate = false, so it takes no ranges from statistics",
+                job.recipe.name);
+  }
   std::optional<SampleSubset> fitted;
   std::unique_ptr<Samples> stand_in;
   std::string verified_on;
@@ -84,8 +88,13 @@ JobResult RunJob(const Graph& graph, const OwnedModel& original, QuantizeJob job
                  : SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize), {}};
   OwnedModel model = Compile(found.quantized.graph);
   Verification verification = Verify(original, model, data, job.verify);
-  return {std::move(found.quantized), std::move(model), std::move(found.recipe),
-          std::move(verification),    verified_on,      found.account};
+  return {std::move(found.quantized),
+          std::move(model),
+          std::move(found.recipe),
+          std::move(verification),
+          verified_on,
+          found.account,
+          job.data == nullptr && calibration == nullptr};
 }
 
 }  // namespace octavo

@@ -27,6 +27,7 @@ struct JobResult {
   Verification verification;
   std::string verified_on;  // "25 calibration samples that were set aside"
   std::string search_account;
+  bool random_inputs = false;  // No data was given to verify on.
 };
 
 // `graph` is as ReadGraph gave it, and `original` the same model as ReadModel did.

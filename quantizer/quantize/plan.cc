@@ -6,6 +6,7 @@
 #include "quantizer/error.h"
 #include "quantizer/graph/layer.h"
 #include "quantizer/model/summary.h"
+#include "quantizer/quantize/squares.h"
 #include "quantizer/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
@@ -14,16 +15,6 @@ namespace {
 
 DataType TypeOf(const NodeSettings& settings) {
   return settings.activations == Precision::kInt16 ? DataType::kInt16 : DataType::kInt8;
-}
-
-bool HasDynamicForm(const Operator* op) {
-  static constexpr const Operator* kOthers[] = {
-      &ops::kAdd,    &ops::kSub,      &ops::kMul,       &ops::kClip,      &ops::kSoftmax,
-      &ops::kConcat, &ops::kReshape,  &ops::kTranspose, &ops::kSlice,     &ops::kTile,
-      &ops::kGather, &ops::kGatherNd, &ops::kReduceMax, &ops::kReduceMin, &ops::kArgMax,
-      &ops::kArgMin, &ops::kAssign};
-  return op->rule.weights != QuantizationRule::kNone || op->family == &ops::kPoolFamily ||
-         op->family == &ops::kResizeFamily || std::ranges::count(kOthers, op) > 0;
 }
 
 // The nodes that only carry a recurrent cell to or from its node, and so must keep its 16 bits.
@@ -103,10 +94,13 @@ class FormatPlanner {
       range = written->second.range();
     if (range) return Format::Covering(*range, TypeOf(settings), symmetric);
     if (settings.dynamic && settings.activations == Precision::kInt8) return Format::Dynamic();
-    throw Error(
-        "tensor '{}' has no range: pass --calibration, set fallback_range, or use recipe 'dynamic' "
-        "or 'weights'",
-        graph_[id].name);
+    if (settings.dynamic) {
+      throw Error("tensor '{}' is int16, and only int8 has ranges found at run time: {}",
+                  graph_[id].name, HowToGiveRanges(recipe_));
+    }
+    throw Error("tensor '{}' has no range{}: {}; recipes 'dynamic' and 'weights' need no ranges",
+                graph_[id].name, recipe_.calibrate ? "" : ", since the recipe does not calibrate",
+                HowToGiveRanges(recipe_));
   }
 
   // As its producer wrote it, if that will do.
@@ -161,6 +155,8 @@ class FormatPlanner {
       return "its rows are too long for the integer form";
     }
     if (GraphNode(graph_, node).real(ops::kBeta.name) < 0) return "its beta is negative";
+    if (settings.activations == Precision::kInt16 && starved_.contains(&node))
+      return "it works on squares, many of which 16 bits would round to zero";
     if (!node.outputs.empty() && ranges_.IsMask(node.outputs[0]))
       return "it makes an attention mask";
     const bool after_unlike =
@@ -230,8 +226,9 @@ class FormatPlanner {
       return plan;
     plan.why_float = WhyFloat(node, plan.settings);
     if (!plan.why_float.empty()) return plan;
+    if (starved_.contains(&node)) plan.settings.activations = Precision::kInt16;
     PlanOperands(node, operands, plan);
-    if (plan.dynamic() && (!HasDynamicForm(node.op) || node.op == &ops::kAssign)) {
+    if (plan.dynamic() && DynamicFormOf(node) == DynamicForm::kNone) {
       plan = unchanged;
       plan.why_float = "the operator has no form for ranges found at run time";
       return plan;
@@ -247,8 +244,13 @@ class FormatPlanner {
     NodeSettings settings = recipe_.defaults;
     settings.activations = io == IoType::kInt16 ? Precision::kInt16 : Precision::kInt8;
     settings.dynamic = false;
-    if (const auto written = written_.find(id);
-        written != written_.end() && written->second.dynamic) {
+    const auto written = written_.find(id);
+    if (written == written_.end() || written->second.dynamic) {
+      if (recipe_.defaults.dynamic && !ranges_.Find(id, settings)) {
+        throw Error("'{}' needs a fixed range to be an integer input or output: set {}",
+                    graph_[id].name,
+                    std::ranges::count(graph_.inputs, id) > 0 ? "input_range" : "fallback_range");
+      }
       return ToIo(FromRange(id, settings, settings.symmetric), io);
     }
     return ToIo(Operand(id, settings), io);
@@ -284,6 +286,7 @@ class FormatPlanner {
   std::span<const StateLink> links_;
   std::vector<bool> computed_on_;  // False if only movement lies between it and the outputs.
   std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
+  std::set<const Node*> starved_ = FindStarvedSquares(graph_, recipe_, ranges_);
   std::set<TensorId> unlike_;
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
@@ -291,6 +294,18 @@ class FormatPlanner {
 };
 
 }  // namespace
+
+DynamicForm DynamicFormOf(const Node& node) {
+  const Operator* op = node.op;
+  if (node.outputs.size() != 1) return DynamicForm::kNone;
+  if (op == &ops::kClip) return DynamicForm::kClamp;
+  if (op == &ops::kSoftmax) return DynamicForm::kSoftmax;
+  if (op == &ops::kAdd || op == &ops::kSub || op == &ops::kMul) return DynamicForm::kArithmetic;
+  if (op->rule.weights != QuantizationRule::kNone) return DynamicForm::kProduct;
+  const bool on_codes =
+      op->rule.output == OutputRange::kSameAsInputs || op->family == &ops::kArgExtremeFamily;
+  return on_codes ? DynamicForm::kOnCodes : DynamicForm::kNone;
+}
 
 bool NodePlan::dynamic() const {
   const auto is_dynamic = [](const std::optional<Format>& format) {

@@ -13,6 +13,18 @@
 
 namespace octavo {
 
+// How an operator works on ranges that are found at run time.
+enum class DynamicForm : uint8_t {
+  kNone,
+  kClamp,       // It becomes a rescale.
+  kSoftmax,     // It has a twin that takes the range.
+  kArithmetic,  // Likewise, and gives 32-bit results.
+  kProduct,     // It takes the ranges as operands, and gives 32-bit sums.
+  kOnCodes,     // The scale does not matter to it, so long as all its operands have the same.
+};
+
+DynamicForm DynamicFormOf(const Node& node);
+
 struct NodePlan {
   NodeSettings settings;
   bool quantized = false;

@@ -4,8 +4,10 @@
 #include <optional>
 
 #include "quantizer/error.h"
+#include "quantizer/model/summary.h"
 #include "quantizer/quantize/equalize.h"
 #include "quantizer/quantize/fit.h"
+#include "quantizer/quantize/notices.h"
 #include "quantizer/quantize/prepare.h"
 #include "quantizer/recurrent/expand.h"
 
@@ -21,33 +23,65 @@ constexpr Pass kCleanUp[] = {
     {"remove dead nodes", passes::RemoveDeadNodes},
 };
 
-void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> before, const Graph& graph,
-                       std::vector<std::string>& warnings) {
-  std::vector<Node> after = graph.nodes;
-  for (const Node& node : graph.nodes) {
-    if (!IsRecurrent(node) || graph[node.inputs[0]].type != DataType::kFloat32) continue;
-    for (const std::string& role : InnerRoles(graph, node))
-      after.push_back({node.name + "/" + role, node.op, {}, {}});
+// Gives whether the recipe made the model, which it did not if all that it found was integer.
+bool WarnOfIntegerNodes(const Graph& graph, const Plan& plan, const Wrapped& wrapped,
+                        std::vector<std::string>& warnings) {
+  const auto integer = std::ranges::count_if(graph.nodes, [&](const Node& node) {
+    return graph.View(node.inputs[0]).is_quantized() && !graph[node.inputs[0]].is_constant() &&
+           !IsConversion(*node.op);
+  });
+  if (integer == 0) return true;
+  if (std::ranges::any_of(plan.nodes, &NodePlan::quantized) || !wrapped.layers.empty()) {
+    warnings.push_back(fmt::format(
+        "{} of {} nodes are quantized already, and stay as they are whatever the recipe", integer,
+        graph.nodes.size()));
+    return true;
   }
-  for (const Rule& rule : recipe.rules) {
-    const auto matches = [&](const Node& node) { return Matches(rule, node.op->name, node.name); };
-    if (std::ranges::any_of(after, matches)) continue;
-    warnings.push_back(
-        fmt::format("the rule at {} matches no node{}", rule.origin,
-                    std::ranges::any_of(before, matches) ? " that is left after simplifying" : ""));
+  warnings.push_back(fmt::format(
+      "the model is quantized already, so the recipe changes {}; to quantize it another way, start "
+      "from the float model",
+      plan.ends.empty() ? "nothing" : "only its inputs and outputs"));
+  return false;
+}
+
+// Saved statistics stand in for the samples only as far as ranges go.
+void WarnOfSkippedSteps(const Graph& graph, const Recipe& recipe, const Plan& plan,
+                        const Wrapped& wrapped, bool has_samples,
+                        std::vector<std::string>& warnings) {
+  if (std::ranges::none_of(plan.nodes, &NodePlan::quantized) && plan.ends.empty())
+    warnings.emplace_back("the statistics have no effect: the recipe quantizes no activations");
+  if (CanEqualize(graph, recipe)) {
+    warnings.emplace_back(
+        "equalization is skipped, since it would change the tensors that the statistics describe; "
+        "set equalize = false to accept that");
   }
-  for (const std::string& entry : recipe.ignore) {
-    Recipe one;
-    one.ignore = {entry};
-    const auto matches = [&](const Node& node) { return IsIgnored(one, node.op->name, node.name); };
-    if (std::ranges::none_of(before, matches) && std::ranges::none_of(after, matches)) {
-      warnings.push_back(fmt::format("'{}' on the ignore list matches no operator or node", entry));
-    }
+  const auto wants_fit = [&](const auto& layer) {
+    const NodeSettings& settings = plan.nodes[layer.second].settings;
+    return settings.bias_correction || settings.compensated_rounding;
+  };
+  if (!has_samples && std::ranges::any_of(wrapped.layers, wants_fit)) {
+    warnings.emplace_back(
+        "bias correction and compensated rounding are skipped, since statistics do not hold the "
+        "samples; add --calibration, or set both keys to false");
   }
 }
 
-void RecordOrigin(Graph& graph, const Recipe& recipe, std::span<const StateLink> links) {
-  graph.metadata[kRecipeMetadataKey] = ToToml(recipe);
+// As with a spectrum, whose few loud values set the scale. Its own SQNR does not show that.
+void WarnOfCoarseInputs(const Graph& graph, const Recipe& recipe, RangeBook& ranges,
+                        std::vector<std::string>& warnings) {
+  if (recipe.defaults.activations != Precision::kInt8 || !recipe.rules.empty()) return;
+  for (const TensorId id : graph.inputs) {
+    const double lost =
+        graph[id].type == DataType::kFloat32 ? ranges.ShareLost(id, recipe.defaults) : 0;
+    if (lost <= 0.75) continue;
+    warnings.push_back(fmt::format(
+        "{:.0f}% of the values of input '{}' round to zero at 8 bits; if small ones matter, use "
+        "recipe 'int16'",
+        100 * lost, graph[id].name));
+  }
+}
+
+void RecordLinks(Graph& graph, std::span<const StateLink> links) {
   if (links.empty()) return;
   std::string& lines = graph.metadata[kStateLinksKey] = "";
   for (const StateLink& link : links) lines += fmt::format("{}={}\n", link.output, link.input);
@@ -73,7 +107,7 @@ QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions&
     if (options.after_pass) options.after_pass(stage, current);
   };
   if (options.statistics != nullptr && options.statistics->model != Fingerprint(graph)) {
-    throw Error("the statistics were gathered on another model");
+    throw Error("the statistics were gathered on another model, or at another input shape");
   }
   const std::vector<Node> imported = graph.nodes;
   const Recipe recipe = ExpandWhereAsked(graph, given, result.warnings);
@@ -100,6 +134,12 @@ QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions&
   RangeBook ranges(graph, recipe, gathered ? &*gathered : options.statistics, links);
   const Plan plan = MakePlan(graph, recipe, ranges, links);
   Wrapped wrapped = Wrap(graph, plan);
+  WarnOfIdleKeys(recipe, graph, plan, gathered || options.statistics != nullptr, result.warnings);
+  WarnOfCoarseInputs(graph, given, ranges, result.warnings);
+  if (options.statistics != nullptr)
+    WarnOfSkippedSteps(graph, recipe, plan, wrapped, screened.has_value(), result.warnings);
+  if (WarnOfIntegerNodes(graph, plan, wrapped, result.warnings))
+    wrapped.graph.metadata[kRecipeMetadataKey] = ToToml(given);
   show("wrap", wrapped.graph);
   RunPasses(wrapped.graph, kCleanUp, options.after_pass);
   if (screened) {
@@ -114,7 +154,7 @@ QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions&
   }
   result.graph = std::move(wrapped.graph);
   RestoreNames(result.graph);
-  RecordOrigin(result.graph, given, links);
+  RecordLinks(result.graph, links);
   return result;
 }
 

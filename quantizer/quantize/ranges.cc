@@ -6,10 +6,46 @@
 #include "quantizer/calibration/estimators.h"
 #include "quantizer/error.h"
 #include "quantizer/graph/layer.h"
+#include "quantizer/quantize/format.h"
 #include "quantizer/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
+namespace {
+
+constexpr Range kEverything{-INFINITY, INFINITY};
+
+// Of its operands, given what matters of each tensor after it.
+Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later, bool wide) {
+  if (node.op == &ops::kLogistic) return wide ? Range{-12, 12} : Range{-6.3F, 6.3F};
+  if (node.op == &ops::kTanh) return wide ? Range{-6, 6} : Range{-3.2F, 3.2F};
+  static constexpr const Operator* kCommutingWithClamps[] = {
+      &ops::kClip, &ops::kReshape, &ops::kTranspose, &ops::kSlice, &ops::kConcat, &ops::kMaxPool};
+  if (std::ranges::count(kCommutingWithClamps, node.op) == 0) return kEverything;
+  return ComposeClamps(later[Index(node.outputs[0])], ClampOf(graph, node));
+}
+
+}  // namespace
+
+RelevantRanges::RelevantRanges(const Graph& graph) {
+  for (const bool wide : {false, true}) {
+    std::vector<Range>& ranges = ranges_[wide ? 1 : 0];
+    ranges.assign(graph.tensors.size(), kEverything);
+    std::vector<bool> read(graph.tensors.size());
+    for (const TensorId id : graph.outputs) read[Index(id)] = true;
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      // A recurrent node reads its own results.
+      for (size_t i = 0; IsRecurrent(*node) && i < node->outputs.size(); ++i)
+        ranges[Index(node->outputs[i])] = kEverything;
+      const Range range = RelevantTo(graph, *node, ranges, wide);
+      for (const TensorId id : node->inputs) {
+        if (id == kNoTensor) continue;
+        ranges[Index(id)] = read[Index(id)] ? Union(ranges[Index(id)], range) : range;
+        read[Index(id)] = true;
+      }
+    }
+  }
+}
 
 RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
                      std::span<const StateLink> links)
@@ -18,13 +54,8 @@ RangeBook::RangeBook(const Graph& graph, const Recipe& recipe, const Statistics*
       statistics_(statistics),
       masks_(graph),
       producers_(graph.tensors.size()),
-      sole_readers_(graph.tensors.size()) {
-  std::vector<int> reads(graph.tensors.size());
-  for (const TensorId id : graph.outputs) ++reads[Index(id)];
+      relevant_(graph) {
   for (const Node& node : graph.nodes) {
-    for (const TensorId id : node.inputs) {
-      if (id != kNoTensor) sole_readers_[Index(id)] = reads[Index(id)]++ == 0 ? &node : nullptr;
-    }
     const std::optional<Range> range = SettingsFor(recipe, node.op->name, node.name).range;
     for (const TensorId id : node.outputs) {
       producers_[Index(id)] = &node;
@@ -69,18 +100,29 @@ Range RangeBook::FindInner(const Node& node, const std::string& role,
   if (statistics_ != nullptr && statistics_->tensors.contains(name))
     return EstimateRange(statistics_->tensors.at(name), settings);
   if (recipe_.fallback_range) return *recipe_.fallback_range;
-  throw Error("its inner tensor '{}' has no range: pass --calibration or set fallback_range", role);
+  throw Error("its inner tensor '{}' has no range: {}", role, HowToGiveRanges(recipe_));
 }
 
-Range RangeBook::Relevant(TensorId id, const NodeSettings& settings) {
-  const Node* reader = sole_readers_[Index(id)];
+double RangeBook::ShareLost(TensorId id, const NodeSettings& settings) {
+  if (IsGiven(id) || graph_[id].trained_range) return 0;
+  const std::optional<Range> range = Calibrated(id, settings);
+  if (!range) return 0;
   const bool wide = settings.activations == Precision::kInt16;
-  // Past these the result no longer changes by half a step.
-  if (reader != nullptr && reader->op == &ops::kLogistic)
-    return wide ? Range{-12, 12} : Range{-6.3F, 6.3F};
-  if (reader != nullptr && reader->op == &ops::kTanh)
-    return wide ? Range{-6, 6} : Range{-3.2F, 3.2F};
-  return {-INFINITY, INFINITY};
+  const float step = Format::Covering(*range, wide ? DataType::kInt16 : DataType::kInt8).scale();
+  double total = 0;
+  double lost = 0;
+  for (const auto& bin :
+       statistics_->tensors.at(std::string(WithoutStep(graph_[id].name))).Bins()) {
+    if (bin.center() == 0) continue;
+    total += bin.count;
+    if (std::abs(bin.center()) < step / 2) lost += bin.count;
+  }
+  return lost / std::max(total, 1.0);
+}
+
+const char* HowToGiveRanges(const Recipe& recipe) {
+  return recipe.calibrate ? "pass --calibration, or set fallback_range"
+                          : "set fallback_range, or set calibrate = true and give samples";
 }
 
 // Masked scores saturate so far below all others that their share is less than half a step, and a
@@ -118,7 +160,7 @@ std::optional<Range> RangeBook::Find(TensorId id, const NodeSettings& settings) 
   }
   const Node* producer = producers_[Index(id)];
   if (const std::optional<Range> range = Calibrated(id, settings)) {
-    return ComposeClamps(*range, Relevant(id, settings));
+    return ComposeClamps(*range, relevant_.Of(id, settings.activations == Precision::kInt16));
   }
   // Under `dynamic`, inputs are measured and the fallback is for results.
   if (!recipe_.fallback_range ||

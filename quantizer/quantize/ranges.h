@@ -13,6 +13,19 @@
 
 namespace octavo {
 
+// The values of each tensor that later nodes can tell apart: a ReLU cuts some off, and past a point
+// a logistic or a tanh no longer changes by half a step.
+class RelevantRanges {
+ public:
+  explicit RelevantRanges(const Graph& graph);
+
+  // `wide` is for steps of 16 bits, not 8.
+  Range Of(TensorId id, bool wide) const { return ranges_[wide ? 1 : 0][Index(id)]; }
+
+ private:
+  std::vector<Range> ranges_[2];
+};
+
 class RangeBook {
  public:
   // `statistics` may be null. An Error if the recipe gives a range to an input that is not there.
@@ -29,11 +42,12 @@ class RangeBook {
 
   bool IsMask(TensorId id) const { return masks_.parts.contains(id); }
 
+  // The share of its calibrated values, zeros aside, that would round to zero.
+  double ShareLost(TensorId id, const NodeSettings& settings);
+
  private:
   std::optional<Range> Masking(TensorId id, const NodeSettings& settings);
   std::optional<Range> Calibrated(TensorId id, const NodeSettings& settings);
-  // What its one reader can tell apart.
-  Range Relevant(TensorId id, const NodeSettings& settings);
 
   const Graph& graph_;
   const Recipe& recipe_;
@@ -41,9 +55,12 @@ class RangeBook {
   Masks masks_;
   std::map<TensorId, Range> given_;
   std::vector<const Node*> producers_;
-  std::vector<const Node*> sole_readers_;
+  RelevantRanges relevant_;
   std::map<TensorId, TensorId> linked_;
   std::map<std::tuple<TensorId, Precision, bool, Estimator>, Range> estimates_;
 };
+
+// What a user of this recipe can do about a tensor that has no range.
+const char* HowToGiveRanges(const Recipe& recipe);
 
 }  // namespace octavo

@@ -210,22 +210,29 @@ class Wrapper {
     }
   }
 
-  // Brings every input of a concatenation to one range, which it returns.
-  TensorId JoinRanges(Node& node, std::vector<TensorId> ranges) {
-    std::vector<TensorId> known = ranges;
-    for (size_t i = 0; i < known.size(); ++i) {
-      if (known[i] != kNoTensor) continue;
+  TensorId ConvertTo(TensorId target, TensorId values, TensorId range) {
+    return builder_.Add(ops::kRescale, {values, range, kNoTensor, kNoTensor, target}, {},
+                        builder_.Temporary(DataType::kInt8, Format::Dynamic().quantization));
+  }
+
+  // Brings all operands that carry real values to one range, which it returns.
+  TensorId JoinRanges(const NodePlan& plan, Node& node, const std::vector<TensorId>& ranges) {
+    std::vector<size_t> operands;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (plan.inputs[i]) operands.push_back(i);
+    }
+    if (operands.size() == 1 && ranges[operands[0]] != kNoTensor) return ranges[operands[0]];
+    std::vector<TensorId> known;
+    for (const size_t i : operands) {
       const Quantization fixed = graph_[node.inputs[i]].quantization;
-      known[i] =
-          builder_.Constant({2}, {fixed.scales[0], static_cast<float>(fixed.zero_points[0])});
+      known.push_back(ranges[i] != kNoTensor
+                          ? ranges[i]
+                          : builder_.Constant(
+                                {2}, {fixed.scales[0], static_cast<float>(fixed.zero_points[0])}));
     }
     const TensorId joined = NewRange(node.outputs[0]);
     Emit(ops::kJoinRanges, known, {joined});
-    for (size_t i = 0; i < known.size(); ++i) {
-      node.inputs[i] =
-          builder_.Add(ops::kRescale, {node.inputs[i], ranges[i], kNoTensor, kNoTensor, joined}, {},
-                       builder_.Temporary(DataType::kInt8, Format::Dynamic().quantization));
-    }
+    for (const size_t i : operands) node.inputs[i] = ConvertTo(joined, node.inputs[i], ranges[i]);
     return joined;
   }
 
@@ -241,13 +248,15 @@ class Wrapper {
       builder_.Append(node);
       return node.outputs[0];
     };
-    if (node.op == &ops::kClip) return Rescale({node.inputs[0], ranges[0]}, output, format, clamp);
-    if (node.op == &ops::kSoftmax) {
+    const DynamicForm form = DynamicFormOf(node);
+    if (form == DynamicForm::kClamp)
+      return Rescale({node.inputs[0], ranges[0]}, output, format, clamp);
+    if (form == DynamicForm::kSoftmax) {
       node.op = &ops::kDynamicSoftmax;
       node.inputs.push_back(ranges[0]);
       return {append({Twin(output, format)})};
     }
-    if (node.op->rule.weights != QuantizationRule::kNone) {
+    if (form == DynamicForm::kProduct) {
       if (IsLayer(node)) QuantizeParameters(index, node, {});
       const TensorId bias = InputOf(node, node.op->rule.bias);
       Quantization sums{
@@ -259,7 +268,7 @@ class Wrapper {
           {append({builder_.Temporary(DataType::kInt32, sums)}), ranges[0], ranges[1], bias},
           output, format, clamp);
     }
-    if (node.op->family == &ops::kBinaryFamily) {
+    if (form == DynamicForm::kArithmetic) {
       node.op = node.op == &ops::kMul
                     ? &ops::kDynamicMul
                     : (node.op == &ops::kAdd ? &ops::kDynamicAdd : &ops::kDynamicSub);
@@ -269,7 +278,13 @@ class Wrapper {
       const TensorId range = NewRange(sums);
       return Rescale({append({sums, range}), range}, output, format, clamp);
     }
-    const TensorId range = node.op == &ops::kConcat ? JoinRanges(node, ranges) : ranges[0];
+    const TensorId range = JoinRanges(plan_.nodes[index], node, ranges);
+    if (node.op == &ops::kPad && InputOf(node, 1) == kNoTensor &&
+        GraphNode(graph_, node).integer(ops::kPadMode.name) ==
+            static_cast<int32_t>(ops::PadMode::kConstant)) {
+      // The code of zero is known only with the range.
+      node.inputs = {node.inputs[0], ConvertTo(range, builder_.Constant({1}, {0}), kNoTensor)};
+    }
     const Coded moved{append({Twin(output, format)}), range};
     return clamp.size() == 0 ? moved : Rescale({moved.codes, range}, output, format, clamp);
   }

@@ -136,6 +136,7 @@ Recipe Load(std::string_view name, const std::filesystem::path& folder, int dept
     if (built_in.name == name) return Parse(built_in.text, name, depth);
     names.push_back(built_in.name);
   }
+  if (depth == 0) names.emplace_back("auto");  // A search, which no file can extend.
   const std::filesystem::path path = folder / name;
   std::error_code ignored;
   if (!path.has_extension() && !std::filesystem::exists(path, ignored)) {

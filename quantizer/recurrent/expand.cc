@@ -31,7 +31,8 @@ class Expander {
           builder_.Slice(Operand(ops::kSequence), axis, step_, step_ + 1, Inner("step"));
       input_ = builder_.Reshape(slice, {shape_.batch, shape_.features}, Inner("input"));
       shape_.gru ? GruStep() : LstmStep();
-      results[step_] =
+      // The next step multiplies this one's result, so it sees the same rounding as later nodes.
+      results[step_] = previous_ =
           builder_.Reshape(hidden_, WithAxis(builder_.shape(hidden_), axis), Inner("result"));
     }
     builder_.Copy(hidden_, node_.outputs[1]);
@@ -81,7 +82,7 @@ class Expander {
 
   void UpdateCell(TensorId forget, TensorId candidate) {
     const TensorId admit = shape_.first_gate == ops::kInputGate
-                               ? Gate(ops::kInputGate, hidden_)
+                               ? Gate(ops::kInputGate, previous_)
                                : Add("input_gate", ops::kSub, {builder_.Constant({}, {1}), forget});
     const TensorId kept = Add("kept", ops::kMul, {forget, cell_});
     cell_ = Add("cell", ops::kAdd, {kept, Add("admitted", ops::kMul, {admit, candidate})},
@@ -89,9 +90,9 @@ class Expander {
   }
 
   void LstmStep() {
-    const TensorId forget = Gate(ops::kForgetGate, hidden_);
-    UpdateCell(forget, Gate(ops::kCandidate, hidden_));
-    const TensorId output = Gate(ops::kOutputGate, hidden_);
+    const TensorId forget = Gate(ops::kForgetGate, previous_);
+    UpdateCell(forget, Gate(ops::kCandidate, previous_));
+    const TensorId output = Gate(ops::kOutputGate, previous_);
     hidden_ = Add("hidden", ops::kMul, {output, Add("cell_tanh", ops::kTanh, {cell_})});
     if (!shape_.projected) return;
     hidden_ = Add("projection", ops::kFullyConnected,
@@ -100,9 +101,9 @@ class Expander {
   }
 
   void GruStep() {
-    const TensorId update = Gate(ops::kForgetGate, hidden_);
-    const TensorId reset = Gate(ops::kOutputGate, hidden_);
-    UpdateCell(update, shape_.reset_after ? Gate(ops::kCandidate, hidden_, reset)
+    const TensorId update = Gate(ops::kForgetGate, previous_);
+    const TensorId reset = Gate(ops::kOutputGate, previous_);
+    UpdateCell(update, shape_.reset_after ? Gate(ops::kCandidate, previous_, reset)
                                           : Gate(ops::kCandidate,
                                                  Add("reset_state", ops::kMul, {reset, hidden_})));
     hidden_ = cell_;
@@ -116,6 +117,7 @@ class Expander {
   TensorId input_ = kNoTensor;
   TensorId cell_;
   TensorId hidden_;
+  TensorId previous_ = hidden_;
 };
 
 // A first state that is constant would fold the first step's products away, and with them the

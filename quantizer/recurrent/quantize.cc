@@ -107,13 +107,21 @@ Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::str
           "{} stays expanded, since the fused kernels cannot follow the recipe for its '{}'",
           Describe(node), role));
     }
-    // All steps share their weights, which fitting each alone would undo.
-    result.rules.insert(result.rules.begin(),
-                        {.names = {node.name + "/*@*", node.name + "/first_*"},
-                         .settings = {{"activations", "int16"},
-                                      {"weight_bits", 1.0 * settings.weight_bits},
-                                      {"bias_correction", false},
-                                      {"compensated_rounding", false}}});
+    const bool per_channel =
+        settings.per_channel &&
+        !StaysExportable(ops::ReadRecurrence(GraphNode(graph, node)), settings);
+    // The weights are rounded as the fused node's are. All steps share them, which fitting each
+    // alone would undo.
+    const Rule inside{.names = {node.name + "/*@*", node.name + "/first_*"},
+                      .settings = {{"activations", "int16"},
+                                   {"weight_bits", 1.0 * settings.weight_bits},
+                                   {"per_channel", per_channel},
+                                   {"bias_correction", false},
+                                   {"compensated_rounding", false}}};
+    const Rule ends{
+        .names = {node.name, node.name + "/step", node.name + "/input", node.name + "/result"},
+        .settings = {{"activations", settings.activations == Precision::kInt8 ? "int8" : "int16"}}};
+    result.rules.insert(result.rules.begin(), {inside, ends});
     return true;
   });
   return result;
@@ -142,7 +150,11 @@ RecurrentPlan PlanRecurrent(const Graph& graph, const Node& node, const NodeSett
     plan.inner_scales[gate] = std::max({parts, peak(name + "/sum"),
                                         has_peephole ? peak(name + "/with_peephole") : 0, 1e-6F}) /
                               32767;
-    largest = std::max(largest, parts);
+    // Once the input's part outweighs the others by this much, more of it changes nothing.
+    constexpr float kSaturated = 12;
+    const float others =
+        peak(name + "/from_hidden") + (has_peephole ? peak(name + "/peephole") : 0);
+    largest = std::max(largest, std::min(parts, others + kSaturated));
   }
   if (!shape.normalized) {
     std::fill_n(plan.inner_scales.begin(), ops::kGateCount,

@@ -8,7 +8,7 @@
 namespace octavo {
 
 // Expands the nodes that the recipe wants expanded, or asks more of than the fused kernels can do;
-// the latter get a warning. Gives the recipe with rules that keep their inner tensors in int16.
+// the latter get a warning. Gives the recipe with rules that give them the fused form's types.
 Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::string>& warnings);
 
 struct RecurrentPlan {

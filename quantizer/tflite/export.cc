@@ -6,6 +6,7 @@
 
 #include "quantizer/graph/layer.h"
 #include "quantizer/lowering/families.h"
+#include "quantizer/model/summary.h"
 #include "quantizer/model/values.h"
 #include "quantizer/recurrent/expand.h"
 #include "quantizer/tflite/exporters.h"
@@ -62,9 +63,8 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
     const auto found = std::ranges::find(table, node.op->family, &Exporter::family);
     if (found != table.end()) return found->write(writer, node);
   }
-  const bool dynamic = node.op == &ops::kRescale || node.op == &ops::kJoinRanges ||
-                       std::string_view(node.op->name).starts_with("dynamic");
-  throw Error("{}", dynamic ? "it has no ranges found at run time" : "it has no such operator");
+  throw Error("{}", IsForDynamicRanges(*node.op) ? "it has no ranges found at run time"
+                                                 : "it has no such operator");
 }
 
 }  // namespace

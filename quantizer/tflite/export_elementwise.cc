@@ -211,14 +211,20 @@ void LayerNorm(ModelWriter& writer, const Node& node) {
 void Convert(ModelWriter& writer, const Node& node) {
   const DataType from = writer.type(node.inputs[0]);
   const DataType to = writer.type(node.outputs[0]);
-  if (node.op == &ops::kRequantize && ((ElementBits(from) == 8 && ElementBits(to) > 8) ||
+  if (node.op == &ops::kRequantize && ((ElementBits(from) == 8 && to == kInt32) ||
                                        (from != kInt8 && from != kUInt8 && to == kUInt8))) {
     throw Error("it does not convert {} to {}", Name(from), Name(to));
   }
   if (node.op == &ops::kDequantize) RefuseTypes(writer, node, {kInt32});
+  TensorId input = node.inputs[0];
+  // Its QUANTIZE does not widen bytes, but takes the same codes as int32.
+  if (node.op == &ops::kRequantize && ElementBits(from) == 8 && to == DataType::kInt16) {
+    const TensorId wide = writer.Like(input);
+    writer.graph()[wide].type = kInt32;
+    input = writer.Write(Code::CAST, {input}, wide);
+  }
   WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
-    writer.Write(node.op == &ops::kDequantize ? Code::DEQUANTIZE : Code::QUANTIZE, node.inputs,
-                 output);
+    writer.Write(node.op == &ops::kDequantize ? Code::DEQUANTIZE : Code::QUANTIZE, {input}, output);
   });
 }
 

@@ -6,7 +6,9 @@
 #include "quantizer/error.h"
 #include "quantizer/model/summary.h"
 #include "quantizer/model/values.h"
+#include "quantizer/quantize/ranges.h"
 #include "quantizer/recurrent/expand.h"
+#include "quantizer/verify/gates.h"
 #include "runtime/ops/conversion.h"
 #include "runtime/ops/dynamic.h"
 
@@ -25,7 +27,12 @@ struct Pair {
   LayerResult result;
   size_t owner = 0;  // The pair that keeps the result: all steps of an inner tensor share one.
   int64_t values = 0;
+  bool listed = true;
 };
+
+bool IsRecurrentNode(const Model& model, int node) {
+  return node >= 0 && model.node(node).op().family == &ops::kRecurrentFamily;
+}
 
 bool HasNominalScale(const TensorView& tensor) {
   return tensor.type == DataType::kInt8 && tensor.is_quantized() &&
@@ -76,6 +83,11 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
     }
     pair.owner = owners.try_emplace(WithoutStep(source->first), pairs.size()).first->second;
     pair.result.name = std::string(WithoutStep(pair.result.name));
+    if (!pair.result.is_input && !pairs.empty() && pairs.back().second_node == pair.second_node) {
+      // A recurrent node's further outputs only repeat its last step.
+      pair.listed = !IsRecurrentNode(second, pair.second_node);
+      pair.result.name = tensor.name;
+    }
     pairs.push_back(std::move(pair));
     sources.erase(source);  // Later tensors with this source are conversions of the same values.
   }
@@ -90,9 +102,13 @@ void Count(Pair& pair, std::span<const float> expected, float step) {
   for (const float value : expected) {
     result.seen = Union(result.seen, {value, value});
     if (result.histogram.empty()) continue;
-    clipped += value < result.range.min - step || value > result.range.max + step ? 1 : 0;
+    const bool outside = value < result.range.min - step || value > result.range.max + step;
+    clipped += outside ? 1 : 0;
+    // The range's own ends belong in its bins.
+    const int32_t margin = outside ? 0 : kHistogramBins / 6;
     const float bin = (value - result.range.min + width / 4) * bins_per_unit;
-    ++result.histogram[std::clamp(SaturatingCast<int32_t>(bin), 0, kHistogramBins - 1)];
+    ++result
+          .histogram[std::clamp(SaturatingCast<int32_t>(bin), margin, kHistogramBins - 1 - margin)];
   }
   result.clipped += static_cast<double>(clipped);
   pair.values += std::ssize(expected);
@@ -105,13 +121,20 @@ class Stepper {
           const Streaming& streaming, const Model& reader)
       : runner_(model, options), feeder_(runner_, samples, streaming, &reader) {}
 
-  void Start(size_t sample) {
+  void Start(size_t sample, bool traces) {
     feeder_.Feed(sample);
     next_ = 0;
+    traces_ = traces;
+    gates_.clear();
   }
   void RunThrough(int node) {
-    for (; next_ <= node; ++next_) ThrowIfFailed(runner_.interpreter().RunStep(next_));
+    for (; next_ <= node; ++next_) {
+      if (traces_ && IsRecurrentNode(runner_.model(), next_))
+        gates_[next_] = TraceGates(runner_, next_);
+      ThrowIfFailed(runner_.interpreter().RunStep(next_));
+    }
   }
+  const std::vector<InnerValues>& gates(int node) const { return gates_.at(node); }
   void Finish() { RunThrough(runner_.model().node_count() - 1); }
 
   // Values are in the source's terms: channel gains are divided out, and multiplied back in.
@@ -147,7 +170,42 @@ class Stepper {
   Feeder feeder_;
   int next_ = 0;
   int32_t zero_point_ = 0;
+  bool traces_ = false;
+  std::map<int, std::vector<InnerValues>> gates_;
 };
+
+// Tracing takes the plain reference kernel, so large nodes get fewer samples.
+size_t SamplesToTrace(const Model& model) {
+  constexpr int64_t kBudget = 200'000'000;
+  int64_t macs = 1;
+  for (int i = 0; i < model.node_count(); ++i)
+    macs += IsRecurrentNode(model, i) ? Macs(model.node(i)) : 0;
+  return std::max<int64_t>(kBudget / macs, 1);
+}
+
+// Adds one sample to the rows for the inside of the node that `pair` is the output of.
+void CompareGates(const Pair& pair, const Stepper& original, const Stepper& inheriting,
+                  const Stepper& isolated, std::vector<Pair>& rows) {
+  const std::vector<InnerValues>& expected = original.gates(pair.first_node);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const InnerValues& found = inheriting.gates(pair.second_node)[i];
+    if (found.role != expected[i].role || found.values.size() != expected[i].values.size()) return;
+    if (i == rows.size()) {
+      LayerResult& result = rows.emplace_back().result;
+      result = {pair.result.name + "/" + found.role, pair.result.op, found.type};
+      result.range = found.range;
+      if (found.range != Range()) result.histogram.resize(kHistogramBins);
+    }
+    rows[i].result.total.Add(expected[i].values, found.values);
+    rows[i].result.own.Add(expected[i].values, isolated.gates(pair.second_node)[i].values);
+    Count(rows[i], expected[i].values, found.range.max * 0x1p-15F);
+  }
+}
+
+Floats Clamped(Floats values, const Range& range) {
+  for (float& value : values) value = std::clamp(value, range.min, range.max);
+  return values;
+}
 
 }  // namespace
 
@@ -161,8 +219,12 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
   Stepper original(first, options, samples, streaming, *first);
   Stepper inheriting(second, options, samples, streaming, *first);
   Stepper isolated(second, options, samples, streaming, *first);
+  const RelevantRanges relevant(ToGraph(*first));
+  const size_t traced = SamplesToTrace(*second);
+  std::vector<std::vector<Pair>> gates(pairs.size());
   for (size_t sample = 0; sample < samples.size(); ++sample) {
-    for (Stepper* stepper : {&original, &inheriting, &isolated}) stepper->Start(sample);
+    for (Stepper* stepper : {&original, &inheriting, &isolated})
+      stepper->Start(sample, sample < traced);
     std::vector<Floats> expected(pairs.size());
     auto next = by_first_node.begin();
     for (size_t i = 0; i < pairs.size(); ++i) {
@@ -174,10 +236,17 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
       inheriting.RunThrough(pair.second_node);
       isolated.RunThrough(pair.second_node);
       Pair& owner = pairs[pair.owner];
-      owner.result.total.Add(expected[i], inheriting.Read(pair.second, pair.range));
-      owner.result.own.Add(expected[i], isolated.Read(pair.second, pair.range));
-      const Floats gained = isolated.WithGains(pair.second, std::move(expected[i]));
       const TensorView tensor = second->tensor(pair.second);
+      const Range matters = relevant.Of(
+          pair.first, /*wide=*/tensor.type != DataType::kInt8 && tensor.type != DataType::kUInt8);
+      Floats wanted = Clamped(std::move(expected[i]), matters);
+      owner.result.total.Add(wanted, Clamped(inheriting.Read(pair.second, pair.range), matters));
+      owner.result.own.Add(wanted, Clamped(isolated.Read(pair.second, pair.range), matters));
+      if (sample < traced && pair.listed && IsRecurrentNode(*first, pair.first_node) &&
+          IsRecurrentNode(*second, pair.second_node)) {
+        CompareGates(pair, original, inheriting, isolated, gates[i]);
+      }
+      const Floats gained = isolated.WithGains(pair.second, std::move(wanted));
       Count(owner, gained, tensor.is_quantized() ? tensor.quantization.scale() : 0);
       // A view shares its memory with a tensor that has had its turn.
       const bool is_view = pair.second_node >= 0 && IsView(second->node(pair.second_node));
@@ -187,10 +256,13 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
     if (progress) progress("comparing layers", sample + 1, samples.size());
   }
   std::vector<LayerResult> results;
-  for (Pair& pair : pairs) {
-    if (&pair != &pairs[pair.owner]) continue;
+  const auto list = [&](Pair& pair) {
     pair.result.clipped /= static_cast<double>(std::max<int64_t>(pair.values, 1));
     results.push_back(std::move(pair.result));
+  };
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    std::ranges::for_each(gates[i], list);
+    if (pairs[i].owner == i && pairs[i].listed) list(pairs[i]);
   }
   return results;
 }

@@ -24,7 +24,9 @@ struct LayerResult {
   std::vector<int64_t> histogram = {};  // Of those values, over `range` and a quarter either side.
 };
 
-// One result for each tensor of `second` that has its source in `first`, in order of execution.
+// One result for each tensor of `second` that has its source in `first`, in order of execution, and
+// for the gates and cell of each fused recurrent node. Values count only as far as later nodes can
+// tell them apart, so what a ReLU or a logistic would flatten is neither error nor clipping.
 std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel& second,
                                        const Samples& samples, const Streaming& streaming,
                                        RunOptions options, const Progress& progress);

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "quantizer/error.h"
+#include "quantizer/model/summary.h"
 #include "quantizer/model/values.h"
 #include "quantizer/recurrent/expand.h"
+#include "runtime/ops/all.h"
 
 namespace octavo {
 namespace {
@@ -35,6 +37,18 @@ void CheckEndsMatch(const Model& first, const Model& second, bool inputs) {
 int64_t ClassOf(std::span<const float> scores) {
   if (scores.size() == 1) return scores[0] > 0.5F ? 1 : 0;
   return std::ranges::max_element(scores) - scores.begin();
+}
+
+bool EndsInSoftmax(const Model& model) {
+  for (TensorId id = model.outputs()[0]; model.tensor(id).kind == TensorKind::kActivation;) {
+    if (model.placement(id).first_use < 0) break;
+    const ModelNode node = model.node(model.placement(id).first_use);
+    const Operator* op = &node.op();
+    if (op == &ops::kSoftmax || op == &ops::kLogSoftmax || op == &ops::kDynamicSoftmax) return true;
+    if ((op != &ops::kReshape && !IsConversion(*op)) || node.input(0).id == id) break;
+    id = node.input(0).id;
+  }
+  return false;
 }
 
 class ClassCounter {
@@ -102,6 +116,7 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
     if (options.progress) options.progress("verifying", sample + 1, samples.size());
   }
   classes.Report(result);
+  result.classifies = !options.labels.empty() || EndsInSoftmax(*first);
 }
 
 // The first model, with its recurrent nodes expanded where the second has their inner tensors.

@@ -42,6 +42,7 @@ struct Verification {
   std::vector<OutputResult> outputs;
   std::vector<LayerResult> layers;
   std::optional<double> agreement;  // How often the first outputs pick the same class.
+  bool classifies = false;          // Labels or a softmax show that those are classes.
   std::optional<double> first_accuracy;
   std::optional<double> second_accuracy;
   std::vector<std::string> failures;  // One for each limit that was missed.

@@ -39,6 +39,47 @@ TEST_CASE("verify fails a model with one wrong scale, and names that layer") {
   CHECK(verification.layers.back().own.sqnr_db() > 30);
 }
 
+TEST_CASE("what a later node flattens is neither error nor clipping") {
+  for (const Operator* op : {&ops::kLogistic, &ops::kTanh, &ops::kClip}) {
+    Net net;
+    const TensorId sums =
+        net.Add(ops::kFullyConnected, {net.Input({4, 8}), net.Random({8, 8}, -20, 20)});
+    const TensorId both =
+        net.Add(ops::kConcat, {sums, net.Dense(net.graph.inputs[0], 8)}, {{ops::kAxis, Ints{1}}});
+    const Graph graph = net.Finish({op == &ops::kClip ? net.Relu(both) : net.Add(*op, {both})});
+    const MemorySamples samples(graph, 64, 1);
+    const Verification verification =
+        Compare(graph, QuantizeBy(graph, "estimator = 'minmax'", &samples).graph, samples);
+    const auto layer =
+        std::ranges::find(verification.layers, graph.nodes[0].name, &LayerResult::name);
+    REQUIRE(layer != verification.layers.end());
+    CHECK(layer->range.min > -7);
+    CHECK(layer->clipped == 0);
+    CHECK(layer->own.sqnr_db() > 28);
+  }
+}
+
+TEST_CASE("squares that would round to zero get a wider type") {
+  Net net;
+  const TensorId real = net.Add(ops::kSquare, {net.Input({1, 64})});
+  const TensorId power = net.Add(ops::kAdd, {real, net.Add(ops::kSquare, {net.Input({1, 64})})});
+  const Graph graph = net.Finish({net.Add(ops::kSqrt, {power})});
+  const MemorySamples even(graph, 16, 1);
+  MemorySamples peaked = even;
+  for (std::vector<Floats>& sample : peaked.values) sample[0][0] *= 200;
+  const auto root_type = [&](std::string_view recipe, const Samples& samples) {
+    const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
+    return quantized[std::ranges::find(quantized.nodes, &ops::kSqrt, &Node::op)->inputs[0]].type;
+  };
+  CHECK(root_type("", even) == DataType::kInt8);
+  CHECK(root_type("extends = 'int16'", even) == DataType::kInt16);
+  CHECK(root_type("", peaked) == DataType::kInt16);
+  CHECK(root_type("extends = 'int16'", peaked) == DataType::kFloat32);
+  CHECK(root_type("[[rule]]\nactivations = 'int8'", peaked) == DataType::kInt8);
+  for (std::vector<Floats>& sample : peaked.values) sample[0][0] *= 10;
+  CHECK_CONTAINS(QuantizeBy(graph, "", &peaked).warnings.at(0), "input 'x0' round to zero");
+}
+
 TEST_CASE("each limit fails on its own") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 16, 1);
@@ -157,6 +198,31 @@ TEST_CASE("estimators clip a long tail, and histograms merge exactly") {
         2 * whole.range.max);
 }
 
+TEST_CASE("a very common value does not move the entropy estimator") {
+  Floats values = RandomFloats(100'000, 1, 1e-3F, 1);
+  for (float& value : values) value = -std::log(value);
+  Histogram histogram;
+  histogram.Add(values);
+  const NodeSettings entropy{.range = {}, .estimator = Estimator::kEntropy};
+  const float before = EstimateRange(histogram, entropy).max;
+  for (const float common : {0.11F, 0.3F, 0.7F}) histogram.Add(Floats(50'000, common));
+  CHECK(before > 6);
+  CHECK(EstimateRange(histogram, entropy).max == doctest::Approx(before).epsilon(0.05));
+}
+
+TEST_CASE("a fingerprint covers every weight and the shapes") {
+  const auto fingerprint = [](int32_t batch, float last) {
+    Net net;
+    Floats weights(4096, 1);
+    weights.back() = last;
+    return Fingerprint(net.Finish({net.Add(
+        ops::kFullyConnected, {net.Input({batch, 64}), net.Constant({64, 64}, weights)})}));
+  };
+  CHECK(fingerprint(1, 1) == fingerprint(1, 1));
+  CHECK(fingerprint(1, 1) != fingerprint(1, -1));
+  CHECK(fingerprint(1, 1) != fingerprint(2, 1));
+}
+
 TEST_CASE("saved statistics from parts give the model that all the samples do") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 6, 1);
@@ -173,6 +239,10 @@ TEST_CASE("saved statistics from parts give the model that all the samples do") 
   CHECK(std::ranges::equal(
       Compile(Quantize(graph, recipe, {.statistics = &merged}).graph).bytes(),
       Compile(Quantize(graph, recipe, {.calibration = {&samples}}).graph).bytes()));
+  CHECK(Quantize(graph, recipe, {.statistics = &merged}).warnings.empty());
+  const std::vector<std::string> skipped = Quantize(graph, {}, {.statistics = &merged}).warnings;
+  CHECK_CONTAINS(skipped.at(0), "equalization is skipped");
+  CHECK_CONTAINS(skipped.at(1), "compensated rounding are skipped");
   Net other;
   CHECK_ERROR(Quantize(other.Finish({other.Dense(other.Input({1, 2}), 2)}), recipe,
                        {.statistics = &merged}),

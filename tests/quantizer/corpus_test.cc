@@ -85,6 +85,31 @@ TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
   CHECK(PointsLost(QuantizeCorpusModel("mnist_lstm", "mnist", "int8")) <= 0.2);
 }
 
+TEST_CASE("streamed speech models keep their state outputs too") {
+  SKIP_WITHOUT_SHARED();
+  const std::tuple<std::string, const char*, double> streams[] = {{"silero_vad_onnx", "int8", 18},
+                                                                  {"silero_vad_onnx", "int16", 30},
+                                                                  {"gtcrn_onnx", "int16", 25},
+                                                                  {"dtln_onnx", "int8", 24},
+                                                                  {"dtln_onnx", "int16", 38}};
+  for (const auto& [name, recipe, limit] : streams) {
+    std::vector<InputShape> shapes;
+    if (name == "silero_vad_onnx") shapes.push_back(ParseInputShape("input=1x576"));
+    const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + ".onnx"), shapes);
+    const OwnedModel model = CompileSimplified(graph);
+    Streaming stream{true};
+    for (size_t i = 1; i < model->outputs().size(); ++i) stream.links.push_back({i, i});
+    const auto samples =
+        OpenSamples(SharedPath("corpus/cases/" + name + ".stream.inputs.npz"), *model, {stream});
+    const JobResult result = RunJob(graph, model,
+                                    {.recipe = LoadRecipe(recipe),
+                                     .quantize = {.calibration = {samples.get(), stream}},
+                                     .verify = {.streaming = stream, .layer_samples = 0}});
+    CHECK_MESSAGE(result.verification.worst_sqnr_db() >= limit, name, " under ",
+                  std::string(recipe));
+  }
+}
+
 TEST_CASE("the same samples give the same file with any number of threads") {
   SKIP_WITHOUT_SHARED();
   const Graph graph = ReadGraph(SharedPath("corpus/models/vww_float.tflite"));

@@ -82,6 +82,9 @@ TEST_CASE("other operators on ranges found at run time") {
   Check(ops::kClip, {Counting({12}, -5)}, {{ops::kClamp, Floats{0, INFINITY}}});
   Check(ops::kClip, {Counting({12})}, {{ops::kClamp, Floats{0, 6}}});
   Check(ops::kReshape, {Counting({12})}, {{ops::kShape, Ints{3, 4}}});
+  Check(ops::kPad, {Counting({2, 6}, -3)}, {{ops::kAmounts, Ints{1, 0, 2, 1}}});
+  Check(ops::kPad, {Counting({2, 6}), {{1}, {-40}, true}}, {{ops::kAmounts, Ints{1, 0, 2, 1}}});
+  Check(ops::kMaximum, {Counting({2, 6}), Counting({6}, 4)});
   Check(ops::kSoftmax, {Counting({2, 6})});
   Check(ops::kResizeBilinear, {{{1, 128, 128, 1}, Floats(size_t{128} * 128, 100)}},
         {{ops::kSize, Ints{256, 256}},
@@ -94,7 +97,10 @@ BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
   const TensorId first = net.Relu(net.Conv(net.Input({1, 9, 9, 5}), 20, 3, same));
   const TensorId second = net.Add(ops::kDepthwiseConv, {first, net.Random({1, 3, 3, 20})}, same);
   const TensorId joined =
-      net.Add(ops::kConcat, {net.Add(ops::kAdd, {first, second}), second}, {{ops::kAxis, Ints{3}}});
+      net.Add(ops::kPad,
+              {net.Add(ops::kConcat, {net.Add(ops::kAdd, {first, second}), second},
+                       {{ops::kAxis, Ints{3}}})},
+              {{ops::kAmounts, Ints{0, 0, 1, 0, 0, 1, 0, 8}}});
   const Graph graph = net.Finish({net.Add(
       ops::kSoftmax, {net.Dense(net.Add(ops::kMean, {joined}, {{ops::kAxes, Ints{1, 2}}}), 7)})});
   const Graph quantized = QuantizeBy(graph, "extends = 'dynamic'").graph;

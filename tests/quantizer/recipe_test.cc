@@ -1,3 +1,5 @@
+#include "quantizer/tflite/export.h"
+#include "quantizer/tflite/import.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -67,6 +69,55 @@ TEST_CASE("rules and the ignore list choose each node's type") {
   CHECK_CONTAINS(mixed.warnings.at(0), "test.toml:4 matches no node");
   CHECK(Compare(graph, mixed.graph, samples).worst_sqnr_db() > 30);
   CHECK_CONTAINS(mixed.graph.metadata.at(kRecipeMetadataKey), "\"*_2\"");
+}
+
+TEST_CASE("a mix in which int8 feeds int16 exports with the same bits") {
+  const Graph graph = ThreeLayers();
+  const MemorySamples samples(graph, 32, 1);
+  const Graph mixed =
+      QuantizeBy(graph, "[[rule]]\nnames = '*_2'\nactivations = 'int16'", &samples).graph;
+  const Graph again = ImportTflite(AlignedBuffer(ExportTflite(mixed)).span());
+  CHECK(CountOf(again, ops::kCast) == 1);
+  CHECK(Compare(mixed, again, samples).outputs[0].deviation.max_abs_error() == 0);
+}
+
+TEST_CASE("a key that has no effect gets a warning") {
+  const Graph graph = ThreeLayers();
+  const MemorySamples samples(graph, 8, 1);
+  for (const auto& [recipe, key] :
+       {std::pair("dynamic = true", "key 'dynamic'"),
+        {"[[rule]]\nnames = '*_2'\ndynamic = true", "key 'dynamic'"},
+        {"[[rule]]\noperators = 'softmax'\nrange = [0, 0.5]", "key 'range' has no effect on node"},
+        {"percentile = 99", "key 'percentile'"},
+        {"headroom = 4", "key 'headroom'"},
+        {"extends = 'dynamic'\nestimator = 'minmax'", "key 'estimator'"}}) {
+    CHECK_CONTAINS(QuantizeBy(graph, recipe, &samples).warnings.at(0), key);
+  }
+  for (const char* recipe : {"extends = 'dynamic'", "estimator = 'percentile'\npercentile = 99",
+                             "extends = 'int16'\nheadroom = 4"}) {
+    CHECK(QuantizeBy(graph, recipe, &samples).warnings.empty());
+  }
+}
+
+TEST_CASE("a missing range gets advice that the recipe has not taken already") {
+  const Graph graph = ThreeLayers();
+  const MemorySamples samples(graph, 8, 1);
+  CHECK_ERROR(QuantizeBy(graph, "extends = 'dynamic'\nio = 'int8'", &samples), "set input_range");
+  CHECK_ERROR(QuantizeBy(graph, "extends = 'dynamic'\nactivations = 'int16'", &samples),
+              "only int8 has ranges found at run time: set fallback_range");
+  CHECK_ERROR(QuantizeBy(graph, "calibrate = false", &samples),
+              "the recipe does not calibrate: set fallback_range");
+}
+
+TEST_CASE("a model that is integer already gets a warning, and keeps its recipe") {
+  const Graph graph = ThreeLayers();
+  const MemorySamples samples(graph, 8, 1);
+  const Graph first = QuantizeBy(graph, "", &samples).graph;
+  const QuantizeResult second = QuantizeBy(first, "extends = 'int4'", &samples);
+  CHECK_CONTAINS(second.warnings.at(0), "quantized already, so the recipe changes nothing");
+  CHECK(second.graph.metadata.at(kRecipeMetadataKey) == first.metadata.at(kRecipeMetadataKey));
+  const Graph part = QuantizeBy(graph, "ignore = ['softmax']", &samples).graph;
+  CHECK_CONTAINS(QuantizeBy(part, "", &samples).warnings.at(0), "2 of 5 nodes are quantized");
 }
 
 TEST_CASE("a recipe sets the type and range of inputs and outputs") {

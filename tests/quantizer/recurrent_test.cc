@@ -82,9 +82,10 @@ TEST_CASE("each variant agrees with its decomposition, and quantizes") {
     ExpandRecurrent(expanded);
     CHECK(Compare(expanded, graph, fresh, {.run = {"reference"}, .layer_samples = 0})
               .worst_sqnr_db() > 110);
-    for (const auto& [recipe, limit] : {std::pair("", 25),
-                                        {"extends = 'int16'", 30},
-                                        {"recurrent_per_channel = true\nwide_hidden = true", 25}}) {
+    for (const auto& [recipe, limit, agreement] :
+         {std::tuple("", 25, (variant & kProjected) != 0 ? 35 : 42),
+          {"extends = 'int16'", 30, 60},
+          {"recurrent_per_channel = true\nwide_hidden = true", 25, 42}}) {
       const QuantizeResult fused = QuantizeBy(graph, recipe, &calibration);
       CHECK(OperatorsOf(fused.graph) ==
             fmt::format("quantize {} dequantize", variant >= kGru ? "gru" : "lstm"));
@@ -93,7 +94,7 @@ TEST_CASE("each variant agrees with its decomposition, and quantizes") {
           QuantizeBy(graph, std::string(recipe) + "\nfuse_recurrent = false", &calibration);
       CHECK(unfused.float_nodes.empty());
       CHECK(Compare(fused.graph, unfused.graph, fresh, {.layer_samples = 0}).worst_sqnr_db() >=
-            limit);
+            agreement);
     }
   }
 }
@@ -151,6 +152,48 @@ TEST_CASE("over 10,000 streamed steps the error does not grow") {
       CHECK(periods.back().sqnr_db() > 28);
       CHECK(best(std::span(periods).last(3)) > best(std::span(periods).first(3)) - 1);
     }
+  }
+}
+
+TEST_CASE("the layer table shows a fused node's gates as its expansion has them") {
+  for (const int variant : {0, kCoupled | kProjected, kGru, kGru + 1}) {
+    CAPTURE(variant);
+    const Graph graph = Recurrent(variant, 6, 2, 8, State::kLinked);
+    const MemorySamples samples(graph, 8, 1);
+    const auto layers = [&](const char* recipe) {
+      return Compare(graph, QuantizeBy(graph, recipe, &samples).graph, samples).layers;
+    };
+    const std::vector<LayerResult> expanded = layers("extends = 'int16'\nfuse_recurrent = false");
+    int inner = 0;
+    const std::vector<LayerResult> fused = layers("extends = 'int16'");
+    for (const LayerResult& layer : fused) {
+      CHECK(std::ranges::count(fused, layer.name, &LayerResult::name) == 1);
+      const auto twin = std::ranges::find(expanded, layer.name, &LayerResult::name);
+      if (!layer.name.starts_with("rnn/") || twin == expanded.end()) continue;
+      CAPTURE(layer.name);
+      ++inner;
+      CHECK(std::abs(layer.total.sqnr_db() - twin->total.sqnr_db()) < 1);
+      if (layer.name == "rnn/cell") continue;  // Expanded, its last step has the output's name.
+      CHECK(layer.seen.min == doctest::Approx(twin->seen.min).epsilon(1e-4));
+      CHECK(layer.seen.max == doctest::Approx(twin->seen.max).epsilon(1e-4));
+    }
+    CHECK(inner == 5);
+  }
+}
+
+TEST_CASE("a rule for the operator may expand a recurrent node, which keeps int8 ends") {
+  const Graph graph = Recurrent(0, 4, 1, 8);
+  const MemorySamples samples(graph, 8, 1);
+  const QuantizeResult result =
+      QuantizeBy(graph, "[[rule]]\noperators = 'lstm'\nfuse_recurrent = false", &samples);
+  CHECK(result.warnings.empty());
+  const std::vector<LayerResult> layers = Compare(graph, result.graph, samples).layers;
+  for (const auto& [name, type] : {std::pair("rnn/input", DataType::kInt8),
+                                   {"rnn/result", DataType::kInt8},
+                                   {"rnn/cell", DataType::kInt16}}) {
+    const auto layer = std::ranges::find(layers, name, &LayerResult::name);
+    REQUIRE(layer != layers.end());
+    CHECK(layer->type == type);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/cpu/reference/recurrent_arithmetic.h"
+#include "kernels/cpu/reference/recurrent_trace.h"
 #include "kernels/cpu/reference/reference.h"
 
 namespace octavo::reference {
@@ -143,8 +144,7 @@ struct RecurrentCall {
 };
 
 template <typename Cell>
-bool Bind(PrepareContext& context) {
-  const NodeView& node = context.node();
+RecurrentCall<Cell> MakeCall(const NodeView& node) {
   const auto matrix = [&](int index) {
     const TensorView tensor = node.input(index);
     return Matrix{tensor, tensor.type, tensor.quantization.scales};
@@ -154,11 +154,59 @@ bool Bind(PrepareContext& context) {
     call.input_weights[gate] = matrix(kInputWeights + gate);
     call.recurrent_weights[gate] = matrix(kRecurrentWeights + gate);
   }
+  return call;
+}
+
+template <typename Cell>
+bool Bind(PrepareContext& context) {
+  const RecurrentCall<Cell> call = MakeCall<Cell>(context.node());
   context.RequestScratch(sizeof(typename Cell::Word) * kGateCount * call.operands.shape.cells);
   return context.Bind(call);
 }
 
+// The same arithmetic, which notes each gate where it is applied.
+template <typename Cell>
+struct TracingCell : Cell {
+  using Cell::Cell;
+
+  auto Gated(auto gate, auto value) const { return Cell::Gated(Note(kOutputGate, gate), value); }
+  auto Reset(auto gate, auto value) const { return Cell::Reset(Note(kOutputGate, gate), value); }
+  auto Hidden(auto gate, auto value) const { return Cell::Hidden(Note(kOutputGate, gate), value); }
+  auto NewCell(auto input, auto forget, auto candidate, auto state) const {
+    return Note(RecurrentTrace::kCell,
+                Cell::NewCell(Note(kInputGate, input), Note(kForgetGate, forget),
+                              Note(kCandidate, candidate), state));
+  }
+  auto Note(int role, auto value) const {
+    *trace->next[role]++ =
+        static_cast<float>(value) * (role == RecurrentTrace::kCell ? cell_scale : gate_scale);
+    return value;
+  }
+
+  RecurrentTrace* trace = nullptr;
+  float gate_scale = 1;
+  float cell_scale = 1;
+};
+
+template <typename Cell>
+void Trace(const NodeView& node, const Frame& frame, RecurrentTrace& trace) {
+  RecurrentCall<TracingCell<Cell>> call = MakeCall<TracingCell<Cell>>(node);
+  call.cell.trace = &trace;
+  if (node.output(2).is_quantized()) {
+    call.cell.gate_scale = 0x1p-15F;
+    call.cell.cell_scale = node.output(2).quantization.scale();
+  }
+  call.Run(frame);
+}
+
 }  // namespace
+
+void TraceRecurrent(const NodeView& node, const Frame& frame, RecurrentTrace trace) {
+  const DataType type = node.input(kSequence).type;
+  if (type == DataType::kFloat32) return Trace<FloatCell>(node, frame, trace);
+  if (type == DataType::kInt8) return Trace<IntegerCell<int8_t>>(node, frame, trace);
+  Trace<IntegerCell<int16_t>>(node, frame, trace);
+}
 
 bool PrepareRecurrent(PrepareContext& context) {
   const DataType type = context.node().input(kSequence).type;

@@ -1,0 +1,80 @@
+#include "quantizer/quantize/squares.h"
+
+#include <algorithm>
+
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+// Squares of normally distributed values lose about a sixth at 8 bits, and a sixtieth at 16.
+double MostLost(Precision precision) { return precision == Precision::kInt8 ? 0.5 : 0.25; }
+
+bool IsOneOf(const Node& node, std::initializer_list<const Operator*> operators) {
+  return std::ranges::count(operators, node.op) > 0;
+}
+
+bool RuleGivesType(const Recipe& recipe, const Node& node) {
+  return std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
+    return Matches(rule, node.op->name, node.name) &&
+           std::ranges::count(rule.settings, "activations", &Setting::key) > 0;
+  });
+}
+
+// Nodes that are joined by the squares that pass between them.
+struct Chain {
+  std::vector<const Node*> nodes;
+  bool starved = false;
+  bool computed_on = false;  // As plain outputs, small squares are no worse than other values.
+};
+
+}  // namespace
+
+std::set<const Node*> FindStarvedSquares(const Graph& graph, const Recipe& recipe,
+                                         RangeBook& ranges) {
+  std::vector<Chain> chains;
+  std::map<TensorId, size_t> squares;  // With the chain that each is in.
+  const auto join = [&](size_t from, size_t into) {
+    if (from == into) return;
+    const Chain old = std::exchange(chains[from], {});
+    chains[into].nodes.insert(chains[into].nodes.end(), old.nodes.begin(), old.nodes.end());
+    chains[into].starved |= old.starved;
+    chains[into].computed_on |= old.computed_on;
+    for (auto& [id, chain] : squares) chain = chain == from ? into : chain;
+  };
+  for (const Node& node : graph.nodes) {
+    if (graph[node.inputs[0]].type != DataType::kFloat32) continue;
+    std::vector<TensorId> read;
+    bool reads_others = false;
+    for (const TensorId id : node.inputs) {
+      if (squares.contains(id)) read.push_back(id);
+      reads_others |= id != kNoTensor && !squares.contains(id) && !graph[id].is_constant();
+    }
+    const bool starts =
+        node.op == &ops::kSquare || (node.op == &ops::kMul && node.inputs[0] == node.inputs[1]);
+    const bool passes_on = !read.empty() && !reads_others &&
+                           IsOneOf(node, {&ops::kAdd, &ops::kMean, &ops::kSum, &ops::kReshape,
+                                          &ops::kTranspose, &ops::kSlice});
+    const bool ends = !read.empty() && IsOneOf(node, {&ops::kSqrt, &ops::kRsqrt, &ops::kLog});
+    for (const TensorId id : read) chains[squares[id]].computed_on |= !passes_on;
+    if (!starts && !passes_on && !ends) continue;
+    const size_t own = chains.size();
+    chains.push_back({{&node}});
+    for (const TensorId id : read) join(squares[id], own);
+    if (ends) continue;
+    squares[node.outputs[0]] = own;
+    const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
+    chains[own].starved |=
+        settings.activations != Precision::kFloat &&
+        ranges.ShareLost(node.outputs[0], settings) > MostLost(settings.activations);
+  }
+  std::set<const Node*> starved;
+  for (const Chain& chain : chains) {
+    for (const Node* node : chain.nodes) {
+      if (chain.starved && chain.computed_on && !RuleGivesType(recipe, *node)) starved.insert(node);
+    }
+  }
+  return starved;
+}
+
+}  // namespace octavo
