@@ -1,3 +1,4 @@
 octavo_python_test(commands OCTAVO_ONNX_PYTHON)
 octavo_python_test(data OCTAVO_ONNX_PYTHON)
 octavo_python_test(tensorflow OCTAVO_ORACLE_PYTHON full)
+octavo_python_test(report OCTAVO_ONNX_PYTHON full)

@@ -71,6 +71,38 @@ class CommandsTest(CommandTest):
         together = self.run_model("m.octavo", [samples], "--input-shape", shape)[0]
         np.testing.assert_array_equal(singly[:, 0], together[0])
 
+    def test_samples_are_grouped_into_batches(self):
+        samples = np.load(CALIBRATION[1])
+        singly = self.run_model(MODEL, [samples[:8]])[0]
+        grouped = self.run_model(MODEL, [samples[:8]], "--input-shape", "4x28x28x1")[0]
+        np.testing.assert_allclose(grouped, singly.reshape(2, 4, 10), atol=1e-5)
+        run = ("run", MODEL, "--input", "in.npz", "-o", "out.npz")
+        self.refused("does not divide into batches of 3", *run, "--input-shape", "3x28x28x1")
+
+    def test_a_lone_output_may_go_to_an_npy_file(self):
+        self.octavo("run", MODEL, "--input", CALIBRATION[1], "-o", "out.npy")
+        expected = self.run_model(MODEL, CALIBRATION[1])[0]
+        np.testing.assert_array_equal(np.load(self.folder / "out.npy"), expected)
+
+    def test_flags_that_could_not_work_are_refused(self):
+        quantize = ("quantize", MODEL, *CALIBRATION, "-o", "m.octavo")
+        calibrate = ("calibrate", MODEL, *CALIBRATION, "-o", "m.stats")
+        self.refused("--max-error is -1", *quantize, "--max-error", -1)
+        self.refused("int4, auto)", *quantize, "--recipe", "atuo")
+        self.refused("--io int32:", *quantize, "--io", "int32")
+        self.refused("--scale applies only to picture files", *quantize, "--scale", "1/255")
+        self.refused("--backend", *calibrate, "--backend", "reference")
+        self.refused("calibrate = false", *calibrate, "--recipe", "dynamic")
+        self.octavo(*calibrate)
+        self.refused("calibrate = false", *quantize, "--recipe=dynamic", "--statistics=m.stats")
+
+    def test_advice_is_not_what_was_just_done(self):
+        quantize = ("quantize", MODEL, "-o", "m.octavo", "--min-sqnr", 250)
+        np.save(self.folder / "few.npy", np.load(CALIBRATION[1])[:2])
+        for recipe in ("auto", "int16"):
+            process = self.octavo(*quantize, "--calibration=few.npy", "--recipe", recipe, status=1)
+            self.assertNotIn(f"--recipe {recipe}", process.stderr)
+
     def test_files_of_format_version_1_still_open(self):
         kept = ROOT / "tests" / "tools" / "version1"
         found = self.run_model(kept / "model.octavo", kept / "input.npy")[0]

@@ -105,7 +105,11 @@ class DataTest(CommandTest):
             np.asarray(picture.resize((8, 6), Image.BILINEAR))[..., ::-1] / 255 + [1, 0, 2]
         ) / 2
         np.testing.assert_allclose(self.read("p", *flags)[0], expected, atol=0.003)
-        self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.octavo", *flags)
+        self.octavo("calibrate", "copy.onnx", "--calibration", "p", "-o", "m.stats", *flags)
+        self.octavo("quantize", "copy.onnx", "--statistics", "m.stats", "-o", "m.octavo")
+        self.assertIn("scale=1/255", self.json("inspect", "m.octavo")["preprocessing"])
+        made = self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.octavo", *flags)
+        self.assertNotIn("Top-1", made.stdout)
         np.testing.assert_allclose(self.read("p", model="m.octavo")[0], expected, atol=0.01)
 
     def test_waves(self):

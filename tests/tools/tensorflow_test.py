@@ -4,7 +4,7 @@ import unittest
 
 import numpy as np
 import tensorflow as tf
-from command import CORPUS, ROOT, CommandTest
+from command import CORPUS, EXAMPLE, MODEL, ROOT, CommandTest
 from flatbuffers import flexbuffers
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
@@ -276,6 +276,16 @@ class TensorFlowTest(CommandTest):
                 nodes = self.json("inspect", "m.octavo")["nodes"]
                 self.assertTrue({"lstm", "gru"} & {node["op"] for node in nodes})
                 self.assertNotIn("float32", {node["type"] for node in nodes})
+
+    def test_an_exported_mix_of_int8_and_int16_gives_our_bits(self):
+        (self.folder / "r.toml").write_text('[[rule]]\nnames = "block2*"\nactivations = "int16"\n')
+        data = EXAMPLE / "calibration.npy"
+        self.octavo("quantize", MODEL, "--calibration", data, "--recipe=r.toml", "-o", "m.octavo")
+        self.assertIn("int16", {node["type"] for node in self.json("inspect", "m.octavo")["nodes"]})
+        self.octavo("convert", "m.octavo", "-o", "m.tflite")
+        inputs = [np.load(data)[:64].astype(np.float32)]
+        ours = self.run_model("m.octavo", inputs)
+        self.assert_same(ours, run_oracle(self.folder / "m.tflite", inputs), 0)
 
     @unittest.skipUnless(CORPUS.is_dir(), "the shared models are absent")
     def test_exported_models_give_our_bits(self):

@@ -36,13 +36,11 @@ struct ArchiveSink {
 zip_int64_t Serve(void* state, void* data, zip_uint64_t size, zip_source_cmd_t command) {
   ArchiveSink& sink = *static_cast<ArchiveSink*>(state);
   switch (command) {
-    case ZIP_SOURCE_SUPPORTS:
-      return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
     case ZIP_SOURCE_STAT:  // This is how a source says that there is no archive yet.
       zip_error_set(&sink.error, ZIP_ER_READ, ENOENT);
       return -1;
-    case ZIP_SOURCE_ERROR:
-      return zip_error_to_data(&sink.error, data, size);
+    case ZIP_SOURCE_ERROR: return zip_error_to_data(&sink.error, data, size);
     case ZIP_SOURCE_WRITE: {
       const ssize_t count = ::pwrite(sink.file.descriptor(), data, size, sink.position);
       if (count != static_cast<ssize_t>(size)) {
@@ -56,10 +54,8 @@ zip_int64_t Serve(void* state, void* data, zip_uint64_t size, zip_source_cmd_t c
       sink.position =
           zip_source_seek_compute_offset(sink.position, sink.file.size(), data, size, &sink.error);
       return sink.position < 0 ? -1 : 0;
-    case ZIP_SOURCE_TELL_WRITE:
-      return sink.position;
-    default:
-      return 0;
+    case ZIP_SOURCE_TELL_WRITE: return sink.position;
+    default: return 0;
   }
 }
 
@@ -77,6 +73,16 @@ bool AddEntry(zip_t* archive, const DataFile& file) {
   constexpr zip_uint16_t kFirstOfJanuary1980 = 1 << 5 | 1;
   return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
          zip_file_set_dostime(archive, index, 0, kFirstOfJanuary1980, 0) == 0;
+}
+
+void CopyTo(const std::filesystem::path& path, const DataFile& file) {
+  std::string chunk;
+  uint64_t offset = 0;
+  WriteFile(path, [&] {
+    chunk = file.ReadText(offset, kChunkBytes);
+    offset += chunk.size();
+    return std::as_bytes(std::span(chunk));
+  });
 }
 
 }  // namespace
@@ -157,13 +163,11 @@ void NpzWriter::Write(const std::filesystem::path& path) const {
     zip_discard(archive);
     throw Error("{}: cannot write: {}", path.string(), cause);
   }
-  std::string chunk;
-  uint64_t offset = 0;
-  WriteFile(path, [&] {
-    chunk = sink.file.ReadText(offset, kChunkBytes);
-    offset += chunk.size();
-    return std::as_bytes(std::span(chunk));
-  });
+  CopyTo(path, sink.file);
+}
+
+void NpzWriter::WriteArray(size_t array, const std::filesystem::path& path) const {
+  CopyTo(path, files_[array]);
 }
 
 }  // namespace octavo

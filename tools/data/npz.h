@@ -47,6 +47,8 @@ class NpzWriter {
 
   // As WriteFile does: all or nothing. Equal arrays give equal bytes.
   void Write(const std::filesystem::path& path) const;
+  // Likewise for one array alone, as an .npy file.
+  void WriteArray(size_t array, const std::filesystem::path& path) const;
 
  private:
   std::vector<DataFile> files_;

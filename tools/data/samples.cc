@@ -50,6 +50,16 @@ class ArraySource final : public InputSource {
                   ToString(array_.shape()));
     count_ = CountSamples(array_.shape(), wanted);
     if (count_ > 0) return;
+    const int64_t items =
+        wanted.size() > 1 ? CountSamples(array_.shape(), {wanted.begin() + 1, wanted.end()}) : 0;
+    if (items > 0 && items % wanted[0] != 0) {
+      throw Error("{}: it has shape {}, which does not divide into batches of {} for input '{}'",
+                  array_.name(), ToString(array_.shape()), wanted[0], tensor.name);
+    }
+    if (items > 0) {
+      count_ = items / wanted[0];
+      return;
+    }
     throw Error(
         "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
         array_.name(), ToString(array_.shape()), tensor.name, ToString(wanted),
@@ -135,6 +145,13 @@ void StoreNumbers(std::span<const double> numbers, const TensorView& tensor,
       reinterpret_cast<T*>(stored.data())[i] = static_cast<T>(value);
     }
   });
+}
+
+bool HoldsPictures(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const auto files =
+      std::filesystem::is_directory(path, ignored) ? ListSampleFiles(path) : std::vector{path};
+  return std::ranges::count(files, DataFormat::kPicture, FormatOfExtension) > 0;
 }
 
 std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tensor) {

@@ -29,7 +29,11 @@ struct DataOptions {
 std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Model& model,
                                      const DataOptions& options = {});
 
-// An array of one sample, or of many along a new first axis. Axes of length 1 do not count.
+// Whether the file is a picture, or the folder holds any.
+bool HoldsPictures(const std::filesystem::path& path);
+
+// An array of one sample, or of many along a new first axis or along the batch axis. Axes of length
+// 1 do not count.
 std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tensor);
 
 // Converts real values, or checks plain integers. An Error for one that the tensor cannot take.

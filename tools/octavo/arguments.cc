@@ -51,10 +51,14 @@ class Command {
   }
 
   Command& Running() {
-    auto& steps = to_.preprocessing;
     return Option("--backend", to_.backend, "NAME", "One of `octavo backends`; the default is auto")
-        .Option("--threads", to_.threads, "N",
-                "Threads to use; the results are the same for any number")
+        .Feeding();
+  }
+
+  Command& Feeding() {
+    auto& steps = to_.preprocessing;
+    return Option("--threads", to_.threads, "N",
+                  "Threads to use; the results are the same for any number")
         .Flag("--stream", to_.stream, "Carry state over from each sample to the next")
         .Option("--state-link", to_.state_links, "OUTPUT=INPUT",
                 "In a stream, feed an output back as an input")
@@ -132,12 +136,12 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Output("Where to write the statistics")
       .Option("--calibration,--data", to.calibration, "DATA", "The samples", true)
       .Recipe()
-      .Running();
+      .Feeding();
   Command(program, to, "run", RunCommand, "Run a model and save its outputs",
           "model.octavo --input samples.npy --output results.npz")
       .Model()
       .Option("--input", to.data, "DATA", "The samples", true)
-      .Output("An .npz file for output_0, output_1...")
+      .Output("An .npz file for output_0, output_1..., or an .npy file for a lone output")
       .Flag("--dequantize", to.dequantize, "Write real values in place of stored integers")
       .Running();
   Command(program, to, "convert", ConvertCommand, "Write a model in another format",

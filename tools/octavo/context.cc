@@ -48,11 +48,18 @@ int ThreadCount(const Arguments& arguments) {
   return arguments.threads.value_or(std::clamp(cores, 1, 8));
 }
 
-DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder) {
-  DataOptions options{{arguments.stream},
-                      Preprocessing::FromText(FindMetadata(recorder, kPreprocessingKey))};
+DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder,
+                            std::string_view preprocessing) {
+  if (preprocessing.empty()) preprocessing = FindMetadata(recorder, kPreprocessingKey);
+  DataOptions options{{arguments.stream}, Preprocessing::FromText(preprocessing)};
+  std::vector<std::string> paths = {arguments.calibration, arguments.data};
+  std::erase(paths, "");
   for (const auto& [key, value] : arguments.preprocessing) {
-    if (value) options.pictures.Set(key, *value);
+    if (!value) continue;
+    options.pictures.Set(key, *value);
+    // With no data at all, the flags are still worth recording.
+    if (!paths.empty() && std::ranges::none_of(paths, HoldsPictures))
+      throw Error("--{} applies only to picture files, and {} holds none", key, paths[0]);
   }
   for (const std::string& text : arguments.state_links)
     options.streaming.links.push_back(ParseStateLink(model, text));
@@ -66,6 +73,8 @@ VerifyOptions MakeVerifyOptions(const Arguments& arguments, const Model& model,
        {arguments.min_sqnr, arguments.max_error, arguments.max_accuracy_drop}) {
     if (limit && std::isnan(*limit)) throw Error("a limit is NaN, which nothing could miss");
   }
+  if (arguments.max_error.value_or(0) < 0)
+    throw Error("--max-error is {}, expected 0 or more", *arguments.max_error);
   VerifyOptions options{
       .run = {arguments.backend, ThreadCount(arguments)},
       .streaming = data.streaming,

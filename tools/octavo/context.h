@@ -18,8 +18,10 @@ std::vector<InputShape> InputShapes(const Arguments& arguments);
 // All cores, up to 8, unless --threads says otherwise.
 int ThreadCount(const Arguments& arguments);
 
-// The flags, over what `recorder` has recorded. Links refer to the inputs and outputs of `model`.
-DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder);
+// The flags, over what `recorder` has recorded, or over `preprocessing` if that is not empty. Links
+// refer to the inputs and outputs of `model`.
+DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder,
+                            std::string_view preprocessing = {});
 
 // `samples` are those that any labels belong to.
 VerifyOptions MakeVerifyOptions(const Arguments& arguments, const Model& model,

@@ -8,6 +8,8 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/summary.h"
 #include "quantizer/quantize/quantize.h"
+#include "runtime/ops/logic.h"
+#include "runtime/ops/reduce.h"
 #include "tools/console/text.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
@@ -42,9 +44,10 @@ std::string EndsToText(const Model& model, std::span<const TensorId> ids, const 
 
 const char* DescribeRule(const Operator& op) {
   if (IsConversion(op)) return "a conversion";
-  if (op.name == std::string_view("join_ranges") ||
-      std::string_view(op.name).starts_with("dynamic_"))
-    return "made by recipe `dynamic`";
+  if (IsForDynamicRanges(op)) return "made by recipe `dynamic`";
+  const bool unscaled = op.family == &ops::kCompareFamily || op.family == &ops::kArgExtremeFamily;
+  if (unscaled && op.rule.output != OutputRange::kNotQuantized)
+    return "reads integers; its result has no range";
   switch (op.rule.output) {
     case OutputRange::kNotQuantized: return "stays in float";
     case OutputRange::kMeasured:

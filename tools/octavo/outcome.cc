@@ -12,12 +12,6 @@ namespace {
 
 constexpr size_t kWorstShown = 3;
 
-std::string Percent(double share) { return Fixed(100 * share, 2) + "%"; }
-
-std::string Decibels(const Deviation& deviation) {
-  return deviation.max_abs_error() == 0 ? "exact" : Fixed(deviation.sqnr_db(), 1);
-}
-
 Json::Fields DeviationFields(const std::string& name, const Deviation& deviation) {
   return {{"name", name},
           {"sqnr_db", deviation.sqnr_db()},
@@ -88,10 +82,21 @@ std::string ToText(const Arguments& arguments, const Outcome& outcome) {
         fmt::format("Top-1 accuracy {} in float and {} quantized. ",
                     Percent(*verification.first_accuracy), Percent(*verification.second_accuracy));
   }
-  if (verification.agreement)
+  if (verification.agreement && verification.classifies)
     text += fmt::format("Top-1 agreement {}.\n", Percent(*verification.agreement));
   return text + fmt::format("{} on {}.\n", verification.passed() ? "Passed" : "FAILED",
                             outcome.verified_on);
+}
+
+const char* RemedyForClipping(const Recipe& recipe, const LayerResult& layer) {
+  const NodeSettings settings = SettingsFor(recipe, layer.op, layer.name);
+  if (settings.range) return "widen its range in the recipe";
+  if (recipe.fallback_range) return "widen fallback_range, or calibrate";
+  const bool keeps_all =
+      settings.estimator == Estimator::kMinMax ||
+      (layer.type == DataType::kInt16 && settings.estimator != Estimator::kPercentile);
+  return keeps_all ? "calibrate on more varied samples"
+                   : "calibrate on more varied samples, or try --set estimator=minmax";
 }
 
 void ExplainFailure(const Outcome& outcome) {
@@ -109,29 +114,46 @@ void ExplainFailure(const Outcome& outcome) {
 
 }  // namespace
 
+std::string Decibels(const Deviation& deviation) {
+  return deviation.max_abs_error() == 0 ? "exact" : Fixed(deviation.sqnr_db(), 1);
+}
+
+std::string Percent(double share) {
+  return share > 0 && share < 1e-4 ? "<0.01%" : Fixed(100 * share, 2) + "%";
+}
+
 std::vector<std::string> Advise(const Outcome& outcome) {
   const Verification& verification = outcome.verification;
   std::vector<std::string> advice;
-  if (outcome.verified_on.find("random") != std::string::npos)
+  if (outcome.random_inputs())
     advice.emplace_back("Random inputs are unlike real ones: verify on real data with --data.");
   if (!verification.warnings.empty())
     advice.emplace_back("Calibrate on samples that are scaled as the real data is.");
   const auto worst = verification.WorstLayers(1);
   if (!worst.empty() && worst[0]->clipped > 0.01 && !worst[0]->is_input) {
-    advice.push_back(fmt::format(
-        "Layer '{}' is clipped: calibrate on more varied samples, or try --set estimator=minmax.",
-        worst[0]->name));
+    advice.push_back(fmt::format("Layer '{}' is clipped: {}.", worst[0]->name,
+                                 RemedyForClipping(outcome.recipe, *worst[0])));
   }
+  const NodeSettings& settings = outcome.recipe.defaults;
+  const char* wider = settings.weight_bits < 8                   ? "--recipe int8, or "
+                      : settings.activations == Precision::kInt8 ? "--recipe int16, or "
+                                                                 : "";
   if (verification.passed()) {
-    advice.emplace_back("For a smaller model, try --recipe int4.");
-    advice.emplace_back(
-        "For less error, try --recipe int16, or --recipe auto with a higher --min-sqnr.");
+    if (settings.weight_bits > 4) advice.emplace_back("For a smaller model, try --recipe int4.");
+    advice.push_back(outcome.searched()
+                         ? "For less error, raise the limit."
+                         : fmt::format("For less error, try {}--recipe auto with a higher "
+                                       "--min-sqnr.",
+                                       wider));
+  } else if (outcome.searched()) {
+    advice.emplace_back("No mix of types meets the limits: loosen them, or keep the float model.");
   } else {
-    advice.emplace_back(
-        "Try --recipe int16, or --recipe auto with --min-sqnr, which raises only the layers that "
-        "need it.");
-    advice.emplace_back(
-        "If the model must stay this small, `octavo finetune` trains it under quantization.");
+    advice.push_back(fmt::format(
+        "Try {}--recipe auto with --min-sqnr, which raises only the layers that need it.", wider));
+    if (!settings.dynamic) {
+      advice.emplace_back(
+          "If the model must stay this small, `octavo finetune` trains it under quantization.");
+    }
   }
   return advice;
 }
@@ -185,8 +207,7 @@ int Present(const Arguments& arguments, const Outcome& outcome) {
         ToHtml(outcome, std::filesystem::path(arguments.model).filename().string());
     WriteFile(arguments.report, std::as_bytes(std::span(page)));
   }
-  if (arguments.json && outcome.verified_on.find("random") != std::string::npos)
-    Warn({"verified on " + outcome.verified_on});
+  if (arguments.json && outcome.random_inputs()) Warn({"verified on " + outcome.verified_on});
   if (Listener* listener = CurrentListener()) {
     listener->outcome = ToJson(outcome).text();
     return outcome.verification.passed() ? kSuccess : kVerificationFailed;

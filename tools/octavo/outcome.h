@@ -16,8 +16,15 @@ struct Outcome {
   const Model& second;
   const Verification& verification;
   std::string verified_on;
+  const Recipe& recipe;            // That made the second model, or else the default.
   const JobResult* job = nullptr;  // If the second model was just made.
+
+  bool random_inputs() const { return job != nullptr && job->random_inputs; }
+  bool searched() const { return job != nullptr && !job->search_account.empty(); }
 };
+
+std::string Decibels(const Deviation& deviation);  // "41.7" or "exact"
+std::string Percent(double share);                 // Never "0.00%" for more than none.
 
 Json ToJson(const Outcome& outcome);
 std::string ToHtml(const Outcome& outcome, const std::string& title);

@@ -5,6 +5,7 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/write_model.h"
 #include "quantizer/quantize/job.h"
+#include "quantizer/recipe/keys.h"
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
 #include "tools/console/text.h"
@@ -21,7 +22,8 @@ struct Source {
       : recipe(ReadRecipe(arguments)),
         graph(ReadGraph(arguments.model, InputShapes(arguments))),
         model(CompileSimplified(graph)),
-        data_options(MakeDataOptions(arguments, *model, *model)),
+        statistics(ReadStatistics(arguments)),
+        data_options(MakeDataOptions(arguments, *model, *model, statistics.preprocessing)),
         calibration(Open(arguments.calibration)),
         data(Open(arguments.data)) {
     if (!data_options.pictures.given.empty())
@@ -29,9 +31,19 @@ struct Source {
   }
 
   static Recipe ReadRecipe(const Arguments& arguments) {
-    std::vector<std::string> overrides = arguments.overrides;
-    if (!arguments.io.empty()) overrides.push_back("io=" + arguments.io);
-    return LoadRecipe(arguments.recipe == "auto" ? "int8" : arguments.recipe, overrides);
+    Recipe loaded =
+        LoadRecipe(arguments.recipe == "auto" ? "int8" : arguments.recipe, arguments.overrides);
+    if (!arguments.io.empty())
+      WithContext("--io " + arguments.io, [&] { recipe::Apply({"io", arguments.io}, loaded); });
+    return loaded;
+  }
+  static Statistics ReadStatistics(const Arguments& arguments) {
+    Statistics merged;
+    for (const std::string& path : arguments.statistics) {
+      const AlignedBuffer bytes = ReadFile(path);
+      WithContext(path, [&] { merged.Merge(DecodeStatistics(bytes.span())); });
+    }
+    return merged;
   }
   std::unique_ptr<Samples> Open(const std::string& path) const {
     return path.empty() ? nullptr : OpenSamples(path, *model, data_options);
@@ -43,6 +55,7 @@ struct Source {
   Recipe recipe;
   Graph graph;
   OwnedModel model;
+  Statistics statistics;
   DataOptions data_options;
   std::unique_ptr<Samples> calibration;
   std::unique_ptr<Samples> data;
@@ -69,17 +82,22 @@ void DumpPass(std::string_view pass, const Graph& graph) {
 int Deliver(const Arguments& arguments, const Source& source, const JobResult& result) {
   Warn(result.quantized.warnings);
   WriteModel(result.model, arguments.output);
-  return Present(arguments,
-                 {*source.model, *result.model, result.verification, result.verified_on, &result});
+  return Present(arguments, {*source.model, *result.model, result.verification, result.verified_on,
+                             result.recipe, &result});
 }
 
 }  // namespace
 
 int CalibrateCommand(const Arguments& arguments) {
   const Source source(arguments);
+  if (!source.recipe.calibrate) {
+    throw Error("recipe '{}' has calibrate = false, so it has no use for statistics",
+                source.recipe.name);
+  }
   std::vector<std::string> warnings;
-  const Statistics statistics = GatherStatistics(
+  Statistics statistics = GatherStatistics(
       source.graph, source.recipe, source.Running(arguments, source.calibration.get()), warnings);
+  statistics.preprocessing = source.data_options.pictures.ToText();
   Warn(warnings);
   WriteFile(arguments.output, EncodeStatistics(statistics));
   fmt::print("Wrote {}: {} tensors over {} samples.\n", arguments.output, statistics.tensors.size(),
@@ -90,17 +108,12 @@ int CalibrateCommand(const Arguments& arguments) {
 int QuantizeCommand(const Arguments& arguments) {
   CheckModelExtension(arguments.output);
   const Source source(arguments);
-  Statistics statistics;
-  for (const std::string& path : arguments.statistics) {
-    const AlignedBuffer bytes = ReadFile(path);
-    WithContext(path, [&] { statistics.Merge(DecodeStatistics(bytes.span())); });
-  }
   const Samples* labelled = source.data ? source.data.get() : source.calibration.get();
   const QuantizeJob job{
       .recipe = source.recipe,
       .search = arguments.recipe == "auto",
       .quantize = {source.Running(arguments, source.calibration.get()),
-                   arguments.statistics.empty() ? nullptr : &statistics,
+                   arguments.statistics.empty() ? nullptr : &source.statistics,
                    arguments.dump_passes ? DumpPass : PassObserver()},
       .data = source.data.get(),
       .verify = MakeVerifyOptions(arguments, *source.model, source.data_options, labelled)};

@@ -23,11 +23,13 @@ h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margi
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: right; font-weight: normal; }
 th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere; min-width: 9rem; }
-td + td { white-space: nowrap; }
+td + td, th { white-space: nowrap; }
+.name { max-width: 17rem; white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
+.name:hover, .name:focus { white-space: normal; }
 svg { vertical-align: middle; } svg text { fill: var(--soft); font-size: 12px; }
 .grid { stroke: var(--line); } .own { fill: var(--own); color: var(--own); }
 .total { stroke: var(--total); color: var(--total); fill: none; stroke-width: 2; }
-.band { fill: var(--band); } .outside { fill: var(--bad); }
+rect.own { opacity: .7; } .band { fill: var(--band); } .outside { fill: var(--bad); }
 )";
 
 std::string Escape(std::string_view text) {
@@ -118,20 +120,19 @@ std::string Summary(const Outcome& outcome) {
   std::string rows = Row({"Weights", HumanBytes(WeightBytes(outcome.first)),
                           HumanBytes(WeightBytes(outcome.second))}) +
                      Row({"Arena", arena(outcome.first), arena(outcome.second)});
-  const auto percent = [](double share) { return Fixed(100 * share, 2) + "%"; };
   if (verification.first_accuracy)
-    rows += Row({"Top-1 accuracy", percent(*verification.first_accuracy),
-                 percent(*verification.second_accuracy)});
-  if (verification.agreement)
-    rows += Row({"Top-1 agreement", "", percent(*verification.agreement)});
+    rows += Row({"Top-1 accuracy", Percent(*verification.first_accuracy),
+                 Percent(*verification.second_accuracy)});
+  if (verification.agreement && verification.classifies)
+    rows += Row({"Top-1 agreement", "", Percent(*verification.agreement)});
   std::string outputs;
   for (const auto& [name, deviation, over_time] : verification.outputs) {
     outputs +=
-        Row({Escape(name), Fixed(deviation.sqnr_db(), 1) + " dB",
-             fmt::format("{:.3g}", deviation.max_abs_error()), Fixed(deviation.cosine(), 5)});
+        Row({Escape(name), Decibels(deviation), fmt::format("{:.3g}", deviation.max_abs_error()),
+             Fixed(deviation.cosine(), 5)});
   }
   return TableOf({"", "Float", "Quantized"}, rows) + "<h2>Outputs</h2>" +
-         TableOf({"Output", "Signal to noise", "Largest error", "Cosine"}, outputs);
+         TableOf({"Output", "Signal to noise, dB", "Largest error", "Cosine"}, outputs);
 }
 
 std::string Layers(const std::vector<LayerResult>& layers) {
@@ -139,21 +140,23 @@ std::string Layers(const std::vector<LayerResult>& layers) {
   std::string rows;
   for (size_t i = 0; i < layers.size(); ++i) {
     const LayerResult& layer = layers[i];
-    rows += Row({fmt::format("<span class=\"note\">{}</span> {}", i + 1, Escape(layer.name)),
-                 Escape(layer.op), Name(layer.type), Fixed(layer.total.sqnr_db(), 1),
-                 Fixed(layer.own.sqnr_db(), 1),
-                 layer.histogram.empty()
-                     ? ""
-                     : fmt::format("{:.3g} to {:.3g}", layer.range.min, layer.range.max),
-                 Histogram(layer), Fixed(100 * layer.clipped, 2) + "%"});
+    rows +=
+        Row({fmt::format(R"(<div class="name" tabindex="0"><span class="note">{}</span> {}</div>)",
+                         i + 1, Escape(layer.name)),
+             Escape(layer.op), Name(layer.type), Decibels(layer.total), Decibels(layer.own),
+             layer.histogram.empty()
+                 ? ""
+                 : fmt::format("{:.3g} to {:.3g}", layer.range.min, layer.range.max),
+             Histogram(layer), Escape(Percent(layer.clipped))});
   }
   return "<h2>Error by layer</h2><p class=\"note\">Higher is better. <span "
          "class=\"own\">Bars</span> show each layer on exact "
-         "inputs; <span class=\"total\">the line</span> includes the error that it inherits.</p>" +
+         "inputs; <span class=\"total\">the line</span> includes the error that it inherits. "
+         "The numbers are those of the table below.</p>" +
          Chart(layers) +
          "<h2>Layers</h2><p class=\"note\">Histograms count the float values on a logarithmic "
          "scale. The shaded band is the "
-         "chosen range.</p>" +
+         "chosen range, and red values are clipped. Point at a name to see all of it.</p>" +
          TableOf({"Layer", "Operator", "Type", "Total dB", "Own dB", "Range", "Values", "Clipped"},
                  rows);
 }

@@ -4,6 +4,7 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/values.h"
 #include "quantizer/model/write_model.h"
+#include "quantizer/text.h"
 #include "tools/data/npz.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
@@ -23,6 +24,11 @@ int ConvertCommand(const Arguments& arguments) {
 
 int RunCommand(const Arguments& arguments) {
   const OwnedModel model = ReadModel(arguments.model, InputShapes(arguments));
+  const bool lone = ToLower(std::filesystem::path(arguments.output).extension().string()) == ".npy";
+  if (lone && model->outputs().size() != 1) {
+    throw Error("{}: an .npy file holds one array, and the model has {} outputs; use .npz",
+                arguments.output, model->outputs().size());
+  }
   const DataOptions options = MakeDataOptions(arguments, *model, *model);
   Runner runner(model, RunOptions{arguments.backend, arguments.threads.value_or(1)});
   const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *model, options);
@@ -50,7 +56,7 @@ int RunCommand(const Arguments& arguments) {
     }
     if (progress) progress("running", sample + 1, samples->size());
   }
-  writer.Write(arguments.output);
+  lone ? writer.WriteArray(0, arguments.output) : writer.Write(arguments.output);
   return kSuccess;
 }
 
@@ -61,14 +67,14 @@ int VerifyCommand(const Arguments& arguments) {
   const DataOptions data = MakeDataOptions(arguments, *first, *second);
   const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *first, data);
   VerifyOptions options = MakeVerifyOptions(arguments, *first, data, samples.get());
-  if (const std::string_view recipe = FindMetadata(*second, kRecipeMetadataKey);
-      !options.limits.any() && !recipe.empty()) {
-    options.limits.min_sqnr = ParseRecipe(recipe, arguments.second_model).min_sqnr;
-  }
+  const Recipe recipe =
+      ParseRecipe(FindMetadata(*second, kRecipeMetadataKey), arguments.second_model);
+  if (!options.limits.any()) options.limits.min_sqnr = recipe.min_sqnr;
   return Present(arguments, {.first = *first,
                              .second = *second,
                              .verification = Verify(first, second, *samples, options),
-                             .verified_on = fmt::format("{} samples", samples->size())});
+                             .verified_on = fmt::format("{} samples", samples->size()),
+                             .recipe = recipe});
 }
 
 }  // namespace octavo::cli
