@@ -39,8 +39,8 @@
 
 namespace octavo::simd {
 
-using namespace tuned;  // NOLINT(google-build-using-namespace): this folder is the other half of
-                        // that one.
+// This folder is the other half of that one.
+using namespace tuned;  // NOLINT(google-build-using-namespace)
 
 template <typename T, int kBytes>
 struct VectorOf {
