@@ -1,6 +1,7 @@
 #include "quantizer/quantize/plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "quantizer/error.h"
@@ -34,11 +35,11 @@ std::set<const Node*> FindCellCarriers(const Graph& graph) {
     carriers.insert(&node);
     going.insert(node.outputs.begin(), node.outputs.end());
   }
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (IsRecurrent(*node)) coming.insert(node->inputs[ops::kFirstCell]);
-    if (!moves(*node) || !any_in(node->outputs, coming)) continue;
-    carriers.insert(&*node);
-    coming.insert(node->inputs.begin(), node->inputs.end());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (IsRecurrent(node)) coming.insert(node.inputs[ops::kFirstCell]);
+    if (!moves(node) || !any_in(node.outputs, coming)) continue;
+    carriers.insert(&node);
+    coming.insert(node.inputs.begin(), node.inputs.end());
   }
   return carriers;
 }
@@ -52,11 +53,11 @@ class FormatPlanner {
         ranges_(ranges),
         links_(links),
         computed_on_(graph.tensors.size()) {
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const Node& node : std::views::reverse(graph.nodes)) {
       const bool moves =
-          node->op->rule.output == OutputRange::kSameAsInputs && !node->outputs.empty();
-      for (const TensorId id : node->inputs) {
-        if (id != kNoTensor && (!moves || computed_on_[Index(node->outputs[0])]))
+          node.op->rule.output == OutputRange::kSameAsInputs && !node.outputs.empty();
+      for (const TensorId id : node.inputs) {
+        if (id != kNoTensor && (!moves || computed_on_[Index(node.outputs[0])]))
           computed_on_[Index(id)] = true;
       }
     }

@@ -101,7 +101,7 @@ Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration
   return statistics;
 }
 
-QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions& options) {
+QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions& options) {
   QuantizeResult result;
   const auto show = [&](std::string_view stage, const Graph& current) {
     if (options.after_pass) options.after_pass(stage, current);
@@ -110,36 +110,36 @@ QuantizeResult Quantize(Graph graph, const Recipe& given, const QuantizeOptions&
     throw Error("the statistics were gathered on another model, or at another input shape");
   }
   const std::vector<Node> imported = graph.nodes;
-  const Recipe recipe = ExpandWhereAsked(graph, given, result.warnings);
-  PrepareForQuantization(graph, recipe, options.after_pass);
-  WarnOfIdleEntries(given, imported, graph, result.warnings);
+  const Recipe extended = ExpandWhereAsked(graph, recipe, result.warnings);
+  PrepareForQuantization(graph, extended, options.after_pass);
+  WarnOfIdleEntries(recipe, imported, graph, result.warnings);
 
   Calibration calibration = options.calibration;
   std::optional<SampleSubset> screened;
   std::optional<Statistics> gathered;
-  if (calibration.samples != nullptr && recipe.calibrate) {
+  if (calibration.samples != nullptr && extended.calibrate) {
     calibration.samples =
         &screened.emplace(*calibration.samples, ScreenSamples(graph, calibration, result.warnings));
     if (options.statistics == nullptr) {
-      Equalize(graph, recipe, calibration);
+      Equalize(graph, extended, calibration);
       show("equalize", graph);
       gathered = Calibrate(graph, calibration);
     }
   }
-  if (!screened && options.statistics == nullptr && !recipe.fallback_range) {
-    EqualizeByWeights(graph, recipe);
+  if (!screened && options.statistics == nullptr && !extended.fallback_range) {
+    EqualizeByWeights(graph, extended);
     show("equalize", graph);
   }
   const std::vector<StateLink>& links = calibration.streaming.links;
-  RangeBook ranges(graph, recipe, gathered ? &*gathered : options.statistics, links);
-  const Plan plan = MakePlan(graph, recipe, ranges, links);
+  RangeBook ranges(graph, extended, gathered ? &*gathered : options.statistics, links);
+  const Plan plan = MakePlan(graph, extended, ranges, links);
   Wrapped wrapped = Wrap(graph, plan);
-  WarnOfIdleKeys(recipe, graph, plan, gathered || options.statistics != nullptr, result.warnings);
-  WarnOfCoarseInputs(graph, given, ranges, result.warnings);
+  WarnOfIdleKeys(extended, graph, plan, gathered || options.statistics != nullptr, result.warnings);
+  WarnOfCoarseInputs(graph, recipe, ranges, result.warnings);
   if (options.statistics != nullptr)
-    WarnOfSkippedSteps(graph, recipe, plan, wrapped, screened.has_value(), result.warnings);
+    WarnOfSkippedSteps(graph, extended, plan, wrapped, screened.has_value(), result.warnings);
   if (WarnOfIntegerNodes(graph, plan, wrapped, result.warnings))
-    wrapped.graph.metadata[kRecipeMetadataKey] = ToToml(given);
+    wrapped.graph.metadata[kRecipeMetadataKey] = ToToml(recipe);
   show("wrap", wrapped.graph);
   RunPasses(wrapped.graph, kCleanUp, options.after_pass);
   if (screened) {

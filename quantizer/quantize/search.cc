@@ -1,6 +1,7 @@
 #include "quantizer/quantize/search.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "quantizer/error.h"
@@ -104,7 +105,7 @@ class Search {
     const size_t among =
         verify_.streaming.enabled ? std::min(held_out_.size(), kSamples) : held_out_.size();
     const SampleSubset few(held_out_, SpreadIndices(among, kSamples));
-    std::vector<std::pair<double, std::string>> ranked;
+    std::multimap<double, std::string> ranked;  // Equals stay in order.
     for (const std::string& name : all) {
       Recipe alone = base_;
       alone.rules.push_back(RuleFor(all, "float", kFloatWeightBits));
@@ -112,11 +113,10 @@ class Search {
       const Graph quantized = Quantize(graph_, alone, {.statistics = &statistics_}).graph;
       const VerifyOptions plain{
           .run = verify_.run, .streaming = verify_.streaming, .layer_samples = 0};
-      ranked.emplace_back(Verify(original_, Compile(quantized), few, plain).worst_sqnr_db(), name);
+      ranked.emplace(Verify(original_, Compile(quantized), few, plain).worst_sqnr_db(), name);
       if (progress_) progress_("ranking layers", ranked.size(), all.size());
     }
-    std::ranges::stable_sort(ranked, {}, &std::pair<double, std::string>::first);
-    std::ranges::transform(ranked, all.begin(), &std::pair<double, std::string>::second);
+    std::ranges::transform(ranked, all.begin(), [](const auto& entry) { return entry.second; });
     return all;
   }
 

@@ -188,8 +188,8 @@ double Verification::worst_sqnr_db() const {
 std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
   std::vector<const LayerResult*> worst;
   for (const LayerResult& layer : layers) worst.push_back(&layer);
-  std::ranges::stable_sort(worst, {},
-                           [](const LayerResult* layer) { return layer->own.sqnr_db(); });
+  std::ranges::sort(
+      worst, {}, [](const LayerResult* layer) { return std::pair(layer->own.sqnr_db(), layer); });
   worst.resize(std::min(count, worst.size()));
   return worst;
 }

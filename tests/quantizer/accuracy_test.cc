@@ -240,9 +240,9 @@ TEST_CASE("saved statistics from parts give the model that all the samples do") 
       Compile(Quantize(graph, recipe, {.statistics = &merged}).graph).bytes(),
       Compile(Quantize(graph, recipe, {.calibration = {&samples}}).graph).bytes()));
   CHECK(Quantize(graph, recipe, {.statistics = &merged}).warnings.empty());
-  const std::vector<std::string> skipped = Quantize(graph, {}, {.statistics = &merged}).warnings;
-  CHECK_CONTAINS(skipped.at(0), "equalization is skipped");
-  CHECK_CONTAINS(skipped.at(1), "compensated rounding are skipped");
+  const auto skipped = [&] { return Quantize(graph, {}, {.statistics = &merged}).warnings; };
+  CHECK_CONTAINS(skipped().at(0), "equalization is skipped");
+  CHECK_CONTAINS(skipped().at(1), "compensated rounding are skipped");
   Net other;
   CHECK_ERROR(Quantize(other.Finish({other.Dense(other.Input({1, 2}), 2)}), recipe,
                        {.statistics = &merged}),

@@ -158,7 +158,7 @@ TEST_CASE("an exported model reads back with the same names and results, or is r
     Bytes file;
     if (const std::string error = ErrorOf([&] { file = ExportTflite(ToGraph(*model)); });
         file.empty()) {
-      CHECK_CONTAINS(error, "TensorFlow Lite cannot express '");
+      CHECK_CONTAINS(error.c_str(), "TensorFlow Lite cannot express '");
       ++refused;
       continue;
     }

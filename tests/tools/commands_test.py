@@ -102,6 +102,12 @@ class CommandsTest(CommandTest):
         for recipe in ("auto", "int16"):
             process = self.octavo(*quantize, "--calibration=few.npy", "--recipe", recipe, status=1)
             self.assertNotIn(f"--recipe {recipe}", process.stderr)
+        np.save(self.folder / "dim.npy", np.load(CALIBRATION[1])[:2] // 2)
+        flags = ("--calibration=dim.npy", "--data=few.npy", "--set=input_range=0,255")
+        for estimator in ("mse", "minmax"):
+            process = self.octavo(*quantize, *flags, f"--set=estimator={estimator}", status=1)
+            self.assertIn("is clipped", process.stderr)
+            self.assertEqual("estimator=minmax" in process.stderr, estimator == "mse")
 
     def test_files_of_format_version_1_still_open(self):
         kept = ROOT / "tests" / "tools" / "version1"
