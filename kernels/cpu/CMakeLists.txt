@@ -7,11 +7,13 @@ octavo_library(octavo_tuned EMBEDDED
     targets/avx2.cc
     targets/avx512.cc
     targets/neon.cc
+    tuned/copy_plan.cc
     tuned/depthwise_plan.cc
     tuned/drivers.cc
     tuned/gate_product.cc
     tuned/gemm_plan.cc
     tuned/layer.cc
+    tuned/table_run.cc
   PUBLIC octavo_reference)
 # GCC 12 warns of the undefined lanes in its own intrinsics, and of vectors that only inline
 # functions pass.

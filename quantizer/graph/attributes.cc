@@ -16,9 +16,7 @@ void Attributes::Set(const AttributeSpec& spec, Value value) {
 void Attributes::Set(const AttributeView& attribute) {
   Value& value = values_[attribute.name];
   switch (attribute.type) {
-    case AttributeType::kInts:
-      value = Ints(attribute.ints.begin(), attribute.ints.end());
-      break;
+    case AttributeType::kInts: value = Ints(attribute.ints.begin(), attribute.ints.end()); break;
     case AttributeType::kFloats:
       value = Floats(attribute.floats.begin(), attribute.floats.end());
       break;

@@ -25,7 +25,7 @@ struct OperatorRecord {
 
 // Makes the options with `create`, one of the generated functions, and these arguments.
 template <typename Create, typename... Arguments>
-OperatorRecord::Options MakeOptions(Create create, Arguments... arguments) {
+OperatorRecord::Options MakeOptions(Create create, const Arguments&... arguments) {
   return [=](flatbuffers::FlatBufferBuilder& builder) {
     const auto table = create(builder, arguments...);
     return std::pair(

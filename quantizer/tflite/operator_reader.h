@@ -18,7 +18,7 @@ namespace octavo::tflite {
 // What the operators of one file share.
 struct Importer {
   // Adds a subgraph's nodes with `inputs` in place of its own, and gives its outputs.
-  std::vector<TensorId> Inline(int32_t subgraph, const std::vector<TensorId>& inputs);
+  std::vector<TensorId> Inline(int32_t index, const std::vector<TensorId>& inputs);
   void Translate(const SubGraph& subgraph, TensorReader& tensors);
 
   std::span<const std::byte> file;

@@ -30,6 +30,11 @@ class Walk {
   constexpr int32_t row_length() const { return loops_[0].extent; }
   constexpr int32_t row_step() const { return loops_[0].step; }
 
+  // The loops, innermost first.
+  constexpr int depth() const { return depth_; }
+  constexpr int32_t extent(int loop) const { return loops_[loop].extent; }
+  constexpr int32_t step(int loop) const { return loops_[loop].step; }
+
   constexpr int32_t RowStart(int32_t row) const {
     int32_t offset = start_;
     for (int i = 1; i < depth_; ++i) {

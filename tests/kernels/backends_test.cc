@@ -7,6 +7,7 @@
 #include "quantizer/error.h"
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/summary.h"
+#include "runtime/ops/all.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/tile_model.h"
 #include "tests/support/graphs.h"
@@ -62,6 +63,30 @@ TEST_CASE("the AMX kernels give the reference's bits on a model of the tiles") {
     const int64_t before = ModelledTileProducts();
     CompareFamily(chain, family, 200);
     CHECK(ModelledTileProducts() > before + 100);
+  }
+}
+
+BACKEND_TEST_CASE("a run of 8-bit functions of one tensor is one table, with the same bits") {
+  for (const DataType type : {DataType::kInt8, DataType::kUInt8}) {
+    for (const bool keep_gate : {false, true}) {
+      const int32_t low = RangeOf(type).min;
+      Graph graph;
+      const TensorId x = AddInput(graph, {"x", type, {256}, {{0.05F}, {low + 100}}});
+      const TensorId three =
+          AddConstant(graph, {"three", type, {}, {{0.03F}, {0}}}, std::vector<int8_t>{100});
+      const TensorId sum =
+          AddNode(graph, ops::kSub, {three, x}, {"sum", type, {}, {{0.06F}, {low + 90}}});
+      const TensorId gate =
+          AddNode(graph, ops::kLogistic, {sum}, {"gate", type, {}, {{0x1p-8F}, {low}}});
+      graph.outputs = {
+          AddNode(graph, ops::kMul, {x, gate}, {"y", type, {}, {{0.03F}, {low + 170}}})};
+      if (keep_gate) graph.outputs.push_back(gate);
+      Bytes codes(256);
+      for (size_t i = 0; i < codes.size(); ++i) codes[i] = static_cast<std::byte>(i);
+      Runner runner(Compile(graph), RunOptions{backend.name});
+      CHECK(Invoke(runner, {codes}) == RunGraph(graph, {codes}));
+      if (IsTuned(backend)) CHECK(runner.prepared().steps().size() == (keep_gate ? 2 : 1));
+    }
   }
 }
 

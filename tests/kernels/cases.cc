@@ -34,6 +34,8 @@ class CaseMaker {
       case KernelFamily::kMatMul: MatMul(); break;
       case KernelFamily::kElementwise: Elementwise(); break;
       case KernelFamily::kImage: Image(); break;
+      case KernelFamily::kRows: Rows(); break;
+      case KernelFamily::kCopies: Copies(); break;
       default: Convolution(family);
     }
     const Node& node = graph_.nodes[0];
@@ -222,16 +224,23 @@ class CaseMaker {
     const TensorId input = Input(shape);
     const int32_t choice = Between(0, 9);
     if (choice < 6) {
-      const Operator* op = Pick<const Operator*>({&ops::kAdd, &ops::kAdd, &ops::kSub, &ops::kMul});
-      const TensorId second = Input(Pick({shape, shape, Shape{shape[1]}, Shape{shape[0], 1}}));
+      const Operator* op =
+          Pick<const Operator*>({&ops::kAdd, &ops::kAdd, &ops::kSub, &ops::kMul, &ops::kPrelu,
+                                 &ops::kSquaredDifference, &ops::kMaximum, &ops::kMinimum});
+      const bool same = op->rule.output == OutputRange::kSameAsInputs;
+      const Shape other_shape = Pick({shape, shape, Shape{shape[1]}, Shape{shape[0], 1}, Shape{1}});
+      const TensorId second = Operand(
+          type_, other_shape, same ? graph_[input].quantization : Scale(type_, 0.05), OneIn(3));
       MaybeClamp(attributes);
-      const double scale =
-          op == &ops::kMul ? 0.05 * (type_ == DataType::kInt16 ? 1000 : 4) : Pick({0.1, 0.1, 0.02});
+      const double scale = op == &ops::kMul || op == &ops::kSquaredDifference
+                               ? 0.05 * (type_ == DataType::kInt16 ? 1000 : 4)
+                               : Pick({0.1, 0.1, 0.02});
       Finish(*op, OneIn(2) ? std::vector{input, second} : std::vector{second, input}, type_,
-             Scale(type_, scale), attributes);
+             same ? graph_[input].quantization : Scale(type_, scale), attributes);
     } else if (choice < 8) {
-      const Operator* op = Pick<const Operator*>({&ops::kClip, &ops::kLogistic, &ops::kTanh,
-                                                  &ops::kSilu, &ops::kHardSwish, &ops::kLeakyRelu});
+      const Operator* op = Pick<const Operator*>(
+          {&ops::kClip, &ops::kLogistic, &ops::kTanh, &ops::kSilu, &ops::kHardSwish,
+           &ops::kLeakyRelu, &ops::kGelu, &ops::kGeluTanh, &ops::kHardSigmoid});
       attributes.Set(ops::kAlpha, Floats{0.2F});
       MaybeClamp(attributes);
       Finish(*op, {input}, type_, Scale(type_, 0.03), attributes);
@@ -267,6 +276,51 @@ class CaseMaker {
                           {ops::kSamePadding, Ints{1}}};
     MaybeClamp(attributes);
     Finish(choice == 2 ? ops::kAveragePool : ops::kMaxPool, {input}, type_, same, attributes);
+  }
+
+  void Rows() {
+    const int32_t length = 16 + Channels();
+    if (type_ == DataType::kInt16) type_ = DataType::kInt8;
+    const TensorId input = Input({Between(1, 5), OneIn(8) ? 1000 : length});
+    if (type_ == DataType::kFloat32 && OneIn(2)) {
+      const auto vector = [&] { return Operand(type_, {graph_[input].shape.last()}, {}, true); };
+      return Finish(ops::kLayerNorm, {input, vector(), vector()}, type_, {},
+                    {{ops::kEpsilon, Floats{1e-5F}}});
+    }
+    Finish(ops::kSoftmax, {input}, type_,
+           type_ == DataType::kFloat32 ? Quantization{}
+                                       : Quantization{{0x1p-8F}, {RangeOf(type_).min}},
+           {{ops::kBeta, Floats{Pick({1.0F, 0.3F, 2.0F})}}});
+  }
+
+  void Copies() {
+    Shape shape = {Between(1, 3), Between(2, 6), Between(2, 9), Channels()};
+    const TensorId input = Input(shape);
+    const Quantization same = graph_[input].quantization;
+    const auto finish = [&](const Operator& op, const AttributeSpec& spec, Ints values) {
+      Finish(op, {input}, type_, same, {{spec, std::move(values)}});
+    };
+    Ints values;
+    const int32_t choice = Between(0, 4);
+    for (int axis = 0; axis < 4; ++axis) {
+      const int32_t extent = shape[axis];
+      if (choice == 0) values.insert(values.end(), {Pick({0, 0, 2}), Pick({0, 0, 1})});
+      if (choice == 1 && OneIn(4)) {
+        values.insert(values.end(), {extent - 1, INT32_MIN, -Between(1, 2)});
+      } else if (choice == 1) {
+        values.insert(values.end(), {Between(0, extent / 2), extent, Pick({1, 1, 2})});
+      }
+      if (choice == 2) values.push_back(Between(1, 2));
+      if (choice == 3) values.insert(values.begin() + Between(0, axis), axis);
+    }
+    if (choice == 0) return finish(ops::kPad, ops::kAmounts, values);
+    if (choice == 1) return finish(ops::kSlice, ops::kRanges, values);
+    if (choice == 2) return finish(ops::kTile, ops::kRepeats, values);
+    if (choice == 3) return finish(ops::kTranspose, ops::kPermutation, values);
+    const int32_t axis = Between(1, 3);
+    shape[axis] = Between(1, 20);
+    Finish(ops::kConcat, {input, Operand(type_, shape, same, OneIn(3)), input}, type_, same,
+           {{ops::kAxis, Ints{axis}}});
   }
 
   std::mt19937 random_;

@@ -19,12 +19,15 @@ enum class KernelFamily : uint8_t {
   kMatMul,
   kRawSums,
   kElementwise,
-  kImage
+  kImage,
+  kRows,
+  kCopies,
 };
 inline constexpr KernelFamily kKernelFamilies[] = {
     KernelFamily::kConv,          KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
     KernelFamily::kTransposeConv, KernelFamily::kMatMul,    KernelFamily::kRawSums,
-    KernelFamily::kElementwise,   KernelFamily::kImage};
+    KernelFamily::kElementwise,   KernelFamily::kImage,     KernelFamily::kRows,
+    KernelFamily::kCopies};
 
 struct KernelCase {
   std::string description;

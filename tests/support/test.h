@@ -56,7 +56,7 @@ std::string ErrorOf(const std::function<void()>& action);
 
 #define CHECK_CONTAINS(text, part)                                                   \
   do {                                                                               \
-    const std::string octavo_text(text);                                             \
+    const std::string& octavo_text(text);                                            \
     CHECK_MESSAGE(octavo_text.find(part) != std::string::npos, "in: ", octavo_text); \
   } while (false)
 

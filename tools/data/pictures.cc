@@ -117,9 +117,11 @@ std::vector<Taps> Resample(int extent, double span, int outputs) {
   std::vector<Taps> all;
   for (int i = 0; i < outputs; ++i) {
     const double center = start + (i + 0.5) * step;
-    Taps& taps = all.emplace_back(Taps{std::max(static_cast<int>(center - reach + 0.5), 0), {}});
+    Taps& taps =
+        all.emplace_back(Taps{std::max(static_cast<int>(std::lround(center - reach)), 0), {}});
     double total = 0;
-    for (int at = taps.first; at < std::min(static_cast<int>(center + reach + 0.5), extent); ++at) {
+    for (int at = taps.first; at < std::min(static_cast<int>(std::lround(center + reach)), extent);
+         ++at) {
       total += taps.weights.emplace_back(std::max(1 - std::abs(at + 0.5 - center) / reach, 0.0));
     }
     for (double& weight : taps.weights) weight /= total;

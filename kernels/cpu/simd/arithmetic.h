@@ -134,6 +134,21 @@ OCTAVO_INLINE typename V::F32 Logistic(typename V::F32 x) {
   return 1 / (1 + Exponential<V>(-x));
 }
 
+// The share of a standard normal distribution below x, to within 10^-7: formula 7.1.26 of
+// Abramowitz and Stegun's Handbook of Mathematical Functions.
+template <typename V>
+OCTAVO_INLINE typename V::F32 NormalDistribution(typename V::F32 x) {
+  using F32 = typename V::F32;
+  const F32 t = 1 / V::MultiplyAdd(F32{} + 1, x < 0 ? -x : x, F32{} + 0.3275911F * 0.70710678F);
+  F32 series = F32{} + 1.061405429F / 2;
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    series = V::MultiplyAdd(F32{} + term / 2, series, t);
+  const F32 exponent = -0.5F * x * x;
+  const F32 tail =
+      exponent < -60 ? F32{} : series * t * Exponential<V>(exponent < -60 ? F32{} : exponent);
+  return x < 0 ? tail : 1 - tail;
+}
+
 // Near zero the quotient would cancel, so a series serves there.
 template <typename V>
 OCTAVO_INLINE typename V::F32 Tanh(typename V::F32 x) {

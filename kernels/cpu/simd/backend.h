@@ -5,10 +5,12 @@
 #include "kernels/cpu/simd/arg_extreme.h"
 #include "kernels/cpu/simd/bands.h"
 #include "kernels/cpu/simd/binary.h"
+#include "kernels/cpu/simd/copies.h"
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
 #include "kernels/cpu/simd/recurrent.h"
+#include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
 
@@ -56,8 +58,17 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kTransposeConvFamily, With<PrepareTransposeConv, kProducts>},
     Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},
     Kernel{&ops::kRecurrentFamily, With<PrepareRecurrent<V>, kProducts>},
+    Kernel{&ops::kBinaryFamily, PrepareTable<V>},
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
-    Kernel{&ops::kUnaryFamily, PrepareUnary<V>},
+    Kernel{&ops::kUnaryFamily, PrepareTable<V>},
+    Kernel{&ops::kUnaryFamily, PrepareFloatUnary<V>},
+    Kernel{&ops::kSoftmaxFamily, PrepareSoftmax<V>},
+    Kernel{&ops::kLayerNormFamily, PrepareLayerNorm<V>},
+    Kernel{&ops::kConcatFamily, PrepareCopies<V>},
+    Kernel{&ops::kPadFamily, PrepareCopies<V>},
+    Kernel{&ops::kSliceFamily, PrepareCopies<V>},
+    Kernel{&ops::kTileFamily, PrepareCopies<V>},
+    Kernel{&ops::kTransposeFamily, PrepareCopies<V>},
     Kernel{&ops::kQuantizeFamily, PrepareQuantize<V>},
     Kernel{&ops::kDequantizeFamily, PrepareDequantize<V>},
     Kernel{&ops::kRequantizeFamily, PrepareRequantize<V>},

@@ -9,6 +9,8 @@ namespace octavo::simd {
 // `Row` does one row: Run(a, a's step, b, b's step, result, length).
 template <typename V, typename T, typename Row>
 struct BinaryCall {
+  static constexpr int32_t kLongRow = 2048;
+
   Operand left;
   Operand right;
   Operand output;
@@ -16,8 +18,34 @@ struct BinaryCall {
   int tasks;
   Row row;
 
+  // One operand is one short row, again and again. Short rows would be mostly overhead, so the row
+  // is written out several times over, in whole blocks if it can be.
+  void RunRepeating(const Frame& frame, int task, bool left_repeats) const {
+    const int32_t period = broadcast.row_length();
+    const int32_t whole = std::lcm(period, 4 * V::kLanes);
+    const int32_t unit = whole <= kLongRow ? whole : period;
+    const int32_t total = period * broadcast.rows();
+    const int32_t length = std::min(kLongRow / unit * unit, total);
+    T repeated[kLongRow];
+    for (int32_t at = 0; at < length; at += period)
+      std::copy_n(frame.Read<T>(left_repeats ? left : right), period, repeated + at);
+    const T* other = frame.Read<T>(left_repeats ? right : left);
+    const int64_t pieces = DivideUp(total, length);
+    for (int64_t at = pieces * task / tasks * length; at < pieces * (task + 1) / tasks * length;
+         at += length) {
+      row.Run(left_repeats ? repeated : other + at, 1, left_repeats ? other + at : repeated, 1,
+              frame.Write<T>(output) + at,
+              static_cast<int32_t>(std::min<int64_t>(length, total - at)));
+    }
+  }
+
   void RunPart(const Frame& frame, int task) const {
     const int64_t length = broadcast.row_length();
+    if (broadcast.rows() >= 8 && 2 * length <= kLongRow && broadcast.left_step() == 1 &&
+        broadcast.right_step() == 1) {
+      const auto [left_end, right_end] = broadcast.RowStart(broadcast.rows() - 1);
+      if (left_end == 0 || right_end == 0) return RunRepeating(frame, task, left_end == 0);
+    }
     const int64_t total = length * broadcast.rows();
     const auto boundary = [&](int64_t part) {
       return part == tasks ? total : total * part / tasks / 64 * 64;
@@ -59,6 +87,9 @@ struct FloatRow {
         if constexpr (kKind == ops::BinaryKind::kMul) value = x * y;
         if constexpr (kKind == ops::BinaryKind::kDiv) value = x / y;
         if constexpr (kKind == ops::BinaryKind::kPrelu) value = x < 0 ? x * y : x;
+        if constexpr (kKind == ops::BinaryKind::kSquaredDifference) value = (x - y) * (x - y);
+        if constexpr (kKind == ops::BinaryKind::kMaximum) value = x < y ? y : x;
+        if constexpr (kKind == ops::BinaryKind::kMinimum) value = y < x ? y : x;
         if (at + j >= length) break;
         StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at + j),
                      (typename V::I32)V::ClampFloats(value, low, high),
@@ -93,7 +124,8 @@ struct LinearSum {
     // Half a unit for each step of a and b; one step of the common scale for each operand's two
     // roundings; and half a step of the result's first rounding.
     const double error = 256 + 2 * unit + std::ldexp(1, kBits + binary.result.shift);
-    if (sizeof(Code) != 1 || binary.kind == ops::BinaryKind::kMul ||
+    if (sizeof(Code) != 1 ||
+        (binary.kind != ops::BinaryKind::kAdd && binary.kind != ops::BinaryKind::kSub) ||
         (a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024)
       return {};
     const auto pair = [](int32_t first, int32_t second) {
@@ -122,8 +154,28 @@ struct QuantizedRow {
         8 * sizeof(Code) +
         (binary.left.zero_point == 0 && binary.right.zero_point == 0 && sizeof(Code) == 2 ? -1 : 0);
     if (!CodeWriter<V, Code>::Fits(binary.codes)) return false;
-    if (binary.kind == ops::BinaryKind::kMul)
-      return VectorMultiplier<V>::Fits(binary.result, 2 * bits + (sizeof(Code) == 2 ? 1 : 0));
+    const bool product_fits =
+        VectorMultiplier<V>::Fits(binary.result, 2 * bits + (sizeof(Code) == 2 ? 1 : 0));
+    const auto operand_fits = [&](const ops::OperandScaling& operand) {
+      return VectorMultiplier<V>::Fits(operand.multiplier, bits + operand.headroom + 1);
+    };
+    switch (binary.kind) {
+      case ops::BinaryKind::kAdd:
+      case ops::BinaryKind::kSub: break;
+      case ops::BinaryKind::kMul: return product_fits;
+      case ops::BinaryKind::kPrelu: return product_fits && operand_fits(binary.left);
+      case ops::BinaryKind::kMaximum:
+      case ops::BinaryKind::kMinimum: return true;
+      case ops::BinaryKind::kSquaredDifference: {
+        using Limits = std::numeric_limits<Code>;
+        const int64_t reach =
+            std::max(int64_t{binary.left(Limits::max())} - binary.right(Limits::min()),
+                     int64_t{binary.right(Limits::max())} - binary.left(Limits::min()));
+        return operand_fits(binary.left) && operand_fits(binary.right) && reach < 1 << 15 &&
+               VectorMultiplier<V>::Fits(binary.result, BitLength(reach * reach));
+      }
+      default: return false;
+    }
     const int scaled_bits =
         bits + binary.left.headroom +
         std::max({binary.left.multiplier.shift, binary.right.multiplier.shift, 0});
@@ -132,23 +184,60 @@ struct QuantizedRow {
            VectorMultiplier<V>::Fits(binary.result, scaled_bits + 1);
   }
 
-  [[gnu::noinline]] void Exact(const Code* a, const Code* b, Code* result, int count) const {
-    const VectorMultiplier<V> left(binary.left.multiplier, binary.left.headroom);
-    const VectorMultiplier<V> right(binary.right.multiplier, binary.right.headroom);
-    const VectorMultiplier<V> last(binary.result);
-    I32 values[4];
-    OCTAVO_UNROLL
-    for (int j = 0; j < 4; ++j) {
-      const I32 x = LoadCodes<V>(a + j * V::kLanes) - binary.left.zero_point;
-      const I32 y = LoadCodes<V>(b + j * V::kLanes) - binary.right.zero_point;
-      if (binary.kind == ops::BinaryKind::kMul) {
-        values[j] = last(x * y);
-      } else {
-        values[j] =
-            last(binary.kind == ops::BinaryKind::kAdd ? left(x) + right(y) : left(x) - right(y));
+  template <typename Combine>
+  OCTAVO_INLINE void Map(const BlockReader<V, Code>& a, const BlockReader<V, Code>& b, Code* result,
+                         int32_t begin, int32_t end, const Combine& combine) const {
+    const CodeWriter<V, Code> writer(binary.codes);
+    const int32_t a_zero = binary.left.zero_point;
+    const int32_t b_zero = binary.right.zero_point;
+    for (int32_t at = begin; at < end; at += 4 * V::kLanes) {
+      I32 values[4];
+      OCTAVO_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        values[j] = combine(LoadCodes<V>(a[at] + j * V::kLanes) - a_zero,
+                            LoadCodes<V>(b[at] + j * V::kLanes) - b_zero);
       }
+      writer(values, result + at, std::min(end - at, 4 * V::kLanes));
     }
-    CodeWriter<V, Code>(binary.codes)(values, result, count);
+  }
+
+  // QuantizedBinary's own steps, on vectors.
+  template <ops::BinaryKind kKind>
+  struct Steps {
+    OCTAVO_INLINE explicit Steps(const ops::QuantizedBinary& of)
+        : left(of.left.multiplier, of.left.headroom),
+          right(of.right.multiplier, of.right.headroom),
+          last(of.result) {}
+
+    OCTAVO_INLINE I32 operator()(I32 x, I32 y) const {
+      using enum ops::BinaryKind;
+      if constexpr (kKind == kAdd) return last(left(x) + right(y));
+      if constexpr (kKind == kSub) return last(left(x) - right(y));
+      if constexpr (kKind == kMul) return last(x * y);
+      if constexpr (kKind == kPrelu) return x < 0 ? last(x * y) : left(x);
+      if constexpr (kKind == kMaximum) return x < y ? y : x;
+      if constexpr (kKind == kMinimum) return y < x ? y : x;
+      const I32 difference = left(x) - right(y);
+      return last(difference * difference);
+    }
+
+    VectorMultiplier<V> left;
+    VectorMultiplier<V> right;
+    VectorMultiplier<V> last;
+  };
+
+  [[gnu::noinline]] void Exact(const BlockReader<V, Code>& a, const BlockReader<V, Code>& b,
+                               Code* result, int32_t begin, int32_t end) const {
+    using enum ops::BinaryKind;
+    switch (binary.kind) {
+      case kAdd: return Map(a, b, result, begin, end, Steps<kAdd>(binary));
+      case kSub: return Map(a, b, result, begin, end, Steps<kSub>(binary));
+      case kMul: return Map(a, b, result, begin, end, Steps<kMul>(binary));
+      case kPrelu: return Map(a, b, result, begin, end, Steps<kPrelu>(binary));
+      case kMaximum: return Map(a, b, result, begin, end, Steps<kMaximum>(binary));
+      case kMinimum: return Map(a, b, result, begin, end, Steps<kMinimum>(binary));
+      default: return Map(a, b, result, begin, end, Steps<kSquaredDifference>(binary));
+    }
   }
 
   void Run(const Code* a, int32_t a_step, const Code* b, int32_t b_step, Code* result,
@@ -156,39 +245,37 @@ struct QuantizedRow {
     constexpr int kBlock = 4 * V::kLanes;
     const BlockReader<V, Code> left(a, a_step, length);
     const BlockReader<V, Code> right(b, b_step, length);
+    if (linear.margin == 0) return Exact(left, right, result, 0, length);
     const CodeWriter<V, Code> writer(binary.codes);
     const LinearSum sum = linear;
     for (int32_t at = 0; at < length; at += kBlock) {
       const int count = std::min(length - at, kBlock);
       if constexpr (sizeof(Code) == 1) {
-        if (sum.margin != 0) {
-          constexpr auto kFlip = static_cast<int32_t>(std::is_signed_v<Code> ? 0x80808080 : 0);
-          const I32 x = Load<V>(left[at]) ^ kFlip;
-          const I32 y = Load<V>(right[at]) ^ kFlip;
-          const I32 low = V::ZipLowBytes(x, y);
-          const I32 high = V::ZipHighBytes(x, y);
-          I32 values[] = {V::ZipLowBytes(low, I32{}), V::ZipHighBytes(low, I32{}),
-                          V::ZipLowBytes(high, I32{}), V::ZipHighBytes(high, I32{})};
-          I32 nearest = I32{} + INT32_MAX;
-          OCTAVO_UNROLL
-          for (I32& value : values) {
-            const auto upper = (typename V::U32)V::DotPairs(I32{}, value, I32{} + sum.high_weights)
-                               << 15;
-            value =
-                V::DotPairs(Add<V>((I32)upper, I32{} + sum.offset), value, I32{} + sum.low_weights);
-            const I32 distance = value & ((1 << LinearSum::kBits) - 2 * sum.margin);
-            nearest = distance < nearest ? distance : nearest;
-            value >>= LinearSum::kBits;
-          }
-          if (!V::AnyZero(nearest)) {
-            StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at),
-                         writer.finisher.ToBytes(values[0], values[1], values[2], values[3]),
-                         count);
-            continue;
-          }
+        constexpr auto kFlip = static_cast<int32_t>(std::is_signed_v<Code> ? 0x80808080 : 0);
+        const I32 x = Load<V>(left[at]) ^ kFlip;
+        const I32 y = Load<V>(right[at]) ^ kFlip;
+        const I32 low = V::ZipLowBytes(x, y);
+        const I32 high = V::ZipHighBytes(x, y);
+        I32 values[] = {V::ZipLowBytes(low, I32{}), V::ZipHighBytes(low, I32{}),
+                        V::ZipLowBytes(high, I32{}), V::ZipHighBytes(high, I32{})};
+        I32 nearest = I32{} + INT32_MAX;
+        OCTAVO_UNROLL
+        for (I32& value : values) {
+          const auto upper = (typename V::U32)V::DotPairs(I32{}, value, I32{} + sum.high_weights)
+                             << 15;
+          value =
+              V::DotPairs(Add<V>((I32)upper, I32{} + sum.offset), value, I32{} + sum.low_weights);
+          const I32 distance = value & ((1 << LinearSum::kBits) - 2 * sum.margin);
+          nearest = distance < nearest ? distance : nearest;
+          value >>= LinearSum::kBits;
+        }
+        if (!V::AnyZero(nearest)) {
+          StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at),
+                       writer.finisher.ToBytes(values[0], values[1], values[2], values[3]), count);
+          continue;
         }
       }
-      Exact(left[at], right[at], result + at, count);
+      Exact(left, right, result, at, at + count);
     }
   }
 };
@@ -206,31 +293,25 @@ bool BindBinary(PrepareContext& context, const Row& row) {
                             row});
 }
 
+template <typename V, ops::BinaryKind... kKinds>
+bool BindFloatBinary(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return ((ops::BinaryKindOf(node) == kKinds &&
+           BindBinary<V, float>(context, FloatRow<V, kKinds>{ops::ReadClamp(node)})) ||
+          ...);
+}
+
 template <typename V>
 bool PrepareBinary(PrepareContext& context) {
   using ops::BinaryKind;
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const BinaryKind kind = ops::BinaryKindOf(node);
   if (input.type == DataType::kFloat32) {
-    const ops::RealRange clamp = ops::ReadClamp(node);
-    switch (kind) {
-      case BinaryKind::kAdd:
-        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kAdd>{clamp});
-      case BinaryKind::kSub:
-        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kSub>{clamp});
-      case BinaryKind::kMul:
-        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kMul>{clamp});
-      case BinaryKind::kDiv:
-        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kDiv>{clamp});
-      case BinaryKind::kPrelu:
-        return BindBinary<V, float>(context, FloatRow<V, BinaryKind::kPrelu>{clamp});
-      default: return false;
-    }
+    using enum BinaryKind;
+    return BindFloatBinary<V, kAdd, kSub, kMul, kDiv, kPrelu, kSquaredDifference, kMaximum,
+                           kMinimum>(context);
   }
   if (!input.is_quantized() || node.output(0).type != input.type) return false;
-  if (kind != BinaryKind::kAdd && kind != BinaryKind::kSub && kind != BinaryKind::kMul)
-    return false;
   const ops::QuantizedBinary binary = ops::ReadQuantizedBinary(node);
   return VisitCodeType(input.type, [&]<typename Code>(Code) {
     return QuantizedRow<V, Code>::Fits(binary) &&

@@ -90,11 +90,12 @@ class DepthwiseBlock {
         const int bytes = kOutputBytes * (left == 1 ? task_.last_length : task_.length);
         OCTAVO_UNROLL
         for (int i = 0; i < kOutputBytes; ++i) {
-          StoreUpTo<V>(output + i * V::kBytes,
-                       kOutputBytes == 1 && stage.plain
-                           ? Block::template Narrowed<true>(finisher, sums, i)
-                           : Block::template Narrowed<false>(finisher, sums, i),
-                       bytes - i * V::kBytes);
+          if (kOutputBytes == 1 && stage.plain) {
+            StoreUpTo<V>(output, Block::template Narrowed<true>(finisher, sums, 0), bytes);
+          } else {
+            StoreUpTo<V>(output + i * V::kBytes, Block::template Narrowed<false>(finisher, sums, i),
+                         bytes - i * V::kBytes);
+          }
         }
       }
     }

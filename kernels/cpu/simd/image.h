@@ -41,13 +41,17 @@ OCTAVO_INLINE void GatherChannels(const T* corner, int32_t rows, int32_t columns
                                   int32_t channels, Total* totals) {
   constexpr int kWide = V::kBytes / sizeof(Total);
   constexpr int kNarrow = 16 / sizeof(Total);
-  const int step = channels >= kWide ? kWide : (channels >= kNarrow ? kNarrow : 1);
+  constexpr int kTiny = kNarrow / 2;
+  const int step =
+      channels >= kWide ? kWide : (channels >= kNarrow ? kNarrow : (channels >= kTiny ? kTiny : 1));
   for (int32_t next = 0; next < channels; next += step) {
     const int32_t c = std::min(next, channels - step);
     if (step == kWide) {
       Gather<V, T, kLargest, kWide>(corner + c, rows, columns, pitch, channels, totals + c);
     } else if (step == kNarrow) {
       Gather<V, T, kLargest, kNarrow>(corner + c, rows, columns, pitch, channels, totals + c);
+    } else if (step == kTiny) {
+      Gather<V, T, kLargest, kTiny>(corner + c, rows, columns, pitch, channels, totals + c);
     } else {
       Gather<V, T, kLargest, 1>(corner + c, rows, columns, pitch, channels, totals + c);
     }

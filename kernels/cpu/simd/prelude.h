@@ -13,12 +13,16 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include "kernels/cpu/reference/map.h"
+#include "kernels/cpu/tuned/copy_plan.h"
 #include "kernels/cpu/tuned/drivers.h"
 #include "kernels/cpu/tuned/gate_product.h"
+#include "kernels/cpu/tuned/table_run.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
 

@@ -110,6 +110,11 @@ struct FloatBlock {
     if constexpr (kName == "silu") return x < -87 ? F32{} : x * Logistic<V>(x);
     if constexpr (kName == "leaky_relu") return x < 0 ? x * alpha : x;
     if constexpr (kName == "hard_swish") return x * V::ClampFloats(x + 3, F32{}, F32{} + 6) / 6;
+    if constexpr (kName == "gelu") return x * NormalDistribution<V>(x);
+    if constexpr (kName == "gelu_tanh")
+      return x < -10 ? F32{} : x * Logistic<V>(1.59576912F * (x + 0.044715F * x * x * x));
+    if constexpr (kName == "hard_sigmoid")
+      return V::ClampFloats(x * alpha + 0.5F, F32{}, F32{} + 1);
     return x;
   }
 
@@ -133,19 +138,20 @@ bool BindFloatUnary(PrepareContext& context) {
 }
 
 template <typename V>
-bool PrepareUnary(PrepareContext& context) {
-  const NodeView& node = context.node();
-  const DataType type = node.input(0).type;
-  if (type == DataType::kFloat32) {
-    return BindFloatUnary<V, ops::kClip, ops::kHardSwish, ops::kLeakyRelu, ops::kLogistic,
-                          ops::kSilu, ops::kTanh>(context);
-  }
-  if (type == DataType::kInt16 || node.output(0).type == DataType::kInt16) return false;
-  const ops::QuantizedUnary function = ops::ReadQuantizedUnary(node);
-  TableBlock<V> block{};
-  for (int32_t code = RangeOf(type).min; code <= RangeOf(type).max; ++code)
-    block.table[code & 255] = static_cast<uint8_t>(function(code));
-  return BindBlocks<V, uint8_t, uint8_t>(context, block);
+bool PrepareTable(PrepareContext& context) {
+  const std::optional<TableRun> run = FindTableRun(context);
+  if (!run) return false;
+  context.FuseFollowers(run->followers);
+  return context.Bind(BlockCall<V, uint8_t, uint8_t, TableBlock<V>>{
+      run->input, run->output, run->elements, {run->table}});
+}
+
+template <typename V>
+bool PrepareFloatUnary(PrepareContext& context) {
+  return context.node().input(0).type == DataType::kFloat32 &&
+         BindFloatUnary<V, ops::kClip, ops::kGelu, ops::kGeluTanh, ops::kHardSigmoid,
+                        ops::kHardSwish, ops::kLeakyRelu, ops::kLogistic, ops::kSilu, ops::kTanh>(
+             context);
 }
 
 template <typename V>

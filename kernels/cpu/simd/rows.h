@@ -1,0 +1,162 @@
+// Softmax and layer normalization, for rows of at least a vector.
+
+#pragma once
+
+#include "kernels/cpu/simd/arithmetic.h"
+
+namespace octavo::simd {
+
+// Visits a row in vectors. The last one overlaps the one before, so it is read first: the row may
+// be rewritten in place.
+template <typename V>
+struct FloatRowOf {
+  using F32 = typename V::F32;
+
+  OCTAVO_INLINE FloatRowOf(const float* values, int32_t length)
+      : row(values), last(length - V::kLanes), tail(Load<V, F32>(values + last)) {}
+
+  // The sum of `term` over the row.
+  template <typename Term>
+  OCTAVO_INLINE float Sum(const Term& term) const {
+    F32 sums{};
+    int32_t at = 0;
+    for (; at < last; at += V::kLanes) sums += term(Load<V, F32>(row + at));
+    typename V::I32 lanes{};
+    for (int lane = 0; lane < V::kLanes; ++lane) lanes[lane] = lane;
+    sums += lanes >= at - last ? term(tail) : F32{};
+    float parts[V::kLanes];
+    std::memcpy(parts, &sums, sizeof(sums));
+    OCTAVO_UNROLL
+    for (int half = V::kLanes / 2; half > 0; half /= 2) {
+      for (int i = 0; i < half; ++i) parts[i] += parts[i + half];
+    }
+    return parts[0];
+  }
+
+  // `function` takes a vector and its position.
+  template <typename Function>
+  OCTAVO_INLINE void Map(float* result, const Function& function) const {
+    for (int32_t at = 0; at < last; at += V::kLanes)
+      Store<V>(result + at, (typename V::I32)function(Load<V, F32>(row + at), at));
+    Store<V>(result + last, (typename V::I32)function(tail, last));
+  }
+
+  const float* row;
+  int32_t last;
+  F32 tail;
+};
+
+template <typename V>
+struct FloatSoftmax {
+  using F32 = typename V::F32;
+
+  float beta;  // Above zero.
+
+  void operator()(std::span<const float> values, float* result) const {
+    const auto length = static_cast<int32_t>(values.size());
+    const FloatRowOf<V> row(values.data(), length);
+    F32 peaks = row.tail;
+    for (int32_t at = 0; at < row.last; at += V::kLanes) {
+      const F32 next = Load<V, F32>(row.row + at);
+      peaks = peaks < next ? next : peaks;
+    }
+    float peak = peaks[0];
+    for (int lane = 1; lane < V::kLanes; ++lane) peak = std::max(peak, float{peaks[lane]});
+    // A masked entry must come out as exactly zero, and never as a slow subnormal.
+    row.Map(result, [&](F32 x, int32_t) {
+      const F32 exponent = (x - peak) * beta;
+      return exponent < -70 ? F32{} : Exponential<V>(exponent);
+    });
+    const FloatRowOf<V> powers(result, length);
+    const float share = 1 / powers.Sum([](F32 x) { return x; });
+    powers.Map(result, [&](F32 x, int32_t) { return x * share; });
+  }
+};
+
+template <typename V>
+struct FloatLayerNorm {
+  using F32 = typename V::F32;
+
+  Operand gains;
+  Operand offsets;
+  float epsilon;
+
+  // The second pass corrects the first one's rounding, which matters when the mean is large.
+  void operator()(const Frame& frame, std::span<const float> values, float* result) const {
+    const FloatRowOf<V> row(values.data(), static_cast<int32_t>(values.size()));
+    const auto count = static_cast<float>(values.size());
+    const float rough = row.Sum([](F32 x) { return x; }) / count;
+    const float rest = row.Sum([&](F32 x) { return x - rough; }) / count;
+    const float variance =
+        row.Sum([&](F32 x) { return (x - rough - rest) * (x - rough - rest); }) / count;
+    const float inverse = 1 / std::sqrt(variance + epsilon);
+    const float* gain = frame.Read<float>(gains);
+    const float* offset = frame.Read<float>(offsets);
+    row.Map(result, [&](F32 x, int32_t at) {
+      return (x - rough - rest) * inverse * Load<V, F32>(gain + at) + Load<V, F32>(offset + at);
+    });
+  }
+};
+
+// Only looking the exponentials up is scalar.
+template <typename V, typename Code>
+struct ByteSoftmax {
+  const int32_t* exponentials;
+
+  void operator()(const Frame& frame, std::span<const Code> row, Code* result) const {
+    using I32 = typename V::I32;
+    constexpr int32_t kLowest = std::numeric_limits<Code>::min();
+    const auto length = static_cast<int32_t>(row.size());
+    Code peak = kLowest;
+    for (const Code code : row) peak = std::max(peak, code);
+    auto* __restrict powers = reinterpret_cast<int32_t*>(frame.scratch);
+
+    for (int32_t i = 0; i < length; ++i) powers[i] = exponentials[peak - row[i]];
+    int64_t sum = 0;
+    for (int32_t i = 0; i < length; ++i) sum += (static_cast<uint32_t>(powers[i]) + 2048) >> 12;
+    std::fill_n(powers + length, 4 * V::kLanes, 0);
+    const Reciprocal reciprocal = ReciprocalOf(sum);
+    const int shift = reciprocal.bits + 3;  // See SoftmaxShare.
+    const CodeWriter<V, Code> writer({kLowest, {kLowest, kLowest + 255}});
+    for (int32_t at = 0; at < length; at += 4 * V::kLanes) {
+      I32 shares[4];
+      OCTAVO_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const I32 share =
+            MultiplyFractions<V>(Load<V>(powers + at + j * V::kLanes), I32{} + reciprocal.fraction);
+        shares[j] = shift > 31 ? I32{} : ((share >> (shift - 1)) + 1) >> 1;
+      }
+      writer(shares, result + at, std::min(length - at, 4 * V::kLanes));
+    }
+  }
+};
+
+template <typename V>
+bool PrepareSoftmax(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  const float beta = node.real(ops::kBeta.name, 1);
+  if (input.shape.last() < 16) return false;
+  if (input.type == DataType::kFloat32)
+    return beta > 0 && reference::BindRows<float, float>(context, FloatSoftmax<V>{beta});
+  const auto table = node.ints(ops::kExponentials.name);
+  if (input.type == DataType::kInt16 || node.output(0).type != input.type ||
+      std::ranges::min(table) < 0 || table[0] < 1 << 12)
+    return false;
+  context.RequestScratch(uint64_t{4} * (input.shape.last() + 4 * V::kLanes));
+  return input.type == DataType::kInt8
+             ? reference::BindRows<int8_t, int8_t>(context, ByteSoftmax<V, int8_t>{table.data()})
+             : reference::BindRows<uint8_t, uint8_t>(context,
+                                                     ByteSoftmax<V, uint8_t>{table.data()});
+}
+
+template <typename V>
+bool PrepareLayerNorm(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return node.input(0).type == DataType::kFloat32 && node.input(0).shape.last() >= V::kLanes &&
+         reference::BindRows<float, float>(
+             context,
+             FloatLayerNorm<V>{node.input(1), node.input(2), node.real(ops::kEpsilon.name)});
+}
+
+}  // namespace octavo::simd
