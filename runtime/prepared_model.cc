@@ -23,6 +23,19 @@ const Backend* BindNode(const Model& model, int index, const PrepareOptions& opt
   return nullptr;
 }
 
+// In products of bytes, of which finishing one result costs about as much as 16.
+int64_t WorkOf(const Model& model, int64_t enough) {
+  int64_t work = 0;
+  for (int i = 0; i < model.node_count() && work < enough; ++i) {
+    const ModelNode node = model.node(i);
+    if (node.output_count() == 0) continue;
+    const int64_t macs = node.op().family->macs == nullptr ? 0 : node.op().family->macs(node);
+    const int64_t own = std::min(macs, enough) + int64_t{16} * node.output(0).elements();
+    work += own * (ElementBits(node.output(0).type) / 8);
+  }
+  return work;
+}
+
 // The step that runs a node. The times before and after a run, -1 and the node count, map to -1
 // and the step count.
 int32_t StepOf(std::span<const Step> steps, int32_t node) {
@@ -74,9 +87,12 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   steps_ = allocator.Allocate<Step>(model_.node_count());
   offsets_ = allocator.Allocate<uint32_t>(tensor_count);
 
+  PrepareOptions chosen = options;
+  const int64_t enough = options.least_shared_work;
+  if (options.threads > 1 && WorkOf(model_, enough) < enough) chosen.threads = 1;
   for (int index = 0; index < model_.node_count(); ++step_count_) {
     BoundCall bound;
-    const Backend* backend = BindNode(model_, index, options, allocator, bound);
+    const Backend* backend = BindNode(model_, index, chosen, allocator, bound);
     if (backend == nullptr) {
       return AtNode(Unsupported("none of the given back ends has a kernel for it"), model_, index);
     }

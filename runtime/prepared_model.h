@@ -21,6 +21,9 @@ struct PrepareOptions {
   int threads = 1;
   // False gives each node a step of its own, so that an observer can see every tensor.
   bool fuse = true;
+  // A model of fewer products than this keeps to one thread. Below some 50 µs, two cores that share
+  // no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
+  int64_t least_shared_work = 12'000'000;
 };
 
 // One bound call: a node, or a fused run of them.

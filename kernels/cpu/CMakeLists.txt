@@ -12,6 +12,7 @@ octavo_library(octavo_tuned EMBEDDED
     tuned/drivers.cc
     tuned/gate_product.cc
     tuned/gemm_plan.cc
+    tuned/image_run.cc
     tuned/layer.cc
     tuned/table_run.cc
   PUBLIC octavo_reference)

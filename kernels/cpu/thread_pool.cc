@@ -1,5 +1,6 @@
 #include "kernels/cpu/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace octavo {
@@ -25,9 +26,9 @@ bool SpinUntil(const Ready& ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : mailboxes_(std::max(threads, 1)) {
   try {
-    for (int i = 1; i < threads; ++i) workers_.emplace_back([this] { Work(); });
+    for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Work(i); });
   } catch (...) {
     Stop();
     throw;
@@ -37,43 +38,47 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() { Stop(); }
 
 void ThreadPool::Stop() {
-  unclaimed_.store(kStop);
-  unclaimed_.notify_all();
+  for (Mailbox& mailbox : mailboxes_) {
+    mailbox.state.store(kStop);
+    mailbox.state.notify_one();
+  }
   for (std::thread& worker : workers_) worker.join();
 }
 
-// The caller never waits for a worker to wake, only for tasks that one has already claimed.
+// The caller never waits for a worker to wake: it takes back any offer that is still open.
 void ThreadPool::Run(int count, Task task, const void* context) {
+  const int shares = std::min(count, static_cast<int>(mailboxes_.size()));
   task_ = task;
   context_ = context;
-  unfinished_.store(count, std::memory_order_relaxed);
-  unclaimed_.store(count);
-  unclaimed_.notify_all();
-  while (RunOneTask()) {
+  count_ = count;
+  unfinished_.store(shares, std::memory_order_relaxed);
+  for (int thread = shares - 1; thread >= 0; --thread) {
+    mailboxes_[thread].state.store(kOffered);
+    if (thread > 0) mailboxes_[thread].state.notify_one();
   }
+  for (int thread = 0; thread < shares; ++thread) TryShare(thread);
   while (!SpinUntil([this] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
     std::this_thread::yield();
   }
 }
 
-bool ThreadPool::RunOneTask() {
-  int32_t left = unclaimed_.load(std::memory_order_relaxed);
-  while (left > 0) {
-    if (unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) {
-      task_(context_, left - 1);
-      unfinished_.fetch_sub(1, std::memory_order_release);
-      return true;
-    }
-  }
-  return false;
+bool ThreadPool::TryShare(int thread) {
+  std::atomic<int32_t>& state = mailboxes_[thread].state;
+  int32_t expected = kOffered;
+  if (state.load(std::memory_order_relaxed) != kOffered ||
+      !state.compare_exchange_strong(expected, kIdle, std::memory_order_acquire))
+    return false;
+  for (int i = thread; i < count_; i += static_cast<int>(mailboxes_.size())) task_(context_, i);
+  unfinished_.fetch_sub(1, std::memory_order_release);
+  return true;
 }
 
-void ThreadPool::Work() {
-  while (unclaimed_.load(std::memory_order_relaxed) != kStop) {
-    if (RunOneTask()) continue;
-    if (!SpinUntil([this] { return unclaimed_.load(std::memory_order_relaxed) != 0; })) {
-      unclaimed_.wait(0);
-    }
+void ThreadPool::Work(int thread) {
+  std::atomic<int32_t>& state = mailboxes_[thread].state;
+  while (state.load(std::memory_order_relaxed) != kStop) {
+    if (TryShare(thread)) continue;
+    if (!SpinUntil([&] { return state.load(std::memory_order_relaxed) != kIdle; }))
+      state.wait(kIdle);
   }
 }
 

@@ -13,7 +13,8 @@ namespace octavo {
 
 // The caller of Run works too, so `threads` threads take one fewer workers. Between layers they
 // spin, to start within a fraction of a microsecond; left idle for longer they sleep.
-// One thread calls Run at a time.
+// Task i is offered to thread i, so that a thread finds the rows that it wrote for the last layer
+// in its own cache. One thread calls Run at a time.
 class ThreadPool final : public Executor {
  public:
   explicit ThreadPool(int threads);
@@ -24,17 +25,21 @@ class ThreadPool final : public Executor {
   void Run(int count, Task task, const void* context) override;
 
  private:
-  static constexpr int32_t kStop = INT32_MIN;
+  enum State : int32_t { kIdle, kOffered, kStop };
+  struct alignas(64) Mailbox {
+    std::atomic<int32_t> state = kIdle;
+  };
 
-  void Work();
+  void Work(int thread);
   void Stop();
-  bool RunOneTask();
+  bool TryShare(int thread);
 
-  // Written by Run before it publishes `unclaimed_`, and read only by a thread that holds a task.
+  // Written by Run before it makes an offer, and read only by a thread that took one.
   Task task_ = nullptr;
   const void* context_ = nullptr;
-  std::atomic<int32_t> unclaimed_ = 0;  // Tasks are claimed from the top down.
+  int count_ = 0;
   std::atomic<int32_t> unfinished_ = 0;
+  std::vector<Mailbox> mailboxes_;  // By thread; the caller is 0.
   std::vector<std::thread> workers_;
 };
 

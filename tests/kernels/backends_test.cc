@@ -11,6 +11,7 @@
 #include "tests/kernels/cases.h"
 #include "tests/kernels/tile_model.h"
 #include "tests/support/graphs.h"
+#include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -21,7 +22,9 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
   int taken = 0;
   for (uint32_t seed = 0; seed < count; ++seed) {
     const KernelCase test = MakeKernelCase(family, seed);
-    Runner runner(test.model, PrepareOptions{chain, static_cast<int>(1 + seed % 3)});
+    Runner runner(test.model, PrepareOptions{.backends = chain,
+                                             .threads = static_cast<int>(1 + seed % 3),
+                                             .least_shared_work = 0});
     if (runner.prepared().steps()[0].backend == &reference::kBackend) continue;
     ++taken;
     const std::string difference = CompareWithReference(test, Invoke(runner, test.inputs));
@@ -87,6 +90,25 @@ BACKEND_TEST_CASE("a run of 8-bit functions of one tensor is one table, with the
       CHECK(Invoke(runner, {codes}) == RunGraph(graph, {codes}));
       if (IsTuned(backend)) CHECK(runner.prepared().steps().size() == (keep_gate ? 2 : 1));
     }
+  }
+}
+
+BACKEND_TEST_CASE("a large batch goes through a run of layers image by image, with the same bits") {
+  Net net;
+  const TensorId narrow = net.Conv(net.Input({5, 30, 31, 3}), 8);
+  const TensorId wide = net.Relu(net.Conv(narrow, 96));
+  const TensorId mixed = net.Add(ops::kDepthwiseConv, {wide, net.Random({1, 3, 3, 96})},
+                                 {{ops::kSamePadding, Ints{1}}});
+  const Graph graph = net.Finish({net.Add(ops::kAdd, {net.Conv(mixed, 8), narrow})});
+  const MemorySamples samples(graph, 2, 1);
+  const Graph quantized = QuantizeBy(graph, "compensated_rounding = false", &samples).graph;
+  const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
+  for (const int threads : {1, 3}) {
+    Runner runner(Compile(quantized), RunOptions{backend.name, threads});
+    CHECK(Invoke(runner, inputs) == RunGraph(quantized, inputs));
+    const auto steps = runner.prepared().steps();
+    if (IsTuned(backend) && backend.name != std::string_view("amx"))
+      CHECK(std::ranges::count(steps, 3, &Step::node_count) == 1);
   }
 }
 

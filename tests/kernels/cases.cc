@@ -234,7 +234,7 @@ class CaseMaker {
       MaybeClamp(attributes);
       const double scale = op == &ops::kMul || op == &ops::kSquaredDifference
                                ? 0.05 * (type_ == DataType::kInt16 ? 1000 : 4)
-                               : Pick({0.1, 0.1, 0.02});
+                               : Pick({0.1, 0.1, 0.02, 0.005});
       Finish(*op, OneIn(2) ? std::vector{input, second} : std::vector{second, input}, type_,
              same ? graph_[input].quantization : Scale(type_, scale), attributes);
     } else if (choice < 8) {

@@ -54,6 +54,7 @@ bool With(PrepareContext& context) {
 
 template <typename V, const Microkernels& kProducts = kMicrokernels<V>>
 inline constexpr std::array kKernels = {
+    Kernel{&ops::kWeightedSumFamily, With<PrepareImageRun, kProducts>},
     Kernel{&ops::kWeightedSumFamily, With<PrepareWeightedSum, kProducts>},
     Kernel{&ops::kTransposeConvFamily, With<PrepareTransposeConv, kProducts>},
     Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},

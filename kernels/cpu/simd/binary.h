@@ -99,23 +99,30 @@ struct FloatRow {
   }
 };
 
-// An 8-bit sum as one rounding of a * A + b * B, with kBits bits of fraction. That lies within
+// An 8-bit sum as one rounding of a * A + b * B, with `bits` of fraction. That lies within
 // `margin` of the value that the reference rounds last, so the two agree unless it is that near to
 // a tie. About one block in fifty has such an element, and is done again the long way.
 struct LinearSum {
-  static constexpr int kBits = 21;
-
   int32_t high_weights = 0;  // Pairs of int16: the bits of A and B from the 15th up,
   int32_t low_weights = 0;   // and those below.
   int32_t offset = 0;        // The zero points, one half, and the margin.
   int32_t margin = 0;        // A power of two; 0 if there is no such form.
+  int bits = 0;
 
   template <typename V, typename Code>
   static LinearSum For(const ops::QuantizedBinary& binary) {
+    for (int bits = 21; bits >= 18; --bits) {  // Each bit less doubles the share of near ties.
+      if (const LinearSum sum = WithBits<V, Code>(binary, bits); sum.margin != 0) return sum;
+    }
+    return {};
+  }
+
+  template <typename V, typename Code>
+  static LinearSum WithBits(const ops::QuantizedBinary& binary, int bits) {
     const auto real = [](Multiplier multiplier) {
       return std::ldexp(multiplier.fraction, multiplier.shift - 31);
     };
-    const double unit = std::ldexp(real(binary.result), kBits);
+    const double unit = std::ldexp(real(binary.result), bits);
     const double a =
         std::round(std::ldexp(real(binary.left.multiplier), binary.left.headroom) * unit);
     const double b =
@@ -123,7 +130,7 @@ struct LinearSum {
         (binary.kind == ops::BinaryKind::kSub ? -1 : 1);
     // Half a unit for each step of a and b; one step of the common scale for each operand's two
     // roundings; and half a step of the result's first rounding.
-    const double error = 256 + 2 * unit + std::ldexp(1, kBits + binary.result.shift);
+    const double error = 256 + 2 * unit + std::ldexp(1, bits + binary.result.shift);
     if (sizeof(Code) != 1 ||
         (binary.kind != ops::BinaryKind::kAdd && binary.kind != ops::BinaryKind::kSub) ||
         (a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024)
@@ -136,9 +143,9 @@ struct LinearSum {
     const auto margin = static_cast<int32_t>(std::bit_ceil(static_cast<uint32_t>(error) + 1));
     const int32_t to_unsigned = std::is_signed_v<Code> ? 128 : 0;
     return {pair(first >> 15, second >> 15), pair(first & 0x7FFF, second & 0x7FFF),
-            (1 << (kBits - 1)) + margin - first * (binary.left.zero_point + to_unsigned) -
+            (1 << (bits - 1)) + margin - first * (binary.left.zero_point + to_unsigned) -
                 second * (binary.right.zero_point + to_unsigned),
-            margin};
+            margin, bits};
   }
 };
 
@@ -265,9 +272,9 @@ struct QuantizedRow {
                              << 15;
           value =
               V::DotPairs(Add<V>((I32)upper, I32{} + sum.offset), value, I32{} + sum.low_weights);
-          const I32 distance = value & ((1 << LinearSum::kBits) - 2 * sum.margin);
+          const I32 distance = value & ((1 << sum.bits) - 2 * sum.margin);
           nearest = distance < nearest ? distance : nearest;
-          value >>= LinearSum::kBits;
+          value >>= sum.bits;
         }
         if (!V::AnyZero(nearest)) {
           StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at),

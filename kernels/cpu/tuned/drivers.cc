@@ -126,9 +126,7 @@ struct MatMulCall {
 bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadConvolution(context.node()));
-  const bool depthwise =
-      layer.shape.groups > 1 && layer.shape.group_inputs() == 1 && layer.shape.group_outputs() == 1;
-  return (depthwise && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
+  return (layer.is_depthwise() && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
          BindLayer<GemmPlan>(context, kernels, layer);
 }
 

@@ -101,8 +101,9 @@ bool GemmPlan::ChooseStrips(int threads) {
   const int64_t pixels = int64_t{images_} * rows_.output * row_pixels_;
   tasks_ = TaskCount(
       pixels * DivideUp(channels, kernels_->lanes) * (int64_t{runs_} * run_words_ + 6), threads);
-  split_channels_ = block_count_ >= tasks_ && (weights > pixels * staging_.pixel_bytes * 2 ||
-                                               images_ * rows_.output < 2 * tasks_);
+  split_channels_ =
+      block_count_ >= tasks_ && (weights > 3 * pixels * (fold_ * staging_.pixel_bytes + channels) ||
+                                 images_ * rows_.output < 2 * tasks_);
 
   int64_t wanted = kSmallStrip / step;
   // Blocks of channels take turns on the output rows too, so those should stay near.

@@ -278,8 +278,9 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
 }
 
 int TaskCount(int64_t cycles, int threads) {
-  // With less for each, handing over tasks and moving data between cores costs what it saves.
-  constexpr int64_t kCyclesPerTask = 30'000;
+  // Low, because a layer left to one thread must fetch the other threads' rows, and they its own.
+  // On two Zen 4 cores, 1000 to 3000 did equally well, and 30,000 was 8% slower on MobileNetV2.
+  constexpr int64_t kCyclesPerTask = 2000;
   return static_cast<int>(std::clamp<int64_t>(cycles / kCyclesPerTask, 1, threads));
 }
 

@@ -37,6 +37,9 @@ struct Layer {
   void SetConvolution(const ops::Convolution& convolution);
 
   bool is_float() const { return input_type == DataType::kFloat32; }
+  bool is_depthwise() const {
+    return shape.groups > 1 && shape.group_inputs() == 1 && shape.group_outputs() == 1;
+  }
   int32_t FilterZero(const LayerValues& values, int32_t channel) const {
     return filter_scales.zero_point(channel) + values.filter_zero_shift;
   }
