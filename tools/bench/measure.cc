@@ -130,7 +130,7 @@ Measurement Measure(const Options& options) {
   const auto inputs = SeededInputs(model);
   const auto fill = [&] {
     for (size_t i = 0; i < inputs.size(); ++i)
-      std::ranges::copy(inputs[i], interpreter.input(i).begin());
+      std::copy_n(inputs[i].data(), inputs[i].size(), interpreter.input(i).data());
   };
   const auto time_run = [&] {
     fill();

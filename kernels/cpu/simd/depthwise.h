@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/tile.h"
 
 namespace octavo::simd {
 

@@ -11,7 +11,7 @@
 
 OCTAVO_BEGIN_TARGET(OCTAVO_AVX512_FEATURES)
 
-#include "kernels/cpu/simd/gemm.h"
+#include "kernels/cpu/simd/tile.h"
 
 namespace octavo::targets {
 

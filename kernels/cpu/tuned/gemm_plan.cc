@@ -9,6 +9,7 @@ namespace octavo::tuned {
 namespace {
 
 constexpr size_t kLargestStrip = size_t{1} << 28;
+constexpr int64_t kMostListedWords = 192;
 
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
 
@@ -200,13 +201,21 @@ std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkerne
   const int32_t pixels = plan.strip_rows_ * plan.row_pixels_;
   auto* blocks = context.Allocate<Block>(plan.block_count_);
   auto* segments = context.Allocate<Segment>(plan.segment_count_);
+  const int64_t words = int64_t{plan.runs_} * plan.run_words_;
+  const bool shallow = arithmetic.stage.plain && words <= kMostListedWords;
+  auto* word_offsets = context.Allocate<int32_t>(shallow ? words : 0);
   auto* offsets = context.Allocate<int32_t>(pixels + kMaxTileRows);
   if (offsets == nullptr) return plan;
   plan.blocks_ = blocks;
   plan.segments_ = segments;
   plan.pixel_offsets_ = offsets;
   plan.ForEachBlock([&](const Block& block) { *blocks++ = block; });
-  plan.ForEachSegment([&](const Segment& segment) { *segments++ = segment; });
+  if (shallow) plan.word_offsets_ = {word_offsets, word_offsets + words};
+  plan.ForEachSegment([&](const Segment& segment) {
+    *segments++ = segment;
+    for (int32_t word = 0; shallow && word < segment.words; ++word)
+      *word_offsets++ = segment.offset + 4 * word;
+  });
   for (size_t row = 0; row < static_cast<size_t>(plan.strip_rows_); ++row) {
     for (size_t x = 0; x < static_cast<size_t>(plan.row_pixels_); ++x) {
       *offsets++ = static_cast<int32_t>(row * plan.rows_.stride * plan.staging_.pitch() +
@@ -318,7 +327,7 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
         {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
          operands.packed + block.packed_offset, arithmetic_.pixel_terms ? terms : nullptr,
          output + block.first_channel * output_bytes, channels * output_bytes, block.channels,
-         &stage});
+         &stage, word_offsets_});
     for (int32_t c = block.first_channel;
          arithmetic_.scalar_finish && c < block.first_channel + block.channels; ++c) {
       const auto channel = operands.finisher->ForChannel(frame, c % layer_.shape.output_channels);

@@ -86,6 +86,7 @@ class GemmPlan {
   const int32_t* pixel_offsets_ = nullptr;
   const Segment* segments_ = nullptr;
   int32_t segment_count_ = 0;
+  std::span<const int32_t> word_offsets_;
   const Block* blocks_ = nullptr;
   int32_t block_count_ = 0;
 };

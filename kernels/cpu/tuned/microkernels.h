@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace octavo::tuned {
 
@@ -118,6 +119,8 @@ struct GemmTask {
   size_t output_stride;
   int32_t channels;
   const OutputStage* stage;
+  // The segments again, word by word, if the window is shallow enough for that to pay.
+  std::span<const int32_t> word_offsets = {};
 };
 
 // One block of four vectors, at `count` places in each of `rows`. Steps and offsets are in bytes.
