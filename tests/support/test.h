@@ -54,11 +54,11 @@ class TemporaryFolder {
 // The message of the Error that `action` throws, or "no error".
 std::string ErrorOf(const std::function<void()>& action);
 
+// The text is used within one expression, since it may be part of a temporary.
 #define CHECK_CONTAINS(text, part)                                                   \
-  do {                                                                               \
-    const std::string& octavo_text(text);                                            \
+  [&](const std::string& octavo_text) {                                              \
     CHECK_MESSAGE(octavo_text.find(part) != std::string::npos, "in: ", octavo_text); \
-  } while (false)
+  }(text)
 
 #define CHECK_ERROR(expression, part) \
   CHECK_CONTAINS(::octavo::testing::ErrorOf([&] { (void)(expression); }), part)
