@@ -21,6 +21,7 @@ octavo_library(octavo_quantizer COLD
     calibration/statistics.cc
     file.cc
     graph/attributes.cc
+    graph/budget.cc
     graph/builder.cc
     graph/check.cc
     graph/editor.cc

@@ -40,3 +40,12 @@ add_subdirectory(cuda)
 add_subdirectory(training)
 add_subdirectory(tools)
 add_subdirectory(manual)
+add_subdirectory(fuzz)
+
+set(check_layering -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLayering.cmake)
+add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} ${check_layering})
+file(CONFIGURE OUTPUT tangled/runtime/model.h CONTENT "#include \"tools/data/npy.h\"\n")
+add_test(NAME layering/refusal
+         COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_BINARY_DIR}/tangled ${check_layering})
+set_tests_properties(layering/refusal PROPERTIES
+  PASS_REGULAR_EXPRESSION "runtime/model.h may not include tools/data/npy.h")

@@ -99,6 +99,9 @@ Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes) {
     throw Error("the statistics have version {}, and this Octavo reads {}", stored.version(),
                 kVersion);
   }
+  // Tensors that shared one list of counts would each get a copy.
+  if (stored.tensors()->size() > aligned_bytes.size() / Histogram::kBinsPerSign)
+    throw Error("the statistics list more tensors than they have counts for");
   Statistics result{
       stored.model(), stored.samples(), {}, flatbuffers::GetString(stored.preprocessing())};
   for (const statistics::Tensor* tensor : *stored.tensors()) {

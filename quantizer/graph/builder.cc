@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "quantizer/error.h"
 #include "quantizer/graph/check.h"
@@ -17,14 +18,24 @@ namespace {
 bool IsWorthFolding(const Graph& graph, const Node& node) {
   if (node.op == &ops::kDequantize || node.op == &ops::kFakeQuant) return false;
   int64_t growth = 0;
+  std::set<const Bytes*> read;
   for (const TensorId id : node.inputs) {
     if (id == kNoTensor) continue;
     if (!graph[id].is_constant()) return false;
-    growth -= ByteSize(graph[id].type, graph[id].shape);
+    if (read.insert(graph[id].data.get()).second)
+      growth -= ByteSize(graph[id].type, graph[id].shape);
   }
   for (const TensorId id : node.outputs) growth += ByteSize(graph[id].type, graph[id].shape);
   constexpr int64_t kLargestGrowth = 4 << 20;
-  return growth <= kLargestGrowth;
+  // Converting should be quick even where running is not.
+  constexpr int64_t kMostSteps = 1 << 26;
+  const GraphNode view(graph, node);
+  const Family& family = *node.op->family;
+  int64_t steps = family.macs != nullptr ? family.macs(view) : 0;
+  if (&family == &ops::kPoolFamily || &family == &ops::kDetectionFamily) {
+    steps = int64_t{view.input(0).elements()} * view.output(0).elements();
+  }
+  return growth <= kLargestGrowth && steps <= kMostSteps;
 }
 
 }  // namespace

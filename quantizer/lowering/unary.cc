@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 
+#include "quantizer/error.h"
 #include "quantizer/lowering/families.h"
 #include "runtime/ops/softmax.h"
 
@@ -174,6 +175,7 @@ Attributes ChooseForm(const Function& function) {
 }  // namespace
 
 Attributes LowerUnary(const NodeView& node) {
+  ThrowIfFailed(ops::CheckFloatOrQuantized(node.input(0), node.output(0)));  // Bounds the table.
   Attributes lowered = ChooseForm(Function(node));
   lowered.Set(ops::kCodeRange, ToCodeRange(node));
   return lowered;

@@ -6,6 +6,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/file.h"
+#include "quantizer/graph/budget.h"
 #include "quantizer/onnx/import.h"
 #include "quantizer/passes/passes.h"
 #include "quantizer/tflite/import.h"
@@ -31,6 +32,13 @@ std::string DescribeForeignFile(std::span<const std::byte> bytes) {
   return "it starts as none of them does";
 }
 
+// The runtime reads a model in place, but most commands go on to unpack it.
+OwnedModel Load(AlignedBuffer bytes) {
+  const OwnedModel model(std::move(bytes));
+  Budget(model.bytes().size()).Charge(*model);
+  return model;
+}
+
 Graph Import(AlignedBuffer bytes, const std::filesystem::path& path,
              std::span<const InputShape> shapes) {
   if (IsTfliteFile(bytes.span())) return ImportTflite(bytes.span(), shapes);
@@ -38,7 +46,7 @@ Graph Import(AlignedBuffer bytes, const std::filesystem::path& path,
     if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), shapes);
     throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
   }
-  Graph graph = ToGraph(*OwnedModel(std::move(bytes)));
+  Graph graph = ToGraph(*Load(std::move(bytes)));
   if (!shapes.empty()) ResizeInputs(graph, shapes);
   return graph;
 }
@@ -53,7 +61,7 @@ Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> s
 OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes) {
   AlignedBuffer bytes = ReadFile(path);
   return WithContext(path.string(), [&] {
-    if (shapes.empty() && IsOctavoFile(bytes.span())) return OwnedModel(std::move(bytes));
+    if (shapes.empty() && IsOctavoFile(bytes.span())) return Load(std::move(bytes));
     const bool foreign = !IsOctavoFile(bytes.span());
     Graph graph = Import(std::move(bytes), path, shapes);  // Frees the file before compiling.
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);

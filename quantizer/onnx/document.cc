@@ -10,6 +10,7 @@
 
 #include "quantizer/error.h"
 #include "quantizer/graph/builder.h"
+#include "quantizer/graph/check.h"
 #include "runtime/half.h"
 
 namespace octavo::onnx {
@@ -182,6 +183,26 @@ Port ReadPort(const ::onnx::ValueInfoProto& proto) {
   return port;
 }
 
+// Any number of tensors may name the same bytes of a file, and each gets a copy.
+double ExternalBytes(const TensorProto& proto) {
+  if (proto.data_location() != TensorProto::EXTERNAL || !ElementType::Of(proto.data_type()).stored)
+    return 0;
+  double bytes = StoredBits(proto.data_type()) / 8.0;
+  for (const int64_t extent : proto.dims())
+    bytes = std::min(bytes * std::abs(static_cast<double>(extent)), 0x1p60);
+  return bytes;
+}
+
+double ExternalBytes(const ::onnx::GraphProto& proto) {
+  double bytes = 0;
+  for (const TensorProto& tensor : proto.initializer()) bytes += ExternalBytes(tensor);
+  for (const ::onnx::NodeProto& node : proto.node()) {
+    for (const AttributeProto& attribute : node.attribute())
+      bytes += ExternalBytes(attribute.t()) + ExternalBytes(attribute.g());
+  }
+  return bytes;
+}
+
 StoredGraph TakeGraph(::onnx::GraphProto& proto, const fs::path& folder);
 
 Attribute TakeAttribute(AttributeProto& proto, const fs::path& folder) {
@@ -205,6 +226,8 @@ bool IsOwnDomain(const std::string& domain) { return domain.empty() || domain ==
 
 StoredGraph TakeGraph(::onnx::GraphProto& proto, const fs::path& folder) {
   if (proto.sparse_initializer_size() > 0) throw Error("sparse initializers are not supported");
+  if (proto.node_size() > kMaxNodes)
+    throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
   StoredGraph graph;
   std::set<std::string> initialized;
   for (TensorProto& tensor : *proto.mutable_initializer()) {
@@ -282,7 +305,11 @@ Document ReadDocument(AlignedBuffer file, const fs::path& folder) {
   }
   file = AlignedBuffer();
   if (!model.has_graph()) throw Error("it is a protobuf, but not an ONNX model with a graph");
+  const double external = ExternalBytes(model.graph());
+  if (external > 0x1p32)
+    throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external);
   Document document;
+  document.bytes = size + static_cast<uint64_t>(external);
   for (const auto& set : model.opset_import()) {
     if (IsOwnDomain(set.domain())) document.opset = set.version();
   }

@@ -66,6 +66,7 @@ struct StoredGraph {
 
 struct Document {
   int64_t opset = 0;
+  uint64_t bytes = 0;  // Of the file and its external data.
   StoredGraph graph;
 };
 

@@ -43,7 +43,7 @@ Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
   }
   Graph graph;
   onnx::AddInputs(document.graph.inputs, shapes, graph);
-  onnx::Importer(graph, document.opset).Run(document.graph);
+  onnx::Importer(graph, document.opset, document.bytes).Run(document.graph);
   graph.source_batch = 0;
   Validate(graph);
   RunPasses(graph, kPasses);

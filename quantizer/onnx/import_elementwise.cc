@@ -30,7 +30,10 @@ void Unary(NodeReader& node) {
 TensorId Combine(NodeReader& node, const Operator& op) {
   const std::vector<TensorId> inputs = node.Inputs();
   TensorId result = inputs[0];
-  for (size_t i = 1; i < inputs.size(); ++i) result = node.Add(op, {result, inputs[i]});
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    result = node.Add(op, {result, inputs[i]});
+    node.importer().Charge();
+  }
   return result;
 }
 

@@ -185,6 +185,7 @@ void TranslateTrilu(NodeReader& node) {
   const bool upper = node.Int("upper", 1) != 0;
   const int32_t rows = shape[ResolveAxis(-2, shape.rank())];
   if (shape.elements() == 0) throw Error("an empty tensor is not supported");
+  node.importer().budget().Require(int64_t{rows} * shape.last());
   std::vector<uint8_t> kept;
   for (int32_t row = 0; row < rows; ++row) {
     for (int32_t column = 0; column < shape.last(); ++column) {

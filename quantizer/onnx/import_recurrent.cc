@@ -71,8 +71,10 @@ class RecurrentTranslator {
       Expect(kP, {directions_, 3 * cells_});
     }
     const TensorId lengths = node_.OptionalInput(kLengths);
-    if (lengths != kNoTensor &&
-        node_.Integers(lengths, "sequence_lens") != Ints(x[batch_axis_], x[1 - batch_axis_])) {
+    if (lengths == kNoTensor) return;
+    const Ints values = node_.Integers(lengths, "sequence_lens");
+    if (std::ssize(values) != x[batch_axis_] ||
+        std::ranges::count(values, x[1 - batch_axis_]) != x[batch_axis_]) {
       throw Error("sequences of different lengths are not supported");
     }
   }

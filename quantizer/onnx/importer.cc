@@ -53,8 +53,6 @@ void Importer::Run(StoredGraph& stored) {
 
 std::vector<TensorId> Importer::Inline(StoredGraph& stored) {
   if (scopes_.size() > kMaxNesting) throw Error("subgraphs nest deeper than {}", kMaxNesting);
-  if (stored.nodes.size() > kMaxNodes)
-    throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
   CheckOperators(stored);
   scopes_.emplace_back();
   for (StoredTensor& initializer : stored.initializers) {
@@ -123,6 +121,7 @@ void Importer::Bind(const std::string& name, TensorId id) {
 }
 
 void Importer::Translate(StoredNode& node) {
+  budget_.CountNode();
   const Translator& translator = *FindTranslator(node.op);
   const size_t first = graph_.nodes.size();
   NodeReader reader(*this, node, translator.takes_codes);
@@ -140,6 +139,7 @@ void Importer::Translate(StoredNode& node) {
     }
   }
   AdoptNodes(own, node.name);
+  Charge();
   ReleaseSpentConstants(node);
 }
 

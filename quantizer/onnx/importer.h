@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "quantizer/error.h"
+#include "quantizer/graph/budget.h"
 #include "quantizer/graph/builder.h"
 #include "quantizer/onnx/document.h"
 
@@ -19,7 +20,8 @@ void CheckOperators(const StoredGraph& graph);
 class Importer {
  public:
   // `graph` has its inputs and nothing else.
-  Importer(Graph& graph, int64_t opset) : graph_(graph), opset_(opset) {}
+  Importer(Graph& graph, int64_t opset, uint64_t source_bytes)
+      : graph_(graph), opset_(opset), budget_(source_bytes) {}
 
   // Takes the constants out of `stored`.
   void Run(StoredGraph& stored);
@@ -34,6 +36,9 @@ class Importer {
   const ElementType* WidenedFrom(TensorId id) const;
   // Whether it depends on no input, as dequantized weights do not.
   bool IsFixed(TensorId id);
+  const Budget& budget() const { return budget_; }
+  // After each node, and within one that can make any number of constants.
+  void Charge() { budget_.Charge(graph_, charged_); }
 
  private:
   void CountReads(const StoredGraph& stored);
@@ -44,6 +49,8 @@ class Importer {
 
   Graph& graph_;
   int64_t opset_;
+  Budget budget_;
+  Budget::Mark charged_;
   std::vector<std::map<std::string, TensorId>> scopes_;
   std::map<std::string, int> reads_left_;
   std::set<TensorId> bound_;

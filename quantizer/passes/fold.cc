@@ -35,12 +35,14 @@ bool FoldIntoLayer(Editor& editor, Node& node, int side) {
   Graph& graph = editor.graph();
   const TensorId result = node.inputs[side];
   Node* layer = editor.ExclusiveProducer(result);
-  const std::optional<Floats> values = PerChannel(graph, node.inputs[1 - side], result);
-  if (layer == nullptr || !values || !IsLayer(*layer) ||
-      editor.View(*layer).has(ops::kClamp.name) ||
+  if (layer == nullptr || !IsLayer(*layer) || editor.View(*layer).has(ops::kClamp.name) ||
       graph[result].shape != graph[node.outputs[0]].shape || graph[result].trained_range) {
     return false;
   }
+  // With computed weights, nothing in the file bounds the length of a bias.
+  if (!graph[layer->inputs[1]].is_constant() && graph[result].shape.last() > 1 << 16) return false;
+  const std::optional<Floats> values = PerChannel(graph, node.inputs[1 - side], result);
+  if (!values) return false;
   const bool only_shifts = node.op == &ops::kAdd || (node.op == &ops::kSub && side == 0);
   const TensorId old_bias = InputOf(*layer, 2);
   if (old_bias != kNoTensor && !IsFloatConstant(graph, old_bias)) return false;

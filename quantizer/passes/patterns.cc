@@ -315,6 +315,9 @@ void RecognizeLayerNorms(Graph& graph) {
       if (node.op->family != &ops::kBinaryFamily) return;
       std::optional<Norm> norm = NormMatcher(editor).Match(node);
       if (!norm) return;
+      // Its gain and offset are spelled out, and nothing in the file bounds their length.
+      const Shape shape = graph[norm->input].shape;
+      if (shape.elements(norm->first_axis, shape.rank()) > 1 << 20) return;
       Node* last = &node;
       if (norm->gain == kNoTensor && norm->offset == kNoTensor)
         TakeParameter(editor, last, ops::kMul, *norm, norm->gain);

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "quantizer/graph/budget.h"
 #include "quantizer/graph/editor.h"
 #include "quantizer/model/values.h"
 #include "quantizer/passes/passes.h"
@@ -68,8 +69,10 @@ void MergeConstants(Editor& editor) {
 }  // namespace
 
 void FoldConstants(Graph& graph) {
+  uint64_t made = 0;
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
+    if (made > Budget::kAllowance) return;  // The rest is computed at run time.
     if (node.op == &ops::kDequantize && graph[node.inputs[0]].is_constant()) {
       const TensorView codes = graph.View(node.inputs[0]);
       graph[node.outputs[0]].data = MakeData(ToReal(codes, codes.data));
@@ -77,6 +80,7 @@ void FoldConstants(Graph& graph) {
     } else if (!FoldNode(graph, node)) {
       return;
     }
+    for (const TensorId id : node.outputs) made += graph[id].data->size();
     editor.Remove(node);
   });
 }

@@ -147,7 +147,7 @@ std::optional<Range> RangeBook::Masking(TensorId id, const NodeSettings& setting
 std::optional<Range> RangeBook::Find(TensorId id, const NodeSettings& settings) {
   const Tensor& tensor = graph_[id];
   if (const auto given = given_.find(id); given != given_.end()) return given->second;
-  if (const auto link = linked_.find(id); link != linked_.end() && link->second != id)
+  if (const auto link = linked_.find(id); link != linked_.end() && !linked_.contains(link->second))
     return Find(link->second, settings);
   if (tensor.trained_range) return tensor.trained_range;
   if (const std::optional<Range> range = Masking(id, settings)) return range;

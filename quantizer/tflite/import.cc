@@ -68,7 +68,8 @@ void CheckCodes(const Model& model, const SubGraph& subgraph) {
   ThrowIfAnyUnsupported(unsupported);
 }
 
-void KeepSignature(const Model& model, Graph& graph) {
+void KeepSignature(const Source& source, Graph& graph) {
+  const Model& model = source.model;
   if (flatbuffers::VectorLength(model.signature_defs()) == 0) return;
   const SignatureDef& signature = *model.signature_defs()->Get(0);
   const SubGraph& subgraph = *model.subgraphs()->Get(0);
@@ -81,6 +82,7 @@ void KeepSignature(const Model& model, Graph& graph) {
       for (size_t i = 0; i < flatbuffers::VectorLength(aliases); ++i) {
         if (aliases->Get(i)->tensor_index() != index) continue;
         names += flatbuffers::GetCstring(aliases->Get(i)->name());
+        source.budget.Require(names.size());
         break;
       }
       names += '\0';
@@ -90,11 +92,12 @@ void KeepSignature(const Model& model, Graph& graph) {
 }
 
 Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shapes) {
-  Importer importer{bytes, Verify(bytes)};
+  Source source{bytes, Verify(bytes)};
+  Importer importer{source};
   Graph& graph = importer.graph;
-  const SubGraph& subgraph = *importer.model.subgraphs()->Get(0);
-  TensorReader tensors(bytes, importer.model, subgraph, graph);
-  CheckCodes(importer.model, subgraph);
+  const SubGraph& subgraph = *source.model.subgraphs()->Get(0);
+  TensorReader tensors(source, subgraph, graph, importer.charged);
+  CheckCodes(source.model, subgraph);
   WithContext("the model's inputs", [&] {
     for (const int32_t i : ToVector(subgraph.inputs())) {
       graph.inputs.push_back(tensors.GetWritten(i));
@@ -107,7 +110,7 @@ Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shape
   });
   if (graph.outputs.empty()) throw Error("the model has no output");
   graph.source_batch = 0;
-  KeepSignature(importer.model, graph);
+  KeepSignature(source, graph);
   MakeNamesUnique(graph);
   Validate(graph);
   return std::move(graph);
@@ -117,13 +120,15 @@ Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shape
 
 void Importer::Translate(const SubGraph& subgraph, TensorReader& tensors) {
   for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
-    if (++translated > kMaxNodes) throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
+    source.budget.CountNode();
     const Operator& stored = *subgraph.operators()->Get(i);
-    const Code code = ReadCode(model, stored);
+    const Code code = ReadCode(source.model, stored);
     WithContext(fmt::format("operator {} ({})", i, code.name), [&] {
       OperatorReader reader(stored, code.translator.code, tensors, *this);
       code.translator.translate(reader);
+      Charge();
       for (const TensorId id : reader.outputs()) {
+        source.budget.Charge(graph[id].data);
         if (graph[id].is_constant() && graph[id].shape.elements() != 0) {
           ThrowIfFailed(CheckTensor(graph.View(id)));
         }
@@ -133,6 +138,7 @@ void Importer::Translate(const SubGraph& subgraph, TensorReader& tensors) {
 }
 
 std::vector<TensorId> Importer::Inline(int32_t index, const std::vector<TensorId>& inputs) {
+  const Model& model = source.model;
   if (index < 0 || index >= std::ssize(*model.subgraphs())) {
     throw Error("it refers to subgraph {}, but there are {}", index, model.subgraphs()->size());
   }
@@ -144,7 +150,7 @@ std::vector<TensorId> Importer::Inline(int32_t index, const std::vector<TensorId
                 inputs.size());
   }
   CheckCodes(model, subgraph);
-  TensorReader tensors(file, model, subgraph, graph);
+  TensorReader tensors(source, subgraph, graph, charged);
   for (size_t i = 0; i < inputs.size(); ++i) tensors.Bind(own_inputs[i], inputs[i]);
   ++depth;
   Translate(subgraph, tensors);

@@ -31,7 +31,10 @@ void Arithmetic(OperatorReader& reader) {
 void AddN(OperatorReader& reader) {
   const size_t last = std::max<size_t>(reader.inputs().size(), 2) - 1;
   TensorId sum = reader.input(0);
-  for (size_t i = 1; i < last; ++i) sum = reader.Add(ops::kAdd, {sum, reader.input(i)});
+  for (size_t i = 1; i < last; ++i) {
+    sum = reader.Add(ops::kAdd, {sum, reader.input(i)});
+    reader.importer().Charge();
+  }
   reader.Finish(ops::kAdd, {sum, reader.input(last)});
 }
 

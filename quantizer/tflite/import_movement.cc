@@ -36,8 +36,10 @@ void Concatenation(OperatorReader& reader) {
     throw Error("it cannot have a fused activation");
   }
   std::vector<TensorId> parts;
-  for (size_t i = 0; i < reader.inputs().size(); ++i)
+  for (size_t i = 0; i < reader.inputs().size(); ++i) {
     parts.push_back(AtOutputScale(reader, reader.input(i)));
+    reader.importer().Charge();
+  }
   reader.Concat(parts, options.axis(), reader.output());
 }
 

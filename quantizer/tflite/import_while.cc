@@ -27,8 +27,7 @@ bool IsCounter(const octavo::Tensor& tensor) {
 class Trial {
  public:
   explicit Trial(OperatorReader& reader)
-      : options_(reader.options<WhileOptions>()),
-        importer_{reader.importer().file, reader.importer().model} {
+      : options_(reader.options<WhileOptions>()), importer_{reader.importer().source} {
     importer_.depth = reader.importer().depth;
     for (const TensorId id : reader.inputs()) {
       octavo::Tensor tensor = reader.graph()[id];

@@ -20,15 +20,16 @@ struct Importer {
   // Adds a subgraph's nodes with `inputs` in place of its own, and gives its outputs.
   std::vector<TensorId> Inline(int32_t index, const std::vector<TensorId>& inputs);
   void Translate(const SubGraph& subgraph, TensorReader& tensors);
+  // After each operator, and within one that can make any number of constants.
+  void Charge() { source.budget.Charge(graph, charged); }
 
-  std::span<const std::byte> file;
-  const Model& model;
+  Source& source;
   Graph graph = {};
+  Budget::Mark charged = {};
   std::map<TensorId, std::string> handles = {};    // The variable that each one names.
   std::map<std::string, TensorId> variables = {};  // Their state tensors.
   bool initializing = false;                       // Within CALL_ONCE.
   int depth = 0;
-  int64_t translated = 0;
 };
 
 class OperatorReader : public Builder {

@@ -94,12 +94,10 @@ void Traverse(std::span<const Level> levels, size_t node, size_t offset, const V
 ConstantData Densify(const SparsityParameters& sparsity, const octavo::Tensor& tensor) {
   const int64_t bytes = ByteSize(tensor.type, tensor.shape);
   const size_t width = ElementBits(tensor.type) / 8;
-  constexpr int64_t kLimit = 1 << 29;
-  if (bytes > kLimit)
-    throw Error("{} bytes exceed the limit of {} for a sparse tensor", bytes, kLimit);
-  Require(bytes > 0 && width > 0);
+  Require(bytes > 0 && bytes <= kMaxTensorBytes && width > 0);
+  const std::vector<Level> levels = ReadLevels(sparsity, tensor.shape);
   Bytes dense(bytes);
-  Traverse(ReadLevels(sparsity, tensor.shape), 0, 0, [&](size_t position, size_t offset) {
+  Traverse(levels, 0, 0, [&](size_t position, size_t offset) {
     Require(tensor.data && position < tensor.data->size() / width);
     std::copy_n(&(*tensor.data)[position * width], width, &dense[offset * width]);
   });

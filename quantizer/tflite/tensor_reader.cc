@@ -52,12 +52,12 @@ Quantization ReadQuantization(const QuantizationParameters* stored, const octavo
 
 }  // namespace
 
-TensorReader::TensorReader(std::span<const std::byte> file, const Model& model,
-                           const SubGraph& subgraph, Graph& graph)
-    : file_(file),
-      model_(model),
+TensorReader::TensorReader(Source& source, const SubGraph& subgraph, Graph& graph,
+                           Budget::Mark& charged)
+    : source_(source),
       subgraph_(subgraph),
       graph_(graph),
+      charged_(charged),
       ids_(flatbuffers::VectorLength(subgraph.tensors()), kNoTensor) {}
 
 TensorId TensorReader::Get(int32_t index) {
@@ -66,6 +66,7 @@ TensorId TensorReader::Get(int32_t index) {
   }
   if (ids_[index] == kNoTensor) {
     ids_[index] = graph_.AddTensor(Read(*subgraph_.tensors()->Get(index), index));
+    source_.budget.Charge(graph_, charged_);
   }
   return ids_[index];
 }
@@ -99,7 +100,10 @@ octavo::Tensor TensorReader::Read(const Tensor& stored, int32_t index) {
     tensor.shape = ToShape(ToVector(stored.shape()));
     tensor.quantization = ReadQuantization(stored.quantization(), tensor);
     tensor.data = ReadBuffer(stored.buffer());
-    if (stored.sparsity() != nullptr) tensor.data = Densify(*stored.sparsity(), tensor);
+    if (stored.sparsity() != nullptr) {
+      source_.budget.Require(ByteSize(tensor.type, tensor.shape));
+      tensor.data = Densify(*stored.sparsity(), tensor);
+    }
     if (tensor.type == DataType::kFloat16 && tensor.data) WidenHalves(tensor);
   });
   if (stored.is_variable()) {
@@ -112,18 +116,19 @@ octavo::Tensor TensorReader::Read(const Tensor& stored, int32_t index) {
 
 // Null for an empty buffer.
 ConstantData TensorReader::ReadBuffer(uint32_t index) {
-  const size_t count = flatbuffers::VectorLength(model_.buffers());
+  const size_t count = flatbuffers::VectorLength(source_.model.buffers());
   if (index == 0 && count == 0) return nullptr;
   if (index >= count) throw Error("it refers to buffer {}, but there are {}", index, count);
-  ConstantData& data = buffers_[index];
+  ConstantData& data = source_.buffers[index];
   if (data) return data;
-  const Buffer& buffer = *model_.buffers()->Get(index);
+  const Buffer& buffer = *source_.model.buffers()->Get(index);
+  const std::span<const std::byte> file = source_.file;
   std::span<const std::byte> bytes;
   if (buffer.offset() > 1) {  // The data follows the FlatBuffer.
-    if (buffer.offset() > file_.size() || buffer.size() > file_.size() - buffer.offset()) {
+    if (buffer.offset() > file.size() || buffer.size() > file.size() - buffer.offset()) {
       throw Error("its data lies past the end of the file, which is cut short or damaged");
     }
-    bytes = file_.subspan(buffer.offset(), buffer.size());
+    bytes = file.subspan(buffer.offset(), buffer.size());
   } else if (buffer.data() != nullptr) {
     bytes = std::as_bytes(std::span(buffer.data()->Data(), buffer.data()->size()));
   }

@@ -9,16 +9,24 @@
 #include <vector>
 
 #include "quantizer/flat_list.h"
+#include "quantizer/graph/budget.h"
 #include "quantizer/graph/graph.h"
 #include "schema/tflite_generated.h"
 
 namespace octavo::tflite {
 
+// A verified file, and what all the readings of its subgraphs share.
+struct Source {
+  std::span<const std::byte> file;
+  const Model& model;
+  Budget budget = Budget(file.size());
+  std::map<uint32_t, ConstantData> buffers = {};  // So that no turn of a loop copies its weights.
+};
+
 class TensorReader {
  public:
-  // `file` has been verified and holds `model`.
-  TensorReader(std::span<const std::byte> file, const Model& model, const SubGraph& subgraph,
-               Graph& graph);
+  // `charged` is how much of `graph` the source's budget has been charged for.
+  TensorReader(Source& source, const SubGraph& subgraph, Graph& graph, Budget::Mark& charged);
 
   // The graph's tensor for an index of the subgraph's.
   TensorId Get(int32_t index);
@@ -34,12 +42,11 @@ class TensorReader {
   octavo::Tensor Read(const Tensor& stored, int32_t index);
   ConstantData ReadBuffer(uint32_t index);
 
-  std::span<const std::byte> file_;
-  const Model& model_;
+  Source& source_;
   const SubGraph& subgraph_;
   Graph& graph_;
+  Budget::Mark& charged_;
   std::vector<TensorId> ids_;
-  std::map<uint32_t, ConstantData> buffers_;
 };
 
 }  // namespace octavo::tflite

@@ -12,6 +12,7 @@ octavo_library(octavo_data COLD
     labels.cc
     npy.cc
     npz.cc
+    picture_check.cc
     pictures.cc
     preprocessing.cc
     samples.cc

@@ -7,11 +7,10 @@
 #include <memory>
 
 #include "quantizer/error.h"
+#include "tools/data/picture_check.h"
 
 namespace octavo {
 namespace {
-
-constexpr int64_t kMaxPixels = int64_t{1} << 27;
 
 // The EXIF orientation, from 1 to 8, in a JPEG's APP1 segment or a PNG's eXIf chunk.
 int Orientation(std::string_view file) {
@@ -43,18 +42,11 @@ class Picture {
   explicit Picture(const DataFile& file) {
     if (file.size() > INT32_MAX) throw Error("the picture exceeds 2 GiB");
     const std::string bytes = file.ReadText(0, file.size());
-    if (!bytes.starts_with("\x89PNG") && !bytes.starts_with("\xFF\xD8") &&
-        !bytes.starts_with("BM")) {
-      throw Error("not a PNG, JPEG or BMP picture");
-    }
-    const auto* data = reinterpret_cast<const stbi_uc*>(bytes.data());
-    const auto size = static_cast<int>(bytes.size());
+    CheckPicture(bytes);
     int channels = 0;
-    if (stbi_info_from_memory(data, size, &width_, &height_, &channels) != 0 &&
-        std::abs(int64_t{width_} * height_) > kMaxPixels) {
-      throw Error("{} by {} pixels exceed the limit of {}", width_, height_, kMaxPixels);
-    }
-    pixels_.reset(stbi_load_16_from_memory(data, size, &width_, &height_, &channels, 4));
+    pixels_.reset(stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
+                                           static_cast<int>(bytes.size()), &width_, &height_,
+                                           &channels, 4));
     if (!pixels_ || width_ < 1 || height_ < 1) throw Error("the picture is cut short or damaged");
     orientation_ = Orientation(bytes);
   }

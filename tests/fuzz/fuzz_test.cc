@@ -1,0 +1,151 @@
+// A short, seeded run of each fuzz target, and what longer runs have found.
+
+#include "tests/fuzz/fuzz.h"
+
+#include <stb/stb_image_write.h>
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/model/read_model.h"
+#include "tests/fuzz/fields.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+#include "tools/data/pictures.h"
+
+namespace octavo::fuzz {
+namespace {
+
+// Files that ran are changed further. The shares show that the changes get past the first checks.
+void Fuzz(const char* name, int count) {
+  const Target& target = FindTarget(name);
+  std::vector<std::string> files = target.seeds();
+  Random random(1);
+  int ran = 0;
+  for (int turn = 0; turn < count; ++turn) {
+    CAPTURE(turn);
+    const std::string& donor = random.From(files);
+    std::string file = target.mutate(random.From(files), donor, random);
+    if (!target.run(file)) continue;
+    ++ran;
+    if (file.size() <= kMaxFileBytes) files.push_back(std::move(file));
+  }
+  CHECK(ran > count / 20);
+  CHECK(ran < count - count / 20);
+}
+
+TEST_CASE("changed .octavo models run or are refused") { Fuzz("model", 3000); }
+TEST_CASE("changed .tflite models run or are refused") { Fuzz("tflite", 3000); }
+TEST_CASE("changed .onnx models run or are refused") { Fuzz("onnx", 3000); }
+TEST_CASE("changed recipes apply or are refused") { Fuzz("recipe", 1000); }
+TEST_CASE("changed data files are read or refused") { Fuzz("data", 2000); }
+
+using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
+
+template <typename Reader>
+auto WithFile(const std::string& file, const Reader& read) {
+  const testing::TemporaryFolder folder;
+  WriteFile(folder / "file", std::as_bytes(std::span(file)));
+  return read(folder / "file");
+}
+
+OwnedModel Read(const std::string& file) {
+  return WithFile(file, [](const auto& path) { return ReadModel(path); });
+}
+
+std::string Tflite(const std::string& text) {
+  return FromText(FileFormat::kTflite, "version 3 " + text);
+}
+
+void ReadPicture(const std::string& file) {
+  WithFile(file,
+           [](const auto& path) { LoadPicture(DataFile::Open(path), {.shape = {2, 2}}, {}); });
+}
+
+TEST_CASE("sizes past the limits are refused") {
+  const std::string relu = OnnxNode("Relu", "x", "y");
+  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "1 1 1 1 1 1 1 1 1") + relu)),
+              "rank 9 exceeds the limit of 8");
+  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "32768 16384") + relu)),
+              "exceeds the limit of 2147483647 bytes");
+  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "16384 16384") + OnnxNode("Transpose", "x", "y"))),
+              "an arena of 2147483648 bytes");
+  const std::string external = "initializer { data_type 1 dims 500000000 data_location 1 } ";
+  CHECK_ERROR(Read(OnnxModel(external + external + external)), "exceeds the limit of 4 GiB");
+  CHECK_ERROR(
+      Read(Tflite(
+          "operator_codes { builtin_code 129 } subgraphs { operators { CallOnceOptions { } } }")),
+      "nest deeper than 16");
+  CHECK_ERROR(ReadPicture("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x70\0\x70\x01\0\x18\0"s),
+              "pixels exceed the limit");
+  std::string nodes;
+  for (int i = 0; i <= 1'000'000; ++i) nodes += "\x0A\0"s;
+  CHECK_ERROR(Read("\x08\x08\x42\x02\x10\x12\x3A\x82\x89\x7A" + nodes), "limit of 1000000 nodes");
+}
+
+TEST_CASE("a small file cannot expand without bound") {
+  constexpr char kRefusal[] = "the model expands past 25";
+  CHECK_ERROR(
+      Read(Tflite("subgraphs { tensors { shape [ 20000 20000 ] sparsity { } } outputs 0 }")),
+      kRefusal);
+  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "20000 20000", 2) + OnnxNode("Trilu", "x", "y"))),
+              kRefusal);
+  std::string fills = OnnxList("shape", "1000 1000");
+  for (int i = 0; i < 100; ++i) fills += OnnxNode("ConstantOfShape", "shape", std::to_string(i));
+  CHECK_ERROR(Read(OnnxModel(fills)), kRefusal);
+
+  // 26 bytes for 67 million pixels.
+  CHECK_ERROR(ReadPicture("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
+              "cut short");
+}
+
+TEST_CASE("pictures that would overrun the decoder are refused") {
+  const Bytes noise = testing::ToBytes(testing::RandomFloats(200 * 200, 1));
+  const auto append = [](void* file, void* bytes, int size) {
+    static_cast<std::string*>(file)->append(static_cast<char*>(bytes), size);
+  };
+  std::string jpeg, png;
+  stbi_write_jpg_to_func(append, &jpeg, 8, 8, 3, noise.data(), 90);
+  stbi_write_png_to_func(append, &png, 200, 200, 4, noise.data(), 0);
+  ReadPicture(jpeg);
+  ReadPicture(png);
+  const size_t tables = jpeg.find("\xFF\xC4");
+  CHECK_ERROR(ReadPicture(std::string(jpeg).replace(tables + 19, 2, "\xFF\xFF")), "damaged");
+  CHECK_ERROR(ReadPicture(std::string(jpeg).replace(tables + 1, 1, "\xFE")),
+              "lacks its Huffman tables");
+  CHECK_ERROR(ReadPicture(std::string(png).replace(png.find("IDAT") - 4, 1, "\x40")), "cut short");
+  // One row of pixels, and the data of two hundred.
+  CHECK_ERROR(ReadPicture(png.replace(png.find("IHDR") + 11, 1, "\x01")), "damaged");
+}
+
+TEST_CASE("constants that would double at each node, or take long, are left to run time") {
+  std::string doubling = OnnxWeights("0", "1024");
+  for (int i = 0; i < 14; ++i) {
+    doubling += OnnxNode("Concat", fmt::format("{0} {0}", i), i == 13 ? "y" : std::to_string(i + 1),
+                         OnnxInts("axis", "0"));
+  }
+  CHECK(Read(OnnxModel(doubling)).bytes().size() < 9 << 20);
+  CHECK(Read(OnnxModel(OnnxList("shape", "1000 1000") + OnnxNode("ConstantOfShape", "shape", "x") +
+                       OnnxNode("MatMul", "x x", "y")))
+            ->node_count() == 1);
+}
+
+TEST_CASE("a chain of 10,000 nodes converts, quantizes and runs" * doctest::test_suite("full")) {
+  testing::Net net;
+  TensorId value = net.Input({1, 4});
+  const TensorId reversal = net.Constant({4, 4}, {0, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0, 0});
+  while (net.graph.nodes.size() < 10'000)
+    value = net.Add(ops::kNeg, {net.Add(ops::kFullyConnected, {value, reversal})});
+  const Graph graph = ToGraph(*CompileSimplified(net.Finish({value})));
+  const testing::MemorySamples samples(graph, 8, 1);
+  const Graph quantized =
+      testing::QuantizeBy(graph,
+                          "estimator = 'minmax'\nsymmetric = true\nequalize = "
+                          "false\nbias_correction = false\ncompensated_rounding = false",
+                          &samples)
+          .graph;
+  CHECK(quantized.nodes.size() == 10'002);
+  CHECK(testing::Compare(graph, quantized, samples).worst_sqnr_db() > 30);
+}
+
+}  // namespace
+}  // namespace octavo::fuzz

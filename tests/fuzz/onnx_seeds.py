@@ -1,0 +1,16 @@
+"""Writes ONNX's own node tests into a folder, as seeds with their constants in place."""
+
+import sys
+from pathlib import Path
+
+import onnx
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "onnx"))
+from nodes_test import CASES, bind_inputs, listed_operators, read_tensors
+
+OPERATORS = listed_operators()
+for folder in sorted(CASES.iterdir()):
+    model = onnx.load(folder / "model.onnx")
+    if model.ByteSize() < 8192 and all(node.op_type in OPERATORS for node in model.graph.node):
+        bind_inputs(model.graph, read_tensors(folder, "input", model.graph.input))
+        onnx.save(model, Path(sys.argv[1], folder.name + ".onnx"))
