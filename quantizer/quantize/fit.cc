@@ -168,12 +168,17 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
                Wrapped& wrapped) {
   Graph& graph = wrapped.graph;
   if (StateFeedsBack(source, calibration.streaming.enabled)) return;
+  // Layers that share a filter would each want their own, and it names only the first of them.
+  std::map<TensorId, int> reads;
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.inputs) ++reads[id];
+  }
   std::vector<std::pair<size_t, size_t>> layers;  // Their indices in the two graphs.
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     const auto origin = wrapped.layers.find(InputOf(node, 1));
     if (origin == wrapped.layers.end() || node.op->family != &ops::kWeightedSumFamily ||
-        graph[node.inputs[0]].kind != TensorKind::kActivation)
+        graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1)
       continue;
     const NodePlan& own = plan.nodes[origin->second];
     if (!own.dynamic() && (own.settings.bias_correction || own.settings.compensated_rounding))

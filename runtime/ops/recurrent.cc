@@ -102,7 +102,13 @@ Status Check(const NodeView& node) {
     OCTAVO_TRY(CheckSameCodes(node.input(kFirstHidden), hidden));
   OCTAVO_TRY(CheckSameCodes(node.input(kFirstCell), cell));
   OCTAVO_TRY(CheckParameters(node, quantized));
-  if (!quantized) return {};
+  if (!quantized) {
+    for (const AttributeSpec& spec : {kInnerScales, kHiddenCodes, kCellConstants, kMultipliers}) {
+      if (node.has(spec.name))
+        return InvalidModel("attribute '{}' is only for integer data", spec.name);
+    }
+    return {};
+  }
   if (sequence.type == DataType::kUInt8)
     return Unsupported("the sequence is uint8, expected int8 or int16");
   if (cell.zero_point() != 0 || (sequence.type == DataType::kInt16 &&

@@ -1,6 +1,7 @@
 // Calibration, verification, and the faults that users report of other quantizers.
 
 #include <cmath>
+#include <set>
 
 #include "quantizer/calibration/estimators.h"
 #include "quantizer/graph/layer.h"
@@ -78,6 +79,23 @@ TEST_CASE("squares that would round to zero get a wider type") {
   CHECK(root_type("[[rule]]\nactivations = 'int8'", peaked) == DataType::kInt8);
   for (std::vector<Floats>& sample : peaked.values) sample[0][0] *= 10;
   CHECK_CONTAINS(QuantizeBy(graph, "", &peaked).warnings.at(0), "input 'x0' round to zero");
+}
+
+TEST_CASE("layers that share their weights still do, and keep their own biases") {
+  Net net;
+  const TensorId weights = net.Random({8, 8}, -0.5F, 0.5F);
+  const TensorId first =
+      net.Add(ops::kFullyConnected, {net.Input({6, 8}), weights, net.Random({8}, 1, 2)});
+  const TensorId second =
+      net.Add(ops::kFullyConnected, {net.Input({2, 8}), weights, net.Random({8}, -2, -1)});
+  const Graph graph = net.Finish({first, second});
+  const MemorySamples samples(graph, 32, 1);
+  CHECK(Sqnr(graph, "", samples) > 35);
+  std::set<TensorId> filters;
+  for (const Node& node : QuantizeBy(graph, "", &samples).graph.nodes) {
+    if (node.op == &ops::kFullyConnected) filters.insert(node.inputs[1]);
+  }
+  CHECK(filters.size() == 1);
 }
 
 TEST_CASE("each limit fails on its own") {

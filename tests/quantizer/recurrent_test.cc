@@ -72,6 +72,13 @@ Graph Recurrent(int variant, int32_t steps, int32_t batch, int32_t cells,
                         : std::vector{outputs.sequence});
 }
 
+TEST_CASE("a float cell with the attributes of an integer one is refused") {
+  Graph graph = Recurrent(0, 2, 1, 4);
+  std::ranges::find(graph.nodes, &ops::kLstm, &Node::op)
+      ->attributes.Set(ops::kInnerScales, Floats(5, 1));
+  CHECK_ERROR(Compile(graph), "'inner_scales' is only for integer data");
+}
+
 TEST_CASE("each variant agrees with its decomposition, and quantizes") {
   for (int variant = 0; variant < kVariants; ++variant) {
     CAPTURE(variant);

@@ -19,9 +19,11 @@ class CommandTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def octavo(self, *arguments, status=0, program=""):
+    def octavo(self, *arguments, status=0, program="", **options):
         command = [os.environ["OCTAVO"] + program, *map(str, arguments)]
-        process = subprocess.run(command, capture_output=True, text=True, cwd=self.folder)
+        process = subprocess.run(
+            command, capture_output=True, text=True, cwd=self.folder, **options
+        )
         self.assertEqual(process.returncode, status, (command, process.stderr))
         return process
 

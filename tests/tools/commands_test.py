@@ -1,5 +1,7 @@
 """The commands, their exit statuses and their JSON."""
 
+import resource
+import signal
 import unittest
 
 import numpy as np
@@ -62,6 +64,29 @@ class CommandsTest(CommandTest):
         self.refused("--help", "quantize", MODEL)
         self.assertEqual((self.folder / "m.octavo").read_text(), "old")
         self.assertFalse((self.folder / "m.tflite").exists())
+
+    def test_a_write_that_fails_or_is_killed_leaves_the_output(self):
+        def fill_the_disk():
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+        for name, command in [
+            ("m.octavo", ("convert", MODEL)),
+            ("m.h", ("convert", MODEL)),
+            ("m.npz", ("run", MODEL, "--input", CALIBRATION[1])),
+        ]:
+            output = self.folder / name
+            output.write_text("old")
+            before = set(self.folder.iterdir())
+            # Python ignores the signal for a file that is too large. If the program inherits that,
+            # its write fails; otherwise it is killed in the middle.
+            failed = self.octavo(
+                *command, "-o", name, status=2, preexec_fn=fill_the_disk, restore_signals=False
+            )
+            self.assertIn("File too large", failed.stderr)
+            self.assertEqual(set(self.folder.iterdir()), before)
+            self.octavo(*command, "-o", name, status=-signal.SIGXFSZ, preexec_fn=fill_the_disk)
+            self.assertEqual(output.read_text(), "old")
 
     def test_another_batch_gives_the_same_results(self):
         samples = np.load(CALIBRATION[1])[:4]
