@@ -178,7 +178,8 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
     const Node& node = graph.nodes[i];
     const auto origin = wrapped.layers.find(InputOf(node, 1));
     if (origin == wrapped.layers.end() || node.op->family != &ops::kWeightedSumFamily ||
-        graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1)
+        graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1 ||
+        source[source.nodes[origin->second].inputs[0]].kind != TensorKind::kActivation)
       continue;
     const NodePlan& own = plan.nodes[origin->second];
     if (!own.dynamic() && (own.settings.bias_correction || own.settings.compensated_rounding))

@@ -98,6 +98,14 @@ TEST_CASE("layers that share their weights still do, and keep their own biases")
   CHECK(filters.size() == 1);
 }
 
+TEST_CASE("a layer that reads a constant is quantized") {
+  Net net;
+  const TensorId computed = net.Add(ops::kTanh, {net.Input({8, 8})});
+  const TensorId table = net.Dense(net.Random({1 << 17, 2}), 16);  // Too large to fold.
+  const Graph graph = net.Finish({computed, table});
+  CHECK(Sqnr(graph, "", MemorySamples(graph, 2, 1)) > 20);
+}
+
 TEST_CASE("each limit fails on its own") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 16, 1);
