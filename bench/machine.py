@@ -1,6 +1,7 @@
 """Describes the processor, and pins the benchmark to some of its cores. Linux only."""
 
 import contextlib
+import ctypes
 import os
 import platform
 import subprocess
@@ -67,3 +68,13 @@ def resident_bytes(key: str) -> int:
     """Of this process: `key` is VmRSS for now, or VmHWM for the most so far."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(1024 * int(line.split()[1]) for line in lines if line.startswith(key))
+
+
+def restart_resident_count() -> int:
+    """Gives the resident size, and makes it the peak so far.
+
+    Free memory that the heap still holds goes back first. Otherwise a peer would fill that unseen.
+    """
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return resident_bytes("VmRSS")

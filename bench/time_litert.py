@@ -106,7 +106,7 @@ def main() -> None:
     set_inputs(empty)
     overhead_us = median_invoke_us(empty, OVERHEAD_SECONDS)
     try:
-        resident, start = machine.resident_bytes("VmRSS"), time.perf_counter_ns()
+        resident, start = machine.restart_resident_count(), time.perf_counter_ns()
         interpreter = Interpreter(str(arguments.model), num_threads=arguments.threads)
         interpreter.allocate_tensors()  # XNNPACK is the default delegate.
         load_us = (time.perf_counter_ns() - start) / 1e3
