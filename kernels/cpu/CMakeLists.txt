@@ -14,6 +14,7 @@ octavo_library(octavo_tuned EMBEDDED
     tuned/gemm_plan.cc
     tuned/image_run.cc
     tuned/layer.cc
+    tuned/row_plan.cc
     tuned/table_run.cc
   PUBLIC octavo_reference)
 # GCC 12 warns of the undefined lanes in its own intrinsics, and of vectors that only inline

@@ -10,6 +10,7 @@
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
 #include "kernels/cpu/simd/recurrent.h"
+#include "kernels/cpu/simd/row_product.h"
 #include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
@@ -36,6 +37,7 @@ constexpr Microkernels MakeMicrokernels() {
   if constexpr (V::kHasBytes) {
     AddArithmetic<V, Word::kBytes, Finish::kNarrow>(kernels);
     AddArithmetic<V, Word::kBytes, Finish::kSums>(kernels);
+    kernels.row = RowProduct<V>;
   }
   AddArithmetic<V, Word::kPairs, Finish::kNarrow>(kernels);
   AddArithmetic<V, Word::kPairs, Finish::kWide>(kernels);

@@ -30,7 +30,7 @@ class DepthwiseBlock {
     if constexpr (kHoldsFactors) {
       OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j) {
-        even_[j] = V::Opaque(Finishing::Get(Constants(j), kEvenFactor));
+        even_[j] = V::Opaque(Finishing::Get(Constants(j), kFactor));
         odd_[j] = V::Opaque(Finishing::Get(Constants(j), kOddFactor));
       }
     }

@@ -124,7 +124,7 @@ struct Finisher {
     return {(typename V::U64)Get(constants, kOffset), (typename V::U64)Get(constants, kThreshold)};
   }
   static OCTAVO_INLINE LongSums<V> Spill(LongSums<V> total, I32 sums, const std::byte* constants) {
-    return {total.even + V::MultiplyEvenSigned(sums, Get(constants, kEvenFactor)),
+    return {total.even + V::MultiplyEvenSigned(sums, Get(constants, kFactor)),
             total.odd + V::MultiplyEvenSigned(V::OddToEven(sums), Get(constants, kOddFactor))};
   }
   static OCTAVO_INLINE I32 Scale(LongSums<V> total, const std::byte* constants) {
@@ -135,8 +135,7 @@ struct Finisher {
   template <bool kGeneral>
   static OCTAVO_INLINE I32 Scale(I32 sums, const std::byte* constants) {
     if constexpr (kFinish == Finish::kNarrow) {
-      return Scale<kGeneral>(sums, constants, Get(constants, kEvenFactor),
-                             Get(constants, kOddFactor));
+      return Scale<kGeneral>(sums, constants, Get(constants, kFactor), Get(constants, kOddFactor));
     } else if constexpr (kFinish == Finish::kWide) {
       return Scale(Spill(StartLong(constants), sums, constants), constants);
     } else {

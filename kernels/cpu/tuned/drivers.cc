@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/reference/dynamic.h"
 #include "kernels/cpu/tuned/depthwise_plan.h"
+#include "kernels/cpu/tuned/row_plan.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
 
@@ -126,7 +127,10 @@ struct MatMulCall {
 bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadConvolution(context.node()));
+  // Spares other layers a second choice of arithmetic, which visits every channel.
+  const bool one_row = context.node().input(0).elements() == layer.shape.depth();
   return (layer.is_depthwise() && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
+         (one_row && BindLayer<RowPlan>(context, kernels, layer)) ||
          BindLayer<GemmPlan>(context, kernels, layer);
 }
 

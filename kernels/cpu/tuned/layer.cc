@@ -251,7 +251,10 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
   const auto set_word = [&](int constant, int at, int64_t value) {
     set(constant, at, static_cast<uint32_t>(value));
   };
-  const int factor = lane % 2 == 0 ? kEvenFactor : kOddFactor;
+  const auto set_factor = [&](int64_t factor) {
+    set_word(kFactor, lane, factor);
+    if (lane % 2 == 1) set_word(kOddFactor, lane - 1, factor);
+  };
   if (finish == Finish::kFloat) {
     set(kStart, lane,
         values.bias == nullptr ? 0.0F : reinterpret_cast<const float*>(values.bias)[channel]);
@@ -260,7 +263,7 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
   } else if (finish == Finish::kWide) {
     const WideConstants wide = *WideConstants::For(layer.IntegerBias(values, channel), Reach(layer),
                                                    layer.multipliers[channel]);
-    set_word(factor, lane & ~1, wide.factor);
+    set_factor(wide.factor);
     set_word(kShift, lane, wide.shift);
     set(lane % 2 == 0 ? kOffset : kThreshold, lane & ~1, wide.offset);
   } else {
@@ -269,7 +272,7 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
     narrow.AddZeroPoint(early_zero_point);
     set_word(kStart, lane,
              narrow.start - int64_t{layer.input_zero_point + zero_shift} * weight_sum);
-    set_word(factor, lane & ~1, narrow.factor);
+    set_factor(narrow.factor);
     set_word(kShift, lane, narrow.shift);
     set_word(kOffset, lane, narrow.offset);
     set_word(kThreshold, lane, narrow.threshold);

@@ -25,16 +25,17 @@ constexpr int ValuesPerWord(Word word) {
 // What becomes of the sums. Each has its own constants, a vector of each for a vector of sums.
 enum class Finish : uint8_t { kNarrow, kWide, kSums, kFloat };
 enum Constant : uint8_t {
-  kStart,       // What the sum starts from.
-  kEvenFactor,  // Multipliers of the even lanes, in the even lanes.
-  kOddFactor,   // Multipliers of the odd lanes, also in the even lanes.
+  kStart,  // What the sum starts from.
   kShift,
   kOffset,     // kWide: the even lanes' 64-bit offsets.
+  kFactor,     // The multipliers. Only the even lanes' can be used where they are.
   kThreshold,  // kWide: the odd lanes' 64-bit offsets.
   kLeftShift,
+  kOddFactor,  // The odd lanes' multipliers again, in the even lanes.
+  kConstantKinds,
 };
 constexpr int ConstantCount(Finish finish) {
-  return finish == Finish::kNarrow ? 7 : (finish == Finish::kWide ? 6 : 1);
+  return finish == Finish::kNarrow || finish == Finish::kWide ? kConstantKinds : 1;
 }
 constexpr int OutputBytes(Finish finish) {
   return finish == Finish::kNarrow ? 1 : (finish == Finish::kWide ? 2 : 4);
@@ -143,6 +144,17 @@ struct DepthwiseTask {
   const OutputStage* stage;
 };
 
+// One row of Word::kBytes, as it is stored, by all channels under Finish::kNarrow. The packed
+// blocks are of four vectors while there are enough channels, and then of one. Each is laid out as
+// for a GemmTask, with only the first RowConstantCount of a vector's constants.
+struct RowTask {
+  int32_t words;
+  int32_t channels;
+  uint8_t flip;
+  OutputStage stage;
+};
+constexpr int RowConstantCount(bool general) { return general ? kOddFactor : kThreshold; }
+
 inline constexpr int kMaxTileRows = 32;
 
 struct Microkernels {
@@ -169,6 +181,9 @@ struct Microkernels {
   // For at most half a vector of channels, under Word::kBytes and Finish::kNarrow. Each channel has
   // two lanes, and so takes two words at a time. May be null.
   Gemm half_gemm = nullptr;
+  // Null without `has_bytes`.
+  void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
+              std::byte* output) = nullptr;
 };
 
 }  // namespace octavo::tuned
