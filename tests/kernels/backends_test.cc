@@ -93,6 +93,21 @@ BACKEND_TEST_CASE("a run of 8-bit functions of one tensor is one table, with the
   }
 }
 
+BACKEND_TEST_CASE("a function of constants alone does not end a run of tables") {
+  Graph graph;
+  const Tensor form{"x", DataType::kInt8, {200}, {{0.05F}, {3}}};
+  const TensorId x = AddInput(graph, form);
+  const TensorId one =
+      AddConstant(graph, {"one", form.type, {1}, form.quantization}, std::vector<int8_t>{23});
+  AddNode(graph, ops::kAdd, {x, one}, {"unused", form.type, {}, form.quantization});
+  const TensorId two =
+      AddNode(graph, ops::kAdd, {one, one}, {"two", form.type, {}, form.quantization});
+  graph.outputs = {two, x};
+  const Bytes codes(200, std::byte{7});
+  Runner runner(Compile(graph), RunOptions{backend.name});
+  CHECK(Invoke(runner, {codes}) == std::vector{Bytes{std::byte{43}}, codes});
+}
+
 BACKEND_TEST_CASE("a large batch goes through a run of layers image by image, with the same bits") {
   Net net;
   const TensorId narrow = net.Conv(net.Input({5, 30, 31, 3}), 8);

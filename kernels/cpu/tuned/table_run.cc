@@ -73,7 +73,8 @@ std::optional<TableRun> FindTableRun(const PrepareContext& context) {
     const ModelNode node = context.follower(last);
     const auto known = std::span(values).first(last + 1);
     const std::optional<Table> table = Evaluate(node, known);
-    if (!table) break;
+    // A function of constants alone has a table too, but not an element for each of the input's.
+    if (!table || node.output(0).elements() != input.elements()) break;
     values[last + 1] = {node.output(0), *table};
     const auto dies = [&](const Value& value) { return context.DiesWithin(value.tensor, last); };
     if (std::ranges::all_of(known.subspan(1), dies))
