@@ -1,6 +1,10 @@
 // Builds the firmware example from the source bundle, and runs it on an emulated Cortex-M4.
 // The emulator's clock counts instructions, so every figure here is the same on any machine.
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <sstream>
 
 #include "quantizer/error.h"
@@ -37,10 +41,25 @@ struct Figures {
   int64_t instructions;
 };
 
+// Holds a folder against tests that run at the same time.
+class FolderLock {
+ public:
+  explicit FolderLock(const fs::path& folder) : file_(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+    REQUIRE(::flock(file_, LOCK_EX) == 0);
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() { ::close(file_); }
+
+ private:
+  int file_;
+};
+
 // Models that name the same `build` share a compiled runtime, if they have the same types.
 Figures RunOnBoard(const OwnedModel& model, const char* build) {
   const fs::path folder = kBinaryFolder / "tests/firmware" / build;
   fs::create_directories(folder);
+  const FolderLock lock(folder);
   const auto run = [&](const std::string& command) {
     const ShellResult result = Shell(folder, command);
     REQUIRE_MESSAGE(result.succeeded, result.output);

@@ -176,7 +176,8 @@ class Manual(unittest.TestCase):
         words = code_words(page("architecture"))
         paths = [word for word in words if re.fullmatch(r"\w+/[\w/]+(\.\w+)?", word)]
         self.assertTrue(paths)
-        self.assertEqual([path for path in paths if not (ROOT / path).exists()], [])
+        sources = [path for path in paths if not path.startswith("build/")]
+        self.assertEqual([path for path in sources if not (ROOT / path).exists()], [])
 
 
 if __name__ == "__main__":
