@@ -24,3 +24,12 @@ function(octavo_library name)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2>)
   endif()
 endfunction()
+
+# For a library above the runtime. Reading these again for each file would be a third of the build.
+function(octavo_precompile name)
+  set(own quantizer/error.h quantizer/graph/graph.h quantizer/model/runner.h runtime/ops/all.h)
+  list(TRANSFORM own PREPEND ${PROJECT_SOURCE_DIR}/)
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <set>
+    <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${own})
+endfunction()

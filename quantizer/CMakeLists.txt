@@ -132,10 +132,7 @@ octavo_library(octavo_quantizer COLD
     verify/verify.cc
   PUBLIC octavo_cpu fmt::fmt
   PRIVATE octavo_schema Eigen3::Eigen tomlplusplus::tomlplusplus onnx_proto)
-# Reading these again for each file would be a third of the build.
-target_precompile_headers(octavo_quantizer PRIVATE
-  <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <set>
-  <span> <string> <unordered_map> <variant> <vector> <fmt/format.h>)
+octavo_precompile(octavo_quantizer)
 
 # Parsing in the C locale is all that would need libflatbuffers.a, which cannot be linked into the
 # Python module. No option that we read is a number in text.

@@ -15,7 +15,9 @@ octavo_library(octavo_commands COLD
   PUBLIC octavo_console octavo_data
   PRIVATE CLI11::CLI11)
 # Optimizing the argument parser would triple its build time and gain nothing.
-set_property(SOURCE octavo/arguments.cc PROPERTY COMPILE_OPTIONS -O0)
+set_source_files_properties(octavo/arguments.cc PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+octavo_precompile(octavo_commands)
 add_executable(octavo octavo/main.cc)
 target_link_libraries(octavo PRIVATE octavo_commands)
 

@@ -20,3 +20,4 @@ octavo_library(octavo_data COLD
     wave.cc
   PUBLIC octavo_quantizer
   PRIVATE PkgConfig::libzip PkgConfig::stb)
+octavo_precompile(octavo_data)
