@@ -16,6 +16,7 @@ octavo_library(octavo_tuned EMBEDDED
     tuned/layer.cc
     tuned/row_plan.cc
     tuned/table_run.cc
+    tuned/winograd_plan.cc
   PUBLIC octavo_reference)
 # GCC 12 warns of the undefined lanes in its own intrinsics, and of vectors that only inline
 # functions pass.

@@ -44,7 +44,8 @@ struct Figures {
 // Holds a folder against tests that run at the same time.
 class FolderLock {
  public:
-  explicit FolderLock(const fs::path& folder) : file_(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+  explicit FolderLock(const fs::path& folder)
+      : file_(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
     REQUIRE(::flock(file_, LOCK_EX) == 0);
   }
   FolderLock(const FolderLock&) = delete;

@@ -36,6 +36,8 @@ class CaseMaker {
       case KernelFamily::kImage: Image(); break;
       case KernelFamily::kRows: Rows(); break;
       case KernelFamily::kCopies: Copies(); break;
+      case KernelFamily::kThreeByThree: ThreeByThree(); break;
+      case KernelFamily::kOneRow: OneRow(); break;
       default: Convolution(family);
     }
     const Node& node = graph_.nodes[0];
@@ -196,6 +198,23 @@ class CaseMaker {
     Weighted(family == KernelFamily::kConv ? ops::kConv : ops::kTransposeConv, input,
              {outputs, taps[0], taps[1], channels}, outputs, taps[0] * taps[1] * channels,
              attributes);
+  }
+
+  void ThreeByThree() {
+    type_ = OneIn(4) ? DataType::kUInt8 : DataType::kInt8;
+    const int32_t channels = Channels();
+    const int32_t outputs = Channels();
+    const int32_t side = channels * outputs > 1000 ? 7 : 22;
+    const Ints padding = {Between(0, 2), Between(0, 2), Between(0, 2), Between(0, 2)};
+    Weighted(ops::kConv, {OneIn(5) ? 2 : 1, Between(4, side), Between(4, side), channels},
+             {outputs, 3, 3, channels}, outputs, 9 * channels, {{ops::kPadding, padding}});
+  }
+
+  void OneRow() {
+    type_ = OneIn(4) ? DataType::kUInt8 : DataType::kInt8;
+    const int32_t depth = 4 * Channels();
+    const int32_t outputs = Channels();
+    Weighted(ops::kFullyConnected, {1, depth}, {outputs, depth}, outputs, depth, {});
   }
 
   void FullyConnected() {

@@ -22,12 +22,15 @@ enum class KernelFamily : uint8_t {
   kImage,
   kRows,
   kCopies,
+  // These 8-bit layers may have kernels of their own.
+  kThreeByThree,
+  kOneRow,
 };
 inline constexpr KernelFamily kKernelFamilies[] = {
-    KernelFamily::kConv,          KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
-    KernelFamily::kTransposeConv, KernelFamily::kMatMul,    KernelFamily::kRawSums,
-    KernelFamily::kElementwise,   KernelFamily::kImage,     KernelFamily::kRows,
-    KernelFamily::kCopies};
+    KernelFamily::kConv,          KernelFamily::kDepthwise,    KernelFamily::kFullyConnected,
+    KernelFamily::kTransposeConv, KernelFamily::kMatMul,       KernelFamily::kRawSums,
+    KernelFamily::kElementwise,   KernelFamily::kImage,        KernelFamily::kRows,
+    KernelFamily::kCopies,        KernelFamily::kThreeByThree, KernelFamily::kOneRow};
 
 struct KernelCase {
   std::string description;

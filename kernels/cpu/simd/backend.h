@@ -14,6 +14,7 @@
 #include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
+#include "kernels/cpu/simd/winograd.h"
 
 namespace octavo::simd {
 
@@ -37,8 +38,11 @@ constexpr Microkernels MakeMicrokernels() {
   if constexpr (V::kHasBytes) {
     AddArithmetic<V, Word::kBytes, Finish::kNarrow>(kernels);
     AddArithmetic<V, Word::kBytes, Finish::kSums>(kernels);
-    kernels.row = RowProduct<V>;
+  } else {
+    kernels.winograd = &kWinogradKernels<V>;
+    kernels.widen = WidenWeights<V>;
   }
+  if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
   AddArithmetic<V, Word::kPairs, Finish::kNarrow>(kernels);
   AddArithmetic<V, Word::kPairs, Finish::kWide>(kernels);
   AddArithmetic<V, Word::kPairs, Finish::kSums>(kernels);

@@ -104,4 +104,11 @@ void Stage(const Staging& staging, const std::byte* image, const std::byte* sour
   }
 }
 
+// See Microkernels::widen.
+template <typename V>
+void WidenWeights(const std::byte* from, size_t count, std::byte* to) {
+  for (size_t at = 0; at < count; at += V::kBytes / 2)
+    Store<V>(to + 2 * at, (typename V::I32)V::WidenSigned(from + at));
+}
+
 }  // namespace octavo::simd

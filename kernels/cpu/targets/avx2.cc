@@ -18,6 +18,7 @@ namespace {
 
 struct Avx2 : simd::Vectors<32> {
   static constexpr bool kHasBytes = false;
+  static constexpr bool kHasSaturatingBytes = true;
   static constexpr bool kUnsignedData = true;
   static constexpr bool kHasLookUp = false;
   static constexpr bool kOverlapsFinish = false;
@@ -28,6 +29,14 @@ struct Avx2 : simd::Vectors<32> {
   static OCTAVO_INLINE I32 DotPairs(I32 sums, I32 data, I32 weights) {
     I32 products;
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+x"(sums), "=&x"(products)
+        : "x"(data), "xm"(weights));
+    return sums;
+  }
+  // Adds the products of two neighbouring bytes, which saturate together, to each int16.
+  static OCTAVO_INLINE I16 DotSaturating(I16 sums, I32 data, I32 weights) {
+    I16 products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
         : "+x"(sums), "=&x"(products)
         : "x"(data), "xm"(weights));
     return sums;
@@ -107,6 +116,9 @@ struct Avx2 : simd::Vectors<32> {
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 16> bytes) {
     return (I16)_mm256_cvtepu8_epi16((__m128i)bytes);
+  }
+  static OCTAVO_INLINE I16 WidenSigned(const std::byte* bytes) {
+    return (I16)_mm256_cvtepi8_epi16(simd::Load<Avx2, __m128i>(bytes));
   }
   static OCTAVO_INLINE I32 Widen(const int8_t* codes) {
     return (I32)_mm256_cvtepi8_epi32(_mm_loadu_si64(codes));

@@ -14,6 +14,7 @@ namespace octavo::targets {
 
 struct Avx512 : simd::Vectors<64> {
   static constexpr bool kHasBytes = true;
+  static constexpr bool kHasSaturatingBytes = false;  // See row_product.h.
   static constexpr bool kUnsignedData = true;
   static constexpr bool kHasLookUp = true;
   static constexpr bool kOverlapsFinish = true;  // See overlapped_tiles.h.

@@ -13,6 +13,7 @@ constexpr tuned::Microkernels kDotMicrokernels = [] {
   kernels.has_bytes = true;
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Finish::kNarrow>(kernels);
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Finish::kSums>(kernels);
+  kernels.row = simd::RowProduct<Neon<true>>;
   return kernels;
 }();
 

@@ -11,6 +11,7 @@ namespace octavo::targets {
 template <bool kDot>
 struct Neon : simd::Vectors<16> {
   static constexpr bool kHasBytes = kDot;
+  static constexpr bool kHasSaturatingBytes = false;
   static constexpr bool kUnsignedData = false;
   static constexpr bool kHasLookUp = true;
   static constexpr bool kOverlapsFinish = false;
@@ -86,6 +87,9 @@ struct Neon : simd::Vectors<16> {
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 8> bytes) {
     return (I16)vmovl_u8((uint8x8_t)bytes);
+  }
+  static OCTAVO_INLINE I16 WidenSigned(const std::byte* bytes) {
+    return vmovl_s8(simd::Load<Neon, int8x8_t>(bytes));
   }
   template <typename Code>
   static OCTAVO_INLINE I32 Widen(const Code* codes) {

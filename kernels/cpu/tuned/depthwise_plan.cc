@@ -7,7 +7,6 @@
 namespace octavo::tuned {
 namespace {
 
-constexpr int64_t kLargestStrip = 1 << 28;
 constexpr int32_t kLargestFlatStride = 4;  // kStagingSlack covers a last block at this stride.
 
 }  // namespace
@@ -68,15 +67,18 @@ bool DepthwisePlan::ChooseStrips(int threads) {
   const int32_t rows = shape.window.rows.output;
   const int64_t length = int64_t{shape.window.columns.output} * shape.output_channels;
   const auto pitch = static_cast<int64_t>(banding_.pitch());
-  tasks_ = TaskCount(DivideUp(length, block()) * shape.batch * rows * (24 + 4 * words()), threads);
+  const int tasks =
+      TaskCount(DivideUp(length, block()) * shape.batch * rows * (24 + 4 * words()), threads);
   const int64_t groups = DivideUp(rows, group_rows_);
   const int64_t wanted =
       std::max({kStripBytes / (pitch * group_bands_), DivideUp(kFewestPlaces * period_, length),
                 int64_t{3} * (BandsFor(1) - 1) / group_bands_});
-  const int64_t strips = DivideUp(DivideUp(groups, wanted), tasks_) * tasks_;
+  const int64_t strips = DivideUp(DivideUp(groups, wanted), tasks) * tasks;
   const auto strip_groups = static_cast<int32_t>(DivideUp(groups, strips));
   strip_rows_ = strip_groups * group_rows_;
-  strips_ = static_cast<int32_t>(DivideUp(groups, strip_groups));
+  split_ = {.tasks = tasks,
+            .images = shape.batch,
+            .strips = static_cast<int32_t>(DivideUp(groups, strip_groups))};
   const int64_t staged = pitch * BandsFor(strip_groups);
   task_scratch_ = AlignUp(staged + kStagingSlack, kArenaAlignment);
   return staged <= kLargestStrip && packed_bytes() <= kLargestStrip;
@@ -201,13 +203,8 @@ void DepthwisePlan::RunStrip(const GemmPlan::Operands& operands, size_t image, i
 }
 
 void DepthwisePlan::Run(const Frame& frame, const GemmPlan::Operands& operands) const {
-  const int64_t strips = int64_t{layer_.shape.batch} * strips_;
-  frame.ParallelFor(tasks_, [&](int task) {
-    const auto end = static_cast<int32_t>(strips * (task + 1) / tasks_);
-    for (auto strip = static_cast<int32_t>(strips * task / tasks_); strip < end; ++strip) {
-      RunStrip(operands, strip / strips_, strip % strips_ * strip_rows_,
-               operands.scratch + task * task_scratch_);
-    }
+  split_.Run(frame, [&](int task, size_t image, int32_t strip, Range /*blocks*/) {
+    RunStrip(operands, image, strip * strip_rows_, operands.scratch + task * task_scratch_);
   });
 }
 

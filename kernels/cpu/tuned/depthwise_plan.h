@@ -19,11 +19,13 @@ namespace octavo::tuned {
 // It is used as a GemmPlan is.
 class DepthwisePlan {
  public:
+  static constexpr Form kForm = Form::kDepthwise;
+
   static std::optional<DepthwisePlan> Make(PrepareContext& context, const Microkernels& kernels,
                                            const Layer& layer, const Arithmetic& arithmetic);
 
   size_t packed_bytes() const { return blocks_ * (ConstantBytes() + group_rows_ * WeightBytes()); }
-  size_t scratch_bytes() const { return tasks_ * task_scratch_; }
+  size_t scratch_bytes() const { return split_.tasks * task_scratch_; }
   void Pack(const LayerValues& values, std::byte* packed) const;
   void Run(const Frame& frame, const GemmPlan::Operands& operands) const;
 
@@ -61,8 +63,7 @@ class DepthwisePlan {
   int32_t word_bands_ = 1;    // From one word of a column to the next.
 
   int32_t strip_rows_ = 0;
-  int32_t strips_ = 0;  // In each image.
-  int tasks_ = 1;
+  WorkSplit split_;
   size_t task_scratch_ = 0;
   const int32_t* word_offsets_ = nullptr;
   const std::array<int32_t, 4>* vector_offsets_ = nullptr;  // By block.

@@ -5,6 +5,7 @@
 #include "kernels/cpu/reference/dynamic.h"
 #include "kernels/cpu/tuned/depthwise_plan.h"
 #include "kernels/cpu/tuned/row_plan.h"
+#include "kernels/cpu/tuned/winograd_plan.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
 
@@ -69,8 +70,8 @@ struct LayerCall {
 template <typename Plan>
 bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
   const LayerOperands operands(context.node());
-  const auto arithmetic = Arithmetic::Choose(layer, kernels, std::is_same_v<Plan, DepthwisePlan>,
-                                             operands.ConstantValues(), operands.constant_bias());
+  const auto arithmetic = Arithmetic::Choose(layer, kernels, Plan::kForm, operands.ConstantValues(),
+                                             operands.constant_bias());
   if (!arithmetic || !operands.fits()) return false;
   const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
   if (!plan) return false;
@@ -128,9 +129,12 @@ bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadConvolution(context.node()));
   // Spares other layers a second choice of arithmetic, which visits every channel.
-  const bool one_row = context.node().input(0).elements() == layer.shape.depth();
+  const bool one_row =
+      kernels.row != nullptr && context.node().input(0).elements() == layer.shape.depth();
   return (layer.is_depthwise() && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
          (one_row && BindLayer<RowPlan>(context, kernels, layer)) ||
+         (WinogradPlan::Suits(kernels, layer) &&
+          BindLayer<WinogradPlan>(context, kernels, layer)) ||
          BindLayer<GemmPlan>(context, kernels, layer);
 }
 
@@ -165,7 +169,7 @@ bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels) {
   layer.filter.output_step = shape.right.step;
   layer.filter.input_step = shape.right.depth_step;
   const auto arithmetic =
-      Arithmetic::Choose(layer, kernels, /*depthwise=*/false, {}, /*constant_bias=*/true);
+      Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, /*constant_bias=*/true);
   if (!arithmetic || !operands.fits() || layer.filter.type == DataType::kInt4) return false;
   const std::optional<GemmPlan> plan = GemmPlan::Make(context, kernels, layer, *arithmetic);
   if (!plan) return false;

@@ -64,7 +64,8 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
   Arithmetic arithmetic{
       .word = Word::kPairs, .finish = Finish::kWide, .stage = {.min = INT16_MIN, .max = INT16_MAX}};
   if (!wide) {
-    const std::optional<Arithmetic> chosen = Arithmetic::Choose(layer, kernels, false, {}, true);
+    const std::optional<Arithmetic> chosen =
+        Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, true);
     if (!chosen) return {};
     arithmetic = *chosen;
   }

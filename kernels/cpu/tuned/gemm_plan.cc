@@ -5,22 +5,14 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/tuned/deal.h"
+
 namespace octavo::tuned {
 namespace {
 
-constexpr size_t kLargestStrip = size_t{1} << 28;
 constexpr int64_t kMostListedWords = 192;
 
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
-
-// Transposes `count` rows of pieces: the first piece of each, then `step` further on the second.
-template <size_t kPiece>
-void Deal(const std::byte* rows, size_t row_bytes, size_t count, std::byte* to, size_t step) {
-  for (size_t at = 0; at < row_bytes; at += kPiece, to += step) {
-    for (size_t row = 0; row < count; ++row)
-      std::memcpy(to + kPiece * row, rows + row * row_bytes + at, kPiece);
-  }
-}
 
 }  // namespace
 
@@ -69,11 +61,11 @@ void GemmPlan::ChooseGeometry() {
   staging_.pixel_bytes = shape.input_channels * InputBytes(layer_);
   staging_.widen = arithmetic_.staged_bytes() > InputBytes(layer_);
   if (pointwise) {  // One tall image, so that strips need not end with the rows.
-    images_ = row_pixels_ = pixel_step_ = 1;
+    split_.images = row_pixels_ = pixel_step_ = 1;
     rows_ = {.input = line / fold_, .output = line / fold_};
     staging_.width = staging_.pixels = fold_;
   } else {
-    images_ = shape.batch;
+    split_.images = shape.batch;
     rows_ = rows;
     row_pixels_ = line / fold_;
     pixel_step_ = row_pixels_ > 1 ? columns.stride * fold_ : 0;
@@ -86,6 +78,9 @@ void GemmPlan::ChooseGeometry() {
   staging_.height = rows_.input;
   direct_ = pointwise && shape.groups == 1 && !staging_.widen && arithmetic_.flip == 0 &&
             size_t{4} * run_words_ == staging_.pitch();
+  widens_late_ = kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
+                 layer_.has_centred_filter() && int64_t{rows_.output} * row_pixels_ >= 24 &&
+                 packed_bytes() > kMostWidenedBytes;
 }
 
 // Strips that fit the first cache suit small weights. Large ones come from further away, and must
@@ -95,20 +90,20 @@ bool GemmPlan::ChooseStrips(int threads) {
   constexpr int64_t kLargeStrip = 320 << 10;
   constexpr int64_t kPixelsPerPass = 384;
   constexpr int64_t kMostPixels = 2048;
-  const auto pitch = static_cast<int64_t>(std::min(staging_.pitch(), kLargestStrip));
+  const auto pitch = static_cast<int64_t>(std::min<size_t>(staging_.pitch(), kLargestStrip));
   const int64_t step = pitch * rows_.stride;
-  const auto weights = static_cast<int64_t>(packed_bytes());
+  const auto weights = static_cast<int64_t>(packed_bytes()) * (widens_late_ ? 2 : 1);
   const int64_t channels = int64_t{fold_} * layer_.shape.output_channels;
-  const int64_t pixels = int64_t{images_} * rows_.output * row_pixels_;
-  tasks_ = TaskCount(
+  const int64_t pixels = int64_t{split_.images} * rows_.output * row_pixels_;
+  split_.tasks = TaskCount(
       pixels * DivideUp(channels, kernels_->lanes) * (int64_t{runs_} * run_words_ + 6), threads);
-  split_channels_ =
-      block_count_ >= tasks_ && (weights > 3 * pixels * (fold_ * staging_.pixel_bytes + channels) ||
-                                 images_ * rows_.output < 2 * tasks_);
+  split_.by_blocks = split_.blocks >= split_.tasks &&
+                     (weights > 3 * pixels * (fold_ * staging_.pixel_bytes + channels) ||
+                      split_.images * rows_.output < 2 * split_.tasks);
 
   int64_t wanted = kSmallStrip / step;
   // Blocks of channels take turns on the output rows too, so those should stay near.
-  if (block_count_ > 1)
+  if (split_.blocks > 1)
     wanted = std::min(wanted,
                       4 * kSmallStrip / (channels * row_pixels_ * OutputBytes(arithmetic_.finish)));
   wanted = std::max(wanted,
@@ -116,21 +111,24 @@ bool GemmPlan::ChooseStrips(int threads) {
                              kLargeStrip / step));
   wanted = std::clamp<int64_t>(std::min(wanted, kMostPixels / row_pixels_), 1, rows_.output);
   int64_t strips = DivideUp(rows_.output, wanted);
-  if (!split_channels_ && images_ % tasks_ != 0) strips = DivideUp(strips, tasks_) * tasks_;
+  if (!split_.by_blocks && split_.images % split_.tasks != 0)
+    strips = DivideUp(strips, split_.tasks) * split_.tasks;
   int64_t strip_rows = DivideUp(rows_.output, strips);
   if (row_pixels_ == 1 && strip_rows > 48)
     strip_rows = DivideUp(strip_rows, 24) * 24;  // Whole tiles.
   strip_rows_ = static_cast<int32_t>(std::min<int64_t>(strip_rows, rows_.output));
-  strips_ = static_cast<int32_t>(DivideUp(rows_.output, strip_rows_));
+  split_.strips = static_cast<int32_t>(DivideUp(rows_.output, strip_rows_));
 
   const int64_t staged = pitch * (int64_t{strip_rows_ - 1} * rows_.stride + rows_.span());
-  if (staged >= static_cast<int64_t>(kLargestStrip)) return false;
+  if (staged >= kLargestStrip) return false;
   staged_bytes_ = direct_ ? 0 : AlignUp(staged + kStagingSlack, kArenaAlignment);
   const size_t words =
       (arithmetic_.pixel_terms ? kernels_->lanes : 0) + (arithmetic_.scalar_finish ? channels : 0);
-  task_scratch_ =
+  widened_offset_ =
       staged_bytes_ +
       AlignUp(4 * words * (size_t{1} * strip_rows_ * row_pixels_ + kMaxTileRows), kArenaAlignment);
+  task_scratch_ =
+      widened_offset_ + (widens_late_ ? BlockBytes(kernels_->max_vectors, arithmetic_.finish) : 0);
   return true;
 }
 
@@ -153,9 +151,16 @@ void GemmPlan::ForEachSegment(const Visit& visit) const {
   }
 }
 
-size_t GemmPlan::BlockBytes(int vectors, Finish finish, bool half) const {
-  return AlignUp(size_t{4} * kernels_->lanes * vectors *
-                     (ConstantCount(finish) + size_t{1} * runs_ * run_words_ / (half ? 2 : 1)),
+size_t GemmPlan::ConstantBytes(int vectors, Finish finish) const {
+  return size_t{4} * kernels_->lanes * vectors * ConstantCount(finish);
+}
+
+size_t GemmPlan::WeightBytes(int vectors) const {
+  return size_t{4} * kernels_->lanes * vectors * runs_ * run_words_;
+}
+
+size_t GemmPlan::BlockBytes(int vectors, Finish finish, bool halved) const {
+  return AlignUp(ConstantBytes(vectors, finish) + WeightBytes(vectors) / (halved ? 2 : 1),
                  kArenaAlignment);
 }
 
@@ -176,7 +181,7 @@ size_t GemmPlan::ForEachBlock(const Visit& visit) const {
       const int32_t taken = std::min(left, vectors * kernels_->lanes);
       visit(Block{group * channels + done, taken, vectors, needed == 0,
                   group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
-      offset += BlockBytes(vectors, arithmetic_.finish, needed == 0);
+      offset += BlockBytes(vectors, arithmetic_.finish, needed == 0 || widens_late_);
       done += taken;
     }
   }
@@ -193,13 +198,13 @@ std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkerne
                                        const Layer& layer, const Arithmetic& arithmetic) {
   GemmPlan plan(kernels, layer, arithmetic);
   plan.ChooseGeometry();
-  if (plan.ForEachBlock([&](const Block&) { ++plan.block_count_; }) > 4 * kLargestStrip ||
+  if (plan.ForEachBlock([&](const Block&) { ++plan.split_.blocks; }) > 4 * kLargestStrip ||
       !plan.ChooseStrips(context.threads()))
     return {};
   plan.ForEachSegment([&](const Segment&) { ++plan.segment_count_; });
   plan.arithmetic_.stage.spills = int64_t{2} * plan.runs_ * plan.run_words_ > kWideProductsPerSpill;
   const int32_t pixels = plan.strip_rows_ * plan.row_pixels_;
-  auto* blocks = context.Allocate<Block>(plan.block_count_);
+  auto* blocks = context.Allocate<Block>(plan.split_.blocks);
   auto* segments = context.Allocate<Segment>(plan.segment_count_);
   const int64_t words = int64_t{plan.runs_} * plan.run_words_;
   const bool shallow = arithmetic.stage.plain && words <= kMostListedWords;
@@ -234,7 +239,8 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
   const int32_t channel = (block.first_channel + index) % shape.output_channels;
   const size_t pixel = (block.first_channel + index) / shape.output_channels;
   const int32_t depth = shape.group_inputs();
-  const size_t tap_bytes = size_t{1} * depth * arithmetic_.staged_bytes();
+  const size_t word_bytes = widens_late_ ? 2 : 4;
+  const size_t tap_bytes = depth * word_bytes / ValuesPerWord(arithmetic_.word);
   // Taps that follow each other in the filter too are copied as one.
   const int32_t together = whole_rows_ && filter.column_step == depth * filter.input_step
                                ? shape.window.columns.taps
@@ -249,11 +255,15 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
     for (int32_t x = 0; x < shape.window.columns.taps; x += together) {
       const size_t place =
           whole_rows_
-              ? size_t{4} * y * run_words_ + (pixel * shape.window.columns.stride + x) * tap_bytes
-              : size_t{4} * (y * shape.window.columns.taps + x) * run_words_;
+              ? word_bytes * y * run_words_ + (pixel * shape.window.columns.stride + x) * tap_bytes
+              : word_bytes * (y * shape.window.columns.taps + x) * run_words_;
       const int32_t first = start + y * filter.row_step + x * filter.column_step;
-      sum += arithmetic_.CopyWeights(layer_, own, channel, first, filter.input_step,
-                                     together * depth, row + place);
+      if (widens_late_) {
+        layer_.CopyBytes(own, first, filter.input_step, together * depth, row + place);
+      } else {
+        sum += arithmetic_.CopyWeights(layer_, own, channel, first, filter.input_step,
+                                       together * depth, row + place);
+      }
     }
   }
   const int lanes = kernels_->lanes;
@@ -264,34 +274,46 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
 
 void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const size_t lanes = kernels_->lanes;
-  const size_t words = size_t{1} * runs_ * run_words_;
+  const size_t word_bytes = widens_late_ ? 2 : 4;
+  const size_t row_bytes = word_bytes * runs_ * run_words_;
   const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
   if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Finish::kSums), zero);
   std::byte* rows = packed + ForEachBlock([](const Block&) {});
-  for (const Block& block : std::span(blocks_, block_count_)) {
+  for (const Block& block : std::span(blocks_, split_.blocks)) {
     std::byte* constants = packed + block.packed_offset;
-    const size_t constant_bytes = 4 * lanes * block.vectors * ConstantCount(arithmetic_.finish);
+    const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.finish);
     std::fill_n(constants, constant_bytes, std::byte{0});
     for (size_t vector = 0; vector < static_cast<size_t>(block.vectors); ++vector) {
-      std::fill_n(rows, 4 * words * lanes, zero);
+      std::fill_n(rows, row_bytes * lanes, zero);
       for (size_t index = vector * lanes;
            index < std::min<size_t>((vector + 1) * lanes, block.channels); ++index) {
         PackChannel(values, block, static_cast<int32_t>(index), constants,
-                    rows + 4 * words * (index % lanes));
+                    rows + row_bytes * (index % lanes));
       }
-      std::byte* to = constants + constant_bytes + 4 * lanes * vector;
+      std::byte* to = constants + constant_bytes + word_bytes * lanes * vector;
       if (block.half) {
-        Deal<8>(rows, 4 * words, lanes / 2, to, 4 * lanes);
+        Deal<8>(rows, row_bytes, lanes / 2, to, 4 * lanes);
+      } else if (widens_late_) {
+        Deal<2>(rows, row_bytes, lanes, to, 2 * lanes * block.vectors);
       } else {
-        Deal<4>(rows, 4 * words, lanes, to, 4 * lanes * block.vectors);
+        Deal<4>(rows, row_bytes, lanes, to, 4 * lanes * block.vectors);
       }
     }
   }
 }
 
+// Gives the block as the microkernels read it, which may be a copy at `to`.
+const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, std::byte* to) const {
+  const std::byte* from = packed + block.packed_offset;
+  if (!widens_late_) return from;
+  const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.finish);
+  std::memcpy(to, from, constant_bytes);
+  kernels_->widen(from + constant_bytes, WeightBytes(block.vectors) / 2, to + constant_bytes);
+  return to;
+}
+
 void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t image,
-                        int32_t first_row, std::span<const Block> blocks,
-                        std::byte* scratch) const {
+                        int32_t first_row, Range blocks, std::byte* scratch) const {
   const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
   const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
   const size_t channels = size_t{1} * fold_ * layer_.shape.output_channels;
@@ -302,7 +324,7 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
   arithmetic_.Apply(operands.zero_point, staging, stage);
   if (!direct_) {
     kernels_->stage(staging, operands.input + image * image_bytes,
-                    operands.input + images_ * image_bytes, rows_.Position(first_row, 0),
+                    operands.input + split_.images * image_bytes, rows_.Position(first_row, 0),
                     (rows - 1) * rows_.stride + rows_.span(), scratch);
   }
   const std::byte* input = direct_ ? operands.input + first_row * staging_.pitch() : scratch;
@@ -313,7 +335,7 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
                                                 : operands.output + first_output * output_bytes;
   const auto& kernels = kernels_->gemm[static_cast<int>(arithmetic_.word)];
   int32_t terms_offset = -1;
-  for (const Block& block : blocks) {
+  for (const Block& block : std::span(blocks_ + blocks.first, blocks_ + blocks.end)) {
     if (arithmetic_.pixel_terms &&
         std::exchange(terms_offset, block.input_offset) != block.input_offset) {
       static constexpr OutputStage kFromZero{.start_factor = 0};
@@ -325,9 +347,9 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
     (block.half ? kernels_->half_gemm
                 : kernels[static_cast<int>(arithmetic_.finish)][block.vectors / 2])(
         {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
-         operands.packed + block.packed_offset, arithmetic_.pixel_terms ? terms : nullptr,
-         output + block.first_channel * output_bytes, channels * output_bytes, block.channels,
-         &stage, word_offsets_});
+         Widen(operands.packed, block, scratch + widened_offset_),
+         arithmetic_.pixel_terms ? terms : nullptr, output + block.first_channel * output_bytes,
+         channels * output_bytes, block.channels, &stage, word_offsets_});
     for (int32_t c = block.first_channel;
          arithmetic_.scalar_finish && c < block.first_channel + block.channels; ++c) {
       const auto channel = operands.finisher->ForChannel(frame, c % layer_.shape.output_channels);
@@ -338,21 +360,9 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
 }
 
 void GemmPlan::Run(const Frame& frame, const Operands& operands) const {
-  if (images_ == 1 && strips_ == 1 && tasks_ == 1)  // Where the divisions below would show.
-    return RunStrip(frame, operands, 0, 0, {blocks_, blocks_ + block_count_}, operands.scratch);
-  frame.ParallelFor(tasks_, [&](int task) {
-    const auto share = [&](int64_t count, int part) {
-      return static_cast<int32_t>(count * part / tasks_);
-    };
-    const int32_t strips = images_ * strips_;
-    std::span blocks(blocks_, block_count_);
-    if (split_channels_)
-      blocks = {blocks_ + share(block_count_, task), blocks_ + share(block_count_, task + 1)};
-    const int32_t end = split_channels_ ? strips : share(strips, task + 1);
-    for (int32_t strip = split_channels_ ? 0 : share(strips, task); strip < end; ++strip) {
-      RunStrip(frame, operands, strip / strips_, strip % strips_ * strip_rows_, blocks,
-               operands.scratch + task * task_scratch_);
-    }
+  split_.Run(frame, [&](int task, size_t image, int32_t strip, Range blocks) {
+    RunStrip(frame, operands, image, strip * strip_rows_, blocks,
+             operands.scratch + task * task_scratch_);
   });
 }
 

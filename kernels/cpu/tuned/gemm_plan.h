@@ -6,17 +6,20 @@
 #pragma once
 
 #include "kernels/cpu/tuned/layer.h"
+#include "kernels/cpu/tuned/work_split.h"
 
 namespace octavo::tuned {
 
 class GemmPlan {
  public:
+  static constexpr Form kForm = Form::kMatrix;
+
   // Takes its tables from `context`. Empty if the staged rows would be unreasonably large.
   static std::optional<GemmPlan> Make(PrepareContext& context, const Microkernels& kernels,
                                       const Layer& layer, const Arithmetic& arithmetic);
 
   size_t packed_bytes() const;
-  size_t scratch_bytes() const { return tasks_ * task_scratch_; }
+  size_t scratch_bytes() const { return split_.tasks * task_scratch_; }
   // `packed` is aligned to kArenaAlignment.
   void Pack(const LayerValues& values, std::byte* packed) const;
 
@@ -54,11 +57,14 @@ class GemmPlan {
   void ForEachSegment(const Visit& visit) const;
   template <typename Visit>
   size_t ForEachBlock(const Visit& visit) const;
-  size_t BlockBytes(int vectors, Finish finish, bool half = false) const;
+  size_t ConstantBytes(int vectors, Finish finish) const;
+  size_t WeightBytes(int vectors) const;
+  size_t BlockBytes(int vectors, Finish finish, bool halved = false) const;
+  const std::byte* Widen(const std::byte* packed, const Block& block, std::byte* to) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
   void RunStrip(const Frame& frame, const Operands& operands, size_t image, int32_t first_row,
-                std::span<const Block> blocks, std::byte* scratch) const;
+                Range blocks, std::byte* scratch) const;
 
   const Microkernels* kernels_;
   Layer layer_;
@@ -69,18 +75,18 @@ class GemmPlan {
   bool whole_rows_ = true;  // A row of the window is one run; otherwise each tap is.
   int32_t run_words_ = 0;
   int32_t runs_ = 0;
-  int32_t images_ = 0;
   ops::WindowAxis rows_;
   int32_t row_pixels_ = 0;
   int32_t pixel_step_ = 0;  // In staged pixels.
   Staging staging_;
-  bool direct_ = false;  // The input is already as staging would leave it.
+  bool direct_ = false;       // The input is already as staging would leave it.
+  bool widens_late_ = false;  // See kMostWidenedBytes.
 
   int32_t strip_rows_ = 0;
-  int32_t strips_ = 0;  // In each image.
-  int tasks_ = 1;
-  bool split_channels_ = false;
+  WorkSplit split_;
+  // A task's scratch is the staged rows, then any pixel terms and raw sums, then any widened block.
   size_t staged_bytes_ = 0;
+  size_t widened_offset_ = 0;
   size_t task_scratch_ = 0;
 
   const int32_t* pixel_offsets_ = nullptr;
@@ -88,7 +94,6 @@ class GemmPlan {
   int32_t segment_count_ = 0;
   std::span<const int32_t> word_offsets_;
   const Block* blocks_ = nullptr;
-  int32_t block_count_ = 0;
 };
 
 }  // namespace octavo::tuned

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/tuned/depthwise_plan.h"
 #include "kernels/cpu/tuned/drivers.h"
+#include "kernels/cpu/tuned/winograd_plan.h"
 
 namespace octavo::tuned {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 constexpr size_t kLargeTensor = 340 << 10;
 
 struct Stage {
-  std::variant<GemmPlan, DepthwisePlan> plan;
+  std::variant<GemmPlan, DepthwisePlan, WinogradPlan> plan;
   const std::byte* packed;
   int32_t zero_point;
 };
@@ -71,7 +72,7 @@ template <typename Plan>
 bool MakeStage(PrepareContext& context, const Microkernels& kernels, const NodeView& node,
                const Layer& layer, Stage* stage, size_t& scratch_bytes) {
   const LayerValues values{Operand(node.input(1)).constant, Operand(node.input(2)).constant};
-  const auto arithmetic = Arithmetic::Choose(layer, kernels, layer.is_depthwise(), values, true);
+  const auto arithmetic = Arithmetic::Choose(layer, kernels, Plan::kForm, values, true);
   if (!arithmetic || arithmetic->scalar_finish) return false;
   const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
   if (!plan) return false;
@@ -103,9 +104,12 @@ bool PrepareImageRun(PrepareContext& context, const Microkernels& kernels) {
     Layer layer = Layer::Of(node);
     layer.SetConvolution(ops::ReadConvolution(node));
     layer.shape.batch = 1;
-    const auto make = layer.is_depthwise() ? MakeStage<DepthwisePlan> : MakeStage<GemmPlan>;
-    if (!make(context, kernels, node, layer, stages == nullptr ? nullptr : stages + i,
-              call.plan_bytes))
+    const auto make = [&](auto maker) {
+      return maker(context, kernels, node, layer, stages == nullptr ? nullptr : stages + i,
+                   call.plan_bytes);
+    };
+    if (!(WinogradPlan::Suits(kernels, layer) && make(MakeStage<WinogradPlan>)) &&
+        !make(layer.is_depthwise() ? MakeStage<DepthwisePlan> : MakeStage<GemmPlan>))
       return false;
     if (i > 0)
       call.inner_bytes = std::max<size_t>(call.inner_bytes,

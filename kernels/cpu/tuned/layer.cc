@@ -8,15 +8,6 @@
 namespace octavo::tuned {
 namespace {
 
-// The most that the products of one output can add up to, either way.
-int64_t Reach(const Layer& layer) {
-  const bool symmetric =
-      !layer.filter_range &&
-      std::ranges::all_of(layer.filter_scales.zero_points, [](int32_t zero) { return zero == 0; });
-  const int64_t weight = symmetric && layer.filter.type != DataType::kUInt8 ? 128 : 255;
-  return weight * layer.shape.depth() * (layer.input_type == DataType::kInt16 ? 32768 : 255);
-}
-
 // Rescale in six vector instructions, with its bits.
 //
 // Its first rounding is t = floor((sum * M + 2^30) / 2^31), where M is the fraction times any left
@@ -88,7 +79,7 @@ struct WideConstants {
 bool TryVectorFinish(const Layer& layer, const LayerValues& values, Arithmetic& arithmetic) {
   const bool wide = layer.output_type == DataType::kInt16;
   if (wide != layer.wide_rounding || wide != (layer.input_type == DataType::kInt16)) return false;
-  const int64_t reach = Reach(layer);
+  const int64_t reach = layer.Reach();
   const int32_t to_signed = layer.output_type == DataType::kUInt8 ? 128 : 0;
   OutputStage& stage = arithmetic.stage;
   stage = {.general = layer.codes.range.min < layer.codes.zero_point,
@@ -130,6 +121,13 @@ void Gather(const std::byte* data, int32_t first, int32_t step, int32_t count, s
   }
 }
 
+template <typename Visit>
+void WithCodeType(DataType filter, const Visit& visit) {
+  if (filter == DataType::kInt4) return visit(PackedInt4{});
+  if (filter == DataType::kInt8) return visit(int8_t{});
+  visit(uint8_t{});
+}
+
 }  // namespace
 
 Layer Layer::Of(const NodeView& node) {
@@ -155,6 +153,27 @@ void Layer::SetConvolution(const ops::Convolution& convolution) {
             shape.tap_step, 1};
 }
 
+bool Layer::has_centred_filter() const {
+  const int32_t centre = filter.type == DataType::kUInt8 ? 128 : 0;
+  return ElementBits(filter.type) <= 8 && !filter_range &&
+         std::ranges::count(filter_scales.zero_points, centre) ==
+             std::ssize(filter_scales.zero_points);
+}
+
+int64_t Layer::Reach() const {
+  const int64_t weight = has_centred_filter() ? 128 : 255;
+  return weight * shape.depth() * (input_type == DataType::kInt16 ? 32768 : 255);
+}
+
+void Layer::CopyBytes(const LayerValues& values, int32_t first, int32_t step, int32_t count,
+                      std::byte* to) const {
+  WithCodeType(filter.type, [&]<typename From>(From) {
+    Gather<From, int8_t>(values.filter, first, step, count, to, [](int32_t code) {
+      return code - (std::is_same_v<From, uint8_t> ? 128 : 0);
+    });
+  });
+}
+
 int64_t Layer::IntegerBias(const LayerValues& values, int32_t channel) const {
   if (values.bias == nullptr) return 0;
   if (bias_type == DataType::kInt32) return reinterpret_cast<const int32_t*>(values.bias)[channel];
@@ -163,22 +182,22 @@ int64_t Layer::IntegerBias(const LayerValues& values, int32_t channel) const {
 }
 
 std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkernels& kernels,
-                                             bool depthwise, const LayerValues& values,
+                                             Form form, const LayerValues& values,
                                              bool constant_bias) {
   Arithmetic arithmetic;
   arithmetic.stage = {.float_min = layer.clamp.min, .float_max = layer.clamp.max};
   if (layer.is_float()) return arithmetic;
   const auto zeros = layer.filter_scales.zero_points;
-  const int32_t centre = layer.filter.type == DataType::kUInt8 ? 128 : 0;
+  const bool depthwise = form == Form::kDepthwise;
   const bool uniform = std::ranges::count(zeros, zeros[0]) == std::ssize(zeros);
-  const bool symmetric = uniform && zeros[0] == centre && !layer.filter_range;
+  const bool symmetric = layer.has_centred_filter();
   arithmetic.word = Word::kPairs;
   if (layer.input_type == DataType::kInt16) {
-    if (layer.filter.type == DataType::kInt16 || !symmetric || layer.input_zero_point != 0)
-      return {};
+    if (!symmetric || layer.input_zero_point != 0) return {};
   } else {
     if (layer.filter_range && !(uniform && zeros[0] == 0)) return {};
-    if (kernels.has_bytes && uniform && (symmetric || !depthwise)) arithmetic.word = Word::kBytes;
+    if ((kernels.has_bytes || form == Form::kRow) && uniform && (symmetric || !depthwise))
+      arithmetic.word = Word::kBytes;
     arithmetic.pixel_terms = arithmetic.word == Word::kBytes && !symmetric;
     const bool to_unsigned = arithmetic.word == Word::kPairs || kernels.unsigned_data;
     if (to_unsigned != (layer.input_type == DataType::kUInt8)) {
@@ -191,7 +210,7 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
   arithmetic.scalar_finish = !raw && !(constant_bias && TryVectorFinish(layer, values, arithmetic));
   if (arithmetic.scalar_finish && depthwise) return {};
   const bool spills = arithmetic.finish == Finish::kWide && !depthwise;
-  if (!spills && Reach(layer) > INT32_MAX) return {};
+  if (!spills && layer.Reach() > INT32_MAX) return {};
   return arithmetic;
 }
 
@@ -215,32 +234,24 @@ int32_t Arithmetic::CopyWeights(const Layer& layer, const LayerValues& values, i
                          [](float weight) { return weight; });
     return 0;
   }
+  if (word == Word::kBytes) {
+    layer.CopyBytes(values, first, step, count, to);
+    int32_t sum = -count * PackedZero(layer, values);
+    for (int32_t i = 0; i < count; ++i) sum += static_cast<int8_t>(to[i]);
+    return sum;
+  }
   const int32_t zero = layer.FilterZero(values, channel);
-  const auto copy = [&]<typename From>(From) {
+  WithCodeType(layer.filter.type, [&]<typename From>(From) {
     if (word == Word::kFloat) {
       const float scale = layer.filter_scales.scale(channel);
       Gather<From, float>(values.filter, first, step, count, to,
                           [=](int32_t code) { return static_cast<float>(code - zero) * scale; });
-    } else if (word == Word::kPairs) {
+    } else {
       Gather<From, int16_t>(values.filter, first, step, count, to,
                             [=](int32_t code) { return code - zero; });
-    } else {
-      Gather<From, int8_t>(values.filter, first, step, count, to, [](int32_t code) {
-        return code - (std::is_same_v<From, uint8_t> ? 128 : 0);
-      });
     }
-  };
-  if (layer.filter.type == DataType::kInt4) {
-    copy(PackedInt4{});
-  } else if (layer.filter.type == DataType::kInt8) {
-    copy(int8_t{});
-  } else {
-    copy(uint8_t{});
-  }
-  if (word != Word::kBytes) return 0;
-  int32_t sum = -count * PackedZero(layer, values);
-  for (int32_t i = 0; i < count; ++i) sum += static_cast<int8_t>(to[i]);
-  return sum;
+  });
+  return 0;
 }
 
 void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int32_t channel,
@@ -261,14 +272,14 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
   } else if (finish == Finish::kSums) {
     set(kStart, lane, weight_sum);
   } else if (finish == Finish::kWide) {
-    const WideConstants wide = *WideConstants::For(layer.IntegerBias(values, channel), Reach(layer),
-                                                   layer.multipliers[channel]);
+    const WideConstants wide = *WideConstants::For(layer.IntegerBias(values, channel),
+                                                   layer.Reach(), layer.multipliers[channel]);
     set_factor(wide.factor);
     set_word(kShift, lane, wide.shift);
     set(lane % 2 == 0 ? kOffset : kThreshold, lane & ~1, wide.offset);
   } else {
-    NarrowConstants narrow = *NarrowConstants::For(layer.IntegerBias(values, channel), Reach(layer),
-                                                   layer.multipliers[channel], layer.codes);
+    NarrowConstants narrow = *NarrowConstants::For(
+        layer.IntegerBias(values, channel), layer.Reach(), layer.multipliers[channel], layer.codes);
     narrow.AddZeroPoint(early_zero_point);
     set_word(kStart, lane,
              narrow.start - int64_t{layer.input_zero_point + zero_shift} * weight_sum);

@@ -43,7 +43,14 @@ struct Layer {
   int32_t FilterZero(const LayerValues& values, int32_t channel) const {
     return filter_scales.zero_point(channel) + values.filter_zero_shift;
   }
+  // Whether each integer weight less its zero point fits a signed byte.
+  bool has_centred_filter() const;
+  // The most that the products of one output can add up to, either way.
+  int64_t Reach() const;
   int64_t IntegerBias(const LayerValues& values, int32_t channel) const;
+  // Copies integer weights that are `step` apart as signed bytes.
+  void CopyBytes(const LayerValues& values, int32_t first, int32_t step, int32_t count,
+                 std::byte* to) const;
 
   ops::Convolution shape;
   FilterLayout filter;
@@ -62,13 +69,15 @@ struct Layer {
   ops::RealRange clamp = {};
 };
 
+// Which microkernel a layer is for.
+enum class Form : uint8_t { kMatrix, kDepthwise, kRow };
+
 // How a layer is computed.
 struct Arithmetic {
   // Empty if the layer is better left to another back end. `values` has the bias, if it is
   // constant.
   static std::optional<Arithmetic> Choose(const Layer& layer, const Microkernels& kernels,
-                                          bool depthwise, const LayerValues& values,
-                                          bool constant_bias);
+                                          Form form, const LayerValues& values, bool constant_bias);
 
   int staged_bytes() const { return 4 / ValuesPerWord(word); }
   // Sets how values are converted, for data whose zero point is `zero_point`.
@@ -96,6 +105,13 @@ struct Arithmetic {
 
 // The most products of int16 data and 8-bit weights that 32 bits are sure to hold.
 inline constexpr int32_t kWideProductsPerSpill = 504;
+
+// More scratch than this for one task is unreasonable.
+inline constexpr int64_t kLargestStrip = 1 << 28;
+
+// A layer's 8-bit weights are packed as pairs only if that takes no more than this. Larger ones
+// would not stay in cache between runs, so they stay bytes until their block's turn comes.
+inline constexpr size_t kMostWidenedBytes = 128 << 10;
 
 // How many tasks are worth sharing work of about this many cycles among.
 int TaskCount(int64_t cycles, int threads);

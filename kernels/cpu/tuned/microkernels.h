@@ -109,13 +109,13 @@ struct Segment {
 // One block of channels, for many pixels. `packed` is the constants of each vector in turn, then
 // for each word of the window the block's vectors of weights.
 struct GemmTask {
-  const std::byte* input;
-  const int32_t* pixel_offsets;  // Readable up to a tile past the last pixel.
-  int32_t pixels;
-  const Segment* segments;
-  int32_t segment_count;
+  const std::byte* input = nullptr;
+  const int32_t* pixel_offsets = nullptr;  // Readable up to a tile past the last pixel.
+  int32_t pixels = 0;
+  const Segment* segments = nullptr;
+  int32_t segment_count = 0;
   const std::byte* packed;
-  const int32_t* pixel_terms;  // If not null, a vector for each pixel to take off its sums.
+  const int32_t* pixel_terms = nullptr;  // If any, a vector for each pixel to take off its sums.
   std::byte* output;
   size_t output_stride;
   int32_t channels;
@@ -155,6 +155,39 @@ struct RowTask {
 };
 constexpr int RowConstantCount(bool general) { return general ? kOddFactor : kThreshold; }
 
+// One row of overlapping patches, from four staged rows of pairs to their 16 places each.
+struct PatchRow {
+  const std::byte* staged;
+  size_t pitch;
+  size_t pixel_bytes;
+  int32_t patches;
+  std::byte* to;
+  size_t place_bytes;
+  size_t patch_bytes;
+};
+
+// One block of channels, for the patches that cover `rows` by `columns` pixels.
+struct WinogradTask {
+  const std::byte* input;  // Readable up to kWinogradGroup patches past the last.
+  size_t patch_bytes;
+  int32_t patches;
+  int32_t words;  // At each place.
+  const std::byte* weights;
+  int32_t rows;
+  int32_t columns;
+  GemmTask finish;  // Just the constants and the output.
+};
+inline constexpr int kWinogradGroup = 6;
+// It follows the weights of each place, so that they do not all start in one set of the cache.
+inline constexpr size_t kWinogradGap = 64;
+
+struct WinogradKernels {
+  // `vectors` is the number at each tap.
+  void (*transform_weights)(const std::byte* from, size_t vectors, std::byte* to);
+  void (*transform_patches)(const PatchRow& row);
+  std::array<void (*)(const WinogradTask&), 2> multiply;  // For one vector, and for two.
+};
+
 inline constexpr int kMaxTileRows = 32;
 
 struct Microkernels {
@@ -181,9 +214,13 @@ struct Microkernels {
   // For at most half a vector of channels, under Word::kBytes and Finish::kNarrow. Each channel has
   // two lanes, and so takes two words at a time. May be null.
   Gemm half_gemm = nullptr;
-  // Null without `has_bytes`.
+  // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;
+  // These two are for targets without a product of bytes, and else may be null.
+  const WinogradKernels* winograd = nullptr;
+  // Signed bytes to pairs. `count` is that of the bytes, and makes whole vectors.
+  void (*widen)(const std::byte* from, size_t count, std::byte* to) = nullptr;
 };
 
 }  // namespace octavo::tuned

@@ -12,6 +12,8 @@ namespace octavo::tuned {
 // It is used as a GemmPlan is.
 class RowPlan {
  public:
+  static constexpr Form kForm = Form::kRow;
+
   // Empty for any other layer, and for one that is worth sharing among threads.
   static std::optional<RowPlan> Make(PrepareContext& context, const Microkernels& kernels,
                                      const Layer& layer, const Arithmetic& arithmetic);
