@@ -93,7 +93,8 @@ def main() -> None:
         if "scaling" in suites:
             scaling(groups[0], program, backends[0], race)
         if "accuracy" in suites:
-            print(f"\n{accuracy.compare(octavo)}")
+            print(f"\n{accuracy.compare(octavo)}", flush=True)
+            print(f"\n{accuracy.by_recipe(octavo)}")
     except ValueError as error:
         parser.error(str(error))
 

@@ -1,4 +1,4 @@
-"""Quantizes the corpus's float models with Octavo's defaults and with TensorFlow's converter."""
+"""Quantizes the corpus's float models by Octavo's recipes and with TensorFlow's converter."""
 
 import json
 import statistics
@@ -15,6 +15,7 @@ TASKS = {
     "kws": "kws",
     "anomaly": "anomaly",
 }
+OTHER_RECIPES = ("int16", "dynamic", "weights", "int4")
 
 
 def _run(*command: str | Path) -> str:
@@ -22,6 +23,12 @@ def _run(*command: str | Path) -> str:
     if process.returncode not in (0, 1):  # 1 is only a verdict.
         raise ValueError(process.stderr.strip())
     return process.stdout
+
+
+def _files(name: str) -> tuple[Path, Path]:
+    """The float model and its calibration samples."""
+    data = models.CORPUS.parent / "data"
+    return models.CORPUS / f"{name}_float.tflite", data / f"{TASKS[name]}.calibration.npy"
 
 
 def _judge(octavo: Path, original: Path, quantized: Path, task: str) -> tuple[float, str]:
@@ -47,8 +54,7 @@ def compare(octavo: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         theirs, ours = Path(folder, "model.tflite"), Path(folder, "model.octavo")
         for name, task in TASKS.items():
-            original = models.CORPUS / f"{name}_float.tflite"
-            samples = models.CORPUS.parent / "data" / f"{task}.calibration.npy"
+            original, samples = _files(name)
             models.with_tensorflow("bench.quantize_tflite", original, samples, theirs)
             _run(octavo, "quantize", original, "--calibration", samples, "-o", ours)
             (low, their_top), (high, our_top) = (
@@ -60,3 +66,18 @@ def compare(octavo: Path) -> str:
             )
     rows.append(["mean", "", "", f"**{statistics.mean(gains):.1f}**", "", ""])
     return f"## Accuracy of int8\n\n{report.table(rows)}"
+
+
+def by_recipe(octavo: Path) -> str:
+    rows = [["model", *OTHER_RECIPES]]
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Path(folder, "model.octavo")
+        for name, task in TASKS.items():
+            original, samples = _files(name)
+            rows.append([name])
+            for recipe in OTHER_RECIPES:
+                flags: list[str | Path] = ["--calibration", samples, "--recipe", recipe]
+                _run(octavo, "quantize", original, *flags, "-o", ours)
+                sqnr, change = _judge(octavo, original, ours, task)
+                rows[-1].append(f"{sqnr:.1f}" + (f" ({change})" if change else ""))
+    return f"## Other recipes: dB, and the change in top-1\n\n{report.table(rows)}"
