@@ -8,6 +8,7 @@
 namespace octavo {
 
 Editor::Editor(Graph& graph) : graph_(graph) {
+  places_.reserve(graph.nodes.size());
   Adopt(nodes_.end());
   for (const TensorId id : graph.outputs) UsesOf(id).is_output = true;
 }
@@ -19,7 +20,7 @@ Editor::~Editor() {
   }
 }
 
-void Editor::Adopt(std::list<Node>::iterator before) {
+void Editor::Adopt(Nodes::iterator before) {
   for (Node& added : graph_.nodes) {
     const auto place = nodes_.insert(before, std::move(added));
     places_[&*place] = place;
@@ -43,7 +44,12 @@ void Editor::ForEachBackward(const std::function<void(Node&)>& visit) {
   }
 }
 
-Editor::Uses& Editor::UsesOf(TensorId id) const { return uses_[id]; }
+Editor::Uses& Editor::UsesOf(TensorId id) const {
+  const size_t index = static_cast<int64_t>(id) - static_cast<int64_t>(kNoTensor);
+  if (index >= uses_.size()) uses_.resize(index + 1);
+  return uses_[index];
+}
+
 Node* Editor::Producer(TensorId id) const { return UsesOf(id).producer; }
 const std::vector<Node*>& Editor::Readers(TensorId id) const { return UsesOf(id).readers; }
 bool Editor::IsOutput(TensorId id) const { return UsesOf(id).is_output; }

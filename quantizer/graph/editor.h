@@ -3,8 +3,10 @@
 
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <list>
+#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -57,14 +59,17 @@ class Editor {
     bool is_output = false;
   };
 
+  using Nodes = std::pmr::list<Node>;
+
   Uses& UsesOf(TensorId id) const;
-  void Adopt(std::list<Node>::iterator before);
+  void Adopt(Nodes::iterator before);
   void Forget(Node& node, TensorId input);
 
   Graph& graph_;
-  std::list<Node> nodes_;  // A removed one has no operator.
-  std::unordered_map<const Node*, std::list<Node>::iterator> places_;
-  mutable std::unordered_map<TensorId, Uses> uses_;
+  std::pmr::monotonic_buffer_resource memory_;  // Keeps a long graph in order, for the cache.
+  Nodes nodes_{&memory_};                       // A removed one has no operator.
+  std::pmr::unordered_map<const Node*, Nodes::iterator> places_{&memory_};
+  mutable std::deque<Uses> uses_;  // From kNoTensor on. Growing it moves none.
 };
 
 }  // namespace octavo

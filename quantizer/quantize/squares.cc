@@ -34,13 +34,18 @@ std::set<const Node*> FindStarvedSquares(const Graph& graph, const Recipe& recip
                                          RangeBook& ranges) {
   std::vector<Chain> chains;
   std::map<TensorId, size_t> squares;  // With the chain that each is in.
+  // Moves the shorter chain into the longer, and gives that one.
   const auto join = [&](size_t from, size_t into) {
-    if (from == into) return;
+    if (from == into) return into;
+    if (chains[from].nodes.size() > chains[into].nodes.size()) std::swap(from, into);
     const Chain old = std::exchange(chains[from], {});
-    chains[into].nodes.insert(chains[into].nodes.end(), old.nodes.begin(), old.nodes.end());
+    for (const Node* node : old.nodes) {
+      chains[into].nodes.push_back(node);
+      if (squares.contains(node->outputs[0])) squares[node->outputs[0]] = into;
+    }
     chains[into].starved |= old.starved;
     chains[into].computed_on |= old.computed_on;
-    for (auto& [id, chain] : squares) chain = chain == from ? into : chain;
+    return into;
   };
   for (const Node& node : graph.nodes) {
     if (graph[node.inputs[0]].type != DataType::kFloat32) continue;
@@ -58,9 +63,9 @@ std::set<const Node*> FindStarvedSquares(const Graph& graph, const Recipe& recip
     const bool ends = !read.empty() && IsOneOf(node, {&ops::kSqrt, &ops::kRsqrt, &ops::kLog});
     for (const TensorId id : read) chains[squares[id]].computed_on |= !passes_on;
     if (!starts && !passes_on && !ends) continue;
-    const size_t own = chains.size();
+    size_t own = chains.size();
     chains.push_back({{&node}});
-    for (const TensorId id : read) join(squares[id], own);
+    for (const TensorId id : read) own = join(squares[id], own);
     if (ends) continue;
     squares[node.outputs[0]] = own;
     const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
