@@ -34,7 +34,6 @@ class Interpreter {
 
   // For profilers and observers. Running every step in order is the same as Invoke. After a step,
   // the tensors that it wrote may be read or replaced; a fused step does not write its inner ones.
-  size_t step_count() const { return prepared_->steps().size(); }
   Status RunStep(size_t index);
   std::span<const std::byte> tensor(TensorId id) const;
   std::span<std::byte> mutable_tensor(TensorId id) const;  // Not for constants.

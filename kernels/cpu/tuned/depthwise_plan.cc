@@ -79,6 +79,7 @@ bool DepthwisePlan::ChooseStrips(int threads) {
   split_ = {.tasks = tasks,
             .images = shape.batch,
             .strips = static_cast<int32_t>(DivideUp(groups, strip_groups))};
+  split_.DropIdleTasks();
   const int64_t staged = pitch * BandsFor(strip_groups);
   task_scratch_ = AlignUp(staged + kStagingSlack, kArenaAlignment);
   return staged <= kLargestStrip && packed_bytes() <= kLargestStrip;

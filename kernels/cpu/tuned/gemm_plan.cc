@@ -78,9 +78,10 @@ void GemmPlan::ChooseGeometry() {
   staging_.height = rows_.input;
   direct_ = pointwise && shape.groups == 1 && !staging_.widen && arithmetic_.flip == 0 &&
             size_t{4} * run_words_ == staging_.pitch();
+  // Widening a block costs about as much as using it on a pixel, and each task needs room for it.
   widens_late_ = kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
                  layer_.has_centred_filter() && int64_t{rows_.output} * row_pixels_ >= 24 &&
-                 packed_bytes() > kMostWidenedBytes;
+                 packed_bytes() > kMostWidenedBytes && WeightBytes(1) <= 8 * kMostWidenedBytes;
 }
 
 // Strips that fit the first cache suit small weights. Large ones come from further away, and must
@@ -118,6 +119,7 @@ bool GemmPlan::ChooseStrips(int threads) {
     strip_rows = DivideUp(strip_rows, 24) * 24;  // Whole tiles.
   strip_rows_ = static_cast<int32_t>(std::min<int64_t>(strip_rows, rows_.output));
   split_.strips = static_cast<int32_t>(DivideUp(rows_.output, strip_rows_));
+  split_.DropIdleTasks();
 
   const int64_t staged = pitch * (int64_t{strip_rows_ - 1} * rows_.stride + rows_.span());
   if (staged >= kLargestStrip) return false;
@@ -239,7 +241,7 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
   const int32_t channel = (block.first_channel + index) % shape.output_channels;
   const size_t pixel = (block.first_channel + index) / shape.output_channels;
   const int32_t depth = shape.group_inputs();
-  const size_t word_bytes = widens_late_ ? 2 : 4;
+  const size_t word_bytes = packed_word_bytes();
   const size_t tap_bytes = depth * word_bytes / ValuesPerWord(arithmetic_.word);
   // Taps that follow each other in the filter too are copied as one.
   const int32_t together = whole_rows_ && filter.column_step == depth * filter.input_step
@@ -274,7 +276,7 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
 
 void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const size_t lanes = kernels_->lanes;
-  const size_t word_bytes = widens_late_ ? 2 : 4;
+  const size_t word_bytes = packed_word_bytes();
   const size_t row_bytes = word_bytes * runs_ * run_words_;
   const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
   if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Finish::kSums), zero);

@@ -57,8 +57,10 @@ class GemmPlan {
   void ForEachSegment(const Visit& visit) const;
   template <typename Visit>
   size_t ForEachBlock(const Visit& visit) const;
+  size_t packed_word_bytes() const { return widens_late_ ? 2 : 4; }
   size_t ConstantBytes(int vectors, Finish finish) const;
   size_t WeightBytes(int vectors) const;
+  // The weights are `halved` in a half block, and when they are packed as bytes.
   size_t BlockBytes(int vectors, Finish finish, bool halved = false) const;
   const std::byte* Widen(const std::byte* packed, const Block& block, std::byte* to) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,

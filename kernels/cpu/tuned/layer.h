@@ -109,8 +109,8 @@ inline constexpr int32_t kWideProductsPerSpill = 504;
 // More scratch than this for one task is unreasonable.
 inline constexpr int64_t kLargestStrip = 1 << 28;
 
-// A layer's 8-bit weights are packed as pairs only if that takes no more than this. Larger ones
-// would not stay in cache between runs, so they stay bytes until their block's turn comes.
+// Pairs of weights that take more than this would not stay in cache between runs. Where they fit
+// signed bytes and serve enough pixels, they are kept so until their block's turn comes.
 inline constexpr size_t kMostWidenedBytes = 128 << 10;
 
 // How many tasks are worth sharing work of about this many cycles among.

@@ -28,19 +28,19 @@ WinogradPlan::WinogradPlan(const Microkernels& kernels, const Layer& layer,
 
 bool WinogradPlan::Suits(const Microkernels& kernels, const Layer& layer) {
   const ops::Convolution& shape = layer.shape;
+  // Small images and few channels leave too little to save, and huge ones would overflow offsets.
   const auto is_plain = [](const ops::WindowAxis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output >= 4 &&
            axis.output <= 1 << 20;
   };
   return kernels.winograd != nullptr && ElementBits(layer.input_type) == 8 && shape.groups == 1 &&
-         is_plain(shape.window.rows) && is_plain(shape.window.columns) &&
-         shape.input_channels >= 6 && layer.Reach() <= INT32_MAX / 4;
+         is_plain(shape.window.rows) && is_plain(shape.window.columns) && shape.input_channels >= 6;
 }
 
 std::optional<WinogradPlan> WinogradPlan::Make(PrepareContext& context, const Microkernels& kernels,
                                                const Layer& layer, const Arithmetic& arithmetic) {
   if (arithmetic.word != Word::kPairs || arithmetic.finish != Finish::kNarrow ||
-      !layer.has_centred_filter())
+      !layer.has_centred_filter() || layer.Reach() > INT32_MAX / 4)
     return {};
   WinogradPlan plan(kernels, layer, arithmetic);
   if (!plan.ChooseStrips(context.threads())) return {};
@@ -53,7 +53,8 @@ bool WinogradPlan::ChooseStrips(int threads) {
   const int64_t patches = shape.batch * patch_rows * row_patches_;
   const auto blocks = static_cast<int32_t>(DivideUp(vectors_, 2));
   const int tasks = TaskCount(patches * vectors_ * (8 * words_ + 24), threads);
-  // Transforming a block's weights takes as long as using them on two or three patches.
+  // Transforming a block's weights takes as long as using them on a few patches, so then a strip
+  // needs many. Otherwise a few groups will do, and they stay in the first cache.
   const int64_t wanted = transforms_late_ ? 96 : 24;
   const bool by_blocks = blocks >= tasks && (transforms_late_ ? patches < wanted * tasks
                                                               : shape.batch * patch_rows < tasks);
@@ -62,13 +63,14 @@ bool WinogradPlan::ChooseStrips(int threads) {
   strip_rows_ = static_cast<int32_t>(2 * DivideUp(patch_rows, strips));
   split_ = {tasks, by_blocks, shape.batch,
             static_cast<int32_t>(DivideUp(shape.window.rows.output, strip_rows_)), blocks};
+  split_.DropIdleTasks();
 
   patches_offset_ = AlignUp(staging_.pitch() * (strip_rows_ + 2) + kStagingSlack, kArenaAlignment);
   weights_offset_ = patches_offset_ +
                     patch_bytes_ * (size_t{1} * strip_rows_ / 2 * row_patches_ + kWinogradGroup);
   task_scratch_ =
       AlignUp(weights_offset_ + (transforms_late_ ? 2 * TransformedBytes() : 0), kArenaAlignment);
-  return task_scratch_ < kLargestStrip;
+  return scratch_bytes() < kLargestStrip;
 }
 
 size_t WinogradPlan::packed_bytes() const {

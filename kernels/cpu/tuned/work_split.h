@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/backend.h"
 
 namespace octavo::tuned {
@@ -14,6 +16,12 @@ struct Range {
 // The work is strips of rows by blocks of channels. Each task takes some of one, and all of the
 // other.
 struct WorkSplit {
+  // Each task has scratch of its own, so there should be none without work.
+  void DropIdleTasks() {
+    tasks =
+        static_cast<int>(std::min<int64_t>(tasks, by_blocks ? blocks : int64_t{images} * strips));
+  }
+
   // Calls `run(task, image, strip, blocks)`.
   template <typename RunStrip>
   void Run(const Frame& frame, const RunStrip& run) const {
