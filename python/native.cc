@@ -13,6 +13,7 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/write_model.h"
 #include "tools/octavo/context.h"
+#include "tools/octavo/terminal.h"
 
 namespace octavo {
 namespace {

@@ -9,7 +9,31 @@
 namespace octavo {
 namespace {
 
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::optional<std::endian> Utf16Order(std::string_view start) {
+  if (start.size() < 2) return {};
+  if (start.starts_with("\xFE\xFF") || (start[0] == 0 && start[1] != 0)) return std::endian::big;
+  if (start.starts_with("\xFF\xFE") || (start[0] != 0 && start[1] == 0)) return std::endian::little;
+  return {};
+}
+
+std::string FromUtf16(std::string_view bytes, std::endian order) {
+  const bool big_endian = order == std::endian::big;
   const auto unit = [&](size_t at) -> uint32_t {
     return static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
            static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
@@ -29,29 +53,9 @@ std::string FromUtf16(std::string_view bytes, bool big_endian) {
   return text;
 }
 
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
-
 std::string DecodeText(std::string_view bytes) {
   std::string wide;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = wide = FromUtf16(bytes, bytes[0] == '\xFE');
-  } else if (bytes.size() >= 2 && (bytes[0] == 0) != (bytes[1] == 0)) {
-    bytes = wide = FromUtf16(bytes, bytes[0] == 0);
-  }
+  if (const auto order = Utf16Order(bytes)) bytes = wide = FromUtf16(bytes, *order);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   std::string text;
   for (size_t i = 0; i < bytes.size(); ++i) {

@@ -2,13 +2,19 @@
 
 #pragma once
 
+#include <bit>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace octavo {
+
+// Empty unless a text that starts so is UTF-16.
+std::optional<std::endian> Utf16Order(std::string_view start);
+std::string FromUtf16(std::string_view bytes, std::endian order);
 
 // UTF-8 without a byte-order mark and with "\n" for every line ending, from UTF-8 or UTF-16.
 std::string DecodeText(std::string_view bytes);

@@ -9,9 +9,11 @@ octavo_library(octavo_commands COLD
     octavo/context.cc
     octavo/describe_commands.cc
     octavo/outcome.cc
+    octavo/paths.cc
     octavo/quantize_commands.cc
     octavo/report.cc
     octavo/run_commands.cc
+    octavo/terminal.cc
   PUBLIC octavo_console octavo_data
   PRIVATE CLI11::CLI11)
 # Optimizing the argument parser would triple its build time and gain nothing.

@@ -65,7 +65,8 @@ struct Rule {
 };
 
 struct Recipe {
-  std::string name;  // Of the built-in recipe, or the file's path.
+  std::string name;                // Of the built-in recipe, or the file's path.
+  std::vector<std::string> files;  // Those that it was read from.
   NodeSettings defaults;
   std::vector<Rule> rules;          // Later ones override earlier ones.
   std::vector<std::string> ignore;  // Operators and name patterns that stay wholly float.

@@ -86,6 +86,9 @@ toml::table ParseToml(std::string_view text, std::string_view name) {
     const std::string_view line =
         lines[std::clamp<size_t>(error.source().begin.line, 1, lines.size()) - 1];
     std::string_view hint;
+    if (line.find('\\') != std::string_view::npos) hint = " (write a path with /, not with \\)";
+    if (error.description().find("utf-8") != std::string_view::npos)
+      hint = " (save the file as UTF-8)";
     if (line.find("\xE2\x80") != std::string_view::npos)
       hint = " (use plain quotes and hyphens, not typographic ones)";
     if (line.find("\xC2\xA0") != std::string_view::npos)
@@ -142,7 +145,9 @@ Recipe Load(std::string_view name, const std::filesystem::path& folder, int dept
   if (!path.has_extension() && !std::filesystem::exists(path, ignored)) {
     throw Error("'{}' is neither a file nor a built-in recipe ({})", name, fmt::join(names, ", "));
   }
-  return Parse(ReadText(path), path.string(), depth);
+  Recipe recipe = Parse(ReadText(path), path.string(), depth);
+  recipe.files.push_back(path.string());
+  return recipe;
 }
 
 // TOML, or else what a shell leaves of it: words and numbers without quotes or brackets.

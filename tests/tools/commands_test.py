@@ -65,6 +65,25 @@ class CommandsTest(CommandTest):
         self.assertEqual((self.folder / "m.octavo").read_text(), "old")
         self.assertFalse((self.folder / "m.tflite").exists())
 
+    def test_mistyped_arguments_are_named(self):
+        quantize = ("quantize", MODEL, *CALIBRATION, "-o", "m.octavo")
+        self.refused("the nearest is 'quantize'", "quantise", MODEL)
+        self.refused("the nearest is '--recipe'", *quantize, "--recipy=int16")
+        self.refused("unexpected 'b.npy'", *quantize, "--data", "a.npy", "b.npy", "c.npy")
+        for flag in ("--min-sqnr", "--labels", "--data", "--set"):
+            self.refused(f"{flag}: its value is empty", *quantize, flag, "")
+        self.refused(".npz or .npy", "run", MODEL, "--input", CALIBRATION[1], "-o", "o.csv")
+
+    def test_recipe_files_are_inputs_too(self):
+        quantize = ("quantize", MODEL, *CALIBRATION, "-o", "m.octavo", "--recipe", "child.toml")
+        (self.folder / "base").write_text("weight_bits = 4")
+        (self.folder / "child.toml").write_text('extends = "base"')
+        for recipe in ("base", "child.toml"):
+            self.refused("also an input", *quantize, "--report", recipe)
+        for text, hint in (("# café", "as UTF-8"), ('extends = "C:\\Users\\a"', "with /")):
+            (self.folder / "child.toml").write_text(text, "cp1252")
+            self.refused(hint, *quantize)
+
     def test_a_write_that_fails_or_is_killed_leaves_the_output(self):
         def fill_the_disk():
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -58,6 +58,9 @@ class DataTest(CommandTest):
             "Readings 2026;;\nx;y;z\n1,5;2;3\n4;5;6,25\n",
             '"1,5","2",3\r4, 5 ,"6,25"\r',
             "x\ty\tz\r\n1,5\t2\t3\r\n4\t5\t6,25".encode("utf-16"),
+            ",a,b,c\n0,1.5,2,3\n1,4,5,6.25\n",
+            ",0,1,2\nfirst,1.5,2,3\nsecond,4,5,6.25\n",
+            "2026,,\na,b,c\n1.5,2,3\n4,5,6.25\n",
             "# saved by NumPy\n1.5e0 2 3\n4 5 6.25\n",
         ):
             np.testing.assert_array_equal(
@@ -69,10 +72,49 @@ class DataTest(CommandTest):
             ("1,2,3\n4,5", "line 2 has 2 values"),
             ("1,2,3,4", "a label or an index"),
             ("0,1,2\n0.5,1,2", "could be a header"),
+            ("1,2,3\n#N/A,2,3", "line 2, column 1: found '#N/A'"),
+            ("#DIV/0!;2;3\n1;2;3", "line 1, column 1: found '#DIV/0!'"),
+            ("NA,NA,3\n1,2,3", "line 1, column 1: found 'NA'"),
+            (",,3\n1,2,3", "line 1, column 1: found ''"),
+            ("5%,6%,7%\n1,2,3", "found '5%'"),
+            ('"1,234.5","2,345.6",3\n1,2,3', "found '1,234.5'"),
+            ('"1,234","2,500",3', "decimals or thousands"),
+            ("1.234;2,5;3", "'1.234' on line 1 has a point and '2,5' on line 1 a comma"),
+            ("cat\ndog", "the last is 'dog'"),
+            ("1,2,3".encode("utf-32"), "not text in UTF-8 or UTF-16"),
         ):
             self.refused(
                 message, "run", "copy.onnx", "--input", self.write("a.csv", text), "-o", "o.npz"
             )
+
+    def test_a_single_column(self):
+        self.copier(1, 1)
+        for text in ("x\n5\n7,125", ",x\n0,5\n1,7.125", ",0\n0,5\n1,7.125"):
+            np.testing.assert_array_equal(self.read(self.write("a.csv", text)), [[5], [7.125]])
+        for text, message in (('x\n5\n""\n7', "line 3"), ("i,x\n0,5\n1,7", "an index")):
+            self.refused(
+                message, "run", "copy.onnx", "--input", self.write("a.csv", text), "-o", "o.npz"
+            )
+
+    def test_a_table_of_many_pieces(self):
+        self.copier(1, 100)
+        values = RANDOM.integers(0, 1000, (3000, 100))
+        text = "\r\n".join("\t".join(map(str, row)) for row in values)
+        for encoding in ("utf-8", "utf-16", "utf-16-be"):
+            path = self.write("a.tsv", text.encode(encoding))
+            np.testing.assert_array_equal(self.read(path), values)
+
+    def test_a_folder_is_read_once_and_kept_from_outputs(self):
+        self.copier(1, 3)
+        np.save(self.write("s/a/x.npy", ""), [1, 2, 3])
+        (self.folder / "s/a/loop").symlink_to("..")
+        (self.folder / "link").symlink_to("s/a")
+        np.testing.assert_array_equal(self.read("s"), [[1, 2, 3]])
+        run = ("run", "copy.onnx", "--input", "s", "-o")
+        for output in ("s/a/x.npy", "s/new.npz", "link/x.npy"):
+            self.refused("one of the samples", *run, output)
+        self.write("s/b.webp", "x")
+        self.assertIn("s/b.webp", self.octavo(*run, "o.npz").stderr)
 
     def test_pictures_of_every_kind(self):
         self.copier(1, 3, 6, 8)
@@ -111,6 +153,13 @@ class DataTest(CommandTest):
         made = self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.octavo", *flags)
         self.assertNotIn("Top-1", made.stdout)
         np.testing.assert_allclose(self.read("p", model="m.octavo")[0], expected, atol=0.01)
+        largest = [
+            self.json("verify", *models, "--data", "p")["outputs"][0]["max_abs_error"]
+            for models in (("copy.onnx", "m.octavo"), ("m.octavo", "copy.onnx"))
+        ]
+        self.assertEqual(largest[0], largest[1])
+        made = self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.tflite", *flags)
+        self.assertIn("does not record the picture flags", made.stderr)
 
     def test_waves(self):
         self.copier(1, 4)
@@ -137,6 +186,9 @@ class DataTest(CommandTest):
             self.write("b.txt", "0,1,2,2"),
         ):
             self.assertEqual(self.json(*verify, labels)["float_accuracy"], 0.75)
+        for name in ("t/0/a.npy", "t/1/b.npy", "t/2/a.npy", "t/2/c.npy"):
+            self.write(name, "")
+        self.refused("t/1/b.npy: it would give its class to s/bee/a.npy", *verify, "t")
         self.refused("label 3 is 3", *verify, self.write("a.txt", "0\n1\n2\n3"))
 
     def test_a_name_stays_text_in_the_report(self):

@@ -48,6 +48,37 @@ std::string_view TakeNumber(std::string_view& text) {
   return digits;
 }
 
+// In natural order, without hidden files.
+std::vector<fs::path> ListFiles(const fs::path& folder, bool (*wanted)(const fs::path&)) {
+  std::vector<fs::path> files;
+  std::vector<fs::path> above = {folder};  // The folders that lead to the entry.
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::follow_directory_symlink, error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename().string();
+    std::error_code ignored;
+    if (name.starts_with('.') || name == "__MACOSX" || entry.depth() > 16) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_directory(ignored)) {
+      above.resize(entry.depth() + 1);
+      const auto is_same = [&](const fs::path& other) {
+        return fs::equivalent(path, other, ignored);
+      };
+      if (std::ranges::any_of(above, is_same)) entry.disable_recursion_pending();
+      above.push_back(path);
+    } else if (wanted(path)) {
+      files.push_back(path);
+    }
+  }
+  if (error) throw Error("{}: cannot list it: {}", folder.string(), error.message());
+  std::ranges::sort(files, NaturalLess,
+                    [](const fs::path& file) -> std::string_view { return file.native(); });
+  return files;
+}
+
 }  // namespace
 
 bool NaturalLess(std::string_view a, std::string_view b) {
@@ -68,22 +99,18 @@ bool NaturalLess(std::string_view a, std::string_view b) {
   return a.size() == b.size() ? plainly_less : a.empty();
 }
 
+std::vector<fs::path> ListUnreadableMedia(const fs::path& folder) {
+  static const std::set<std::string> kExtensions = {".avif", ".gif", ".heic", ".jxl",  ".pgm",
+                                                    ".ppm",  ".tif", ".tiff", ".webp", ".aiff",
+                                                    ".flac", ".m4a", ".mp3",  ".ogg",  ".opus"};
+  return ListFiles(folder, [](const fs::path& file) {
+    return kExtensions.contains(ToLower(file.extension().string()));
+  });
+}
+
 std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator
-           entry(folder, fs::directory_options::follow_directory_symlink, error),
-       end;
-       !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    if (name.starts_with('.') || name == "__MACOSX" || entry.depth() > 16) {
-      entry.disable_recursion_pending();
-    } else if (std::error_code ignored; !entry->is_directory(ignored) &&
-                                        FormatOfExtension(entry->path()) != DataFormat::kUnknown) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) throw Error("{}: cannot list it: {}", folder.string(), error.message());
+  std::vector<fs::path> files = ListFiles(
+      folder, [](const fs::path& file) { return FormatOfExtension(file) != DataFormat::kUnknown; });
   // Beside other samples, a table is a list of labels or of credits.
   const auto is_table = [](const fs::path& file) {
     return FormatOfExtension(file) == DataFormat::kTable;
@@ -91,8 +118,6 @@ std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
   if (!std::ranges::all_of(files, is_table)) std::erase_if(files, is_table);
   if (files.empty())
     throw Error("{}: the folder holds no samples ({})", folder.string(), kKnownFormats);
-  std::ranges::sort(files, NaturalLess,
-                    [](const fs::path& file) -> std::string_view { return file.native(); });
   return files;
 }
 

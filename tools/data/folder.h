@@ -15,6 +15,9 @@ namespace octavo {
 // files and those of no known extension are passed over. An Error if none is left.
 std::vector<std::filesystem::path> ListSampleFiles(const std::filesystem::path& folder);
 
+// Those of the files passed over that are pictures or sounds.
+std::vector<std::filesystem::path> ListUnreadableMedia(const std::filesystem::path& folder);
+
 // Orders "2" before "10".
 bool NaturalLess(std::string_view a, std::string_view b);
 

@@ -70,10 +70,10 @@ DataFormat FormatOfExtension(const std::filesystem::path& path) {
   static const std::map<std::string, DataFormat> kExtensions = {
       {".npy", DataFormat::kNumPy},    {".npz", DataFormat::kNumPy},
       {".png", DataFormat::kPicture},  {".jpg", DataFormat::kPicture},
-      {".jpeg", DataFormat::kPicture}, {".bmp", DataFormat::kPicture},
-      {".wav", DataFormat::kWave},     {".bin", DataFormat::kRaw},
-      {".raw", DataFormat::kRaw},      {".csv", DataFormat::kTable},
-      {".tsv", DataFormat::kTable}};
+      {".jpeg", DataFormat::kPicture}, {".jfif", DataFormat::kPicture},
+      {".bmp", DataFormat::kPicture},  {".wav", DataFormat::kWave},
+      {".bin", DataFormat::kRaw},      {".raw", DataFormat::kRaw},
+      {".csv", DataFormat::kTable},    {".tsv", DataFormat::kTable}};
   const auto found = kExtensions.find(ToLower(path.extension().string()));
   return found == kExtensions.end() ? DataFormat::kUnknown : found->second;
 }

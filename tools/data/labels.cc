@@ -96,4 +96,17 @@ std::vector<int64_t> ReadLabels(const fs::path& path, const ClassLayout& layout,
   return labels;
 }
 
+void CheckSameFiles(const fs::path& labels, const fs::path& samples) {
+  std::error_code ignored;
+  if (!fs::is_directory(labels, ignored) || !fs::is_directory(samples, ignored)) return;
+  const std::vector<fs::path> labelled = ListSampleFiles(labels);
+  const std::vector<fs::path> files = ListSampleFiles(samples);
+  const auto [label, file] =
+      std::ranges::mismatch(labelled, files, {}, &fs::path::stem, &fs::path::stem);
+  if (label != labelled.end() && file != files.end()) {
+    throw Error("{}: it would give its class to {}; take the samples from the same folder",
+                label->string(), file->string());
+  }
+}
+
 }  // namespace octavo

@@ -16,4 +16,7 @@ namespace octavo {
 std::vector<int64_t> ReadLabels(const std::filesystem::path& path, const ClassLayout& layout,
                                 size_t samples);
 
+// If both are folders, an Error unless they hold files of the same names in the same order.
+void CheckSameFiles(const std::filesystem::path& labels, const std::filesystem::path& samples);
+
 }  // namespace octavo

@@ -15,17 +15,16 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-// UTF-16 is decoded whole. Anything else is read in pieces, whatever its line endings.
+// Reads the file in pieces, whatever its encoding and line endings.
 void ForEachLine(const DataFile& file, const std::function<void(std::string_view)>& visit) {
   constexpr size_t kPiece = 1 << 20;
-  const std::string start = file.ReadText(0, 4);
-  const bool wide = start.find('\0') != std::string::npos || start.starts_with("\xFF\xFE") ||
-                    start.starts_with("\xFE\xFF");
+  const std::optional<std::endian> wide = Utf16Order(file.ReadText(0, 2));
   std::string pending;
   for (uint64_t offset = 0; offset < file.size();) {
-    const std::string piece = file.ReadText(offset, wide ? file.size() : kPiece);
+    const std::string piece = file.ReadText(offset, kPiece);
     offset += piece.size();
-    pending += piece;
+    pending += wide ? FromUtf16(piece, *wide) : piece;
+    if (pending.find('\0') != std::string::npos) throw Error("it is not text in UTF-8 or UTF-16");
     const bool last = offset >= file.size() || piece.empty();
     size_t end = pending.size();
     if (!last) {
@@ -41,7 +40,7 @@ void ForEachLine(const DataFile& file, const std::function<void(std::string_view
   }
 }
 
-// Empty cells at the end are dropped.
+// Empty cells at the end are dropped, unless "" is all there is: pandas writes a lone NaN so.
 Cells SplitCells(std::string_view line, char separator) {
   Cells cells(1);
   bool quoted = false;
@@ -54,26 +53,84 @@ Cells SplitCells(std::string_view line, char separator) {
       cells.emplace_back();
     }
   }
+  if (Trim(line) == R"("")") return cells;
   while (!cells.empty() && Trim(cells.back()).empty()) cells.pop_back();
   return cells;
 }
 
-char SeparatorOf(std::string_view line, int64_t expected_columns) {
-  for (const char candidate : {'\t', ';'}) {
-    if (line.find(candidate) != std::string_view::npos) return candidate;
-  }
-  if (expected_columns == 1 && std::ranges::count(line, ',') <= 1 && !line.ends_with(','))
-    return ';';
-  return line.find(',') != std::string_view::npos ? ',' : ' ';
+// What programs write where a number is missing or could not be computed.
+bool IsMissingValue(std::string_view cell) {
+  const std::string text = ToLower(Trim(cell));
+  if (text.starts_with('#') && text.find(' ') == std::string::npos &&
+      (text.ends_with('!') || text.ends_with('?')))
+    return true;
+  return std::ranges::count(std::initializer_list<std::string_view>{"", "-", "?", "na", "n/a",
+                                                                    "#n/a", "#nv", "null", "none"},
+                            text) > 0;
+}
+
+bool IsNumber(std::string_view cell) { return ParseNumber(cell, true).has_value(); }
+
+// As opposed to a number, even a faulty one.
+bool IsWord(std::string_view cell) {
+  cell = Trim(cell);
+  if (cell.ends_with('%')) cell.remove_suffix(1);
+  if (cell.starts_with('$')) cell.remove_prefix(1);
+  const bool grouped = cell.find_first_not_of("0123456789+-.,") == std::string_view::npos;
+  return !grouped && !IsNumber(cell) && !IsMissingValue(cell);
 }
 
 // The names that pandas gives to columns that have none.
-bool CountsColumns(const std::vector<double>& row) {
-  for (size_t i = 0; i < row.size(); ++i) {
-    if (row[i] != static_cast<double>(i)) return false;
+bool CountsColumns(std::span<const std::string> cells) {
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (Trim(cells[i]) != std::to_string(i)) return false;
   }
-  return row.size() >= 3;
+  return true;
 }
+
+// pandas and R leave the column of row names without a name of its own.
+bool HeadsRowNames(const Cells& header) {
+  return header.size() >= 2 && Trim(header[0]).empty() &&
+         std::ranges::none_of(header.begin() + 1, header.end(),
+                              [](const std::string& cell) { return Trim(cell).empty(); });
+}
+
+// Tells decimal commas from those that separate thousands.
+class DecimalMarks {
+ public:
+  // `usual` is whether the row's form is that of a country with decimal commas.
+  void See(std::string_view number, int64_t line, bool usual) {
+    const size_t comma = number.find(',');
+    if (comma == std::string_view::npos) {
+      if (point_.empty() && number.find('.') != std::string_view::npos)
+        point_ = Place(number, line);
+    } else {
+      if (comma_.empty()) comma_ = Place(number, line);
+      const size_t first = number.find_first_not_of("+-");
+      decimal_ = decimal_ || usual || number.size() != comma + 4 || comma == first ||
+                 comma > first + 3 || number[first] == '0';
+    }
+    if (!point_.empty() && !comma_.empty())
+      throw Error("{} has a point and {} a comma; {}", point_, comma_, kAdvice);
+  }
+
+  void Finish() const {
+    if (!comma_.empty() && !decimal_)
+      throw Error("the comma in {} could mark decimals or thousands; {}", comma_, kAdvice);
+  }
+
+ private:
+  static constexpr std::string_view kAdvice =
+      "save the numbers with a decimal point, and no thousands separator";
+
+  static std::string Place(std::string_view number, int64_t line) {
+    return fmt::format("'{}' on line {}", number.substr(0, 40), line);
+  }
+
+  std::string point_;  // The first of each.
+  std::string comma_;
+  bool decimal_ = false;
+};
 
 class TableReader {
  public:
@@ -82,37 +139,83 @@ class TableReader {
 
   void Add(std::string_view line) {
     ++line_;
-    if (Trim(line).starts_with('#')) return;
-    if (table_.rows == 0) separator_ = SeparatorOf(line, expected_);
-    const Cells cells = SplitCells(line, separator_);
-    std::vector<double> row;
-    for (const std::string& cell : cells) {
-      if (const std::optional<double> number = ParseNumber(cell, /*decimal_comma=*/true))
-        row.push_back(*number);
-    }
-    if (cells.empty()) return;
-    // Mostly words make a header. Mostly numbers make a row, even a faulty one.
-    if (table_.rows == 0 && (2 * row.size() < cells.size() || row.empty() ||
-                             (row.size() < cells.size() && std::ssize(cells) < expected_)))
+    const std::string_view text = Trim(line);
+    if (text.starts_with('#') && !IsMissingValue(text.substr(0, text.find_first_of(",;\t "))))
       return;
-    if (row.size() < cells.size()) {
-      const auto bad = std::ranges::find_if(
-          cells, [](const std::string& cell) { return !ParseNumber(cell, true); });
-      throw Error("line {}, column {}: found '{}', expected a number", line_,
-                  bad - cells.begin() + 1, Trim(*bad).substr(0, 40));
+    // A lone number above a header, such as a year, was a title.
+    if (table_.rows == 1 && table_.columns == 1 && expected_ > 1) {
+      const Cells cells = SplitCells(line, SeparatorOf(line));
+      if (cells.size() > 1 && IsHeader(cells)) table_ = {DataFile::Scratch(table_.values.name())};
     }
+    if (table_.rows == 0) separator_ = SeparatorOf(line);
+    const Cells cells = SplitCells(line, separator_);
+    if (cells.empty()) return;
     if (table_.rows == 0) {
-      table_.columns = std::ssize(row);
-      counted_ = CountsColumns(row) ? line_ : 0;
+      if (IsHeader(cells)) {
+        header_ = line;
+        return;
+      }
+      const Cells header = SplitCells(header_, separator_);
+      skipped_ = HeadsRowNames(header) && header.size() == cells.size() ? 1 : 0;
+      table_.columns = std::ssize(cells) - skipped_;
+      counted_ = header_.empty() && cells.size() >= 2 && CountsColumns(cells) ? line_ : 0;
+    }
+    AddRow(cells, separator_ == ';' && (line.find(';') != std::string_view::npos ||
+                                        line.find('"') == std::string_view::npos));
+  }
+
+  Table Finish() {
+    if (table_.rows == 0 && !header_.empty()) {
+      throw Error("it holds no row of just numbers; the last is '{}'", header_.substr(0, 60));
+    }
+    if (table_.rows == 0) throw Error("it holds no row of numbers");
+    marks_.Finish();
+    return table_;
+  }
+
+ private:
+  char SeparatorOf(std::string_view line) const {
+    for (const char candidate : {'\t', ';'}) {
+      if (line.find(candidate) != std::string_view::npos) return candidate;
+    }
+    // In a single column a comma is a decimal one, unless the header has two columns.
+    if (expected_ == 1 && std::ranges::count(line, ',') <= 1 && !line.ends_with(',') &&
+        SplitCells(header_, ',').size() != 2 && !line.starts_with(",0"))
+      return ';';
+    return line.find(',') != std::string_view::npos ? ',' : ' ';
+  }
+
+  // Mostly words make a header. Mostly numbers make a row, even a faulty one.
+  bool IsHeader(const Cells& cells) const {
+    if (HeadsRowNames(cells) && CountsColumns(std::span(cells).subspan(1))) return true;
+    if (HeadsRowNames(SplitCells(header_, separator_)) && cells.size() > 1 &&
+        std::all_of(cells.begin() + 1, cells.end(), IsNumber))
+      return false;
+    return std::ranges::any_of(cells, IsWord) &&
+           (2 * std::ranges::count_if(cells, IsNumber) < std::ssize(cells) ||
+            std::ssize(cells) < expected_);
+  }
+
+  void AddRow(const Cells& cells, bool usual_comma) {
+    std::vector<double> row;
+    for (size_t column = skipped_; column < cells.size(); ++column) {
+      const std::string_view cell = Trim(cells[column]);
+      const std::optional<double> number = ParseNumber(cell, /*decimal_comma=*/true);
+      if (!number) {
+        throw Error("line {}, column {}: found '{}', expected a number", line_, column + 1,
+                    cell.substr(0, 40));
+      }
+      if (!std::isfinite(*number)) {
+        throw Error("line {}, column {} is {}", line_, column + 1,
+                    std::isnan(*number) ? "NaN" : "an infinity");
+      }
+      marks_.See(cell, line_, usual_comma);
+      row.push_back(*number);
     }
     if (std::ssize(row) != table_.columns) {
       throw Error("line {} has {} values, but the rows before it have {}", line_, row.size(),
                   table_.columns);
     }
-    const auto bad = std::ranges::find_if(row, [](double value) { return !std::isfinite(value); });
-    if (bad != row.end())
-      throw Error("line {}, column {} is {}", line_, bad - row.begin() + 1,
-                  std::isnan(*bad) ? "NaN" : "an infinity");
     if (counted_ != 0 &&
         std::ranges::any_of(row, [](double value) { return value != std::round(value); })) {
       throw Error(
@@ -124,17 +227,14 @@ class TableReader {
     ++table_.rows;
   }
 
-  Table Finish() {
-    if (table_.rows == 0) throw Error("it holds no row of numbers");
-    return table_;
-  }
-
- private:
   Table table_;
   int64_t expected_;
   int64_t line_ = 0;
-  int64_t counted_ = 0;
+  int64_t counted_ = 0;  // The line of a first row that could be a header.
+  int64_t skipped_ = 0;  // Columns of row names.
   char separator_ = ',';
+  std::string header_;  // The last line above the numbers.
+  DecimalMarks marks_;
 };
 
 }  // namespace

@@ -16,9 +16,10 @@ struct Table {
   int64_t columns = 0;
 };
 
-// Cells are separated by tabs, semicolons, commas or spaces. With the first two, or where
-// `expected_columns` is 1, a comma is a decimal point. Titles and headers above the first row of
-// numbers are passed over, as are blank rows. An Error names the line and column.
+// Cells are separated by tabs, semicolons, commas or spaces. A comma within a cell, or in a single
+// column where `expected_columns` is 1, is a decimal point. Titles and headers above the first row
+// of numbers are passed over, as are blank rows and an unnamed column of row names. An Error names
+// the line and column.
 Table ReadTable(const DataFile& file, int64_t expected_columns);
 
 std::optional<double> ParseNumber(std::string_view cell, bool decimal_comma);

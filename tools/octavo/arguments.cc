@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "quantizer/text.h"
+#include "tools/console/text.h"
 #include "tools/octavo/commands.h"
 
 namespace octavo::cli {
@@ -23,6 +25,7 @@ class Command {
     app_.add_option(names, value, help)
         ->type_name(type)
         ->required(required)
+        ->check([](const std::string& text) { return text.empty() ? "its value is empty" : ""; })
         ->allow_extra_args(false);
     return *this;
   }
@@ -166,6 +169,26 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Json();
 }
 
+// For the first word that nothing took, which is the likely cause of any other complaint.
+std::string DescribeStrayWord(const CLI::App& program, const std::string& word) {
+  const auto commands = program.get_subcommands();
+  std::vector<std::string> names;
+  if (!word.starts_with('-')) {
+    if (!commands.empty())
+      return "unexpected '" + word + "'; a flag takes one value, so pass many files as a folder";
+    for (const CLI::App* command : program.get_subcommands({}))
+      names.push_back(command->get_name());
+  } else {
+    for (const CLI::Option* option : (commands.empty() ? program : *commands[0]).get_options()) {
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    }
+  }
+  const std::vector<std::string_view> choices(names.begin(), names.end());
+  const std::string typed = word.substr(0, word.find('='));
+  return std::string(word.starts_with('-') ? "unknown flag '" : "unknown command '") + typed +
+         "'; the nearest is '" + std::string(Nearest(typed, choices)) + "'";
+}
+
 }  // namespace
 
 std::optional<int> Parse(int count, const char* const* words, Arguments& arguments) {
@@ -175,8 +198,11 @@ std::optional<int> Parse(int count, const char* const* words, Arguments& argumen
       "Example:\n  octavo quantize model.tflite --calibration samples.npy -o model.octavo\n\n"
       "Exit status: 0 success, 1 verification failed, 2 bad input or usage.");
   program.require_subcommand(0, 1);
-  program.failure_message([](const CLI::App*, const CLI::Error& error) {
-    return std::string("octavo: error: ") + error.what() +
+  program.failure_message([&program](const CLI::App*, const CLI::Error& error) {
+    std::vector<std::string> stray = program.remaining(/*recurse=*/true);
+    std::erase(stray, "--");
+    return "octavo: error: " +
+           Printable(stray.empty() ? error.what() : DescribeStrayWord(program, stray[0])) +
            "\nRun with --help to see the options.\n";
   });
   AddCommands(program, arguments);

@@ -5,7 +5,7 @@
 #include "quantizer/error.h"
 #include "quantizer/file.h"
 #include "quantizer/model/summary.h"
-#include "tools/octavo/context.h"
+#include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
 namespace {

@@ -6,12 +6,15 @@
 #include "quantizer/model/write_model.h"
 #include "quantizer/quantize/job.h"
 #include "quantizer/recipe/keys.h"
+#include "quantizer/text.h"
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
 #include "tools/console/text.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"
+#include "tools/octavo/paths.h"
+#include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
 namespace {
@@ -33,6 +36,7 @@ struct Source {
   static Recipe ReadRecipe(const Arguments& arguments) {
     Recipe loaded =
         LoadRecipe(arguments.recipe == "auto" ? "int8" : arguments.recipe, arguments.overrides);
+    CheckOutputPaths(arguments, loaded.files);
     if (!arguments.io.empty())
       WithContext("--io " + arguments.io, [&] { recipe::Apply({"io", arguments.io}, loaded); });
     return loaded;
@@ -81,6 +85,10 @@ void DumpPass(std::string_view pass, const Graph& graph) {
 
 int Deliver(const Arguments& arguments, const Source& source, const JobResult& result) {
   Warn(result.quantized.warnings);
+  if (!source.data_options.pictures.given.empty() && ToLower(arguments.output).ends_with(".tflite"))
+    Warn(
+        {"a .tflite file does not record the picture flags; give them again to `run` and "
+         "`verify`"});
   WriteModel(result.model, arguments.output);
   return Present(arguments, {*source.model, *result.model, result.verification, result.verified_on,
                              result.recipe, &result});

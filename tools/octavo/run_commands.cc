@@ -9,6 +9,7 @@
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"
+#include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
 
@@ -23,8 +24,12 @@ int ConvertCommand(const Arguments& arguments) {
 }
 
 int RunCommand(const Arguments& arguments) {
+  const std::string extension =
+      ToLower(std::filesystem::path(arguments.output).extension().string());
+  const bool lone = extension == ".npy";
+  if (!lone && extension != ".npz")
+    throw Error("{}: results are written as NumPy files; name it .npz or .npy", arguments.output);
   const OwnedModel model = ReadModel(arguments.model, InputShapes(arguments));
-  const bool lone = ToLower(std::filesystem::path(arguments.output).extension().string()) == ".npy";
   if (lone && model->outputs().size() != 1) {
     throw Error("{}: an .npy file holds one array, and the model has {} outputs; use .npz",
                 arguments.output, model->outputs().size());
@@ -64,7 +69,10 @@ int VerifyCommand(const Arguments& arguments) {
   const OwnedModel first = ReadModel(arguments.model, InputShapes(arguments));
   const OwnedModel second = ReadModel(arguments.second_model, InputShapes(arguments));
   CheckComparable(*first, *second);
-  const DataOptions data = MakeDataOptions(arguments, *first, *second);
+  const bool second_records = !FindMetadata(*second, kPreprocessingKey).empty();
+  const DataOptions data =
+      MakeDataOptions(arguments, *first, *second,
+                      FindMetadata(second_records ? *second : *first, kPreprocessingKey));
   const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *first, data);
   VerifyOptions options = MakeVerifyOptions(arguments, *first, data, samples.get());
   const Recipe recipe =
