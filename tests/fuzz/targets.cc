@@ -288,13 +288,22 @@ Files OnnxSeeds() {
 
 Files RecipeSeeds() {
   Files files = {
-      "extends = 'int8'\nignore = ['softmax', 'conv_?']\nio = 'uint8'\nmin_sqnr = 12.5\n"
-      "input_range = { x0 = [-1, 1], '*' = { min = 0, max = 2e0 } }\n\n[[rule]]\noperators = "
-      "\"conv\"\n"
-      "names = ['*_1']\nweight_bits = 4\nrange = [0, 6] # a comment\n\n[[rule]]\nactivations = "
-      "'int16'\n",
-      "\xEF\xBB\xBF"
-      "calibrate = false\r\nfallback_range = [-8, 0x10]\r\ndynamic = true\r\nheadroom = 4\r\n",
+      R"(extends = 'int8'
+ignore = ['softmax', 'conv_?']
+io = 'uint8'
+min_sqnr = 12.5
+input_range = { x0 = [-1, 1], '*' = { min = 0, max = 2e0 } }
+
+[[rule]]
+operators = "conv"
+names = ['*_1']
+weight_bits = 4
+range = [0, 6] # a comment
+
+[[rule]]
+activations = 'int16'
+)",
+      "\uFEFFcalibrate = false\r\nfallback_range = [-8, 0x10]\r\ndynamic = true\r\nheadroom = 4\r\n",
       "estimator = \"\"\"percentile\"\"\"\npercentile = 99\nsymmetric = true\nwide_hidden = true\n",
       "fuse_recurrent = false\nestimator = 'entropy'\nwhen = 1979-05-27T07:32:00Z\n",
       "\xFF\xFEi\0o\0=\0'\0i\0n\0t\0008\0'\0"s};
@@ -350,8 +359,8 @@ const std::vector<OwnedModel>& DataModels() {
 Files DataSeeds() {
   Files files;
   const auto add = [&](char extension, const std::string& content) {
-    for (char model = 0; model < std::ssize(DataModels()); ++model)
-      files.push_back(std::string{extension, model} + content);
+    for (size_t model = 0; model < DataModels().size(); ++model)
+      files.push_back(std::string{extension, static_cast<char>(model)} + content);
   };
   const std::string values = ToFile(testing::ToBytes(Floats{0, 1, 2, 3, 1, 0, 0, 0, 2, 2, 1, 3}));
   add(0, NpyHeader({'f', 4}, {3, 4}) + values);

@@ -108,8 +108,8 @@ class RowBlocks {
     }
     using Shape = Tile<V, Finish::kNarrow, 1, kVectors>;
     const Finishing finisher(task.stage);
-    return task.stage.plain ? Shape::template Narrowed<true>(finisher, sums, 0)
-                            : Shape::template Narrowed<false>(finisher, sums, 0);
+    if (task.stage.plain) return Shape::template Narrowed<true>(finisher, sums, 0);
+    return Shape::template Narrowed<false>(finisher, sums, 0);
   }
 };
 
