@@ -23,7 +23,12 @@ def describe_cpu() -> str:
     if family := _cpuinfo("cpu family"):
         name += f" (family {family}, model {_cpuinfo('model')})"
     flags = _cpuinfo("flags").split()
-    features = {"AVX2": "avx2", "AVX-512 VNNI": "avx512_vnni", "AMX": "amx_int8"}
+    features = {
+        "AVX2": "avx2",
+        "AVX-VNNI": "avx_vnni",
+        "AVX-512 VNNI": "avx512_vnni",
+        "AMX": "amx_int8",
+    }
     answers = (f"{label} {'yes' if flag in flags else 'no'}" for label, flag in features.items())
     return f"{name}; {', '.join(answers)}"
 

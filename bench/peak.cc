@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdio>
 
+#include "kernels/cpu/features.h"
+
 namespace {
 
 #ifdef __x86_64__
@@ -19,6 +21,15 @@ constexpr int kTurns = 100'000;
 void Vnni() {
   for (int i = 0; i < kTurns; ++i)
     asm volatile(OCTAVO_TWELVE_TIMES("vpdpbusd %%zmm14, %%zmm15, %%zmm\\n") : : : OCTAVO_REGISTERS);
+}
+
+void NarrowVnni() {
+  for (int i = 0; i < kTurns; ++i) {
+    asm volatile(OCTAVO_TWELVE_TIMES("%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\n")
+                 :
+                 :
+                 : OCTAVO_REGISTERS);
+  }
 }
 
 void Avx2() {
@@ -44,9 +55,11 @@ void Report(const char* instruction, void (*run)(), int products) {
 // Prints an instruction and its GOP/s, or nothing on a processor that it does not know.
 int main() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vnni")) {
+  if (octavo::WhyNoAvx512() == nullptr) {
     Report("vpdpbusd", Vnni, 64);
-  } else if (__builtin_cpu_supports("avx2")) {
+  } else if (octavo::WhyNoAvxVnni() == nullptr) {
+    Report("vpdpbusd", NarrowVnni, 32);
+  } else if (octavo::WhyNoAvx2() == nullptr) {
     Report("vpmaddwd", Avx2, 16);
   }
 #endif

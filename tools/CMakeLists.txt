@@ -29,3 +29,4 @@ target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_quantizer)
 
 # The yardstick of ./dev bench.
 add_executable(octavo-peak EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/peak.cc)
+target_link_libraries(octavo-peak PRIVATE octavo_cpu)

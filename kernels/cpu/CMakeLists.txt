@@ -6,6 +6,7 @@ octavo_library(octavo_tuned EMBEDDED
     targets/amx.cc
     targets/avx2.cc
     targets/avx512.cc
+    targets/avxvnni.cc
     targets/neon.cc
     tuned/copy_plan.cc
     tuned/depthwise_plan.cc

@@ -21,12 +21,14 @@ std::span<const BackendChoice> CpuChoices() {
                                            &reference::kBackend};
 #ifdef __x86_64__
   static constexpr std::array kAvx2 = {&targets::kAvx2, &portable::kEigen, &reference::kBackend};
+  static constexpr std::array kAvxVnni = {&targets::kAvxVnni, &targets::kAvx2, &portable::kEigen,
+                                          &reference::kBackend};
   static constexpr std::array kAvx512 = {&targets::kAvx512, &portable::kEigen,
                                          &reference::kBackend};
   static constexpr std::array kAmx = {&targets::kAmx, &targets::kAvx512, &portable::kEigen,
                                       &reference::kBackend};
 #else
-  constexpr std::span<const Backend* const> kAvx2, kAvx512, kAmx;
+  constexpr std::span<const Backend* const> kAvx2, kAvxVnni, kAvx512, kAmx;
 #endif
 #ifdef __aarch64__
   static const std::array kNeon = {HasNeonDotProduct() ? &targets::kNeonDot : &targets::kNeon,
@@ -34,11 +36,14 @@ std::span<const BackendChoice> CpuChoices() {
 #else
   constexpr std::span<const Backend* const> kNeon;
 #endif
-  static const std::array kChoices = {
-      BackendChoice{"reference", nullptr, kReference}, BackendChoice{"small", nullptr, kSmall},
-      BackendChoice{"gemmlowp", nullptr, kGemmlowp},   BackendChoice{"avx2", WhyNoAvx2(), kAvx2},
-      BackendChoice{"avx512", WhyNoAvx512(), kAvx512}, BackendChoice{"amx", WhyNoAmx(), kAmx},
-      BackendChoice{"neon", WhyNoNeon(), kNeon}};
+  static const std::array kChoices = {BackendChoice{"reference", nullptr, kReference},
+                                      BackendChoice{"small", nullptr, kSmall},
+                                      BackendChoice{"gemmlowp", nullptr, kGemmlowp},
+                                      BackendChoice{"avx2", WhyNoAvx2(), kAvx2},
+                                      BackendChoice{"avxvnni", WhyNoAvxVnni(), kAvxVnni},
+                                      BackendChoice{"avx512", WhyNoAvx512(), kAvx512},
+                                      BackendChoice{"amx", WhyNoAmx(), kAmx},
+                                      BackendChoice{"neon", WhyNoNeon(), kNeon}};
   return kChoices;
 }
 

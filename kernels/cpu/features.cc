@@ -20,6 +20,14 @@ const char* WhyNoAvx2() {
              : "the processor lacks AVX2 or FMA";
 }
 
+const char* WhyNoAvxVnni() {
+  constexpr unsigned kAvxVnni = 1U << 4;
+  unsigned registers[4] = {};
+  if (WhyNoAvx2() == nullptr)
+    __get_cpuid_count(7, 1, &registers[0], &registers[1], &registers[2], &registers[3]);
+  return (registers[0] & kAvxVnni) != 0 ? nullptr : "the processor lacks AVX-VNNI";
+}
+
 const char* WhyNoAvx512() {
   const bool present = WhyNoAvx2() == nullptr && __builtin_cpu_supports("avx512bw") &&
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
@@ -44,6 +52,7 @@ const char* WhyNoAmx() {
 #else
 
 const char* WhyNoAvx2() { return "it needs an x86-64 processor"; }
+const char* WhyNoAvxVnni() { return WhyNoAvx2(); }
 const char* WhyNoAvx512() { return WhyNoAvx2(); }
 const char* WhyNoAmx() { return WhyNoAvx2(); }
 

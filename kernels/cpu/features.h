@@ -5,6 +5,7 @@
 namespace octavo {
 
 const char* WhyNoAvx2();
+const char* WhyNoAvxVnni();
 const char* WhyNoAvx512();
 const char* WhyNoAmx();  // It also asks the system for the use of the tiles.
 const char* WhyNoNeon();

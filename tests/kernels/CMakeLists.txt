@@ -1,10 +1,17 @@
 octavo_library(octavo_kernel_cases SOURCES cases.cc PUBLIC octavo_test_support)
 target_compile_options(octavo_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 
-octavo_test(kernels arithmetic_test.cc backends_test.cc emulated_test.cc overflow_test.cc tile_model.cc
+octavo_test(kernels
+  arithmetic_test.cc
+  backends_test.cc
+  emulated_test.cc
+  evex_vnni.cc
+  overflow_test.cc
+  tile_model.cc
   LIBRARIES octavo_kernel_cases)
 add_dependencies(kernels_test octavo octavo-bench)
 set_property(SOURCE emulated_test.cc PROPERTY COMPILE_DEFINITIONS
   OCTAVO_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   OCTAVO_GENERATED="${PROJECT_BINARY_DIR}/generated")
-set_property(SOURCE tile_model.cc PROPERTY COMPILE_OPTIONS ${OCTAVO_INTRINSICS_OPTIONS})
+set_property(SOURCE evex_vnni.cc tile_model.cc PROPERTY COMPILE_OPTIONS
+  ${OCTAVO_INTRINSICS_OPTIONS})

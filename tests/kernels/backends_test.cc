@@ -9,6 +9,7 @@
 #include "quantizer/model/summary.h"
 #include "runtime/ops/all.h"
 #include "tests/kernels/cases.h"
+#include "tests/kernels/evex_vnni.h"
 #include "tests/kernels/tile_model.h"
 #include "tests/support/graphs.h"
 #include "tests/support/quantizing.h"
@@ -36,7 +37,7 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
 
 bool IsTuned(const BackendChoice& backend) {
   const std::string_view name = backend.name;
-  return name == "avx2" || name == "avx512" || name == "amx" || name == "neon";
+  return name == "avx2" || name == "avxvnni" || name == "avx512" || name == "amx" || name == "neon";
 }
 
 void CompareAll(const BackendChoice& backend, uint32_t count) {
@@ -67,6 +68,17 @@ TEST_CASE("the AMX kernels give the reference's bits on a model of the tiles") {
     CompareFamily(chain, family, 200);
     CHECK(ModelledTileProducts() > before + 100);
   }
+}
+
+TEST_CASE("the AVX-VNNI kernels give the reference's bits when encoded for AVX-512") {
+  const BackendChoice& wide = *FindBackend("avx512");
+  SKIP_UNLESS(wide.unavailable == nullptr, wide.unavailable);
+  const std::array chain = {EvexVnni(), &reference::kBackend};
+  for (const KernelFamily family :
+       {KernelFamily::kConv, KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
+        KernelFamily::kTransposeConv, KernelFamily::kMatMul, KernelFamily::kRawSums,
+        KernelFamily::kThreeByThree, KernelFamily::kOneRow})
+    CHECK(CompareFamily(chain, family, 200) > 150);
 }
 
 BACKEND_TEST_CASE("a run of 8-bit functions of one tensor is one table, with the same bits") {

@@ -95,7 +95,7 @@ class Bander {
     OCTAVO_UNROLL
     for (int i = 0; i < kRows; ++i) {
       values[i] = Read<kNearEnd>(rows[i], at);
-      if constexpr (kWord == Word::kBytes) values[i] = V::OrderBytes(values[i]);
+      if constexpr (kWord == Word::kBytes) values[i] = V::DealBytes(values[i]);
       if constexpr (kWord == Word::kPairs) values[i] = V::DealHalves(values[i]);
     }
     const auto store_zipped = [](std::byte* first, I32 a, I32 b) __attribute__((always_inline)) {

@@ -1,150 +1,15 @@
-// AVX2 with FMA. Its one product of bytes, vpmaddubsw, saturates, so 8-bit data is widened to
-// pairs.
-
 #include "kernels/cpu/targets/targets.h"
 
 #ifdef __x86_64__
 
-#include <immintrin.h>
-
-#include "kernels/cpu/simd/prelude.h"
-
-OCTAVO_BEGIN_TARGET("avx2,fma")
-
-#include "kernels/cpu/simd/backend.h"
+#include "kernels/cpu/targets/avx2_vectors.h"
 
 namespace octavo::targets {
-namespace {
 
-struct Avx2 : simd::Vectors<32> {
-  static constexpr bool kHasBytes = false;
-  static constexpr bool kHasSaturatingBytes = true;
-  static constexpr bool kUnsignedData = true;
-  static constexpr bool kHasLookUp = false;
-  static constexpr bool kOverlapsFinish = false;
-  static constexpr int kMaxVectors = 2;
-  static constexpr int TileRows(int vectors) { return vectors == 2 ? 6 : 8; }
+constexpr Backend kAvx2{"avx2", simd::kKernels<Avx2>};
 
-  // Left to itself, GCC gathers the products first, and then runs out of registers.
-  static OCTAVO_INLINE I32 DotPairs(I32 sums, I32 data, I32 weights) {
-    I32 products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+x"(sums), "=&x"(products)
-        : "x"(data), "xm"(weights));
-    return sums;
-  }
-  // Adds the products of two neighbouring bytes, which saturate together, to each int16.
-  static OCTAVO_INLINE I16 DotSaturating(I16 sums, I32 data, I32 weights) {
-    I16 products;
-    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-        : "+x"(sums), "=&x"(products)
-        : "x"(data), "xm"(weights));
-    return sums;
-  }
-  static OCTAVO_INLINE I32 DotFloats(I32 sums, I32 data, I32 weights) {
-    asm("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(data), "xm"(weights));
-    return sums;
-  }
-  static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) {
-    return (I16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) {
-    return _mm256_fmadd_ps(a, b, sums);
-  }
-  static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
-    return _mm256_min_ps(high, _mm256_max_ps(low, value));
-  }
-  static OCTAVO_INLINE I32 Opaque(I32 value) {
-    asm volatile("" : "+x"(value));
-    return value;
-  }
+const tuned::Microkernels& Avx2Microkernels() { return simd::kMicrokernels<Avx2>; }
 
-  static OCTAVO_INLINE U64 MultiplyEven(I32 a, I32 b) {
-    return (U64)_mm256_mul_epu32((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE U64 MultiplyEvenSigned(I32 a, I32 b) {
-    return (U64)_mm256_mul_epi32((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 OddToEven(I32 value) {
-    return (I32)_mm256_shuffle_epi32((__m256i)value, 0xF5);
-  }
-  static OCTAVO_INLINE I32 HighWords(U64 even, U64 odd) {
-    return (I32)_mm256_blend_epi32((__m256i)OddToEven((I32)even), (__m256i)odd, 0xAA);
-  }
-  static OCTAVO_INLINE I32 DecrementBelow(I32 value, I32 threshold) {
-    return simd::Add<Avx2>(value, value < threshold);
-  }
-  static OCTAVO_INLINE int32_t Largest(I32 value) {
-    __m128i best = _mm_max_epi32(_mm256_castsi256_si128((__m256i)value),
-                                 _mm256_extracti128_si256((__m256i)value, 1));
-    best = _mm_max_epi32(best, _mm_shuffle_epi32(best, 0x4E));
-    return _mm_cvtsi128_si32(_mm_max_epi32(best, _mm_shuffle_epi32(best, 0xB1)));
-  }
-  static OCTAVO_INLINE bool AnyZero(I32 value) {
-    return _mm256_movemask_epi8((__m256i)(value == 0)) != 0;
-  }
-
-  static OCTAVO_INLINE I32 PackWords(I32 a, I32 b) {
-    return (I32)_mm256_packs_epi32((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 PackHalves(I32 a, I32 b) {
-    return (I32)_mm256_packs_epi16((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 AddHalves(I32 a, I32 b) {
-    return (I32)_mm256_adds_epi16((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 ZipLowBytes(I32 a, I32 b) {
-    return (I32)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 ZipHighBytes(I32 a, I32 b) {
-    return (I32)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 ZipLowHalves(I32 a, I32 b) {
-    return (I32)_mm256_unpacklo_epi16((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 ZipHighHalves(I32 a, I32 b) {
-    return (I32)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
-  }
-  static OCTAVO_INLINE I32 OrderHalves(I32 value) {
-    return (I32)_mm256_permute4x64_epi64((__m256i)value, 0xD8);
-  }
-  static OCTAVO_INLINE I32 OrderBytes(I32 value) {
-    return (I32)_mm256_permutevar8x32_epi32((__m256i)value,
-                                            _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  }
-  static OCTAVO_INLINE I32 DealHalves(I32 value) { return OrderHalves(value); }
-
-  static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 16> bytes) {
-    return (I16)_mm256_cvtepu8_epi16((__m128i)bytes);
-  }
-  static OCTAVO_INLINE I16 WidenSigned(const std::byte* bytes) {
-    return (I16)_mm256_cvtepi8_epi16(simd::Load<Avx2, __m128i>(bytes));
-  }
-  static OCTAVO_INLINE I32 Widen(const int8_t* codes) {
-    return (I32)_mm256_cvtepi8_epi32(_mm_loadu_si64(codes));
-  }
-  static OCTAVO_INLINE I32 Widen(const uint8_t* codes) {
-    return (I32)_mm256_cvtepu8_epi32(_mm_loadu_si64(codes));
-  }
-  static OCTAVO_INLINE I32 Widen(const int16_t* codes) {
-    return (I32)_mm256_cvtepi16_epi32(simd::Load<Avx2, __m128i>(codes));
-  }
-
-  static OCTAVO_INLINE void StorePartial(std::byte* to, I32 value, int bytes) {
-    simd::StorePiecesByCopy<Avx2, 1>(to, 0, value, 1, bytes);
-  }
-  template <int kPieces>
-  static OCTAVO_INLINE void StorePieces(std::byte* to, size_t stride, I32 value, int count,
-                                        int bytes) {
-    simd::StorePiecesByCopy<Avx2, kPieces>(to, stride, value, count, bytes);
-  }
-};
-
-}  // namespace
 }  // namespace octavo::targets
-
-OCTAVO_END_TARGET
-
-constexpr octavo::Backend octavo::targets::kAvx2{"avx2", simd::kKernels<Avx2>};
 
 #endif

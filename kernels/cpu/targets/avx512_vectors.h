@@ -106,10 +106,11 @@ struct Avx512 : simd::Vectors<64> {
     return (I32)_mm512_permutexvar_epi32(
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), (__m512i)value);
   }
-  // The inverse of OrderHalves: after it, zipping gives words in order. OrderBytes is its own.
+  // The inverses of those two: after them, zipping gives words in order.
   static OCTAVO_INLINE I32 DealHalves(I32 value) {
     return (I32)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), (__m512i)value);
   }
+  static OCTAVO_INLINE I32 DealBytes(I32 value) { return OrderBytes(value); }
   // They go to the first half.
   static OCTAVO_INLINE I32 EvenLanes(I32 value) {
     return (I32)_mm512_permutexvar_epi32(

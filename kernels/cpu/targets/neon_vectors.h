@@ -84,6 +84,7 @@ struct Neon : simd::Vectors<16> {
   static OCTAVO_INLINE I32 OrderHalves(I32 value) { return value; }
   static OCTAVO_INLINE I32 OrderBytes(I32 value) { return value; }
   static OCTAVO_INLINE I32 DealHalves(I32 value) { return value; }
+  static OCTAVO_INLINE I32 DealBytes(I32 value) { return value; }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 8> bytes) {
     return (I16)vmovl_u8((uint8x8_t)bytes);

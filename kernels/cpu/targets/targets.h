@@ -8,12 +8,14 @@
 namespace octavo::targets {
 
 extern const Backend kAvx2;
+extern const Backend kAvxVnni;
 extern const Backend kAvx512;
 extern const Backend kAmx;
 extern const Backend kNeon;
 extern const Backend kNeonDot;
 
-// AMX replaces only the matrix kernels on bytes.
+// AVX-VNNI and AMX replace only some of these.
+const tuned::Microkernels& Avx2Microkernels();
 const tuned::Microkernels& Avx512Microkernels();
 
 }  // namespace octavo::targets
