@@ -46,7 +46,7 @@ class Budget {
   uint64_t limit_;
   uint64_t spent_ = 0;
   int nodes_ = 0;
-  std::set<std::weak_ptr<const Bytes>, std::owner_less<>> constants_;
+  std::set<ConstantData::weak_type, std::owner_less<>> constants_;
 };
 
 }  // namespace octavo

@@ -18,12 +18,11 @@ namespace {
 bool IsWorthFolding(const Graph& graph, const Node& node) {
   if (node.op == &ops::kDequantize || node.op == &ops::kFakeQuant) return false;
   int64_t growth = 0;
-  std::set<const Bytes*> read;
+  std::set<ConstantData> read;
   for (const TensorId id : node.inputs) {
     if (id == kNoTensor) continue;
     if (!graph[id].is_constant()) return false;
-    if (read.insert(graph[id].data.get()).second)
-      growth -= ByteSize(graph[id].type, graph[id].shape);
+    if (read.insert(graph[id].data).second) growth -= ByteSize(graph[id].type, graph[id].shape);
   }
   for (const TensorId id : node.outputs) growth += ByteSize(graph[id].type, graph[id].shape);
   constexpr int64_t kLargestGrowth = 4 << 20;

@@ -4,9 +4,32 @@
 #include <utility>
 
 namespace octavo {
+namespace {
+
+// The owner is moved, so `bytes` must lie in memory that it points to.
+template <typename Owner>
+ConstantData Hold(std::span<const std::byte> bytes, Owner owner) {
+  const auto held =
+      std::make_shared<const std::pair<std::span<const std::byte>, Owner>>(bytes, std::move(owner));
+  return {held, &held->first};
+}
+
+}  // namespace
+
+ConstantData BorrowData(std::shared_ptr<const void> owner, std::span<const std::byte> bytes) {
+  constexpr size_t kLeastBorrowed = 4096;
+  if (bytes.size() < kLeastBorrowed || reinterpret_cast<uintptr_t>(bytes.data()) % 8 != 0)
+    return MakeData(bytes);
+  return Hold(bytes, std::move(owner));
+}
+
+ConstantData MakeData(Bytes&& bytes) {
+  const std::span<const std::byte> view = bytes;
+  return Hold(view, std::move(bytes));
+}
 
 ConstantData MakeData(std::span<const std::byte> bytes) {
-  return std::make_shared<const Bytes>(bytes.begin(), bytes.end());
+  return MakeData(Bytes(bytes.begin(), bytes.end()));
 }
 
 TensorId Graph::AddTensor(Tensor tensor) {
@@ -24,7 +47,7 @@ TensorView Graph::View(TensorId id) const {
           .kind = tensor.kind,
           .shape = tensor.shape,
           .quantization = {quantization.scales, quantization.zero_points, quantization.axis},
-          .data = tensor.data ? std::span(*tensor.data) : std::span<const std::byte>()};
+          .data = tensor.data ? *tensor.data : std::span<const std::byte>()};
 }
 
 TensorView GraphNode::input(int index) const {

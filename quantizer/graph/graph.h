@@ -32,8 +32,12 @@ struct Quantization {
   bool operator==(const Quantization&) const = default;
 };
 
-using ConstantData = std::shared_ptr<const Bytes>;
+// It keeps its bytes alive, and they are aligned for any element type.
+using ConstantData = std::shared_ptr<const std::span<const std::byte>>;
 
+// Refers to `bytes` inside `owner`, unless they are misaligned, or too few to keep all of it for.
+ConstantData BorrowData(std::shared_ptr<const void> owner, std::span<const std::byte> bytes);
+ConstantData MakeData(Bytes&& bytes);
 ConstantData MakeData(std::span<const std::byte> bytes);
 template <typename T>
 ConstantData MakeData(const std::vector<T>& values) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "quantizer/error.h"
@@ -117,13 +118,12 @@ MemoryPlan PlanMemory(const Graph& graph) {
 size_t BoundFileSize(const Graph& graph) {
   constexpr size_t kPerTable = 256;  // Its fields, a shape, vector lengths and padding.
   size_t bytes = kPerTable + 4 * (graph.inputs.size() + graph.outputs.size());
-  std::map<const Bytes*, size_t> constants;
+  std::set<ConstantData> constants;
   for (const Tensor& tensor : graph.tensors) {
     bytes += kPerTable + tensor.name.size() + tensor.source.size();
     bytes += 8 * tensor.quantization.scales.size() + 4 * tensor.source_gains.size();
-    if (tensor.data) constants[tensor.data.get()] = tensor.data->size();
+    if (tensor.data && constants.insert(tensor.data).second) bytes += tensor.data->size();
   }
-  for (const auto& [data, size] : constants) bytes += size;
   for (const Node& node : graph.nodes) {
     bytes += kPerTable + node.name.size() + 4 * (node.inputs.size() + node.outputs.size());
     for (int i = 0; i < node.attributes.size(); ++i) {
@@ -165,8 +165,8 @@ class Encoder {
   AlignedBuffer Encode(const MemoryPlan& plan) {
     // The builder works backwards, so this puts the bulk at the end and the structure together.
     for (const Tensor& tensor : graph_.tensors) {
-      if (tensor.data && !data_.contains(tensor.data.get())) {
-        data_[tensor.data.get()] = EncodeBytes(*tensor.data, kModelAlignment);
+      if (tensor.data && !data_.contains(tensor.data)) {
+        data_[tensor.data] = EncodeBytes(*tensor.data, kModelAlignment);
       }
     }
     std::vector<Offset<schema::Tensor>> tensors;
@@ -229,7 +229,7 @@ class Encoder {
     if (!tensor.source_gains.empty()) gains = builder_.CreateVector(tensor.source_gains);
     return schema::CreateTensor(builder_, name, static_cast<schema::DataType>(tensor.type),
                                 static_cast<schema::TensorKind>(tensor.kind), shape, quantization,
-                                tensor.data ? data_.at(tensor.data.get()) : ByteVector(),
+                                tensor.data ? data_.at(tensor.data) : ByteVector(),
                                 placement.offset, placement.first_use, placement.last_use, source,
                                 gains);
   }
@@ -264,7 +264,7 @@ class Encoder {
   const Graph& graph_;
   BufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
-  std::map<const Bytes*, ByteVector> data_;
+  std::map<ConstantData, ByteVector> data_;
 };
 
 }  // namespace

@@ -41,7 +41,7 @@ OwnedModel Load(AlignedBuffer bytes) {
 
 Graph Import(AlignedBuffer bytes, const std::filesystem::path& path,
              std::span<const InputShape> shapes) {
-  if (IsTfliteFile(bytes.span())) return ImportTflite(bytes.span(), shapes);
+  if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), shapes);
   if (!IsOctavoFile(bytes.span())) {
     if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), shapes);
     throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
@@ -63,7 +63,7 @@ OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputSha
   return WithContext(path.string(), [&] {
     if (shapes.empty() && IsOctavoFile(bytes.span())) return Load(std::move(bytes));
     const bool foreign = !IsOctavoFile(bytes.span());
-    Graph graph = Import(std::move(bytes), path, shapes);  // Frees the file before compiling.
+    Graph graph = Import(std::move(bytes), path, shapes);
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
 }

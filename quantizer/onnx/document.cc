@@ -125,7 +125,7 @@ ConstantData ToStoredType(int code, Bytes bytes, size_t count) {
       return Widen<PackedInt4>(bytes, count, [](const PackedInt4* data, size_t i) {
         return static_cast<uint8_t>(LoadElement(data, i) & 15);
       });
-    default: return std::make_shared<const Bytes>(std::move(bytes));
+    default: return MakeData(std::move(bytes));
   }
 }
 

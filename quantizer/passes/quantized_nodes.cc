@@ -187,9 +187,9 @@ void PreferSignedCodes(Graph& graph) {
     tensor.type = DataType::kInt8;
     for (int32_t& zero_point : tensor.quantization.zero_points) zero_point -= 128;
     if (!tensor.data) continue;
-    Bytes flipped = *tensor.data;
+    Bytes flipped(tensor.data->begin(), tensor.data->end());
     for (std::byte& code : flipped) code ^= std::byte{0x80};
-    tensor.data = std::make_shared<const Bytes>(std::move(flipped));
+    tensor.data = MakeData(std::move(flipped));
   }
   Builder builder(graph, "unsigned");
   const auto as_unsigned = [&](TensorId id) {

@@ -36,7 +36,7 @@ bool SameFormat(const Tensor& a, const Tensor& b) {
 }
 
 // Only the ends of large constants are hashed. Equal hashes are then compared in full.
-size_t HashOf(const Bytes& bytes) {
+size_t HashOf(std::span<const std::byte> bytes) {
   constexpr size_t kSample = 1024;
   const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   const std::hash<std::string_view> hash;
@@ -56,7 +56,7 @@ void MergeConstants(Editor& editor) {
     const auto [begin, end] = seen.equal_range(hash);
     const auto same = std::find_if(begin, end, [&](const auto& entry) {
       const Tensor& other = editor[entry.second];
-      return SameFormat(tensor, other) && *tensor.data == *other.data;
+      return SameFormat(tensor, other) && std::ranges::equal(*tensor.data, *other.data);
     });
     if (same == end) {
       seen.emplace(hash, id);

@@ -84,7 +84,7 @@ Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, con
       }
     }
   }
-  filter.data = std::make_shared<const Bytes>(std::move(stored));
+  filter.data = MakeData(std::move(stored));
   return filter;
 }
 

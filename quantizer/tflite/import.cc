@@ -91,8 +91,8 @@ void KeepSignature(const Source& source, Graph& graph) {
   graph.metadata[kSignatureKey] = names;
 }
 
-Graph Import(std::span<const std::byte> bytes, std::span<const InputShape> shapes) {
-  Source source{bytes, Verify(bytes)};
+Graph Import(const std::shared_ptr<const AlignedBuffer>& file, std::span<const InputShape> shapes) {
+  Source source{file, file->span(), Verify(file->span())};
   Importer importer{source};
   Graph& graph = importer.graph;
   const SubGraph& subgraph = *source.model.subgraphs()->Get(0);
@@ -166,8 +166,8 @@ bool IsTfliteFile(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && tflite::ModelBufferHasIdentifier(bytes.data());
 }
 
-Graph ImportTflite(std::span<const std::byte> bytes, std::span<const InputShape> shapes) {
-  return tflite::Import(bytes, shapes);
+Graph ImportTflite(AlignedBuffer file, std::span<const InputShape> shapes) {
+  return tflite::Import(std::make_shared<const AlignedBuffer>(std::move(file)), shapes);
 }
 
 }  // namespace octavo

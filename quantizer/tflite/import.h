@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <span>
 
+#include "kernels/cpu/aligned_buffer.h"
 #include "quantizer/graph/graph.h"
 #include "quantizer/graph/input_shapes.h"
 
@@ -13,7 +14,7 @@ namespace octavo {
 // Whether the bytes carry the format's identifier.
 bool IsTfliteFile(std::span<const std::byte> bytes);
 
-// Returns a lowered, valid graph, or throws an Error. `bytes` is aligned to 16.
-Graph ImportTflite(std::span<const std::byte> bytes, std::span<const InputShape> shapes = {});
+// Returns a lowered, valid graph, or throws an Error. Its large constants stay in `file`.
+Graph ImportTflite(AlignedBuffer file, std::span<const InputShape> shapes = {});
 
 }  // namespace octavo

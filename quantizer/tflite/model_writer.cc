@@ -58,9 +58,10 @@ class Encoder {
     return indices;
   }
 
-  uint32_t BufferOf(const Bytes& data) {
+  uint32_t BufferOf(const ConstantData& constant) {
+    const std::span data = *constant;
     const auto [entry, added] =
-        buffer_indices_.try_emplace(&data, static_cast<uint32_t>(buffers_.size()));
+        buffer_indices_.try_emplace(constant, static_cast<uint32_t>(buffers_.size()));
     if (!added) return entry->second;
     if (builder_.GetSize() + data.size() > FLATBUFFERS_MAX_BUFFER_SIZE - (64 << 20))
       throw Error("the model exceeds 2 GiB");
@@ -84,7 +85,7 @@ class Encoder {
     }
     const TensorType type =
         std::ranges::count(resources_, id) > 0 ? TensorType::RESOURCE : TypeOf(tensor.type);
-    const uint32_t buffer = tensor.is_constant() ? BufferOf(*tensor.data) : 0;
+    const uint32_t buffer = tensor.is_constant() ? BufferOf(tensor.data) : 0;
     const Ints shape = ToInts(tensor.shape);
     return CreateTensorDirect(builder_, &shape, type, buffer, tensor.name.c_str(), parameters,
                               tensor.kind == TensorKind::kState);
@@ -125,7 +126,7 @@ class Encoder {
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<BuiltinOperator> codes_;
   std::vector<Offset<Buffer>> buffers_;
-  std::map<const Bytes*, uint32_t> buffer_indices_;
+  std::map<ConstantData, uint32_t> buffer_indices_;
   std::vector<Offset<SubGraph>> subgraphs_;
   std::vector<Offset<SignatureDef>> signatures_;
   std::vector<Offset<Tensor>> tensors_;  // Of the subgraph at hand.

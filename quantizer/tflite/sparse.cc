@@ -101,7 +101,7 @@ ConstantData Densify(const SparsityParameters& sparsity, const octavo::Tensor& t
     Require(tensor.data && position < tensor.data->size() / width);
     std::copy_n(&(*tensor.data)[position * width], width, &dense[offset * width]);
   });
-  return std::make_shared<const Bytes>(std::move(dense));
+  return MakeData(std::move(dense));
 }
 
 }  // namespace octavo::tflite

@@ -132,7 +132,7 @@ ConstantData TensorReader::ReadBuffer(uint32_t index) {
   } else if (buffer.data() != nullptr) {
     bytes = std::as_bytes(std::span(buffer.data()->Data(), buffer.data()->size()));
   }
-  if (!bytes.empty()) data = MakeData(bytes);
+  if (!bytes.empty()) data = BorrowData(source_.owner, bytes);
   return data;
 }
 

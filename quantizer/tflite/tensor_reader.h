@@ -17,6 +17,7 @@ namespace octavo::tflite {
 
 // A verified file, and what all the readings of its subgraphs share.
 struct Source {
+  std::shared_ptr<const void> owner;  // Of `file`.
   std::span<const std::byte> file;
   const Model& model;
   Budget budget = Budget(file.size());

@@ -21,7 +21,7 @@ bool Runs(std::span<const std::byte> bytes, const char* backend) {
   try {
     AlignedBuffer file(bytes);
     const OwnedModel model = IsTfliteFile(file.span())
-                                 ? CompileSimplified(ImportTflite(file.span()))
+                                 ? CompileSimplified(ImportTflite(std::move(file)))
                                  : OwnedModel(std::move(file));
     if (model->arena_bytes() > 1 << 22 || Macs(*model) > 1 << 24) return false;
     Runner runner(model, RunOptions{backend});

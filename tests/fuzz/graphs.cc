@@ -109,7 +109,7 @@ class Mutator {
       const int64_t size = ByteSize(tensor.type, tensor.shape);
       if (!tensor.data || size == std::ssize(*tensor.data)) continue;
       if (size < 1 || size > int64_t{kMaxFileBytes}) throw Error("too large");
-      Bytes data = *tensor.data;
+      Bytes data(tensor.data->begin(), tensor.data->end());
       Repeat(data, size);
       tensor.data = MakeData(data);
       if (quantization.scales.size() < 2 || quantization.axis >= tensor.shape.rank()) continue;
@@ -206,7 +206,7 @@ class Mutator {
       tensor.data = nullptr;
       graph_.inputs.push_back(id);
     } else if (tensor.data) {
-      Bytes data = *tensor.data;
+      Bytes data(tensor.data->begin(), tensor.data->end());
       random_.Scribble({reinterpret_cast<char*>(data.data()), data.size()});
       tensor.data = MakeData(data);
     }

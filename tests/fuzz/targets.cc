@@ -151,7 +151,7 @@ bool Exercise(const OwnedModel& model, const std::string& file) {
 
 Graph Read(FileFormat format, const std::string& file) {
   if (format == FileFormat::kOctavo) return ToGraph(*OwnedModel(ToBuffer(file)));
-  if (format == FileFormat::kTflite) return ImportTflite(ToBuffer(file).span());
+  if (format == FileFormat::kTflite) return ImportTflite(ToBuffer(file));
   return ImportOnnx(ToBuffer(file), Folder(), {});
 }
 

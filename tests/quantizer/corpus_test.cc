@@ -163,7 +163,7 @@ TEST_CASE("an exported model reads back with the same names and results, or is r
       continue;
     }
     CHECK(test.name.find("quirk") == std::string::npos);
-    const OwnedModel again = Compile(ImportTflite(AlignedBuffer(file).span()));
+    const OwnedModel again = Compile(ImportTflite(AlignedBuffer(file)));
     const Verification verification =
         Verify(model, again, *OpenSamples(test.arrays + ".inputs.npz", *model),
                {.streaming = {test.stream}, .layer_samples = 0});

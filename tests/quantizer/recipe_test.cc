@@ -76,7 +76,7 @@ TEST_CASE("a mix in which int8 feeds int16 exports with the same bits") {
   const MemorySamples samples(graph, 32, 1);
   const Graph mixed =
       QuantizeBy(graph, "[[rule]]\nnames = '*_2'\nactivations = 'int16'", &samples).graph;
-  const Graph again = ImportTflite(AlignedBuffer(ExportTflite(mixed)).span());
+  const Graph again = ImportTflite(AlignedBuffer(ExportTflite(mixed)));
   CHECK(CountOf(again, ops::kCast) == 1);
   CHECK(Compare(mixed, again, samples).outputs[0].deviation.max_abs_error() == 0);
 }

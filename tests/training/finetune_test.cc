@@ -161,7 +161,7 @@ TEST_CASE("training moves weights and ranges, and its simulation is within a ste
   const Graph start = RunJob(subject.graph, subject.model, job).quantized.graph;
   const Graph end = subject.Tune(job, {.epochs = 20, .learning_rate = 0.05}).result.quantized.graph;
   const Node& conv = *std::ranges::find(start.nodes, &ops::kConv, &Node::op);
-  CHECK(*end[conv.inputs[1]].data != *start[conv.inputs[1]].data);
+  CHECK_FALSE(std::ranges::equal(*end[conv.inputs[1]].data, *start[conv.inputs[1]].data));
   CHECK(end[conv.inputs[1]].quantization.scales != start[conv.inputs[1]].quantization.scales);
   CHECK(end[conv.inputs[1]].quantization.zero_points == Ints{0});
   CHECK(end[conv.outputs[0]].quantization != start[conv.outputs[0]].quantization);
