@@ -21,7 +21,7 @@ def normal(*shape):
 def run_oracle(path, inputs, resolver=RESOLVERS.BUILTIN_REF, stream=False):
     try:
         interpreter = tf.lite.Interpreter(str(path), experimental_op_resolver_type=resolver)
-    except ValueError:  # The reference resolver lacks ROUND, and some later versions of others.
+    except ValueError:  # The reference resolver lacks CEIL, ROUND and later versions of others.
         resolver = RESOLVERS.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         interpreter = tf.lite.Interpreter(str(path), experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
@@ -52,12 +52,8 @@ TABLE = normal(4, 5)
 FUNCTIONS = {
     "square": lambda x, y: tf.square(x) + y,
     "pow": lambda x, y: tf.pow(tf.abs(x), y),
-    "rounding": lambda x, y: [
-        tf.floor(x),
-        tf.math.ceil(y),
-        tf.round(tf.round(x * 2) / 2),
-        tf.sign(x),
-    ],
+    # No arithmetic here: the optimized DEQUANTIZE is a float step off, which would decide ties.
+    "rounding": lambda x, y: [tf.floor(x), tf.math.ceil(y), tf.round(x), tf.sign(x)],
     "floor_div": lambda x, y: [x // y, x % y],
     "integers": lambda x, y: [as_int(x) // 3, as_int(x) % -3, as_int(x) * as_int(y) - 1],
     "trigonometry": lambda x, y: [tf.sin(x), tf.cos(y)],
@@ -141,6 +137,7 @@ class TensorFlowTest(CommandTest):
 
     def test_operators_without_a_shared_case(self):
         inputs = [normal(8, 4, 6), normal(8, 4, 6)]
+        inputs[0][0, 0] = np.arange(-2.5, 3)  # Ties.
         for name, function in FUNCTIONS.items():
             with self.subTest(name):
                 path = self.save_function(function, (4, 6), (4, 6))
