@@ -1,6 +1,7 @@
 #include "quantizer/quantize/search.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -18,6 +19,12 @@ Rule RuleFor(std::span<const std::string> names, const std::string& activations,
   return {.names = Names(names.begin(), names.end()),
           .settings = {{"activations", activations}, {"weight_bits", weight_bits}},
           .origin = "auto"};
+}
+
+// A search that stopped just past the limit would miss it on other samples half of the time. This
+// is two standard errors of the mean noise power, if one sample's varies by 1.5 times that mean.
+double MarginDb(size_t samples) {
+  return 10 * std::log10(1 + 3 / std::sqrt(static_cast<double>(samples)));
 }
 
 class Search {
@@ -61,7 +68,7 @@ class Search {
       size_t passing = ranked.size();
       for (size_t failing = 0; passing - failing > 1;) {
         const size_t middle = (failing + passing) / 2;
-        std::optional<SearchResult> trial = Try(raised(middle));
+        std::optional<SearchResult> trial = Try(raised(middle), MarginDb(held_out_.size()));
         (trial ? passing : failing) = middle;
         if (trial) best = std::move(trial);
       }
@@ -82,11 +89,13 @@ class Search {
     return std::move(result);
   }
 
-  std::optional<SearchResult> Try(const Recipe& recipe) {
+  std::optional<SearchResult> Try(const Recipe& recipe, double margin_db = 0) {
     if (progress_) progress_(fmt::format("trying mix {}", ++trials_), 0, 1);
     SearchResult result{recipe, Quantize(graph_, recipe, options_), {}};
+    VerifyOptions verify = verify_;
+    if (verify.limits.min_sqnr) *verify.limits.min_sqnr += margin_db;
     const Verification verification =
-        Verify(original_, Compile(result.quantized.graph), held_out_, verify_);
+        Verify(original_, Compile(result.quantized.graph), held_out_, verify);
     if (verification.passed()) return result;
     last_failure_ = verification.failures[0];
     return {};

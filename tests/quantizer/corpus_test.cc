@@ -19,17 +19,19 @@ namespace {
 
 // As `octavo quantize` and then `octavo verify` on the evaluation data.
 Verification QuantizeCorpusModel(const std::string& name, const std::string& task,
-                                 const std::string& recipe) {
+                                 const std::string& recipe,
+                                 std::optional<double> search_for_db = {}) {
   const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + "_float.tflite"));
   const OwnedModel model = CompileSimplified(graph);
   const auto data = [&](const char* part) {
     return SharedPath("corpus/data/" + task + part + ".npy");
   };
   const auto calibration = OpenSamples(data(".calibration"), *model);
-  const JobResult result = RunJob(graph, model,
-                                  {.recipe = LoadRecipe(recipe),
-                                   .quantize = {.calibration = {calibration.get()}},
-                                   .verify = {.layer_samples = 0}});
+  QuantizeJob job{.recipe = LoadRecipe(recipe),
+                  .quantize = {.calibration = {calibration.get()}},
+                  .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
+  job.search = search_for_db.has_value();
+  const JobResult result = RunJob(graph, model, std::move(job));
   for (int i = 0; recipe != "weights" && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
   if (!std::filesystem::exists(data(".eval")))
@@ -78,6 +80,11 @@ TEST_CASE("every other recipe works on the corpus") {
       if (recipe == "int4" && name == "resnet8") CHECK(PointsLost(verification) <= 1.5);
     }
   }
+}
+
+TEST_CASE("auto's 35 dB on resnet8 holds on other samples" * doctest::test_suite("full")) {
+  SKIP_WITHOUT_SHARED();
+  CHECK(QuantizeCorpusModel("resnet8", "cifar10", "int8", 35).worst_sqnr_db() >= 35);
 }
 
 TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
