@@ -28,10 +28,10 @@ template <typename Create, typename... Arguments>
 OperatorRecord::Options MakeOptions(Create create, const Arguments&... arguments) {
   return [=](flatbuffers::FlatBufferBuilder& builder) {
     const auto table = create(builder, arguments...);
-    return std::pair(
-        BuiltinOptionsTraits<std::remove_cvref_t<decltype(*flatbuffers::GetTemporaryPointer(
-            builder, table))>>::enum_value,
-        table.Union());
+    using Table = std::remove_cvref_t<decltype(*flatbuffers::GetTemporaryPointer(builder, table))>;
+    // A copy, since the member has no definition that a reference could bind to.
+    const BuiltinOptions kind = BuiltinOptionsTraits<Table>::enum_value;
+    return std::pair(kind, table.Union());
   };
 }
 
