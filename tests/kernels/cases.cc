@@ -212,8 +212,9 @@ class CaseMaker {
 
   void OneRow() {
     type_ = OneIn(4) ? DataType::kUInt8 : DataType::kInt8;
-    const int32_t depth = 4 * Channels();
-    const int32_t outputs = Channels();
+    const bool shared = OneIn(8);  // Among threads.
+    const int32_t depth = shared ? Between(900, 1100) : 4 * Channels() - Pick({0, 0, 1, 2, 3});
+    const int32_t outputs = shared ? Between(250, 450) : Channels();
     Weighted(ops::kFullyConnected, {1, depth}, {outputs, depth}, outputs, depth, {});
   }
 

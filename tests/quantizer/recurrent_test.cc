@@ -138,6 +138,22 @@ BACKEND_TEST_CASE("fused recurrent kernels give the reference's bits") {
   }
 }
 
+// Its matrix is taken in pieces, from each end in turn.
+BACKEND_TEST_CASE("a large cell gives the reference's bits with any thread count") {
+  const Graph graph = Recurrent(0, 4, 1, 275);
+  const MemorySamples samples(graph, 1, 1);
+  const OwnedModel model =
+      Compile(QuantizeBy(graph, "compensated_rounding = false", &samples).graph);
+  const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
+  Runner reference(model, RunOptions{"reference"});
+  for (const int threads : {1, 2, 3}) {
+    Runner runner(
+        model,
+        PrepareOptions{.backends = backend.chain, .threads = threads, .least_shared_work = 0});
+    CHECK(Invoke(runner, inputs) == Invoke(reference, inputs));
+  }
+}
+
 TEST_CASE("over 10,000 streamed steps the error does not grow") {
   for (const int variant : {0, kGru}) {
     for (const State state : {State::kInside, State::kLinked}) {

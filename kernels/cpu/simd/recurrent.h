@@ -41,9 +41,8 @@ struct RecurrentCall {
       take(state, uint64_t{1} * shape.batch * (shape.cells + kCount));
       take(hidden, uint64_t{1} * shape.batch * shape.width);
       take(values, uint64_t{1} * shape.batch * shape.cells);
-      take(products,
-           std::max({call.from_input.plan.scratch_bytes(), call.from_hidden.plan.scratch_bytes(),
-                     call.late ? call.late->plan.scratch_bytes() : 0}));
+      take(products, std::max({call.from_input.scratch_bytes(), call.from_hidden.scratch_bytes(),
+                               call.late ? call.late->scratch_bytes() : 0}));
     }
 
     Result* inputs;
@@ -230,7 +229,7 @@ struct RecurrentCall {
     from_input.Run(frame, frame.Read<Data>(operands.inputs[ops::kSequence]), buffers.inputs,
                    buffers.products);
     for (int32_t turn = 0; turn < shape.steps; ++turn) {
-      from_hidden.Run(frame, buffers.hidden, buffers.recurrent, buffers.products);
+      from_hidden.Run(frame, buffers.hidden, buffers.recurrent, buffers.products, turn);
       if (shape.gru) GruStep(frame, buffers, turn);
       for (int32_t item = 0; !shape.gru && item < shape.batch; ++item)
         LstmStep(frame, buffers, turn, item);

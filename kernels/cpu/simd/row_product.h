@@ -6,34 +6,44 @@
 
 namespace octavo::simd {
 
-template <typename V, bool kGeneral>
+template <typename V, Finish kFinish, bool kGeneral>
 class RowBlocks {
  public:
   [[gnu::noinline]] static void Run(const RowTask& task, const std::byte* input,
                                     const std::byte* packed, std::byte* output) {
+    Row row{input, input + task.bytes - task.bytes % kUnit, task.bytes % kUnit, {}};
+    if (row.rest > 0) std::memcpy(row.tail, row.end, row.rest);
     int32_t left = task.channels;
-    for (; left >= 4 * V::kLanes; left -= 4 * V::kLanes, output += 4 * V::kLanes)
-      Store<V>(output, Block<4>(task, input, packed));
-    for (; left > 0; left -= V::kLanes, output += V::kLanes)
-      V::StorePartial(output, Block<1>(task, input, packed), std::min(left, V::kLanes));
+    for (; left >= 4 * V::kLanes; left -= 4 * V::kLanes, output += 4 * V::kLanes * kOutputBytes)
+      Block<4>(task, row, packed, output, 4 * V::kLanes);
+    for (; left > 0; left -= V::kLanes, output += V::kLanes * kOutputBytes)
+      Block<1>(task, row, packed, output, std::min(left, V::kLanes));
   }
 
  private:
   using I32 = typename V::I32;
-  using Finishing = Finisher<V, Finish::kNarrow>;
-  static constexpr int kConstantBytes = RowConstantCount(kGeneral) * V::kBytes;
+  using Finishing = Finisher<V, kFinish>;
+  static constexpr int kConstantBytes = RowConstantCount(kFinish, kGeneral) * V::kBytes;
+  static constexpr int kOutputBytes = OutputBytes(kFinish);
+  static constexpr int kUnit = V::kHasBytes ? 4 : V::kBytes;  // What is read of the data at once.
+
+  // Whole units are read in place, and the rest from a copy.
+  struct Row {
+    const std::byte* first;
+    const std::byte* end;
+    int32_t rest;
+    std::byte tail[kUnit];
+  };
 
   // There are always four sums, to hide the latency of the products: a single vector takes turns on
   // them.
   template <int kVectors>
-  static OCTAVO_INLINE void Multiply(const RowTask& task, const std::byte* input,
-                                     const std::byte*& weights, I32* sums)
+  static OCTAVO_INLINE void Multiply(const Row& row, I32 flip, const std::byte*& weights, I32* sums)
     requires V::kHasBytes
   {
     constexpr int kStep = 4 / kVectors;
-    const I32 flip = (I32)(typename V::U8{} + task.flip);
-    const std::byte* end = input + ptrdiff_t{4} * task.words;
-    for (; end - input >= 4 * kStep; input += 4 * kStep, weights += 4 * V::kBytes) {
+    const std::byte* input = row.first;
+    for (; row.end - input >= 4 * kStep; input += 4 * kStep, weights += 4 * V::kBytes) {
       OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j) {
         const I32 data = (I32{} + Load<V, int32_t>(input + j / kVectors * 4)) ^ flip;
@@ -41,65 +51,79 @@ class RowBlocks {
       }
     }
     if constexpr (kVectors == 1) {
-      for (; input != end; input += 4, weights += V::kBytes)
+      for (; input != row.end; input += 4, weights += V::kBytes)
         sums[0] = V::DotBytes(sums[0], (I32{} + Load<V, int32_t>(input)) ^ flip, Load<V>(weights));
       sums[0] = Add<V>(Add<V>(sums[0], sums[1]), Add<V>(sums[2], sums[3]));
     }
+    if (row.rest == 0) return;
+    const I32 data = (I32{} + Load<V, int32_t>(row.tail)) ^ flip;
+    OCTAVO_UNROLL
+    for (int j = 0; j < kVectors; ++j, weights += V::kBytes)
+      sums[j] = V::DotBytes(sums[j], data, Load<V>(weights));
+  }
+
+  template <int kVectors>
+  static OCTAVO_INLINE void Multiply(const Row& row, I32 flip, const std::byte*& weights, I32* sums)
+    requires V::kHasSaturatingBytes
+  {
+    for (const std::byte* input = row.first; input != row.end; input += V::kBytes)
+      MultiplyNibbles<kVectors>(Load<V>(input) ^ flip, V::kLanes, weights, sums);
+    if (row.rest > 0)
+      MultiplyNibbles<kVectors>(Load<V>(row.tail) ^ flip, (row.rest + 3) / 4, weights, sums);
   }
 
   // With half a byte of the data at a time, the saturating product is at most 2 * 15 * 128, and an
   // int16 holds eight of those.
   template <int kVectors>
-  static OCTAVO_INLINE void Multiply(const RowTask& task, const std::byte* input,
-                                     const std::byte*& weights, I32* sums)
-    requires V::kHasSaturatingBytes
-  {
+  static OCTAVO_INLINE void MultiplyNibbles(I32 data, int32_t words, const std::byte*& weights,
+                                            I32* sums) {
     using I16 = typename V::I16;
+    using U8 = typename V::U8;
     static_assert(V::kLanes <= 8);
-    for (int32_t left = task.words; left > 0; left -= V::kLanes, input += V::kBytes) {
-      const int32_t words = std::min(left, V::kLanes);
-      typename V::U8 data{};
-      if (words == V::kLanes) [[likely]] {
-        data = Load<V, typename V::U8>(input);
-      } else {
-        typename V::U8 part{};
-        std::memcpy(&part, input, size_t{4} * words);
-        data = part;
-      }
-      data ^= task.flip;
-      const I32 stored[2] = {(I32)(data & 15), (I32)(data >> 4)};
-      const auto* halves = reinterpret_cast<const std::byte*>(stored);
-      asm("" : "+r"(halves) : "m"(stored));  // Broadcasts from memory need no vector unit.
-      I16 products[kVectors][2] = {};
-      for (int32_t word = 0; word < words; ++word, weights += kVectors * V::kBytes) {
-        const I32 low = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word);
-        const I32 high = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word + V::kBytes);
-        OCTAVO_UNROLL
-        for (int j = 0; j < kVectors; ++j) {
-          const I32 vector = V::Opaque(Load<V>(weights + j * V::kBytes));
-          products[j][0] = V::DotSaturating(products[j][0], low, vector);
-          products[j][1] = V::DotSaturating(products[j][1], high, vector);
-        }
-      }
+    const I32 stored[2] = {(I32)((U8)data & 15), (I32)((U8)data >> 4)};
+    const auto* halves = reinterpret_cast<const std::byte*>(stored);
+    asm("" : "+r"(halves) : "m"(stored));  // Broadcasts from memory need no vector unit.
+    I16 products[kVectors][2] = {};
+    for (int32_t word = 0; word < words; ++word, weights += kVectors * V::kBytes) {
+      const I32 low = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word);
+      const I32 high = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word + V::kBytes);
       OCTAVO_UNROLL
       for (int j = 0; j < kVectors; ++j) {
-        sums[j] = V::DotPairs(sums[j], (I32)products[j][0], (I32)(I16{} + 1));
-        sums[j] = V::DotPairs(sums[j], (I32)products[j][1], (I32)(I16{} + 16));
+        const I32 vector = V::Opaque(Load<V>(weights + j * V::kBytes));
+        products[j][0] = V::DotSaturating(products[j][0], low, vector);
+        products[j][1] = V::DotSaturating(products[j][1], high, vector);
       }
+    }
+    OCTAVO_UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      sums[j] = V::DotPairs(sums[j], (I32)products[j][0], (I32)(I16{} + 1));
+      sums[j] = V::DotPairs(sums[j], (I32)products[j][1], (I32)(I16{} + 16));
     }
   }
 
-  // Gives the block's bytes, and moves `packed` past it.
+  // Moves `packed` past the block.
   template <int kVectors>
-  static OCTAVO_INLINE I32 Block(const RowTask& task, const std::byte* input,
-                                 const std::byte*& packed) {
+  static OCTAVO_INLINE void Block(const RowTask& task, const Row& row, const std::byte*& packed,
+                                  std::byte* output, int32_t channels) {
     const std::byte* constants = packed;
     packed += kVectors * kConstantBytes;
     I32 sums[4] = {};
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j)
-      sums[j] = Finishing::Get(constants + j * kConstantBytes, kStart);
-    Multiply<kVectors>(task, input, packed, sums);
+      sums[j] = Finishing::Start(constants + j * kConstantBytes, task.stage.start_factor);
+    Multiply<kVectors>(row, (I32)(typename V::U8{} + task.flip), packed, sums);
+    if constexpr (kFinish == Finish::kSums) {
+      OCTAVO_UNROLL
+      for (int j = 0; j < kVectors; ++j)
+        StoreUpTo<V>(output + j * V::kBytes, sums[j], 4 * channels - j * V::kBytes);
+    } else {
+      StoreUpTo<V>(output, Narrowed<kVectors>(task.stage, constants, sums), channels);
+    }
+  }
+
+  template <int kVectors>
+  static OCTAVO_INLINE I32 Narrowed(const OutputStage& stage, const std::byte* constants,
+                                    I32* sums) {
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j, constants += kConstantBytes) {
       const I32 factors = Finishing::Get(constants, kFactor);
@@ -107,8 +131,8 @@ class RowBlocks {
           Finishing::template Scale<kGeneral>(sums[j], constants, factors, V::OddToEven(factors));
     }
     using Shape = Tile<V, Finish::kNarrow, 1, kVectors>;
-    const Finishing finisher(task.stage);
-    if (task.stage.plain) return Shape::template Narrowed<true>(finisher, sums, 0);
+    const Finishing finisher(stage);
+    if (stage.plain) return Shape::template Narrowed<true>(finisher, sums, 0);
     return Shape::template Narrowed<false>(finisher, sums, 0);
   }
 };
@@ -116,8 +140,11 @@ class RowBlocks {
 template <typename V>
 void RowProduct(const RowTask& task, const std::byte* input, const std::byte* packed,
                 std::byte* output) {
-  if (task.stage.general) return RowBlocks<V, true>::Run(task, input, packed, output);
-  RowBlocks<V, false>::Run(task, input, packed, output);
+  if (task.finish == Finish::kSums)
+    return RowBlocks<V, Finish::kSums, false>::Run(task, input, packed, output);
+  if (task.stage.general)
+    return RowBlocks<V, Finish::kNarrow, true>::Run(task, input, packed, output);
+  RowBlocks<V, Finish::kNarrow, false>::Run(task, input, packed, output);
 }
 
 }  // namespace octavo::simd

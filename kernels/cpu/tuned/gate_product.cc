@@ -26,6 +26,25 @@ bool Fits(const Part& part, const ops::Multipliers& multipliers, bool wide) {
   return true;
 }
 
+// The fastest plan that takes the layer. For int16 data, Fits has vouched for the wide finish,
+// whose constants are not gathered yet.
+std::optional<GateProduct::Plan> ChoosePlan(PrepareContext& context, const Microkernels& kernels,
+                                            const Layer& layer) {
+  if (layer.input_type == DataType::kInt16) {
+    return GemmPlan::Make(context, kernels, layer,
+                          {.word = Word::kPairs,
+                           .finish = Finish::kWide,
+                           .stage = {.min = INT16_MIN, .max = INT16_MAX}});
+  }
+  const auto for_row = Arithmetic::Choose(layer, kernels, Form::kRow, {}, true);
+  if (kernels.row != nullptr && for_row) {
+    if (const auto plan = RowPlan::Make(context, kernels, layer, *for_row)) return plan;
+  }
+  const auto for_matrix = Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, true);
+  if (!for_matrix) return {};
+  return GemmPlan::Make(context, kernels, layer, *for_matrix);
+}
+
 }  // namespace
 
 std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Microkernels& kernels,
@@ -60,15 +79,6 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
                         .output_step = first.shape[1],
                         .tap_step = first.shape[1]});
   layer.filter.part_outputs = part_outputs;
-  // Fits has vouched for the wide finish, whose constants are not gathered yet.
-  Arithmetic arithmetic{
-      .word = Word::kPairs, .finish = Finish::kWide, .stage = {.min = INT16_MIN, .max = INT16_MAX}};
-  if (!wide) {
-    const std::optional<Arithmetic> chosen =
-        Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, true);
-    if (!chosen) return {};
-    arithmetic = *chosen;
-  }
 
   const size_t stride = outputs + 2 * size_t{1} * kernels.lanes;
   auto* lists = context.Allocate<int32_t>(5 * stride);
@@ -96,11 +106,27 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
     layer.multipliers =
         ops::Multipliers(std::span<const int32_t>(lists + stride, 2 * size_t{1} * outputs));
   }
-  const std::optional<GemmPlan> plan = GemmPlan::Make(context, kernels, layer, arithmetic);
+  const std::optional<Plan> plan = ChoosePlan(context, kernels, layer);
   if (!plan) return {};
-  auto* packed = context.Allocate<std::byte>(plan->packed_bytes());
-  if (packed != nullptr) plan->Pack(values, packed);
-  return GateProduct{*plan, packed, zero_point, {lists, stride}};
+  const auto pack = [&](const auto& chosen) {
+    auto* packed = context.Allocate<std::byte>(chosen.packed_bytes());
+    if (packed != nullptr) chosen.Pack(values, packed);
+    return packed;
+  };
+  return GateProduct{*plan, std::visit(pack, *plan), zero_point, {lists, stride}};
+}
+
+size_t GateProduct::scratch_bytes() const {
+  return std::visit([](const auto& chosen) { return chosen.scratch_bytes(); }, plan);
+}
+
+void GateProduct::Run(const Frame& frame, const void* data, void* results, std::byte* scratch,
+                      int32_t turn) const {
+  const GemmPlan::Operands operands{static_cast<const std::byte*>(data), zero_point, packed,
+                                    static_cast<std::byte*>(results), scratch};
+  if (const auto* row = std::get_if<RowPlan>(&plan))
+    return row->Run(frame, operands, turn % 2 == 1);
+  std::get_if<GemmPlan>(&plan)->Run(frame, operands);
 }
 
 }  // namespace octavo::tuned

@@ -2,8 +2,10 @@
 
 #pragma once
 
+#include <variant>
+
 #include "kernels/cpu/reference/recurrent_arithmetic.h"
-#include "kernels/cpu/tuned/gemm_plan.h"
+#include "kernels/cpu/tuned/row_plan.h"
 
 namespace octavo::tuned {
 
@@ -27,12 +29,13 @@ struct GateProduct {
                                          std::span<const Part> parts, DataType data,
                                          int32_t zero_point, int32_t rows);
 
-  void Run(const Frame& frame, const void* data, void* results, std::byte* scratch) const {
-    plan.Run(frame, {static_cast<const std::byte*>(data), zero_point, packed,
-                     static_cast<std::byte*>(results), scratch});
-  }
+  size_t scratch_bytes() const;
+  // `turn` counts the node's runs of this product. It changes only the speed.
+  void Run(const Frame& frame, const void* data, void* results, std::byte* scratch,
+           int32_t turn = 0) const;
 
-  GemmPlan plan;
+  using Plan = std::variant<GemmPlan, RowPlan>;
+  Plan plan;
   const std::byte* packed;
   int32_t zero_point;
   Rescaling rescaling;

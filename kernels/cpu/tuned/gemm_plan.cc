@@ -247,11 +247,7 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
   const int32_t together = whole_rows_ && filter.column_step == depth * filter.input_step
                                ? shape.window.columns.taps
                                : 1;
-  LayerValues own = values;
-  if (filter.part_outputs > 0) own.filter = values.parts[channel / filter.part_outputs];
-  const int32_t start =
-      filter.first +
-      (filter.part_outputs > 0 ? channel % filter.part_outputs : channel) * filter.output_step;
+  const auto [own, start] = layer_.FilterOf(values, channel);
   int32_t sum = 0;
   for (int32_t y = 0; y < shape.window.rows.taps; ++y) {
     for (int32_t x = 0; x < shape.window.columns.taps; x += together) {

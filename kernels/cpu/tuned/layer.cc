@@ -153,6 +153,14 @@ void Layer::SetConvolution(const ops::Convolution& convolution) {
             shape.tap_step, 1};
 }
 
+std::pair<LayerValues, int32_t> Layer::FilterOf(LayerValues values, int32_t channel) const {
+  if (filter.part_outputs > 0) {
+    values.filter = values.parts[channel / filter.part_outputs];
+    channel %= filter.part_outputs;
+  }
+  return {values, filter.first + channel * filter.output_step};
+}
+
 bool Layer::has_centred_filter() const {
   const int32_t centre = filter.type == DataType::kUInt8 ? 128 : 0;
   return ElementBits(filter.type) <= 8 && !filter_range &&

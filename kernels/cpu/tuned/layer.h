@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "kernels/cpu/reference/sum_arithmetic.h"
 #include "kernels/cpu/tuned/microkernels.h"
@@ -43,6 +44,8 @@ struct Layer {
   int32_t FilterZero(const LayerValues& values, int32_t channel) const {
     return filter_scales.zero_point(channel) + values.filter_zero_shift;
   }
+  // The values whose `filter` holds the channel's weights, and where those start in it.
+  std::pair<LayerValues, int32_t> FilterOf(LayerValues values, int32_t channel) const;
   // Whether each integer weight less its zero point fits a signed byte.
   bool has_centred_filter() const;
   // The most that the products of one output can add up to, either way.

@@ -144,16 +144,19 @@ struct DepthwiseTask {
   const OutputStage* stage;
 };
 
-// One row of Word::kBytes, as it is stored, by all channels under Finish::kNarrow. The packed
-// blocks are of four vectors while there are enough channels, and then of one. Each is laid out as
-// for a GemmTask, with only the first RowConstantCount of a vector's constants.
+// One row of Word::kBytes, as it is stored, by many channels. The packed blocks are of four vectors
+// while there are enough channels, and then of one. Each is laid out as for a GemmTask, with only
+// the first RowConstantCount of a vector's constants.
 struct RowTask {
-  int32_t words;
+  int32_t bytes;
   int32_t channels;
+  Finish finish;  // kNarrow or kSums.
   uint8_t flip;
   OutputStage stage;
 };
-constexpr int RowConstantCount(bool general) { return general ? kOddFactor : kThreshold; }
+constexpr int RowConstantCount(Finish finish, bool general) {
+  return finish == Finish::kSums ? 1 : (general ? kOddFactor : kThreshold);
+}
 
 // One row of overlapping patches, from four staged rows of pairs to their 16 places each.
 struct PatchRow {

@@ -2,12 +2,20 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/tuned/deal.h"
+
 namespace octavo::tuned {
+namespace {
+
+// Small beside any second cache, and large beside the cost of a call.
+constexpr size_t kPieceBytes = 64 << 10;
+
+}  // namespace
 
 RowPlan::RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
     : kernels_(&kernels),
-      task_{layer.shape.input_channels / 4, layer.shape.output_channels, arithmetic.flip,
-            arithmetic.stage},
+      task_{layer.shape.input_channels, layer.shape.output_channels, arithmetic.finish,
+            arithmetic.flip, arithmetic.stage},
       layer_(layer),
       arithmetic_(arithmetic) {}
 
@@ -17,55 +25,79 @@ std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels
   const auto is_point = [](const ops::WindowAxis& axis) {
     return axis.input == 1 && axis.output == 1 && axis.taps == 1 && axis.padding == 0;
   };
-  if (arithmetic.word != Word::kBytes || arithmetic.finish != Finish::kNarrow ||
-      arithmetic.pixel_terms || shape.batch != 1 || shape.groups != 1 ||
-      !is_point(shape.window.rows) || !is_point(shape.window.columns) ||
-      shape.input_channels % 4 != 0) {
+  if (arithmetic.word != Word::kBytes || arithmetic.scalar_finish || arithmetic.pixel_terms ||
+      shape.batch != 1 || shape.groups != 1 || !is_point(shape.window.rows) ||
+      !is_point(shape.window.columns)) {
     return {};
   }
-  const RowPlan plan(kernels, layer, arithmetic);
+  RowPlan plan(kernels, layer, arithmetic);
   const auto vectors = static_cast<int64_t>(plan.packed_bytes() / (size_t{4} * kernels.lanes));
-  if (TaskCount(vectors, context.threads()) > 1) return {};
+  plan.tasks_ = TaskCount(vectors, context.threads());
+  plan.piece_blocks_ = static_cast<int32_t>(kPieceBytes / plan.BlockBytes(4)) + 1;
   return plan;
 }
 
 size_t RowPlan::BlockBytes(int vectors) const {
   return size_t{4} * kernels_->lanes * vectors *
-         (size_t{1} * RowConstantCount(task_.stage.general) + task_.words);
+         (RowConstantCount(task_.finish, task_.stage.general) + words());
 }
 
 size_t RowPlan::packed_bytes() const {
-  // Pack builds each vector's constants, and each channel's weights, at the end.
+  // Pack builds each vector's constants and weights at the end.
   return AlignUp(BlockBytes(1) * DivideUp(task_.channels, kernels_->lanes) +
-                     size_t{4} * (kernels_->lanes * kConstantKinds + task_.words),
+                     size_t{4} * kernels_->lanes * (kConstantKinds + words()),
                  kArenaAlignment);
 }
 
 void RowPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const int lanes = kernels_->lanes;
   const size_t vector_bytes = size_t{4} * lanes;
-  const size_t constant_bytes = vector_bytes * RowConstantCount(task_.stage.general);
+  const size_t constant_bytes = vector_bytes * RowConstantCount(task_.finish, task_.stage.general);
+  const size_t row_bytes = 4 * words();
   std::byte* constants = packed + BlockBytes(1) * DivideUp(task_.channels, lanes);
-  std::byte* row = constants + vector_bytes * kConstantKinds;
-  std::fill_n(packed, packed_bytes(), std::byte{0});
+  std::byte* rows = constants + vector_bytes * kConstantKinds;
   for (int32_t first = 0; first < task_.channels;) {
     const int vectors = task_.channels - first >= 4 * lanes ? 4 : 1;
-    const int count = std::min(vectors * lanes, task_.channels - first);
-    std::byte* weights = packed + vectors * constant_bytes;
-    for (int i = 0; i < count; ++i) {
-      const int32_t channel = first + i;
-      const int32_t sum =
-          arithmetic_.CopyWeights(layer_, values, channel, channel * layer_.filter.output_step,
-                                  layer_.filter.input_step, 4 * task_.words, row);
-      for (size_t word = 0; word < static_cast<size_t>(task_.words); ++word)
-        std::copy_n(row + 4 * word, 4, weights + word * vectors * vector_bytes + size_t{4} * i);
-      arithmetic_.SetConstants(layer_, values, channel, sum, lanes, i % lanes, constants);
-      if ((i + 1) % lanes == 0 || i + 1 == count)
-        std::copy_n(constants, constant_bytes, packed + i / lanes * constant_bytes);
+    for (int vector = 0; vector < vectors; ++vector, first += lanes) {
+      std::fill(constants, rows + row_bytes * lanes, std::byte{0});
+      for (int lane = 0; lane < std::min(lanes, task_.channels - first); ++lane) {
+        const int32_t channel = first + lane;
+        const auto [own, start] = layer_.FilterOf(values, channel);
+        const int32_t sum =
+            arithmetic_.CopyWeights(layer_, own, channel, start, layer_.filter.input_step,
+                                    task_.bytes, rows + row_bytes * lane);
+        arithmetic_.SetConstants(layer_, values, channel, sum, lanes, lane, constants);
+      }
+      std::copy_n(constants, constant_bytes, packed + vector * constant_bytes);
+      Deal<4>(rows, row_bytes, lanes, packed + vectors * constant_bytes + vector * vector_bytes,
+              vectors * vector_bytes);
     }
     packed += BlockBytes(vectors);
-    first += count;
   }
+}
+
+void RowPlan::RunPieces(const Frame& frame, const GemmPlan::Operands& operands,
+                        bool backwards) const {
+  const int32_t block_channels = 4 * kernels_->lanes;
+  const auto blocks = static_cast<int32_t>(DivideUp(task_.channels, block_channels));
+  const auto run = [&](Range own) {
+    RowTask task = task_;
+    Conversion unused;
+    arithmetic_.Apply(operands.zero_point, unused, task.stage);
+    for (int32_t end = own.end; end > own.first;) {
+      const int32_t first = backwards ? std::max(end - piece_blocks_, own.first) : own.first;
+      task.channels = std::min(end * block_channels, task_.channels) - first * block_channels;
+      kernels_->row(
+          task, operands.input, operands.packed + first * BlockBytes(4),
+          operands.output + size_t{1} * first * block_channels * OutputBytes(task.finish));
+      end = first;
+    }
+  };
+  if (tasks_ == 1) return run({0, blocks});
+  frame.ParallelFor(tasks_, [&](int task) {
+    run({static_cast<int32_t>(int64_t{blocks} * task / tasks_),
+         static_cast<int32_t>(int64_t{blocks} * (task + 1) / tasks_)});
+  });
 }
 
 }  // namespace octavo::tuned

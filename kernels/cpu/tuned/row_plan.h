@@ -1,7 +1,7 @@
-// One row of bytes times a matrix, as in a dense layer at batch 1.
+// One row of bytes times a matrix, as in a dense layer or a recurrent step at batch 1.
 //
-// Each weight is used once, so the time is that of reading them. Nothing is staged, the whole layer
-// is one call, and the constants are packed without the vectors that this finish does not read.
+// Each weight is used once, so the time is that of reading them. Nothing is staged, a small layer
+// is one call, and the constants are packed without the vectors that its finish does not read.
 
 #pragma once
 
@@ -14,24 +14,32 @@ class RowPlan {
  public:
   static constexpr Form kForm = Form::kRow;
 
-  // Empty for any other layer, and for one that is worth sharing among threads.
+  // Empty for any other layer.
   static std::optional<RowPlan> Make(PrepareContext& context, const Microkernels& kernels,
                                      const Layer& layer, const Arithmetic& arithmetic);
 
   size_t packed_bytes() const;
   static size_t scratch_bytes() { return 0; }
   void Pack(const LayerValues& values, std::byte* packed) const;
-  void Run(const Frame& /*frame*/, const GemmPlan::Operands& operands) const {
+  // A caller that runs the layer again and again should change direction each time: of weights that
+  // outgrow the cache, those that were read last are still there.
+  void Run(const Frame& frame, const GemmPlan::Operands& operands, bool backwards = false) const {
+    if (tasks_ > 1 || backwards || task_.finish == Finish::kSums)
+      return RunPieces(frame, operands, backwards);
     kernels_->row(task_, operands.input, operands.packed, operands.output);
   }
 
  private:
   RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic);
 
+  size_t words() const { return DivideUp(task_.bytes, 4); }
   size_t BlockBytes(int vectors) const;
+  void RunPieces(const Frame& frame, const GemmPlan::Operands& operands, bool backwards) const;
 
   const Microkernels* kernels_;
   RowTask task_;
+  int tasks_ = 1;
+  int32_t piece_blocks_ = 1;  // Going backwards, this many blocks of four vectors are one call.
   Layer layer_;
   Arithmetic arithmetic_;
 };
