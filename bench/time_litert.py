@@ -6,28 +6,18 @@ same call on a model with no operators. That also forgives LiteRT the clock read
 cost per invocation, both of which Octavo's figure includes.
 
 The wheel does export `LiteRtRunCompiledModel`, but ships no headers for it, and an unpinned release
-may change its signature. A C++ loop over that function is no faster: with LiteRT 2.4.1 on a Zen 3
-core, its best round of anomaly_int8 took 9.8 µs, against 9.1 µs here.
+may change its signature. A C++ loop over that function is no faster.
 """
 
-import argparse
-import json
-import statistics
 import sys
 import time
-from pathlib import Path
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from bench import machine
-
-SEED = 1
-WARM_UP_SECONDS = 0.05
-OVERHEAD_SECONDS = 0.02
-MIN_RUNS = 3
+from bench import machine, timing
 
 
 def empty_model() -> bytes:
@@ -45,7 +35,7 @@ def empty_model() -> bytes:
 
 
 def set_inputs(interpreter: Interpreter) -> None:
-    generator = np.random.default_rng(SEED)
+    generator = np.random.default_rng(timing.SEED)
     for details in interpreter.get_input_details():
         dtype, shape = details["dtype"], details["shape"]
         if np.issubdtype(dtype, np.integer):
@@ -81,30 +71,13 @@ def delegation_caveat(interpreter: Interpreter) -> str:
     return ""
 
 
-def median_invoke_us(interpreter: Interpreter, seconds: float) -> float:
-    invoke, clock = interpreter._interpreter.Invoke, time.perf_counter_ns
-    durations: list[int] = []
-    end = clock()
-    deadline = end + int(seconds * 1e9)
-    while end < deadline or len(durations) < MIN_RUNS:
-        start = clock()
-        invoke()
-        end = clock()
-        durations.append(end - start)
-    return statistics.median(durations) / 1e3
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=1.0)
-    arguments = parser.parse_args()
+    arguments = timing.parse_arguments(__doc__)
 
     empty = Interpreter(model_content=empty_model(), num_threads=1)
     empty.allocate_tensors()
     set_inputs(empty)
-    overhead_us = median_invoke_us(empty, OVERHEAD_SECONDS)
+    overhead_us = timing.median_us(empty._interpreter.Invoke, timing.OVERHEAD_SECONDS)
     try:
         resident, start = machine.restart_resident_count(), time.perf_counter_ns()
         interpreter = Interpreter(str(arguments.model), num_threads=arguments.threads)
@@ -113,20 +86,13 @@ def main() -> None:
         interpreter.invoke()
         resident = machine.resident_bytes("VmHWM") - resident
         set_inputs(interpreter)
-        median_invoke_us(interpreter, WARM_UP_SECONDS)
-        total_us = median_invoke_us(interpreter, arguments.seconds)
+        total_us = timing.median_us(interpreter._interpreter.Invoke, arguments.seconds)
     except (OSError, RuntimeError, ValueError) as error:
         sys.exit(" ".join(str(error).split()))
-    if total_us <= overhead_us:
-        sys.exit("too fast to tell from an empty model")
-    result = {
-        "median_us": total_us - overhead_us,
-        "overhead_us": overhead_us,
-        "load_us": load_us,
-        "resident_bytes": resident,
-        "caveat": delegation_caveat(interpreter),
-    }
-    print(json.dumps(result))
+    caveat = delegation_caveat(interpreter)
+    timing.print_result(
+        total_us, overhead_us, load_us=load_us, resident_bytes=resident, caveat=caveat
+    )
 
 
 if __name__ == "__main__":
