@@ -17,6 +17,7 @@
 #include "tests/kernels/cases.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
+#include "tools/data/label_list.h"
 #include "tools/data/labels.h"
 #include "tools/data/npy.h"
 #include "tools/data/npz.h"
@@ -391,6 +392,7 @@ Files DataSeeds() {
           values);
   add(4, values);
   add(5, "a,b,c,d\n0,1,0,0\n\"1\",2.5e0,-3,4\r\n# note\n\n1,0,0,0\n");
+  add(5, "file,label\n2.wav,0\nb\\1.png,cat\n/data/a/1.png 2\n");
   add(5, "\xEF\xBB\xBFTitle\n1,5;2;3;4\n");
   add(5,
       "\xFF\xFE"
@@ -420,6 +422,8 @@ bool RunData(const std::string& file) {
   std::filesystem::remove(path);  // Some file systems flush a file that is overwritten.
   std::ofstream(path, std::ios::binary) << file.substr(2);
   testing::ErrorOf([&] { ReadLabels(path, ClassLayout(model), 3); });
+  const std::filesystem::path listed[] = {"a/1.png", "b/1.png", "2.wav"};
+  testing::ErrorOf([&] { ReadLabelList(DataFile::Open(path), "/data", listed); });
   constexpr const char* kSteps[] = {"", "resize=none",
                                     "resize=cover\ncrop=0.6\nscale=1/255\nchannels=bgr"};
   const auto samples =

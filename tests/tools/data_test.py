@@ -191,6 +191,35 @@ class DataTest(CommandTest):
         self.refused("t/1/b.npy: it would give its class to s/bee/a.npy", *verify, "t")
         self.refused("label 3 is 3", *verify, self.write("a.txt", "0\n1\n2\n3"))
 
+    def test_a_list_gives_classes_by_file_name(self):
+        self.copier(1, 3)
+        for name, row in (("s/1.npy", 1), ("s/2.npy", 2), ("s/10.npy", 0), ("s/x/a b.npy", 0)):
+            np.save(self.write(name, ""), np.eye(3)[row])
+        verify = ("verify", "copy.onnx", "copy.onnx", "--data", "s", "--labels")
+        for text in (
+            "file,label\n10.npy,0\nx/a b.npy,1\n2.npy,2\n1.npy,1\nabsent.npy,2\n",
+            "\ufeffclass;file\r\nant;10.NPY\r\nbee;x\\a b.npy\r\ncat;2.npy\r\nbee;1.npy\r\n",
+            "a b.npy big bee\n10.npy ant\n./2.npy cat\nold/1.npy big bee\n",
+            ",label\n10.npy,0\n2.npy,2\n1.npy,1\na b.npy,1\n",
+            ',id,label\n0,10,ant\n1,2,"cat, tame"\n2,1,bee\n3,a b,bee\n',
+            "t/1.npy\t0\ns/1.npy\t1\ns/10.npy\t0\ns/2.npy\t2\ns/x/a b.npy\t1\n",
+        ):
+            with self.subTest(text):
+                found = self.json(*verify, self.write("list.csv", text))
+                self.assertEqual(found["float_accuracy"], 0.75)
+        rest = "2.npy,2\n10.npy,0\na b.npy,1\n"
+        for cause, text in (
+            ("no line gives the class of 1.npy", rest),
+            ("lines 1 and 2 give 1.npy different classes", "1.npy,1\n1.npy,2\n" + rest),
+            ("line 1 has 3 cells", "1.npy,1,0.9\n" + rest),
+            ("4 names of classes and the model 3", "1.npy,bee\n" + rest),
+        ):
+            self.refused(cause, *verify, self.write("list.csv", text))
+        np.save(self.write("s/x/1.npy", ""), np.eye(3)[0])
+        self.refused(
+            "line 1 could mean 1.npy or x/1.npy", *verify, self.write("a.csv", "1.npy,1\n" + rest)
+        )
+
     def test_a_name_stays_text_in_the_report(self):
         self.copier(1, 3, name="</script><b>")
         np.save(self.folder / "a.npy", RANDOM.random((4, 3)))

@@ -6,9 +6,11 @@ pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 octavo_library(octavo_data COLD
   SOURCES
     array.cc
+    cells.cc
     data_file.cc
     folder.cc
     formats.cc
+    label_list.cc
     labels.cc
     npy.cc
     npz.cc

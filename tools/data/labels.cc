@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "quantizer/error.h"
 #include "tools/data/folder.h"
+#include "tools/data/label_list.h"
 #include "tools/data/npy.h"
 #include "tools/data/npz.h"
 #include "tools/data/table.h"
@@ -15,30 +15,53 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<double> FromSubfolders(const fs::path& folder, const ClassLayout& layout) {
-  std::vector<std::string> names;
-  for (const fs::path& file : ListSampleFiles(folder)) {
-    const fs::path relative = file.lexically_relative(folder);
-    if (!relative.has_parent_path())
-      throw Error("{}: it is in no subfolder, so it has no class", file.string());
-    names.push_back(relative.begin()->string());
-  }
-  const std::set<std::string> classes(names.begin(), names.end());
+std::vector<fs::path> RelativeSampleFiles(const fs::path& folder) {
+  std::vector<fs::path> files = ListSampleFiles(folder);
+  for (fs::path& file : files) file = file.lexically_relative(folder);
+  return files;
+}
+
+// `kind` is what names the classes in `path`.
+std::vector<double> Numbered(const NamedClasses& classes, const ClassLayout& layout,
+                             const fs::path& path, std::string_view kind) {
   const bool numbered = std::ranges::all_of(
-      classes, [](const std::string& name) { return ParseNumber(name, false).has_value(); });
-  if (!numbered && std::ssize(classes) != layout.classes()) {
+      classes.all, [](const std::string& name) { return ParseNumber(name, true).has_value(); });
+  if (!numbered && std::ssize(classes.all) != layout.classes()) {
     throw Error(
-        "{}: it has {} subfolders and the model {} classes, so which is which is unclear; name "
-        "them by class number",
-        folder.string(), classes.size(), layout.classes());
+        "{}: it has {} {} and the model {} classes, so which is which is unclear; name them by "
+        "class number",
+        path.string(), classes.all.size(), kind, layout.classes());
   }
+  const std::vector<std::string> sorted(classes.all.begin(), classes.all.end());
   std::vector<double> labels;
-  for (const std::string& name : names) {
-    labels.push_back(numbered
-                         ? *ParseNumber(name, false)
-                         : static_cast<double>(std::distance(classes.begin(), classes.find(name))));
+  for (const std::string& name : classes.of_files) {
+    labels.push_back(
+        numbered ? *ParseNumber(name, true)
+                 : static_cast<double>(std::ranges::lower_bound(sorted, name) - sorted.begin()));
   }
   return labels;
+}
+
+void CheckSameFiles(const fs::path& labels, const fs::path& samples) {
+  const std::vector<fs::path> labelled = ListSampleFiles(labels);
+  const std::vector<fs::path> files = ListSampleFiles(samples);
+  const auto [label, file] =
+      std::ranges::mismatch(labelled, files, {}, &fs::path::stem, &fs::path::stem);
+  if (label != labelled.end() && file != files.end()) {
+    throw Error("{}: it would give its class to {}; take the samples from the same folder",
+                label->string(), file->string());
+  }
+}
+
+std::vector<double> FromSubfolders(const fs::path& folder, const ClassLayout& layout) {
+  NamedClasses classes;
+  for (const fs::path& file : RelativeSampleFiles(folder)) {
+    if (!file.has_parent_path())
+      throw Error("{}: it is in no subfolder, so it has no class", (folder / file).string());
+    classes.of_files.push_back(file.begin()->string());
+    classes.all.insert(file.begin()->string());
+  }
+  return Numbered(classes, layout, folder, "subfolders");
 }
 
 Array OpenLabelArray(const DataFile& file, const ClassLayout& layout, int64_t count) {
@@ -56,8 +79,7 @@ Array OpenLabelArray(const DataFile& file, const ClassLayout& layout, int64_t co
   return {table.values, 0, {'f', 8}, {table.rows, table.columns}};
 }
 
-std::vector<double> FromFile(const fs::path& path, const ClassLayout& layout, int64_t count) {
-  const Array array = OpenLabelArray(DataFile::Open(path), layout, count);
+std::vector<double> FromArray(const Array& array, const ClassLayout& layout, int64_t count) {
   const int32_t classes = layout.classes();
   if (array.elements() == count) return array.ReadNumbers(0, count);
   if (array.elements() != count * classes || array.shape().back() != classes) {
@@ -75,14 +97,28 @@ std::vector<double> FromFile(const fs::path& path, const ClassLayout& layout, in
   return labels;
 }
 
+std::vector<double> ReadNumbers(const fs::path& path, const ClassLayout& layout, int64_t count,
+                                const fs::path& data) {
+  std::error_code ignored;
+  const bool of_files = fs::is_directory(data, ignored);
+  if (fs::is_directory(path, ignored)) {
+    if (of_files) CheckSameFiles(path, data);
+    return FromSubfolders(path, layout);
+  }
+  const DataFile file = DataFile::Open(path);
+  if (of_files && !IsNpyFile(file) && !IsNpzFile(file)) {
+    if (const auto classes = ReadLabelList(file, data, RelativeSampleFiles(data)))
+      return Numbered(*classes, layout, path, "names of classes");
+  }
+  return FromArray(OpenLabelArray(file, layout, count), layout, count);
+}
+
 }  // namespace
 
-std::vector<int64_t> ReadLabels(const fs::path& path, const ClassLayout& layout, size_t samples) {
+std::vector<int64_t> ReadLabels(const fs::path& path, const ClassLayout& layout, size_t samples,
+                                const fs::path& data) {
   const auto count = static_cast<int64_t>(samples) * layout.rows;
-  std::error_code ignored;
-  const std::vector<double> numbers = fs::is_directory(path, ignored)
-                                          ? FromSubfolders(path, layout)
-                                          : FromFile(path, layout, count);
+  const std::vector<double> numbers = ReadNumbers(path, layout, count, data);
   if (std::ssize(numbers) != count)
     throw Error("{}: it gives {} labels, expected {}", path.string(), numbers.size(), count);
   std::vector<int64_t> labels;
@@ -94,19 +130,6 @@ std::vector<int64_t> ReadLabels(const fs::path& path, const ClassLayout& layout,
     labels.push_back(static_cast<int64_t>(number));
   }
   return labels;
-}
-
-void CheckSameFiles(const fs::path& labels, const fs::path& samples) {
-  std::error_code ignored;
-  if (!fs::is_directory(labels, ignored) || !fs::is_directory(samples, ignored)) return;
-  const std::vector<fs::path> labelled = ListSampleFiles(labels);
-  const std::vector<fs::path> files = ListSampleFiles(samples);
-  const auto [label, file] =
-      std::ranges::mismatch(labelled, files, {}, &fs::path::stem, &fs::path::stem);
-  if (label != labelled.end() && file != files.end()) {
-    throw Error("{}: it would give its class to {}; take the samples from the same folder",
-                label->string(), file->string());
-  }
 }
 
 }  // namespace octavo

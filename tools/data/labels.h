@@ -11,12 +11,10 @@
 namespace octavo {
 
 // From class indices or one-hot rows in a NumPy or text file, or from a folder of samples whose
-// subfolders are the classes: by number if all are numbers, and else in alphabetical order.
+// subfolders are the classes: by number if all are numbers, and else in alphabetical order. If the
+// samples' path, `data`, is a folder, a text file may also list its files with their classes.
 // An Error unless there is one for each row of the model's first output in each sample.
 std::vector<int64_t> ReadLabels(const std::filesystem::path& path, const ClassLayout& layout,
-                                size_t samples);
-
-// If both are folders, an Error unless they hold files of the same names in the same order.
-void CheckSameFiles(const std::filesystem::path& labels, const std::filesystem::path& samples);
+                                size_t samples, const std::filesystem::path& data = {});
 
 }  // namespace octavo

@@ -75,8 +75,8 @@ VerifyOptions MakeVerifyOptions(const Arguments& arguments, const Model& model,
       .progress = TerminalProgress()};
   if (arguments.labels.empty()) return options;
   if (samples == nullptr) throw Error("--labels needs the samples that they belong to");
-  CheckSameFiles(arguments.labels, arguments.data.empty() ? arguments.calibration : arguments.data);
-  options.labels = ReadLabels(arguments.labels, ClassLayout(model), samples->size());
+  options.labels = ReadLabels(arguments.labels, ClassLayout(model), samples->size(),
+                              arguments.data.empty() ? arguments.calibration : arguments.data);
   return options;
 }
 
