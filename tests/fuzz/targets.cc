@@ -304,8 +304,7 @@ range = [0, 6] # a comment
 [[rule]]
 activations = 'int16'
 )",
-      "\uFEFFcalibrate = false\r\nfallback_range = [-8, 0x10]\r\ndynamic = true\r\nheadroom = "
-      "4\r\n",
+      "\uFEFFcalibrate = false\r\nfallback_range = [-8, 0x10]\r\ndynamic = true\r\nheadroom=4\r\n",
       "estimator = \"\"\"percentile\"\"\"\npercentile = 99\nsymmetric = true\nwide_hidden = true\n",
       "fuse_recurrent = false\nestimator = 'entropy'\nwhen = 1979-05-27T07:32:00Z\n",
       "\xFF\xFEi\0o\0=\0'\0i\0n\0t\0008\0'\0"s};

@@ -22,10 +22,11 @@ using Rows = std::multimap<std::string, Row>;  // By the Reversed name, without 
 
 // "c/b/a/" for "a/b/c", so that paths that end alike are neighbours in order.
 std::string Reversed(const fs::path& path) {
-  const std::vector<fs::path> parts(path.begin(), path.end());
+  std::vector<fs::path> parts(path.begin(), path.end());
+  std::ranges::reverse(parts);
   std::string text;
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-    if (!part->has_root_directory()) text += part->string() + '/';
+  for (const fs::path& part : parts) {
+    if (!part.has_root_directory()) text += part.string() + '/';
   }
   return text;
 }
