@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMaxSamples = 192;
 constexpr size_t kMemoryBudget = size_t{1} << 30;  // For the float model's activations.
-constexpr int32_t kMaxCorrelatedDepth = 8192;      // Its matrix then takes 256 MB.
+constexpr int32_t kMaxCorrelatedDepth = 8192;      // Each of its matrices takes 256 MB.
 constexpr double kMacsPerLayer = 4e9;
 
 // The float model's inputs for a spread of samples. In a stream they hold the state of their time.
@@ -82,18 +82,19 @@ class LayerFitter {
       fits_.emplace_back(Group(weights_, g), shape_.group_outputs(), compensates_);
   }
 
-  void Observe(const TensorView& input, const Sweep::Values& found, const TensorView& float_input,
-               const Sweep::Values& exact) {
+  // Takes in the even samples, or the odd ones.
+  void Observe(size_t half, const TensorView& input, const Sweep::Values& found,
+               const TensorView& float_input, const Sweep::Values& exact) {
     const int32_t pixels = shape_.batch * shape_.window.rows.output * shape_.window.columns.output;
     const double depth = shape_.depth();
     const double cost = shape_.groups * depth * (depth / 2 + 2 * shape_.group_outputs() + 64);
     const double wanted = std::clamp(kMacsPerLayer / cost, 4096.0, 65536.0);
     const auto per_sample = static_cast<int32_t>(
         std::min<double>(pixels, wanted / static_cast<double>(found.size()) + 1));
-    std::mt19937 random(0);
+    std::mt19937 random(half);
     std::vector<Floats> found_rows(fits_.size());
     std::vector<Floats> exact_rows(fits_.size());
-    for (size_t sample = 0; sample < found.size(); ++sample) {
+    for (size_t sample = half; sample < found.size(); sample += 2) {
       const Floats found_image = ToReal(input, found[sample]);
       const Floats exact_image = ToReal(float_input, exact[sample]);
       for (int64_t i = 0; i < per_sample; ++i) {  // One pixel from each of equal stretches.
@@ -103,10 +104,10 @@ class LayerFitter {
         AppendWindow(shape_, exact_image, per_sample == pixels ? static_cast<int32_t>(i) : pixel,
                      exact_rows);
       }
-      if (found_rows[0].size() < size_t{256} * shape_.depth() && sample + 1 < found.size())
+      if (found_rows[0].size() < size_t{256} * shape_.depth() && sample + 2 < found.size())
         continue;
       for (size_t g = 0; g < fits_.size(); ++g) {
-        fits_[g].Add(found_rows[g], exact_rows[g]);
+        fits_[g].Add(half, found_rows[g], exact_rows[g]);
         found_rows[g].clear();
         exact_rows[g].clear();
       }
@@ -204,8 +205,10 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
     exact.RunUpTo(source_index);
     found.RunUpTo(index);
     LayerFitter fitter(source, original, plan.nodes[source_index].settings);
-    fitter.Observe(graph.View(node.inputs[0]), found[node.inputs[0]],
-                   source.View(original.inputs[0]), exact[original.inputs[0]]);
+    for (size_t half = 0; half < 2; ++half) {
+      fitter.Observe(half, graph.View(node.inputs[0]), found[node.inputs[0]],
+                     source.View(original.inputs[0]), exact[original.inputs[0]]);
+    }
     fitter.Apply(graph, node);
     if (calibration.progress) calibration.progress("fitting layers", done + 1, layers.size());
   }

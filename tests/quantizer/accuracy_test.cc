@@ -176,6 +176,15 @@ TEST_CASE("compensated rounding and bias correction each help 4-bit weights") {
   CHECK(Sqnr(graph, "weight_bits = 4", samples) > corrected + 0.5);
 }
 
+TEST_CASE("compensated rounding does not fit the noise of a deep, wide model") {
+  Net net;
+  TensorId x = net.Input({4, 128});
+  for (int layer = 0; layer < 16; ++layer) x = net.Add(ops::kAdd, {x, net.Dense(x, 128)});
+  const Graph graph = net.Finish({x});
+  const MemorySamples samples(graph, 64, 1);
+  CHECK(Sqnr(graph, "", samples) > Sqnr(graph, "compensated_rounding = false", samples));
+}
+
 TEST_CASE("faulty calibration data is left out, warned of, or refused") {
   const Graph graph = Perceptron();
   MemorySamples samples(graph, 64, 1);
