@@ -57,8 +57,9 @@ std::string Tflite(const std::string& text) {
 }
 
 void ReadPicture(const std::string& file) {
-  WithFile(file,
-           [](const auto& path) { LoadPicture(DataFile::Open(path), {.shape = {2, 2}}, {}); });
+  TensorView input;
+  input.shape = {2, 2};
+  WithFile(file, [&](const auto& path) { LoadPicture(DataFile::Open(path), input, {}); });
 }
 
 TEST_CASE("sizes past the limits are refused") {
