@@ -14,6 +14,9 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr size_t kRankingSamples = 48;
+constexpr size_t kConfirmingSamples = 1000;
+
 Rule RuleFor(std::span<const std::string> names, const std::string& activations,
              double weight_bits) {
   return {.names = Names(names.begin(), names.end()),
@@ -21,11 +24,15 @@ Rule RuleFor(std::span<const std::string> names, const std::string& activations,
           .origin = "auto"};
 }
 
-// A search that stopped just past the limit would miss it on other samples half of the time. This
-// is two standard errors of the mean noise power, if one sample's varies by 1.5 times that mean.
-double MarginDb(size_t samples) {
-  return 10 * std::log10(1 + 3 / std::sqrt(static_cast<double>(samples)));
+// A search that stopped just past the limit would miss it on other samples half of the time.
+bool ClearsByTwoStandardErrors(const Verification& verification, double min_sqnr) {
+  return std::ranges::all_of(verification.outputs, [&](const OutputResult& output) {
+    const double margin = 10 * std::log10(1 + 2 * output.deviation.noise_uncertainty());
+    return output.deviation.sqnr_db() >= min_sqnr + margin;
+  });
 }
+
+enum class Margin { kNone, kWanted };
 
 class Search {
  public:
@@ -44,7 +51,7 @@ class Search {
   }
 
   SearchResult Run() {
-    if (std::optional<SearchResult> plain = Try(base_))
+    if (std::optional<SearchResult> plain = Try(base_, Margin::kWanted))
       return Explain(*plain, "no node needed raising");
     std::vector<std::string> ignored;
     statistics_ = options_.statistics != nullptr
@@ -60,7 +67,7 @@ class Search {
                                        precision == "float" ? kFloatWeightBits : 8));
         return result;
       };
-      std::optional<SearchResult> best = Try(raised(ranked.size()));
+      std::optional<SearchResult> best = Try(raised(ranked.size()), Margin::kNone);
       if (!best) {
         recipe = raised(ranked.size());
         continue;
@@ -68,7 +75,7 @@ class Search {
       size_t passing = ranked.size();
       for (size_t failing = 0; passing - failing > 1;) {
         const size_t middle = (failing + passing) / 2;
-        std::optional<SearchResult> trial = Try(raised(middle), MarginDb(held_out_.size()));
+        std::optional<SearchResult> trial = Try(raised(middle), Margin::kWanted);
         (trial ? passing : failing) = middle;
         if (trial) best = std::move(trial);
       }
@@ -89,21 +96,36 @@ class Search {
     return std::move(result);
   }
 
-  std::optional<SearchResult> Try(const Recipe& recipe, double margin_db = 0) {
+  std::optional<SearchResult> Try(const Recipe& recipe, Margin margin) {
     if (progress_) progress_(fmt::format("trying mix {}", ++trials_), 0, 1);
     SearchResult result{recipe, Quantize(graph_, recipe, options_), {}};
-    VerifyOptions verify = verify_;
-    if (verify.limits.min_sqnr) *verify.limits.min_sqnr += margin_db;
-    const Verification verification =
-        Verify(original_, Compile(result.quantized.graph), held_out_, verify);
-    if (verification.passed()) return result;
-    last_failure_ = verification.failures[0];
-    return {};
+    const OwnedModel model = Compile(result.quantized.graph);
+    const Verification verification = Verify(original_, model, held_out_, verify_);
+    if (!verification.passed()) {
+      last_failure_ = verification.failures[0];
+      return {};
+    }
+    const std::optional<double> limit = verify_.limits.min_sqnr;
+    if (margin == Margin::kNone || !limit) return result;
+    if (!ClearsByTwoStandardErrors(verification, *limit)) return {};
+    // A classifier's noise lies in its few undecided samples, which a small set may well lack.
+    const Samples* fitted = options_.calibration.samples;
+    if (fitted != nullptr && fitted->size() > held_out_.size() &&
+        !ClearsByTwoStandardErrors(Measure(model, *fitted, kConfirmingSamples), *limit))
+      return {};
+    return result;
+  }
+
+  // The outputs' errors on at most `count` of the samples.
+  Verification Measure(const OwnedModel& model, const Samples& samples, size_t count) const {
+    const size_t among =
+        verify_.streaming.enabled ? std::min(samples.size(), count) : samples.size();
+    return Verify(original_, model, SampleSubset(samples, SpreadIndices(among, count)),
+                  {.run = verify_.run, .streaming = verify_.streaming, .layer_samples = 0});
   }
 
   // The nodes that compute, by the output error that each causes as the only quantized one.
   Names Rank(const std::string& activations) {
-    constexpr size_t kSamples = 48;
     Graph prepared = graph_;
     PrepareForQuantization(prepared, base_);
     Names all;
@@ -111,18 +133,13 @@ class Search {
       if (!node.frozen && node.op->rule.output != OutputRange::kNotQuantized)
         all.push_back(node.name);
     }
-    const size_t among =
-        verify_.streaming.enabled ? std::min(held_out_.size(), kSamples) : held_out_.size();
-    const SampleSubset few(held_out_, SpreadIndices(among, kSamples));
     std::multimap<double, std::string> ranked;  // Equals stay in order.
     for (const std::string& name : all) {
       Recipe alone = base_;
       alone.rules.push_back(RuleFor(all, "float", kFloatWeightBits));
       alone.rules.push_back(RuleFor({&name, 1}, activations, base_.defaults.weight_bits));
       const Graph quantized = Quantize(graph_, alone, {.statistics = &statistics_}).graph;
-      const VerifyOptions plain{
-          .run = verify_.run, .streaming = verify_.streaming, .layer_samples = 0};
-      ranked.emplace(Verify(original_, Compile(quantized), few, plain).worst_sqnr_db(), name);
+      ranked.emplace(Measure(Compile(quantized), held_out_, kRankingSamples).worst_sqnr_db(), name);
       if (progress_) progress_("ranking layers", ranked.size(), all.size());
     }
     std::ranges::transform(ranked, all.begin(), [](const auto& entry) { return entry.second; });

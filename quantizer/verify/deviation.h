@@ -19,12 +19,16 @@ class Deviation {
   double cosine() const;
   // The power of the error over that of the expected values.
   double noise_ratio() const;
+  // The standard error of the noise's power, as a share of it. Each `Add` is one observation.
+  double noise_uncertainty() const;
 
  private:
   double expected_power_ = 0;
   double found_power_ = 0;
   double error_power_ = 0;
   double max_error_ = 0;
+  double squared_error_powers_ = 0;
+  double observations_ = 0;
 };
 
 }  // namespace octavo

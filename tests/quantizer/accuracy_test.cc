@@ -284,6 +284,18 @@ TEST_CASE("saved statistics from parts give the model that all the samples do") 
               "another model");
 }
 
+TEST_CASE("noise is uncertain when few samples hold it") {
+  const auto uncertainty = [](const Floats& errors) {
+    Deviation deviation;
+    for (const float error : errors) deviation.Add(Floats{1}, Floats{1 + error});
+    return deviation.noise_uncertainty();
+  };
+  CHECK(uncertainty({0, 0, 0, 0}) == 0);
+  CHECK(uncertainty({1, -1, 1, -1}) == 0);
+  CHECK(uncertainty({0, 2, 0, 2}) == doctest::Approx(0.5));
+  CHECK(uncertainty({0, 0, 0, 3}) == doctest::Approx(std::sqrt(0.75)));
+}
+
 TEST_CASE("recipe auto raises only what a limit needs, or says why it cannot") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 64, 1);
@@ -294,6 +306,7 @@ TEST_CASE("recipe auto raises only what a limit needs, or says why it cannot") {
   CHECK(search(20).recipe.rules.empty());
   const double plain =
       Compare(graph, QuantizeBy(graph, "", &samples).graph, samples).worst_sqnr_db();
+  CHECK_FALSE(search(plain - 0.01).recipe.rules.empty());  // Too close to hold on other samples.
   const SearchResult raised = search(plain + 0.5);
   CHECK(raised.recipe.rules.at(0).names.size() < 3);
   CHECK(Compare(graph, raised.quantized.graph, samples).worst_sqnr_db() >= plain + 0.5);
