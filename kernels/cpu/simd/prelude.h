@@ -61,6 +61,7 @@ struct Vectors {
   using I8 = Vector<int8_t, kBytes>;
   using U8 = Vector<uint8_t, kBytes>;
   using I16 = Vector<int16_t, kBytes>;
+  using U16 = Vector<uint16_t, kBytes>;
   using I32 = Vector<int32_t, kBytes>;
   using U32 = Vector<uint32_t, kBytes>;
   using U64 = Vector<uint64_t, kBytes>;

@@ -37,14 +37,14 @@ void TransformWeights(const std::byte* from, size_t vectors, std::byte* to) {
 // Neighbouring patches share two columns, which stay in registers.
 template <typename V>
 void TransformPatches(const PatchRow& row) {
-  using I16 = typename V::I16;
-  using Column = std::array<I16, 4>;
+  using U16 = typename V::U16;  // Lanes past the channels hold anything, and may wrap.
+  using Column = std::array<U16, 4>;
   const auto [staged, pitch, pixel_bytes, patches, to, place_bytes, patch_bytes] = row;
   const auto read = [pitch = pitch](const std::byte* top) __attribute__((always_inline)) {
-    const I16 second = Load<V, I16>(top + pitch);
-    const I16 third = Load<V, I16>(top + 2 * pitch);
-    return Column{Load<V, I16>(top) - third, second + third, third - second,
-                  second - Load<V, I16>(top + 3 * pitch)};
+    const U16 second = Load<V, U16>(top + pitch);
+    const U16 third = Load<V, U16>(top + 2 * pitch);
+    return Column{Load<V, U16>(top) - third, second + third, third - second,
+                  second - Load<V, U16>(top + 3 * pitch)};
   };
   // Last first, so that the vector before covers what one stores past the channels.
   for (ptrdiff_t at = static_cast<ptrdiff_t>(place_bytes - 1) / V::kBytes * V::kBytes; at >= 0;
@@ -60,7 +60,7 @@ void TransformPatches(const PatchRow& row) {
       std::byte* place = patch;
       OCTAVO_UNROLL
       for (int y = 0; y < 4; ++y) {
-        for (const I16 value : {a[y] - c[y], b[y] + c[y], c[y] - b[y], b[y] - d[y]}) {
+        for (const U16 value : {a[y] - c[y], b[y] + c[y], c[y] - b[y], b[y] - d[y]}) {
           Store<V>(place, (typename V::I32)value);
           place = Unforeseen(place + place_bytes);
         }
