@@ -1,5 +1,6 @@
 #include "quantizer/tflite/operator_reader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "quantizer/tflite/vocabulary.h"
@@ -15,6 +16,13 @@ OperatorReader::OperatorReader(const Operator& stored, BuiltinOperator code, Ten
       importer_(importer) {
   for (const int32_t index : ToVector(stored.inputs())) {
     inputs_.push_back(index == -1 ? kNoTensor : tensors.Get(index));
+    if (index == -1) continue;
+    // Translators compute with extents before any node is checked. Zero is an empty tensor.
+    const octavo::Tensor& input = graph()[inputs_.back()];
+    if (std::ranges::any_of(input.shape, [](int32_t extent) { return extent < 0; })) {
+      throw Error("tensor '{}' has shape {}, with a negative extent", input.name,
+                  ToString(input.shape));
+    }
   }
   for (const int32_t index : ToVector(stored.outputs())) {
     outputs_.push_back(tensors.GetWritten(index));

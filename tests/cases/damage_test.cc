@@ -1,5 +1,6 @@
 // No file crashes us: a damaged one either runs or is refused with an Error.
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -8,7 +9,9 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/summary.h"
 #include "quantizer/samples.h"
+#include "quantizer/tflite/export.h"
 #include "quantizer/tflite/import.h"
+#include "runtime/ops/rearrange.h"
 #include "tests/cases/manifest.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
@@ -71,6 +74,19 @@ TEST_CASE("one-operator models with each word overwritten run or are refused" *
           doctest::test_suite("full")) {
   SKIP_WITHOUT_SHARED();
   Damage(0);
+}
+
+TEST_CASE("a negative extent is refused by name before anything computes with it") {
+  constexpr int32_t kExtent = 0x12345;  // No other word of the file has this value.
+  Graph graph;
+  const TensorId x = AddInput(graph, {.name = "x", .shape = {kExtent}});
+  graph.outputs = {
+      AddNode(graph, ops::kSlice, {x}, {.name = "y"}, {{ops::kRanges, Ints{8, INT32_MIN, -2}}})};
+  Bytes file = ExportTflite(graph);
+  const auto word = std::ranges::search(file, ToBytes(Ints{kExtent}));
+  REQUIRE(!word.empty());
+  std::ranges::fill(word, std::byte{0xFF});
+  CHECK_ERROR(ImportTflite(AlignedBuffer(file)), "'x' has shape [-1], with a negative extent");
 }
 
 }  // namespace
