@@ -55,6 +55,12 @@ class Vision(TestCase):
 
     def test_resnet50(self):
         self.check_exports("resnet50.a1_in1k", pretrained=True)
+        with self.subTest("peak memory"):
+            self.check_peak_memory()
+
+    def check_peak_memory(self):
+        if b"__asan_init" in Path(os.environ["OCTAVO"]).read_bytes():
+            self.skipTest("AddressSanitizer's own memory would be counted")
         peak = peak_bytes("convert", self.path, "-o", self.folder / "model.octavo")
         print(f"ResNet-50 converts in {peak / self.path.stat().st_size:.2f} times its size")
         self.assertLess(peak, 3 * self.path.stat().st_size)
