@@ -241,6 +241,10 @@ Shape ToShape(const Ints& extents) {
   throw Error("rank {} exceeds the limit of {}", extents.size(), kMaxRank);
 }
 
+bool HasNegativeExtent(const Shape& shape) {
+  return std::ranges::any_of(shape, [](int32_t extent) { return extent < 0; });
+}
+
 int ResolveAxis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) throw Error("a tensor of rank {} has no axis {}", rank, axis);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

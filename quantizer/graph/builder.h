@@ -76,6 +76,7 @@ bool FoldNode(Graph& graph, const Node& node);
 // An Error past kMaxRank.
 Shape ToShape(const Ints& extents);
 inline Ints ToInts(const Shape& shape) { return {shape.begin(), shape.end()}; }
+bool HasNegativeExtent(const Shape& shape);
 // Counts a negative axis from the end. An Error if there is no such axis.
 int ResolveAxis(int64_t axis, int rank);
 // The same for each, in rising order and without repeats.

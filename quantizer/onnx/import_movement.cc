@@ -153,9 +153,7 @@ void TranslateTile(NodeReader& node) {
 
 void TranslateExpand(NodeReader& node) {
   const Shape shape = ToShape(node.Integers(node.Input(1), "shape"));
-  if (std::ranges::any_of(shape, [](int32_t extent) { return extent < 0; })) {
-    throw Error("cannot expand to {}", ToString(shape));
-  }
+  if (HasNegativeExtent(shape)) throw Error("cannot expand to {}", ToString(shape));
   node.SetOutput(node.BroadcastTo(node.Input(0), shape));
 }
 

@@ -94,8 +94,7 @@ void TranslateConstantOfShape(NodeReader& node) {
   StoredTensor* stored = node.Find<StoredTensor>("value");
   const TensorId value =
       stored != nullptr ? node.importer().AddConstant(std::move(*stored)) : node.Constant({}, {0});
-  if (node.shape(value).elements() != 1 ||
-      std::ranges::any_of(shape, [](int32_t extent) { return extent < 0; })) {
+  if (node.shape(value).elements() != 1 || HasNegativeExtent(shape)) {
     throw Error("cannot fill {} with a value of shape {}", ToString(shape),
                 ToString(node.shape(value)));
   }

@@ -1,6 +1,5 @@
 #include "quantizer/tflite/operator_reader.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "quantizer/tflite/vocabulary.h"
@@ -15,13 +14,11 @@ OperatorReader::OperatorReader(const Operator& stored, BuiltinOperator code, Ten
       tensors_(tensors),
       importer_(importer) {
   for (const int32_t index : ToVector(stored.inputs())) {
-    inputs_.push_back(index == -1 ? kNoTensor : tensors.Get(index));
-    if (index == -1) continue;
+    const TensorId id = inputs_.emplace_back(index == -1 ? kNoTensor : tensors.Get(index));
     // Translators compute with extents before any node is checked. Zero is an empty tensor.
-    const octavo::Tensor& input = graph()[inputs_.back()];
-    if (std::ranges::any_of(input.shape, [](int32_t extent) { return extent < 0; })) {
-      throw Error("tensor '{}' has shape {}, with a negative extent", input.name,
-                  ToString(input.shape));
+    if (id != kNoTensor && HasNegativeExtent(shape(id))) {
+      throw Error("tensor '{}' has shape {}, with a negative extent", graph()[id].name,
+                  ToString(shape(id)));
     }
   }
   for (const int32_t index : ToVector(stored.outputs())) {

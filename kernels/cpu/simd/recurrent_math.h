@@ -59,9 +59,7 @@ struct IntegerGates {
     return value;
   }
   // Wraps around, which a signed difference may not.
-  static OCTAVO_INLINE Words Negate(Words value) {
-    return (Words)(-(Vector<uint16_t, V::kBytes>)value);
-  }
+  static OCTAVO_INLINE Words Negate(Words value) { return (Words)(-(typename V::U16)value); }
 
   // 2 / (1 + exp(-|x|)) of each. One value is a chain of dependent products that is longer than a
   // core looks ahead, so several go through the steps side by side. The operands of both shifts to
