@@ -39,6 +39,7 @@ add_subdirectory(packages)
 add_subdirectory(cuda)
 add_subdirectory(training)
 add_subdirectory(tools)
+add_subdirectory(released)
 add_subdirectory(manual)
 add_subdirectory(fuzz)
 

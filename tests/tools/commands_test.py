@@ -153,25 +153,6 @@ class CommandsTest(CommandTest):
             self.assertIn("is clipped", process.stderr)
             self.assertEqual("estimator=minmax" in process.stderr, estimator == "mse")
 
-    def test_files_of_format_version_1_still_open(self):
-        kept = ROOT / "tests" / "tools" / "version1"
-        found = self.run_model(kept / "model.octavo", kept / "input.npy")[0]
-        np.testing.assert_array_equal(found, np.load(kept / "output.npy"))
-        self.octavo(
-            "quantize", MODEL, *CALIBRATION, "--recipe", kept / "recipe.toml", "-o", "m.octavo"
-        )
-
-    def test_a_newer_format_is_named(self):
-        model = bytearray((ROOT / "tests" / "tools" / "version1" / "model.octavo").read_bytes())
-
-        def number(at, size):
-            return int.from_bytes(model[at : at + size], "little", signed=True)
-
-        table = number(0, 4)
-        model[table + number(table - number(table, 4) + 4, 2)] = 200
-        (self.folder / "new.octavo").write_bytes(model)
-        self.refused("format version 200", "inspect", "new.octavo")
-
     def test_the_docs_list_every_operator(self):
         self.assertIn(self.octavo("operators").stdout, (ROOT / "docs" / "operators.md").read_text())
 

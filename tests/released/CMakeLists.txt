@@ -1,0 +1,1 @@
+octavo_python_test(files OCTAVO_ONNX_PYTHON)
