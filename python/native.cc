@@ -10,9 +10,9 @@
 #include <cstring>
 
 #include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
 #include "quantizer/model/write_model.h"
 #include "tools/octavo/context.h"
+#include "tools/octavo/paths.h"
 #include "tools/octavo/terminal.h"
 
 namespace octavo {
@@ -37,17 +37,21 @@ nb::object ToText(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
-OwnedModel Load(const nb::bytes& path, const std::vector<std::string>& input_shapes) {
-  const std::string file = ToBytes(path);
+OwnedModel Load(const nb::bytes& path, const std::vector<std::string>& input_shapes,
+                const std::string& signature) {
+  cli::Arguments arguments;
+  arguments.model = ToBytes(path);
+  arguments.signature = signature;
+  arguments.input_shapes = input_shapes;
   const nb::gil_scoped_release released;
-  std::vector<InputShape> shapes;
-  for (const std::string& text : input_shapes) shapes.push_back(ParseInputShape(text));
-  return ReadModel(file, shapes);
+  return cli::OpenModel(arguments);
 }
 
-void Save(const OwnedModel& model, const nb::bytes& path) {
+void Save(const OwnedModel& model, const nb::bytes& path, bool force) {
   const std::string file = ToBytes(path);
   const nb::gil_scoped_release released;
+  CheckModelExtension(file);
+  if (!force) cli::CheckReplaceable(file, cli::OutputKind::kModel, "force=True");
   WriteModel(model, file);
 }
 

@@ -3,6 +3,9 @@ find_package(fmt REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED)
 find_package(Protobuf REQUIRED GLOBAL)  # ONNX's package needs it found first.
 find_package(ONNX REQUIRED GLOBAL)
+find_package(ICU REQUIRED COMPONENTS uc GLOBAL)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 # The built-in recipes are ordinary recipe files, compiled in as text.
 set(recipes)
@@ -17,6 +20,7 @@ octavo_library(octavo_quantizer COLD
   SOURCES
     calibration/calibrate.cc
     calibration/estimators.cc
+    calibration/fingerprint.cc
     calibration/histogram.cc
     calibration/statistics.cc
     file.cc
@@ -36,6 +40,7 @@ octavo_library(octavo_quantizer COLD
     lowering/resize.cc
     lowering/softmax.cc
     lowering/unary.cc
+    model/batch_check.cc
     model/c_header.cc
     model/compile.cc
     model/feeder.cc
@@ -94,10 +99,12 @@ octavo_library(octavo_quantizer COLD
     samples.cc
     text.cc
     tflite/export.cc
+    tflite/export_conversion.cc
     tflite/export_elementwise.cc
     tflite/export_layers.cc
     tflite/export_lstm.cc
     tflite/export_movement.cc
+    tflite/export_resize.cc
     tflite/import.cc
     tflite/import_detection.cc
     tflite/import_elementwise.cc
@@ -111,6 +118,7 @@ octavo_library(octavo_quantizer COLD
     tflite/operator_reader.cc
     tflite/sparse.cc
     tflite/tensor_reader.cc
+    tflite/versions.cc
     training/checkpoint.cc
     training/elementwise_gradients.cc
     training/fake_quant_gradient.cc
@@ -131,7 +139,8 @@ octavo_library(octavo_quantizer COLD
     verify/layers.cc
     verify/verify.cc
   PUBLIC octavo_cpu fmt::fmt
-  PRIVATE octavo_schema Eigen3::Eigen tomlplusplus::tomlplusplus onnx_proto)
+  PRIVATE octavo_schema Eigen3::Eigen tomlplusplus::tomlplusplus onnx_proto ICU::uc
+          PkgConfig::xxhash)
 octavo_precompile(octavo_quantizer)
 
 # Parsing in the C locale is all that would need libflatbuffers.a, which cannot be linked into the

@@ -13,8 +13,8 @@ namespace octavo {
 
 AlignedBuffer ReadFile(const std::filesystem::path& path);
 
-// Writes beside `path` and renames over it, so that it holds either all of `bytes` or, after any
-// failure, what it held before.
+// Afterwards `path` holds all of `bytes`, or after a failure or a kill what it held before. No
+// partial file is left beside it.
 void WriteFile(const std::filesystem::path& path, std::span<const std::byte> bytes);
 // The same, for contents that come in pieces. An empty piece ends them.
 void WriteFile(const std::filesystem::path& path,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -20,6 +21,8 @@ class Samples {
   virtual size_t size() const = 0;
   // The sample's place in what the user gave, for messages.
   virtual size_t Number(size_t sample) const { return sample; }
+  // The type that all the data for an input was saved in, if that is int8, uint8 or int16.
+  virtual std::optional<DataType> CodeType(size_t /*input*/) const { return {}; }
 
   // Writes the value that one sample gives to one input of a model, in that tensor's own type.
   // Throws an Error that names the file and the sample if it does not fit or is not finite.
@@ -36,6 +39,7 @@ class SampleSubset final : public Samples {
 
   size_t size() const override { return chosen_.size(); }
   size_t Number(size_t sample) const override { return all_.Number(chosen_[sample]); }
+  std::optional<DataType> CodeType(size_t input) const override { return all_.CodeType(input); }
   void Read(size_t sample, size_t input, const TensorView& tensor,
             std::span<std::byte> stored) const override {
     all_.Read(chosen_[sample], input, tensor, stored);

@@ -1,9 +1,14 @@
 #include "quantizer/text.h"
 
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <utility>
 
+#include "quantizer/error.h"
 #include "quantizer/file.h"
 
 namespace octavo {
@@ -25,42 +30,28 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::optional<std::endian> Utf16Order(std::string_view start) {
-  if (start.size() < 2) return {};
-  if (start.starts_with("\xFE\xFF") || (start[0] == 0 && start[1] != 0)) return std::endian::big;
-  if (start.starts_with("\xFF\xFE") || (start[0] != 0 && start[1] == 0)) return std::endian::little;
-  return {};
-}
-
-std::string FromUtf16(std::string_view bytes, std::endian order) {
-  const bool big_endian = order == std::endian::big;
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t point = unit(at);
-    if (point >> 10 == 0x36 && at + 3 < bytes.size()) {
-      at += 2;
-      point = 0x10000 + ((point & 1023) << 10) + (unit(at) & 1023);
-    }
-    const int tail =
-        (point >= 0x80 ? 1 : 0) + (point >= 0x800 ? 1 : 0) + (point >= 0x10000 ? 1 : 0);
-    text += static_cast<char>((tail == 0 ? 0 : 0xFF80 >> tail) | point >> (6 * tail));
-    for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (point >> (6 * i) & 63));
+std::string TextDecoder::Decode(std::string_view piece, bool last) {
+  if (piece.empty() && !converter_) return {};
+  UErrorCode status = U_ZERO_ERROR;
+  if (!converter_) {
+    int32_t mark = 0;
+    const char* encoding = ucnv_detectUnicodeSignature(
+        piece.data(), static_cast<int32_t>(std::min<size_t>(piece.size(), 8)), &mark, &status);
+    converter_.reset(ucnv_open(encoding != nullptr ? encoding : "UTF-8", &status), ucnv_close);
+    piece.remove_prefix(mark);
   }
-  return text;
-}
-
-std::string DecodeText(std::string_view bytes) {
-  std::string wide;
-  if (const auto order = Utf16Order(bytes)) bytes = wide = FromUtf16(bytes, *order);
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  std::u16string units(piece.size() + 8, 0);  // With room for what the last piece left unfinished.
+  char16_t* end = units.data();
+  const char* from = piece.data();
+  ucnv_toUnicode(converter_.get(), &end, units.data() + units.size(), &from, from + piece.size(),
+                 nullptr, static_cast<UBool>(last), &status);
+  if (U_FAILURE(status) != 0) throw Error("cannot decode the text: {}", u_errorName(status));
+  std::string decoded;
+  icu::UnicodeString(units.data(), static_cast<int32_t>(end - units.data())).toUTF8String(decoded);
   std::string text;
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (bytes[i] == '\r' && bytes.substr(i + 1).starts_with('\n')) continue;
-    text += bytes[i] == '\r' ? '\n' : bytes[i];
+  for (const char letter : decoded) {
+    if (!std::exchange(after_return_, letter == '\r') || letter != '\n')
+      text += letter == '\r' ? '\n' : letter;
   }
   return text;
 }
@@ -96,6 +87,10 @@ std::string ToLower(std::string_view text) {
   std::string lower;
   for (const unsigned char letter : text) lower += static_cast<char>(std::tolower(letter));
   return lower;
+}
+
+std::string ExtensionOf(const std::filesystem::path& path) {
+  return ToLower(path.extension().string());
 }
 
 std::string_view Nearest(std::string_view word, std::span<const std::string_view> choices) {

@@ -110,16 +110,22 @@ struct OutputCodes {
   }
 };
 
-// The code of a real value: one float32 division, with halves going away from zero. NaN gives
-// the lowest code. A reciprocal or a double division would each change some results.
-OCTAVO_SCALAR int32_t QuantizeValue(float value, float scale, const OutputCodes& codes) {
+// Which way a half is rounded. TensorFlow Lite's rule is the first, and ONNX's the second.
+enum class Ties : uint8_t { kAwayFromZero, kToEven };
+
+// The code of a real value: one float32 division, rounded to the nearest. NaN gives the lowest
+// code. A reciprocal or a double division would each change some results.
+OCTAVO_SCALAR int32_t QuantizeValue(float value, float scale, const OutputCodes& codes,
+                                    Ties ties = Ties::kAwayFromZero) {
   constexpr float kLimit = 4294967296.0F;  // Past every range, whatever the zero point.
   const float steps = value / scale;
   if (!(steps > -kLimit)) return codes.range.min;
   if (steps >= kLimit) return codes.range.max;
   const auto whole = static_cast<int64_t>(steps);
   const float rest = steps - static_cast<float>(whole);
-  return codes.Finish(whole + (rest >= 0.5F ? 1 : 0) - (rest <= -0.5F ? 1 : 0));
+  // Where a half must stay with `whole`, it takes the next float up to leave it.
+  const float enough = ties == Ties::kToEven && whole % 2 == 0 ? 0x1.000002p-1F : 0.5F;
+  return codes.Finish(whole + (rest >= enough ? 1 : 0) - (rest <= -enough ? 1 : 0));
 }
 
 OCTAVO_SCALAR float DequantizeValue(int32_t code, float scale, int32_t zero_point) {

@@ -68,7 +68,10 @@ Status Load(const octavo_config& config, const ModelHeader& header, Model& model
             PrepareOptions& options) {
   Gather(config.backend, &octavo_kernel::operators, header.operators);
   Gather(config.backend, &octavo_kernel::backends, header.backends);
-  options = {.backends = {header.backends, header.backend_count}, .threads = config.threads};
+  const std::span kernels(config.backend.kernels, config.backend.count);
+  options = {.backends = {header.backends, header.backend_count},
+             .threads = config.threads,
+             .keep_inputs = std::ranges::any_of(kernels, &octavo_kernel::keep_inputs)};
   return Model::Load({static_cast<const std::byte*>(config.data), config.bytes},
                      {header.operators, header.operator_count}, model);
 }

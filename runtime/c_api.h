@@ -17,6 +17,8 @@ struct octavo_model {
 struct octavo_kernel {
   octavo::OperatorList operators;
   std::span<const octavo::Backend* const> backends;
+  // True of the hosted back ends. A header's kernels reuse the inputs' memory, to fit its arena.
+  bool keep_inputs = false;
 };
 
 namespace octavo {

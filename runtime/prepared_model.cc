@@ -106,10 +106,10 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   arena_bytes_ = model_.arena_bytes();
   if (step_count_ < static_cast<size_t>(model_.node_count())) {
     if (auto* tensors = allocator.Allocate<PlannedTensor>(tensor_count)) {
-      PlanAgain({tensors, tensor_count});
+      PlanAgain({tensors, tensor_count}, options.keep_inputs);
     }
   } else if (offsets_ != nullptr) {
-    for (size_t i = 0; i < tensor_count; ++i) offsets_[i] = model_.placement(TensorId(i)).offset;
+    UseStoredPlan(options.keep_inputs);
   }
   if (arena_bytes_ > kMaxArenaBytes || scratch_bytes_ > kMaxArenaBytes ||
       allocator.used() > SIZE_MAX) {
@@ -119,13 +119,26 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   return {};
 }
 
+// Inputs that are kept move to the end of the arena, and all else shares as the converter planned.
+void PreparedModel::UseStoredPlan(bool keep_inputs) {
+  for (int i = 0; i < model_.arena_tensor_count(); ++i)
+    offsets_[i] = model_.placement(TensorId{i}).offset;
+  if (!keep_inputs) return;
+  for (const TensorId id : model_.inputs()) {
+    arena_bytes_ = AlignUp(arena_bytes_, kArenaAlignment);
+    offsets_[Index(id)] = static_cast<uint32_t>(arena_bytes_);
+    arena_bytes_ += model_.tensor(id).bytes();
+  }
+}
+
 // The file's plan lets a node's output reuse what died at the node before it, which is wrong once
 // the two run as one. So plan in units of steps.
-void PreparedModel::PlanAgain(std::span<PlannedTensor> tensors) {
+void PreparedModel::PlanAgain(std::span<PlannedTensor> tensors, bool keep_inputs) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Placement placement = model_.placement(TensorId(i));
     const int32_t first = StepOf(steps(), placement.first_use);
-    const int32_t last = StepOf(steps(), placement.last_use);
+    const bool kept = keep_inputs && first < 0;
+    const int32_t last = StepOf(steps(), kept ? model_.node_count() : placement.last_use);
     const bool internal = first == last && placement.first_use < placement.last_use;
     const size_t bytes = internal ? 0 : model_.tensor(TensorId(i)).bytes();
     tensors[i] = {.bytes = static_cast<uint32_t>(bytes), .first_use = first, .last_use = last};

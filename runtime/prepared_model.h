@@ -21,6 +21,9 @@ struct PrepareOptions {
   int threads = 1;
   // False gives each node a step of its own, so that an observer can see every tensor.
   bool fuse = true;
+  // A run leaves its inputs as they were. False lets it reuse their memory, as the file's plan
+  // does, for the smallest arena.
+  bool keep_inputs = true;
   // A model of fewer products than this keeps to one thread. Below some 50 µs, two cores that share
   // no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
   int64_t least_shared_work = 12'000'000;
@@ -45,7 +48,7 @@ class PreparedModel {
 
   const Model& model() const { return model_; }
   std::span<const Step> steps() const { return {steps_, step_count_}; }
-  // Arena offsets by TensorId. They differ from the file's if anything was fused.
+  // Arena offsets by TensorId. They differ from the file's for fused nodes and kept inputs.
   const uint32_t* offsets() const { return offsets_; }
   size_t scratch_offset() const {
     return static_cast<size_t>(AlignUp(arena_bytes_, kArenaAlignment));
@@ -58,7 +61,8 @@ class PreparedModel {
 
  private:
   Status Build(const PrepareOptions& options, BumpAllocator& allocator);
-  void PlanAgain(std::span<PlannedTensor> tensors);
+  void PlanAgain(std::span<PlannedTensor> tensors, bool keep_inputs);
+  void UseStoredPlan(bool keep_inputs);
 
   Model model_;
   Step* steps_ = nullptr;

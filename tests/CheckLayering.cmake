@@ -7,7 +7,7 @@ cmake_minimum_required(VERSION 3.25)
 set(uses_runtime schema/)
 set(uses_kernels/cuda runtime/)
 # The list of all back ends lives beside the processor's, and names the GPU's by its one header.
-set(uses_kernels/cpu runtime/ kernels/cuda/backend.h)
+set(uses_kernels/cpu schema/ runtime/ kernels/cuda/backend.h)
 set(uses_quantizer schema/ runtime/ kernels/)
 set(uses_tools ${uses_quantizer} quantizer/)
 set(uses_python ${uses_tools} tools/)

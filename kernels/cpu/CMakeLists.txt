@@ -37,7 +37,10 @@ find_package(Threads REQUIRED)
 octavo_library(octavo_cpu COLD
   SOURCES
     backends.cc
+    cores.cc
     features.cc
     hosted_interpreter.cc
+    self_test.cc
     thread_pool.cc
-  PUBLIC octavo_cuda octavo_portable octavo_small octavo_tuned Threads::Threads)
+  PUBLIC octavo_cuda octavo_portable octavo_small octavo_tuned Threads::Threads
+  PRIVATE octavo_schema)

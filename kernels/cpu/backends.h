@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "runtime/backend.h"
 
@@ -18,9 +19,12 @@ struct BackendChoice {
 };
 
 // Every name that users may give, other than "auto", from the slowest to the fastest.
+std::vector<const char*> BackendNames();
+
+// Tries them all, which starts any GPU's driver and asks the system for AMX.
 std::span<const BackendChoice> BackendChoices();
 
-// "auto" gives the fastest one available on this CPU. Null for an unknown name.
+// Tries only that one. "auto" gives the fastest one available on this CPU. Null for an unknown name.
 const BackendChoice* FindBackend(std::string_view name);
 
 }  // namespace octavo

@@ -13,6 +13,37 @@ namespace octavo {
 
 #ifdef __x86_64__
 
+namespace {
+
+struct Registers {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+// Zeros for a leaf that the processor lacks.
+Registers Cpuid(unsigned leaf, unsigned subleaf) {
+  Registers found;
+  __get_cpuid_count(leaf, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
+  return found;
+}
+
+TilePalette ReadTilePalette() {
+  constexpr unsigned kTileLeaf = 0x1D;
+  constexpr unsigned kProductLeaf = 0x1E;
+  if (Cpuid(kTileLeaf, 0).eax < 1) return {};
+  const Registers palette = Cpuid(kTileLeaf, 1);
+  const Registers product = Cpuid(kProductLeaf, 0);
+  return {.tiles = palette.ebx >> 16,
+          .rows = palette.ecx & 0xFFFF,
+          .row_bytes = palette.ebx & 0xFFFF,
+          .product_rows = product.ebx & 0xFF,
+          .product_row_bytes = product.ebx >> 8 & 0xFFFF};
+}
+
+}  // namespace
+
 const char* WhyNoAvx2() {
   __builtin_cpu_init();
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")
@@ -22,10 +53,8 @@ const char* WhyNoAvx2() {
 
 const char* WhyNoAvxVnni() {
   constexpr unsigned kAvxVnni = 1U << 4;
-  unsigned registers[4] = {};
-  if (WhyNoAvx2() == nullptr)
-    __get_cpuid_count(7, 1, &registers[0], &registers[1], &registers[2], &registers[3]);
-  return (registers[0] & kAvxVnni) != 0 ? nullptr : "the processor lacks AVX-VNNI";
+  const bool present = WhyNoAvx2() == nullptr && (Cpuid(7, 1).eax & kAvxVnni) != 0;
+  return present ? nullptr : "the processor lacks AVX-VNNI";
 }
 
 const char* WhyNoAvx512() {
@@ -37,10 +66,9 @@ const char* WhyNoAvx512() {
 
 const char* WhyNoAmx() {
   constexpr unsigned kTileAndInt8 = 3U << 24;
-  unsigned registers[4] = {};
-  if (WhyNoAvx512() == nullptr)
-    __get_cpuid_count(7, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
-  if ((registers[3] & kTileAndInt8) != kTileAndInt8) return "the processor lacks AMX";
+  if (WhyNoAvx512() != nullptr || (Cpuid(7, 0).edx & kTileAndInt8) != kTileAndInt8)
+    return "the processor lacks AMX";
+  if (!ReadTilePalette().Suffices()) return "the processor's AMX tiles are too few or too small";
 #ifdef __linux__
   constexpr int kRequestPermission = 0x1023;
   constexpr int kTileData = 18;

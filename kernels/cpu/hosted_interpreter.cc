@@ -11,7 +11,7 @@ Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   const BackendChoice* choice = FindBackend(name);
   if (choice == nullptr) {
     std::string names = "auto";
-    for (const BackendChoice& known : BackendChoices()) names += std::string(", ") + known.name;
+    for (const char* known : BackendNames()) names += std::string(", ") + known;
     return InvalidArgument("unknown back end '{}'; choose from {}", std::string(name).c_str(),
                            names.c_str());
   }

@@ -14,7 +14,7 @@ namespace octavo {
 
 inline constexpr int kMaxThreads = 256;
 
-// Sets the back ends of `options` from a name of BackendChoices(), or "auto".
+// Sets the back ends of `options` from a name of BackendNames(), or "auto".
 Status ResolveBackend(std::string_view name, PrepareOptions& options);
 
 class HostedInterpreter {

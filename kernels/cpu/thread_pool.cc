@@ -1,7 +1,10 @@
 #include "kernels/cpu/thread_pool.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
+#include <exception>
 
 namespace octavo {
 namespace {
@@ -24,11 +27,16 @@ bool SpinUntil(const Ready& ready) {
   return false;
 }
 
+// How many forks lie between the process that made the first pool and this one.
+std::atomic<uint32_t> generation = 0;
+
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : mailboxes_(std::max(threads, 1)) {
+  [[maybe_unused]] static const int kWatched =
+      ::pthread_atfork(nullptr, nullptr, [] { ++generation; });
   try {
-    for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Work(i); });
+    Start();
   } catch (...) {
     Stop();
     throw;
@@ -37,16 +45,38 @@ ThreadPool::ThreadPool(int threads) : mailboxes_(std::max(threads, 1)) {
 
 ThreadPool::~ThreadPool() { Stop(); }
 
+void ThreadPool::Start() {
+  generation_ = generation;
+  workers_ = std::make_unique<std::vector<std::thread>>();
+  for (int i = 1; i < std::ssize(mailboxes_); ++i) workers_->emplace_back([this, i] { Work(i); });
+}
+
+// Their handles name threads of the parent, which can be neither joined nor detached here.
+void ThreadPool::AbandonInheritedWorkers() {
+  [[maybe_unused]] const auto* leaked = workers_.release();
+  for (Mailbox& mailbox : mailboxes_) mailbox.state.store(kIdle);
+}
+
 void ThreadPool::Stop() {
+  if (generation_ != generation) AbandonInheritedWorkers();
+  if (!workers_) return;
   for (Mailbox& mailbox : mailboxes_) {
     mailbox.state.store(kStop);
     mailbox.state.notify_one();
   }
-  for (std::thread& worker : workers_) worker.join();
+  for (std::thread& worker : *workers_) worker.join();
 }
 
 // The caller never waits for a worker to wake: it takes back any offer that is still open.
 void ThreadPool::Run(int count, Task task, const void* context) {
+  if (generation_ != generation.load(std::memory_order_relaxed)) {
+    AbandonInheritedWorkers();
+    try {
+      Start();
+    } catch (const std::exception&) {
+      // The caller takes the shares of the workers that could not be started.
+    }
+  }
   const int shares = std::min(count, static_cast<int>(mailboxes_.size()));
   task_ = task;
   context_ = context;

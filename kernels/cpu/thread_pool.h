@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace octavo {
 // The caller of Run works too, so `threads` threads take one fewer workers. Between layers they
 // spin, to start within a fraction of a microsecond; left idle for longer they sleep.
 // Task i is offered to thread i, so that a thread finds the rows that it wrote for the last layer
-// in its own cache. One thread calls Run at a time.
+// in its own cache. One thread calls Run at a time. In the child of a fork, which inherits no
+// threads, the first Run starts new ones.
 class ThreadPool final : public Executor {
  public:
   explicit ThreadPool(int threads);
@@ -30,8 +32,10 @@ class ThreadPool final : public Executor {
     std::atomic<int32_t> state = kIdle;
   };
 
+  void Start();
   void Work(int thread);
   void Stop();
+  void AbandonInheritedWorkers();
   bool TryShare(int thread);
 
   // Written by Run before it makes an offer, and read only by a thread that took one.
@@ -40,7 +44,8 @@ class ThreadPool final : public Executor {
   int count_ = 0;
   std::atomic<int32_t> unfinished_ = 0;
   std::vector<Mailbox> mailboxes_;  // By thread; the caller is 0.
-  std::vector<std::thread> workers_;
+  std::unique_ptr<std::vector<std::thread>> workers_;
+  uint32_t generation_ = 0;  // Of the process that started them.
 };
 
 }  // namespace octavo

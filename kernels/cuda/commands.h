@@ -209,6 +209,7 @@ struct Quantize {
   Elements output;
   float scale;
   OutputCodes codes;
+  Ties ties;
 };
 
 struct Dequantize {

@@ -54,7 +54,7 @@ void TranslateRequantize(const NodeView& node, Assembler& to) {
 void TranslateQuantize(const NodeView& node, Assembler& to) {
   const TensorView output = node.output(0);
   to.Add(Quantize{output.elements(), As<float>(to[node.input(0)]), to[output],
-                  output.quantization.scale(), ops::ReadOutputCodes(node)});
+                  output.quantization.scale(), ops::ReadOutputCodes(node), ops::ReadTies(node)});
 }
 
 void TranslateDequantize(const NodeView& node, Assembler& to) {

@@ -5,9 +5,9 @@ import math
 import operator
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,20 @@ from ._files import Data, PathLike, Workspace, workspace
 from ._model import Model, as_model
 
 Settings: TypeAlias = Mapping[str, bool | int | float | str | list[Any]]
+
+
+class Reading(TypedDict, total=False):
+    """How data is read. Each key has the meaning of the commands' flag of that name."""
+
+    resize: Literal["stretch", "cover", "none"]
+    crop: float
+    scale: float | str
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    channels: Literal["rgb", "bgr"]
+    sample_rate: float
+    header: bool
+    integers: Literal["real", "stored"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,7 @@ class _Command:
         else:
             self.words.append(str(model._file(files)))
             self.words += [f"--input-shape={shape}" for shape in model._input_shapes]
+            self.options(signature=model._signature or None)
 
     def add_resized(self, name: str, model: Model) -> None:
         path = self.files.folder / f"{name}.octavo"
@@ -95,6 +110,15 @@ class _Command:
 
     def integers(self, **values: int | None) -> None:
         self.options(**{k: str(operator.index(x)) for k, x in values.items() if x is not None})
+
+    def reading(self, values: Reading) -> None:
+        for key, value in values.items():
+            if key not in Reading.__annotations__:
+                raise TypeError(f"unexpected keyword argument '{key}'")
+            if key == "header":
+                self.options(header="yes" if value else "no")
+            else:
+                self.options(**{key: ",".join(map(str, np.ravel(np.asarray(value))))})
 
     def data(self, flag: str, data: Data | None, name: str | None = None) -> None:
         if data is not None:
@@ -129,6 +153,7 @@ def run(
     threads: int = 1,
     stream: bool = False,
     dequantize: bool = False,
+    **reading: Unpack[Reading],
 ) -> list[NDArray[Any]]:
     """Runs every sample, and returns an array of [samples, *shape] for each output.
 
@@ -139,6 +164,7 @@ def run(
         path = files.folder / "results.npz"
         command = _Command(files, "run", model)
         command.data("input", data, "data")
+        command.reading(reading)
         command.options(output=path, backend=backend, stream=bool(stream))
         command.options(dequantize=bool(dequantize))
         command.integers(threads=threads)
@@ -162,6 +188,8 @@ def quantize(
     threads: int | None = None,
     stream: bool = False,
     report: PathLike | None = None,
+    force: bool = False,
+    **reading: Unpack[Reading],
 ) -> tuple[Model, Report]:
     """Quantizes, then verifies on `data`, or else on calibration samples that it sets aside.
 
@@ -173,9 +201,10 @@ def quantize(
         command.data("calibration", calibration)
         command.data("data", data)
         command.labels(labels)
+        command.reading(reading)
         command.reals(min_sqnr=min_sqnr, max_error=max_error, max_accuracy_drop=max_accuracy_drop)
         command.integers(threads=threads)
-        command.options(stream=bool(stream), report=report)
+        command.options(stream=bool(stream), report=report, force=bool(force))
         return command.make_model()
 
 
@@ -195,6 +224,8 @@ def finetune(
     max_accuracy_drop: float | None = None,
     threads: int | None = None,
     report: PathLike | None = None,
+    force: bool = False,
+    **reading: Unpack[Reading],
 ) -> tuple[Model, Report]:
     """Trains with quantization in the loop, and then does as `quantize`."""
     with workspace() as files:
@@ -202,10 +233,11 @@ def finetune(
         command.recipe(recipe, settings, io)
         command.data("data", data)
         command.labels(labels)
+        command.reading(reading)
         command.reals(min_sqnr=min_sqnr, max_error=max_error, max_accuracy_drop=max_accuracy_drop)
         command.reals(learning_rate=learning_rate)
         command.integers(epochs=epochs, seed=seed, threads=threads)
-        command.options(report=report)
+        command.options(report=report, force=bool(force))
         return command.make_model()
 
 
@@ -222,6 +254,8 @@ def verify(
     threads: int | None = None,
     stream: bool = False,
     report: PathLike | None = None,
+    force: bool = False,
+    **reading: Unpack[Reading],
 ) -> Report:
     """Runs two models on the same data, and judges the second against the first."""
     with workspace() as files:
@@ -230,7 +264,8 @@ def verify(
         command.add_resized("second", as_model(second))
         command.data("data", data)
         command.labels(labels)
+        command.reading(reading)
         command.reals(min_sqnr=min_sqnr, max_error=max_error, max_accuracy_drop=max_accuracy_drop)
         command.integers(threads=threads)
-        command.options(backend=backend, stream=bool(stream), report=report, json=True)
+        command.options(backend=backend, stream=bool(stream), report=report, force=bool(force), json=True)
         return _report(command.run())

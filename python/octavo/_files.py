@@ -67,7 +67,7 @@ class Workspace:
         folder.mkdir()
         count = 0
         for count, batch in enumerate(data, 1):
-            self._batch(folder / str(count - 1), batch, f"{name}[{count - 1}]", inputs)
+            self._batch(folder / f"{count - 1:012}", batch, f"{name}[{count - 1}]", inputs)
         if count == 0:
             raise Error(f"{name}: it holds no samples")
         return folder
@@ -76,7 +76,7 @@ class Workspace:
         if isinstance(batch, list | tuple) and (inputs > 1 or not _is_nested_numbers(batch)):
             if len(batch) != inputs:
                 raise Error(f"{name}: it has {len(batch)} arrays, the model has {inputs} inputs")
-            batch = {f"input_{i}": value for i, value in enumerate(batch)}
+            batch = {f"arr_{i}": value for i, value in enumerate(batch)}
         if not isinstance(batch, Mapping):
             np.save(stem.with_suffix(".npy"), to_array(batch, name))
             return stem.with_suffix(".npy")
@@ -92,7 +92,7 @@ class Workspace:
 
         def title(match: re.Match[str]) -> str:
             name = self.titles.get(match[1], match[1])
-            return name if match[2] is None else f"{name}[{match[2]}]"
+            return name if match[2] is None else f"{name}[{int(match[2])}]"
 
         pattern = re.escape(str(self.folder)) + r"/(\w+)(?:/(\d+))?(?:\.np[yz]|\.octavo)?"
         return re.sub(pattern, title, message)

@@ -41,21 +41,25 @@ class Model:
     """An immutable model, from `load`, `quantize` or `finetune`."""
 
     def __init__(
-        self, contents: bytes, title: str, input_shapes: list[str], path: Path | None = None
+        self, contents: bytes, title: str, input_shapes: list[str], path: Path | None = None, signature: str = ""
     ) -> None:
         # The quantizer starts from the source's own nodes, so the file is kept as it came.
         self._contents = contents
         self._title = title
         self._input_shapes = input_shapes
         self._path = path
+        self._signature = signature
         with workspace() as files:
-            self._native = _native.load(os.fsencode(self._file(files)), input_shapes)
+            self._native = _native.load(os.fsencode(self._file(files)), input_shapes, signature)
         self.inputs = _describe(self._native.inputs())
         self.outputs = _describe(self._native.outputs())
 
-    def save(self, path: PathLike) -> None:
-        """Writes .octavo, .tflite or a C header .h, by the path's extension."""
-        self._native.save(os.fsencode(path))
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Writes .octavo, .tflite or a C header .h, by the path's extension.
+
+        It takes `force` to replace a file that Octavo did not write, or a read-only one.
+        """
+        self._native.save(os.fsencode(path), bool(force))
 
     def _file(self, files: Workspace) -> Path:
         """The original while it is unchanged, since an ONNX file may have its weights beside it."""
@@ -64,17 +68,18 @@ class Model:
                 return self._path
         return files.write("model", self._contents, self._title)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None]]:
-        return Model, (self._contents, self._title, self._input_shapes, self._path)
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None, str]]:
+        return Model, (self._contents, self._title, self._input_shapes, self._path, self._signature)
 
     def __repr__(self) -> str:
         return f"<octavo.Model {self._title}>"
 
 
-def load(source: PathLike | bytes, input_shape: InputShape | None = None) -> Model:
+def load(source: PathLike | bytes, input_shape: InputShape | None = None, *, signature: str = "") -> Model:
     """Opens an .octavo, .tflite or .onnx file, or its contents.
 
     `input_shape` converts it for another batch or size: one shape, or shapes by input name.
+    `signature` chooses among those of a .tflite file.
     """
 
     def text(shape: Sequence[int]) -> str:
@@ -85,12 +90,12 @@ def load(source: PathLike | bytes, input_shape: InputShape | None = None) -> Mod
     else:
         shapes = [] if input_shape is None else [text(input_shape)]
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(bytes(source), "model", shapes)
+        return Model(bytes(source), "model", shapes, None, signature)
     try:
         contents = Path(source).read_bytes()
     except OSError as error:
         raise Error(f"{source}: cannot read it: {error.strerror}") from error
-    return Model(contents, os.fspath(source), shapes, Path(source).absolute())
+    return Model(contents, os.fspath(source), shapes, Path(source).absolute(), signature)
 
 
 def as_model(model: Model | PathLike) -> Model:

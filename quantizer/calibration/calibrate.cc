@@ -70,8 +70,11 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
   Statistics statistics{.samples = calibration.samples->size(), .tensors = {}};
   std::vector<Histogram*> histograms(graph.tensors.size());
   const Masks masks(graph);
-  for (const TensorId id : graph.inputs) {
-    if (graph[id].type == DataType::kFloat32) statistics.tensors[key(id)].levels.emplace();
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const TensorId id = graph.inputs[i];
+    if (graph[id].type != DataType::kFloat32) continue;
+    statistics.tensors[key(id)].levels.emplace();
+    if (const auto type = calibration.samples->CodeType(i)) statistics.sample_types[key(id)] = *type;
   }
   Observe(graph, calibration, "calibrating",
           [&](size_t sample, TensorId id, std::span<const std::byte> stored) {

@@ -30,11 +30,15 @@ void Observe(const Graph& graph, const Calibration& calibration, std::string_vie
              const TensorObserver& observer);
 
 struct Statistics {
-  uint64_t model = 0;  // The Fingerprint of the source graph.
+  static constexpr uint32_t kVersion = 2;
+
+  uint64_t model = 0;  // What AdoptStatistics checks.
   uint64_t samples = 0;
   std::map<std::string, Histogram> tensors;
   std::string preprocessing =
-      {};  // How the samples were made from pictures, for the model to record.
+      {};  // How the samples were made from pictures or sounds, for the model to record.
+  std::map<std::string, DataType> sample_types = {};  // Of the inputs whose samples were integers.
+  uint32_t version = kVersion;
 
   // An Error if `other` is from another model.
   void Merge(const Statistics& other);
@@ -49,9 +53,8 @@ Statistics Calibrate(Graph graph, const Calibration& calibration);
 std::vector<size_t> ScreenSamples(const Graph& graph, const Calibration& calibration,
                                   std::vector<std::string>& warnings);
 
-uint64_t Fingerprint(const Graph& graph);
-
 Bytes EncodeStatistics(const Statistics& statistics);
+bool IsStatisticsFile(std::span<const std::byte> bytes);
 Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes);  // Throws an Error.
 
 }  // namespace octavo

@@ -1,9 +1,7 @@
 // Statistics as a file.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "quantizer/calibration/calibrate.h"
 #include "quantizer/error.h"
@@ -12,8 +10,6 @@
 
 namespace octavo {
 namespace {
-
-constexpr uint32_t kVersion = 1;
 
 bool IsSound(const Histogram& histogram) {
   const auto finite = [](double value) { return std::isfinite(value); };
@@ -38,54 +34,34 @@ void Statistics::Merge(const Statistics& other) {
     throw Error("its statistics are from another model or recipe than those before it");
   }
   if (preprocessing != other.preprocessing)
-    throw Error("its pictures were preprocessed in another way than those before it");
+    throw Error("its pictures or sounds were preprocessed in another way than those before it");
   samples += other.samples;
+  std::erase_if(sample_types, [&](const auto& entry) {
+    return std::ranges::count(other.sample_types, entry) == 0;
+  });
   for (auto& [key, histogram] : tensors) histogram.Merge(other.tensors.at(key));
-}
-
-// Of each node's operator and operands, with their shapes and all their constant bytes.
-uint64_t Fingerprint(const Graph& graph) {
-  uint64_t hash = 0xCBF29CE484222325;
-  const auto add = [&](std::span<const std::byte> bytes) {
-    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-      uint64_t word = 0;
-      std::memcpy(&word, &bytes[at], std::min(sizeof(word), bytes.size() - at));
-      hash = std::rotl((hash ^ word) * 0x9E3779B97F4A7C15, 29);
-    }
-  };
-  for (const Node& node : graph.nodes) {
-    add(std::as_bytes(std::span(std::string_view(node.op->name))));
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const TensorId id : *ids) {
-        const TensorView tensor = graph.View(id);
-        Ints signature(tensor.shape.begin(), tensor.shape.end());
-        signature.insert(signature.end(), {tensor.shape.rank(), static_cast<int32_t>(tensor.type)});
-        add(std::as_bytes(std::span(signature)));
-        add(tensor.data);
-      }
-    }
-    const GraphNode view(graph, node);
-    for (int i = 0; i < view.attribute_count(); ++i) {
-      add(std::as_bytes(view.ints(view.attribute_at(i).name)));
-      add(std::as_bytes(view.floats(view.attribute_at(i).name)));
-    }
-  }
-  return hash;
 }
 
 Bytes EncodeStatistics(const Statistics& statistics) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<statistics::Tensor>> tensors;
   for (const auto& [name, histogram] : statistics.tensors) {
+    flatbuffers::Optional<uint8_t> type = flatbuffers::nullopt;
+    if (statistics.sample_types.contains(name))
+      type = static_cast<uint8_t>(statistics.sample_types.at(name));
     tensors.push_back(statistics::CreateTensorDirect(
         builder, name.c_str(), histogram.range.min, histogram.range.max, histogram.top_octave,
-        &histogram.counts, histogram.levels ? &*histogram.levels : nullptr));
+        &histogram.counts, histogram.levels ? &*histogram.levels : nullptr, type));
   }
   statistics::FinishStatisticsBuffer(
       builder,
-      statistics::CreateStatisticsDirect(builder, kVersion, statistics.model, statistics.samples,
+      statistics::CreateStatisticsDirect(builder, statistics.version, statistics.model, statistics.samples,
                                          &tensors, statistics.preprocessing.c_str()));
   return AsBytes<uint8_t>({builder.GetBufferPointer(), builder.GetSize()});
+}
+
+bool IsStatisticsFile(std::span<const std::byte> bytes) {
+  return bytes.size() >= 8 && statistics::StatisticsBufferHasIdentifier(bytes.data());
 }
 
 Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes) {
@@ -95,21 +71,24 @@ Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes) {
   if (!statistics::VerifyStatisticsBuffer(verifier))
     throw Error("not a file of 'octavo calibrate', or a damaged one");
   const statistics::Statistics& stored = *statistics::GetStatistics(aligned_bytes.data());
-  if (stored.version() != kVersion) {
-    throw Error("the statistics have version {}, and this Octavo reads {}", stored.version(),
-                kVersion);
+  if (stored.version() < 1 || stored.version() > Statistics::kVersion) {
+    throw Error("the statistics have version {}, and this Octavo reads up to {}", stored.version(),
+                Statistics::kVersion);
   }
   // Tensors that shared one list of counts would each get a copy.
   if (stored.tensors()->size() > aligned_bytes.size() / Histogram::kBinsPerSign)
     throw Error("the statistics list more tensors than they have counts for");
   Statistics result{
       stored.model(), stored.samples(), {}, flatbuffers::GetString(stored.preprocessing())};
+  result.version = stored.version();
   for (const statistics::Tensor* tensor : *stored.tensors()) {
     Histogram& histogram = result.tensors[tensor->name()->str()];
     histogram.range = {tensor->min(), tensor->max()};
     histogram.top_octave = tensor->top_octave();
     histogram.counts = ToVector(tensor->counts());
     if (tensor->levels() != nullptr) histogram.levels = ToVector(tensor->levels());
+    if (const auto type = tensor->sample_type())
+      result.sample_types[tensor->name()->str()] = static_cast<DataType>(*type);
     if (!IsSound(histogram))
       throw Error("the statistics of tensor '{}' are damaged", tensor->name()->str());
   }

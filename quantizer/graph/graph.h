@@ -84,6 +84,8 @@ struct Graph {
 
   // The batch size that the source's reshapes were written for, if the inputs now have another.
   int32_t source_batch = 0;
+  // The axes that the source leaves open and that import took for a batch of 1: (input, axis).
+  std::vector<std::pair<size_t, int>> batch_axes;
 
   // References and views of tensors last only until the next AddTensor.
   TensorId AddTensor(Tensor tensor);

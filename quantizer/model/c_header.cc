@@ -142,6 +142,12 @@ static const octavo_config {name}_config = {{
 
 }  // namespace
 
+bool IsCHeader(std::span<const std::byte> text) {
+  const std::string_view form = kTemplate;
+  return std::string_view(reinterpret_cast<const char*>(text.data()), text.size())
+      .starts_with(form.substr(0, form.find('{')));
+}
+
 std::string ToCHeader(const OwnedModel& model, std::string_view name) {
   const std::vector<LinkableKernel> chosen = ChooseKernels(*model);
   const Needs needs = Measure(model, chosen);

@@ -13,4 +13,7 @@ namespace octavo {
 // header's identifiers start with `name`, made into one if it is not.
 std::string ToCHeader(const OwnedModel& model, std::string_view name);
 
+// Whether the text starts as those do.
+bool IsCHeader(std::span<const std::byte> text);
+
 }  // namespace octavo

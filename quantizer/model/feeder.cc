@@ -69,7 +69,7 @@ Feeder::Feeder(Runner& runner, const Samples& samples, Streaming streaming, cons
 void Feeder::Feed(size_t sample) {
   const Model& model = runner_.model();
   if (!streaming_.enabled || sample == 0) runner_.interpreter().ResetState();
-  // Inputs may share memory with outputs, so all are gathered before any is written.
+  // An output may be a view of an input, so all are gathered before any is written.
   std::vector<Bytes> inputs;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     const TensorView input = model.tensor(model.inputs()[i]);

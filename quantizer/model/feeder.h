@@ -18,9 +18,6 @@ struct StateLink {
   bool operator==(const StateLink&) const = default;
 };
 
-// The metadata key under which a model records its links, as lines of "OUTPUT=INPUT" in indices.
-inline constexpr char kStateLinksKey[] = "octavo.state_links";
-
 // Reads "OUTPUT=INPUT", each a name or an index. Throws an Error.
 StateLink ParseStateLink(const Model& model, std::string_view text);
 std::vector<StateLink> RecordedStateLinks(const Model& model);

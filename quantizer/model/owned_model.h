@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/aligned_buffer.h"
 #include "quantizer/graph/graph.h"
+#include "quantizer/model/metadata.h"
 #include "runtime/model.h"
 
 namespace octavo {

@@ -7,6 +7,7 @@
 #include "quantizer/error.h"
 #include "quantizer/file.h"
 #include "quantizer/graph/budget.h"
+#include "quantizer/model/batch_check.h"
 #include "quantizer/onnx/import.h"
 #include "quantizer/passes/passes.h"
 #include "quantizer/tflite/import.h"
@@ -39,31 +40,41 @@ OwnedModel Load(AlignedBuffer bytes) {
   return model;
 }
 
-Graph Import(AlignedBuffer bytes, const std::filesystem::path& path,
-             std::span<const InputShape> shapes) {
-  if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), shapes);
+Graph Translate(AlignedBuffer bytes, const std::filesystem::path& path,
+                const ImportOptions& options) {
+  if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), options);
   if (!IsOctavoFile(bytes.span())) {
-    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), shapes);
+    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), options);
     throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
   }
   Graph graph = ToGraph(*Load(std::move(bytes)));
-  if (!shapes.empty()) ResizeInputs(graph, shapes);
+  if (!options.shapes.empty()) ResizeInputs(graph, options.shapes);
+  return graph;
+}
+
+Graph Import(AlignedBuffer bytes, const std::filesystem::path& path, const ImportOptions& options) {
+  Graph graph = Translate(std::move(bytes), path, options);
+  if (options.check_batch) {
+    CheckBatchAxes(graph, [&](std::vector<InputShape> shapes) {
+      return Translate(ReadFile(path), path, {std::move(shapes), options.signature});
+    });
+  }
   return graph;
 }
 
 }  // namespace
 
-Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes) {
+Graph ReadGraph(const std::filesystem::path& path, const ImportOptions& options) {
   AlignedBuffer bytes = ReadFile(path);
-  return WithContext(path.string(), [&] { return Import(std::move(bytes), path, shapes); });
+  return WithContext(path.string(), [&] { return Import(std::move(bytes), path, options); });
 }
 
-OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes) {
+OwnedModel ReadModel(const std::filesystem::path& path, const ImportOptions& options) {
   AlignedBuffer bytes = ReadFile(path);
   return WithContext(path.string(), [&] {
-    if (shapes.empty() && IsOctavoFile(bytes.span())) return Load(std::move(bytes));
     const bool foreign = !IsOctavoFile(bytes.span());
-    Graph graph = Import(std::move(bytes), path, shapes);
+    if (options.shapes.empty() && !foreign) return Load(std::move(bytes));
+    Graph graph = Import(std::move(bytes), path, options);
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
 }

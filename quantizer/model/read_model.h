@@ -3,10 +3,9 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 
 #include "quantizer/graph/graph.h"
-#include "quantizer/graph/input_shapes.h"
+#include "quantizer/graph/import_options.h"
 #include "quantizer/model/owned_model.h"
 
 namespace octavo {
@@ -14,10 +13,10 @@ namespace octavo {
 // Both throw an Error whose message starts with the path.
 
 // The graph is lowered and valid, and has the source's nodes.
-Graph ReadGraph(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
+Graph ReadGraph(const std::filesystem::path& path, const ImportOptions& options = {});
 
 // An .octavo file that needs no resizing is used exactly as stored. Other formats are simplified.
-OwnedModel ReadModel(const std::filesystem::path& path, std::span<const InputShape> shapes = {});
+OwnedModel ReadModel(const std::filesystem::path& path, const ImportOptions& options = {});
 
 // What ReadModel makes of a graph from another format.
 OwnedModel CompileSimplified(Graph graph);

@@ -5,27 +5,34 @@
 #include "quantizer/model/c_header.h"
 #include "quantizer/text.h"
 #include "quantizer/tflite/export.h"
+#include "quantizer/tflite/import.h"
 
 namespace octavo {
 
 void CheckModelExtension(const std::filesystem::path& path) {
-  const std::string extension = ToLower(path.extension().string());
+  const std::string extension = ExtensionOf(path);
   if (extension == ".octavo" || extension == ".tflite" || extension == ".h") return;
   throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite or .h",
               path.string());
 }
 
-void WriteModel(const OwnedModel& model, const std::filesystem::path& path) {
+void WriteModel(const OwnedModel& model, const std::filesystem::path& path, const std::string& name) {
   CheckModelExtension(path);
-  if (ToLower(path.extension().string()) == ".h") {
-    const std::string header = ToCHeader(model, path.stem().string());
+  if (ExtensionOf(path) == ".h") {
+    const std::string header = ToCHeader(model, name.empty() ? path.stem().string() : name);
     return WriteFile(path, std::as_bytes(std::span(header)));
   }
-  if (ToLower(path.extension().string()) == ".tflite") {
+  if (ExtensionOf(path) == ".tflite") {
     return WriteFile(path,
                      WithContext(path.string(), [&] { return ExportTflite(ToGraph(*model)); }));
   }
   WriteFile(path, model.bytes());
+}
+
+bool IsWrittenModel(const std::filesystem::path& path) {
+  const AlignedBuffer file = ReadFile(path);
+  if (ExtensionOf(path) == ".h") return IsCHeader(file.span());
+  return ExtensionOf(path) == ".tflite" ? IsExportedTflite(file.span()) : IsOctavoFile(file.span());
 }
 
 }  // namespace octavo

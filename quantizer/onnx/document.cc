@@ -58,7 +58,7 @@ fs::path Locate(const fs::path& folder, const std::string& location) {
   return path;
 }
 
-Bytes ReadExternal(const TensorProto& proto, const fs::path& folder, size_t size) {
+Bytes ReadExternal(const TensorProto& proto, const ExternalData& external, size_t size) {
   std::string location;
   uint64_t offset = 0;
   for (const auto& entry : proto.external_data()) {
@@ -68,7 +68,8 @@ Bytes ReadExternal(const TensorProto& proto, const fs::path& folder, size_t size
       throw Error("its external data has {} bytes, expected {}", entry.value(), size);
     }
   }
-  const fs::path path = Locate(folder, location);
+  const fs::path path = Locate(external.folder, location);
+  if (external.on_file) external.on_file(path);
   std::error_code error;
   const uint64_t available = fs::file_size(path, error);
   if (error || offset > available || size > available - offset) {
@@ -129,7 +130,7 @@ ConstantData ToStoredType(int code, Bytes bytes, size_t count) {
   }
 }
 
-StoredTensor TakeTensor(TensorProto& proto, const fs::path& folder) {
+StoredTensor TakeTensor(TensorProto& proto, const ExternalData& external) {
   return WithContext(fmt::format("tensor '{}'", proto.name()), [&] {
     const ElementType type = ElementType::Of(proto.data_type());
     if (!type.stored) throw Error("type {} is not supported", type.name);
@@ -145,7 +146,7 @@ StoredTensor TakeTensor(TensorProto& proto, const fs::path& folder) {
     const size_t size = (shape.elements() * StoredBits(proto.data_type()) + 7) / 8;
     Bytes bytes;
     if (proto.data_location() == TensorProto::EXTERNAL) {
-      bytes = ReadExternal(proto, folder, size);
+      bytes = ReadExternal(proto, external, size);
     } else if (proto.has_raw_data()) {
       // Each is freed once it is copied, so that the weights are never held twice.
       const std::unique_ptr<std::string> raw(proto.release_raw_data());
@@ -203,9 +204,9 @@ double ExternalBytes(const ::onnx::GraphProto& proto) {
   return bytes;
 }
 
-StoredGraph TakeGraph(::onnx::GraphProto& proto, const fs::path& folder);
+StoredGraph TakeGraph(::onnx::GraphProto& proto, const ExternalData& external);
 
-Attribute TakeAttribute(AttributeProto& proto, const fs::path& folder) {
+Attribute TakeAttribute(AttributeProto& proto, const ExternalData& external) {
   switch (proto.type()) {
     case AttributeProto::INT: return std::vector<int64_t>{proto.i()};
     case AttributeProto::INTS:
@@ -215,23 +216,23 @@ Attribute TakeAttribute(AttributeProto& proto, const fs::path& folder) {
     case AttributeProto::STRING: return std::vector<std::string>{proto.s()};
     case AttributeProto::STRINGS:
       return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
-    case AttributeProto::TENSOR: return TakeTensor(*proto.mutable_t(), folder);
+    case AttributeProto::TENSOR: return TakeTensor(*proto.mutable_t(), external);
     case AttributeProto::GRAPH:
-      return std::make_shared<StoredGraph>(TakeGraph(*proto.mutable_g(), folder));
+      return std::make_shared<StoredGraph>(TakeGraph(*proto.mutable_g(), external));
     default: return {};
   }
 }
 
 bool IsOwnDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-StoredGraph TakeGraph(::onnx::GraphProto& proto, const fs::path& folder) {
+StoredGraph TakeGraph(::onnx::GraphProto& proto, const ExternalData& external) {
   if (proto.sparse_initializer_size() > 0) throw Error("sparse initializers are not supported");
   if (proto.node_size() > kMaxNodes)
     throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
   StoredGraph graph;
   std::set<std::string> initialized;
   for (TensorProto& tensor : *proto.mutable_initializer()) {
-    graph.initializers.push_back(TakeTensor(tensor, folder));
+    graph.initializers.push_back(TakeTensor(tensor, external));
     initialized.insert(tensor.name());
   }
   for (const auto& input : proto.input()) {
@@ -250,7 +251,7 @@ StoredGraph TakeGraph(::onnx::GraphProto& proto, const fs::path& folder) {
     }
     WithContext(fmt::format("node '{}' ({})", node.name, node.op), [&] {
       for (AttributeProto& attribute : *stored.mutable_attribute()) {
-        node.attributes[attribute.name()] = TakeAttribute(attribute, folder);
+        node.attributes[attribute.name()] = TakeAttribute(attribute, external);
       }
     });
   }
@@ -297,7 +298,7 @@ DataType ElementType::Exactly() const {
   return *stored;
 }
 
-Document ReadDocument(AlignedBuffer file, const fs::path& folder) {
+Document ReadDocument(AlignedBuffer file, const ExternalData& external) {
   ::onnx::ModelProto model;
   const size_t size = file.span().size();
   if (size > INT32_MAX || !model.ParseFromArray(file.span().data(), static_cast<int>(size))) {
@@ -305,15 +306,15 @@ Document ReadDocument(AlignedBuffer file, const fs::path& folder) {
   }
   file = AlignedBuffer();
   if (!model.has_graph()) throw Error("it is a protobuf, but not an ONNX model with a graph");
-  const double external = ExternalBytes(model.graph());
-  if (external > 0x1p32)
-    throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external);
+  const double external_bytes = ExternalBytes(model.graph());
+  if (external_bytes > 0x1p32)
+    throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external_bytes);
   Document document;
-  document.bytes = size + static_cast<uint64_t>(external);
+  document.bytes = size + static_cast<uint64_t>(external_bytes);
   for (const auto& set : model.opset_import()) {
     if (IsOwnDomain(set.domain())) document.opset = set.version();
   }
-  document.graph = TakeGraph(*model.mutable_graph(), folder);
+  document.graph = TakeGraph(*model.mutable_graph(), external);
   return document;
 }
 

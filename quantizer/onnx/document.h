@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -70,7 +71,12 @@ struct Document {
   StoredGraph graph;
 };
 
-// Frees the file as soon as it is parsed. External data must lie inside `folder`.
-Document ReadDocument(AlignedBuffer file, const std::filesystem::path& folder);
+struct ExternalData {
+  std::filesystem::path folder;  // Its files must lie inside this.
+  std::function<void(const std::filesystem::path&)> on_file;  // May be empty.
+};
+
+// Frees the file as soon as it is parsed.
+Document ReadDocument(AlignedBuffer file, const ExternalData& external);
 
 }  // namespace octavo::onnx

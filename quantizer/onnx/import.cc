@@ -34,15 +34,15 @@ constexpr Pass kPasses[] = {
 }  // namespace
 
 Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
-                 std::span<const InputShape> shapes) {
-  onnx::Document document = onnx::ReadDocument(std::move(file), folder);
+                 const ImportOptions& options) {
+  onnx::Document document = onnx::ReadDocument(std::move(file), {folder, options.on_external_file});
   onnx::CheckOperators(document.graph);
   if (document.opset < kOldestOpset) {
     throw Error("opset {} is not supported; onnx.version_converter can raise it to {} or later",
                 document.opset, kOldestOpset);
   }
   Graph graph;
-  onnx::AddInputs(document.graph.inputs, shapes, graph);
+  onnx::AddInputs(document.graph.inputs, options.shapes, graph);
   onnx::Importer(graph, document.opset, document.bytes).Run(document.graph);
   graph.source_batch = 0;
   Validate(graph);

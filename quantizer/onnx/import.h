@@ -6,7 +6,7 @@
 #include <span>
 
 #include "kernels/cpu/aligned_buffer.h"
-#include "quantizer/graph/input_shapes.h"
+#include "quantizer/graph/import_options.h"
 
 namespace octavo {
 
@@ -18,6 +18,6 @@ inline bool IsOnnxFile(std::span<const std::byte> bytes) {
 // The graph is lowered and valid, channels-last inside, and computes on integers where the model
 // is quantized. `folder` is the model's, which holds any external data.
 Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
-                 std::span<const InputShape> shapes);
+                 const ImportOptions& options);
 
 }  // namespace octavo

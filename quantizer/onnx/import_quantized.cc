@@ -41,7 +41,6 @@ TensorId Dequantize(NodeReader& node, size_t index, int axis = 1) {
   return node.Dequantized(node.Rescaled(codes, quantization));
 }
 
-// By ONNX's own rule, in which halves go to even.
 TensorId QuantizeConstant(NodeReader& node, TensorId x, DataType type,
                           const Quantization& quantization) {
   const Shape shape = node.shape(x);
@@ -50,9 +49,8 @@ TensorId QuantizeConstant(NodeReader& node, TensorId x, DataType type,
   std::vector<double> values = node.Numbers(x, "input");
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t channel = i / run % quantization.scales.size();
-    const double steps = std::nearbyint(static_cast<float>(values[i]) / view.scale(channel));
-    values[i] =
-        Clamp<double>(steps + view.zero_point(channel), RangeOf(type).min, RangeOf(type).max);
+    values[i] = QuantizeValue(static_cast<float>(values[i]), view.scale(channel),
+                              {view.zero_point(channel), RangeOf(type)}, Ties::kToEven);
   }
   return node.ConstantLike(node.Temporary(type), shape, values);
 }
@@ -70,7 +68,7 @@ void Quantize(NodeReader& node, TensorId x, size_t index, int axis = 1,
     return node.SetOutput(QuantizeConstant(node, x, type, quantization));
   if (quantization.scales.size() > 1)
     throw Error("a scale for each channel is supported only for constants");
-  node.SetOutput(node.Add(ops::kQuantize, {node.Cast(x, DataType::kFloat32)}, {},
+  node.SetOutput(node.Add(ops::kQuantize, {node.Cast(x, DataType::kFloat32)}, {{ops::kTies, Enumerator(Ties::kToEven)}},
                           node.Temporary(type, quantization)));
 }
 

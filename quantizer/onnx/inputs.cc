@@ -1,6 +1,7 @@
 #include "quantizer/onnx/inputs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "quantizer/error.h"
 #include "quantizer/graph/builder.h"
@@ -63,25 +64,28 @@ void AddInputs(std::span<const Port> ports, std::span<const InputShape> shapes, 
     for (size_t i = 0; i < ports.size(); ++i) {
       Shape& shape = graph[graph.inputs[i]].shape;
       for (int axis = 0; ports[i].dimensions && axis < shape.rank(); ++axis) {
-        visit(axis, (*ports[i].dimensions)[axis].symbol, shape[axis]);
+        visit(i, axis, (*ports[i].dimensions)[axis].symbol, shape[axis]);
       }
     }
   };
-  Symbols symbols;
-  for_each_axis([&](int /*axis*/, const std::string& symbol, int32_t extent) {
-    if (extent != kOpen && !symbol.empty()) symbols.try_emplace(symbol, extent);
-  });
+  Symbols given;
   bool batch_is_named = false;
-  for_each_axis([&](int /*axis*/, const std::string& symbol, int32_t /*extent*/) {
+  for_each_axis([&](size_t /*input*/, int /*axis*/, const std::string& symbol, int32_t extent) {
+    if (extent != kOpen && !symbol.empty()) given.try_emplace(symbol, extent);
     batch_is_named = batch_is_named || NamesBatch(symbol);
   });
-  for_each_axis([&](int axis, const std::string& symbol, int32_t& extent) {
-    if (extent == kOpen && axis == 0 && symbol.empty()) extent = 1;
-    const bool is_batch = batch_is_named ? NamesBatch(symbol) : axis == 0 && !symbol.empty();
-    if (is_batch) symbols.try_emplace(symbol, 1);
+  std::set<std::string> batches;
+  for_each_axis([&](size_t /*input*/, int axis, const std::string& symbol, int32_t /*extent*/) {
+    if (batch_is_named ? NamesBatch(symbol) : axis == 0 && !symbol.empty()) batches.insert(symbol);
   });
-  for_each_axis([&](int /*axis*/, const std::string& symbol, int32_t& extent) {
-    if (extent == kOpen && symbols.contains(symbol)) extent = symbols[symbol];
+  for_each_axis([&](size_t input, int axis, const std::string& symbol, int32_t& extent) {
+    if (extent != kOpen) return;
+    if (given.contains(symbol)) {
+      extent = given[symbol];
+    } else if (symbol.empty() ? axis == 0 : batches.contains(symbol)) {
+      extent = 1;
+      graph.batch_axes.emplace_back(input, axis);
+    }
   });
   std::string advice;
   for (size_t i = 0; i < ports.size(); ++i)

@@ -16,6 +16,19 @@ bool IsPlainRescale(const Editor& editor, const Node& node) {
          !editor.View(node).has(ops::kClamp.name);
 }
 
+// Whether some code lands on a half that `quantize` takes toward zero, as a requantize never does.
+bool HasOwnTies(const NodeView& quantize, const TensorView& codes) {
+  const Ties ties = ops::ReadTies(quantize);
+  if (ties == Ties::kAwayFromZero) return false;
+  const float scale = quantize.output(0).quantization.scale();
+  const OutputCodes output = ops::ReadOutputCodes(quantize);
+  for (int32_t code = RangeOf(codes.type).min; code <= RangeOf(codes.type).max; ++code) {
+    const float real = DequantizeValue(code, codes.quantization.scale(), codes.zero_point());
+    if (QuantizeValue(real, scale, output, ties) != QuantizeValue(real, scale, output)) return true;
+  }
+  return false;
+}
+
 void CancelStatic(Editor& editor, Node& quantize, TensorId codes) {
   const TensorId output = quantize.outputs[0];
   if (!IsCodeType(editor[codes].type) || editor[codes].quantization.scales.size() != 1) return;
@@ -23,6 +36,7 @@ void CancelStatic(Editor& editor, Node& quantize, TensorId codes) {
     // State is read where the dequantize stood, which is just before its one reader.
     return editor.Bypass(quantize, codes);
   }
+  if (HasOwnTies(editor.View(quantize), editor.graph().View(codes))) return;
   editor.Replace(quantize,
                  [&](Builder& builder) { builder.Add(ops::kRequantize, {codes}, {}, output); });
 }

@@ -270,8 +270,13 @@ class FormatPlanner {
     for (const TensorId id : graph_.inputs) {
       if (!IsFloat(id) || (recipe_.io == IoType::kFloat && !ranges_.IsGiven(id))) continue;
       const IoType io = recipe_.io == IoType::kFloat ? own : recipe_.io;
-      plan_.ends[id] = EndFormat(id, io);
-      written_[id] = EndFormat(id, io == IoType::kUInt8 ? IoType::kInt8 : io);
+      Format& end = plan_.ends[id] = EndFormat(id, io);
+      Format& inner = written_[id] = EndFormat(id, io == IoType::kUInt8 ? IoType::kInt8 : io);
+      if (!ranges_.IsCalibratedOn(id, end.type)) continue;
+      // The samples then mean the same as real values and as stored integers. Nodes keep a finer
+      // scale if they have one, since a pool or a resize gives its results at that scale too.
+      end.quantization = {{1}, {0}};
+      if (inner.scale() >= 1 && inner.type == end.type && !recipe_.defaults.symmetric) inner = end;
     }
   }
 

@@ -91,14 +91,11 @@ void RecordLinks(Graph& graph, std::span<const StateLink> links) {
 
 Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration& calibration,
                             std::vector<std::string>& warnings) {
-  const uint64_t fingerprint = Fingerprint(graph);
   PrepareForQuantization(graph, ExpandWhereAsked(graph, recipe, warnings));
   const SampleSubset screened(*calibration.samples, ScreenSamples(graph, calibration, warnings));
   Calibration usable = calibration;
   usable.samples = &screened;
-  Statistics statistics = Calibrate(graph, usable);
-  statistics.model = fingerprint;
-  return statistics;
+  return Calibrate(graph, usable);
 }
 
 QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions& options) {
@@ -106,9 +103,6 @@ QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions
   const auto show = [&](std::string_view stage, const Graph& current) {
     if (options.after_pass) options.after_pass(stage, current);
   };
-  if (options.statistics != nullptr && options.statistics->model != Fingerprint(graph)) {
-    throw Error("the statistics were gathered on another model, or at another input shape");
-  }
   const std::vector<Node> imported = graph.nodes;
   const Recipe extended = ExpandWhereAsked(graph, recipe, result.warnings);
   PrepareForQuantization(graph, extended, options.after_pass);

@@ -13,13 +13,10 @@
 
 namespace octavo {
 
-// The metadata key under which a model records its recipe, as TOML.
-inline constexpr char kRecipeMetadataKey[] = "octavo.recipe";
-
 struct QuantizeOptions {
   // To have no samples is an Error only if the recipe needs a range that nothing else gives.
   Calibration calibration = {};
-  // From GatherStatistics. They then give the ranges, and samples serve only to fit the layers.
+  // From GatherStatistics on this graph. They then give the ranges, and samples serve only to fit the layers.
   const Statistics* statistics = nullptr;
   PassObserver after_pass = {};
 };

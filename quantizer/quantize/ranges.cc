@@ -103,6 +103,15 @@ Range RangeBook::FindInner(const Node& node, const std::string& role,
   throw Error("its inner tensor '{}' has no range: {}", role, HowToGiveRanges(recipe_));
 }
 
+bool RangeBook::IsCalibratedOn(TensorId input, DataType type) const {
+  if (statistics_ == nullptr || IsGiven(input) || linked_.contains(input) ||
+      graph_[input].trained_range) {
+    return false;
+  }
+  const auto found = statistics_->sample_types.find(graph_[input].name);
+  return found != statistics_->sample_types.end() && found->second == type;
+}
+
 double RangeBook::ShareLost(TensorId id, const NodeSettings& settings) {
   if (IsGiven(id) || graph_[id].trained_range) return 0;
   const std::optional<Range> range = Calibrated(id, settings);

@@ -40,6 +40,9 @@ class RangeBook {
   // Whether the recipe names a range for it.
   bool IsGiven(TensorId id) const { return given_.contains(id); }
 
+  // Whether an input's range comes from calibration samples of this integer type.
+  bool IsCalibratedOn(TensorId input, DataType type) const;
+
   bool IsMask(TensorId id) const { return masks_.parts.contains(id); }
 
   // The share of its calibrated values, zeros aside, that would round to zero.

@@ -168,6 +168,8 @@ class Wrapper {
       node.inputs[i] = operand.codes;
       ranges[i] = operand.range;
     }
+    if (plan.quantized && node.op == &ops::kResizeBilinear)
+      node.attributes.Set(ops::kExactPositions, Ints{1});
     if (!plan.quantized) {
       if (HasFloatWeights(source_, source_.nodes[index]) &&
           plan.settings.weight_bits != kFloatWeightBits) {

@@ -79,6 +79,10 @@ toml::table ParseToml(std::string_view text, std::string_view name) {
   for (const std::string_view line : Split(text, '\n')) {
     if (std::ranges::count(line, '.') > 1000) throw Error("{}: a line holds over 1000 dots", name);
   }
+  if (const size_t at = text.find("\xEF\xBF\xBD"); at != std::string_view::npos) {
+    throw Error("{}:{}: a character is not valid; save the file as UTF-8", name,
+                1 + std::ranges::count(text.substr(0, at), '\n'));
+  }
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
@@ -87,8 +91,6 @@ toml::table ParseToml(std::string_view text, std::string_view name) {
         lines[std::clamp<size_t>(error.source().begin.line, 1, lines.size()) - 1];
     std::string_view hint;
     if (line.find('\\') != std::string_view::npos) hint = " (write a path with /, not with \\)";
-    if (error.description().find("utf-8") != std::string_view::npos)
-      hint = " (save the file as UTF-8)";
     if (line.find("\xE2\x80") != std::string_view::npos)
       hint = " (use plain quotes and hyphens, not typographic ones)";
     if (line.find("\xC2\xA0") != std::string_view::npos)

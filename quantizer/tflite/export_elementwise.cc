@@ -20,16 +20,6 @@ void Plain(ModelWriter& writer, const Node& node) {
   writer.Write({PlainCode(node), node.inputs, node.outputs});
 }
 
-TensorId WriteArithmetic(ModelWriter& writer, Code code, TensorId a, TensorId b, TensorId output,
-                         ActivationFunctionType activation = ActivationFunctionType::NONE,
-                         bool power_of_two = false) {
-  OperatorRecord::Options options = MakeOptions(CreateAddOptions, activation, power_of_two);
-  if (code == Code::SUB) options = MakeOptions(CreateSubOptions, activation, power_of_two);
-  if (code == Code::MUL) options = MakeOptions(CreateMulOptions, activation);
-  if (code == Code::DIV) options = MakeOptions(CreateDivOptions, activation);
-  return writer.Write(code, {a, b}, output, options);
-}
-
 void Binary(ModelWriter& writer, const Node& node) {
   static const std::map<const octavo::Operator*, Code> kFusing = {{&ops::kAdd, Code::ADD},
                                                                   {&ops::kSub, Code::SUB},
@@ -208,37 +198,16 @@ void LayerNorm(ModelWriter& writer, const Node& node) {
                   node.inputs[2], node.outputs[0]);
 }
 
-void Convert(ModelWriter& writer, const Node& node) {
-  const DataType from = writer.type(node.inputs[0]);
-  const DataType to = writer.type(node.outputs[0]);
-  if (node.op == &ops::kRequantize && ((ElementBits(from) == 8 && to == kInt32) ||
-                                       (from != kInt8 && from != kUInt8 && to == kUInt8))) {
-    throw Error("it does not convert {} to {}", Name(from), Name(to));
-  }
-  if (node.op == &ops::kDequantize) RefuseTypes(writer, node, {kInt32});
-  TensorId input = node.inputs[0];
-  // Its QUANTIZE does not widen bytes, but takes the same codes as int32.
-  if (node.op == &ops::kRequantize && ElementBits(from) == 8 && to == DataType::kInt16) {
-    const TensorId wide = writer.Like(input);
-    writer.graph()[wide].type = kInt32;
-    input = writer.Write(Code::CAST, {input}, wide);
-  }
-  WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
-    writer.Write(node.op == &ops::kDequantize ? Code::DEQUANTIZE : Code::QUANTIZE, {input}, output);
-  });
-}
-
-void FakeQuant(ModelWriter& writer, const Node& node) {
-  const GraphNode view(writer.graph(), node);
-  const auto range = view.floats(ops::kRange.name);
-  if (range.empty() || view.integer(ops::kNarrow.name) != 0)
-    throw Error("its fake quantization takes only a fixed range that is not narrow");
-  writer.Write(Code::FAKE_QUANT, node.inputs, node.outputs[0],
-               MakeOptions(CreateFakeQuantOptions, range[0], range[1],
-                           view.integer(ops::kBits.name), false));
-}
-
 }  // namespace
+
+TensorId WriteArithmetic(ModelWriter& writer, Code code, TensorId a, TensorId b, TensorId output,
+                         ActivationFunctionType activation, bool power_of_two) {
+  OperatorRecord::Options options = MakeOptions(CreateAddOptions, activation, power_of_two);
+  if (code == Code::SUB) options = MakeOptions(CreateSubOptions, activation, power_of_two);
+  if (code == Code::MUL) options = MakeOptions(CreateMulOptions, activation);
+  if (code == Code::DIV) options = MakeOptions(CreateDivOptions, activation);
+  return writer.Write(code, {a, b}, output, options);
+}
 
 std::vector<Exporter> ElementwiseExporters() {
   return {{&ops::kBinaryFamily, Binary},
@@ -246,15 +215,10 @@ std::vector<Exporter> ElementwiseExporters() {
           {&ops::kCompareFamily, Compare},
           {&ops::kSelectFamily, Plain},
           {&ops::kCastFamily, Plain},
-          {&ops::kGatherNdFamily, Plain},
           {&ops::kSoftmaxFamily, Softmax},
           {&ops::kLogSoftmaxFamily, LogSoftmax},
           {&ops::kL2NormalizeFamily, L2Normalize},
-          {&ops::kLayerNormFamily, LayerNorm},
-          {&ops::kQuantizeFamily, Convert},
-          {&ops::kRequantizeFamily, Convert},
-          {&ops::kDequantizeFamily, Convert},
-          {&ops::kFakeQuantFamily, FakeQuant}};
+          {&ops::kLayerNormFamily, LayerNorm}};
 }
 
 }  // namespace octavo::tflite

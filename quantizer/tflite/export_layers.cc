@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "quantizer/graph/layer.h"
-#include "quantizer/lowering/families.h"
 #include "quantizer/tflite/exporters.h"
 
 namespace octavo::tflite {
@@ -44,6 +44,10 @@ TensorId WritePadding(ModelWriter& writer, TensorId input, const ops::Window& wi
                       writer.Like(input, shape));
 }
 
+bool IsSymmetric(const Quantization& quantization) {
+  return std::ranges::all_of(quantization.zero_points, [](int32_t zero) { return zero == 0; });
+}
+
 // A layer's operands as TensorFlow Lite wants them: always with a bias, and with float weights for
 // float data.
 struct Operands {
@@ -55,15 +59,10 @@ struct Operands {
     if (writer.type(node.outputs[0]) != type || GraphNode(graph, node).has(ops::kFloatRatio.name)) {
       if (type != kFloat32) throw Error("it has no layer with these types and this rounding");
     }
-    if (type == kFloat32 && writer.type(filter) != kFloat32) {
-      filter = writer.Write(BuiltinOperator::DEQUANTIZE, {filter},
-                            writer.Like(input, writer.shape(filter)));
-    }
+    if (type == kFloat32 && writer.type(filter) != kFloat32) DequantizeFilter(writer, node);
     if (!IsLayer(node)) return;
     const TensorView weights = graph.View(filter);
-    const bool symmetric = std::ranges::all_of(weights.quantization.zero_points,
-                                               [](int32_t zero) { return zero == 0; });
-    if (weights.type == kInt16 || (type != kUInt8 && !symmetric) ||
+    if (weights.type == kInt16 || (type != kUInt8 && !IsSymmetric(graph[filter].quantization)) ||
         (type == kUInt8 && weights.quantization.per_channel())) {
       throw Error("it has no layer for {} weights quantized in this way", Name(weights.type));
     }
@@ -75,7 +74,7 @@ struct Operands {
       bias = writer.Constant(wanted, shape, MakeData(Bytes(ByteSize(wanted, shape))));
     }
     if (type == kFloat32) return;
-    bias_type = type == kInt16 ? TypeOf(writer.type(bias)) : TensorType::FLOAT32;
+    if (type == kInt16 && writer.type(bias) == kInt32) bias_type = TensorType::INT32;
     if (!graph[bias].is_constant()) return;
     // It checks the scale that we never read.
     bias = graph.AddTensor(graph[bias]);
@@ -84,10 +83,42 @@ struct Operands {
       scale *= graph[input].quantization.scales[0];
   }
 
+  // With a scale for each channel, the layer takes the codes as its weights and its sums are scaled.
+  // Its weights then stay a plain DEQUANTIZE, which delegates pack once.
+  void DequantizeFilter(ModelWriter& writer, const Node& node) {
+    const Quantization quantization = writer.graph()[filter].quantization;
+    if (!IsLayer(node) || quantization.scales.size() <= 1 || !IsSymmetric(quantization)) {
+      filter = WriteDequantize(writer, filter, writer.Like(input, writer.shape(filter)));
+      return;
+    }
+    filter = WriteCodesAsFloat(writer, filter);
+    channel_scales = writer.Constant({writer.shape(node.outputs[0]).last()}, quantization.scales);
+    bias_after_scales = std::exchange(bias, kNoTensor);
+  }
+
+  // As WriteClamped, for a layer.
+  void Write(ModelWriter& writer, const Node& node,
+             const std::function<void(TensorId, ActivationFunctionType)>& write_layer) const {
+    WriteClamped(writer, node, true, [&](TensorId output, ActivationFunctionType activation) {
+      if (channel_scales == kNoTensor) return write_layer(output, activation);
+      const TensorId sums = writer.Like(output);
+      write_layer(sums, ActivationFunctionType::NONE);
+      if (bias_after_scales == kNoTensor) {
+        WriteArithmetic(writer, BuiltinOperator::MUL, sums, channel_scales, output, activation);
+        return;
+      }
+      const TensorId scaled =
+          WriteArithmetic(writer, BuiltinOperator::MUL, sums, channel_scales, writer.Like(output));
+      WriteArithmetic(writer, BuiltinOperator::ADD, scaled, bias_after_scales, output, activation);
+    });
+  }
+
   TensorId input;
   TensorId filter;
   TensorId bias;
   TensorType bias_type = TensorType::FLOAT32;  // Which stands for the default.
+  TensorId channel_scales = kNoTensor;
+  TensorId bias_after_scales = kNoTensor;
 };
 
 void MatMul(ModelWriter& writer, const Node& node);
@@ -113,7 +144,7 @@ void WeightedSum(ModelWriter& writer, const Node& node) {
   const std::optional<Padding> given = PaddingOf(shape.window);
   if (!given) operands.input = WritePadding(writer, operands.input, shape.window, kNoTensor);
   const Padding padding = given.value_or(Padding::VALID);
-  WriteClamped(writer, node, true, [&](TensorId output, ActivationFunctionType activation) {
+  operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
     const std::vector inputs = {operands.input, operands.filter, operands.bias};
     if (node.op == &ops::kFullyConnected) {
       writer.Write(BuiltinOperator::FULLY_CONNECTED, inputs, output,
@@ -140,7 +171,7 @@ void TransposeConv(ModelWriter& writer, const Node& node) {
     throw Error("its transposed convolution has no groups or dilation");
   const Operands operands(writer, node);
   const std::optional<Padding> padding = PaddingOf(shape.window);
-  WriteClamped(writer, node, true, [&](TensorId output, ActivationFunctionType activation) {
+  operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
     Shape whole = writer.shape(output);
     for (int i = 1; !padding && i < 3; ++i) {
       const ops::WindowAxis& axis = i == 1 ? rows : columns;
@@ -219,33 +250,6 @@ void TopK(ModelWriter& writer, const Node& node) {
                 node.outputs});
 }
 
-// Takes whichever of their three conventions puts every pixel where ours does.
-void Resize(ModelWriter& writer, const Node& node) {
-  const auto positions = GraphNode(writer.graph(), node).ints(ops::kPositions.name);
-  const Ints size = {writer.shape(node.outputs[0])[1], writer.shape(node.outputs[0])[2]};
-  const bool nearest = node.op == &ops::kResizeNearest;
-  using enum ops::Coordinates;
-  for (const ops::Coordinates coordinates : {kAsymmetric, kAlignCorners, kHalfPixel}) {
-    Node trial = node;
-    trial.attributes = {
-        {ops::kSize, size},
-        {ops::kCoordinates, Enumerator(coordinates)},
-        {ops::kRounding,
-         Enumerator(coordinates == kAsymmetric ? ops::Rounding::kDown : ops::Rounding::kHalfUp)}};
-    const Attributes lowered = lowering::LowerResize(GraphNode(writer.graph(), trial));
-    if (!std::ranges::equal(lowered.at(0).ints, positions)) continue;
-    writer.Write(
-        nearest ? BuiltinOperator::RESIZE_NEAREST_NEIGHBOR : BuiltinOperator::RESIZE_BILINEAR,
-        {node.inputs[0], writer.Vector(size)}, node.outputs[0],
-        nearest ? MakeOptions(CreateResizeNearestNeighborOptions, coordinates == kAlignCorners,
-                              coordinates == kHalfPixel)
-                : MakeOptions(CreateResizeBilinearOptions, coordinates == kAlignCorners,
-                              coordinates == kHalfPixel));
-    return;
-  }
-  throw Error("it places pixels differently");
-}
-
 void Detection(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   const auto limits = view.ints(ops::kLimits.name);
@@ -276,7 +280,6 @@ std::vector<Exporter> LayerExporters() {
           {&ops::kReduceFamily, Reduce},
           {&ops::kArgExtremeFamily, ArgExtreme},
           {&ops::kTopKFamily, TopK},
-          {&ops::kResizeFamily, Resize},
           {&ops::kDetectionFamily, Detection}};
 }
 

@@ -82,16 +82,39 @@ void Pad(ModelWriter& writer, const Node& node) {
   }
 }
 
-// Theirs refuses negative indices, so those that are known are resolved here.
+// Theirs takes no negative index: some of its runtimes refuse one, and others read out of bounds.
+TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Ints& extents) {
+  if (writer.graph()[indices].is_constant()) {
+    std::vector<double> values = writer.Numbers(indices, "indices");
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] += values[i] < 0 ? extents[i % extents.size()] : 0;
+    return writer.ConstantLike(indices, writer.shape(indices), values);
+  }
+  const auto apply = [&](BuiltinOperator code, TensorId a, double b) {
+    return writer.Write(code, {a, writer.Scalar(a, b)}, writer.Like(a));
+  };
+  const TensorId if_negative =
+      apply(BuiltinOperator::MAXIMUM, apply(BuiltinOperator::MINIMUM, indices, 0), -1);
+  const Shape shape = extents.size() == 1 ? Shape{} : Shape{static_cast<int32_t>(extents.size())};
+  const TensorId offsets = WriteArithmetic(
+      writer, BuiltinOperator::MUL, if_negative,
+      writer.ConstantLike(indices, shape, {extents.begin(), extents.end()}), writer.Like(indices));
+  return WriteArithmetic(writer, BuiltinOperator::SUB, indices, offsets, writer.Like(indices));
+}
+
+void GatherNd(ModelWriter& writer, const Node& node) {
+  Ints extents = ToInts(writer.shape(node.inputs[0]));
+  extents.resize(writer.shape(node.inputs[1]).last());
+  writer.Write(BuiltinOperator::GATHER_ND,
+               {node.inputs[0], WriteIndicesFromStart(writer, node.inputs[1], extents)},
+               node.outputs[0]);
+}
+
 void Gather(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   const int32_t axis = view.integer(ops::kAxis.name);
-  TensorId indices = node.inputs[1];
-  if (writer.graph()[indices].is_constant()) {
-    std::vector<double> values = writer.Numbers(indices, "indices");
-    for (double& value : values) value += value < 0 ? writer.shape(node.inputs[0])[axis] : 0;
-    indices = writer.ConstantLike(indices, writer.shape(indices), values);
-  }
+  const TensorId indices =
+      WriteIndicesFromStart(writer, node.inputs[1], {writer.shape(node.inputs[0])[axis]});
   writer.Write(BuiltinOperator::GATHER, {node.inputs[0], indices}, node.outputs[0],
                MakeOptions(CreateGatherOptions, axis, view.integer(ops::kBatchDims.name)));
 }
@@ -102,7 +125,7 @@ std::vector<Exporter> MovementExporters() {
   return {{&ops::kReshapeFamily, Reshape}, {&ops::kTransposeFamily, Transpose},
           {&ops::kSliceFamily, Slice},     {&ops::kTileFamily, Tile},
           {&ops::kConcatFamily, Concat},   {&ops::kPadFamily, Pad},
-          {&ops::kGatherFamily, Gather}};
+          {&ops::kGatherFamily, Gather}, {&ops::kGatherNdFamily, GatherNd}};
 }
 
 }  // namespace octavo::tflite

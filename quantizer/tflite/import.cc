@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 
 #include "quantizer/error.h"
@@ -13,11 +14,15 @@ namespace octavo {
 namespace tflite {
 namespace {
 
-const Model& Verify(std::span<const std::byte> bytes) {
+bool IsWhole(std::span<const std::byte> bytes) {
   // Constants may follow the FlatBuffer, and take the file past what one can address.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size);
-  if (!VerifyModelBuffer(verifier)) throw Error("the .tflite file is cut short or damaged");
+  return VerifyModelBuffer(verifier);
+}
+
+const Model& Verify(std::span<const std::byte> bytes) {
+  if (!IsWhole(bytes)) throw Error("the .tflite file is cut short or damaged");
   const Model& model = *GetModel(bytes.data());
   if (model.version() != kSchemaVersion) {
     throw Error("the .tflite file has schema version {}, expected {}", model.version(),
@@ -68,12 +73,32 @@ void CheckCodes(const Model& model, const SubGraph& subgraph) {
   ThrowIfAnyUnsupported(unsupported);
 }
 
-void KeepSignature(const Source& source, Graph& graph) {
-  const Model& model = source.model;
-  if (flatbuffers::VectorLength(model.signature_defs()) == 0) return;
-  const SignatureDef& signature = *model.signature_defs()->Get(0);
-  const SubGraph& subgraph = *model.subgraphs()->Get(0);
-  if (signature.subgraph_index() != 0) return;
+// Null for a file that has none, or none for its main subgraph when no key is given.
+const SignatureDef* ChooseSignature(const Model& model, const std::string& key) {
+  const SignatureDef* chosen = nullptr;
+  std::set<uint32_t> subgraphs;
+  std::string keys;
+  for (size_t i = 0; i < flatbuffers::VectorLength(model.signature_defs()); ++i) {
+    const SignatureDef* signature = model.signature_defs()->Get(i);
+    const std::string_view own = flatbuffers::GetCstring(signature->signature_key());
+    if (chosen == nullptr && (key.empty() ? signature->subgraph_index() == 0 : key == own))
+      chosen = signature;
+    subgraphs.insert(signature->subgraph_index());
+    if (keys.size() < 1000) keys += fmt::format("{}'{}'", i == 0 ? "" : ", ", own.substr(0, 100));
+  }
+  if (key.empty() && subgraphs.size() > 1)
+    throw Error("it has several signatures; choose one of {} with --signature", keys);
+  if (!key.empty() && !subgraphs.empty() && chosen == nullptr)
+    throw Error("it has no signature '{}'; it has {}", key, keys);
+  if (chosen != nullptr && chosen->subgraph_index() >= model.subgraphs()->size()) {
+    throw Error("signature '{}' refers to subgraph {}, but there are {}", key,
+                chosen->subgraph_index(), model.subgraphs()->size());
+  }
+  return chosen;
+}
+
+void KeepSignature(const Source& source, const SignatureDef& signature, const SubGraph& subgraph,
+                   Graph& graph) {
   std::string names = flatbuffers::GetCstring(signature.signature_key());
   names += '\0';
   for (const auto& [indices, aliases] : {std::pair(subgraph.inputs(), signature.inputs()),
@@ -91,11 +116,41 @@ void KeepSignature(const Source& source, Graph& graph) {
   graph.metadata[kSignatureKey] = names;
 }
 
-Graph Import(const std::shared_ptr<const AlignedBuffer>& file, std::span<const InputShape> shapes) {
+void KeepMetadata(const Model& model, Graph& graph) {
+  for (size_t i = 0; i < flatbuffers::VectorLength(model.metadata()); ++i) {
+    const Metadata& entry = *model.metadata()->Get(i);
+    const std::string_view key = flatbuffers::GetCstring(entry.name());
+    if (std::ranges::count(kExportedKeys, key) == 0 || graph.metadata.contains(key.data())) continue;
+    if (entry.buffer() >= flatbuffers::VectorLength(model.buffers()))
+      throw Error("metadata '{}' refers to buffer {}, which is absent", key, entry.buffer());
+    const std::vector<uint8_t> value = ToVector(model.buffers()->Get(entry.buffer())->data());
+    graph.metadata[key.data()].assign(value.begin(), value.end());
+  }
+}
+
+// The file gives an open axis the extent 1, and marks it in a second shape.
+void FindBatchAxes(const SubGraph& subgraph, std::span<const InputShape> shapes, Graph& graph) {
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const octavo::Tensor& input = graph[graph.inputs[i]];
+    const Ints declared =
+        ToVector(subgraph.tensors()->Get(subgraph.inputs()->Get(i))->shape_signature());
+    const bool given = std::ranges::any_of(shapes, [&](const InputShape& shape) {
+      return shape.name.empty() || shape.name == input.name;
+    });
+    if (!given && !declared.empty() && declared[0] < 0 && input.shape.rank() > 0 &&
+        input.shape[0] == 1) {
+      graph.batch_axes.emplace_back(i, 0);
+    }
+  }
+}
+
+Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptions& options) {
   Source source{file, file->span(), Verify(file->span())};
   Importer importer{source};
   Graph& graph = importer.graph;
-  const SubGraph& subgraph = *source.model.subgraphs()->Get(0);
+  const SignatureDef* signature = ChooseSignature(source.model, options.signature);
+  const SubGraph& subgraph =
+      *source.model.subgraphs()->Get(signature != nullptr ? signature->subgraph_index() : 0);
   TensorReader tensors(source, subgraph, graph, importer.charged);
   CheckCodes(source.model, subgraph);
   WithContext("the model's inputs", [&] {
@@ -103,14 +158,16 @@ Graph Import(const std::shared_ptr<const AlignedBuffer>& file, std::span<const I
       graph.inputs.push_back(tensors.GetWritten(i));
     }
   });
-  SetInputShapes(graph, shapes);
+  SetInputShapes(graph, options.shapes);
+  FindBatchAxes(subgraph, options.shapes, graph);
   importer.Translate(subgraph, tensors);
   WithContext("the model's outputs", [&] {
     for (const int32_t i : ToVector(subgraph.outputs())) graph.outputs.push_back(tensors.Get(i));
   });
   if (graph.outputs.empty()) throw Error("the model has no output");
   graph.source_batch = 0;
-  KeepSignature(source, graph);
+  if (signature != nullptr) KeepSignature(source, *signature, subgraph, graph);
+  KeepMetadata(source.model, graph);
   MakeNamesUnique(graph);
   Validate(graph);
   return std::move(graph);
@@ -166,8 +223,14 @@ bool IsTfliteFile(std::span<const std::byte> bytes) {
   return bytes.size() >= 8 && tflite::ModelBufferHasIdentifier(bytes.data());
 }
 
-Graph ImportTflite(AlignedBuffer file, std::span<const InputShape> shapes) {
-  return tflite::Import(std::make_shared<const AlignedBuffer>(std::move(file)), shapes);
+bool IsExportedTflite(std::span<const std::byte> bytes) {
+  return IsTfliteFile(bytes) && tflite::IsWhole(bytes) &&
+         flatbuffers::GetString(tflite::GetModel(bytes.data())->description())
+             .starts_with(tflite::kProducer);
+}
+
+Graph ImportTflite(AlignedBuffer file, const ImportOptions& options) {
+  return tflite::Import(std::make_shared<const AlignedBuffer>(std::move(file)), options);
 }
 
 }  // namespace octavo

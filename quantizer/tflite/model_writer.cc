@@ -5,6 +5,7 @@
 #include "quantizer/error.h"
 #include "quantizer/model/values.h"
 #include "quantizer/text.h"
+#include "quantizer/tflite/versions.h"
 #include "quantizer/tflite/vocabulary.h"
 
 namespace octavo::tflite {
@@ -39,11 +40,19 @@ class Encoder {
       const auto old_code =
           static_cast<int8_t>(std::min(code, BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES));
       codes.push_back(CreateOperatorCodeDirect(
-          builder_, old_code, code == BuiltinOperator::CUSTOM ? kDetectionCode : nullptr, 1, code));
+          builder_, old_code, code == BuiltinOperator::CUSTOM ? kDetectionCode : nullptr, versions_[code], code));
     }
+    std::vector<Offset<Metadata>> metadata;
+    for (const char* key : kExportedKeys) {
+      const auto entry = graph_.metadata.find(key);
+      if (entry == graph_.metadata.end()) continue;
+      const uint32_t buffer = BufferOf(MakeData(std::as_bytes(std::span(entry->second))));
+      metadata.push_back(CreateMetadataDirect(builder_, key, buffer));
+    }
+    const std::string description = std::string(kProducer) + OCTAVO_VERSION;
     FinishModelBuffer(builder_,
                       CreateModelDirect(builder_, kSchemaVersion, &codes, &subgraphs_,
-                                        "Octavo " OCTAVO_VERSION, &buffers_, &signatures_));
+                                        description.c_str(), &buffers_, &metadata, &signatures_));
     return AsBytes<uint8_t>({builder_.GetBufferPointer(), builder_.GetSize()});
   }
 
@@ -98,10 +107,13 @@ class Encoder {
     const Ints intermediates = Indices(record.intermediates);
     const auto [type, options] =
         record.options ? record.options(builder_) : std::pair(BuiltinOptions::NONE, Offset<void>());
-    return CreateOperatorDirect(builder_, std::ranges::find(codes_, record.code) - codes_.begin(),
+    const auto encoded = CreateOperatorDirect(builder_, std::ranges::find(codes_, record.code) - codes_.begin(),
                                 &inputs, &outputs, type, options,
                                 record.custom_options.empty() ? nullptr : &record.custom_options,
                                 intermediates.empty() ? nullptr : &intermediates);
+    int32_t& version = versions_[record.code];
+    version = std::max(version, VersionOf(graph_, record, *flatbuffers::GetTemporaryPointer(builder_, encoded)));
+    return encoded;
   }
 
   void AddSignature(const Ints& inputs, const Ints& outputs) {
@@ -125,6 +137,7 @@ class Encoder {
   std::vector<TensorId> resources_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<BuiltinOperator> codes_;
+  std::map<BuiltinOperator, int32_t> versions_;
   std::vector<Offset<Buffer>> buffers_;
   std::map<ConstantData, uint32_t> buffer_indices_;
   std::vector<Offset<SubGraph>> subgraphs_;
@@ -143,6 +156,13 @@ TensorId ModelWriter::Write(OperatorRecord record) {
 TensorId ModelWriter::Like(TensorId id, const Shape& shape) {
   const Shape kept = shape;  // It may refer into the graph.
   const TensorId made = TemporaryLike(id);
+  graph()[made].shape = kept;
+  return made;
+}
+
+TensorId ModelWriter::Unquantized(DataType type, const Shape& shape) {
+  const Shape kept = shape;
+  const TensorId made = Temporary(type);
   graph()[made].shape = kept;
   return made;
 }

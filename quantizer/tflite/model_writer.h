@@ -49,6 +49,7 @@ class ModelWriter : public Builder {
 
   TensorId Like(TensorId id, const Shape& shape);
   TensorId Like(TensorId id) { return Like(id, shape(id)); }
+  TensorId Unquantized(DataType type, const Shape& shape);
   TensorId Vector(const Ints& values) {
     return Constant(DataType::kInt32, {static_cast<int32_t>(values.size())}, MakeData(values));
   }

@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "quantizer/model/metadata.h"
 #include "quantizer/range.h"
 #include "runtime/ops/all.h"
 #include "schema/tflite_generated.h"
@@ -14,9 +15,8 @@
 namespace octavo::tflite {
 
 inline constexpr uint32_t kSchemaVersion = 3;
-// The metadata that keeps a model's signature: its key, then the name of each input and output,
-// each ended by a zero byte.
-inline constexpr char kSignatureKey[] = "tflite.signature";
+// A file's description starts so if Octavo wrote it.
+inline constexpr char kProducer[] = "Octavo ";
 inline constexpr char kDetectionCode[] = "TFLite_Detection_PostProcess";
 
 inline constexpr std::pair<TensorType, DataType> kTypes[] = {

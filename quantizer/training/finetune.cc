@@ -48,7 +48,7 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
     throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
                 result.recipe.name);
   }
-  const int best_epoch = Train(result.quantized, result.recipe, lesson, settings);
+  Trained trained = Train(result.quantized, result.recipe, lesson, settings);
 
   result.model = Compile(result.quantized.graph);
   VerifyOptions verify = job.verify;
@@ -58,7 +58,7 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
       Verify(original, result.model, SampleSubset(samples, lesson.split.held_out), verify);
   result.verified_on = fmt::format("{} samples that were set aside to choose the epoch",
                                    lesson.split.held_out.size());
-  return {std::move(result), best_epoch};
+  return {std::move(trained), std::move(result)};
 }
 
 }  // namespace octavo::training

@@ -7,9 +7,8 @@
 
 namespace octavo::training {
 
-struct FineTuned {
+struct FineTuned : Trained {
   JobResult result;
-  int best_epoch;  // 0 if none did better than the start.
 };
 
 // As RunJob, whose result is the start. The job's calibration samples are those to train on, any

@@ -261,27 +261,36 @@ class Trainer {
   std::optional<Objective> objective_;
 };
 
-void Resume(const std::filesystem::path& path, Checkpoint& state,
-            std::vector<std::string>& warnings) {
+// Gives the file to save progress in. One that holds another run's is left for that run.
+std::filesystem::path Resume(const std::filesystem::path& path, Checkpoint& state,
+                             std::vector<std::string>& warnings) {
+  const std::filesystem::path aside = fmt::format("{}.{:016x}", path.string(), state.run);
+  if (std::optional<Checkpoint> saved = ReadCheckpoint(aside);
+      saved && saved->values.size() == state.values.size()) {
+    state = *std::move(saved);
+    return aside;
+  }
   std::optional<Checkpoint> saved = ReadCheckpoint(path);
-  if (!saved) return;
+  if (!saved) return path;
   if (saved->run == state.run && saved->values.size() == state.values.size()) {
     state = *std::move(saved);
-  } else {
-    warnings.push_back(fmt::format(
-        "{} was from another model, data or options, so training started afresh", path.string()));
+    return path;
   }
+  warnings.push_back(fmt::format(
+      "{} is from another model, data or options, so it was kept and training started afresh",
+      path.string()));
+  return aside;
 }
 
 }  // namespace
 
-int Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
+Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
           const Settings& settings) {
   const Trainer trainer(quantized.graph, recipe, lesson, settings);
   const Score start = trainer.Judge(trainer.Lowered(trainer.start()));
   Checkpoint state = trainer.Begin(quantized.graph, start.loss);
   if (settings.after_epoch) settings.after_epoch({0, start.loss, 0});
-  if (!settings.checkpoint.empty()) Resume(settings.checkpoint, state, quantized.warnings);
+  const std::filesystem::path checkpoint = settings.checkpoint.empty() ? std::filesystem::path() : Resume(settings.checkpoint, state, quantized.warnings);
   while (state.epochs < settings.epochs) {
     if (!trainer.RunEpoch(state)) {
       quantized.warnings.push_back(fmt::format(
@@ -294,11 +303,11 @@ int Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
       state.best_epoch = state.epochs;
       state.best_values = state.values;
     }
-    if (!settings.checkpoint.empty()) WriteCheckpoint(settings.checkpoint, state);
+    if (!checkpoint.empty()) WriteCheckpoint(checkpoint, state);
     if (settings.after_epoch) settings.after_epoch({state.epochs, score.loss, state.best_epoch});
   }
   if (state.best_epoch > 0) quantized.graph = trainer.Lowered(state.best_values);
-  return state.best_epoch;
+  return {state.best_epoch, checkpoint};
 }
 
 }  // namespace octavo::training

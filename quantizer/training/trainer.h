@@ -36,8 +36,13 @@ struct Lesson {
   SampleSplit split;
 };
 
-// Replaces the graph, which `recipe` made, by the best of any epoch, and returns that epoch.
-int Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
+struct Trained {
+  int best_epoch;  // 0 if none did better than the start.
+  std::filesystem::path checkpoint;  // The one written: not the one given, if that is another run's.
+};
+
+// Replaces the graph, which `recipe` made, by the best of any epoch.
+Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
           const Settings& settings);
 
 }  // namespace octavo::training

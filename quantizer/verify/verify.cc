@@ -1,6 +1,8 @@
 #include "quantizer/verify/verify.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
 
 #include "quantizer/error.h"
@@ -68,6 +70,8 @@ class ClassCounter {
       agreed_ += a == b ? 1 : 0;
       if (labels_.empty()) continue;
       first_right_ += a == labels_[rows_] ? 1 : 0;
+      ++picked_[a];
+      ++labelled_[labels_[rows_]];
       second_right_ += b == labels_[rows_] ? 1 : 0;
     }
   }
@@ -78,15 +82,32 @@ class ClassCounter {
     if (labels_.empty()) return;
     result.first_accuracy = first_right_ / rows;
     result.second_accuracy = second_right_ / rows;
+    result.at_chance = IsAtChance(*result.first_accuracy);
   }
 
  private:
+  // Chance is what the same picks would score on shuffled labels, unless those are all alike. A
+  // model is above it by three standard errors and a twentieth of the way to 100%, or where the
+  // samples are too few for that, by half of the way.
+  bool IsAtChance(double accuracy) const {
+    const auto rows = static_cast<double>(rows_);
+    double chance = 0;
+    for (const auto& [label, count] : labelled_) {
+      if (picked_.contains(label)) chance += count / rows * picked_.at(label) / rows;
+    }
+    if (labelled_.size() == 1) chance = 1.0 / layout_.classes();
+    const double noise = 3 * std::sqrt(chance * (1 - chance) / rows);
+    return accuracy - chance < std::clamp(noise, (1 - chance) / 20, (1 - chance) / 2);
+  }
+
   ClassLayout layout_;
   std::span<const int64_t> labels_;
   size_t rows_ = 0;
   double agreed_ = 0;
   double first_right_ = 0;
   double second_right_ = 0;
+  std::map<int64_t, double> picked_;  // Counts by class: of the first model's picks, and of labels.
+  std::map<int64_t, double> labelled_;
 };
 
 void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
@@ -147,7 +168,13 @@ void Judge(VerifyLimits limits, Verification& result) {
                       deviation.max_abs_error(), *limits.max_error));
     }
   }
-  if (limits.max_accuracy_drop) {
+  if (result.at_chance) {
+    (limits.max_accuracy_drop ? result.failures : result.warnings)
+        .push_back(fmt::format(
+            "the float model's accuracy of {:.1f}% is no better than chance, so a drop in it says "
+            "nothing; check the order of the labels and the scaling of the samples",
+            100 * *result.first_accuracy));
+  } else if (limits.max_accuracy_drop) {
     const double drop = 100 * (*result.first_accuracy - *result.second_accuracy);
     if (drop > *limits.max_accuracy_drop + 1e-9) {
       result.failures.push_back(

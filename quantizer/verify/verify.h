@@ -45,6 +45,7 @@ struct Verification {
   bool classifies = false;          // Labels or a softmax show that those are classes.
   std::optional<double> first_accuracy;
   std::optional<double> second_accuracy;
+  bool at_chance = false;  // The first model does no better on the labels than guessing would.
   std::vector<std::string> failures;  // One for each limit that was missed.
   std::vector<std::string> warnings;
 

@@ -7,10 +7,12 @@
 namespace octavo::ops {
 namespace {
 
+constexpr std::array kQuantizeAttributes = {kTies};
 constexpr std::array kRequantizeAttributes = {kClamp, kCodeRange, kMultipliers};
 
 Status CheckQuantize(const NodeView& node) {
   OCTAVO_TRY(CheckType("input", node.input(0), DataType::kFloat32));
+  OCTAVO_TRY(CheckAttributeRange(node, kTies, 0, static_cast<int>(Ties::kToEven)));
   return CheckQuantized("output", node.output(0));
 }
 
@@ -43,7 +45,7 @@ Status CheckCast(const NodeView& node) { return CheckComputable("input", node.in
 constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
 constexpr Operator kCast{"cast", &kCastFamily, {}};
 
-constexpr Family kQuantizeFamily{.infer = InferSameShape, .check = CheckQuantize};
+constexpr Family kQuantizeFamily{.attributes = kQuantizeAttributes, .infer = InferSameShape, .check = CheckQuantize};
 constexpr Operator kQuantize{"quantize", &kQuantizeFamily, {}};
 
 constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,

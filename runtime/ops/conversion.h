@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/arithmetic.h"
 #include "runtime/operator.h"
 
 namespace octavo::ops {
@@ -9,6 +10,9 @@ namespace octavo::ops {
 // float32 to codes, by QuantizeValue.
 extern const Family kQuantizeFamily;
 extern const Operator kQuantize;
+// One of Ties; away from zero when absent.
+inline constexpr AttributeSpec kTies{"ties", AttributeType::kInts, 1, AttributeRole::kOptional};
+inline Ties ReadTies(const NodeView& node) { return static_cast<Ties>(node.integer(kTies.name)); }
 
 // Codes to codes: finish(rescale(x - zx)), with a fused activation. Either side may be int32.
 extern const Family kRequantizeFamily;

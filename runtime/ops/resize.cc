@@ -5,13 +5,14 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kSize, kCoordinates, kZoom, kRounding, kPositions};
+constexpr std::array kAttributes = {kSize, kCoordinates, kZoom, kRounding, kExactPositions, kPositions};
 
 Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   const TensorView input = node.input(0);
   OCTAVO_TRY(CheckRank("input", input, 4));
   OCTAVO_TRY(CheckAttributeRange(node, kCoordinates, 0, static_cast<int>(Coordinates::kHalfPixel)));
   OCTAVO_TRY(CheckAttributeRange(node, kRounding, 0, static_cast<int>(Rounding::kUp)));
+  OCTAVO_TRY(CheckAttributeRange(node, kExactPositions, 0, 1));
   const auto size = node.ints(kSize.name);
   constexpr int32_t kLimit = 1 << 20;  // Bounds the list of positions.
   if (size[0] > kLimit || size[1] > kLimit) {

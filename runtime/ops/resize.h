@@ -32,6 +32,11 @@ enum class Rounding : uint8_t { kDown, kHalfUp, kHalfDown, kUp };
 inline constexpr AttributeSpec kRounding{"rounding", AttributeType::kInts, 1,
                                          AttributeRole::kOptional};
 
+// 1 puts each output where the formula does. Otherwise positions are TensorFlow Lite's: float32
+// products, whose error decides ties, or for int8 and int16 sums of a 10-bit step, which drift.
+inline constexpr AttributeSpec kExactPositions{"exact_positions", AttributeType::kInts, 1,
+                                               AttributeRole::kOptional};
+
 // A ResizePosition for each output row, then for each output column.
 inline constexpr AttributeSpec kPositions{"positions", AttributeType::kInts,
                                           AttributeSpec::kAnyCount, AttributeRole::kLowered};
@@ -39,6 +44,9 @@ inline constexpr AttributeSpec kPositions{"positions", AttributeType::kInts,
 struct ResizePosition {
   static constexpr int kBits = 23;
   static constexpr int32_t kOne = 1 << kBits;
+  // Weights of this many bits move a blend of bytes by under an eighth of a step, and keep its
+  // sums within 32 bits.
+  static constexpr int kByteBits = 10;
 
   int32_t index;
   int32_t weight;  // Of the next index, below kOne; 0 at the last index and for nearest.

@@ -84,7 +84,7 @@ void RunAndCompare(const Case& test, const OwnedModel& model, const RunOptions& 
 void Check(const Case& test, const BackendChoice& backend) {
   std::vector<InputShape> shapes;
   if (test.name == "silero_vad_onnx") shapes = {{"input", {1, 576}}};  // Its length is open.
-  const OwnedModel model = ReadModel(test.model, shapes);
+  const OwnedModel model = ReadModel(test.model, {shapes});
   RunAndCompare(test, model, {.backend = backend.name});
   WithContext("after a round trip through .octavo", [&] {
     const OwnedModel again = Compile(ToGraph(*OwnedModel(AlignedBuffer(model.bytes()))));

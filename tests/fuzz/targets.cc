@@ -411,7 +411,6 @@ bool RunData(const std::string& file) {
     Statistics statistics = DecodeStatistics(ToBuffer(file.substr(2)).span());
     statistics.Merge(Statistics(statistics));
     const Graph graph = ToGraph(*DataModels()[0]);
-    statistics.model = Fingerprint(graph);
     constexpr const char* kEstimators[] = {"minmax", "percentile", "mse", "entropy"};
     const Files settings = {"io=int8", "estimator="s + kEstimators[choice % 4]};
     return !Quantize(graph, LoadRecipe("int8", settings), {.statistics = &statistics})
@@ -423,10 +422,10 @@ bool RunData(const std::string& file) {
   testing::ErrorOf([&] { ReadLabels(path, ClassLayout(model), 3); });
   const std::filesystem::path listed[] = {"a/1.png", "b/1.png", "2.wav"};
   testing::ErrorOf([&] { ReadLabelList(DataFile::Open(path), "/data", listed); });
-  constexpr const char* kSteps[] = {"", "resize=none",
+  constexpr const char* kSteps[] = {"", "resize=none\nscale=1\nsample-rate=11025",
                                     "resize=cover\ncrop=0.6\nscale=1/255\nchannels=bgr"};
   const auto samples =
-      OpenSamples(path, model, {.pictures = Preprocessing::FromText(kSteps[choice / 8 % 3])});
+      OpenSamples(path, model, {.preprocessing = Preprocessing::FromText(kSteps[choice / 8 % 3])});
   const TensorView input = model.tensor(model.inputs()[0]);
   Bytes stored(input.bytes());
   for (const size_t sample : {size_t{0}, samples->size() - 1})

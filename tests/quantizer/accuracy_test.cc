@@ -245,19 +245,6 @@ TEST_CASE("a very common value does not move the entropy estimator") {
   CHECK(EstimateRange(histogram, entropy).max == doctest::Approx(before).epsilon(0.05));
 }
 
-TEST_CASE("a fingerprint covers every weight and the shapes") {
-  const auto fingerprint = [](int32_t batch, float last) {
-    Net net;
-    Floats weights(4096, 1);
-    weights.back() = last;
-    return Fingerprint(net.Finish({net.Add(
-        ops::kFullyConnected, {net.Input({batch, 64}), net.Constant({64, 64}, weights)})}));
-  };
-  CHECK(fingerprint(1, 1) == fingerprint(1, 1));
-  CHECK(fingerprint(1, 1) != fingerprint(1, -1));
-  CHECK(fingerprint(1, 1) != fingerprint(2, 1));
-}
-
 TEST_CASE("saved statistics from parts give the model that all the samples do") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 6, 1);

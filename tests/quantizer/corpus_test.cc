@@ -102,7 +102,7 @@ TEST_CASE("streamed speech models keep their state outputs too") {
   for (const auto& [name, recipe, limit] : streams) {
     std::vector<InputShape> shapes;
     if (name == "silero_vad_onnx") shapes.push_back(ParseInputShape("input=1x576"));
-    const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + ".onnx"), shapes);
+    const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + ".onnx"), {shapes});
     const OwnedModel model = CompileSimplified(graph);
     Streaming stream{true};
     for (size_t i = 1; i < model->outputs().size(); ++i) stream.links.push_back({i, i});

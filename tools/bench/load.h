@@ -15,6 +15,6 @@ struct ModelBytes {
 };
 
 // Throws a std::runtime_error that names the file.
-ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes);
+ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes, const std::string& signature);
 
 }  // namespace octavo::bench

@@ -18,6 +18,7 @@ Usage: octavo-bench MODEL [OPTIONS]
   --threads N                 The default is 1
   --seconds S                 How long to run; the default is 1
   --input-shape [NAME=]SHAPE  Convert for another batch or size first, such as 10x96x96x3
+  --signature NAME            Choose among a .tflite file's signatures
   --profile                   Also time each node, and show which back end took it
   --json                      Print one JSON value
   -h, --help                  Show this text
@@ -54,6 +55,8 @@ Options Parse(const std::vector<std::string>& words) {
       options.seconds = ToNumber<double>(flag, value());
     } else if (flag == "--input-shape") {
       options.input_shapes.push_back(value());
+    } else if (flag == "--signature") {
+      options.signature = value();
     } else if (words[i] == "--profile" || words[i] == "--json") {
       (flag == "--json" ? options.json : options.profile) = true;
     } else if (flag.starts_with('-') || !options.model.empty()) {

@@ -116,7 +116,7 @@ Measurement Measure(const Options& options) {
   Check(ResolveBackend(options.backend, prepare));
   const int64_t resident = ResidentBytes("VmRSS:");
   const auto loading = Clock::now();
-  const ModelBytes file = LoadModelBytes(options.model, options.input_shapes);
+  const ModelBytes file = LoadModelBytes(options.model, options.input_shapes, options.signature);
   Model model;
   Check(Model::Load(file.bytes, AllOperators(), model), options.model + ": ");
   HostedInterpreter hosted;

@@ -11,6 +11,7 @@ namespace octavo::bench {
 struct Options {
   std::string model;
   std::vector<std::string> input_shapes;
+  std::string signature;
   std::string backend = "auto";
   int threads = 1;
   double seconds = 1;

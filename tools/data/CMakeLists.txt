@@ -1,7 +1,8 @@
 # libzip's own CMake package names programs that Debian does not install with it.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
+pkg_check_modules(readers REQUIRED IMPORTED_TARGET
+  libzip libexif libjpeg libwebp libwebpdemux spng stb sndfile soxr)
+find_library(OCTAVO_CSV_LIBRARY csv REQUIRED)
 
 octavo_library(octavo_data COLD
   SOURCES
@@ -10,16 +11,17 @@ octavo_library(octavo_data COLD
     data_file.cc
     folder.cc
     formats.cc
+    input_keys.cc
     label_list.cc
     labels.cc
     npy.cc
     npz.cc
-    picture_check.cc
+    picture_decoders.cc
     pictures.cc
     preprocessing.cc
     samples.cc
+    sounds.cc
     table.cc
-    wave.cc
   PUBLIC octavo_quantizer
-  PRIVATE PkgConfig::libzip PkgConfig::stb)
+  PRIVATE PkgConfig::readers ${OCTAVO_CSV_LIBRARY})
 octavo_precompile(octavo_data)

@@ -42,6 +42,8 @@ class Array {
   void Read(int64_t first, std::span<std::byte> elements) const;  // In this machine's byte order.
   std::vector<double> ReadNumbers(int64_t first, int64_t count) const;
 
+  // The same elements, of which `shape` has as many.
+  Array Reshaped(Extents shape) const { return {file_, offset_, type_, std::move(shape), big_endian_}; }
   // The same array with its axes reversed, in a scratch file.
   Array Transposed() const;
 

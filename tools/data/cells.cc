@@ -1,5 +1,9 @@
 #include "tools/data/cells.h"
 
+#include <csv.h>
+
+#include <memory>
+
 #include "quantizer/error.h"
 #include "quantizer/text.h"
 
@@ -7,41 +11,37 @@ namespace octavo {
 
 void ForEachLine(const DataFile& file, const std::function<void(std::string_view)>& visit) {
   constexpr size_t kPiece = 1 << 20;
-  const std::optional<std::endian> wide = Utf16Order(file.ReadText(0, 2));
+  TextDecoder decoder;
   std::string pending;
-  for (uint64_t offset = 0; offset < file.size();) {
-    const std::string piece = file.ReadText(offset, kPiece);
-    offset += piece.size();
-    pending += wide ? FromUtf16(piece, *wide) : piece;
-    if (pending.find('\0') != std::string::npos) throw Error("it is not text in UTF-8 or UTF-16");
-    const bool last = offset >= file.size() || piece.empty();
-    size_t end = pending.size();
-    if (!last) {
-      end = pending.find_last_of('\n');
-      if (end == std::string::npos) end = pending.find_last_of('\r', pending.size() - 2);
-      if (end++ == std::string::npos) continue;
+  const uint64_t size = file.size();
+  for (uint64_t offset = 0; offset < size; offset += kPiece) {
+    const std::string text = decoder.Decode(file.ReadText(offset, kPiece), offset + kPiece >= size);
+    if (text.find('\0') != std::string::npos)
+      throw Error("it is not text in UTF-8, nor in UTF-16 with a byte-order mark");
+    const std::vector<std::string_view> lines = Split(text, '\n');
+    for (size_t i = 0; i + 1 < lines.size(); ++i) {
+      visit(pending += lines[i]);
+      pending.clear();
     }
-    std::string text = DecodeText(std::string_view(pending).substr(0, end));
-    if (text.ends_with('\n')) text.pop_back();
-    for (const std::string_view line : Split(text, '\n')) visit(line);
-    pending.erase(0, end);
-    if (last) return;
+    pending += lines.back();
   }
+  if (!pending.empty()) visit(pending);
 }
 
 Cells SplitCells(std::string_view line, char separator) {
-  Cells cells(1);
-  bool quoted = false;
-  for (const char letter : Trim(line).empty() || separator == ' ' ? Trim(line) : line) {
-    if (letter == '"') {
-      quoted = !quoted;
-    } else if (letter != separator || quoted) {
-      cells.back() += letter;
-    } else if (separator != ' ' || !cells.back().empty()) {
-      cells.emplace_back();
-    }
-  }
+  csv_parser parser{};
+  csv_init(&parser, 0);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> owner(&parser, csv_free);
+  csv_set_delim(&parser, separator);
+  Cells cells;
+  const auto add = [](void* text, size_t size, void* to) {
+    static_cast<Cells*>(to)->emplace_back(std::string_view(static_cast<char*>(text), size));
+  };
+  if (csv_parse(&parser, line.data(), line.size(), add, nullptr, &cells) != line.size())
+    throw Error("cannot split a line into cells: {}", csv_strerror(csv_error(&parser)));
+  csv_fini(&parser, add, nullptr, &cells);
   if (Trim(line) == R"("")") return cells;
+  if (separator == ' ') std::erase(cells, "");
   while (!cells.empty() && Trim(cells.back()).empty()) cells.pop_back();
   return cells;
 }

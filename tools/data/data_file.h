@@ -12,6 +12,9 @@
 
 namespace octavo {
 
+// Of one array or sound. They are unpacked into scratch files, so this bounds disk space.
+inline constexpr uint64_t kMaxUnpackedBytes = uint64_t{64} << 30;
+
 // Copies share the file. Each failure is an Error that starts with name().
 class DataFile {
  public:

@@ -17,11 +17,16 @@ class FolderSource final : public InputSource {
  public:
   FolderSource(const fs::path& folder, const TensorView& tensor, FileOpener open)
       : files_(ListSampleFiles(folder)), open_(std::move(open)) {
-    for (const fs::path& file : files_)
-      starts_.push_back(starts_.back() + open_(file, tensor)->size());
+    for (const fs::path& file : files_) {
+      const std::unique_ptr<InputSource> source = open_(file, tensor);
+      if (starts_.size() == 1) code_type_ = source->code_type();
+      if (code_type_ != source->code_type()) code_type_.reset();
+      starts_.push_back(starts_.back() + source->size());
+    }
   }
 
   size_t size() const override { return starts_.back(); }
+  std::optional<DataType> code_type() const override { return code_type_; }
 
   void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
     const size_t file = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
@@ -34,6 +39,7 @@ class FolderSource final : public InputSource {
  private:
   std::vector<fs::path> files_;
   FileOpener open_;
+  std::optional<DataType> code_type_;
   std::vector<size_t> starts_ = {0};  // Each file's first sample, and then their number.
   mutable std::mutex mutex_;
   mutable std::unique_ptr<InputSource> current_;
@@ -46,6 +52,12 @@ std::string_view TakeNumber(std::string_view& text) {
   text.remove_prefix(digits.size());
   while (digits.size() > 1 && digits[0] == '0') digits.remove_prefix(1);
   return digits;
+}
+
+bool IsUnreadableMedia(const fs::path& file) {
+  static const std::set<std::string> kExtensions = {".avif", ".gif", ".heic", ".jxl", ".pgm", ".ppm",
+                                                    ".tif",  ".tiff", ".aac", ".m4a", ".wma"};
+  return kExtensions.contains(ExtensionOf(file));
 }
 
 // In natural order, without hidden files.
@@ -99,18 +111,17 @@ bool NaturalLess(std::string_view a, std::string_view b) {
   return a.size() == b.size() ? plainly_less : a.empty();
 }
 
-std::vector<fs::path> ListUnreadableMedia(const fs::path& folder) {
-  static const std::set<std::string> kExtensions = {".avif", ".gif", ".heic", ".jxl",  ".pgm",
-                                                    ".ppm",  ".tif", ".tiff", ".webp", ".aiff",
-                                                    ".flac", ".m4a", ".mp3",  ".ogg",  ".opus"};
-  return ListFiles(folder, [](const fs::path& file) {
-    return kExtensions.contains(ToLower(file.extension().string()));
-  });
-}
-
 std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
-  std::vector<fs::path> files = ListFiles(
-      folder, [](const fs::path& file) { return FormatOfExtension(file) != DataFormat::kUnknown; });
+  if (std::error_code ignored; !fs::is_directory(folder, ignored)) return {folder};
+  std::vector<fs::path> files = ListFiles(folder, [](const fs::path& file) {
+    return FormatOfExtension(file) != DataFormat::kUnknown || IsUnreadableMedia(file);
+  });
+  if (const auto unreadable = std::ranges::find_if(files, IsUnreadableMedia);
+      unreadable != files.end()) {
+    throw Error("{}: this format is not read; convert it, or move it out of {} ({} such in all)",
+                unreadable->string(), folder.string(),
+                std::ranges::count_if(files, IsUnreadableMedia));
+  }
   // Beside other samples, a table is a list of labels or of credits.
   const auto is_table = [](const fs::path& file) {
     return FormatOfExtension(file) == DataFormat::kTable;

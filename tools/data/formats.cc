@@ -6,11 +6,20 @@
 #include "quantizer/error.h"
 #include "quantizer/text.h"
 #include "tools/data/npy.h"
+#include "tools/data/pictures.h"
+#include "tools/data/sounds.h"
 #include "tools/data/table.h"
-#include "tools/data/wave.h"
 
 namespace octavo {
 namespace {
+
+// Whether the input's type or range shows that it takes values from 0 to 255.
+bool TakesPixels(const TensorView& tensor) {
+  if (!tensor.is_quantized()) return ElementType::Of(tensor.type).kind != 'f';
+  return tensor.type == DataType::kUInt8 ||
+         (tensor.type == DataType::kInt8 && tensor.zero_point() == -128 &&
+          std::abs(tensor.quantization.scale() - 1) < 0.01F);
+}
 
 class PictureSource final : public InputSource {
  public:
@@ -22,6 +31,13 @@ class PictureSource final : public InputSource {
             std::span<std::byte> stored) const override {
     WithContext(file_.name(), [&] {
       std::vector<double> values = LoadPicture(file_, tensor, steps_);
+      if (!steps_.changes_values() && !TakesPixels(tensor)) {
+        throw Error(
+            "input '{}' does not say how it takes pixels, so pass what the model was trained with: "
+            "--scale 1/255 for 0 to 1, --mean 127.5 --std 127.5 for -1 to 1, or --scale 1 for 0 to "
+            "255",
+            tensor.name);
+      }
       TensorView target = tensor;
       // Like any uint8 data, plain pixels are the stored integers of a uint8 input.
       if (tensor.type == DataType::kUInt8 && !steps_.changes_values()) target.quantization = {};
@@ -48,49 +64,63 @@ Array OpenRaw(const DataFile& file, const TensorView& tensor) {
   return {file, 0, ElementType::Of(tensor.type), shape};
 }
 
-Array OpenRows(const DataFile& file, const TensorView& tensor) {
+Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<bool> has_header) {
   const Table table = ReadTable(file, tensor.elements());
   // One sample may also be laid out as a matrix, or as a column.
-  const bool one_sample = table.rows * table.columns == tensor.elements() &&
-                          (table.columns == 1 || table.columns == tensor.shape.last());
-  if (table.columns != tensor.elements() && !one_sample) {
+  const auto is_one_sample = [&](int64_t rows) {
+    return rows * table.columns == tensor.elements() &&
+           (table.columns == 1 || table.columns == tensor.shape.last());
+  };
+  const bool by_rows = table.columns == tensor.elements();
+  if (!has_header && table.starts_by_counting && table.rows > 1) {
+    if (by_rows) {
+      throw Error(
+          "{}: line {} counts its columns from 0, so it could be a header or a sample; say which with "
+          "--header yes or --header no",
+          file.name(), table.unheaded_line);
+    }
+    has_header = is_one_sample(table.rows - 1);
+  }
+  const Array rows = table.ToArray(has_header.value_or(false) && table.unheaded_line != 0);
+  if (!by_rows && !is_one_sample(rows.shape()[0])) {
     throw Error(
         "{}: its rows have {} values, but input '{}' of shape {} takes {}{}", file.name(),
         table.columns, tensor.name, ToString(tensor.shape), tensor.elements(),
         table.columns == tensor.elements() + 1 ? "; is one column a label or an index?" : "");
   }
   Extents shape(tensor.shape.begin(), tensor.shape.end());
-  shape.insert(shape.begin(), one_sample ? 1 : table.rows);
-  return {table.values, 0, {'f', 8}, shape};
+  shape.insert(shape.begin(), rows.elements() / tensor.elements());
+  return rows.Reshaped(shape);
 }
 
 }  // namespace
 
 DataFormat FormatOfExtension(const std::filesystem::path& path) {
+  using enum DataFormat;
   static const std::map<std::string, DataFormat> kExtensions = {
-      {".npy", DataFormat::kNumPy},    {".npz", DataFormat::kNumPy},
-      {".png", DataFormat::kPicture},  {".jpg", DataFormat::kPicture},
-      {".jpeg", DataFormat::kPicture}, {".jfif", DataFormat::kPicture},
-      {".bmp", DataFormat::kPicture},  {".wav", DataFormat::kWave},
-      {".bin", DataFormat::kRaw},      {".raw", DataFormat::kRaw},
-      {".csv", DataFormat::kTable},    {".tsv", DataFormat::kTable}};
-  const auto found = kExtensions.find(ToLower(path.extension().string()));
+      {".npy", kNumPy},   {".npz", kNumPy},    {".png", kPicture}, {".jpg", kPicture},
+      {".jpeg", kPicture}, {".jfif", kPicture}, {".webp", kPicture}, {".bmp", kPicture},
+      {".wav", kSound},   {".rf64", kSound},   {".flac", kSound},  {".ogg", kSound},
+      {".oga", kSound},   {".opus", kSound},   {".mp3", kSound},   {".aif", kSound},
+      {".aiff", kSound},  {".au", kSound},     {".bin", kRaw},     {".raw", kRaw},
+      {".csv", kTable},   {".tsv", kTable}};
+  const auto found = kExtensions.find(ExtensionOf(path));
   return found == kExtensions.end() ? DataFormat::kUnknown : found->second;
 }
 
 std::unique_ptr<InputSource> OpenSingleInputFile(const DataFile& file,
                                                  const std::filesystem::path& path,
                                                  const TensorView& tensor,
-                                                 const Preprocessing& pictures) {
+                                                 const DataOptions& options) {
   const DataFormat format = FormatOfExtension(path);
   if (file.size() == 0) throw Error("{}: the file is empty", file.name());
   if (IsNpyFile(file) || format == DataFormat::kNumPy)
     return OpenArraySource(OpenNpy(file), tensor);
   if (format == DataFormat::kRaw) return OpenArraySource(OpenRaw(file, tensor), tensor);
-  if (format == DataFormat::kWave) return OpenArraySource(ReadWave(file, tensor), tensor);
-  if (format == DataFormat::kPicture) return std::make_unique<PictureSource>(file, pictures);
-  if (format == DataFormat::kTable || ToLower(path.extension().string()) == ".txt") {
-    return OpenArraySource(OpenRows(file, tensor), tensor);
+  if (format == DataFormat::kSound) return OpenArraySource(ReadSound(file, tensor, options.preprocessing.sample_rate), tensor);
+  if (format == DataFormat::kPicture) return std::make_unique<PictureSource>(file, options.preprocessing);
+  if (format == DataFormat::kTable || ExtensionOf(path) == ".txt") {
+    return OpenArraySource(OpenRows(file, tensor, options.header), tensor);
   }
   throw Error("{}: not a kind of data that Octavo reads ({})", file.name(), kKnownFormats);
 }

@@ -9,8 +9,9 @@
 
 namespace octavo {
 
-enum class DataFormat : uint8_t { kUnknown, kNumPy, kPicture, kWave, kRaw, kTable };
-inline constexpr char kKnownFormats[] = ".npy, .npz, .png, .jpg, .bmp, .wav, .bin, .csv or .tsv";
+enum class DataFormat : uint8_t { kUnknown, kNumPy, kPicture, kSound, kRaw, kTable };
+inline constexpr char kKnownFormats[] =
+    ".npy, .npz, .png, .jpg, .webp, .bmp, .wav, .flac, .ogg, .mp3, .bin, .csv or .tsv";
 
 DataFormat FormatOfExtension(const std::filesystem::path& path);
 
@@ -18,6 +19,6 @@ DataFormat FormatOfExtension(const std::filesystem::path& path);
 std::unique_ptr<InputSource> OpenSingleInputFile(const DataFile& file,
                                                  const std::filesystem::path& path,
                                                  const TensorView& tensor,
-                                                 const Preprocessing& pictures);
+                                                 const DataOptions& options);
 
 }  // namespace octavo

@@ -70,7 +70,7 @@ Rows ReadRows(const DataFile& list) {
     if (named && !IsFileName(cells[0])) std::swap(cells[0], cells[1]);
     std::ranges::replace(cells[0], '\\', '/');
     fs::path name = fs::path(cells[0]).lexically_normal();
-    const Row row{line, named ? ToLower(name.extension().string()) : "", cells[1]};
+    const Row row{line, named ? ExtensionOf(name) : "", cells[1]};
     if (named) name.replace_extension();
     (named ? whole : bare).emplace(Reversed(name), row);
   });
@@ -80,7 +80,7 @@ Rows ReadRows(const DataFile& list) {
 // The row that has most of the file's path, or null. Above the folder they may differ, since it may
 // have been moved.
 const Row* FindRow(const Rows& rows, const fs::path& folder, const fs::path& file) {
-  const std::string extension = ToLower(file.extension().string());
+  const std::string extension = ExtensionOf(file);
   const size_t inside = Reversed(fs::path(file).replace_extension()).size();
   for (std::string ending = Reversed((folder / file).replace_extension()); !ending.empty();
        ending.resize(ending.rfind('/', ending.size() - 2) + 1)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "quantizer/error.h"
 #include "tools/data/folder.h"
@@ -76,7 +77,11 @@ Array OpenLabelArray(const DataFile& file, const ClassLayout& layout, int64_t co
   // A comma between two digits is a decimal point only if it cannot separate two classes or
   // samples.
   const Table table = ReadTable(file, layout.classes() == 2 || count == 2 ? 2 : 1);
-  return {table.values, 0, {'f', 8}, {table.rows, table.columns}};
+  // Their number tells whether a first row of 0, 1, 2... is a header.
+  const auto fits = [&](int64_t rows) {
+    return rows * table.columns == count || (rows == count && table.columns == layout.classes());
+  };
+  return table.ToArray(table.starts_by_counting && !fits(table.rows) && fits(table.rows - 1));
 }
 
 std::vector<double> FromArray(const Array& array, const ClassLayout& layout, int64_t count) {
@@ -97,6 +102,30 @@ std::vector<double> FromArray(const Array& array, const ClassLayout& layout, int
   return labels;
 }
 
+// Labels by position were made for the files in some order, most often that of Python's sorted(),
+// which compares strings by their bytes and paths by their parts. Such an order must not matter.
+void CheckOrderIsClear(const fs::path& path, std::span<const double> labels, const fs::path& folder,
+                       size_t samples) {
+  const std::vector<fs::path> files = RelativeSampleFiles(folder);
+  std::vector<size_t> by_parts(files.size());
+  std::iota(by_parts.begin(), by_parts.end(), 0);
+  std::vector<size_t> by_bytes = by_parts;
+  std::ranges::sort(by_parts, {}, [&](size_t i) -> const fs::path& { return files[i]; });
+  std::ranges::sort(by_bytes, {}, [&](size_t i) -> const std::string& { return files[i].native(); });
+  const size_t rows = labels.size() / samples;
+  const auto of = [&](size_t sample) { return labels.subspan(sample * rows, rows); };
+  for (const std::vector<size_t>* order : {&by_bytes, &by_parts}) {
+    for (size_t i = 0; i < files.size(); ++i) {
+      const size_t other = (*order)[i];
+      if (other == i || (files.size() == samples && std::ranges::equal(of(i), of(other)))) continue;
+      throw Error(
+          "{}: its labels go by position, and file {} of {} is {} in natural order but {} in sorted "
+          "order; list each file's name with its class, or pad the numbers in the names with zeros",
+          path.string(), i, folder.string(), files[i].string(), files[other].string());
+    }
+  }
+}
+
 std::vector<double> ReadNumbers(const fs::path& path, const ClassLayout& layout, int64_t count,
                                 const fs::path& data) {
   std::error_code ignored;
@@ -110,7 +139,9 @@ std::vector<double> ReadNumbers(const fs::path& path, const ClassLayout& layout,
     if (const auto classes = ReadLabelList(file, data, RelativeSampleFiles(data)))
       return Numbered(*classes, layout, path, "names of classes");
   }
-  return FromArray(OpenLabelArray(file, layout, count), layout, count);
+  std::vector<double> labels = FromArray(OpenLabelArray(file, layout, count), layout, count);
+  if (of_files) CheckOrderIsClear(path, labels, data, count / layout.rows);
+  return labels;
 }
 
 }  // namespace

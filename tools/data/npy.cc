@@ -102,4 +102,9 @@ std::string NpyHeader(ElementType type, const Extents& shape) {
   return std::string(kMagic) + version_and_length + text;
 }
 
+// NumPy leaves no space before the bracket that closes the shape.
+bool IsWrittenNpy(std::string_view start) {
+  return start.starts_with(kMagic) && start.substr(0, start.find('}')).ends_with(", ), ");
+}
+
 }  // namespace octavo

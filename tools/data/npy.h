@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "tools/data/array.h"
 #include "tools/data/data_file.h"
@@ -16,5 +17,9 @@ Array OpenNpy(const DataFile& file);
 
 // What comes before the elements of a little-endian, row-major array.
 std::string NpyHeader(ElementType type, const Extents& shape);
+
+// Whether a file starts with such a header, which is spelt as NumPy's own are not.
+inline constexpr size_t kWrittenHeaderLimit = 256;  // That many bytes are enough to tell.
+bool IsWrittenNpy(std::string_view start);
 
 }  // namespace octavo

@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kChunkBytes = 1 << 16;
 constexpr std::string_view kSuffix = ".npy";
 
+using Entry = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
+
 std::string DescribeZipError(int code) {
   zip_error_t error;
   zip_error_init_with_code(&error, code);
@@ -116,7 +118,7 @@ bool NpzReader::contains(const std::string& key) const {
 Array NpzReader::Open(const std::string& key) const {
   const std::string name = fmt::format("{}['{}']", name_, key);
   const std::string entry_name = key + std::string(kSuffix);
-  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> entry(
+  const Entry entry(
       zip_fopen(archive_.get(), entry_name.c_str(), 0), zip_fclose);
   zip_stat_t info;
   if (!entry || zip_stat(archive_.get(), entry_name.c_str(), 0, &info) != 0) {
@@ -137,6 +139,16 @@ Array NpzReader::Open(const std::string& key) const {
     total += count;
   }
   return OpenNpy(unpacked);
+}
+
+bool NpzReader::IsWritten() const {
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+    const Entry entry(zip_fopen_index(archive_.get(), i, 0), zip_fclose);
+    std::string start(kWrittenHeaderLimit, '\0');
+    if (!entry || zip_fread(entry.get(), start.data(), start.size()) < 0 || !IsWrittenNpy(start))
+      return false;
+  }
+  return true;
 }
 
 void NpzWriter::Add(const std::string& key, ElementType type, const Extents& shape) {

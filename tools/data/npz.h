@@ -17,9 +17,6 @@ struct zip;
 
 namespace octavo {
 
-// Arrays are unpacked into scratch files, so this bounds disk space, not memory.
-inline constexpr uint64_t kMaxUnpackedBytes = uint64_t{64} << 30;
-
 bool IsNpzFile(const DataFile& file);
 
 // Each failure is an Error that names the file.
@@ -31,6 +28,8 @@ class NpzReader {
   const std::vector<std::string>& keys() const { return keys_; }
   bool contains(const std::string& key) const;
   Array Open(const std::string& key) const;
+  // Whether it holds only arrays that an NpzWriter wrote.
+  bool IsWritten() const;
 
  private:
   std::string name_;

@@ -1,76 +1,37 @@
 #include "tools/data/pictures.h"
 
-#include <stb/stb_image.h>
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
 
 #include "quantizer/error.h"
-#include "tools/data/picture_check.h"
+#include "tools/data/picture_decoders.h"
 
 namespace octavo {
 namespace {
 
-// The EXIF orientation, from 1 to 8, in a JPEG's APP1 segment or a PNG's eXIf chunk.
-int Orientation(std::string_view file) {
-  const bool png = file.starts_with("\x89PNG");
-  const std::string_view marker = png ? std::string_view("eXIf") : std::string_view("Exif\0\0", 6);
-  const size_t found = file.substr(0, 1 << 17).find(marker);
-  if (found == std::string_view::npos || file.starts_with("BM")) return 1;
-  const std::string_view tiff = file.substr(found + marker.size());
-  if (!tiff.starts_with("II") && !tiff.starts_with("MM")) return 1;
-  const auto read = [&](size_t at, size_t count) {
-    size_t value = 0;
-    for (size_t i = 0; i < count && at + count <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(tiff[at + (tiff[0] == 'M' ? i : count - 1 - i)]);
-    }
-    return value;
-  };
-  const size_t directory = read(4, 4);
-  for (size_t entry = 0; entry < read(directory, 2); ++entry) {
-    const size_t at = directory + 2 + 12 * entry;
-    if (read(at, 2) == 0x0112 && read(at + 8, 2) <= 8)
-      return std::max(static_cast<int>(read(at + 8, 2)), 1);
-  }
-  return 1;
-}
-
-// Decoded as 16-bit RGBA, and read upright.
+// Reads a decoded picture upright.
 class Picture {
  public:
-  explicit Picture(const DataFile& file) {
-    if (file.size() > INT32_MAX) throw Error("the picture exceeds 2 GiB");
-    const std::string bytes = file.ReadText(0, file.size());
-    CheckPicture(bytes);
-    int channels = 0;
-    pixels_.reset(stbi_load_16_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
-                                           static_cast<int>(bytes.size()), &width_, &height_,
-                                           &channels, 4));
-    if (!pixels_ || width_ < 1 || height_ < 1) throw Error("the picture is cut short or damaged");
-    orientation_ = Orientation(bytes);
-  }
+  explicit Picture(const DataFile& file) : stored_(DecodePicture(file)) {}
 
-  int width() const { return orientation_ > 4 ? height_ : width_; }
-  int height() const { return orientation_ > 4 ? width_ : height_; }
+  int width() const { return stored_.orientation > 4 ? stored_.height : stored_.width; }
+  int height() const { return stored_.orientation > 4 ? stored_.width : stored_.height; }
 
   // From 0 to 255. Channel -1 is the brightness.
   double At(int y, int x, int channel) const {
-    if (orientation_ > 4) std::swap(x, y);
-    if (orientation_ == 2 || orientation_ == 3 || orientation_ >= 7) x = width_ - 1 - x;
-    if (orientation_ == 3 || orientation_ == 4 || orientation_ == 6 || orientation_ == 7)
-      y = height_ - 1 - y;
-    const stbi_us* pixel = pixels_.get() + 4 * (int64_t{y} * width_ + x);
+    const int orientation = stored_.orientation;
+    if (orientation > 4) std::swap(x, y);
+    if (orientation == 2 || orientation == 3 || orientation >= 7) x = stored_.width - 1 - x;
+    if (orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7)
+      y = stored_.height - 1 - y;
+    const uint16_t* pixel = &stored_.rgba[4 * (int64_t{y} * stored_.width + x)];
     return (channel >= 0 ? pixel[channel]
                          : (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2]) / 1000.0) /
            257;
   }
 
  private:
-  std::unique_ptr<stbi_us, decltype(&stbi_image_free)> pixels_{nullptr, stbi_image_free};
-  int width_ = 0;
-  int height_ = 0;
-  int orientation_ = 1;
+  DecodedPicture stored_;
 };
 
 struct InputLayout {

@@ -1,9 +1,10 @@
+#include "tools/data/preprocessing.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "quantizer/error.h"
 #include "quantizer/text.h"
-#include "tools/data/pictures.h"
 #include "tools/data/table.h"
 
 namespace octavo {
@@ -52,6 +53,8 @@ void Preprocessing::Set(const std::string& key, std::string_view value) {
     } else if (key == "std") {
       deviation = ParseNumbers(value);
       if (std::ranges::count(deviation, 0) > 0) throw Error("it cannot be zero");
+    } else if (key == kSampleRate) {
+      sample_rate = ParsePositive(value, 1e6);
     } else {
       throw Error("this Octavo does not know that step");
     }

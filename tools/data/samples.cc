@@ -10,6 +10,7 @@
 #include "quantizer/model/values.h"
 #include "tools/data/folder.h"
 #include "tools/data/formats.h"
+#include "tools/data/input_keys.h"
 #include "tools/data/npz.h"
 
 namespace octavo {
@@ -68,6 +69,13 @@ class ArraySource final : public InputSource {
 
   size_t size() const override { return count_; }
 
+  std::optional<DataType> code_type() const override {
+    for (const DataType type : {DataType::kInt8, DataType::kUInt8, DataType::kInt16}) {
+      if (array_.type() == ElementType::Of(type)) return type;
+    }
+    return {};
+  }
+
   void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
     const int64_t first = static_cast<int64_t>(sample) * tensor.elements();
     if (array_.type() == ElementType::Of(tensor.type) && array_.type().kind != 'f')
@@ -98,6 +106,9 @@ class FileSamples final : public Samples {
   }
 
   size_t size() const override { return std::max<size_t>(count_, 1); }
+  std::optional<DataType> CodeType(size_t input) const override {
+    return sources_[input] ? sources_[input]->code_type() : std::nullopt;
+  }
   void Read(size_t sample, size_t input, const TensorView& tensor,
             std::span<std::byte> stored) const override {
     sources_[input]->Read(sample, tensor, stored);
@@ -108,16 +119,90 @@ class FileSamples final : public Samples {
   size_t count_ = 0;
 };
 
-std::string KeyFor(const NpzReader& archive, const TensorView& tensor, size_t index,
-                   bool only_input) {
-  for (const std::string& key :
-       {std::string(tensor.name), fmt::format("input_{}", index), fmt::format("arr_{}", index)}) {
-    if (archive.contains(key)) return key;
+// Reads its data as that of another tensor, and converts the real values.
+class ConvertedSource final : public InputSource {
+ public:
+  ConvertedSource(std::unique_ptr<InputSource> source, const TensorView& read_as)
+      : source_(std::move(source)), read_as_(read_as) {}
+
+  size_t size() const override { return source_->size(); }
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    Bytes read(read_as_.bytes());
+    source_->Read(sample, read_as_, read);
+    Convert(read_as_, read, tensor, stored);
   }
-  if (only_input && archive.keys().size() == 1) return archive.keys()[0];
-  throw Error("it has no array named '{}' or 'input_{}'; it has '{}'", tensor.name, index,
-              fmt::join(archive.keys(), "', '"));
-}
+
+ private:
+  std::unique_ptr<InputSource> source_;
+  TensorView read_as_;
+};
+
+// Opens the files of one input.
+class InputOpener {
+ public:
+  InputOpener(const Model& model, size_t input, std::vector<size_t> wanted, DataOptions options)
+      : model_(model), input_(input), wanted_(std::move(wanted)), options_(std::move(options)) {}
+
+  std::unique_ptr<InputSource> operator()(const std::filesystem::path& path,
+                                          const TensorView& tensor) const {
+    // A raw file has no type of its own, so it could be of that of any model.
+    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
+    std::unique_ptr<InputSource> source = raw ? nullptr : Open(path, tensor);
+    const std::optional<TensorView> other =
+        OtherReading(path, tensor, [&](const TensorView& reader) {
+          return reader.is_quantized() && (raw || source->code_type() == reader.type);
+        });
+    if (raw) source = Open(path, other.value_or(tensor));
+    if (!other) return source;
+    return std::make_unique<ConvertedSource>(std::move(source), *other);
+  }
+
+ private:
+  std::unique_ptr<InputSource> Open(const std::filesystem::path& path,
+                                    const TensorView& tensor) const {
+    const DataFile file = DataFile::Open(path);
+    if (IsNpzFile(file)) {
+      const NpzReader archive(file);
+      const std::vector<std::string> keys =
+          WithContext(file.name(), [&] { return ChooseKeys(model_, wanted_, archive.keys()); });
+      return OpenArraySource(archive.Open(keys[input_]), tensor);
+    }
+    if (wanted_.size() != 1) {
+      throw Error(
+          "{}: the model has {} inputs, so its data must be in .npz files keyed by their names",
+          file.name(), wanted_.size());
+    }
+    return OpenSingleInputFile(file, path, tensor, options_);
+  }
+
+  // The tensor to read the file as, if not `tensor`. `stores` tells one that takes it as its codes.
+  std::optional<TensorView> OtherReading(
+      const std::filesystem::path& path, TensorView tensor,
+      const std::function<bool(const TensorView&)>& stores) const {
+    if (stores(tensor)) {
+      if (options_.integers != Integers::kReal) return {};
+      tensor.type = DataType::kFloat32;
+      tensor.quantization = {};
+      return tensor;
+    }
+    if (options_.second == nullptr || options_.integers == Integers::kReal) return {};
+    const TensorView second = options_.second->tensor(options_.second->inputs()[input_]);
+    if (!stores(second)) return {};
+    if (options_.integers == Integers::kStored) return second;
+    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
+    if (!raw && second.quantization.scale() == 1 && second.zero_point() == 0) return {};
+    throw Error(
+        "{}: it could hold real values, or the stored {} of input '{}', which has scale {} and zero "
+        "point {}; say which with --integers real or --integers stored",
+        path.string(), Name(second.type), second.name, second.quantization.scale(),
+        second.zero_point());
+  }
+
+  Model model_;
+  size_t input_;
+  std::vector<size_t> wanted_;
+  DataOptions options_;
+};
 
 }  // namespace
 
@@ -147,13 +232,6 @@ void StoreNumbers(std::span<const double> numbers, const TensorView& tensor,
   });
 }
 
-bool HoldsPictures(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const auto files =
-      std::filesystem::is_directory(path, ignored) ? ListSampleFiles(path) : std::vector{path};
-  return std::ranges::count(files, DataFormat::kPicture, FormatOfExtension) > 0;
-}
-
 std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tensor) {
   return std::make_unique<ArraySource>(std::move(array), tensor);
 }
@@ -169,21 +247,7 @@ std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Mo
   std::vector<std::unique_ptr<InputSource>> sources(model.inputs().size());
   for (const size_t i : wanted) {
     const TensorView tensor = model.tensor(model.inputs()[i]);
-    const FileOpener open = [=, only = wanted.size() == 1](const std::filesystem::path& file_path,
-                                                           const TensorView& view) {
-      const DataFile file = DataFile::Open(file_path);
-      if (IsNpzFile(file)) {
-        const NpzReader archive(file);
-        return OpenArraySource(
-            archive.Open(WithContext(file.name(), [&] { return KeyFor(archive, view, i, only); })),
-            view);
-      }
-      if (!only)
-        throw Error(
-            "{}: the model has {} inputs, so its data must be in .npz files keyed by their names",
-            file.name(), wanted.size());
-      return OpenSingleInputFile(file, file_path, view, options.pictures);
-    };
+    const InputOpener open(model, i, wanted, options);
     sources[i] = is_folder ? OpenFolder(path, tensor, open) : open(path, tensor);
   }
   return WithContext(path.string(),

@@ -4,11 +4,12 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "quantizer/model/feeder.h"
 #include "tools/data/array.h"
-#include "tools/data/pictures.h"
+#include "tools/data/preprocessing.h"
 
 namespace octavo {
 
@@ -17,20 +18,27 @@ class InputSource {
  public:
   virtual ~InputSource() = default;
   virtual size_t size() const = 0;
+  // The type that all its values were saved in, if that is int8, uint8 or int16.
+  virtual std::optional<DataType> code_type() const { return {}; }
   virtual void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const = 0;
 };
 
+// What data of a quantized input's own type stands for.
+enum class Integers : uint8_t { kStored, kReal };
+
 struct DataOptions {
   Streaming streaming = {};  // Inputs that it feeds need no data.
-  Preprocessing pictures = {};
+  Preprocessing preprocessing = {};
+  std::optional<bool> header = {};  // Whether a table's first row of numbers names its columns.
+  std::optional<Integers> integers = {};  // Stored, by default.
+  // Another model that will be given the same samples. It is an Error, unless `integers` settles
+  // it, if that would take as stored integers what the first takes as other real values.
+  const Model* second = nullptr;
 };
 
 // Every failure is an Error that names the file.
 std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Model& model,
                                      const DataOptions& options = {});
-
-// Whether the file is a picture, or the folder holds any.
-bool HoldsPictures(const std::filesystem::path& path);
 
 // An array of one sample, or of many along a new first axis or along the batch axis. Axes of length
 // 1 do not count.

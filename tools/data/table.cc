@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,21 @@ bool IsMissingValue(std::string_view cell) {
                             text) > 0;
 }
 
-bool IsNumber(std::string_view cell) { return ParseNumber(cell, true).has_value(); }
+std::optional<double> ParseCell(std::string_view cell) {
+  const std::string word = ToLower(Trim(cell));
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  return ParseNumber(cell, /*decimal_comma=*/true);
+}
+
+bool IsNumber(std::string_view cell) { return ParseCell(cell).has_value(); }
+
+// "2026-01-15", "15.1.26", "2026-01", "15 Jan 2026" or "January 15, 2026".
+bool IsDate(std::string_view text) {
+  static const std::regex kDate(
+      R"(\d{1,4}([-./])\d{1,2}\1\d{1,4}|\d{4}-\d\d|)"
+      R"((\d\d?\.? )?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? (\d\d?,? )?\d{4})");
+  return text.size() < 32 && std::regex_match(ToLower(Trim(text)), kDate);
+}
 
 // As opposed to a number, even a faulty one.
 bool IsWord(std::string_view cell) {
@@ -32,7 +47,7 @@ bool IsWord(std::string_view cell) {
   if (cell.ends_with('%')) cell.remove_suffix(1);
   if (cell.starts_with('$')) cell.remove_prefix(1);
   const bool grouped = cell.find_first_not_of("0123456789+-.,") == std::string_view::npos;
-  return !grouped && !IsNumber(cell) && !IsMissingValue(cell);
+  return !IsNumber(cell) && !IsMissingValue(cell) && (!grouped || IsDate(cell));
 }
 
 // The names that pandas gives to columns that have none.
@@ -102,18 +117,22 @@ class TableReader {
       const Cells cells = SplitCells(line, SeparatorOf(line));
       if (cells.size() > 1 && IsHeader(cells)) table_ = {DataFile::Scratch(table_.values.name())};
     }
+    if (table_.rows == 0 && IsDate(text)) return;
     if (table_.rows == 0) separator_ = SeparatorOf(line);
     const Cells cells = SplitCells(line, separator_);
     if (cells.empty()) return;
     if (table_.rows == 0) {
-      if (IsHeader(cells)) {
+      const Cells header = SplitCells(header_, separator_);
+      skipped_ = HasRowName(text, cells, header) ? 1 : 0;
+      if (skipped_ == 0 && IsHeader(cells)) {
         header_ = line;
         return;
       }
-      const Cells header = SplitCells(header_, separator_);
-      skipped_ = HeadsRowNames(header) && header.size() == cells.size() ? 1 : 0;
       table_.columns = std::ssize(cells) - skipped_;
-      counted_ = header_.empty() && cells.size() >= 2 && CountsColumns(cells) ? line_ : 0;
+      if (skipped_ == 0 && header.size() != cells.size()) {
+        table_.unheaded_line = line_;
+        table_.starts_by_counting = CountsColumns(cells);
+      }
     }
     AddRow(cells, separator_ == ';' && (line.find(';') != std::string_view::npos ||
                                         line.find('"') == std::string_view::npos));
@@ -133,6 +152,8 @@ class TableReader {
     for (const char candidate : {'\t', ';'}) {
       if (line.find(candidate) != std::string_view::npos) return candidate;
     }
+    // R's write.table parts a row's name from its cells with a space.
+    if (line.starts_with('"') && line.find("\" ") != std::string_view::npos && line.find("\" ,") == std::string_view::npos) return ' ';
     // In a single column a comma is a decimal one, unless the header has two columns.
     if (expected_ == 1 && std::ranges::count(line, ',') <= 1 && !line.ends_with(',') &&
         SplitCells(header_, ',').size() != 2 && !line.starts_with(",0"))
@@ -140,12 +161,21 @@ class TableReader {
     return line.find(',') != std::string_view::npos ? ',' : ' ';
   }
 
+  // Whether a first row of numbers starts with its name. R's write.table leaves that column out of
+  // its header, and names rows "1", "2"... unless they have names.
+  bool HasRowName(std::string_view text, const Cells& cells, const Cells& header) const {
+    if (cells.size() < 2 || Trim(cells[0]).empty()) return false;
+    if (HeadsRowNames(header) && header.size() == cells.size()) return !IsHeader(cells) || IsNumber(cells[1]);
+    const bool only_quoted = text.starts_with('"') && std::ranges::count(text, '"') == 2;
+    const bool one_too_many = std::ssize(cells) == expected_ + 1;
+    const bool headed = header.size() + 1 == cells.size();
+    return std::all_of(cells.begin() + 1, cells.end(), IsNumber) &&
+           (cells[0] == "1" ? (headed && one_too_many) || (only_quoted && (headed || one_too_many)) : headed && IsWord(cells[0]) && (one_too_many || only_quoted));
+  }
+
   // Mostly words make a header. Mostly numbers make a row, even a faulty one.
   bool IsHeader(const Cells& cells) const {
     if (HeadsRowNames(cells) && CountsColumns(std::span(cells).subspan(1))) return true;
-    if (HeadsRowNames(SplitCells(header_, separator_)) && cells.size() > 1 &&
-        std::all_of(cells.begin() + 1, cells.end(), IsNumber))
-      return false;
     return std::ranges::any_of(cells, IsWord) &&
            (2 * std::ranges::count_if(cells, IsNumber) < std::ssize(cells) ||
             std::ssize(cells) < expected_);
@@ -155,7 +185,7 @@ class TableReader {
     std::vector<double> row;
     for (size_t column = skipped_; column < cells.size(); ++column) {
       const std::string_view cell = Trim(cells[column]);
-      const std::optional<double> number = ParseNumber(cell, /*decimal_comma=*/true);
+      const std::optional<double> number = ParseCell(cell);
       if (!number) {
         throw Error("line {}, column {}: found '{}', expected a number", line_, column + 1,
                     cell.substr(0, 40));
@@ -171,13 +201,6 @@ class TableReader {
       throw Error("line {} has {} values, but the rows before it have {}", line_, row.size(),
                   table_.columns);
     }
-    if (counted_ != 0 &&
-        std::ranges::any_of(row, [](double value) { return value != std::round(value); })) {
-      throw Error(
-          "line {} counts 0, 1, 2..., so it could be a header or a sample; if a header, remove it "
-          "or start it with #",
-          counted_);
-    }
     table_.values.Append(std::as_bytes(std::span(row)));
     ++table_.rows;
   }
@@ -185,7 +208,6 @@ class TableReader {
   Table table_;
   int64_t expected_;
   int64_t line_ = 0;
-  int64_t counted_ = 0;  // The line of a first row that could be a header.
   int64_t skipped_ = 0;  // Columns of row names.
   char separator_ = ',';
   std::string header_;  // The last line above the numbers.

@@ -37,10 +37,14 @@ class Command {
   Command& Model(const char* name = "MODEL") {
     return Option(name, to_.model, "", "An .octavo, .tflite or .onnx file", true)
         .Option("--input-shape", to_.input_shapes, "[NAME=]1x96x96x3",
-                "Convert for another batch or size; repeat for more inputs");
+                "Convert for another batch or size; repeat for more inputs")
+        .Option("--signature", to_.signature, "NAME", "Choose among a .tflite file's signatures");
   }
   Command& Output(const char* help) {
-    return Option("-o,--output", to_.output, "FILE", help, true);
+    return Option("-o,--output", to_.output, "FILE", help, true).Force();
+  }
+  Command& Force() {
+    return Flag("--force", to_.force, "Replace a file that Octavo did not write, or a read-only one");
   }
   Command& Json() { return Flag("--json", to_.json, "Print one JSON value"); }
 
@@ -59,12 +63,21 @@ class Command {
   }
 
   Command& Feeding() {
-    auto& steps = to_.preprocessing;
     return Option("--threads", to_.threads, "N",
                   "Threads to use; the results are the same for any number")
         .Flag("--stream", to_.stream, "Carry state over from each sample to the next")
         .Option("--state-link", to_.state_links, "OUTPUT=INPUT",
                 "In a stream, feed an output back as an input")
+        .Option("--integers", to_.integers, "MEANING",
+                "Data of a quantized input's own type: stored integers, or real values")
+        .Reading();
+  }
+
+  Command& Reading() {
+    auto& steps = to_.preprocessing;
+    return Option("--header", to_.header, "yes|no",
+                  "Tables: whether a first row of numbers names the columns")
+        .Option("--sample-rate", steps["sample-rate"], "HZ", "Sounds: resample to this rate")
         .Option("--resize", steps["resize"], "MODE",
                 "Pictures: stretch (the default), cover (keep the aspect) or none")
         .Option("--crop", steps["crop"], "SHARE",
@@ -103,7 +116,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Model()
       .Output(kModelOutput)
       .Option("--calibration", to.calibration, "DATA",
-              "Samples to find ranges on: .npy, .npz, .csv, .wav, .bin or a folder")
+              "Samples to find ranges on: arrays, pictures, sounds, tables or a folder")
       .Option("--statistics", to.statistics, "FILE",
               "Take ranges from `octavo calibrate`; repeat to merge files")
       .Option("--data", to.data, "DATA",
@@ -131,6 +144,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Model("FLOAT")
       .Option("QUANTIZED", to.second_model, "", "The model to judge", true)
       .Option("--data", to.data, "DATA", "Samples for the first model's inputs", true)
+      .Force()
       .Verifying();
   Command(program, to, "calibrate", CalibrateCommand,
           "Save range statistics for `octavo quantize --statistics`",
@@ -154,6 +168,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
               "Stay in float, but round the operands of each product to 2 to 16 bits")
       .Option("--calibration", to.calibration, "DATA",
               "Samples to find ranges on, for --fake-quant")
+      .Reading()
       .Output(kModelOutput);
   Command(program, to, "inspect", InspectCommand,
           "Show a model's inputs, outputs, nodes and memory", "model.octavo")

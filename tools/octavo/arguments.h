@@ -26,6 +26,9 @@ struct Arguments {
   std::string io;
   std::string backend = "auto";
   std::string checkpoint;
+  std::string signature;
+  std::string header;
+  std::string integers;
   std::vector<std::string> input_shapes;
   std::vector<std::string> overrides;
   std::vector<std::string> statistics;
@@ -39,6 +42,7 @@ struct Arguments {
   std::optional<double> min_sqnr;
   std::optional<double> max_error;
   std::optional<double> max_accuracy_drop;
+  bool force = false;
   bool json = false;
   bool stream = false;
   bool dequantize = false;

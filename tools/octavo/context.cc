@@ -1,59 +1,106 @@
 #include "tools/octavo/context.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cmath>
-#include <thread>
 
+#include "kernels/cpu/cores.h"
 #include "quantizer/error.h"
+#include "quantizer/model/read_model.h"
 #include "tools/data/folder.h"
+#include "tools/data/formats.h"
 #include "tools/data/labels.h"
+#include "tools/data/sounds.h"
+#include "tools/octavo/paths.h"
 #include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
 namespace {
 
-void WarnOfUnreadableMedia(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_directory(path, ignored)) return;
-  const auto files = ListUnreadableMedia(path);
-  if (files.empty()) return;
-  Warn({fmt::format("{}: {} of its pictures or sounds are in formats that are not read, such as {}",
-                    path, files.size(), files[0].string())});
+using Files = std::vector<std::filesystem::path>;
+
+// The value of a flag that takes one of two words.
+template <typename T>
+std::optional<T> Choose(const char* flag, const std::string& word, std::pair<const char*, T> first,
+                        std::pair<const char*, T> second) {
+  if (word.empty()) return {};
+  if (word == first.first) return first.second;
+  if (word == second.first) return second.second;
+  throw Error("{} {}: expected {} or {}", flag, word, first.first, second.first);
+}
+
+// Sounds of one rate show the model's, which is then recorded like a rate that was given.
+void TakeSampleRate(const Files& files, Preprocessing& steps) {
+  std::optional<std::pair<std::filesystem::path, int>> first;
+  for (const std::filesystem::path& file : files) {
+    if (FormatOfExtension(file) != DataFormat::kSound) continue;
+    const int rate = SampleRateOf(DataFile::Open(file));
+    if (!first) first.emplace(file, rate);
+    if (rate != first->second) {
+      throw Error("{} is at {} Hz and {} at {} Hz; pass --sample-rate with the model's rate",
+                  first->first.string(), first->second, file.string(), rate);
+    }
+  }
+  if (first) steps.Set(Preprocessing::kSampleRate, std::to_string(first->second));
 }
 
 }  // namespace
 
-std::vector<InputShape> InputShapes(const Arguments& arguments) {
-  std::vector<InputShape> shapes;
-  for (const std::string& text : arguments.input_shapes) shapes.push_back(ParseInputShape(text));
-  return shapes;
+ImportOptions MakeImportOptions(const Arguments& arguments) {
+  ImportOptions options{.signature = arguments.signature};
+  for (const std::string& text : arguments.input_shapes)
+    options.shapes.push_back(ParseInputShape(text));
+  options.on_external_file = [&arguments, last = std::string()](const std::string& file) mutable {
+    if (std::exchange(last, file) != file) CheckOutputPaths(arguments, {&file, 1});
+  };
+  return options;
+}
+
+void CheckSignature(const Arguments& arguments, std::initializer_list<const Model*> models) {
+  const auto has = [&](const Model* model) {
+    return FindMetadata(*model, kSignatureKey).starts_with(arguments.signature + '\0');
+  };
+  if (!arguments.signature.empty() && std::ranges::none_of(models, has))
+    throw Error("{}: it has no signature '{}'", arguments.model, arguments.signature);
+}
+
+OwnedModel OpenModel(const Arguments& arguments, bool check_batch) {
+  ImportOptions options = MakeImportOptions(arguments);
+  options.check_batch = check_batch;
+  OwnedModel model = ReadModel(arguments.model, options);
+  CheckSignature(arguments, {&*model});
+  return model;
 }
 
 int ThreadCount(const Arguments& arguments) {
-  int cores = static_cast<int>(std::thread::hardware_concurrency());
-#ifdef __linux__
-  if (cpu_set_t allowed; ::sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-    cores = CPU_COUNT(&allowed);
-#endif
-  return arguments.threads.value_or(std::clamp(cores, 1, 8));
+  return arguments.threads.value_or(std::min(UsableCores(), 8));
 }
 
 DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, const Model& recorder,
                             std::string_view preprocessing) {
   if (preprocessing.empty()) preprocessing = FindMetadata(recorder, kPreprocessingKey);
-  DataOptions options{{arguments.stream}, Preprocessing::FromText(preprocessing)};
-  std::vector<std::string> paths = {arguments.calibration, arguments.data};
-  std::erase(paths, "");
-  std::ranges::for_each(paths, WarnOfUnreadableMedia);
+  DataOptions options{
+      .streaming = {arguments.stream},
+      .preprocessing = Preprocessing::FromText(preprocessing),
+      .header = Choose<bool>("--header", arguments.header, {"yes", true}, {"no", false}),
+      .integers = Choose<Integers>("--integers", arguments.integers, {"real", Integers::kReal},
+                                   {"stored", Integers::kStored})};
+  Files files;
+  for (const std::string& path : {arguments.calibration, arguments.data}) {
+    if (!path.empty()) std::ranges::copy(ListSampleFiles(path), std::back_inserter(files));
+  }
   for (const auto& [key, value] : arguments.preprocessing) {
     if (!value) continue;
-    options.pictures.Set(key, *value);
+    options.preprocessing.Set(key, *value);
+    const bool for_sounds = key == Preprocessing::kSampleRate;
+    const DataFormat format = for_sounds ? DataFormat::kSound : DataFormat::kPicture;
     // With no data at all, the flags are still worth recording.
-    if (!paths.empty() && std::ranges::none_of(paths, HoldsPictures))
-      throw Error("--{} applies only to picture files, and {} holds none", key, paths[0]);
+    if (!files.empty() && std::ranges::count(files, format, FormatOfExtension) == 0) {
+      throw Error("--{} applies only to {} files, and {} holds none", key,
+                  for_sounds ? "sound" : "picture",
+                  arguments.calibration.empty() ? arguments.data : arguments.calibration);
+    }
   }
+  if (options.preprocessing.sample_rate == 0) TakeSampleRate(files, options.preprocessing);
   for (const std::string& text : arguments.state_links)
     options.streaming.links.push_back(ParseStateLink(model, text));
   if (arguments.state_links.empty()) options.streaming.links = RecordedStateLinks(recorder);

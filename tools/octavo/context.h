@@ -5,16 +5,23 @@
 #include <string_view>
 #include <vector>
 
-#include "quantizer/graph/input_shapes.h"
+#include "quantizer/graph/import_options.h"
 #include "quantizer/verify/verify.h"
 #include "tools/data/samples.h"
 #include "tools/octavo/arguments.h"
 
 namespace octavo::cli {
 
-std::vector<InputShape> InputShapes(const Arguments& arguments);
+// With these, reading a model fails if an output names a file of its weights.
+ImportOptions MakeImportOptions(const Arguments& arguments);
 
-// All cores, up to 8, unless --threads says otherwise.
+// An Error if --signature is given and none of the models is of that signature.
+void CheckSignature(const Arguments& arguments, std::initializer_list<const Model*> models);
+
+// Reads the command's one model.
+OwnedModel OpenModel(const Arguments& arguments, bool check_batch = true);
+
+// The cores that the process may use, up to 8, unless --threads says otherwise.
 int ThreadCount(const Arguments& arguments);
 
 // The flags, over what `recorder` has recorded, or over `preprocessing` if that is not empty. Links

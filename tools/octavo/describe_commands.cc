@@ -64,7 +64,7 @@ const char* DescribeRule(const Operator& op) {
 }  // namespace
 
 int InspectCommand(const Arguments& arguments) {
-  const OwnedModel owned = ReadModel(arguments.model, InputShapes(arguments));
+  const OwnedModel owned = OpenModel(arguments, /*check_batch=*/false);
   const Model& model = *owned;
   std::vector<Json> nodes;
   TextTable table({"node", "operator", "type", "output", ">MACs"});

@@ -52,7 +52,7 @@ std::string OutputTable(const Verification& verification) {
   return table.ToString() + "\n";
 }
 
-std::string JobSummary(const Arguments& arguments, const Outcome& outcome) {
+std::string JobSummary(const Outcome& outcome) {
   const JobResult& job = *outcome.job;
   std::string text;
   const std::vector<FloatNode>& left = job.quantized.float_nodes;
@@ -67,16 +67,16 @@ std::string JobSummary(const Arguments& arguments, const Outcome& outcome) {
         Printable(job.search_account));
   }
   return text + fmt::format("Wrote {}: weights {} (were {}), arena {} (was {}).\n",
-                            Printable(arguments.output), HumanBytes(WeightBytes(outcome.second)),
+                            Printable(outcome.written), HumanBytes(WeightBytes(outcome.second)),
                             HumanBytes(WeightBytes(outcome.first)),
                             HumanBytes(static_cast<int64_t>(outcome.second.arena_bytes())),
                             HumanBytes(static_cast<int64_t>(outcome.first.arena_bytes())));
 }
 
-std::string ToText(const Arguments& arguments, const Outcome& outcome) {
+std::string ToText(const Outcome& outcome) {
   const Verification& verification = outcome.verification;
   std::string text = LayerTable(verification) + OutputTable(verification);
-  if (outcome.job != nullptr) text += JobSummary(arguments, outcome);
+  if (outcome.job != nullptr) text += JobSummary(outcome);
   if (verification.first_accuracy) {
     text +=
         fmt::format("Top-1 accuracy {} in float and {} quantized. ",
@@ -125,6 +125,8 @@ std::string Percent(double share) {
 std::vector<std::string> Advise(const Outcome& outcome) {
   const Verification& verification = outcome.verification;
   std::vector<std::string> advice;
+  if (verification.at_chance)
+    advice.emplace_back("Mend the labels or the samples, until the float model is accurate on them.");
   if (outcome.random_inputs())
     advice.emplace_back("Random inputs are unlike real ones: verify on real data with --data.");
   if (!verification.warnings.empty())
@@ -194,7 +196,7 @@ Json ToJson(const Outcome& outcome) {
     for (const auto& [name, op, reason] : quantized.float_nodes)
       left.push_back(Json::Object({{"name", name}, {"op", op}, {"reason", reason}}));
     fields.insert(fields.end(),
-                  {{"float_nodes", Json::List(left)}, {"recipe", ToToml(outcome.job->recipe)}});
+                  {{"float_nodes", Json::List(left)}, {"recipe", ToToml(outcome.job->recipe)}, {"written", outcome.written}});
   }
   fields.emplace_back("warnings", Json::List(warnings));
   return Json::Object(fields);
@@ -212,10 +214,14 @@ int Present(const Arguments& arguments, const Outcome& outcome) {
     listener->outcome = ToJson(outcome).text();
     return outcome.verification.passed() ? kSuccess : kVerificationFailed;
   }
-  fmt::print("{}", arguments.json ? ToJson(outcome).text() + "\n" : ToText(arguments, outcome));
+  fmt::print("{}", arguments.json ? ToJson(outcome).text() + "\n" : ToText(outcome));
   if (outcome.verification.passed()) return kSuccess;
   std::fflush(stdout);
   ExplainFailure(outcome);
+  if (outcome.job != nullptr && outcome.written != arguments.output) {
+    fmt::print(stderr, "octavo: {} was left as it was, and the model that failed is in {}\n",
+               Printable(arguments.output), Printable(outcome.written));
+  }
   return kVerificationFailed;
 }
 

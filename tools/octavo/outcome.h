@@ -18,6 +18,7 @@ struct Outcome {
   std::string verified_on;
   const Recipe& recipe;            // That made the second model, or else the default.
   const JobResult* job = nullptr;  // If the second model was just made.
+  std::string written = {};        // Where it then went.
 
   bool random_inputs() const { return job != nullptr && job->random_inputs; }
   bool searched() const { return job != nullptr && !job->search_account.empty(); }
@@ -28,6 +29,7 @@ std::string Percent(double share);                 // Never "0.00%" for more tha
 
 Json ToJson(const Outcome& outcome);
 std::string ToHtml(const Outcome& outcome, const std::string& title);
+bool IsReport(std::string_view start);  // Whether a file starts as those pages do.
 
 // What to try next, most promising first.
 std::vector<std::string> Advise(const Outcome& outcome);

@@ -6,7 +6,12 @@
 #include <filesystem>
 
 #include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/model/write_model.h"
 #include "tools/data/formats.h"
+#include "tools/data/npy.h"
+#include "tools/data/npz.h"
+#include "tools/octavo/outcome.h"
 
 namespace octavo::cli {
 namespace {
@@ -45,12 +50,74 @@ void CheckWritable(const std::string& output) {
     throw Error("{}: cannot write it: its folder is not writable", output);
 }
 
+std::vector<std::string> InputsOf(const Arguments& arguments) {
+  std::vector<std::string> inputs = {arguments.model, arguments.second_model, arguments.data,
+                                     arguments.calibration, arguments.labels};
+  inputs.insert(inputs.end(), arguments.statistics.begin(), arguments.statistics.end());
+  return inputs;
+}
+
+// Whether a file is there with anything in it to lose, as /dev/null or a fresh temporary is not.
+bool HoldsData(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && fs::file_size(path, ignored) != 0;
+}
+
+bool IsEarlierOutput(const fs::path& path, OutputKind kind) try {
+  if (kind == OutputKind::kModel) return IsWrittenModel(path);
+  const DataFile file = DataFile::Open(path);
+  const std::string start = file.ReadText(0, 4096);
+  if (kind == OutputKind::kStatistics) return IsStatisticsFile(std::as_bytes(std::span(start)));
+  if (kind == OutputKind::kReport) return IsReport(start);
+  return IsNpzFile(file) ? NpzReader(file).IsWritten() : IsWrittenNpy(start);
+} catch (const Error&) {
+  return false;
+}
+
+// Empty if it may be replaced.
+std::string WhyKept(const fs::path& path, OutputKind kind) {
+  constexpr const char* kKinds[] = {"a model", "statistics", "results", "a report"};
+  if (!HoldsData(path)) return {};
+  // A rename would replace it all the same, as would root.
+  if (::access(path.c_str(), W_OK) != 0 ||
+      (fs::status(path).permissions() & fs::perms::owner_write) == fs::perms::none) {
+    return "it is read-only";
+  }
+  if (IsEarlierOutput(path, kind)) return {};
+  return fmt::format("it exists, and Octavo did not write it as {}", kKinds[static_cast<int>(kind)]);
+}
+
 }  // namespace
 
+void CheckReplaceable(const fs::path& path, OutputKind kind, std::string_view remedy) {
+  if (const std::string reason = WhyKept(path, kind); !reason.empty())
+    throw Error("{}: {}; choose another name, or pass {} to replace it", path.string(), reason, remedy);
+}
+
+void CheckReplaceable(const Arguments& arguments, OutputKind kind) {
+  if (arguments.force) return;
+  CheckReplaceable(arguments.output, kind, "--force");
+  CheckReplaceable(arguments.report, OutputKind::kReport, "--force");
+}
+
+fs::path PathOfFailedModel(const Arguments& arguments) {
+  const fs::path output = arguments.output;
+  if (!HoldsData(output)) return output;
+  std::vector<std::string> taken = InputsOf(arguments);
+  taken.push_back(arguments.report);
+  for (int number = 1;; ++number) {
+    fs::path path = output;
+    path.replace_extension(fmt::format(".failed{}{}", number == 1 ? "" : std::to_string(number),
+                                       output.extension().string()));
+    if (WhyKept(path, OutputKind::kModel).empty() &&
+        std::ranges::none_of(taken, [&](const std::string& other) { return IsSameFile(path, other); })) {
+      return path;
+    }
+  }
+}
+
 void CheckOutputPaths(const Arguments& arguments, std::span<const std::string> other_inputs) {
-  std::vector<std::string> taken = {arguments.model, arguments.second_model, arguments.data,
-                                    arguments.calibration, arguments.labels};
-  taken.insert(taken.end(), arguments.statistics.begin(), arguments.statistics.end());
+  std::vector<std::string> taken = InputsOf(arguments);
   taken.insert(taken.end(), other_inputs.begin(), other_inputs.end());
   for (const std::string& output : {arguments.output, arguments.report, arguments.checkpoint}) {
     if (output.empty()) continue;

@@ -1,12 +1,12 @@
 // The commands that make a quantized model, or prepare for that.
 
+#include "quantizer/calibration/fingerprint.h"
 #include "quantizer/error.h"
 #include "quantizer/file.h"
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/write_model.h"
 #include "quantizer/quantize/job.h"
 #include "quantizer/recipe/keys.h"
-#include "quantizer/text.h"
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
 #include "tools/console/text.h"
@@ -23,14 +23,15 @@ namespace {
 struct Source {
   explicit Source(const Arguments& arguments)
       : recipe(ReadRecipe(arguments)),
-        graph(ReadGraph(arguments.model, InputShapes(arguments))),
+        graph(Import(arguments)),
         model(CompileSimplified(graph)),
         statistics(ReadStatistics(arguments)),
         data_options(MakeDataOptions(arguments, *model, *model, statistics.preprocessing)),
         calibration(Open(arguments.calibration)),
         data(Open(arguments.data)) {
-    if (!data_options.pictures.given.empty())
-      graph.metadata[kPreprocessingKey] = data_options.pictures.ToText();
+    CheckSignature(arguments, {&*model});
+    if (!data_options.preprocessing.given.empty())
+      graph.metadata[kPreprocessingKey] = data_options.preprocessing.ToText();
   }
 
   static Recipe ReadRecipe(const Arguments& arguments) {
@@ -41,11 +42,25 @@ struct Source {
       WithContext("--io " + arguments.io, [&] { recipe::Apply({"io", arguments.io}, loaded); });
     return loaded;
   }
-  static Statistics ReadStatistics(const Arguments& arguments) {
+  Graph Import(const Arguments& arguments) {
+    files = {arguments.model};
+    ImportOptions options = MakeImportOptions(arguments);
+    options.on_external_file = [this, check = options.on_external_file](const auto& file) {
+      check(file);
+      if (std::ranges::count(files, file) == 0) files.push_back(file);
+    };
+    return ReadGraph(arguments.model, options);
+  }
+  Statistics ReadStatistics(const Arguments& arguments) const {
     Statistics merged;
+    const uint64_t fingerprint = arguments.statistics.empty() ? 0 : Fingerprint(files, graph);
     for (const std::string& path : arguments.statistics) {
       const AlignedBuffer bytes = ReadFile(path);
-      WithContext(path, [&] { merged.Merge(DecodeStatistics(bytes.span())); });
+      WithContext(path, [&] {
+        Statistics part = DecodeStatistics(bytes.span());
+        AdoptStatistics(part, fingerprint, graph);
+        merged.Merge(part);
+      });
     }
     return merged;
   }
@@ -57,6 +72,7 @@ struct Source {
   }
 
   Recipe recipe;
+  std::vector<std::filesystem::path> files;  // The model's, and those of its weights.
   Graph graph;
   OwnedModel model;
   Statistics statistics;
@@ -83,20 +99,47 @@ void DumpPass(std::string_view pass, const Graph& graph) {
   }
 }
 
-int Deliver(const Arguments& arguments, const Source& source, const JobResult& result) {
+void CheckRequest(const Arguments& arguments) {
+  CheckModelExtension(arguments.output);
+  CheckReplaceable(arguments, OutputKind::kModel);
+}
+
+// `run` takes data of an integer input's own type as stored, and here it was taken as real values.
+void CheckIntegerData(const Arguments& arguments, const Source& source, JobResult& result) {
+  if (source.data_options.integers == Integers::kReal) return;
+  for (size_t i = 0; i < result.model->inputs().size(); ++i) {
+    const TensorView input = result.model->tensor(result.model->inputs()[i]);
+    if (!input.is_quantized() || source.model->tensor(source.model->inputs()[i]).is_quantized() ||
+        (input.quantization.scale() == 1 && input.zero_point() == 0)) {
+      continue;
+    }
+    const auto describe = [&](const std::string& path) {
+      return fmt::format("{} holds {}, which `run` would take as the stored integers of input '{}', "
+                         "with scale {} and zero point {}",
+                         path, Name(input.type), input.name, input.quantization.scale(), input.zero_point());
+    };
+    if (source.data && source.data->CodeType(i) == input.type)
+      throw Error("{}; pass --integers real to both commands", describe(arguments.data));
+    if (source.calibration && source.calibration->CodeType(i) == input.type)
+      result.quantized.warnings.push_back(describe(arguments.calibration) + "; give it --integers real");
+  }
+}
+
+int Deliver(const Arguments& arguments, const Source& source, JobResult result) {
+  CheckIntegerData(arguments, source, result);
   Warn(result.quantized.warnings);
-  if (!source.data_options.pictures.given.empty() && ToLower(arguments.output).ends_with(".tflite"))
-    Warn(
-        {"a .tflite file does not record the picture flags; give them again to `run` and "
-         "`verify`"});
-  WriteModel(result.model, arguments.output);
+  const std::filesystem::path output = arguments.output;
+  const std::filesystem::path path =
+      result.verification.passed() ? output : PathOfFailedModel(arguments);
+  WriteModel(result.model, path, output.stem().string());
   return Present(arguments, {*source.model, *result.model, result.verification, result.verified_on,
-                             result.recipe, &result});
+                             result.recipe, &result, path.string()});
 }
 
 }  // namespace
 
 int CalibrateCommand(const Arguments& arguments) {
+  CheckReplaceable(arguments, OutputKind::kStatistics);
   const Source source(arguments);
   if (!source.recipe.calibrate) {
     throw Error("recipe '{}' has calibrate = false, so it has no use for statistics",
@@ -105,7 +148,8 @@ int CalibrateCommand(const Arguments& arguments) {
   std::vector<std::string> warnings;
   Statistics statistics = GatherStatistics(
       source.graph, source.recipe, source.Running(arguments, source.calibration.get()), warnings);
-  statistics.preprocessing = source.data_options.pictures.ToText();
+  statistics.model = Fingerprint(source.files, source.graph);
+  statistics.preprocessing = source.data_options.preprocessing.ToText();
   Warn(warnings);
   WriteFile(arguments.output, EncodeStatistics(statistics));
   fmt::print("Wrote {}: {} tensors over {} samples.\n", arguments.output, statistics.tensors.size(),
@@ -114,7 +158,7 @@ int CalibrateCommand(const Arguments& arguments) {
 }
 
 int QuantizeCommand(const Arguments& arguments) {
-  CheckModelExtension(arguments.output);
+  CheckRequest(arguments);
   const Source source(arguments);
   const Samples* labelled = source.data ? source.data.get() : source.calibration.get();
   const QuantizeJob job{
@@ -129,7 +173,7 @@ int QuantizeCommand(const Arguments& arguments) {
 }
 
 int FineTuneCommand(const Arguments& arguments) {
-  CheckModelExtension(arguments.output);
+  CheckRequest(arguments);
   const Source source(arguments);
   const QuantizeJob job{.recipe = source.recipe,
                         .search = arguments.recipe == "auto",
@@ -150,14 +194,14 @@ int FineTuneCommand(const Arguments& arguments) {
                            ? " before training"
                            : (report.epoch == report.best_epoch ? ", the best so far" : "")));
   };
-  auto [result, best_epoch] = training::FineTune(source.graph, source.model, job, settings);
-  if (best_epoch == 0) {
-    result.quantized.warnings.emplace_back(
+  training::FineTuned tuned = training::FineTune(source.graph, source.model, job, settings);
+  if (tuned.best_epoch == 0) {
+    tuned.result.quantized.warnings.emplace_back(
         "no epoch did better than the start, so the model is that of `octavo quantize`");
   }
-  const int status = Deliver(arguments, source, result);
+  const int status = Deliver(arguments, source, std::move(tuned.result));
   std::error_code ignored;
-  std::filesystem::remove(settings.checkpoint, ignored);
+  std::filesystem::remove(tuned.checkpoint, ignored);
   return status;
 }
 

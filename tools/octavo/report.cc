@@ -185,4 +185,9 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
          (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) + "</body></html>\n";
 }
 
+bool IsReport(std::string_view start) {
+  return start.starts_with("<!DOCTYPE html>") &&
+         start.find(" - Octavo</title><style>") != std::string_view::npos;
+}
+
 }  // namespace octavo::cli

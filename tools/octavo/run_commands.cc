@@ -9,27 +9,36 @@
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"
+#include "tools/octavo/paths.h"
 #include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
 
 int ConvertCommand(const Arguments& arguments) {
   CheckModelExtension(arguments.output);
+  CheckReplaceable(arguments, OutputKind::kModel);
   if (arguments.fake_quant_bits) return FakeQuantCommand(arguments);
   if (!arguments.calibration.empty())
     throw Error(
         "`convert` takes --calibration only with --fake-quant; `quantize` makes an integer model");
-  WriteModel(ReadModel(arguments.model, InputShapes(arguments)), arguments.output);
+  OwnedModel model = OpenModel(arguments);
+  if (const std::string steps = MakeDataOptions(arguments, *model, *model).preprocessing.ToText();
+      steps != FindMetadata(*model, kPreprocessingKey)) {
+    Graph graph = ToGraph(*model);
+    graph.metadata[kPreprocessingKey] = steps;
+    model = Compile(graph);
+  }
+  WriteModel(model, arguments.output);
   return kSuccess;
 }
 
 int RunCommand(const Arguments& arguments) {
-  const std::string extension =
-      ToLower(std::filesystem::path(arguments.output).extension().string());
+  const std::string extension = ExtensionOf(arguments.output);
   const bool lone = extension == ".npy";
   if (!lone && extension != ".npz")
     throw Error("{}: results are written as NumPy files; name it .npz or .npy", arguments.output);
-  const OwnedModel model = ReadModel(arguments.model, InputShapes(arguments));
+  CheckReplaceable(arguments, OutputKind::kResults);
+  const OwnedModel model = OpenModel(arguments);
   if (lone && model->outputs().size() != 1) {
     throw Error("{}: an .npy file holds one array, and the model has {} outputs; use .npz",
                 arguments.output, model->outputs().size());
@@ -66,13 +75,16 @@ int RunCommand(const Arguments& arguments) {
 }
 
 int VerifyCommand(const Arguments& arguments) {
-  const OwnedModel first = ReadModel(arguments.model, InputShapes(arguments));
-  const OwnedModel second = ReadModel(arguments.second_model, InputShapes(arguments));
+  CheckReplaceable(arguments, OutputKind::kReport);
+  const OwnedModel first = ReadModel(arguments.model, MakeImportOptions(arguments));
+  const OwnedModel second = ReadModel(arguments.second_model, MakeImportOptions(arguments));
+  CheckSignature(arguments, {&*first, &*second});
   CheckComparable(*first, *second);
   const bool second_records = !FindMetadata(*second, kPreprocessingKey).empty();
-  const DataOptions data =
+  DataOptions data =
       MakeDataOptions(arguments, *first, *second,
                       FindMetadata(second_records ? *second : *first, kPreprocessingKey));
+  data.second = &*second;
   const std::unique_ptr<Samples> samples = OpenSamples(arguments.data, *first, data);
   VerifyOptions options = MakeVerifyOptions(arguments, *first, data, samples.get());
   const Recipe recipe =

@@ -3,6 +3,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/half.h"
 #include "runtime/ops/common.h"
+#include "runtime/ops/conversion.h"
 
 namespace octavo::reference {
 namespace {
@@ -39,8 +40,8 @@ struct DequantizeCall {
 bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const auto quantize = [scale = output.quantization.scale(),
-                         codes = ops::ReadOutputCodes(context.node())](float value) {
-    return QuantizeValue(value, scale, codes);
+                         codes = ops::ReadOutputCodes(context.node()), ties = ops::ReadTies(context.node())](float value) {
+    return QuantizeValue(value, scale, codes, ties);
   };
   return VisitCodeType(
       output.type, [&]<typename Code>(Code) { return BindMap<float, Code>(context, quantize); });

@@ -201,7 +201,7 @@ bool PrepareReduce(PrepareContext& context) {
 // Blends along each input row once, and then between two such rows. Integer weights have ten bits.
 template <typename V, typename T>
 struct ResizeCall {
-  static constexpr int kBits = 10;
+  static constexpr int kBits = ops::ResizePosition::kByteBits;
   using Sum = SumOf<T>;
 
   Operand input;

@@ -34,6 +34,7 @@ template <typename V, typename Code>
 struct QuantizeBlock {
   float scale;
   OutputCodes codes;
+  Ties ties;
 
   OCTAVO_INLINE void Run(const float* from, Code* to, int count) const {
     using F32 = typename V::F32;
@@ -44,6 +45,8 @@ struct QuantizeBlock {
       F32 steps = Load<V, F32>(from + j * V::kLanes) / scale;
       steps = steps > -1e5F ? steps : F32{} - 1e5F;  // A NaN too.
       steps = steps < 1e5F ? steps : F32{} + 1e5F;
+      // A float this large has no fraction, so the sum rounds as IEEE does: halves to even.
+      if (ties == Ties::kToEven) steps = (steps + 0x1.8p23F) - 0x1.8p23F;
       // Twice the value, cut toward zero, tells exactly which side of a half it is on.
       const I32 halves = __builtin_convertvector(steps + steps, I32);
       values[j] = (halves + 1 + (halves >> 31)) >> 1;
@@ -161,7 +164,7 @@ bool PrepareQuantize(PrepareContext& context) {
   return VisitCodeType(output.type, [&]<typename Code>(Code) {
     return CodeWriter<V, Code>::Fits(codes) &&
            BindBlocks<V, float, Code>(context,
-                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes});
+                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes, ops::ReadTies(context.node())});
   });
 }
 

@@ -25,7 +25,7 @@ OCTAVO_DEVICE void Compute(const Requantize& kernel, int32_t i) {
 }
 
 OCTAVO_DEVICE void Compute(const Quantize& kernel, int32_t i) {
-  Store(kernel.output, i, QuantizeValue(kernel.input[i], kernel.scale, kernel.codes));
+  Store(kernel.output, i, QuantizeValue(kernel.input[i], kernel.scale, kernel.codes, kernel.ties));
 }
 
 OCTAVO_DEVICE void Compute(const Dequantize& kernel, int32_t i) {

@@ -118,8 +118,9 @@ OCTAVO_API octavo_status octavo_interpreter_create(const octavo_model* model, vo
                                                    octavo_interpreter** interpreter,
                                                    octavo_error* error);
 
-/* A run reuses the memory of its inputs, so fill them before each. Outputs are valid from the end
- * of a run until an input is written. */
+/* On a back end from octavo_backend_find, inputs keep their values from run to run. With the
+ * kernels of a generated header a run reuses their memory, so fill them before each. Outputs are
+ * valid from the end of a run until an input is written. */
 OCTAVO_API octavo_status octavo_input(octavo_interpreter* interpreter, size_t index,
                                       octavo_tensor* tensor, octavo_error* error);
 OCTAVO_API octavo_status octavo_output(const octavo_interpreter* interpreter, size_t index,

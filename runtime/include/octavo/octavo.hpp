@@ -157,7 +157,7 @@ class Interpreter {
   Tensor output(size_t index) const { return Describe(octavo_output, index); }
   Tensor output(const std::string& name) const { return output(Find(octavo_find_output, name)); }
 
-  // A run reuses the memory of its inputs, so fill them before each.
+  // Inputs keep their values from run to run.
   void Invoke() { detail::Call(octavo_invoke, interpreter_); }
   void Reset() { octavo_reset(interpreter_); }
 

@@ -1,0 +1,84 @@
+#include "quantizer/calibration/fingerprint.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "quantizer/error.h"
+#include "quantizer/file.h"
+#include "quantizer/lowering/lower.h"
+#include "quantizer/passes/passes.h"
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+// Version 1 gave ONNX's resizes and conversions TensorFlow Lite's rounding.
+void UndoOnnxRounding(Graph& graph) {
+  bool had_ties = false;
+  for (Node& node : graph.nodes) {
+    const Attributes before = node.attributes;
+    had_ties = had_ties || GraphNode(graph, node).has(ops::kTies.name);
+    node.attributes.Erase(ops::kTies);
+    node.attributes.Erase(ops::kExactPositions);
+    if (node.attributes != before) Lower(graph, node);
+  }
+  if (had_ties) passes::CancelRoundTrips(graph);
+}
+
+}  // namespace
+
+uint64_t Fingerprint(std::span<const std::filesystem::path> files, const Graph& graph) {
+  uint64_t hash = 0;
+  const auto add = [&](std::span<const std::byte> bytes) {
+    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+  };
+  for (const std::filesystem::path& file : files) add(ReadFile(file).span());
+  if (const auto signature = graph.metadata.find(kSignatureKey); signature != graph.metadata.end())
+    add(std::as_bytes(std::span(std::string_view(signature->second.c_str()))));
+  for (const TensorId id : graph.inputs)
+    add(std::as_bytes(std::span(graph[id].shape.begin(), graph[id].shape.end())));
+  return hash;
+}
+
+// Of each node's operator and operands, with their shapes and all their constant bytes.
+uint64_t Version1Fingerprint(Graph graph) {
+  UndoOnnxRounding(graph);
+  uint64_t hash = 0xCBF29CE484222325;
+  const auto add = [&](std::span<const std::byte> bytes) {
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      std::memcpy(&word, &bytes[at], std::min(sizeof(word), bytes.size() - at));
+      hash = std::rotl((hash ^ word) * 0x9E3779B97F4A7C15, 29);
+    }
+  };
+  for (const Node& node : graph.nodes) {
+    add(std::as_bytes(std::span(std::string_view(node.op->name))));
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const TensorId id : *ids) {
+        const TensorView tensor = graph.View(id);
+        Ints signature(tensor.shape.begin(), tensor.shape.end());
+        signature.insert(signature.end(), {tensor.shape.rank(), static_cast<int32_t>(tensor.type)});
+        add(std::as_bytes(std::span(signature)));
+        add(tensor.data);
+      }
+    }
+    const GraphNode view(graph, node);
+    for (int i = 0; i < view.attribute_count(); ++i) {
+      add(std::as_bytes(view.ints(view.attribute_at(i).name)));
+      add(std::as_bytes(view.floats(view.attribute_at(i).name)));
+    }
+  }
+  return hash;
+}
+
+void AdoptStatistics(Statistics& statistics, uint64_t fingerprint, const Graph& graph) {
+  if (statistics.model != (statistics.version == 1 ? Version1Fingerprint(graph) : fingerprint))
+    throw Error("the statistics were gathered on another model, or at another input shape");
+  statistics.model = fingerprint;
+  statistics.version = Statistics::kVersion;
+}
+
+}  // namespace octavo
