@@ -27,7 +27,8 @@ Status FindKernels(const char* name, octavo_backend& backend) {
   Found& entry = *std::ranges::find_if(found, [&](const Found& other) {
     return other.list == nullptr || other.kernel.backends.data() == options.backends.data();
   });
-  if (entry.list == nullptr) entry = {{AllOperators(), options.backends, /*keep_inputs=*/true}, &entry.kernel};
+  if (entry.list == nullptr)
+    entry = {{AllOperators(), options.backends, /*keep_inputs=*/true}, &entry.kernel};
   backend = {&entry.list, 1};
   return {};
 }

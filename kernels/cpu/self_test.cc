@@ -11,7 +11,7 @@
 namespace octavo {
 namespace {
 
-constexpr uint32_t kAnswer = 0;
+constexpr uint32_t kAnswer = 0xEBD5BCB5;  // The checksum of what the reference kernels give.
 
 using Ints = std::vector<int32_t>;
 using Attributes = std::vector<std::pair<AttributeSpec, Ints>>;
@@ -93,7 +93,9 @@ AlignedBuffer MakeModel() {
   constexpr int32_t kFraction = 0x5A827999;
   const Shape image = {1, 7, 7, 72};
   const Shape features = {1, 7, 7, 40};
-  const auto layer = [](int32_t shift) { return Attributes{{ops::kMultipliers, {kFraction, shift}}}; };
+  const auto layer = [](int32_t shift) {
+    return Attributes{{ops::kMultipliers, {kFraction, shift}}};
+  };
   const auto padded = [&](int32_t shift) {
     Attributes attributes = layer(shift);
     attributes.emplace_back(ops::kSamePadding, Ints{1});
@@ -112,9 +114,9 @@ AlignedBuffer MakeModel() {
              layer(-12));
   model.Node(ops::kDepthwiseConv, {bytes, model.Constant(kInt8, {1, 3, 3, 72})}, kInt8, image,
              padded(-8));
-  model.Node(ops::kAdd, {bytes, model.Constant(kInt8, image)}, kInt8, image,
-             {{ops::kMultipliers, {1 << 30, 0, kFraction, -1, kFraction, -19}},
-              {ops::kHeadroom, {20}}});
+  model.Node(
+      ops::kAdd, {bytes, model.Constant(kInt8, image)}, kInt8, image,
+      {{ops::kMultipliers, {1 << 30, 0, kFraction, -1, kFraction, -19}}, {ops::kHeadroom, {20}}});
   model.Node(ops::kRequantize, {words}, kInt8, image, layer(-8));
   return model.Finish();
 }

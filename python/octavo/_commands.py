@@ -267,5 +267,7 @@ def verify(
         command.reading(reading)
         command.reals(min_sqnr=min_sqnr, max_error=max_error, max_accuracy_drop=max_accuracy_drop)
         command.integers(threads=threads)
-        command.options(backend=backend, stream=bool(stream), report=report, force=bool(force), json=True)
+        command.options(
+            backend=backend, stream=bool(stream), report=report, force=bool(force), json=True
+        )
         return _report(command.run())

@@ -41,7 +41,12 @@ class Model:
     """An immutable model, from `load`, `quantize` or `finetune`."""
 
     def __init__(
-        self, contents: bytes, title: str, input_shapes: list[str], path: Path | None = None, signature: str = ""
+        self,
+        contents: bytes,
+        title: str,
+        input_shapes: list[str],
+        path: Path | None = None,
+        signature: str = "",
     ) -> None:
         # The quantizer starts from the source's own nodes, so the file is kept as it came.
         self._contents = contents
@@ -75,7 +80,9 @@ class Model:
         return f"<octavo.Model {self._title}>"
 
 
-def load(source: PathLike | bytes, input_shape: InputShape | None = None, *, signature: str = "") -> Model:
+def load(
+    source: PathLike | bytes, input_shape: InputShape | None = None, *, signature: str = ""
+) -> Model:
     """Opens an .octavo, .tflite or .onnx file, or its contents.
 
     `input_shape` converts it for another batch or size: one shape, or shapes by input name.

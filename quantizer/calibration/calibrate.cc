@@ -74,7 +74,8 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
     const TensorId id = graph.inputs[i];
     if (graph[id].type != DataType::kFloat32) continue;
     statistics.tensors[key(id)].levels.emplace();
-    if (const auto type = calibration.samples->CodeType(i)) statistics.sample_types[key(id)] = *type;
+    if (const auto type = calibration.samples->CodeType(i))
+      statistics.sample_types[key(id)] = *type;
   }
   Observe(graph, calibration, "calibrating",
           [&](size_t sample, TensorId id, std::span<const std::byte> stored) {

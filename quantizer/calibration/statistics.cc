@@ -54,9 +54,9 @@ Bytes EncodeStatistics(const Statistics& statistics) {
         &histogram.counts, histogram.levels ? &*histogram.levels : nullptr, type));
   }
   statistics::FinishStatisticsBuffer(
-      builder,
-      statistics::CreateStatisticsDirect(builder, statistics.version, statistics.model, statistics.samples,
-                                         &tensors, statistics.preprocessing.c_str()));
+      builder, statistics::CreateStatisticsDirect(builder, statistics.version, statistics.model,
+                                                  statistics.samples, &tensors,
+                                                  statistics.preprocessing.c_str()));
   return AsBytes<uint8_t>({builder.GetBufferPointer(), builder.GetSize()});
 }
 

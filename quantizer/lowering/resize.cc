@@ -46,7 +46,8 @@ class AxisMap {
   }
 
   double InFloat(int32_t i) const {
-    const float ratio = zoom_ != 0 ? 1 / zoom_ : static_cast<float>(from_) / static_cast<float>(to_);
+    const float ratio =
+        zoom_ != 0 ? 1 / zoom_ : static_cast<float>(from_) / static_cast<float>(to_);
     return double{static_cast<float>(i + half_) * ratio} - half_;
   }
 

@@ -63,7 +63,8 @@ double SquaredDistance(const Floats& a, const Floats& b) {
 }
 
 // Whether an output for both samples at once is its two separate results, side by side.
-bool IsSeparable(const Shape& shape, const Floats& first, const Floats& second, const Floats& both) {
+bool IsSeparable(const Shape& shape, const Floats& first, const Floats& second,
+                 const Floats& both) {
   // Floats round differently in a batch, which may also flip a few labels.
   const double allowed =
       1e-3 * SquaredDistance(first, second) + 1e-10 * SquaredDistance(first, Floats(first.size()));
@@ -125,11 +126,13 @@ void CheckBatchAxes(const Graph& graph,
   std::string flags;
   for (const auto& [input, shape] : open) {
     flags += fmt::format(" --input-shape {}=", graph[graph.inputs[input]].name);
-    for (const int32_t extent : shape) flags += (extent == 0 ? "<size>" : std::to_string(extent)) + "x";
+    for (const int32_t extent : shape)
+      flags += (extent == 0 ? "<size>" : std::to_string(extent)) + "x";
     flags.pop_back();
   }
   throw Error(
-      "the open axis of input '{}' is not a batch, since output '{}' mixes values along it; pass{}, "
+      "the open axis of input '{}' is not a batch, since output '{}' mixes values along it; "
+      "pass{}, "
       "with the length of one sample for <size>",
       graph[graph.inputs[open.begin()->first]].name, graph[*mixed].name, flags);
 }

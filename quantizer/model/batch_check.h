@@ -12,6 +12,7 @@ namespace octavo {
 
 // An Error unless two samples joined along the graph's `batch_axes` give what they give apart.
 // `import` reads the same model at other shapes. A model that takes no other extent passes.
-void CheckBatchAxes(const Graph& graph, const std::function<Graph(std::vector<InputShape>)>& import);
+void CheckBatchAxes(const Graph& graph,
+                    const std::function<Graph(std::vector<InputShape>)>& import);
 
 }  // namespace octavo

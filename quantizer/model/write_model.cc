@@ -16,7 +16,8 @@ void CheckModelExtension(const std::filesystem::path& path) {
               path.string());
 }
 
-void WriteModel(const OwnedModel& model, const std::filesystem::path& path, const std::string& name) {
+void WriteModel(const OwnedModel& model, const std::filesystem::path& path,
+                const std::string& name) {
   CheckModelExtension(path);
   if (ExtensionOf(path) == ".h") {
     const std::string header = ToCHeader(model, name.empty() ? path.stem().string() : name);

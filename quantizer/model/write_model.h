@@ -13,7 +13,8 @@ namespace octavo {
 void CheckModelExtension(const std::filesystem::path& path);
 
 // As WriteFile does: all or nothing. The names in a C header start with `name`, or the path's stem.
-void WriteModel(const OwnedModel& model, const std::filesystem::path& path, const std::string& name = {});
+void WriteModel(const OwnedModel& model, const std::filesystem::path& path,
+                const std::string& name = {});
 
 // Whether the file is one that WriteModel wrote, in the format that its extension names.
 bool IsWrittenModel(const std::filesystem::path& path);

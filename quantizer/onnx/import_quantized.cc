@@ -68,7 +68,8 @@ void Quantize(NodeReader& node, TensorId x, size_t index, int axis = 1,
     return node.SetOutput(QuantizeConstant(node, x, type, quantization));
   if (quantization.scales.size() > 1)
     throw Error("a scale for each channel is supported only for constants");
-  node.SetOutput(node.Add(ops::kQuantize, {node.Cast(x, DataType::kFloat32)}, {{ops::kTies, Enumerator(Ties::kToEven)}},
+  node.SetOutput(node.Add(ops::kQuantize, {node.Cast(x, DataType::kFloat32)},
+                          {{ops::kTies, Enumerator(Ties::kToEven)}},
                           node.Temporary(type, quantization)));
 }
 

@@ -65,7 +65,8 @@ void RearrangeAfterQuantize(Editor& editor, Node& quantize) {
   const TensorId output = quantize.outputs[0];
   const Attributes attributes = quantize.attributes;
   editor.Replace(quantize, [&](Builder& builder) {
-    TensorId codes = builder.Add(ops::kQuantize, {floats}, attributes, builder.TemporaryLike(output));
+    TensorId codes =
+        builder.Add(ops::kQuantize, {floats}, attributes, builder.TemporaryLike(output));
     for (const Node* link : chain) {
       codes = builder.Add(*link->op, {codes}, link->attributes,
                           link == chain.back() ? output : kNoTensor);

@@ -212,6 +212,13 @@ class FormatPlanner {
     plan.output = output == OutputRange::kMeasured
                       ? FromRange(node.outputs[0], settings, settings.symmetric)
                       : Format::Fixed(output, TypeOf(settings));
+    if ((node.op == &ops::kAdd || node.op == &ops::kSub) && !plan.dynamic() &&
+        !ranges_.IsGiven(node.outputs[0])) {
+      // Where the operands cancel, the result's own range can be any amount finer than their steps.
+      // That gains nothing, and TensorFlow Lite's kernels overflow on it.
+      float& scale = plan.output->quantization.scales[0];
+      scale = std::max(scale, std::max(plan.inputs[0]->scale(), plan.inputs[1]->scale()) / 8192);
+    }
   }
 
   NodePlan PlanNode(const Node& node) {

@@ -16,7 +16,8 @@ namespace octavo {
 struct QuantizeOptions {
   // To have no samples is an Error only if the recipe needs a range that nothing else gives.
   Calibration calibration = {};
-  // From GatherStatistics on this graph. They then give the ranges, and samples serve only to fit the layers.
+  // From GatherStatistics on this graph. They then give the ranges, and samples serve only to fit
+  // the layers.
   const Statistics* statistics = nullptr;
   PassObserver after_pass = {};
 };

@@ -43,7 +43,8 @@ std::set<TensorId> FindOwnedState(const Graph& graph) {
 
 void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned) {
   static const std::vector<Exporter> kTables[] = {LayerExporters(), ElementwiseExporters(),
-                                                  MovementExporters(), ConversionExporters(), ResizeExporters()};
+                                                  MovementExporters(), ConversionExporters(),
+                                                  ResizeExporters()};
   if (node.op == &ops::kAssign) {
     if (!owned.contains(node.inputs[0]))
       writer.Write(

@@ -35,6 +35,11 @@ void Binary(ModelWriter& writer, const Node& node) {
       writer.shape(node.inputs[0]) != writer.shape(node.inputs[1])) {
     throw Error("it does not broadcast over so many axes");
   }
+  if (const GraphNode view(writer.graph(), node);
+      (node.op == &ops::kAdd || node.op == &ops::kSub) && view.integer(ops::kHeadroom.name) > 1 &&
+      view.ints(ops::kMultipliers.name).back() > 0) {
+    throw Error("its result's scale is too fine beside its operands'; give it a wider range");
+  }
   WriteClamped(writer, node, kFusing.contains(node.op),
                [&](TensorId output, ActivationFunctionType activation) {
                  if (type == kBool) {
@@ -119,6 +124,17 @@ bool WriteComposite(ModelWriter& writer, const Node& node, float alpha, TensorId
   return true;
 }
 
+// TensorFlow Lite Micro's RELU6 does not change the scale, but its RELU does.
+void WriteActivation(ModelWriter& writer, Code code, TensorId input, TensorId output) {
+  const Graph& graph = writer.graph();
+  if (code != Code::RELU6 || graph[input].quantization == graph[output].quantization) {
+    writer.Write(code, {input}, output);
+    return;
+  }
+  const TensorId positive = writer.Write(Code::RELU, {input}, writer.Like(output));
+  writer.Write(Code::MINIMUM, {positive, writer.Scalar(output, 6)}, output);
+}
+
 void Unary(ModelWriter& writer, const Node& node) {
   const DataType type = writer.type(node.inputs[0]);
   const float alpha = GraphNode(writer.graph(), node).real(ops::kAlpha.name);
@@ -127,8 +143,7 @@ void Unary(ModelWriter& writer, const Node& node) {
   const bool is_clip = node.op == &ops::kClip;
   if (is_clip && clip != std::end(kActivations) && writer.type(node.outputs[0]) == type &&
       (type != kInt16 || clip->clamp.max > 1)) {
-    writer.Write(clip->code, node.inputs, node.outputs[0]);
-    return;
+    return WriteActivation(writer, clip->code, node.inputs[0], node.outputs[0]);
   }
   if (type != kFloat32 && (is_clip || !HasIntegerKernel(writer, node)))
     return WriteTable(writer, node);

@@ -83,8 +83,8 @@ struct Operands {
       scale *= graph[input].quantization.scales[0];
   }
 
-  // With a scale for each channel, the layer takes the codes as its weights and its sums are scaled.
-  // Its weights then stay a plain DEQUANTIZE, which delegates pack once.
+  // With a scale for each channel, the layer takes the codes as its weights and its sums are
+  // scaled. Its weights then stay a plain DEQUANTIZE, which delegates pack once.
   void DequantizeFilter(ModelWriter& writer, const Node& node) {
     const Quantization quantization = writer.graph()[filter].quantization;
     if (!IsLayer(node) || quantization.scales.size() <= 1 || !IsSymmetric(quantization)) {
@@ -123,6 +123,22 @@ struct Operands {
 
 void MatMul(ModelWriter& writer, const Node& node);
 
+// Integer kernels up to TensorFlow Lite 2.14 misread a result that is not a matrix.
+void WriteFullyConnected(ModelWriter& writer, const Operands& operands, TensorId output,
+                         ActivationFunctionType activation) {
+  const Shape shape = writer.shape(output);
+  const bool keep_dims = shape.rank() != 2 && writer.type(output) == kFloat32;
+  const bool reshapes = shape.rank() != 2 && !keep_dims;
+  const auto rows = static_cast<int32_t>(shape.elements() / shape.last());
+  const TensorId result = writer.Write(
+      BuiltinOperator::FULLY_CONNECTED, {operands.input, operands.filter, operands.bias},
+      reshapes ? writer.Like(output, {rows, shape.last()}) : output,
+      MakeOptions(CreateFullyConnectedOptions, activation, 0, keep_dims, false,
+                  operands.bias_type));
+  if (reshapes)
+    writer.Write(BuiltinOperator::RESHAPE, {result, writer.Vector(ToInts(shape))}, output);
+}
+
 void WeightedSum(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   // Only its matrix product takes int8 weights with a zero point, as ONNX models can have.
@@ -147,9 +163,7 @@ void WeightedSum(ModelWriter& writer, const Node& node) {
   operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
     const std::vector inputs = {operands.input, operands.filter, operands.bias};
     if (node.op == &ops::kFullyConnected) {
-      writer.Write(BuiltinOperator::FULLY_CONNECTED, inputs, output,
-                   MakeOptions(CreateFullyConnectedOptions, activation, 0,
-                               view.integer(ops::kKeepDims.name) != 0, false, operands.bias_type));
+      WriteFullyConnected(writer, operands, output, activation);
     } else if (depthwise) {
       writer.Write(BuiltinOperator::DEPTHWISE_CONV_2D, inputs, output,
                    MakeOptions(CreateDepthwiseConv2DOptions, padding, columns.stride, rows.stride,
@@ -169,7 +183,12 @@ void TransposeConv(ModelWriter& writer, const Node& node) {
   const ops::WindowAxis columns = shape.window.columns;
   if (shape.groups != 1 || rows.dilation != 1 || columns.dilation != 1)
     throw Error("its transposed convolution has no groups or dilation");
-  const Operands operands(writer, node);
+  Operands operands(writer, node);
+  // TensorFlow Lite Micro would read this bias as int64. It has no TILE, and so refuses the file.
+  if (operands.bias_type == TensorType::INT32) {
+    operands.bias = writer.Write(BuiltinOperator::TILE, {operands.bias, writer.Vector({1})},
+                                 writer.Like(operands.bias));
+  }
   const std::optional<Padding> padding = PaddingOf(shape.window);
   operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
     Shape whole = writer.shape(output);

@@ -125,7 +125,7 @@ std::vector<Exporter> MovementExporters() {
   return {{&ops::kReshapeFamily, Reshape}, {&ops::kTransposeFamily, Transpose},
           {&ops::kSliceFamily, Slice},     {&ops::kTileFamily, Tile},
           {&ops::kConcatFamily, Concat},   {&ops::kPadFamily, Pad},
-          {&ops::kGatherFamily, Gather}, {&ops::kGatherNdFamily, GatherNd}};
+          {&ops::kGatherFamily, Gather},   {&ops::kGatherNdFamily, GatherNd}};
 }
 
 }  // namespace octavo::tflite

@@ -79,7 +79,8 @@ struct Neighbours {
   }
 
   // The weighted sum of `neighbour(0)` and `neighbour(1)`, times 2^bits.
-  TensorId Blend(ModelWriter& writer, int bits, const std::function<TensorId(int)>& neighbour) const {
+  TensorId Blend(ModelWriter& writer, int bits,
+                 const std::function<TensorId(int)>& neighbour) const {
     TensorId terms[2];
     for (const int side : {0, 1}) {
       const TensorId values = neighbour(side);
@@ -87,8 +88,9 @@ struct Neighbours {
       for (double& factor : factors) factor = std::ldexp(factor, bits);
       Shape shape = {1, 1, 1, 1};
       shape[axis] = static_cast<int32_t>(factors.size());
-      terms[side] = WriteArithmetic(writer, Code::MUL, values,
-                                    writer.ConstantLike(values, shape, factors), writer.Like(values));
+      terms[side] =
+          WriteArithmetic(writer, Code::MUL, values, writer.ConstantLike(values, shape, factors),
+                          writer.Like(values));
     }
     return WriteArithmetic(writer, Code::ADD, terms[0], terms[1], writer.Like(terms[0]));
   }
@@ -146,7 +148,8 @@ void Resize(ModelWriter& writer, const Node& node) {
       return writer.Write(Code::CAST, {corners}, writer.Unquantized(wide, writer.shape(corners)));
     });
   });
-  if (wide != type) result = (in_32_bits ? WriteByteShift : WriteLongShift)(writer, result, 2 * bits);
+  if (wide != type)
+    result = (in_32_bits ? WriteByteShift : WriteLongShift)(writer, result, 2 * bits);
   writer.Write(Code::CAST, {result}, node.outputs[0]);
 }
 

@@ -119,12 +119,12 @@ void KeepSignature(const Source& source, const SignatureDef& signature, const Su
 void KeepMetadata(const Model& model, Graph& graph) {
   for (size_t i = 0; i < flatbuffers::VectorLength(model.metadata()); ++i) {
     const Metadata& entry = *model.metadata()->Get(i);
-    const std::string_view key = flatbuffers::GetCstring(entry.name());
-    if (std::ranges::count(kExportedKeys, key) == 0 || graph.metadata.contains(key.data())) continue;
+    const std::string key = flatbuffers::GetString(entry.name());
+    if (std::ranges::count(kExportedKeys, key) == 0 || graph.metadata.contains(key)) continue;
     if (entry.buffer() >= flatbuffers::VectorLength(model.buffers()))
       throw Error("metadata '{}' refers to buffer {}, which is absent", key, entry.buffer());
     const std::vector<uint8_t> value = ToVector(model.buffers()->Get(entry.buffer())->data());
-    graph.metadata[key.data()].assign(value.begin(), value.end());
+    graph.metadata[key].assign(value.begin(), value.end());
   }
 }
 

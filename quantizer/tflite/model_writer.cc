@@ -40,7 +40,8 @@ class Encoder {
       const auto old_code =
           static_cast<int8_t>(std::min(code, BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES));
       codes.push_back(CreateOperatorCodeDirect(
-          builder_, old_code, code == BuiltinOperator::CUSTOM ? kDetectionCode : nullptr, versions_[code], code));
+          builder_, old_code, code == BuiltinOperator::CUSTOM ? kDetectionCode : nullptr,
+          versions_[code], code));
     }
     std::vector<Offset<Metadata>> metadata;
     for (const char* key : kExportedKeys) {
@@ -100,19 +101,26 @@ class Encoder {
                               tensor.kind == TensorKind::kState);
   }
 
+  // Gives the index of the code, whose version is then at least this one.
+  uint32_t List(BuiltinOperator code, int32_t version = 1) {
+    if (std::ranges::count(codes_, code) == 0) codes_.push_back(code);
+    versions_[code] = std::max(versions_[code], version);
+    return std::ranges::find(codes_, code) - codes_.begin();
+  }
+
   Offset<Operator> Encode(const OperatorRecord& record) {
-    if (std::ranges::count(codes_, record.code) == 0) codes_.push_back(record.code);
     const Ints inputs = Indices(record.inputs);
     const Ints outputs = Indices(record.outputs);
     const Ints intermediates = Indices(record.intermediates);
     const auto [type, options] =
         record.options ? record.options(builder_) : std::pair(BuiltinOptions::NONE, Offset<void>());
-    const auto encoded = CreateOperatorDirect(builder_, std::ranges::find(codes_, record.code) - codes_.begin(),
-                                &inputs, &outputs, type, options,
-                                record.custom_options.empty() ? nullptr : &record.custom_options,
-                                intermediates.empty() ? nullptr : &intermediates);
-    int32_t& version = versions_[record.code];
-    version = std::max(version, VersionOf(graph_, record, *flatbuffers::GetTemporaryPointer(builder_, encoded)));
+    const auto encoded =
+        CreateOperatorDirect(builder_, List(record.code), &inputs, &outputs, type, options,
+                             record.custom_options.empty() ? nullptr : &record.custom_options,
+                             intermediates.empty() ? nullptr : &intermediates);
+    List(record.code,
+         VersionOf(graph_, record, *flatbuffers::GetTemporaryPointer(builder_, encoded)));
+    if (NeedsGate(graph_, record)) List(kGateCode, kGateVersion);
     return encoded;
   }
 

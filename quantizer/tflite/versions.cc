@@ -111,9 +111,8 @@ int32_t VersionForFeatures(const Graph& graph, const OperatorRecord& record, con
                      {input(1).type == kInt4, 7}});
     }
     case FULLY_CONNECTED:
-      // No version stands for a scale for each channel. Older kernels take the first for all.
       return Newest({{op.builtin_options_as_FullyConnectedOptions()->keep_num_dims(), 5},
-                     {input(1).type == kInt4 || input(1).quantization.per_channel(), 10},
+                     {input(1).type == kInt4, 10},
                      {has_short_bias(2), 11}});
     case TRANSPOSE_CONV:
       return Newest({{true, 3},  // It has a bias.
@@ -155,6 +154,19 @@ int32_t VersionOf(const Graph& graph, const OperatorRecord& record, const Operat
   const TensorId data = record.inputs[record.code == TRANSPOSE_CONV ? 2 : 0];
   return std::max(VersionForType(record.code, graph[data].type),
                   VersionForFeatures(graph, record, encoded));
+}
+
+bool NeedsGate(const Graph& graph, const OperatorRecord& record) {
+  switch (record.code) {
+    case FULLY_CONNECTED:  // They take the first channel's scale for all.
+      return graph.View(record.inputs[1]).quantization.per_channel();
+    case SUM:  // They wrap around where it should saturate.
+      return graph.View(record.inputs[0]).is_quantized();
+    case UNIDIRECTIONAL_SEQUENCE_LSTM:  // They give the hidden value's zero point the wrong sign.
+      return !record.intermediates.empty() &&
+             graph.View(record.intermediates.back()).zero_point() != 0;
+    default: return false;
+  }
 }
 
 }  // namespace octavo::tflite

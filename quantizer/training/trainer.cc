@@ -285,12 +285,14 @@ std::filesystem::path Resume(const std::filesystem::path& path, Checkpoint& stat
 }  // namespace
 
 Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
-          const Settings& settings) {
+              const Settings& settings) {
   const Trainer trainer(quantized.graph, recipe, lesson, settings);
   const Score start = trainer.Judge(trainer.Lowered(trainer.start()));
   Checkpoint state = trainer.Begin(quantized.graph, start.loss);
   if (settings.after_epoch) settings.after_epoch({0, start.loss, 0});
-  const std::filesystem::path checkpoint = settings.checkpoint.empty() ? std::filesystem::path() : Resume(settings.checkpoint, state, quantized.warnings);
+  const std::filesystem::path checkpoint =
+      settings.checkpoint.empty() ? std::filesystem::path()
+                                  : Resume(settings.checkpoint, state, quantized.warnings);
   while (state.epochs < settings.epochs) {
     if (!trainer.RunEpoch(state)) {
       quantized.warnings.push_back(fmt::format(

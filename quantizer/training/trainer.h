@@ -38,11 +38,12 @@ struct Lesson {
 
 struct Trained {
   int best_epoch;  // 0 if none did better than the start.
-  std::filesystem::path checkpoint;  // The one written: not the one given, if that is another run's.
+  std::filesystem::path
+      checkpoint;  // The one written: not the one given, if that is another run's.
 };
 
 // Replaces the graph, which `recipe` made, by the best of any epoch.
 Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
-          const Settings& settings);
+              const Settings& settings);
 
 }  // namespace octavo::training

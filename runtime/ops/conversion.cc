@@ -45,7 +45,8 @@ Status CheckCast(const NodeView& node) { return CheckComputable("input", node.in
 constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
 constexpr Operator kCast{"cast", &kCastFamily, {}};
 
-constexpr Family kQuantizeFamily{.attributes = kQuantizeAttributes, .infer = InferSameShape, .check = CheckQuantize};
+constexpr Family kQuantizeFamily{
+    .attributes = kQuantizeAttributes, .infer = InferSameShape, .check = CheckQuantize};
 constexpr Operator kQuantize{"quantize", &kQuantizeFamily, {}};
 
 constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,

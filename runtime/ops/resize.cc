@@ -5,7 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kSize, kCoordinates, kZoom, kRounding, kExactPositions, kPositions};
+constexpr std::array kAttributes = {kSize,     kCoordinates,    kZoom,
+                                    kRounding, kExactPositions, kPositions};
 
 Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   const TensorView input = node.input(0);

@@ -70,7 +70,8 @@ struct Running {
   // Empty if it fails.
   std::vector<Bytes> Invoke(const std::vector<Bytes>& inputs) const {
     octavo_tensor tensor;
-    for (size_t i = 0; octavo_input(interpreter, i, &tensor, nullptr) == OCTAVO_OK; ++i) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (octavo_input(interpreter, i, &tensor, nullptr) != OCTAVO_OK) return {};
       std::memcpy(tensor.data, inputs[i].data(), tensor.bytes);
     }
     std::vector<Bytes> outputs;
@@ -106,6 +107,17 @@ TEST_CASE("state carries over until it is reset") {
   CHECK(add() == Floats{2, 4});
   octavo_reset(running.interpreter);
   CHECK(add() == Floats{1, 2});
+}
+
+BACKEND_TEST_CASE("a stored model's inputs, filled once, serve for a second run") {
+  for (const std::string name : {"cnn_float", "cnn_int8", "recurrent_int16", "model"}) {
+    const Loaded loaded(ReadModel(SourcePath("tests/released/version1/" + name + ".octavo")),
+                        backend.name);
+    const Running running(loaded);
+    const std::vector<Bytes> first = running.Invoke(SeededInputs(*loaded.file, 0));
+    CHECK_FALSE(first.empty());
+    CHECK(running.Invoke({}) == first);
+  }
 }
 
 TEST_CASE("tensors are found by name and described") {

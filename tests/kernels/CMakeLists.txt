@@ -6,6 +6,7 @@ octavo_test(kernels
   backends_test.cc
   emulated_test.cc
   evex_vnni.cc
+  machine_test.cc
   overflow_test.cc
   tile_model.cc
   LIBRARIES octavo_kernel_cases)

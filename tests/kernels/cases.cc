@@ -268,7 +268,8 @@ class CaseMaker {
       inputs_[0] = ToBytes(RandomFloats(shape.elements(), random_(), -0x1p20F, 0x1p20F));
       for (float& value : std::span(reinterpret_cast<float*>(inputs_[0].data()), shape.elements()))
         value = std::round(value / 4096) / 16;
-      Finish(ops::kQuantize, {input}, other, Scale(other, 0.125), {{ops::kTies, Ints{Between(0, 1)}}});
+      Finish(ops::kQuantize, {input}, other, Scale(other, 0.125),
+             {{ops::kTies, Ints{Between(0, 1)}}});
     } else if (choice == 8) {
       Finish(ops::kDequantize, {input}, DataType::kFloat32, {}, {});
     } else {

@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import multiprocessing
 import pickle
 import re
 import shutil
@@ -104,6 +105,37 @@ class PackageTest(unittest.TestCase):
         model = octavo.load(path)
         Path(path).write_text("something else")
         np.testing.assert_array_equal(octavo.run(model, PICTURES), octavo.run(MODEL, PICTURES))
+
+    def test_save_replaces_only_what_octavo_wrote(self):
+        path = Path(shutil.copy(MODEL, self.folder))
+        with self.assertRaisesRegex(octavo.Error, "force=True"):
+            self.quantized.save(path)
+        self.assertEqual(path.read_bytes(), MODEL.read_bytes())
+        self.quantized.save(path, force=True)
+        self.model.save(path)
+
+    def test_data_flags_are_keywords(self):
+        table = self.folder / "x.csv"
+        rows = np.vstack([np.arange(28 * 28), PICTURES.reshape(32, -1)])
+        np.savetxt(table, rows, "%d", ",")
+        found = octavo.run(MODEL, table, header=True)
+        np.testing.assert_array_equal(found, octavo.run(MODEL, PICTURES))
+        with self.assertRaisesRegex(TypeError, "'heading'"):
+            octavo.run(MODEL, table, heading=True)
+
+    def test_an_interpreter_with_threads_survives_a_fork(self):
+        batch = octavo.load(MODEL, input_shape=(32, 28, 28, 1))
+        interpreters = [octavo.Interpreter(batch, threads=2)]
+        expected = interpreters[0].invoke(PICTURES)
+
+        def child():
+            np.testing.assert_array_equal(interpreters.pop().invoke(PICTURES), expected)
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        self.addCleanup(process.kill)
+        process.join(60)
+        self.assertEqual(process.exitcode, 0)
 
     def test_finetune_writes_what_the_command_does(self):
         options = {"recipe": "int4", "epochs": 1, "seed": 3, "learning_rate": 0.01}

@@ -47,7 +47,9 @@ class Version1Test(CommandTest):
     def check(self, name, model, *flags):
         samples = KEPT / f"{name.split('_')[0]}.npy"
         tolerance = 1e-5 if name.endswith(("float", "weights")) else 0
-        for found, expected in zip(self.run_model(model, samples, *flags), stored(name), strict=True):
+        for found, expected in zip(
+            self.run_model(model, samples, *flags), stored(name), strict=True
+        ):
             np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
 
     def test_models_keep_their_bits(self):
@@ -83,7 +85,9 @@ class Version1Test(CommandTest):
     def test_statistics_serve_their_own_model_and_no_other(self):
         for name in ("cnn", "ties"):
             flags = ("--statistics", KEPT / f"{name}.stats", "--data", KEPT / f"{name}.npy")
-            self.octavo("quantize", KEPT / f"{name}.onnx", *flags, "--min-sqnr=10", "-o", "m.octavo")
+            self.octavo(
+                "quantize", KEPT / f"{name}.onnx", *flags, "--min-sqnr=10", "-o", "m.octavo"
+            )
         retrained = bytearray((KEPT / "cnn.onnx").read_bytes())
         retrained[len(retrained) // 4] ^= 1
         (self.folder / "m.onnx").write_bytes(retrained)

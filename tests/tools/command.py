@@ -35,6 +35,12 @@ class CommandTest(unittest.TestCase):
         self.assertIn(message, process.stderr)
         self.assertEqual(process.stdout, "")
 
+    def write(self, name, contents):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True, parents=True)
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return path
+
     def run_model(self, model, data, *flags):
         """The outputs for a file, or for a list of arrays of samples."""
         if isinstance(data, list):

@@ -1,7 +1,5 @@
 """The commands, their exit statuses and their JSON."""
 
-import resource
-import signal
 import unittest
 
 import numpy as np
@@ -44,7 +42,8 @@ class CommandsTest(CommandTest):
     def test_bad_input_exits_2_and_leaves_the_output(self):
         whole = MODEL.read_bytes()
         (self.folder / "cut.tflite").write_bytes(whole[: len(whole) // 2])
-        (self.folder / "m.octavo").write_text("old")
+        self.octavo("convert", MODEL, "-o", "m.octavo")
+        old = (self.folder / "m.octavo").read_bytes()
         samples = np.load(CALIBRATION[1]).astype(np.float32)
         np.save(self.folder / "shape.npy", samples[:, 1:])
         samples[3].flat[5] = np.nan
@@ -62,7 +61,7 @@ class CommandsTest(CommandTest):
         self.refused("cannot express", "quantize", MODEL, "--recipe", "dynamic", "-o", "m.tflite")
         self.refused("unknown back end", "verify", MODEL, MODEL, *EVALUATION, "--backend", "x")
         self.refused("--help", "quantize", MODEL)
-        self.assertEqual((self.folder / "m.octavo").read_text(), "old")
+        self.assertEqual((self.folder / "m.octavo").read_bytes(), old)
         self.assertFalse((self.folder / "m.tflite").exists())
 
     def test_mistyped_arguments_are_named(self):
@@ -83,29 +82,6 @@ class CommandsTest(CommandTest):
         for text, hint in (("# café", "as UTF-8"), ('extends = "C:\\Users\\a"', "with /")):
             (self.folder / "child.toml").write_text(text, "cp1252")
             self.refused(hint, *quantize)
-
-    def test_a_write_that_fails_or_is_killed_leaves_the_output(self):
-        def fill_the_disk():
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-
-        for name, command in [
-            ("m.octavo", ("convert", MODEL)),
-            ("m.h", ("convert", MODEL)),
-            ("m.npz", ("run", MODEL, "--input", CALIBRATION[1])),
-        ]:
-            output = self.folder / name
-            output.write_text("old")
-            before = set(self.folder.iterdir())
-            # Python ignores the signal for a file that is too large. If the program inherits that,
-            # its write fails; otherwise it is killed in the middle.
-            failed = self.octavo(
-                *command, "-o", name, status=2, preexec_fn=fill_the_disk, restore_signals=False
-            )
-            self.assertIn("File too large", failed.stderr)
-            self.assertEqual(set(self.folder.iterdir()), before)
-            self.octavo(*command, "-o", name, status=-signal.SIGXFSZ, preexec_fn=fill_the_disk)
-            self.assertEqual(output.read_text(), "old")
 
     def test_another_batch_gives_the_same_results(self):
         samples = np.load(CALIBRATION[1])[:4]

@@ -1,37 +1,14 @@
-"""Data as people really save it. Models that copy their input show what was read."""
+"""Arrays, tables, folders and labels, as people really save them."""
 
 import unittest
-import wave
 
 import numpy as np
-import onnx
-from command import CommandTest
-from onnx import helper
-from PIL import Image, ImageOps
+from models import CopyingTest
 
 RANDOM = np.random.default_rng(0)
 
 
-class DataTest(CommandTest):
-    def copier(self, *shape, name="y"):
-        ends = [[helper.make_tensor_value_info(end, 1, shape)] for end in ("x", name)]
-        graph = helper.make_graph(
-            [helper.make_node("Abs", ["x"], [name], name=name)], "copy", *ends
-        )
-        onnx.save(
-            helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]),
-            self.folder / "copy.onnx",
-        )
-
-    def read(self, data, *flags, model="copy.onnx"):
-        return self.run_model(model, data, *flags)[0][:, 0]
-
-    def write(self, name, contents):
-        path = self.folder / name
-        path.parent.mkdir(exist_ok=True, parents=True)
-        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return path
-
+class DataTest(CopyingTest):
     def test_numpy_of_any_type_and_order(self):
         self.copier(1, 2, 3)
         values = RANDOM.integers(0, 100, (4, 2, 3))
@@ -48,7 +25,7 @@ class DataTest(CommandTest):
     def test_channels_first_data_is_named(self):
         self.copier(1, 8, 6, 3)
         np.save(self.folder / "a.npy", np.zeros((5, 3, 8, 6)))
-        self.refused("looks channels-first", "run", "copy.onnx", "--input", "a.npy", "-o", "o.npz")
+        self.unread("looks channels-first", "a.npy")
 
     def test_tables_as_spreadsheets_save_them(self):
         self.copier(1, 3)
@@ -61,6 +38,17 @@ class DataTest(CommandTest):
             ",a,b,c\n0,1.5,2,3\n1,4,5,6.25\n",
             ",0,1,2\nfirst,1.5,2,3\nsecond,4,5,6.25\n",
             "2026,,\na,b,c\n1.5,2,3\n4,5,6.25\n",
+            "2026-01-15\na,b,c\n1.5,2,3\n4,5,6.25\n",
+            "15.01.2026;;\n1,5;2;3\n4;5;6,25\n",
+            "January 15, 2026\n1.5,2,3\n4,5,6.25\n",
+            '"a" "b" "c"\n"1" 1.5 2 3\n"2" 4 5 6.25\n',
+            '"a" "b" "c"\n"7" 1,5 2 3\n"9" 4 5 6,25\n',
+            '"a","b","c"\n"first",1.5,2,3\n"second",4,5,6.25\n',
+            '"","a","b","c"\n"1",1.5,2,3\n"2",4,5,6.25\n',
+            '"1" 1.5 2 3\n"2" 4 5 6.25\n',
+            "a\tb\tc\n1\t1.5\t2\t3\n2\t4\t5\t6.25\n",
+            "température,b,c\n1.5,2,3\n4,5,6.25".encode("cp1252"),
+            "1.5,2,3\n4,5,6.25".encode("utf-32"),
             "# saved by NumPy\n1.5e0 2 3\n4 5 6.25\n",
         ):
             np.testing.assert_array_equal(
@@ -71,7 +59,6 @@ class DataTest(CommandTest):
             ("1,,3\n4,5,6", "line 1, column 2"),
             ("1,2,3\n4,5", "line 2 has 2 values"),
             ("1,2,3,4", "a label or an index"),
-            ("0,1,2\n0.5,1,2", "could be a header"),
             ("1,2,3\n#N/A,2,3", "line 2, column 1: found '#N/A'"),
             ("#DIV/0!;2;3\n1;2;3", "line 1, column 1: found '#DIV/0!'"),
             ("NA,NA,3\n1,2,3", "line 1, column 1: found 'NA'"),
@@ -81,27 +68,40 @@ class DataTest(CommandTest):
             ('"1,234","2,500",3', "decimals or thousands"),
             ("1.234;2,5;3", "'1.234' on line 1 has a point and '2,5' on line 1 a comma"),
             ("cat\ndog", "the last is 'dog'"),
-            ("1,2,3".encode("utf-32"), "not text in UTF-8 or UTF-16"),
+            ("1,2,3".encode("utf-16-le"), "byte-order mark"),
         ):
-            self.refused(
-                message, "run", "copy.onnx", "--input", self.write("a.csv", text), "-o", "o.npz"
-            )
+            self.unread(message, self.write("a.csv", text))
+
+    def test_true_and_false_are_numbers(self):
+        self.copier(1, 3)
+        table = self.write("a.csv", "a,b,c\nTrue,False,2\nFALSE,true,0.5\n")
+        np.testing.assert_array_equal(self.read(table), [[1, 0, 2], [0, 1, 0.5]])
+        np.testing.assert_array_equal(
+            self.read(self.write("a.csv", "True,False,True")), [[1, 0, 1]]
+        )
+
+    def test_a_first_row_that_counts_the_columns_is_ambiguous(self):
+        for rows in ([[0, 1, 2], [7, 8, 9]], [[0, 1, 2], [0.5, 8, 9]], [[0], [7], [8]]):
+            self.copier(1, len(rows[0]))
+            table = self.write("a.csv", "\n".join(",".join(map(str, row)) for row in rows))
+            self.unread("--header yes or --header no", table)
+            np.testing.assert_array_equal(self.read(table, "--header", "yes"), rows[1:])
+            np.testing.assert_array_equal(self.read(table, "--header", "no"), rows)
+        np.testing.assert_array_equal(self.read(self.write("a.csv", "x\n0\n7")), [[0], [7]])
 
     def test_a_single_column(self):
         self.copier(1, 1)
         for text in ("x\n5\n7,125", ",x\n0,5\n1,7.125", ",0\n0,5\n1,7.125"):
             np.testing.assert_array_equal(self.read(self.write("a.csv", text)), [[5], [7.125]])
         for text, message in (('x\n5\n""\n7', "line 3"), ("i,x\n0,5\n1,7", "an index")):
-            self.refused(
-                message, "run", "copy.onnx", "--input", self.write("a.csv", text), "-o", "o.npz"
-            )
+            self.unread(message, self.write("a.csv", text))
 
     def test_a_table_of_many_pieces(self):
         self.copier(1, 100)
         values = RANDOM.integers(0, 1000, (3000, 100))
         text = "\r\n".join("\t".join(map(str, row)) for row in values)
-        for encoding in ("utf-8", "utf-16", "utf-16-be"):
-            path = self.write("a.tsv", text.encode(encoding))
+        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+            path = self.write("a.tsv", ("\ufeff" + text).encode(encoding))
             np.testing.assert_array_equal(self.read(path), values)
 
     def test_a_folder_is_read_once_and_kept_from_outputs(self):
@@ -113,60 +113,8 @@ class DataTest(CommandTest):
         run = ("run", "copy.onnx", "--input", "s", "-o")
         for output in ("s/a/x.npy", "s/new.npz", "link/x.npy"):
             self.refused("one of the samples", *run, output)
-        self.write("s/b.webp", "x")
-        self.assertIn("s/b.webp", self.octavo(*run, "o.npz").stderr)
-
-    def test_pictures_of_every_kind(self):
-        self.copier(1, 3, 6, 8)
-        pixels = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
-        self.write("p/.DS_Store", "x")
-        self.write("p/Thumbs.db", "x")
-        Image.fromarray(pixels).save(self.folder / "p/1.BMP")
-        Image.fromarray(pixels).convert("RGBA").save(self.folder / "p/2.PNG")
-        Image.fromarray(pixels[..., 0].astype(np.uint16) * 257).save(self.folder / "p/10.png")
-        expected = [pixels, pixels, pixels[..., [0, 0, 0]]]
-        np.testing.assert_array_equal(self.read("p"), np.transpose(expected, (0, 3, 1, 2)))
-        for orientation in range(1, 9):
-            exif = Image.Exif()
-            exif[0x0112] = orientation
-            stored = pixels if orientation < 5 else pixels.swapaxes(0, 1)
-            Image.fromarray(stored).save(
-                self.folder / "a.jpg", exif=exif, quality=100, subsampling=0
-            )
-            with Image.open(self.folder / "a.jpg") as picture:
-                upright = np.asarray(ImageOps.exif_transpose(picture))
-            np.testing.assert_allclose(self.read("a.jpg")[0], upright.transpose(2, 0, 1), atol=3)
-
-    def test_preprocessing_is_recorded_and_folders_are_labels(self):
-        self.copier(1, 6, 8, 3)
-        picture = Image.fromarray(RANDOM.integers(0, 256, (20, 30, 3), np.uint8))
-        for name in ("p/0/a.png", "p/2/a.png"):
-            picture.save(self.write(name, ""))
-        flags = ("--scale", "1/255", "--mean", "-1,0,-2", "--std", "2", "--channels", "bgr")
-        expected = (
-            np.asarray(picture.resize((8, 6), Image.BILINEAR))[..., ::-1] / 255 + [1, 0, 2]
-        ) / 2
-        np.testing.assert_allclose(self.read("p", *flags)[0], expected, atol=0.003)
-        self.octavo("calibrate", "copy.onnx", "--calibration", "p", "-o", "m.stats", *flags)
-        self.octavo("quantize", "copy.onnx", "--statistics", "m.stats", "-o", "m.octavo")
-        self.assertIn("scale=1/255", self.json("inspect", "m.octavo")["preprocessing"])
-        made = self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.octavo", *flags)
-        self.assertNotIn("Top-1", made.stdout)
-        np.testing.assert_allclose(self.read("p", model="m.octavo")[0], expected, atol=0.01)
-        largest = [
-            self.json("verify", *models, "--data", "p")["outputs"][0]["max_abs_error"]
-            for models in (("copy.onnx", "m.octavo"), ("m.octavo", "copy.onnx"))
-        ]
-        self.assertEqual(largest[0], largest[1])
-        made = self.octavo("quantize", "copy.onnx", "--calibration", "p", "-o", "m.tflite", *flags)
-        self.assertIn("does not record the picture flags", made.stderr)
-
-    def test_waves(self):
-        self.copier(1, 4)
-        with wave.open(str(self.folder / "a.wav"), "wb") as file:
-            file.setparams((2, 2, 16000, 0, "NONE", ""))
-            file.writeframes(np.repeat(np.arange(6, dtype="<i2") * 4096, 2).tobytes())
-        np.testing.assert_array_equal(self.read("a.wav") * 8, [[0, 1, 2, 3], [4, 5, 0, 0]])
+        self.write("s/b.heic", "x")
+        self.unread("s/b.heic: this format is not read", "s")
 
     def test_labels_in_every_form(self):
         self.copier(1, 3)
@@ -184,6 +132,7 @@ class DataTest(CommandTest):
             "hot.npy",
             self.write("a.txt", "\ufefflabel\r\n0\r\n1\r\n2,0\r\n2\r\n\r\n"),
             self.write("b.txt", "0,1,2,2"),
+            self.write("pandas.csv", "0\n0\n1\n2\n2\n"),
         ):
             self.assertEqual(self.json(*verify, labels)["float_accuracy"], 0.75)
         for name in ("t/0/a.npy", "t/1/b.npy", "t/2/a.npy", "t/2/c.npy"):

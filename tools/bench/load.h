@@ -15,6 +15,7 @@ struct ModelBytes {
 };
 
 // Throws a std::runtime_error that names the file.
-ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes, const std::string& signature);
+ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes,
+                          const std::string& signature);
 
 }  // namespace octavo::bench

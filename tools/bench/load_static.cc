@@ -7,7 +7,8 @@
 
 namespace octavo::bench {
 
-ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes, const std::string& /*signature*/) {
+ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes,
+                          const std::string& /*signature*/) {
   if (!input_shapes.empty())
     throw std::runtime_error(
         "this build cannot resize a model; use `octavo convert --input-shape`");

@@ -43,7 +43,9 @@ class Array {
   std::vector<double> ReadNumbers(int64_t first, int64_t count) const;
 
   // The same elements, of which `shape` has as many.
-  Array Reshaped(Extents shape) const { return {file_, offset_, type_, std::move(shape), big_endian_}; }
+  Array Reshaped(Extents shape) const {
+    return {file_, offset_, type_, std::move(shape), big_endian_};
+  }
   // The same array with its axes reversed, in a scratch file.
   Array Transposed() const;
 

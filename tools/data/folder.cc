@@ -55,8 +55,8 @@ std::string_view TakeNumber(std::string_view& text) {
 }
 
 bool IsUnreadableMedia(const fs::path& file) {
-  static const std::set<std::string> kExtensions = {".avif", ".gif", ".heic", ".jxl", ".pgm", ".ppm",
-                                                    ".tif",  ".tiff", ".aac", ".m4a", ".wma"};
+  static const std::set<std::string> kExtensions = {
+      ".avif", ".gif", ".heic", ".jxl", ".pgm", ".ppm", ".tif", ".tiff", ".aac", ".m4a", ".wma"};
   return kExtensions.contains(ExtensionOf(file));
 }
 

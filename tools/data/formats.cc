@@ -75,7 +75,8 @@ Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<boo
   if (!has_header && table.starts_by_counting && table.rows > 1) {
     if (by_rows) {
       throw Error(
-          "{}: line {} counts its columns from 0, so it could be a header or a sample; say which with "
+          "{}: line {} counts its columns from 0, so it could be a header or a sample; say which "
+          "with "
           "--header yes or --header no",
           file.name(), table.unheaded_line);
     }
@@ -98,12 +99,12 @@ Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<boo
 DataFormat FormatOfExtension(const std::filesystem::path& path) {
   using enum DataFormat;
   static const std::map<std::string, DataFormat> kExtensions = {
-      {".npy", kNumPy},   {".npz", kNumPy},    {".png", kPicture}, {".jpg", kPicture},
+      {".npy", kNumPy},    {".npz", kNumPy},    {".png", kPicture},  {".jpg", kPicture},
       {".jpeg", kPicture}, {".jfif", kPicture}, {".webp", kPicture}, {".bmp", kPicture},
-      {".wav", kSound},   {".rf64", kSound},   {".flac", kSound},  {".ogg", kSound},
-      {".oga", kSound},   {".opus", kSound},   {".mp3", kSound},   {".aif", kSound},
-      {".aiff", kSound},  {".au", kSound},     {".bin", kRaw},     {".raw", kRaw},
-      {".csv", kTable},   {".tsv", kTable}};
+      {".wav", kSound},    {".rf64", kSound},   {".flac", kSound},   {".ogg", kSound},
+      {".oga", kSound},    {".opus", kSound},   {".mp3", kSound},    {".aif", kSound},
+      {".aiff", kSound},   {".au", kSound},     {".bin", kRaw},      {".raw", kRaw},
+      {".csv", kTable},    {".tsv", kTable}};
   const auto found = kExtensions.find(ExtensionOf(path));
   return found == kExtensions.end() ? DataFormat::kUnknown : found->second;
 }
@@ -117,8 +118,10 @@ std::unique_ptr<InputSource> OpenSingleInputFile(const DataFile& file,
   if (IsNpyFile(file) || format == DataFormat::kNumPy)
     return OpenArraySource(OpenNpy(file), tensor);
   if (format == DataFormat::kRaw) return OpenArraySource(OpenRaw(file, tensor), tensor);
-  if (format == DataFormat::kSound) return OpenArraySource(ReadSound(file, tensor, options.preprocessing.sample_rate), tensor);
-  if (format == DataFormat::kPicture) return std::make_unique<PictureSource>(file, options.preprocessing);
+  if (format == DataFormat::kSound)
+    return OpenArraySource(ReadSound(file, tensor, options.preprocessing.sample_rate), tensor);
+  if (format == DataFormat::kPicture)
+    return std::make_unique<PictureSource>(file, options.preprocessing);
   if (format == DataFormat::kTable || ExtensionOf(path) == ".txt") {
     return OpenArraySource(OpenRows(file, tensor, options.header), tensor);
   }

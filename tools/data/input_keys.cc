@@ -21,8 +21,8 @@ std::vector<std::string> ChooseKeys(const Model& model, std::span<const size_t> 
     signature.emplace_back(i + 1 < aliases.size() ? aliases[i + 1] : "");
     positions.push_back(fmt::format("arr_{}", i));
   }
-  // How many arrays a naming accounts for, or 0 if it lacks one that is needed. A file may also hold
-  // the inputs that a stream feeds.
+  // How many arrays a naming accounts for, or 0 if it lacks one that is needed. A file may also
+  // hold the inputs that a stream feeds.
   const auto fit = [&](const Naming* naming) -> size_t {
     const auto present = [&](const std::string& key) { return std::ranges::count(keys, key) > 0; };
     const bool whole = std::ranges::all_of(wanted, [&](size_t i) { return present((*naming)[i]); });
@@ -31,7 +31,8 @@ std::vector<std::string> ChooseKeys(const Model& model, std::span<const size_t> 
   const Naming* best = std::ranges::max({&names, &numbers, &signature, &positions}, {}, fit);
   if (best == &numbers && fit(&signature) == fit(best) && signature != numbers) {
     throw Error(
-        "its keys could count the inputs, or be the signature's names, which in order are '{}'; key "
+        "its keys could count the inputs, or be the signature's names, which in order are '{}'; "
+        "key "
         "the arrays by the inputs' own names, '{}'",
         fmt::join(signature, "', '"), fmt::join(names, "', '"));
   }
@@ -42,7 +43,8 @@ std::vector<std::string> ChooseKeys(const Model& model, std::span<const size_t> 
     Naming needed;
     for (const size_t i : wanted) needed.push_back((*naming)[i]);
     if (!needed[0].empty())
-      choices += fmt::format("{}'{}'", choices.empty() ? "" : ", or else ", fmt::join(needed, "' and '"));
+      choices +=
+          fmt::format("{}'{}'", choices.empty() ? "" : ", or else ", fmt::join(needed, "' and '"));
   }
   throw Error("it needs arrays named {}; it has '{}'", choices, fmt::join(keys, "', '"));
 }

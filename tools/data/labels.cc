@@ -111,7 +111,8 @@ void CheckOrderIsClear(const fs::path& path, std::span<const double> labels, con
   std::iota(by_parts.begin(), by_parts.end(), 0);
   std::vector<size_t> by_bytes = by_parts;
   std::ranges::sort(by_parts, {}, [&](size_t i) -> const fs::path& { return files[i]; });
-  std::ranges::sort(by_bytes, {}, [&](size_t i) -> const std::string& { return files[i].native(); });
+  std::ranges::sort(by_bytes, {},
+                    [&](size_t i) -> const std::string& { return files[i].native(); });
   const size_t rows = labels.size() / samples;
   const auto of = [&](size_t sample) { return labels.subspan(sample * rows, rows); };
   for (const std::vector<size_t>* order : {&by_bytes, &by_parts}) {
@@ -119,7 +120,8 @@ void CheckOrderIsClear(const fs::path& path, std::span<const double> labels, con
       const size_t other = (*order)[i];
       if (other == i || (files.size() == samples && std::ranges::equal(of(i), of(other)))) continue;
       throw Error(
-          "{}: its labels go by position, and file {} of {} is {} in natural order but {} in sorted "
+          "{}: its labels go by position, and file {} of {} is {} in natural order but {} in "
+          "sorted "
           "order; list each file's name with its class, or pad the numbers in the names with zeros",
           path.string(), i, folder.string(), files[i].string(), files[other].string());
     }

@@ -118,8 +118,7 @@ bool NpzReader::contains(const std::string& key) const {
 Array NpzReader::Open(const std::string& key) const {
   const std::string name = fmt::format("{}['{}']", name_, key);
   const std::string entry_name = key + std::string(kSuffix);
-  const Entry entry(
-      zip_fopen(archive_.get(), entry_name.c_str(), 0), zip_fclose);
+  const Entry entry(zip_fopen(archive_.get(), entry_name.c_str(), 0), zip_fclose);
   zip_stat_t info;
   if (!entry || zip_stat(archive_.get(), entry_name.c_str(), 0, &info) != 0) {
     throw Error("{}: cannot read: {}", name, zip_strerror(archive_.get()));

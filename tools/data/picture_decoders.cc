@@ -46,7 +46,9 @@ DecodedPicture OfSize(int64_t width, int64_t height, File file, int64_t density)
   return {static_cast<int>(width), static_cast<int>(height)};
 }
 
-size_t ValueCount(const DecodedPicture& picture) { return size_t{4} * picture.width * picture.height; }
+size_t ValueCount(const DecodedPicture& picture) {
+  return size_t{4} * picture.width * picture.height;
+}
 
 void Widen(const uint8_t* rgba, DecodedPicture& picture) {
   picture.rgba.assign(rgba, rgba + ValueCount(picture));
@@ -182,7 +184,8 @@ struct BmpSource {
 DecodedPicture DecodeBmp(File file) {
   int width = 0;
   int height = 0;
-  if (stbi_info_from_memory(file.data(), static_cast<int>(file.size()), &width, &height, nullptr) == 0)
+  if (stbi_info_from_memory(file.data(), static_cast<int>(file.size()), &width, &height, nullptr) ==
+      0)
     ThrowDamaged("its header is not valid");
   DecodedPicture picture = OfSize(width, std::abs(int64_t{height}), file, 8);
   BmpSource source{file};

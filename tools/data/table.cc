@@ -65,6 +65,13 @@ bool HeadsRowNames(const Cells& header) {
                               [](const std::string& cell) { return Trim(cell).empty(); });
 }
 
+// For a reason other than a decimal comma.
+bool QuotesOnlyFirstCell(std::string_view line) {
+  const size_t end = line.rfind('"');
+  return line.starts_with('"') && line.find('"', 1) == end && end + 1 < line.size() &&
+         line.find(',') > end;
+}
+
 // Tells decimal commas from those that separate thousands.
 class DecimalMarks {
  public:
@@ -152,8 +159,9 @@ class TableReader {
     for (const char candidate : {'\t', ';'}) {
       if (line.find(candidate) != std::string_view::npos) return candidate;
     }
-    // R's write.table parts a row's name from its cells with a space.
-    if (line.starts_with('"') && line.find("\" ") != std::string_view::npos && line.find("\" ,") == std::string_view::npos) return ' ';
+    // R's write.table parts cells with spaces, whatever its decimal mark.
+    if (QuotesOnlyFirstCell(line) && Trim(line.substr(line.rfind('"') + 1)).find(',') != 0)
+      return ' ';
     // In a single column a comma is a decimal one, unless the header has two columns.
     if (expected_ == 1 && std::ranges::count(line, ',') <= 1 && !line.ends_with(',') &&
         SplitCells(header_, ',').size() != 2 && !line.starts_with(",0"))
@@ -162,15 +170,16 @@ class TableReader {
   }
 
   // Whether a first row of numbers starts with its name. R's write.table leaves that column out of
-  // its header, and names rows "1", "2"... unless they have names.
+  // its header, quotes the names unless told not to, and by default counts the rows from 1.
   bool HasRowName(std::string_view text, const Cells& cells, const Cells& header) const {
     if (cells.size() < 2 || Trim(cells[0]).empty()) return false;
-    if (HeadsRowNames(header) && header.size() == cells.size()) return !IsHeader(cells) || IsNumber(cells[1]);
-    const bool only_quoted = text.starts_with('"') && std::ranges::count(text, '"') == 2;
+    if (header.size() == cells.size())
+      return HeadsRowNames(header) && (IsNumber(cells[1]) || !IsHeader(cells));
+    if (!std::all_of(cells.begin() + 1, cells.end(), IsNumber)) return false;
+    const bool under_header = header.size() + 1 == cells.size();
     const bool one_too_many = std::ssize(cells) == expected_ + 1;
-    const bool headed = header.size() + 1 == cells.size();
-    return std::all_of(cells.begin() + 1, cells.end(), IsNumber) &&
-           (cells[0] == "1" ? (headed && one_too_many) || (only_quoted && (headed || one_too_many)) : headed && IsWord(cells[0]) && (one_too_many || only_quoted));
+    if (QuotesOnlyFirstCell(text)) return under_header || (one_too_many && !IsWord(cells[0]));
+    return under_header && one_too_many && (cells[0] == "1" || IsWord(cells[0]));
   }
 
   // Mostly words make a header. Mostly numbers make a row, even a faulty one.

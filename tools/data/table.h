@@ -14,7 +14,8 @@ struct Table {
   DataFile values;  // Doubles, row by row, in a scratch file.
   int64_t rows = 0;
   int64_t columns = 0;
-  // The first row's line, if no header above it names the columns. It may then be the header itself.
+  // The first row's line, if no header above it names the columns. It may then be the header
+  // itself.
   int64_t unheaded_line = 0;
   bool starts_by_counting = false;  // That row is 0, 1, 2..., as pandas names columns.
 

@@ -44,7 +44,8 @@ class Command {
     return Option("-o,--output", to_.output, "FILE", help, true).Force();
   }
   Command& Force() {
-    return Flag("--force", to_.force, "Replace a file that Octavo did not write, or a read-only one");
+    return Flag("--force", to_.force,
+                "Replace a file that Octavo did not write, or a read-only one");
   }
   Command& Json() { return Flag("--json", to_.json, "Print one JSON value"); }
 

@@ -126,7 +126,8 @@ std::vector<std::string> Advise(const Outcome& outcome) {
   const Verification& verification = outcome.verification;
   std::vector<std::string> advice;
   if (verification.at_chance)
-    advice.emplace_back("Mend the labels or the samples, until the float model is accurate on them.");
+    advice.emplace_back(
+        "Mend the labels or the samples, until the float model is accurate on them.");
   if (outcome.random_inputs())
     advice.emplace_back("Random inputs are unlike real ones: verify on real data with --data.");
   if (!verification.warnings.empty())
@@ -195,8 +196,9 @@ Json ToJson(const Outcome& outcome) {
     std::vector<Json> left;
     for (const auto& [name, op, reason] : quantized.float_nodes)
       left.push_back(Json::Object({{"name", name}, {"op", op}, {"reason", reason}}));
-    fields.insert(fields.end(),
-                  {{"float_nodes", Json::List(left)}, {"recipe", ToToml(outcome.job->recipe)}, {"written", outcome.written}});
+    fields.insert(fields.end(), {{"float_nodes", Json::List(left)},
+                                 {"recipe", ToToml(outcome.job->recipe)},
+                                 {"written", outcome.written}});
   }
   fields.emplace_back("warnings", Json::List(warnings));
   return Json::Object(fields);

@@ -84,14 +84,16 @@ std::string WhyKept(const fs::path& path, OutputKind kind) {
     return "it is read-only";
   }
   if (IsEarlierOutput(path, kind)) return {};
-  return fmt::format("it exists, and Octavo did not write it as {}", kKinds[static_cast<int>(kind)]);
+  return fmt::format("it exists, and Octavo did not write it as {}",
+                     kKinds[static_cast<int>(kind)]);
 }
 
 }  // namespace
 
 void CheckReplaceable(const fs::path& path, OutputKind kind, std::string_view remedy) {
   if (const std::string reason = WhyKept(path, kind); !reason.empty())
-    throw Error("{}: {}; choose another name, or pass {} to replace it", path.string(), reason, remedy);
+    throw Error("{}: {}; choose another name, or pass {} to replace it", path.string(), reason,
+                remedy);
 }
 
 void CheckReplaceable(const Arguments& arguments, OutputKind kind) {
@@ -110,7 +112,8 @@ fs::path PathOfFailedModel(const Arguments& arguments) {
     path.replace_extension(fmt::format(".failed{}{}", number == 1 ? "" : std::to_string(number),
                                        output.extension().string()));
     if (WhyKept(path, OutputKind::kModel).empty() &&
-        std::ranges::none_of(taken, [&](const std::string& other) { return IsSameFile(path, other); })) {
+        std::ranges::none_of(taken,
+                             [&](const std::string& other) { return IsSameFile(path, other); })) {
       return path;
     }
   }

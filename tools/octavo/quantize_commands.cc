@@ -114,14 +114,16 @@ void CheckIntegerData(const Arguments& arguments, const Source& source, JobResul
       continue;
     }
     const auto describe = [&](const std::string& path) {
-      return fmt::format("{} holds {}, which `run` would take as the stored integers of input '{}', "
-                         "with scale {} and zero point {}",
-                         path, Name(input.type), input.name, input.quantization.scale(), input.zero_point());
+      return fmt::format(
+          "{} holds {}, which `run` would take as the stored integers of input '{}', "
+          "with scale {} and zero point {}",
+          path, Name(input.type), input.name, input.quantization.scale(), input.zero_point());
     };
     if (source.data && source.data->CodeType(i) == input.type)
       throw Error("{}; pass --integers real to both commands", describe(arguments.data));
     if (source.calibration && source.calibration->CodeType(i) == input.type)
-      result.quantized.warnings.push_back(describe(arguments.calibration) + "; give it --integers real");
+      result.quantized.warnings.push_back(describe(arguments.calibration) +
+                                          "; give it --integers real");
   }
 }
 

@@ -1,9 +1,10 @@
+#include "runtime/ops/conversion.h"
+
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
 #include "runtime/arithmetic.h"
 #include "runtime/half.h"
 #include "runtime/ops/common.h"
-#include "runtime/ops/conversion.h"
 
 namespace octavo::reference {
 namespace {
@@ -40,7 +41,8 @@ struct DequantizeCall {
 bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const auto quantize = [scale = output.quantization.scale(),
-                         codes = ops::ReadOutputCodes(context.node()), ties = ops::ReadTies(context.node())](float value) {
+                         codes = ops::ReadOutputCodes(context.node()),
+                         ties = ops::ReadTies(context.node())](float value) {
     return QuantizeValue(value, scale, codes, ties);
   };
   return VisitCodeType(

@@ -164,7 +164,8 @@ bool PrepareQuantize(PrepareContext& context) {
   return VisitCodeType(output.type, [&]<typename Code>(Code) {
     return CodeWriter<V, Code>::Fits(codes) &&
            BindBlocks<V, float, Code>(context,
-                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes, ops::ReadTies(context.node())});
+                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes,
+                                                             ops::ReadTies(context.node())});
   });
 }
 

@@ -1,0 +1,28 @@
+// Statistics of version 1 know their model by a hash of its imported graph.
+
+#include <fstream>
+
+#include "quantizer/calibration/fingerprint.h"
+#include "quantizer/model/read_model.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+TEST_CASE("the corpus's models have the fingerprints that version 1 gave them") {
+  SKIP_WITHOUT_SHARED();
+  std::ifstream list(SourcePath("tests/released/version1/fingerprints.txt"));
+  int count = 0;
+  std::string name;
+  for (uint64_t expected = 0; list >> name >> expected; ++count) {
+    ImportOptions options;
+    if (name == "silero_vad_onnx.onnx") options.shapes = {ParseInputShape("input=1x576")};
+    CHECK_MESSAGE(
+        Version1Fingerprint(ReadGraph(SharedPath("corpus/models/" + name), options)) == expected,
+        name);
+  }
+  CHECK(count == 15);
+}
+
+}  // namespace
+}  // namespace octavo::testing
