@@ -142,6 +142,7 @@ class _Command:
         path = self.files.folder / "quantized.octavo"
         self.options(output=path, json=True)
         report = _report(self.run(stacklevel=4))
+        del report.details["written"]
         return Model(path.read_bytes(), "quantized model", []), report
 
 

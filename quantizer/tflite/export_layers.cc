@@ -186,6 +186,7 @@ void TransposeConv(ModelWriter& writer, const Node& node) {
   Operands operands(writer, node);
   // TensorFlow Lite Micro would read this bias as int64. It has no TILE, and so refuses the file.
   if (operands.bias_type == TensorType::INT32) {
+    writer.graph()[operands.bias].quantization = {};
     operands.bias = writer.Write(BuiltinOperator::TILE, {operands.bias, writer.Vector({1})},
                                  writer.Like(operands.bias));
   }

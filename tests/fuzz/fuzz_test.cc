@@ -111,8 +111,8 @@ TEST_CASE("pictures that would overrun the decoder are refused") {
   ReadPicture(png);
   const size_t tables = jpeg.find("\xFF\xC4");
   CHECK_ERROR(ReadPicture(std::string(jpeg).replace(tables + 19, 2, "\xFF\xFF")), "damaged");
-  CHECK_ERROR(ReadPicture(std::string(jpeg).replace(tables + 1, 1, "\xFE")),
-              "lacks its Huffman tables");
+  // As in a frame of Motion JPEG, absent tables are the standard ones.
+  CHECK_NOTHROW(ReadPicture(std::string(jpeg).replace(tables + 1, 1, "\xFE")));
   CHECK_ERROR(ReadPicture(std::string(png).replace(png.find("IDAT") - 4, 1, "\x40")), "cut short");
   // One row of pixels, and the data of two hundred.
   CHECK_ERROR(ReadPicture(png.replace(png.find("IHDR") + 11, 1, "\x01")), "damaged");

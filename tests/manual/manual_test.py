@@ -119,7 +119,7 @@ class Manual(unittest.TestCase):
     def test_data(self):
         write_pictures(self.folder / "pictures")
         self.follow("data")
-        self.assertEqual(self.inspect("model.octavo")["preprocessing"], "resize=cover\n")
+        self.assertEqual(self.inspect("model.octavo")["preprocessing"], "resize=cover\nscale=1\n")
 
     def test_recipes(self):
         self.follow("recipes")

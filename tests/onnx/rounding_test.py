@@ -7,7 +7,7 @@ import unittest
 from fractions import Fraction
 
 import numpy as np
-from support import Net, TestCase, octavo, run, run_oracle, sqnr
+from support import Net, TestCase, octavo, run, run_oracle
 
 HALF = Fraction(1, 2)
 POSITIONS = {
@@ -41,15 +41,16 @@ class RoundingTest(TestCase):
             np.save(self.folder / "x.npy", noise)
             (expected,) = run_oracle(self.path, [noise])
             octavo("convert", self.path, "-o", self.folder / "float.tflite")
-            for source, (recipe, decibels) in itertools.product(
-                (self.path, self.folder / "float.tflite"), (("int8", 42), ("int16", 80))
+            for source, (recipe, step) in itertools.product(
+                (self.path, self.folder / "float.tflite"), (("int8", 2 / 255), ("int16", 2 / 32767))
             ):
                 with self.subTest(source.suffix, old=old, new=new, recipe=recipe):
                     model = self.folder / "m.octavo"
                     flags = ("--calibration", self.folder / "x.npy", "--recipe", recipe)
                     octavo("quantize", source, *flags, "-o", model)
                     (found,) = run(model, [noise])
-                    self.assertGreater(sqnr(expected, found), decibels)
+                    # Only the rounding of the input and of the output is left.
+                    self.assertLess(np.mean((found - expected) ** 2), 2 * step**2 / 12)
                     np.testing.assert_array_equal(
                         found, run(model, [noise], "--backend=reference")[0]
                     )

@@ -60,7 +60,7 @@ class PackageTest(unittest.TestCase):
         out = self.folder / "out.octavo"
         flags = ["--calibration", self.folder / "x.npy", "--io", "int8", "-o", out, "--json"]
         result = command("quantize", MODEL, *flags)
-        self.assertEqual(json.loads(result.stdout), self.report.details)
+        self.assertEqual(json.loads(result.stdout), {**self.report.details, "written": str(out)})
         self.assertEqual(out.read_bytes(), self.contents(self.quantized))
         self.assertEqual(command("inspect", self.folder / "absent").returncode, 2)
 
@@ -147,7 +147,7 @@ class PackageTest(unittest.TestCase):
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
         flags += ["--data", self.folder / "x.npy", "--labels", self.folder / "y.npy"]
         result = command("finetune", MODEL, *flags, "-o", out, "--json")
-        self.assertEqual(json.loads(result.stdout), report.details)
+        self.assertEqual(json.loads(result.stdout), {**report.details, "written": str(out)})
         self.assertEqual(out.read_bytes(), self.contents(tuned))
 
     def test_a_missed_limit_is_a_report(self):

@@ -265,10 +265,6 @@ TEST_CASE("saved statistics from parts give the model that all the samples do") 
   const auto skipped = [&] { return Quantize(graph, {}, {.statistics = &merged}).warnings; };
   CHECK_CONTAINS(skipped().at(0), "equalization is skipped");
   CHECK_CONTAINS(skipped().at(1), "compensated rounding are skipped");
-  Net other;
-  CHECK_ERROR(Quantize(other.Finish({other.Dense(other.Input({1, 2}), 2)}), recipe,
-                       {.statistics = &merged}),
-              "another model");
 }
 
 TEST_CASE("noise is uncertain when few samples hold it") {

@@ -78,7 +78,7 @@ class CommandsTest(CommandTest):
         (self.folder / "base").write_text("weight_bits = 4")
         (self.folder / "child.toml").write_text('extends = "base"')
         for recipe in ("base", "child.toml"):
-            self.refused("also an input", *quantize, "--report", recipe)
+            self.refused("also an input", *quantize, "--report", recipe, "--force")
         for text, hint in (("# café", "as UTF-8"), ('extends = "C:\\Users\\a"', "with /")):
             (self.folder / "child.toml").write_text(text, "cp1252")
             self.refused(hint, *quantize)

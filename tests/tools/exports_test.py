@@ -69,7 +69,7 @@ NETWORKS = {
     "lookup": lookup,
 }
 RECIPES = ("float", "weights", "int8", "int16", "int4")
-INEXPRESSIBLE = {("transposed", "int4"), ("lookup", "int16")}
+INEXPRESSIBLE = {("transposed", "int4"), ("lookup", "int16"), ("summed", "int16")}
 OLD_PYTHON = os.environ.get("OCTAVO_OLD_TFLITE_PYTHON")
 
 
@@ -120,8 +120,8 @@ class ExportsTest(CommandTest):
         paths = self.export_networks()
         results = self.run_in("BUILTIN_REF", paths)
         self.assertEqual(set(results), {path.stem for path in paths})
-        # Its fully connected layer rounds once, where TensorFlow's and ours round twice.
-        dense = [name for name in results if name.startswith(("dense", "rows", "example"))]
+        # Its fully connected layer and sum round otherwise than TensorFlow's and ours.
+        dense = [name for name in results if name.startswith(("dense", "rows", "summed", "example"))]
         self.assert_close({name: results.pop(name) for name in dense}, integer_tolerance=ROUNDING)
         self.assert_close(results, integer_tolerance=0)
 

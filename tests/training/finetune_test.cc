@@ -1,5 +1,6 @@
 // Whole runs of fine-tuning.
 
+#include "quantizer/file.h"
 #include "quantizer/training/finetune.h"
 
 #include <cmath>
@@ -225,7 +226,11 @@ TEST_CASE("the result depends on the seed, and not on threads or interruptions")
   CHECK(seen == Ints{0, 1, 2, 3, 0, 4, 5, 6});
 
   settings.epochs = 2;
-  CHECK_CONTAINS(subject.Tune(job, settings).result.quantized.warnings.at(0), "started afresh");
+  const AlignedBuffer first_run = ReadFile(settings.checkpoint);
+  const FineTuned second_run = subject.Tune(job, settings);
+  CHECK_CONTAINS(second_run.result.quantized.warnings.at(0), "started afresh");
+  CHECK(std::ranges::equal(ReadFile(settings.checkpoint).span(), first_run.span()));
+  CHECK(std::filesystem::remove(second_run.checkpoint));
   std::filesystem::resize_file(settings.checkpoint, 100);
   CHECK_ERROR(subject.Tune(job, settings), "damaged");
   std::ofstream(settings.checkpoint) << "notes";
