@@ -100,8 +100,9 @@ std::optional<TensorId> FindMixedOutput(
   Values both;
   std::vector<Values> apart;
   try {
-    const OwnedModel doubled = Compile(import(shapes));
-    both = Run(doubled, {joined})[0];
+    std::optional doubled = Compile(import(shapes));  // Each copy of the weights goes in its turn.
+    both = Run(*doubled, {joined})[0];
+    doubled.reset();
     apart = Run(Compile(graph), samples);
   } catch (const Error&) {
     return {};

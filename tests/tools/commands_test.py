@@ -115,6 +115,7 @@ class CommandsTest(CommandTest):
         self.refused("calibrate = false", *calibrate, "--recipe", "dynamic")
         self.octavo(*calibrate)
         self.refused("calibrate = false", *quantize, "--recipe=dynamic", "--statistics=m.stats")
+        self.refused("another model", *quantize, "--statistics=m.stats", "--input-shape=2x28x28x1")
 
     def test_advice_is_not_what_was_just_done(self):
         quantize = ("quantize", MODEL, "-o", "m.octavo", "--min-sqnr", 250)

@@ -121,7 +121,9 @@ class ExportsTest(CommandTest):
         results = self.run_in("BUILTIN_REF", paths)
         self.assertEqual(set(results), {path.stem for path in paths})
         # Its fully connected layer and sum round otherwise than TensorFlow's and ours.
-        dense = [name for name in results if name.startswith(("dense", "rows", "summed", "example"))]
+        dense = [
+            name for name in results if name.startswith(("dense", "rows", "summed", "example"))
+        ]
         self.assert_close({name: results.pop(name) for name in dense}, integer_tolerance=ROUNDING)
         self.assert_close(results, integer_tolerance=0)
 

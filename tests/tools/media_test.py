@@ -43,10 +43,17 @@ class PicturesTest(CopyingTest):
         np.testing.assert_allclose(self.pixels("a.jpg")[0], PIXELS.transpose(2, 0, 1), atol=3)
 
     def test_16_bit_values_are_scaled(self):
-        self.copier(1, 6, 8)
-        values = RANDOM.integers(0, 65536, (6, 8), np.uint16)
-        Image.fromarray(values).save(self.folder / "a.png")
-        np.testing.assert_allclose(self.pixels("a.png")[0], values / 257, rtol=1e-6)
+        self.copier(1, 6, 8, 3)
+        for colour_type, channels in ((0, 1), (4, 2), (2, 3), (6, 4)):
+            values = RANDOM.integers(0, 65536, (6, 8, channels)).astype(">u2")
+            header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 6, 16, colour_type, 0, 0, 0))
+            rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in values))
+            self.write(
+                "a.png",
+                b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", rows) + png_chunk(b"IEND", b""),
+            )
+            expected = values[..., [0, 0, 0] if channels < 3 else [0, 1, 2]] / 257
+            np.testing.assert_allclose(self.pixels("a.png")[0], expected, rtol=1e-6)
 
     def test_each_is_turned_upright(self):
         self.copier(1, 6, 8, 3)

@@ -1,6 +1,5 @@
 // Whole runs of fine-tuning.
 
-#include "quantizer/file.h"
 #include "quantizer/training/finetune.h"
 
 #include <cmath>
@@ -8,6 +7,7 @@
 #include <random>
 
 #include "quantizer/error.h"
+#include "quantizer/file.h"
 #include "quantizer/graph/builder.h"
 #include "quantizer/graph/check.h"
 #include "quantizer/model/read_model.h"

@@ -128,13 +128,20 @@ class TableReader {
     if (table_.rows == 0) separator_ = SeparatorOf(line);
     const Cells cells = SplitCells(line, separator_);
     if (cells.empty()) return;
+    if (table_.rows == 0 && cells == Cells{""}) {
+      empty_line_ = line_;
+      return;
+    }
     if (table_.rows == 0) {
       const Cells header = SplitCells(header_, separator_);
       skipped_ = HasRowName(text, cells, header) ? 1 : 0;
       if (skipped_ == 0 && IsHeader(cells)) {
         header_ = line;
+        empty_line_ = 0;
         return;
       }
+      if (empty_line_ != 0)
+        throw Error("line {}: its cell is empty, expected a number", empty_line_);
       table_.columns = std::ssize(cells) - skipped_;
       if (skipped_ == 0 && header.size() != cells.size()) {
         table_.unheaded_line = line_;
@@ -217,7 +224,8 @@ class TableReader {
   Table table_;
   int64_t expected_;
   int64_t line_ = 0;
-  int64_t skipped_ = 0;  // Columns of row names.
+  int64_t empty_line_ = 0;  // A lone empty cell: part of a title if a header follows.
+  int64_t skipped_ = 0;     // Columns of row names.
   char separator_ = ',';
   std::string header_;  // The last line above the numbers.
   DecimalMarks marks_;

@@ -8,6 +8,7 @@
 #include "quantizer/model/read_model.h"
 #include "quantizer/model/summary.h"
 #include "quantizer/quantize/quantize.h"
+#include "quantizer/text.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/reduce.h"
 #include "tools/console/text.h"
@@ -128,7 +129,7 @@ int RecipeCommand(const Arguments& arguments) {
   } else if (arguments.model == "auto") {
     throw Error("recipe 'auto' is a search; after it, `octavo recipe MODEL` prints what it found");
   } else if (std::error_code ignored;
-             path.extension() == ".toml" || !std::filesystem::exists(path, ignored)) {
+             ExtensionOf(path) == ".toml" || !std::filesystem::exists(path, ignored)) {
     fmt::print("{}", ToToml(LoadRecipe(arguments.model)));
   } else {
     const OwnedModel model = ReadModel(path);
