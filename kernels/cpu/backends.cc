@@ -2,6 +2,7 @@
 
 #include <array>
 #include <mutex>
+#include <ranges>
 
 #include "kernels/cpu/features.h"
 #include "kernels/cpu/portable/eigen_backend.h"
@@ -113,10 +114,9 @@ std::span<const BackendChoice> BackendChoices() {
 
 const BackendChoice* FindBackend(std::string_view name) {
   if (name == "cuda") return &CudaChoice();
-  const std::span<Candidate> candidates = Candidates();
-  for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
-    if (name == "auto" ? candidate->Try().unavailable == nullptr : name == candidate->name())
-      return &candidate->Try();
+  for (Candidate& candidate : std::views::reverse(Candidates())) {
+    if (name == "auto" ? candidate.Try().unavailable == nullptr : name == candidate.name())
+      return &candidate.Try();
   }
   return nullptr;
 }

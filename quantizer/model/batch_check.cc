@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 #include <random>
+#include <set>
 
 #include "quantizer/error.h"
 #include "quantizer/model/runner.h"
@@ -13,6 +14,21 @@ namespace octavo {
 namespace {
 
 using Values = std::vector<Floats>;  // The real values of each input, or of each output.
+
+using Import = std::function<Graph(std::vector<InputShape>)>;
+
+// Nothing if the model takes no such batch.
+std::optional<Graph> ImportBatch(const Graph& graph, const Import& import, int32_t batch) {
+  std::vector<InputShape> shapes;
+  for (const TensorId id : graph.inputs) shapes.push_back({graph[id].name, graph[id].shape});
+  for (const auto& [input, axis] : graph.batch_axes) shapes[input].shape[axis] = batch;
+  std::erase_if(shapes, [](const InputShape& input) { return input.shape.rank() == 0; });
+  try {
+    return import(shapes);
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 // Positive, for roots and logarithms. Plain integers may be indices or masks, so they are 0 or 1.
 Floats Seeded(const TensorView& tensor, std::mt19937& random) {
@@ -78,38 +94,67 @@ bool IsSeparable(const Shape& shape, const Floats& first, const Floats& second,
   return false;
 }
 
-std::optional<TensorId> FindMixedOutput(
-    const Graph& graph, const std::function<Graph(std::vector<InputShape>)>& import) {
+// The smallest odd prime that divides the size of none of the graph's tensors.
+int32_t UnusedPrime(const Graph& graph) {
+  for (int32_t candidate = 3;; candidate += 2) {
+    bool unused = std::ranges::none_of(graph.tensors, [&](const Tensor& tensor) {
+      return tensor.shape.elements() != 0 && tensor.shape.elements() % candidate == 0;
+    });
+    for (int32_t factor = 3; factor < candidate; factor += 2) unused &= candidate % factor != 0;
+    if (unused) return candidate;
+  }
+}
+
+// With a prime number of samples, every tensor that depends on them has that factor in its size
+// exactly once. A reduction or a slice along the axis removes it, and attention squares it.
+std::optional<std::string> FindMixedShape(const Graph& graph, const Import& import) {
+  const int32_t prime = UnusedPrime(graph);
+  const std::optional<Graph> wide = ImportBatch(graph, import, prime);
+  if (!wide) return {};
+  std::set<TensorId> batched;
+  for (const auto& [input, axis] : graph.batch_axes) batched.insert(wide->inputs[input]);
+  for (const Node& node : wide->nodes) {
+    if (std::ranges::none_of(node.inputs, [&](TensorId id) { return batched.contains(id); }))
+      continue;
+    for (const TensorId id : node.outputs) {
+      const int64_t size = (*wide)[id].shape.elements();
+      if (size % prime != 0 || size / prime % prime == 0)
+        return fmt::format("node '{}'", node.name);
+      batched.insert(id);
+    }
+  }
+  return {};
+}
+
+// Finds what keeps its shape, as a softmax or a convolution along the axis does.
+std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& import) {
   std::mt19937 random;
   std::vector<Values> samples(2);
   for (const TensorId id : graph.inputs) samples[0].push_back(Seeded(graph.View(id), random));
   samples[1] = samples[0];
   Values joined = samples[0];
-  std::vector<InputShape> shapes;
-  for (const TensorId id : graph.inputs) shapes.push_back({graph[id].name, graph[id].shape});
   for (const auto& [input, axis] : graph.batch_axes) {
     const TensorView tensor = graph.View(graph.inputs[input]);
-    // An input with two such axes, as a matrix over pairs of steps, relates them all.
-    if (shapes[input].shape != tensor.shape) return graph.outputs[0];
-    shapes[input].shape[axis] = 2;
     samples[1][input] = Seeded(tensor, random);
     joined[input] = Interleave(samples[0][input], samples[1][input],
                                tensor.shape.elements(axis, tensor.shape.rank()));
   }
-  std::erase_if(shapes, [](const InputShape& input) { return input.shape.rank() == 0; });
+  std::optional<Graph> pair = ImportBatch(graph, import, 2);
+  if (!pair) return {};
   Values both;
   std::vector<Values> apart;
   try {
-    std::optional doubled = Compile(import(shapes));  // Each copy of the weights goes in its turn.
+    std::optional doubled = Compile(*pair);
+    pair.reset();  // Each copy of the weights goes in its turn.
     both = Run(*doubled, {joined})[0];
     doubled.reset();
     apart = Run(Compile(graph), samples);
   } catch (const Error&) {
-    return {};
+    return {};  // Seeded inputs need not suit it: an index may be out of range.
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     if (!IsSeparable(graph[graph.outputs[i]].shape, apart[0][i], apart[1][i], both[i]))
-      return graph.outputs[i];
+      return fmt::format("output '{}'", graph[graph.outputs[i]].name);
   }
   return {};
 }
@@ -119,11 +164,13 @@ std::optional<TensorId> FindMixedOutput(
 void CheckBatchAxes(const Graph& graph,
                     const std::function<Graph(std::vector<InputShape>)>& import) {
   if (graph.batch_axes.empty()) return;
-  const std::optional<TensorId> mixed = FindMixedOutput(graph, import);
-  if (!mixed) return;
   std::map<size_t, Shape> open;
   for (const auto& [input, axis] : graph.batch_axes)
     open.try_emplace(input, graph[graph.inputs[input]].shape).first->second[axis] = 0;
+  std::optional<std::string> mixed = FindMixedShape(graph, import);
+  if (open.size() < graph.batch_axes.size()) mixed = "an input that has it twice";
+  if (!mixed) mixed = FindMixedOutput(graph, import);
+  if (!mixed) return;
   std::string flags;
   for (const auto& [input, shape] : open) {
     flags += fmt::format(" --input-shape {}=", graph[graph.inputs[input]].name);
@@ -132,10 +179,9 @@ void CheckBatchAxes(const Graph& graph,
     flags.pop_back();
   }
   throw Error(
-      "the open axis of input '{}' is not a batch, since output '{}' mixes values along it; "
-      "pass{}, "
-      "with the length of one sample for <size>",
-      graph[graph.inputs[open.begin()->first]].name, graph[*mixed].name, flags);
+      "the open axis of input '{}' is not a batch, since {} mixes values along it; pass{}, with "
+      "the length of one sample for <size>",
+      graph[graph.inputs[open.begin()->first]].name, *mixed, flags);
 }
 
 }  // namespace octavo

@@ -103,10 +103,11 @@ struct Neighbours {
 // sums / 2^shift, with halves going away from zero. QUANTIZE halves and rounds, then shifts and
 // rounds again, so the sums must be even. TensorFlow Lite Micro has all of these kernels.
 TensorId WriteByteShift(ModelWriter& writer, TensorId sums, int shift) {
-  writer.graph()[sums].quantization = {{1}, {0}};
+  const TensorId scaled = writer.Write(Code::CAST, {sums}, writer.Like(sums));
+  writer.graph()[scaled].quantization = {{1}, {0}};
   const TensorId codes = writer.Unquantized(kInt8, writer.shape(sums));
   writer.graph()[codes].quantization = {{std::ldexp(1.0F, shift)}, {0}};
-  return writer.Write(Code::QUANTIZE, {sums}, codes);
+  return writer.Write(Code::QUANTIZE, {scaled}, codes);
 }
 
 // The same for int64, which it cannot divide. A multiple of 2^shift is exact in float32.

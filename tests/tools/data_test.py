@@ -41,6 +41,7 @@ class DataTest(CopyingTest):
             "2026-01-15\na,b,c\n1.5,2,3\n4,5,6.25\n",
             "15.01.2026;;\n1,5;2;3\n4;5;6,25\n",
             'Report\n""\na,b,c\n1.5,2,3\n4,5,6.25\n',
+            "True,False,x\n1.5,2,3\n4,5,6.25\n",
             "January 15, 2026\n1.5,2,3\n4,5,6.25\n",
             '"a" "b" "c"\n"1" 1.5 2 3\n"2" 4 5 6.25\n',
             '"a" "b" "c"\n"7" 1,5 2 3\n"9" 4 5 6,25\n',
@@ -115,6 +116,8 @@ class DataTest(CopyingTest):
         for output in ("s/a/x.npy", "s/new.npz", "link/x.npy"):
             self.refused("one of the samples", *run, output)
         self.write("s/b.heic", "x")
+        self.read("s")
+        self.write("s/c.png", "x")
         self.unread("s/b.heic: this format is not read", "s")
 
     def test_labels_in_every_form(self):
@@ -140,6 +143,10 @@ class DataTest(CopyingTest):
             self.write(name, "")
         self.refused("t/1/b.npy: it would give its class to s/bee/a.npy", *verify, "t")
         self.refused("label 3 is 3", *verify, self.write("a.txt", "0\n1\n2\n3"))
+
+    def test_the_names_of_a_bool_s_values_could_be_a_header(self):
+        self.copier(1, 2)
+        self.unread("--header yes", self.write("a.csv", "False,True\n10,20\n"))
 
     def test_a_list_gives_classes_by_file_name(self):
         self.copier(1, 3)

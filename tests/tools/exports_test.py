@@ -118,6 +118,15 @@ class ExportsTest(CommandTest):
 
     def test_litert_and_micro(self):
         paths = self.export_networks()
+        read_back = {
+            path.stem: (
+                np.load(f"{path}.ours.npz")["output_0"],
+                *self.run_model(path, f"{path}.in.npz"),
+            )
+            for path in paths
+        }
+        self.assert_close(read_back, integer_tolerance=0)
+
         results = self.run_in("BUILTIN_REF", paths)
         self.assertEqual(set(results), {path.stem for path in paths})
         # Its fully connected layer and sum round otherwise than TensorFlow's and ours.

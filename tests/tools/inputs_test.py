@@ -52,6 +52,14 @@ class InputsTest(CommandTest):
         np.save(self.folder / "x.npy", steps)
         mixers = {
             "mean": lambda net, x: net.op("ReduceMean", x, np.array([0])),
+            "unseen": lambda net, x: net.op(
+                "ReduceMean", net.op("Relu", net.op("Neg", x)), np.array([0])
+            ),
+            "label": lambda net, x: net.op(
+                "ArgMax",
+                net.op("ReduceMean", net.op("Add", x, 9 * net.normal(8)), np.array([0])),
+                axis=1,
+            ),
             "softmax": lambda net, x: net.op("Softmax", x, axis=0),
             "centred": lambda net, x: net.op("Sub", x, net.op("ReduceMax", x, np.array([0]))),
             "pairs": lambda net, x: net.op("MatMul", x, net.op("Transpose", x)),

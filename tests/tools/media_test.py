@@ -159,7 +159,10 @@ class SoundsTest(CopyingTest):
         inner = np.s_[200:-200]  # The filter rings where the sound starts and stops.
         for found in self.read("s", "--sample-rate", 16000):
             self.assertGreater(sqnr(tone(16000)[inner], found[inner]), 70)
-        self.octavo("quantize", "copy.onnx", "--calibration", "s/16000.wav", "-o", "m.octavo")
+        quantize = ("quantize", "copy.onnx", "--calibration", "s/16000.wav", "-o", "m.octavo")
+        self.octavo(*quantize)
+        self.unread("calibration data is at 16000 Hz", "s/44100.wav", model="m.octavo")
+        self.octavo(*quantize, "--sample-rate", 16000)
         (found,) = self.read("s/44100.wav", model="m.octavo")
         self.assertGreater(sqnr(tone(16000)[inner], found[inner]), 45)
 

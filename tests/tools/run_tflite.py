@@ -1,7 +1,7 @@
 """run_tflite.py RUNTIME MODEL...: runs .tflite files in whichever runtime this Python has.
 
 It reads the samples in MODEL.in.npz, and writes MODEL.out.npz unless the runtime refuses the model.
-RUNTIME is "micro" for TensorFlow Lite Micro, or else the name of one of TensorFlow Lite's resolvers.
+RUNTIME is "micro" for TensorFlow Lite Micro, or else the name of a TensorFlow Lite resolver.
 """
 
 import importlib.util

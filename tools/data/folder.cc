@@ -116,6 +116,16 @@ std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
   std::vector<fs::path> files = ListFiles(folder, [](const fs::path& file) {
     return FormatOfExtension(file) != DataFormat::kUnknown || IsUnreadableMedia(file);
   });
+  const auto is_media = [](const fs::path& file) {
+    return FormatOfExtension(file) == DataFormat::kPicture ||
+           FormatOfExtension(file) == DataFormat::kSound;
+  };
+  if (std::ranges::none_of(files, is_media) && std::ranges::any_of(files, [](const fs::path& file) {
+        return FormatOfExtension(file) == DataFormat::kNumPy ||
+               FormatOfExtension(file) == DataFormat::kRaw;
+      })) {
+    std::erase_if(files, IsUnreadableMedia);  // Beside arrays, it is only an illustration.
+  }
   if (const auto unreadable = std::ranges::find_if(files, IsUnreadableMedia);
       unreadable != files.end()) {
     throw Error("{}: this format is not read; convert it, or move it out of {} ({} such in all)",

@@ -76,8 +76,7 @@ Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<boo
     if (by_rows) {
       throw Error(
           "{}: line {} counts its columns from 0, so it could be a header or a sample; say which "
-          "with "
-          "--header yes or --header no",
+          "with --header yes or --header no",
           file.name(), table.unheaded_line);
     }
     has_header = is_one_sample(table.rows - 1);

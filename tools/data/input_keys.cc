@@ -32,8 +32,7 @@ std::vector<std::string> ChooseKeys(const Model& model, std::span<const size_t> 
   if (best == &numbers && fit(&signature) == fit(best) && signature != numbers) {
     throw Error(
         "its keys could count the inputs, or be the signature's names, which in order are '{}'; "
-        "key "
-        "the arrays by the inputs' own names, '{}'",
+        "key the arrays by the inputs' own names, '{}'",
         fmt::join(signature, "', '"), fmt::join(names, "', '"));
   }
   if (fit(best) > 0) return *best;

@@ -121,8 +121,8 @@ void CheckOrderIsClear(const fs::path& path, std::span<const double> labels, con
       if (other == i || (files.size() == samples && std::ranges::equal(of(i), of(other)))) continue;
       throw Error(
           "{}: its labels go by position, and file {} of {} is {} in natural order but {} in "
-          "sorted "
-          "order; list each file's name with its class, or pad the numbers in the names with zeros",
+          "sorted order; list each file's name with its class, or pad the numbers in the names "
+          "with zeros",
           path.string(), i, folder.string(), files[i].string(), files[other].string());
     }
   }

@@ -65,7 +65,7 @@ int Orientation(File exif) {
   return value >= 1 && value <= 8 ? value : 1;
 }
 
-// PNG and WebP leave out the prefix that the block has in a JPEG, though some writers keep it.
+// PNG and WebP leave out the prefix that the block has in a JPEG, though some WebP writers keep it.
 int OrientationOfChunk(const void* chunk, size_t size) {
   const std::string prefix("Exif\0\0", 6);
   std::string block(static_cast<const char*>(chunk), size);

@@ -55,6 +55,8 @@ void Preprocessing::Set(const std::string& key, std::string_view value) {
       if (std::ranges::count(deviation, 0) > 0) throw Error("it cannot be zero");
     } else if (key == kSampleRate) {
       sample_rate = ParsePositive(value, 1e6);
+    } else if (key == kFoundRate) {
+      found_rate = ParsePositive(value, INT32_MAX);
     } else {
       throw Error("this Octavo does not know that step");
     }

@@ -15,6 +15,7 @@ namespace octavo {
 struct Preprocessing {
   enum class Resize : uint8_t { kStretch, kCover, kNone };
   static constexpr char kSampleRate[] = "sample-rate";
+  static constexpr char kFoundRate[] = "found-rate";  // Only recorded: it is no flag.
 
   // Takes the name of a flag, such as "resize", and its value as typed. Throws an Error.
   void Set(const std::string& key, std::string_view value);
@@ -32,6 +33,7 @@ struct Preprocessing {
   std::vector<double> deviation = {1};
   bool bgr = false;
   double sample_rate = 0;  // In Hz. With 0, each sound keeps its own.
+  double found_rate = 0;   // That of the calibration sounds, if they were not resampled.
   std::map<std::string, std::string> given = {};
 };
 

@@ -193,8 +193,7 @@ class InputOpener {
     if (!raw && second.quantization.scale() == 1 && second.zero_point() == 0) return {};
     throw Error(
         "{}: it could hold real values, or the stored {} of input '{}', which has scale {} and "
-        "zero "
-        "point {}; say which with --integers real or --integers stored",
+        "zero point {}; say which with --integers real or --integers stored",
         path.string(), Name(second.type), second.name, second.quantization.scale(),
         second.zero_point());
   }

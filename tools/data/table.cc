@@ -50,8 +50,9 @@ bool IsWord(std::string_view cell) {
   return !IsNumber(cell) && !IsMissingValue(cell) && (!grouped || IsDate(cell));
 }
 
-// The names that pandas gives to columns that have none.
+// The names that pandas gives to columns that have none, or to the two values of a bool.
 bool CountsColumns(std::span<const std::string> cells) {
+  if (std::ranges::equal(cells, Cells{"False", "True"})) return true;
   for (size_t i = 0; i < cells.size(); ++i) {
     if (Trim(cells[i]) != std::to_string(i)) return false;
   }
@@ -192,8 +193,11 @@ class TableReader {
   // Mostly words make a header. Mostly numbers make a row, even a faulty one.
   bool IsHeader(const Cells& cells) const {
     if (HeadsRowNames(cells) && CountsColumns(std::span(cells).subspan(1))) return true;
+    const auto in_digits = [](std::string_view cell) {
+      return ParseNumber(cell, true).has_value();
+    };
     return std::ranges::any_of(cells, IsWord) &&
-           (2 * std::ranges::count_if(cells, IsNumber) < std::ssize(cells) ||
+           (2 * std::ranges::count_if(cells, in_digits) < std::ssize(cells) ||
             std::ssize(cells) < expected_);
   }
 

@@ -28,19 +28,21 @@ std::optional<T> Choose(const char* flag, const std::string& word, std::pair<con
   throw Error("{} {}: expected {} or {}", flag, word, first.first, second.first);
 }
 
-// Sounds of one rate show the model's, which is then recorded like a rate that was given.
-void TakeSampleRate(const Files& files, Preprocessing& steps) {
-  std::optional<std::pair<std::filesystem::path, int>> first;
+// Sounds that are not resampled must have one rate, now and in later commands.
+void CheckSampleRates(const Files& files, Preprocessing& steps) {
+  std::string first = "the model's calibration data";
   for (const std::filesystem::path& file : files) {
     if (FormatOfExtension(file) != DataFormat::kSound) continue;
     const int rate = SampleRateOf(DataFile::Open(file));
-    if (!first) first.emplace(file, rate);
-    if (rate != first->second) {
-      throw Error("{} is at {} Hz and {} at {} Hz; pass --sample-rate with the model's rate",
-                  first->first.string(), first->second, file.string(), rate);
+    if (steps.found_rate == 0) {
+      first = file.string();
+      steps.Set(Preprocessing::kFoundRate, std::to_string(rate));
+    }
+    if (rate != steps.found_rate) {
+      throw Error("{} is at {} Hz and {} at {} Hz; pass --sample-rate with the model's rate", first,
+                  steps.found_rate, file.string(), rate);
     }
   }
-  if (first) steps.Set(Preprocessing::kSampleRate, std::to_string(first->second));
 }
 
 }  // namespace
@@ -100,7 +102,7 @@ DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, cons
                   arguments.calibration.empty() ? arguments.data : arguments.calibration);
     }
   }
-  if (options.preprocessing.sample_rate == 0) TakeSampleRate(files, options.preprocessing);
+  if (options.preprocessing.sample_rate == 0) CheckSampleRates(files, options.preprocessing);
   for (const std::string& text : arguments.state_links)
     options.streaming.links.push_back(ParseStateLink(model, text));
   if (arguments.state_links.empty()) options.streaming.links = RecordedStateLinks(recorder);

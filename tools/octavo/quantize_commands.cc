@@ -10,6 +10,8 @@
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
 #include "tools/console/text.h"
+#include "tools/data/folder.h"
+#include "tools/data/formats.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"
@@ -109,10 +111,15 @@ void CheckIntegerData(const Arguments& arguments, const Source& source, JobResul
   if (source.data_options.integers == Integers::kReal) return;
   for (size_t i = 0; i < result.model->inputs().size(); ++i) {
     const TensorView input = result.model->tensor(result.model->inputs()[i]);
-    if (!input.is_quantized() || source.model->tensor(source.model->inputs()[i]).is_quantized() ||
-        (input.quantization.scale() == 1 && input.zero_point() == 0)) {
+    if (!input.is_quantized() || source.model->tensor(source.model->inputs()[i]).is_quantized())
       continue;
+    for (const std::string& path : {arguments.calibration, arguments.data}) {
+      if (path.empty() || FormatOfExtension(ListSampleFiles(path)[0]) != DataFormat::kRaw) continue;
+      result.quantized.warnings.push_back(
+          fmt::format("`run` would read the raw floats of {} as {}; give it --integers real", path,
+                      Name(input.type)));
     }
+    if (input.quantization.scale() == 1 && input.zero_point() == 0) continue;
     const auto describe = [&](const std::string& path) {
       return fmt::format(
           "{} holds {}, which `run` would take as the stored integers of input '{}', "
