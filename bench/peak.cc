@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdio>
 
-#include "kernels/cpu/features.h"
+#include "hosted/features.h"
 
 namespace {
 

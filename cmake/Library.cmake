@@ -1,8 +1,8 @@
 # octavo::octavo, the shared library that applications link. It exports the C interface alone.
 
-add_library(octavo_api SHARED ${PROJECT_SOURCE_DIR}/kernels/cpu/c_api.cc)
+add_library(octavo_api SHARED ${PROJECT_SOURCE_DIR}/hosted/c_api.cc)
 add_library(octavo::octavo ALIAS octavo_api)
-target_link_libraries(octavo_api PRIVATE octavo_cpu)
+target_link_libraries(octavo_api PRIVATE octavo_hosted)
 target_include_directories(octavo_api INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

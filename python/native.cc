@@ -9,8 +9,8 @@
 #include <chrono>
 #include <cstring>
 
-#include "quantizer/error.h"
-#include "quantizer/model/write_model.h"
+#include "formats/write_model.h"
+#include "support/error.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/paths.h"
 #include "tools/octavo/terminal.h"

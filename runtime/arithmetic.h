@@ -105,7 +105,7 @@ struct OutputCodes {
   int32_t zero_point = 0;
   CodeRange range;
 
-  OCTAVO_SCALAR int32_t Finish(int64_t value) const {
+  OCTAVO_SCALAR int32_t ToCode(int64_t value) const {
     return static_cast<int32_t>(Clamp<int64_t>(value + zero_point, range.min, range.max));
   }
 };
@@ -125,7 +125,7 @@ OCTAVO_SCALAR int32_t QuantizeValue(float value, float scale, const OutputCodes&
   const float rest = steps - static_cast<float>(whole);
   // Where a half must stay with `whole`, it takes the next float up to leave it.
   const float enough = ties == Ties::kToEven && whole % 2 == 0 ? 0x1.000002p-1F : 0.5F;
-  return codes.Finish(whole + (rest >= enough ? 1 : 0) - (rest <= -enough ? 1 : 0));
+  return codes.ToCode(whole + (rest >= enough ? 1 : 0) - (rest <= -enough ? 1 : 0));
 }
 
 OCTAVO_SCALAR float DequantizeValue(int32_t code, float scale, int32_t zero_point) {

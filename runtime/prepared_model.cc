@@ -88,7 +88,7 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   offsets_ = allocator.Allocate<uint32_t>(tensor_count);
 
   PrepareOptions chosen = options;
-  const int64_t enough = options.least_shared_work;
+  const int64_t enough = options.min_parallel_macs;
   if (options.threads > 1 && WorkOf(model_, enough) < enough) chosen.threads = 1;
   for (int index = 0; index < model_.node_count(); ++step_count_) {
     BoundCall bound;

@@ -26,7 +26,7 @@ struct PrepareOptions {
   bool keep_inputs = true;
   // A model of fewer products than this keeps to one thread. Below some 50 µs, two cores that share
   // no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
-  int64_t least_shared_work = 12'000'000;
+  int64_t min_parallel_macs = 12'000'000;
 };
 
 // One bound call: a node, or a fused run of them.

@@ -27,12 +27,16 @@ function(octavo_python_test name variable)
   add_test(NAME ${folder}/${name}
            COMMAND sh -c "${script}" ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
   set_tests_properties(${folder}/${name} PROPERTIES
-    ENVIRONMENT OCTAVO=$<TARGET_FILE:octavo> SKIP_RETURN_CODE 77 LABELS "${ARGN}" TIMEOUT 3600)
+    ENVIRONMENT "OCTAVO=$<TARGET_FILE:octavo>;PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support"
+    SKIP_RETURN_CODE 77 LABELS "${ARGN}" TIMEOUT 3600)
 endfunction()
 
 add_subdirectory(cases)
 add_subdirectory(kernels)
-add_subdirectory(onnx)
+add_subdirectory(hosted)
+add_subdirectory(graph)
+add_subdirectory(formats)
+add_subdirectory(data)
 add_subdirectory(quantizer)
 add_subdirectory(embedding)
 add_subdirectory(packages)
@@ -45,8 +49,8 @@ add_subdirectory(fuzz)
 
 set(check_layering -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckLayering.cmake)
 add_test(NAME layering COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} ${check_layering})
-file(CONFIGURE OUTPUT tangled/runtime/model.h CONTENT "#include \"tools/data/npy.h\"\n")
+file(CONFIGURE OUTPUT tangled/graph/ir/graph.h CONTENT "#include \"graph/passes/passes.h\"\n")
 add_test(NAME layering/refusal
          COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_BINARY_DIR}/tangled ${check_layering})
 set_tests_properties(layering/refusal PROPERTIES
-  PASS_REGULAR_EXPRESSION "runtime/model.h may not include tools/data/npy.h")
+  PASS_REGULAR_EXPRESSION "graph/ir/graph.h may not include graph/passes/passes.h")

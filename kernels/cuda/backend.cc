@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "kernels/cuda/self_check.h"
+#include "kernels/cuda/self_test.h"
 #include "kernels/cuda/step.h"
 
 namespace octavo::cuda {
@@ -11,7 +11,7 @@ namespace {
 
 Status CheckedGpu(Device*& device) {
   device = &Gpu();
-  static SelfCheck check;
+  static SelfTest check;
   return check.RunOnce(*device);
 }
 

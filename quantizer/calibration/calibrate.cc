@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quantizer/error.h"
-#include "quantizer/quantize/masks.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/calibration/masks.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {

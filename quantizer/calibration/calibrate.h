@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "data/feeder.h"
+#include "graph/ir/graph.h"
 #include "quantizer/calibration/histogram.h"
-#include "quantizer/graph/graph.h"
-#include "quantizer/model/feeder.h"
-#include "quantizer/progress.h"
+#include "support/progress.h"
 
 namespace octavo {
 
@@ -36,7 +36,7 @@ struct Statistics {
   uint64_t samples = 0;
   std::map<std::string, Histogram> tensors;
   std::string preprocessing =
-      {};  // How the samples were made from pictures or sounds, for the model to record.
+      {};  // How the samples were made from images or sounds, for the model to record.
   std::map<std::string, DataType> sample_types = {};  // Of the inputs whose samples were integers.
   uint32_t version = kVersion;
 

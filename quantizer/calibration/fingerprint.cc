@@ -6,11 +6,11 @@
 #include <bit>
 #include <cstring>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/passes/passes.h"
+#include "graph/lowering/lower.h"
+#include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
+#include "support/file.h"
 
 namespace octavo {
 namespace {

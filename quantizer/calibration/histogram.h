@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "quantizer/range.h"
+#include "graph/ir/range.h"
 
 namespace octavo {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "quantizer/calibration/calibrate.h"
-#include "quantizer/error.h"
-#include "quantizer/flat_list.h"
 #include "schema/statistics_generated.h"
+#include "support/error.h"
+#include "support/flat_list.h"
 
 namespace octavo {
 namespace {
@@ -34,7 +34,7 @@ void Statistics::Merge(const Statistics& other) {
     throw Error("its statistics are from another model or recipe than those before it");
   }
   if (preprocessing != other.preprocessing)
-    throw Error("its pictures or sounds were preprocessed in another way than those before it");
+    throw Error("its images or sounds were preprocessed in another way than those before it");
   samples += other.samples;
   std::erase_if(sample_types, [&](const auto& entry) {
     return std::ranges::count(other.sample_types, entry) == 0;

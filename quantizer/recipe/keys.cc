@@ -7,8 +7,8 @@
 #include <cmath>
 #include <functional>
 
-#include "quantizer/error.h"
-#include "quantizer/text.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace octavo::recipe {
 namespace {

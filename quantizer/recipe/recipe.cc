@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/recurrent/expand.h"
 #include "quantizer/recipe/keys.h"
-#include "quantizer/recurrent/expand.h"
-#include "quantizer/text.h"
+#include "support/text.h"
 
 namespace octavo {
 namespace {

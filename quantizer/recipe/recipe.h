@@ -13,7 +13,7 @@
 #include <variant>
 #include <vector>
 
-#include "quantizer/range.h"
+#include "graph/ir/range.h"
 
 namespace octavo {
 

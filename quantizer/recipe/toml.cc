@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <sstream>
 
-#include "quantizer/error.h"
 #include "quantizer/recipe/keys.h"
-#include "quantizer/text.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace octavo {
 namespace {

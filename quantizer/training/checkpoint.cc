@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
+#include "support/error.h"
+#include "support/file.h"
 
 namespace octavo::training {
 namespace {

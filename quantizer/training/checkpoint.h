@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "quantizer/graph/attributes.h"
+#include "graph/ir/attributes.h"
 
 namespace octavo::training {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "quantizer/error.h"
 #include "runtime/ops/dynamic.h"
+#include "support/error.h"
 
 namespace octavo::training {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 // Beyond a step at a time, weights jump at random.
 constexpr double kMaxLearningRate = 1;
 
-void CheckRequest(const Graph& graph, const QuantizeJob& job, const Settings& settings) {
+void CheckRequest(const Graph& graph, const QuantizeTask& job, const Settings& settings) {
   if (settings.epochs < 1)
     throw Error("the number of epochs is {}, expected at least 1", settings.epochs);
   if (!(settings.learning_rate > 0 && settings.learning_rate <= kMaxLearningRate)) {
@@ -31,33 +31,33 @@ void CheckRequest(const Graph& graph, const QuantizeJob& job, const Settings& se
 
 }  // namespace
 
-FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeJob& job,
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& job,
                    const Settings& settings) {
   CheckRequest(graph, job, settings);
   const Samples& samples = *job.quantize.calibration.samples;
-  const Lesson lesson{original, samples, job.verify.labels,
-                      SampleSplit(samples.size(), /*stream=*/false)};
-  if (lesson.split.fitted == lesson.split.held_out) {
+  const TrainingSet set{original, samples, job.verify.labels,
+                        SampleSplit(samples.size(), /*stream=*/false)};
+  if (set.split.fitted == set.split.held_out) {
     throw Error(
         "{} samples are too few to set any aside; fine-tuning needs 16, and works best with "
         "hundreds",
         samples.size());
   }
-  JobResult result = RunJob(graph, original, job);
+  VerifiedModel result = QuantizeAndVerify(graph, original, job);
   if (std::ranges::count(result.quantized.graph.nodes, &ops::kRescale, &Node::op) > 0) {
     throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
                 result.recipe.name);
   }
-  Trained trained = Train(result.quantized, result.recipe, lesson, settings);
+  Trained trained = Train(result.quantized, result.recipe, set, settings);
 
   result.model = Compile(result.quantized.graph);
   VerifyOptions verify = job.verify;
-  verify.labels = SelectLabels(verify.labels, samples.size(), lesson.split.held_out);
+  verify.labels = SelectLabels(verify.labels, samples.size(), set.split.held_out);
   if (!verify.limits.any()) verify.limits.min_sqnr = result.recipe.min_sqnr;
   result.verification =
-      Verify(original, result.model, SampleSubset(samples, lesson.split.held_out), verify);
-  result.verified_on = fmt::format("{} samples that were set aside to choose the epoch",
-                                   lesson.split.held_out.size());
+      Verify(original, result.model, SampleSubset(samples, set.split.held_out), verify);
+  result.verified_on =
+      fmt::format("{} samples that were set aside to choose the epoch", set.split.held_out.size());
   return {std::move(trained), std::move(result)};
 }
 

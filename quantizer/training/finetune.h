@@ -2,18 +2,18 @@
 
 #pragma once
 
-#include "quantizer/quantize/job.h"
+#include "quantizer/pipeline/verified.h"
 #include "quantizer/training/trainer.h"
 
 namespace octavo::training {
 
 struct FineTuned : Trained {
-  JobResult result;
+  VerifiedModel result;
 };
 
-// As RunJob, whose result is the start. The job's calibration samples are those to train on, any
-// labels are theirs, and it has no other data.
-FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeJob& job,
+// As QuantizeAndVerify, whose result is the start. The job's calibration samples are those to train
+// on, any labels are theirs, and it has no other data.
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& job,
                    const Settings& settings);
 
 }  // namespace octavo::training

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "quantizer/graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace octavo::training {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "quantizer/model/runner.h"
+#include "graph/compile/runner.h"
 #include "quantizer/training/gradients.h"
 #include "runtime/ops/all.h"
 

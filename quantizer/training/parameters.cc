@@ -4,11 +4,11 @@
 #include <cmath>
 #include <utility>
 
-#include "quantizer/graph/layer.h"
-#include "quantizer/model/values.h"
-#include "quantizer/quantize/format.h"
-#include "quantizer/quantize/weights.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
+#include "graph/ir/values.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/rewrite/weights.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::training {
@@ -21,7 +21,7 @@ constexpr float kRangeUnit = 0.03F;
 // the learning rate if its gradients are of average size, and by more if they are larger. Only a
 // gradient that is steady enough to pay for a flip then causes one.
 constexpr float kDamping = 0.3F;
-constexpr float kLeastDamping = 0.05F;
+constexpr float kMinDamping = 0.05F;
 
 float Factor(float value) { return std::exp(value * kRangeUnit); }
 
@@ -242,7 +242,7 @@ void Parameters::Constrain(std::span<float> values, std::span<const float> mean_
   }
   const auto strength =
       static_cast<float>(2 * kDamping * rate * static_cast<double>(count) / total);
-  const float floor = 2 * rate * kLeastDamping;
+  const float floor = 2 * rate * kMinDamping;
   for (const Filter& filter : filters_) {
     for (size_t i = filter.first; i < filter.first_scale; ++i) {
       float& value = values[i];

@@ -4,11 +4,11 @@
 #include <map>
 #include <optional>
 
-#include "quantizer/error.h"
-#include "quantizer/graph/editor.h"
-#include "quantizer/graph/layer.h"
-#include "quantizer/quantize/format.h"
+#include "graph/edit/editor.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 
 namespace octavo::training {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "quantizer/graph/builder.h"
-#include "quantizer/graph/layer.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/model/values.h"
-#include "quantizer/quantize/format.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/edit/builder.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
+#include "graph/ir/values.h"
+#include "graph/lowering/lower.h"
+#include "graph/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::training {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "quantizer/error.h"
 #include "runtime/ops/common.h"
+#include "support/error.h"
 
 namespace octavo::training {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "quantizer/model/runner.h"
+#include "graph/compile/runner.h"
 #include "quantizer/training/gradients.h"
 
 namespace octavo::training {

@@ -4,8 +4,8 @@
 #include <map>
 #include <string_view>
 
-#include "quantizer/error.h"
-#include "quantizer/model/values.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
 
 namespace octavo::training {
 
@@ -28,7 +28,7 @@ Teacher::Teacher(const OwnedModel& model, const Graph& integer)
   }
 }
 
-void Teacher::Answer(Example& example) {
+void Teacher::FillTargets(Example& example) {
   const Model& model = runner_.model();
   Interpreter& interpreter = runner_.interpreter();
   interpreter.ResetState();

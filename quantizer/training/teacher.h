@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "quantizer/model/runner.h"
+#include "graph/compile/runner.h"
 
 namespace octavo::training {
 
@@ -26,7 +26,7 @@ class Teacher {
   const std::vector<TensorId>& features() const { return features_; }
 
   // Fills in the outputs and features, from fresh state.
-  void Answer(Example& example);
+  void FillTargets(Example& example);
 
  private:
   struct Counterpart {

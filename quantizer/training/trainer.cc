@@ -7,13 +7,13 @@
 #include <numbers>
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/model/values.h"
+#include "graph/ir/values.h"
+#include "graph/lowering/lower.h"
 #include "quantizer/training/checkpoint.h"
 #include "quantizer/training/objective.h"
 #include "quantizer/training/parameters.h"
 #include "runtime/ops/common.h"
+#include "support/error.h"
 
 namespace octavo::training {
 namespace {
@@ -53,7 +53,7 @@ void Blend(std::span<float> values, std::span<const float> others, float share) 
   for (size_t i = 0; i < values.size(); ++i) values[i] += share * (others[i] - values[i]);
 }
 
-// Moves a picture or spectrogram by up to an eighth along each of its long axes, repeating its
+// Moves an image or spectrogram by up to an eighth along each of its long axes, repeating its
 // edge.
 void Shift(std::span<float> values, const Shape& shape, uint32_t seed) {
   constexpr int32_t kLong = 16;
@@ -101,13 +101,13 @@ struct Score {
 
 class Trainer {
  public:
-  Trainer(const Graph& integer, const Recipe& recipe, const Lesson& lesson,
+  Trainer(const Graph& integer, const Recipe& recipe, const TrainingSet& set,
           const Settings& settings)
-      : lesson_(lesson), settings_(settings), parameters_(integer, recipe) {
+      : set_(set), settings_(settings), parameters_(integer, recipe) {
     while (teachers_.size() < std::min<size_t>(settings.threads, kParts))
-      teachers_.push_back(std::make_unique<Teacher>(lesson.teacher, integer));
-    for (const size_t i : SpreadIndices(lesson.split.held_out.size(), kMaxHeldOut))
-      held_out_.push_back({lesson.split.held_out[i]});
+      teachers_.push_back(std::make_unique<Teacher>(set.teacher, integer));
+    for (const size_t i : SpreadIndices(set.split.held_out.size(), kMaxHeldOut))
+      held_out_.push_back({set.split.held_out[i]});
     const Simulation simulation(parameters_.Apply(parameters_.start()));
     const std::vector<TensorId> variables = parameters_.Variables(simulation);
     if (variables.empty()) throw Error("the recipe quantizes nothing that training could change");
@@ -133,7 +133,7 @@ class Trainer {
     for (const Draw& draw : held_out_) {
       const Example example = MakeExample(draw, *teachers_[0]);
       score.error +=
-          objective_->Error(example, Evaluate(runner, *lesson_.teacher, example.inputs)) / count;
+          objective_->Error(example, Evaluate(runner, *set_.teacher, example.inputs)) / count;
       tape.Forward(example.inputs);
       score.loss += objective_->Seed(example, tape) / count;
     }
@@ -144,21 +144,21 @@ class Trainer {
   Checkpoint Begin(const Graph& integer, double loss) const {
     const std::string options =
         fmt::format("{} {} {} {}", settings_.epochs, settings_.learning_rate, settings_.seed,
-                    lesson_.samples.size());
+                    set_.samples.size());
     uint64_t run = Hash(Compile(integer).bytes(), Hash(std::as_bytes(std::span(options))));
-    run = Hash(std::as_bytes(std::span(lesson_.labels)), run);
+    run = Hash(std::as_bytes(std::span(set_.labels)), run);
     const Floats zeros(parameters_.start().size());
     return {run, 0, 0, loss, parameters_.start(), parameters_.start(), zeros, zeros};
   }
 
   // False if training has diverged.
   bool RunEpoch(Checkpoint& state) const {
-    const Model& teacher = *lesson_.teacher;
+    const Model& teacher = *set_.teacher;
     const bool varies = std::ranges::all_of(teacher.inputs(), [&](TensorId id) {
       return teacher.tensor(id).type == DataType::kFloat32;
     });
     const std::vector<Draw> draws =
-        DrawEpoch(lesson_.split.fitted, settings_.seed, state.epochs, varies);
+        DrawEpoch(set_.split.fitted, settings_.seed, state.epochs, varies);
     const size_t batches = (draws.size() + kBatchSize - 1) / kBatchSize;
     for (size_t batch = 0; batch < batches; ++batch) {
       const size_t first = draws.size() * batch / batches;
@@ -176,15 +176,15 @@ class Trainer {
 
  private:
   Example Read(size_t sample) const {
-    const Model& model = *lesson_.teacher;
+    const Model& model = *set_.teacher;
     Example example;
     for (size_t i = 0; i < model.inputs().size(); ++i) {
       const TensorView input = model.tensor(model.inputs()[i]);
-      lesson_.samples.Read(sample, i, input, example.inputs.emplace_back(input.bytes()));
+      set_.samples.Read(sample, i, input, example.inputs.emplace_back(input.bytes()));
     }
-    const size_t rows = lesson_.labels.size() / lesson_.samples.size();
+    const size_t rows = set_.labels.size() / set_.samples.size();
     example.classes =
-        ToClasses(ClassLayout(model), std::span(lesson_.labels).subspan(sample * rows, rows));
+        ToClasses(ClassLayout(model), std::span(set_.labels).subspan(sample * rows, rows));
     return example;
   }
 
@@ -196,11 +196,11 @@ class Trainer {
         Blend(AsFloats(example.inputs[i]), AsFloats(other.inputs[i]), draw.share);
       Blend(example.classes, other.classes, draw.share);
     }
-    const Model& model = *lesson_.teacher;
+    const Model& model = *set_.teacher;
     for (size_t i = 0; draw.shifts != 0 && i < example.inputs.size(); ++i) {
       Shift(AsFloats(example.inputs[i]), model.tensor(model.inputs()[i]).shape, draw.shifts);
     }
-    teacher.Answer(example);
+    teacher.FillTargets(example);
     return example;
   }
 
@@ -253,7 +253,7 @@ class Trainer {
                           static_cast<float>(settings_.learning_rate * schedule));
   }
 
-  const Lesson& lesson_;
+  const TrainingSet& set_;
   const Settings& settings_;
   Parameters parameters_;
   std::vector<std::unique_ptr<Teacher>> teachers_;  // One for each thread.
@@ -284,9 +284,9 @@ std::filesystem::path Resume(const std::filesystem::path& path, Checkpoint& stat
 
 }  // namespace
 
-Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
+Trained Train(QuantizeResult& quantized, const Recipe& recipe, const TrainingSet& set,
               const Settings& settings) {
-  const Trainer trainer(quantized.graph, recipe, lesson, settings);
+  const Trainer trainer(quantized.graph, recipe, set, settings);
   const Score start = trainer.Judge(trainer.Lowered(trainer.start()));
   Checkpoint state = trainer.Begin(quantized.graph, start.loss);
   if (settings.after_epoch) settings.after_epoch({0, start.loss, 0});

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/quantize/job.h"
+#include "quantizer/pipeline/verified.h"
 
 namespace octavo::training {
 
@@ -29,7 +29,7 @@ struct Settings {
   std::function<void(const EpochReport&)> after_epoch = {};
 };
 
-struct Lesson {
+struct TrainingSet {
   const OwnedModel& teacher;  // The float model.
   const Samples& samples;
   const std::vector<int64_t>& labels;  // As for VerifyOptions; may be empty.
@@ -43,7 +43,7 @@ struct Trained {
 };
 
 // Replaces the graph, which `recipe` made, by the best of any epoch.
-Trained Train(QuantizeResult& quantized, const Recipe& recipe, const Lesson& lesson,
+Trained Train(QuantizeResult& quantized, const Recipe& recipe, const TrainingSet& set,
               const Settings& settings);
 
 }  // namespace octavo::training

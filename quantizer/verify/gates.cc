@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/recurrent/expand.h"
 #include "kernels/cpu/reference/recurrent_trace.h"
-#include "quantizer/recurrent/expand.h"
 
 namespace octavo {
 

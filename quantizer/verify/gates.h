@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/graph/attributes.h"
-#include "quantizer/model/runner.h"
-#include "quantizer/range.h"
+#include "graph/compile/runner.h"
+#include "graph/ir/attributes.h"
+#include "graph/ir/range.h"
 
 namespace octavo {
 

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <map>
 
-#include "quantizer/error.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/model/values.h"
-#include "quantizer/quantize/ranges.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/ir/summary.h"
+#include "graph/ir/values.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/plan/ranges.h"
 #include "quantizer/verify/gates.h"
 #include "runtime/ops/conversion.h"
 #include "runtime/ops/dynamic.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {

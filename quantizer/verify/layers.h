@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/model/feeder.h"
-#include "quantizer/progress.h"
+#include "data/feeder.h"
 #include "quantizer/verify/deviation.h"
+#include "support/progress.h"
 
 namespace octavo {
 

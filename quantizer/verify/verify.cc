@@ -5,16 +5,16 @@
 #include <map>
 #include <set>
 
-#include "quantizer/error.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/model/values.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/ir/summary.h"
+#include "graph/ir/values.h"
+#include "graph/recurrent/expand.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {
 
-void CheckEndsMatch(const Model& first, const Model& second, bool inputs) {
+void CheckIoMatches(const Model& first, const Model& second, bool inputs) {
   const char* role = inputs ? "input" : "output";
   const auto ours = inputs ? first.inputs() : first.outputs();
   const auto theirs = inputs ? second.inputs() : second.outputs();
@@ -195,17 +195,6 @@ void Judge(VerifyLimits limits, Verification& result) {
 
 }  // namespace
 
-ClassLayout::ClassLayout(const Model& model) {
-  const Shape shape = model.tensor(model.outputs()[0]).shape;
-  scores = 1;
-  // Trailing axes of one are ignored, as after a channels-first global pool.
-  for (int axis = shape.rank() - 1;
-       axis >= std::min(1, shape.rank() - 1) && axis >= 0 && scores == 1; --axis) {
-    scores = shape[axis];
-  }
-  rows = static_cast<int32_t>(shape.elements() / scores);
-}
-
 double Verification::worst_sqnr_db() const {
   double worst = Deviation::kLimitDb;
   for (const OutputResult& output : outputs) worst = std::min(worst, output.deviation.sqnr_db());
@@ -222,8 +211,8 @@ std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
 }
 
 void CheckComparable(const Model& first, const Model& second) {
-  CheckEndsMatch(first, second, /*inputs=*/true);
-  CheckEndsMatch(first, second, /*inputs=*/false);
+  CheckIoMatches(first, second, /*inputs=*/true);
+  CheckIoMatches(first, second, /*inputs=*/false);
 }
 
 Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/labels.h"
 #include "quantizer/verify/layers.h"
 #include "runtime/arithmetic.h"  // Its local `Limits` would shadow ours if it came later.
 
@@ -53,15 +54,6 @@ struct Verification {
   double worst_sqnr_db() const;
   // Up to `count`, by their own error, the worst first.
   std::vector<const LayerResult*> WorstLayers(size_t count) const;
-};
-
-// The classes that a row of the first output tells apart, and its rows. One score is two classes.
-struct ClassLayout {
-  explicit ClassLayout(const Model& model);
-
-  int32_t scores;
-  int32_t rows;
-  int32_t classes() const { return scores == 1 ? 2 : scores; }
 };
 
 // An Error if the models' inputs or outputs do not match.

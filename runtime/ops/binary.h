@@ -78,7 +78,7 @@ struct QuantizedBinary {
   OutputCodes codes;
 
   OCTAVO_SCALAR int32_t operator()(int32_t a, int32_t b) const {
-    return codes.Finish(Combine(a, b));
+    return codes.ToCode(Combine(a, b));
   }
 
  private:

@@ -48,7 +48,7 @@ struct RealRange {
   float max;
 
   // NaN passes through.
-  float Finish(float value) const { return Clamp(value, min, max); }
+  float Apply(float value) const { return Clamp(value, min, max); }
 };
 
 // A view of the attribute "multipliers".

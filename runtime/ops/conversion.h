@@ -14,7 +14,7 @@ extern const Operator kQuantize;
 inline constexpr AttributeSpec kTies{"ties", AttributeType::kInts, 1, AttributeRole::kOptional};
 inline Ties ReadTies(const NodeView& node) { return static_cast<Ties>(node.integer(kTies.name)); }
 
-// Codes to codes: finish(rescale(x - zx)), with a fused activation. Either side may be int32.
+// Codes to codes: to_code(rescale(x - zx)), with a fused activation. Either side may be int32.
 extern const Family kRequantizeFamily;
 extern const Operator kRequantize;
 

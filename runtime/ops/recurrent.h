@@ -1,5 +1,5 @@
 // LSTM and GRU over a sequence, in one direction. docs/recurrent.md gives the formulas, and
-// quantizer/recurrent/expand.cc spells them out as a graph.
+// graph/recurrent/expand.cc spells them out as a graph.
 //
 //   inputs   a sequence [batch, steps, features], the first hidden value [batch, width] and the
 //   first
@@ -149,8 +149,8 @@ struct QuantizedCell {
                              Clamp<int64_t>(value - hidden_zero_point, INT8_MIN, INT8_MAX));
   }
   OCTAVO_SCALAR int32_t Projected(int32_t value) const {
-    return output_limit == 0 ? output.Finish(value)
-                             : Clamp(output.Finish(value), -output_limit, output_limit);
+    return output_limit == 0 ? output.ToCode(value)
+                             : Clamp(output.ToCode(value), -output_limit, output_limit);
   }
 
   // `bias` may be null.

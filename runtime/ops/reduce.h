@@ -7,7 +7,7 @@
 
 namespace octavo::ops {
 
-// Quantized, a mean or a sum is finish(rescale(sum(x - zx) << headroom)), with 1 / n in the
+// Quantized, a mean or a sum is to_code(rescale(sum(x - zx) << headroom)), with 1 / n in the
 // multiplier of a mean. A product rescales after each factor, which loses so much that recipes
 // leave it in float. On bools, the maximum is "any" and the minimum is "all".
 extern const Family kReduceFamily;

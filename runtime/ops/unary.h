@@ -123,7 +123,7 @@ struct QuantizedUnary {
     }
     if (form == UnaryForm::kCurve) return LookUpCurve(Entries<int16_t>(), code);
     const int32_t x = code - input_zero_point;
-    if (form == UnaryForm::kSlopes) return codes.Finish(Rescale(x, multipliers[x < 0 ? 0 : 1]));
+    if (form == UnaryForm::kSlopes) return codes.ToCode(Rescale(x, multipliers[x < 0 ? 0 : 1]));
     return SigmoidCurve{Entries<uint16_t>(), multipliers[0], form == UnaryForm::kTanhCurve}(x);
   }
 };

@@ -3,7 +3,7 @@
 //
 //   inputs   data, filter, and optionally a bias of one value per output channel
 //   float    y = clamp(bias + sum(x * w))
-//   integer  y = finish(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
+//   integer  y = to_code(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
 //
 // Padding adds nothing. The filter may be computed, and may have a zero point. Float data may have
 // a quantized filter, and integer data an output of another width. An int32 output takes the sums

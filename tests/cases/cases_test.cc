@@ -8,12 +8,12 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
+#include "data/npz.h"
+#include "formats/read_model.h"
+#include "support/error.h"
 #include "tests/cases/manifest.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
-#include "tools/data/npz.h"
 
 namespace octavo::testing {
 namespace {

@@ -4,14 +4,14 @@
 #include <cstring>
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/samples.h"
-#include "quantizer/tflite/export.h"
-#include "quantizer/tflite/import.h"
+#include "data/samples.h"
+#include "formats/read_model.h"
+#include "formats/tflite/export.h"
+#include "formats/tflite/import.h"
+#include "graph/ir/summary.h"
 #include "runtime/ops/rearrange.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tests/cases/manifest.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"

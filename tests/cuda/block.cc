@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/commands.h"
+#include "kernels/cuda/kernels/commands.h"
 #include "kernels/cuda/kernels/hardware.h"
 
 // Saves the callee's registers and stack in `*from`, and resumes `to`. swapcontext would make a

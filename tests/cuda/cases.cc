@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/recurrent/build.h"
+#include "graph/recurrent/build.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {

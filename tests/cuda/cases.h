@@ -13,7 +13,7 @@ KernelCase MakeExtraCase(uint32_t seed);
 // A convolution of enough pixels for the largest square, with ragged edges on every side.
 KernelCase MakeLargeCase();
 
-// The layers of these networks in int8, with seeded weights, from a square picture to 1000 logits.
+// The layers of these networks in int8, with seeded weights, from a square image to 1000 logits.
 OwnedModel MakeMobileNetV2(int32_t batch, int32_t side);
 OwnedModel MakeResNet50(int32_t batch, int32_t side);
 

@@ -3,20 +3,20 @@
 #include <set>
 #include <thread>
 
+#include "data/dataset.h"
+#include "formats/read_model.h"
 #include "kernels/cpu/reference/reference.h"
 #include "kernels/cuda/kernels/hardware.h"
-#include "kernels/cuda/self_check.h"
+#include "kernels/cuda/self_test.h"
 #include "kernels/cuda/step.h"
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 #include "tests/cases/manifest.h"
 #include "tests/cuda/block.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/emulated_device.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
-#include "tools/data/samples.h"
 
 namespace octavo::testing {
 namespace {
@@ -171,7 +171,7 @@ void CompareNetwork(const OwnedModel& model) {
   Trial trial(model);
   CHECK(trial.AllOnDevice());
   CHECK(trial.Agrees(SeededInputs(*model, 0)));
-  // Agreement means little unless the logits vary, and depend on the picture.
+  // Agreement means little unless the logits vary, and depend on the image.
   const Bytes logits = Invoke(trial.reference, SeededInputs(*model, 0))[0];
   CHECK(std::set(logits.begin(), logits.end()).size() > 32);
   CHECK(Invoke(trial.reference, SeededInputs(*model, 1))[0] != logits);
@@ -281,7 +281,7 @@ TEST_CASE("bad data fails the run and names the node") {
 
 TEST_CASE("the known answers cover every kernel, and catch a faulty device") {
   EmulatedDevice device;
-  cuda::SelfCheck check;
+  cuda::SelfTest check;
   Blocks().faulty_tiles = true;
   CHECK_CONTAINS(check.RunOnce(device).message(), "the GPU failed its check of conv on int8");
   Blocks().faulty_tiles = false;

@@ -9,8 +9,8 @@
 #include <chrono>
 #include <cstdio>
 
-#include "kernels/cpu/backends.h"
-#include "quantizer/error.h"
+#include "hosted/backends.h"
+#include "support/error.h"
 #include "tests/cuda/cases.h"
 #include "tests/support/graphs.h"
 
@@ -64,30 +64,30 @@ double MedianMilliseconds(Runner& runner, const Bytes& input) {
   return times[times.size() / 2];
 }
 
-// A batch repeats three pictures, so that the reference need only run those.
+// A batch repeats three images, so that the reference need only run those.
 int CheckNetwork(const BackendChoice& backend, const char* name,
                  OwnedModel (*make)(int32_t, int32_t)) {
   constexpr int32_t kSide = 224;
   Runner reference(make(1, kSide), RunOptions{"reference"});
-  std::vector<Bytes> pictures;
+  std::vector<Bytes> images;
   std::vector<Bytes> logits;
   for (uint32_t seed = 0; seed < 3; ++seed) {
-    logits.push_back(Invoke(
-        reference, {pictures.emplace_back(SeededBytes(reference.input(0).size(), seed))})[0]);
+    logits.push_back(
+        Invoke(reference, {images.emplace_back(SeededBytes(reference.input(0).size(), seed))})[0]);
   }
   int wrong = 0;
   for (const int32_t batch : {1, 128}) {
     Bytes input;
     Bytes expected;
     for (int32_t i = 0; i < batch; ++i) {
-      input.insert(input.end(), pictures[i % 3].begin(), pictures[i % 3].end());
+      input.insert(input.end(), images[i % 3].begin(), images[i % 3].end());
       expected.insert(expected.end(), logits[i % 3].begin(), logits[i % 3].end());
     }
     Runner runner(make(batch, kSide), RunOptions{backend.name});
     const bool same = Invoke(runner, {input})[0] == expected;
     const double time = MedianMilliseconds(runner, input);
-    fmt::print("{:<12} int8 batch {:>3}: {:9.3f} ms, {:8.0f} pictures/s, {} steps, {}\n", name,
-               batch, time, 1000 * batch / time, runner.prepared().steps().size(),
+    fmt::print("{:<12} int8 batch {:>3}: {:9.3f} ms, {:8.0f} images/s, {} steps, {}\n", name, batch,
+               time, 1000 * batch / time, runner.prepared().steps().size(),
                same ? "exact" : "DIFFERS");
     wrong += same ? 0 : 1;
   }

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "quantizer/error.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 #include "tests/cuda/cases.h"
 #include "tests/support/graphs.h"
 
@@ -14,7 +14,7 @@ class Network {
  public:
   Network(int32_t batch, int32_t side)
       : input_(AddInput(graph_,
-                        {"picture", DataType::kInt8, {batch, side, side, 3}, {{0.015F}, {0}}})) {}
+                        {"image", DataType::kInt8, {batch, side, side, 3}, {{0.015F}, {0}}})) {}
 
   TensorId input() const { return input_; }
   int32_t channels(TensorId id) const { return graph_[id].shape.last(); }

@@ -1,7 +1,7 @@
 """Times the networks of octavo-gpu-check in PyTorch: fp16, channels last, as one CUDA graph.
 
 It needs only torch. Each convolution has a bias and no batch norm, as after folding. The time
-with transfers is the one to compare: it runs from 8-bit pictures in pinned memory to logits there.
+with transfers is the one to compare: it runs from 8-bit images in pinned memory to logits there.
 """
 
 import argparse
@@ -81,18 +81,18 @@ def median_milliseconds(step):
 
 
 def measure(name, network, batch):
-    pictures = torch.randint(-128, 128, (batch, 224, 224, 3), dtype=torch.int8).pin_memory()
+    images = torch.randint(-128, 128, (batch, 224, 224, 3), dtype=torch.int8).pin_memory()
     logits = torch.empty((batch, 1000), dtype=torch.half).pin_memory()
-    resident = pictures.cuda().permute(0, 3, 1, 2).half()
+    resident = images.cuda().permute(0, 3, 1, 2).half()
 
     def with_transfers():
-        x = pictures.cuda(non_blocking=True).permute(0, 3, 1, 2).half()
+        x = images.cuda(non_blocking=True).permute(0, 3, 1, 2).half()
         logits.copy_(network(x), non_blocking=True)
 
     whole = median_milliseconds(with_transfers)
     alone = median_milliseconds(lambda: network(resident))
     print(
-        f"{name:<12} fp16 batch {batch:>3}: {whole:9.3f} ms, {1000 * batch / whole:8.0f} pictures/s"
+        f"{name:<12} fp16 batch {batch:>3}: {whole:9.3f} ms, {1000 * batch / whole:8.0f} images/s"
         f" ({alone:.3f} ms without transfers)"
     )
 

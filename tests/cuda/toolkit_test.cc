@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "quantizer/error.h"
-#include "quantizer/text.h"
+#include "support/error.h"
+#include "support/text.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 

@@ -4,7 +4,7 @@ target_compile_options(octavo_test_layers PRIVATE $<$<CONFIG:Release>:-O1>)
 # The C interface is linked statically here, so that the linker can divert its allocations.
 octavo_test(embedding
   c_api_test.cc cpp_api_test.cc firmware_test.cc header_test.cc planner_test.cc
-  ${PROJECT_SOURCE_DIR}/kernels/cpu/c_api.cc
+  ${PROJECT_SOURCE_DIR}/hosted/c_api.cc
   LIBRARIES octavo_schema octavo_test_layers)
 target_include_directories(embedding_test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_options(embedding_test PRIVATE

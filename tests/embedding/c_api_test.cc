@@ -7,7 +7,7 @@
 #include <cstring>
 #include <thread>
 
-#include "quantizer/model/read_model.h"
+#include "formats/read_model.h"
 #include "runtime/ops/all.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"

@@ -7,12 +7,12 @@
 
 #include <sstream>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/model/write_model.h"
-#include "quantizer/text.h"
+#include "formats/read_model.h"
+#include "formats/write_model.h"
+#include "graph/ir/summary.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/text.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 

@@ -3,13 +3,13 @@
 #include <cmath>
 #include <set>
 
+#include "formats/c_header.h"
+#include "formats/write_model.h"
 #include "kernels/cpu/small/linkable.h"
 #include "kernels/cpu/small/small.h"
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/c_header.h"
-#include "quantizer/model/write_model.h"
 #include "runtime/ops/binary.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 

@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/quantize/job.h"
+#include "data/dataset.h"
+#include "formats/read_model.h"
+#include "quantizer/pipeline/verified.h"
+#include "support/error.h"
 #include "tests/embedding/plain_case.h"
 #include "tests/support/test.h"
-#include "tools/data/samples.h"
 
 namespace octavo::testing {
 namespace {
@@ -108,7 +108,8 @@ OwnedModel QuantizedExample() {
   const auto all = OpenSamples(SourcePath("examples/fashion_mnist/calibration.npy"), *original);
   const SampleSubset some(*all, SpreadIndices(all->size(), 8));
   const std::vector<std::string> overrides = {"io=int8"};
-  return RunJob(graph, original, {.recipe = LoadRecipe("int8", overrides), .quantize = {{&some}}})
+  return QuantizeAndVerify(graph, original,
+                           {.recipe = LoadRecipe("int8", overrides), .quantize = {{&some}}})
       .model;
 }
 

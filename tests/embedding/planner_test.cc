@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
+#include "formats/read_model.h"
 #include "runtime/ops/all.h"
 #include "schema/octavo_generated.h"
+#include "support/error.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 

@@ -23,7 +23,7 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Fuzz")
   return()
 endif()
 
-# The picture decoder and the TOML parser are built here as well, so that the fuzzer can follow
+# The image decoder and the TOML parser are built here as well, so that the fuzzer can follow
 # their branches and check their memory. Their arithmetic is not ours to hold to UBSan. As in
 # Debian's libraries, only the first keeps its assertions; optimizing would assume the second's.
 file(CONFIGURE OUTPUT toml.cc CONTENT "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")

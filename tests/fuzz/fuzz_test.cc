@@ -4,13 +4,13 @@
 
 #include <stb/stb_image_write.h>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/read_model.h"
+#include "data/images.h"
+#include "formats/read_model.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tests/fuzz/fields.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
-#include "tools/data/pictures.h"
 
 namespace octavo::fuzz {
 namespace {
@@ -56,10 +56,10 @@ std::string Tflite(const std::string& text) {
   return FromText(FileFormat::kTflite, "version 3 " + text);
 }
 
-void ReadPicture(const std::string& file) {
+void ReadImage(const std::string& file) {
   TensorView input;
   input.shape = {2, 2};
-  WithFile(file, [&](const auto& path) { LoadPicture(DataFile::Open(path), input, {}); });
+  WithFile(file, [&](const auto& path) { LoadImage(DataFile::Open(path), input, {}); });
 }
 
 TEST_CASE("sizes past the limits are refused") {
@@ -76,7 +76,7 @@ TEST_CASE("sizes past the limits are refused") {
       Read(Tflite(
           "operator_codes { builtin_code 129 } subgraphs { operators { CallOnceOptions { } } }")),
       "nest deeper than 16");
-  CHECK_ERROR(ReadPicture("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x70\0\x70\x01\0\x18\0"s),
+  CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x70\0\x70\x01\0\x18\0"s),
               "pixels exceed the limit");
   std::string nodes;
   for (int i = 0; i <= 1'000'000; ++i) nodes += "\x0A\0"s;
@@ -95,11 +95,11 @@ TEST_CASE("a small file cannot expand without bound") {
   CHECK_ERROR(Read(OnnxModel(fills)), kRefusal);
 
   // 26 bytes for 67 million pixels.
-  CHECK_ERROR(ReadPicture("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
+  CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
               "cut short");
 }
 
-TEST_CASE("pictures that would overrun the decoder are refused") {
+TEST_CASE("images that would overrun the decoder are refused") {
   const Bytes noise = testing::ToBytes(testing::RandomFloats(200 * 200, 1));
   const auto append = [](void* file, void* bytes, int size) {
     static_cast<std::string*>(file)->append(static_cast<char*>(bytes), size);
@@ -107,15 +107,15 @@ TEST_CASE("pictures that would overrun the decoder are refused") {
   std::string jpeg, png;
   stbi_write_jpg_to_func(append, &jpeg, 8, 8, 3, noise.data(), 90);
   stbi_write_png_to_func(append, &png, 200, 200, 4, noise.data(), 0);
-  ReadPicture(jpeg);
-  ReadPicture(png);
+  ReadImage(jpeg);
+  ReadImage(png);
   const size_t tables = jpeg.find("\xFF\xC4");
-  CHECK_ERROR(ReadPicture(std::string(jpeg).replace(tables + 19, 2, "\xFF\xFF")), "damaged");
+  CHECK_ERROR(ReadImage(std::string(jpeg).replace(tables + 19, 2, "\xFF\xFF")), "damaged");
   // As in a frame of Motion JPEG, absent tables are the standard ones.
-  CHECK_NOTHROW(ReadPicture(std::string(jpeg).replace(tables + 1, 1, "\xFE")));
-  CHECK_ERROR(ReadPicture(std::string(png).replace(png.find("IDAT") - 4, 1, "\x40")), "cut short");
+  CHECK_NOTHROW(ReadImage(std::string(jpeg).replace(tables + 1, 1, "\xFE")));
+  CHECK_ERROR(ReadImage(std::string(png).replace(png.find("IDAT") - 4, 1, "\x40")), "cut short");
   // One row of pixels, and the data of two hundred.
-  CHECK_ERROR(ReadPicture(png.replace(png.find("IHDR") + 11, 1, "\x01")), "damaged");
+  CHECK_ERROR(ReadImage(png.replace(png.find("IHDR") + 11, 1, "\x01")), "damaged");
 }
 
 TEST_CASE("constants that would double at each node, or take long, are left to run time") {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "quantizer/error.h"
-#include "quantizer/graph/check.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/recurrent/build.h"
+#include "graph/ir/check.h"
+#include "graph/lowering/lower.h"
+#include "graph/recurrent/build.h"
+#include "support/error.h"
 #include "tests/support/quantizing.h"
 
 namespace octavo::fuzz {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "quantizer/graph/graph.h"
+#include "graph/ir/graph.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace octavo::fuzz {

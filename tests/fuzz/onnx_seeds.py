@@ -5,8 +5,8 @@ from pathlib import Path
 
 import onnx
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "onnx"))
-from nodes_test import CASES, bind_inputs, listed_operators, read_tensors
+sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("formats", "support")]
+from onnx_nodes_test import CASES, bind_inputs, listed_operators, read_tensors
 
 OPERATORS = listed_operators()
 for folder in sorted(CASES.iterdir()):

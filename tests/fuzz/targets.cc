@@ -3,25 +3,25 @@
 #include <algorithm>
 #include <fstream>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/onnx/import.h"
-#include "quantizer/text.h"
-#include "quantizer/tflite/export.h"
-#include "quantizer/tflite/import.h"
+#include "data/dataset.h"
+#include "data/label_list.h"
+#include "data/labels.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "formats/onnx/import.h"
+#include "formats/read_model.h"
+#include "formats/tflite/export.h"
+#include "formats/tflite/import.h"
+#include "graph/ir/summary.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/text.h"
 #include "tests/fuzz/fields.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/graphs.h"
 #include "tests/kernels/cases.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
-#include "tools/data/label_list.h"
-#include "tools/data/labels.h"
-#include "tools/data/npy.h"
-#include "tools/data/npz.h"
-#include "tools/data/samples.h"
 
 namespace octavo::fuzz {
 namespace {
@@ -384,7 +384,7 @@ Files DataSeeds() {
     jpeg.insert(2,
                 "\xFF\xE1\0\x1E"
                 "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0"s);
-    for (const std::string& picture : {png, jpeg, bmp}) add(2, picture);
+    for (const std::string& image : {png, jpeg, bmp}) add(2, image);
   }
   add(3,
       "RIFF\x54\0\0\0WAVEfmt \x10\0\0\0\x01\0\x02\0\x40\x1F\0\0\0\x7D\0\0\x04\0\x10\0data\x30\0\0\0"s +

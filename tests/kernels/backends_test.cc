@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <thread>
 
+#include "formats/read_model.h"
+#include "graph/ir/summary.h"
 #include "kernels/cpu/reference/reference.h"
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/evex_vnni.h"
 #include "tests/kernels/tile_model.h"
@@ -25,7 +25,7 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
     const KernelCase test = MakeKernelCase(family, seed);
     Runner runner(test.model, PrepareOptions{.backends = chain,
                                              .threads = static_cast<int>(1 + seed % 3),
-                                             .least_shared_work = 0});
+                                             .min_parallel_macs = 0});
     if (runner.prepared().steps()[0].backend == &reference::kBackend) continue;
     ++taken;
     const std::string difference = CompareWithReference(test, Invoke(runner, test.inputs));

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/graph/check.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/model/values.h"
+#include "graph/ir/check.h"
+#include "graph/ir/values.h"
+#include "graph/lowering/lower.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/model/runner.h"
+#include "graph/compile/runner.h"
 
 namespace octavo::testing {
 

@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/text.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/text.h"
 #include "tests/kernels/cases.h"
 #include "tests/support/test.h"
 

@@ -6,8 +6,8 @@
 #include <iterator>
 #include <string>
 
-#include "kernels/cpu/aligned_buffer.h"
-#include "kernels/cpu/features.h"
+#include "hosted/aligned_buffer.h"
+#include "hosted/features.h"
 #include "kernels/cpu/targets/targets.h"
 #include "runtime/interpreter.h"
 

@@ -44,7 +44,7 @@ def field_names(value):
     return set().union(*map(field_names, value)) if isinstance(value, list) else set()
 
 
-def write_pictures(folder):
+def write_images(folder):
     images, labels = np.load(EXAMPLE / "eval.npy"), np.load(EXAMPLE / "labels.npy")
     for index in range(48):
         pixels = images[index, ::-1].repeat(3, axis=-1).tobytes()
@@ -117,7 +117,7 @@ class Manual(unittest.TestCase):
         self.follow("commands")
 
     def test_data(self):
-        write_pictures(self.folder / "pictures")
+        write_images(self.folder / "images")
         self.follow("data")
         self.assertEqual(self.inspect("model.octavo")["preprocessing"], "resize=cover\nscale=1\n")
 

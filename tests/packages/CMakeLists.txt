@@ -25,7 +25,7 @@ octavo_package_test("pip installs from a git URL" pip_git full)
 if(OCTAVO_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_test(NAME "packages: the Python API"
-           COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/python_test.py)
+           COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/python/api_test.py)
   set_tests_properties("packages: the Python API" PROPERTIES LABELS packages
                        ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 else()

@@ -26,7 +26,7 @@ main_job() {
   "$1/octavo-bench" model.octavo --seconds 0.05
 }
 
-# The documented programs classify a black picture, and must agree with `octavo run`.
+# The documented programs classify a black image, and must agree with `octavo run`.
 classifies() {
   local printed expected
   python3 -c 'print(*[0] * 784, sep=",")' >black.csv
@@ -138,7 +138,7 @@ check_fetch_build() {
 pip_installs() {
   venv/bin/pip install --quiet "$1"
   main_job venv/bin
-  venv/bin/python -B "$ROOT/tests/packages/python_test.py"
+  venv/bin/python -B "$ROOT/tests/python/api_test.py"
 }
 
 check_wheel() {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <set>
 
+#include "graph/edit/layer.h"
+#include "graph/lowering/lower.h"
 #include "quantizer/calibration/estimators.h"
-#include "quantizer/graph/layer.h"
-#include "quantizer/lowering/lower.h"
-#include "quantizer/quantize/search.h"
+#include "quantizer/pipeline/search.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 

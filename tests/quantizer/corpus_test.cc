@@ -2,17 +2,17 @@
 
 #include <cmath>
 
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/quantize/job.h"
-#include "quantizer/tflite/export.h"
-#include "quantizer/tflite/import.h"
+#include "data/dataset.h"
+#include "data/labels.h"
+#include "formats/read_model.h"
+#include "formats/tflite/export.h"
+#include "formats/tflite/import.h"
+#include "graph/ir/summary.h"
+#include "quantizer/pipeline/verified.h"
+#include "support/error.h"
 #include "tests/cases/manifest.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
-#include "tools/data/labels.h"
-#include "tools/data/samples.h"
 
 namespace octavo::testing {
 namespace {
@@ -27,11 +27,11 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
     return SharedPath("corpus/data/" + task + part + ".npy");
   };
   const auto calibration = OpenSamples(data(".calibration"), *model);
-  QuantizeJob job{.recipe = LoadRecipe(recipe),
-                  .quantize = {.calibration = {calibration.get()}},
-                  .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
+  QuantizeTask job{.recipe = LoadRecipe(recipe),
+                   .quantize = {.calibration = {calibration.get()}},
+                   .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
   job.search = search_for_db.has_value();
-  const JobResult result = RunJob(graph, model, std::move(job));
+  const VerifiedModel result = QuantizeAndVerify(graph, model, std::move(job));
   for (int i = 0; recipe != "weights" && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
   if (!std::filesystem::exists(data(".eval")))
@@ -108,10 +108,11 @@ TEST_CASE("streamed speech models keep their state outputs too") {
     for (size_t i = 1; i < model->outputs().size(); ++i) stream.links.push_back({i, i});
     const auto samples =
         OpenSamples(SharedPath("corpus/cases/" + name + ".stream.inputs.npz"), *model, {stream});
-    const JobResult result = RunJob(graph, model,
-                                    {.recipe = LoadRecipe(recipe),
-                                     .quantize = {.calibration = {samples.get(), stream}},
-                                     .verify = {.streaming = stream, .layer_samples = 0}});
+    const VerifiedModel result =
+        QuantizeAndVerify(graph, model,
+                          {.recipe = LoadRecipe(recipe),
+                           .quantize = {.calibration = {samples.get(), stream}},
+                           .verify = {.streaming = stream, .layer_samples = 0}});
     CHECK_MESSAGE(result.verification.worst_sqnr_db() >= limit, name, " under ",
                   std::string(recipe));
   }

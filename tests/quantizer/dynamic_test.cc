@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "quantizer/model/summary.h"
+#include "graph/ir/summary.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 

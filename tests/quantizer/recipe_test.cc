@@ -1,5 +1,5 @@
-#include "quantizer/tflite/export.h"
-#include "quantizer/tflite/import.h"
+#include "formats/tflite/export.h"
+#include "formats/tflite/import.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 

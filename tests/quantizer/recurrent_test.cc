@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "quantizer/error.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/recurrent/build.h"
-#include "quantizer/recurrent/expand.h"
+#include "graph/ir/summary.h"
+#include "graph/recurrent/build.h"
+#include "graph/recurrent/expand.h"
+#include "support/error.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -149,7 +149,7 @@ BACKEND_TEST_CASE("a large cell gives the reference's bits with any thread count
   for (const int threads : {1, 2, 3}) {
     Runner runner(
         model,
-        PrepareOptions{.backends = backend.chain, .threads = threads, .least_shared_work = 0});
+        PrepareOptions{.backends = backend.chain, .threads = threads, .min_parallel_macs = 0});
     CHECK(Invoke(runner, inputs) == Invoke(reference, inputs));
   }
 }

@@ -3,13 +3,10 @@
 import os
 import shutil
 import subprocess
-import sys
 import unittest
 from pathlib import Path
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tools"))
 from command import EXAMPLE, MODEL, ROOT, CommandTest
 
 KEPT = Path(__file__).resolve().parent / "version1"

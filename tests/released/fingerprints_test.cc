@@ -2,8 +2,8 @@
 
 #include <fstream>
 
+#include "formats/read_model.h"
 #include "quantizer/calibration/fingerprint.h"
-#include "quantizer/model/read_model.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "onnx"))
-from support import CORPUS, Net
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+from onnx_models import CORPUS, Net
 
 FOLDER = Path(__file__).resolve().parent / "version1"
 RECIPES = ("int8", "int16", "int4", "dynamic", "weights", "auto")

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/graph/check.h"
-#include "quantizer/lowering/lower.h"
+#include "graph/ir/check.h"
+#include "graph/lowering/lower.h"
+#include "support/error.h"
 
 namespace octavo::testing {
 

@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "quantizer/graph/graph.h"
-#include "quantizer/model/runner.h"
+#include "graph/compile/runner.h"
+#include "graph/ir/graph.h"
 
 namespace octavo::testing {
 

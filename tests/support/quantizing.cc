@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "quantizer/error.h"
-#include "quantizer/model/values.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
 
 namespace octavo::testing {
 

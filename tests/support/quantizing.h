@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/graph/builder.h"
-#include "quantizer/quantize/quantize.h"
+#include "graph/edit/builder.h"
+#include "quantizer/pipeline/quantize.h"
 #include "quantizer/verify/verify.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"

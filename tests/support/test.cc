@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "quantizer/error.h"
+#include "support/error.h"
 
 namespace octavo::testing {
 namespace {

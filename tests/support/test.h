@@ -15,7 +15,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/cpu/backends.h"
+#include "hosted/backends.h"
 
 namespace octavo::testing {
 

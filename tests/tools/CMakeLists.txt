@@ -1,8 +1,4 @@
 octavo_python_test(commands OCTAVO_ONNX_PYTHON)
-octavo_python_test(data OCTAVO_ONNX_PYTHON)
-octavo_python_test(exports OCTAVO_ONNX_PYTHON)
 octavo_python_test(inputs OCTAVO_ONNX_PYTHON)
-octavo_python_test(media OCTAVO_ONNX_PYTHON)
 octavo_python_test(outputs OCTAVO_ONNX_PYTHON)
-octavo_python_test(tensorflow OCTAVO_ORACLE_PYTHON full)
 octavo_python_test(report OCTAVO_ONNX_PYTHON full)

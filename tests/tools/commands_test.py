@@ -110,7 +110,7 @@ class CommandsTest(CommandTest):
         self.refused("--max-error is -1", *quantize, "--max-error", -1)
         self.refused("int4, auto)", *quantize, "--recipe", "atuo")
         self.refused("--io int32:", *quantize, "--io", "int32")
-        self.refused("--scale applies only to picture files", *quantize, "--scale", "1/255")
+        self.refused("--scale applies only to image files", *quantize, "--scale", "1/255")
         self.refused("--backend", *calibrate, "--backend", "reference")
         self.refused("calibrate = false", *calibrate, "--recipe", "dynamic")
         self.octavo(*calibrate)

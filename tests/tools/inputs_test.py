@@ -140,9 +140,9 @@ class InputsTest(CommandTest):
 
     def test_labels_by_position_need_an_order_that_is_clear(self):
         pixels, labels = (np.load(EXAMPLE / f"{name}.npy")[:30] for name in ("eval", "labels"))
-        for i, picture in enumerate(pixels):
+        for i, image in enumerate(pixels):
             for name in (f"plain/{i}.npy", f"padded/{i:02}.npy"):
-                np.save(self.write(name, ""), picture)
+                np.save(self.write(name, ""), image)
         np.save(self.folder / "sorted.npy", labels[sorted(range(30), key=lambda i: f"{i}.npy")])
         np.save(self.folder / "labels.npy", labels)
         verify = ("verify", MODEL, MODEL, "--data")

@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-#include "quantizer/graph/builder.h"
-#include "quantizer/graph/check.h"
+#include "data/npz.h"
+#include "graph/edit/builder.h"
+#include "graph/ir/check.h"
 #include "quantizer/training/rewrite.h"
 #include "quantizer/training/tape.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
-#include "tools/data/npz.h"
 
 namespace octavo::testing {
 namespace {

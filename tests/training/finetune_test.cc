@@ -6,21 +6,21 @@
 #include <fstream>
 #include <random>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/graph/builder.h"
-#include "quantizer/graph/check.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/values.h"
-#include "quantizer/recurrent/build.h"
-#include "quantizer/recurrent/expand.h"
+#include "data/dataset.h"
+#include "data/labels.h"
+#include "formats/read_model.h"
+#include "graph/edit/builder.h"
+#include "graph/ir/check.h"
+#include "graph/ir/values.h"
+#include "graph/recurrent/build.h"
+#include "graph/recurrent/expand.h"
 #include "quantizer/training/simulation.h"
 #include "quantizer/training/tape.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
-#include "tools/data/labels.h"
-#include "tools/data/samples.h"
 
 namespace octavo::testing {
 namespace {
@@ -32,11 +32,11 @@ using training::Settings;
 struct Subject {
   explicit Subject(Graph source) : graph(std::move(source)), model(CompileSimplified(graph)) {}
 
-  QuantizeJob Job(const Samples& samples, const char* recipe,
-                  const std::vector<std::string>& overrides = {}) const {
+  QuantizeTask Job(const Samples& samples, const char* recipe,
+                   const std::vector<std::string>& overrides = {}) const {
     return {.recipe = LoadRecipe(recipe, overrides), .quantize = {{&samples}}};
   }
-  FineTuned Tune(const QuantizeJob& job, const Settings& settings) const {
+  FineTuned Tune(const QuantizeTask& job, const Settings& settings) const {
     return training::FineTune(graph, model, job, settings);
   }
   std::unique_ptr<Samples> Open(const std::filesystem::path& path) const {
@@ -63,7 +63,7 @@ Graph SmallNetwork(const Operator* last = nullptr) {
   return graph;
 }
 
-bool SameFile(const JobResult& a, const JobResult& b) {
+bool SameFile(const VerifiedModel& a, const VerifiedModel& b) {
   return std::ranges::equal(a.model.bytes(), b.model.bytes());
 }
 
@@ -148,18 +148,18 @@ TEST_CASE("training improves on its start under each kind of recipe") {
   for (const char* setting :
        {"io=float", "io=uint8", "activations=int16", "activations=float", "per_channel=false"}) {
     INFO(std::string(setting));
-    const QuantizeJob job = subject.Job(samples, "int4", {kPlainRounding, setting});
+    const QuantizeTask job = subject.Job(samples, "int4", {kPlainRounding, setting});
     const FineTuned tuned = subject.Tune(job, {.epochs = 10});
     CHECK(tuned.result.verification.worst_sqnr_db() >
-          RunJob(subject.graph, subject.model, job).verification.worst_sqnr_db());
+          QuantizeAndVerify(subject.graph, subject.model, job).verification.worst_sqnr_db());
   }
 }
 
 TEST_CASE("training moves weights and ranges, and its simulation is within a step") {
   const Subject subject(SmallNetwork(&ops::kSoftmax));
   const RandomSamples samples(256);
-  const QuantizeJob job = subject.Job(samples, "int4", {kPlainRounding});
-  const Graph start = RunJob(subject.graph, subject.model, job).quantized.graph;
+  const QuantizeTask job = subject.Job(samples, "int4", {kPlainRounding});
+  const Graph start = QuantizeAndVerify(subject.graph, subject.model, job).quantized.graph;
   const Graph end = subject.Tune(job, {.epochs = 20, .learning_rate = 0.05}).result.quantized.graph;
   const Node& conv = *std::ranges::find(start.nodes, &ops::kConv, &Node::op);
   CHECK_FALSE(std::ranges::equal(*end[conv.inputs[1]].data, *start[conv.inputs[1]].data));
@@ -188,10 +188,10 @@ TEST_CASE("recurrent layers train through their decomposition, and stay fused") 
     graph.outputs = {AddRecurrent(builder, *op, inputs).sequence};
     const Subject subject(graph);
     const RandomSamples samples(256);
-    const QuantizeJob job = subject.Job(samples, "int4");
-    const JobResult tuned = subject.Tune(job, {.epochs = 10}).result;
+    const QuantizeTask job = subject.Job(samples, "int4");
+    const VerifiedModel tuned = subject.Tune(job, {.epochs = 10}).result;
     CHECK(tuned.verification.worst_sqnr_db() >
-          RunJob(subject.graph, subject.model, job).verification.worst_sqnr_db());
+          QuantizeAndVerify(subject.graph, subject.model, job).verification.worst_sqnr_db());
     CHECK(std::ranges::count(tuned.quantized.graph.nodes, op, &Node::op) == 1);
     CHECK(StepsFromSimulation(tuned.quantized.graph, *subject.model, samples) <= 1);
   }
@@ -200,17 +200,17 @@ TEST_CASE("recurrent layers train through their decomposition, and stay fused") 
 TEST_CASE("a run that only does harm returns its start") {
   const Subject subject(SmallNetwork());
   const RandomSamples samples(64);
-  const QuantizeJob job = subject.Job(samples, "int8");
+  const QuantizeTask job = subject.Job(samples, "int8");
   const FineTuned tuned = subject.Tune(job, {.epochs = 2, .learning_rate = 1});
   CHECK(tuned.best_epoch == 0);
-  CHECK(SameFile(tuned.result, RunJob(subject.graph, subject.model, job)));
+  CHECK(SameFile(tuned.result, QuantizeAndVerify(subject.graph, subject.model, job)));
 }
 
 TEST_CASE("the result depends on the seed, and not on threads or interruptions") {
   const Subject subject(SmallNetwork(&ops::kLogistic));
   const RandomSamples samples(256);
-  const QuantizeJob job = subject.Job(samples, "int4", {kPlainRounding});
-  const JobResult whole = subject.Tune(job, {.epochs = 6}).result;
+  const QuantizeTask job = subject.Job(samples, "int4", {kPlainRounding});
+  const VerifiedModel whole = subject.Tune(job, {.epochs = 6}).result;
   CHECK(SameFile(whole, subject.Tune(job, {.epochs = 6, .threads = 3}).result));
   CHECK(!SameFile(whole, subject.Tune(job, {.epochs = 6, .seed = 1}).result));
 
@@ -241,7 +241,7 @@ TEST_CASE("labels pull the model toward them") {
   const Subject subject(SmallNetwork(&ops::kSoftmax));
   const RandomSamples samples(256);
   const auto share_of = [&](int64_t favoured, bool labelled) {
-    QuantizeJob job = subject.Job(samples, "int8");
+    QuantizeTask job = subject.Job(samples, "int8");
     if (labelled) job.verify.labels.assign(samples.size(), favoured);
     const OwnedModel model = subject.Tune(job, {.epochs = 10, .learning_rate = 0.1}).result.model;
     return *Verify(subject.model, model, samples, {.labels = std::vector(samples.size(), favoured)})
@@ -253,7 +253,7 @@ TEST_CASE("labels pull the model toward them") {
 TEST_CASE("what cannot be trained is refused") {
   const Subject subject(SmallNetwork());
   const RandomSamples samples(32);
-  const QuantizeJob job = subject.Job(samples, "int8");
+  const QuantizeTask job = subject.Job(samples, "int8");
   CHECK_ERROR(subject.Tune(job, {.epochs = 0}), "epochs is 0");
   CHECK_ERROR(subject.Tune(job, {.learning_rate = NAN}), "learning rate");
   CHECK_ERROR(subject.Tune(subject.Job(samples, "dynamic"), {}), "ranges at run time");
@@ -299,10 +299,10 @@ Verification CheckCloserThanQuantize(const std::string& name, const std::string&
   const VerifyOptions options{.labels = SelectLabels(labels, order.size(), {middle, order.end()})};
 
   const Joined samples(*calibration, extra);
-  const QuantizeJob job = subject.Job(samples, "int4");
-  const JobResult tuned = subject.Tune(job, {.epochs = epochs, .threads = 2}).result;
-  const Verification before =
-      Verify(subject.model, RunJob(subject.graph, subject.model, job).model, unseen, options);
+  const QuantizeTask job = subject.Job(samples, "int4");
+  const VerifiedModel tuned = subject.Tune(job, {.epochs = epochs, .threads = 2}).result;
+  const Verification before = Verify(
+      subject.model, QuantizeAndVerify(subject.graph, subject.model, job).model, unseen, options);
   const Verification after = Verify(subject.model, tuned.model, unseen, options);
   MESSAGE(fmt::format("{}: {:.1f} dB and {} before, {:.1f} dB and {} after, {} in float", name,
                       before.worst_sqnr_db(), *before.second_accuracy, after.worst_sqnr_db(),

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "quantizer/graph/builder.h"
+#include "graph/edit/builder.h"
 #include "quantizer/training/tape.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"

@@ -1,4 +1,4 @@
-#include "quantizer/model/read_model.h"
+#include "formats/read_model.h"
 #include "tools/bench/load.h"
 
 namespace octavo::bench {

@@ -2,7 +2,7 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "kernels/cpu/aligned_buffer.h"
+#include "hosted/aligned_buffer.h"
 #include "tools/bench/load.h"
 
 namespace octavo::bench {

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "support/display.h"
 #include "tools/bench/measure.h"
-#include "tools/console/text.h"
 
 namespace octavo::bench {
 namespace {

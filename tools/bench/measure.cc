@@ -6,7 +6,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "kernels/cpu/hosted_interpreter.h"
+#include "hosted/hosted_interpreter.h"
 #include "tools/bench/load.h"
 
 namespace octavo::bench {

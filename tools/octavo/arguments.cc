@@ -2,8 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "quantizer/text.h"
-#include "tools/console/text.h"
+#include "support/display.h"
+#include "support/text.h"
 #include "tools/octavo/commands.h"
 
 namespace octavo::cli {
@@ -80,14 +80,14 @@ class Command {
                   "Tables: whether a first row of numbers names the columns")
         .Option("--sample-rate", steps["sample-rate"], "HZ", "Sounds: resample to this rate")
         .Option("--resize", steps["resize"], "MODE",
-                "Pictures: stretch (the default), cover (keep the aspect) or none")
+                "Images: stretch (the default), cover (keep the aspect) or none")
         .Option("--crop", steps["crop"], "SHARE",
-                "Pictures: keep this much of the middle, such as 0.875")
+                "Images: keep this much of the middle, such as 0.875")
         .Option("--scale", steps["scale"], "X",
-                "Pictures: multiply values of 0 to 255 by this, such as 1/255")
-        .Option("--mean", steps["mean"], "X[,X,X]", "Pictures: then subtract this")
-        .Option("--std", steps["std"], "X[,X,X]", "Pictures: then divide by this")
-        .Option("--channels", steps["channels"], "ORDER", "Pictures: rgb (the default) or bgr");
+                "Images: multiply values of 0 to 255 by this, such as 1/255")
+        .Option("--mean", steps["mean"], "X[,X,X]", "Images: then subtract this")
+        .Option("--std", steps["std"], "X[,X,X]", "Images: then divide by this")
+        .Option("--channels", steps["channels"], "ORDER", "Images: rgb (the default) or bgr");
   }
 
   Command& Verifying() {
@@ -117,7 +117,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Model()
       .Output(kModelOutput)
       .Option("--calibration", to.calibration, "DATA",
-              "Samples to find ranges on: arrays, pictures, sounds, tables or a folder")
+              "Samples to find ranges on: arrays, images, sounds, tables or a folder")
       .Option("--statistics", to.statistics, "FILE",
               "Take ranges from `octavo calibrate`; repeat to merge files")
       .Option("--data", to.data, "DATA",

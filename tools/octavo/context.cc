@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/cores.h"
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "tools/data/folder.h"
-#include "tools/data/formats.h"
-#include "tools/data/labels.h"
-#include "tools/data/sounds.h"
+#include "data/file_kinds.h"
+#include "data/folder.h"
+#include "data/labels.h"
+#include "data/sounds.h"
+#include "formats/read_model.h"
+#include "hosted/cores.h"
+#include "support/error.h"
 #include "tools/octavo/paths.h"
 #include "tools/octavo/terminal.h"
 
@@ -94,11 +94,11 @@ DataOptions MakeDataOptions(const Arguments& arguments, const Model& model, cons
     if (!value) continue;
     options.preprocessing.Set(key, *value);
     const bool for_sounds = key == Preprocessing::kSampleRate;
-    const DataFormat format = for_sounds ? DataFormat::kSound : DataFormat::kPicture;
+    const DataFormat format = for_sounds ? DataFormat::kSound : DataFormat::kImage;
     // With no data at all, the flags are still worth recording.
     if (!files.empty() && std::ranges::count(files, format, FormatOfExtension) == 0) {
       throw Error("--{} applies only to {} files, and {} holds none", key,
-                  for_sounds ? "sound" : "picture",
+                  for_sounds ? "sound" : "image",
                   arguments.calibration.empty() ? arguments.data : arguments.calibration);
     }
   }

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "quantizer/graph/import_options.h"
+#include "data/dataset.h"
+#include "graph/edit/import_options.h"
 #include "quantizer/verify/verify.h"
-#include "tools/data/samples.h"
 #include "tools/octavo/arguments.h"
 
 namespace octavo::cli {

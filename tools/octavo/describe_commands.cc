@@ -3,22 +3,22 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "kernels/cpu/backends.h"
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/summary.h"
-#include "quantizer/quantize/quantize.h"
-#include "quantizer/text.h"
+#include "formats/read_model.h"
+#include "graph/ir/summary.h"
+#include "hosted/backends.h"
+#include "quantizer/pipeline/quantize.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/reduce.h"
-#include "tools/console/text.h"
+#include "support/display.h"
+#include "support/error.h"
+#include "support/text.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 
 namespace octavo::cli {
 namespace {
 
-Json EndsToJson(const Model& model, std::span<const TensorId> ids) {
+Json IoToJson(const Model& model, std::span<const TensorId> ids) {
   std::vector<Json> ends;
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
@@ -31,7 +31,7 @@ Json EndsToJson(const Model& model, std::span<const TensorId> ids) {
   return Json::List(ends);
 }
 
-std::string EndsToText(const Model& model, std::span<const TensorId> ids, const char* role) {
+std::string IoToText(const Model& model, std::span<const TensorId> ids, const char* role) {
   TextTable table({role, "type", "shape", "scale", ">zero point"});
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
@@ -79,8 +79,8 @@ int InspectCommand(const Arguments& arguments) {
                Macs(node) > 0 ? std::to_string(Macs(node)) : ""});
   }
   if (arguments.json) {
-    const Json json = Json::Object({{"inputs", EndsToJson(model, model.inputs())},
-                                    {"outputs", EndsToJson(model, model.outputs())},
+    const Json json = Json::Object({{"inputs", IoToJson(model, model.inputs())},
+                                    {"outputs", IoToJson(model, model.outputs())},
                                     {"nodes", Json::List(nodes)},
                                     {"arena_bytes", model.arena_bytes()},
                                     {"weight_bytes", WeightBytes(model)},
@@ -90,9 +90,8 @@ int InspectCommand(const Arguments& arguments) {
     fmt::print("{}\n", json.text());
   } else {
     fmt::print("{}\n{}\n{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
-               EndsToText(model, model.inputs(), "input"),
-               EndsToText(model, model.outputs(), "output"), table.ToString(), model.node_count(),
-               Macs(model), HumanBytes(WeightBytes(model)),
+               IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
+               table.ToString(), model.node_count(), Macs(model), HumanBytes(WeightBytes(model)),
                HumanBytes(static_cast<int64_t>(model.arena_bytes())));
   }
   return kSuccess;

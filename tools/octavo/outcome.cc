@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/summary.h"
+#include "graph/ir/summary.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tools/octavo/terminal.h"
 
 namespace octavo::cli {
@@ -53,7 +53,7 @@ std::string OutputTable(const Verification& verification) {
 }
 
 std::string JobSummary(const Outcome& outcome) {
-  const JobResult& job = *outcome.job;
+  const VerifiedModel& job = *outcome.job;
   std::string text;
   const std::vector<FloatNode>& left = job.quantized.float_nodes;
   if (job.recipe.defaults.activations != Precision::kFloat && !left.empty()) {

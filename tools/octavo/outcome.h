@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "quantizer/quantize/job.h"
-#include "tools/console/text.h"
+#include "quantizer/pipeline/verified.h"
+#include "support/display.h"
 #include "tools/octavo/arguments.h"
 
 namespace octavo::cli {
@@ -16,9 +16,9 @@ struct Outcome {
   const Model& second;
   const Verification& verification;
   std::string verified_on;
-  const Recipe& recipe;            // That made the second model, or else the default.
-  const JobResult* job = nullptr;  // If the second model was just made.
-  std::string written = {};        // Where it then went.
+  const Recipe& recipe;                // That made the second model, or else the default.
+  const VerifiedModel* job = nullptr;  // If the second model was just made.
+  std::string written = {};            // Where it then went.
 
   bool random_inputs() const { return job != nullptr && job->random_inputs; }
   bool searched() const { return job != nullptr && !job->search_account.empty(); }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/write_model.h"
-#include "tools/data/formats.h"
-#include "tools/data/npy.h"
-#include "tools/data/npz.h"
+#include "data/file_kinds.h"
+#include "data/npy.h"
+#include "data/npz.h"
+#include "formats/write_model.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tools/octavo/outcome.h"
 
 namespace octavo::cli {

@@ -1,17 +1,17 @@
 // The commands that make a quantized model, or prepare for that.
 
+#include "data/file_kinds.h"
+#include "data/folder.h"
+#include "formats/read_model.h"
+#include "formats/write_model.h"
 #include "quantizer/calibration/fingerprint.h"
-#include "quantizer/error.h"
-#include "quantizer/file.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/write_model.h"
-#include "quantizer/quantize/job.h"
+#include "quantizer/pipeline/verified.h"
 #include "quantizer/recipe/keys.h"
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
-#include "tools/console/text.h"
-#include "tools/data/folder.h"
-#include "tools/data/formats.h"
+#include "support/display.h"
+#include "support/error.h"
+#include "support/file.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"
@@ -107,7 +107,7 @@ void CheckRequest(const Arguments& arguments) {
 }
 
 // `run` takes data of an integer input's own type as stored, and here it was taken as real values.
-void CheckIntegerData(const Arguments& arguments, const Source& source, JobResult& result) {
+void CheckIntegerData(const Arguments& arguments, const Source& source, VerifiedModel& result) {
   if (source.data_options.integers == Integers::kReal) return;
   for (size_t i = 0; i < result.model->inputs().size(); ++i) {
     const TensorView input = result.model->tensor(result.model->inputs()[i]);
@@ -134,7 +134,7 @@ void CheckIntegerData(const Arguments& arguments, const Source& source, JobResul
   }
 }
 
-int Deliver(const Arguments& arguments, const Source& source, JobResult result) {
+int Deliver(const Arguments& arguments, const Source& source, VerifiedModel result) {
   CheckIntegerData(arguments, source, result);
   Warn(result.quantized.warnings);
   const std::filesystem::path output = arguments.output;
@@ -170,7 +170,7 @@ int QuantizeCommand(const Arguments& arguments) {
   CheckRequest(arguments);
   const Source source(arguments);
   const Samples* labelled = source.data ? source.data.get() : source.calibration.get();
-  const QuantizeJob job{
+  const QuantizeTask job{
       .recipe = source.recipe,
       .search = arguments.recipe == "auto",
       .quantize = {source.Running(arguments, source.calibration.get()),
@@ -178,17 +178,17 @@ int QuantizeCommand(const Arguments& arguments) {
                    arguments.dump_passes ? DumpPass : PassObserver()},
       .data = source.data.get(),
       .verify = MakeVerifyOptions(arguments, *source.model, source.data_options, labelled)};
-  return Deliver(arguments, source, RunJob(source.graph, source.model, job));
+  return Deliver(arguments, source, QuantizeAndVerify(source.graph, source.model, job));
 }
 
 int FineTuneCommand(const Arguments& arguments) {
   CheckRequest(arguments);
   const Source source(arguments);
-  const QuantizeJob job{.recipe = source.recipe,
-                        .search = arguments.recipe == "auto",
-                        .quantize = {source.Running(arguments, source.calibration.get())},
-                        .verify = MakeVerifyOptions(arguments, *source.model, source.data_options,
-                                                    source.calibration.get())};
+  const QuantizeTask job{.recipe = source.recipe,
+                         .search = arguments.recipe == "auto",
+                         .quantize = {source.Running(arguments, source.calibration.get())},
+                         .verify = MakeVerifyOptions(arguments, *source.model, source.data_options,
+                                                     source.calibration.get())};
   training::Settings settings{.seed = arguments.seed,
                               .threads = ThreadCount(arguments),
                               .checkpoint = arguments.checkpoint.empty()

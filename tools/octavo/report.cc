@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quantizer/error.h"
-#include "quantizer/model/summary.h"
+#include "graph/ir/summary.h"
+#include "support/error.h"
 #include "tools/octavo/outcome.h"
 
 namespace octavo::cli {

@@ -1,11 +1,11 @@
 // The commands that use a model as it is.
 
-#include "quantizer/error.h"
-#include "quantizer/model/read_model.h"
-#include "quantizer/model/values.h"
-#include "quantizer/model/write_model.h"
-#include "quantizer/text.h"
-#include "tools/data/npz.h"
+#include "data/npz.h"
+#include "formats/read_model.h"
+#include "formats/write_model.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
+#include "support/text.h"
 #include "tools/octavo/commands.h"
 #include "tools/octavo/context.h"
 #include "tools/octavo/outcome.h"

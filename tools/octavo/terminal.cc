@@ -6,8 +6,8 @@
 #include <chrono>
 #include <cstdio>
 
-#include "quantizer/error.h"
-#include "tools/console/text.h"
+#include "support/display.h"
+#include "support/error.h"
 #include "tools/octavo/paths.h"
 
 namespace octavo::cli {

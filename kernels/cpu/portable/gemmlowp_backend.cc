@@ -61,7 +61,7 @@ struct FloatCall {
                           Matrix(windows, shape.depth(), count);
       if (bias.present())
         results.colwise() += Eigen::Map<const Eigen::VectorXf>(frame.Read<float>(bias), outputs);
-      results = results.unaryExpr([&](float value) { return clamp.Finish(value); });
+      results = results.unaryExpr([&](float value) { return clamp.Apply(value); });
     }
   }
 };

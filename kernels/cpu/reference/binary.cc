@@ -148,7 +148,7 @@ bool PrepareBinary(PrepareContext& context) {
   const ops::RealRange clamp = ops::ReadClamp(node);
   return VisitType(input.type, [&]<typename T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
-      return Bind<T>(context, [kind, clamp](T a, T b) { return clamp.Finish(Apply(kind, a, b)); });
+      return Bind<T>(context, [kind, clamp](T a, T b) { return clamp.Apply(Apply(kind, a, b)); });
     } else {
       return Bind<T>(context,
                      [kind, low = Truncate<T>(clamp.min), high = Truncate<T>(clamp.max)](T a, T b) {

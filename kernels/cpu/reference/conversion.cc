@@ -54,7 +54,7 @@ bool PrepareRequantize(PrepareContext& context) {
   const auto requantize = [zero_point = node.input(0).zero_point(),
                            multiplier = ops::Multipliers(node)[0],
                            codes = ops::ReadOutputCodes(node)](int64_t code) {
-    return codes.Finish(Rescale(SaturateToInt32(code - zero_point), multiplier));
+    return codes.ToCode(Rescale(SaturateToInt32(code - zero_point), multiplier));
   };
   return VisitCodesOrSums(node.input(0).type, [&]<typename In>(In) {
     return VisitCodesOrSums(node.output(0).type, [&]<typename Out>(Out) {

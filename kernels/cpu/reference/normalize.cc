@@ -22,7 +22,7 @@ struct QuantizedL2 {
     const int32_t gain = std::is_unsigned_v<Code> ? 128 : 1;
     if (gain == 1) inverse.shift += 8 * static_cast<int>(sizeof(Code)) - 1;
     for (const Code code : row) {
-      *result++ = static_cast<Code>(codes.Finish(Rescale((code - zero_point) * gain, inverse)));
+      *result++ = static_cast<Code>(codes.ToCode(Rescale((code - zero_point) * gain, inverse)));
     }
   }
 };
@@ -66,7 +66,7 @@ struct QuantizedLayerNorm {
     for (size_t i = 0; i < row.size(); ++i) {
       const int64_t fine = int64_t{Rescale(standardize(row[i]), gains[i])} + offsets[i];
       result[i] =
-          static_cast<Code>(codes.Finish(RoundingShiftRight(fine, ops::Standardizer::kOffsetBits)));
+          static_cast<Code>(codes.ToCode(RoundingShiftRight(fine, ops::Standardizer::kOffsetBits)));
     }
   }
 };

@@ -113,7 +113,7 @@ struct RecurrentCall {
       if (shape.projected) {
         values[i] = cell.ForProjection(value);
       } else {
-        hidden[i] = cell.Finish(value);
+        hidden[i] = cell.ToCode(value);
       }
     }
     for (int32_t i = 0; shape.projected && i < shape.width; ++i) {

@@ -67,7 +67,7 @@ struct FloatCell {
   }
   static float Hidden(float gate, float cell) { return gate * std::tanh(cell); }
   static float FromState(float state) { return state; }
-  static float Finish(float value) { return value; }
+  static float ToCode(float value) { return value; }
   static float ForProjection(float value) { return value; }
   static float ProjectionZero() { return 0; }
   float Project(float sum, int32_t /*multiplier*/) const {
@@ -120,10 +120,10 @@ struct IntegerCell : ops::QuantizedCell {
     return q15::Multiply(gate, q15::Saturate(value));
   }
   Code Reset(int32_t gate, int32_t code) const {
-    return Finish(q15::Multiply(gate, code - output.zero_point));
+    return ToCode(q15::Multiply(gate, code - output.zero_point));
   }
-  Code FromState(int32_t state) const { return Finish(Rescale(state, hidden)); }
-  Code Finish(int32_t value) const { return static_cast<Code>(output.Finish(value)); }
+  Code FromState(int32_t state) const { return ToCode(Rescale(state, hidden)); }
+  Code ToCode(int32_t value) const { return static_cast<Code>(output.ToCode(value)); }
   int64_t ProjectionZero() const { return wide_hidden ? 0 : -hidden_zero_point; }
   Code Project(int64_t sum, int32_t multiplier) const {
     return static_cast<Code>(

@@ -41,7 +41,7 @@ bool BindQuantizedSum(PrepareContext& context) {
                 codes = ops::ReadOutputCodes(node)](const Code* x, const ops::Walk& walk) {
         int64_t sum = 0;
         walk.ForEach([&](int32_t i) { sum += x[i] - zero_point; });
-        return codes.Finish(RescaleLong(sum << headroom, multiplier));
+        return codes.ToCode(RescaleLong(sum << headroom, multiplier));
       });
 }
 
@@ -55,7 +55,7 @@ bool BindQuantizedProduct(PrepareContext& context) {
         walk.ForEach([&](int32_t i) {
           if (i != 0) product = RescaleWide(product * (x[i] - zero_point), multiplier);
         });
-        return codes.Finish(RescaleWide(product, multiplier));
+        return codes.ToCode(RescaleWide(product, multiplier));
       });
 }
 

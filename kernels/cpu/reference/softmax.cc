@@ -100,7 +100,7 @@ struct QuantizedLogSoftmax {
         NaturalLogarithm(sum) - NaturalLogarithm(ops::SoftmaxSummand(INT32_MAX));
     for (const Code code : row) {
       const int64_t value = RoundingShiftRight(Rescale(code - peak, step) - logarithm, kShift);
-      *result++ = static_cast<Code>(peak - code > reach ? codes.range.min : codes.Finish(value));
+      *result++ = static_cast<Code>(peak - code > reach ? codes.range.min : codes.ToCode(value));
     }
   }
 };

@@ -4,12 +4,12 @@
 
 namespace octavo::reference {
 
-void SumFinisher::Channel::Store(size_t index, Sum sum) const {
+void ScalarEpilogue::Channel::Store(size_t index, Sum sum) const {
   if (Is<DataType::kInt32>(output_type)) {
     reinterpret_cast<int32_t*>(results)[index] = SaturateToInt32(sum);
     return;
   }
-  const int32_t code = codes.Finish(wide_rounding ? RescaleWide(sum + bias, multiplier)
+  const int32_t code = codes.ToCode(wide_rounding ? RescaleWide(sum + bias, multiplier)
                                                   : RescaleLong(sum + bias, multiplier));
   if (Is<DataType::kInt16>(output_type)) {
     reinterpret_cast<int16_t*>(results)[index] = static_cast<int16_t>(code);
@@ -18,7 +18,7 @@ void SumFinisher::Channel::Store(size_t index, Sum sum) const {
   }
 }
 
-SumFinisher::SumFinisher(const NodeView& node)
+ScalarEpilogue::ScalarEpilogue(const NodeView& node)
     : bias_(node.input(node.op().rule.bias)),
       output_(node.output(0)),
       weights_(node.input(node.op().rule.weights).quantization),
@@ -31,7 +31,7 @@ SumFinisher::SumFinisher(const NodeView& node)
       wide_rounding_(node.integer(ops::kWideRounding.name) != 0),
       output_type_(node.output(0).type) {}
 
-SumFinisher::Channel SumFinisher::ForChannel(const Frame& frame, int32_t channel) const {
+ScalarEpilogue::Channel ScalarEpilogue::ForChannel(const Frame& frame, int32_t channel) const {
   constexpr Sum kLimit = Sum{1} << 61;  // Far into saturation, with room for the products.
   Sum bias = 0;
   if (bias_.present()) {

@@ -31,7 +31,7 @@ class FloatSum {
       return data * (std::is_floating_point_v<Weight> ? weight : weight - weight_zero_point);
     }
     void Store(size_t index, Sum sum) const {
-      results[index] = clamp.Finish(sum * weight_scale + bias);
+      results[index] = clamp.Apply(sum * weight_scale + bias);
     }
   };
 
@@ -55,7 +55,7 @@ class FloatSum {
 };
 
 // What follows the products of an integer sum, whatever their types.
-class SumFinisher {
+class ScalarEpilogue {
  public:
   using Sum = int64_t;  // No tensor is large enough to overflow it.
 
@@ -75,7 +75,7 @@ class SumFinisher {
     void Store(size_t index, Sum sum) const;
   };
 
-  explicit SumFinisher(const NodeView& node);
+  explicit ScalarEpilogue(const NodeView& node);
   Channel ForChannel(const Frame& frame, int32_t channel) const;
 
  private:
@@ -93,10 +93,10 @@ class SumFinisher {
 };
 
 template <typename DataCode, typename WeightCode>
-struct IntegerSum : SumFinisher {
+struct IntegerSum : ScalarEpilogue {
   using Data = DataCode;
   using Weight = WeightCode;
-  using SumFinisher::SumFinisher;
+  using ScalarEpilogue::ScalarEpilogue;
 };
 
 // Calls `function` with the arithmetic for a node that passed CheckWeightedOperands.

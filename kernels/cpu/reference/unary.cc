@@ -12,7 +12,7 @@ bool PrepareUnary(PrepareContext& context) {
     return BindMap<float, float>(
         context, [function = static_cast<const ops::UnaryOperator&>(node.op()).function,
                   alpha = node.real(ops::kAlpha.name), clamp = ops::ReadClamp(node)](float x) {
-          return clamp.Finish(function(x, alpha));
+          return clamp.Apply(function(x, alpha));
         });
   }
   return VisitCodeType(type, [&]<typename In>(In) {

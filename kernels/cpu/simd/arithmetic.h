@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "kernels/cpu/simd/finish.h"
+#include "kernels/cpu/simd/epilogue.h"
 
 namespace octavo::simd {
 
@@ -57,7 +57,7 @@ struct VectorMultiplier {
 template <typename V, typename Code>
 struct CodeWriter {
   using I32 = typename V::I32;
-  static constexpr Finish kFinish = sizeof(Code) == 1 ? Finish::kNarrow : Finish::kWide;
+  static constexpr Epilogue kEpilogue = sizeof(Code) == 1 ? Epilogue::kNarrow : Epilogue::kWide;
   static constexpr int kElements = 4 * V::kLanes;
 
   static constexpr OutputStage StageFor(const OutputCodes& codes) {
@@ -71,22 +71,22 @@ struct CodeWriter {
     return sizeof(Code) == 1 || codes.zero_point == 0;
   }
 
-  OCTAVO_INLINE explicit CodeWriter(const OutputCodes& codes) : finisher(StageFor(codes)) {}
+  OCTAVO_INLINE explicit CodeWriter(const OutputCodes& codes) : epilogue(StageFor(codes)) {}
 
   OCTAVO_INLINE void operator()(const I32* values, Code* to, int count) const {
     auto* bytes = reinterpret_cast<std::byte*>(to);
     if constexpr (sizeof(Code) == 1) {
       StoreUpTo<V>(bytes,
-                   V::OrderBytes(finisher.ToBytes(values[0], values[1], values[2], values[3])),
+                   V::OrderBytes(epilogue.ToBytes(values[0], values[1], values[2], values[3])),
                    count);
     } else {
-      StoreUpTo<V>(bytes, V::OrderHalves(finisher.ToHalves(values[0], values[1])), 2 * count);
-      StoreUpTo<V>(bytes + V::kBytes, V::OrderHalves(finisher.ToHalves(values[2], values[3])),
+      StoreUpTo<V>(bytes, V::OrderHalves(epilogue.ToHalves(values[0], values[1])), 2 * count);
+      StoreUpTo<V>(bytes + V::kBytes, V::OrderHalves(epilogue.ToHalves(values[2], values[3])),
                    2 * count - V::kBytes);
     }
   }
 
-  Finisher<V, kFinish> finisher;
+  VectorEpilogue<V, kEpilogue> epilogue;
 };
 
 // Reads blocks of four vectors from a row. A short last block, or a broadcast value, comes from a

@@ -18,35 +18,35 @@
 
 namespace octavo::simd {
 
-template <typename V, Word kWord, Finish kFinish>
+template <typename V, Word kWord, Epilogue kEpilogue>
 constexpr void AddArithmetic(Microkernels& kernels) {
-  auto& gemm = kernels.gemm[static_cast<int>(kWord)][static_cast<int>(kFinish)];
-  gemm[0] = Gemm<V, kWord, kFinish, 1>;
-  gemm[1] = Gemm<V, kWord, kFinish, 2>;
-  if constexpr (V::kMaxVectors == 4) gemm[2] = Gemm<V, kWord, kFinish, 4>;
-  kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kFinish)] =
-      Depthwise<V, kWord, kFinish>;
+  auto& gemm = kernels.gemm[static_cast<int>(kWord)][static_cast<int>(kEpilogue)];
+  gemm[0] = Gemm<V, kWord, kEpilogue, 1>;
+  gemm[1] = Gemm<V, kWord, kEpilogue, 2>;
+  if constexpr (V::kMaxVectors == 4) gemm[2] = Gemm<V, kWord, kEpilogue, 4>;
+  kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kEpilogue)] =
+      Depthwise<V, kWord, kEpilogue>;
   kernels.stage_bands[static_cast<int>(kWord)] = StageBands<V, kWord>;
   // Narrower vectors waste too little on a last few channels.
-  if constexpr (kWord == Word::kBytes && kFinish == Finish::kNarrow && V::kLanes >= 16)
-    kernels.half_gemm = Gemm<V, kWord, kFinish, 1, true>;
+  if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16)
+    kernels.half_gemm = Gemm<V, kWord, kEpilogue, 1, true>;
 }
 
 template <typename V>
 constexpr Microkernels MakeMicrokernels() {
   Microkernels kernels{V::kLanes, V::kMaxVectors, V::kHasBytes, V::kUnsignedData, Stage<V>};
   if constexpr (V::kHasBytes) {
-    AddArithmetic<V, Word::kBytes, Finish::kNarrow>(kernels);
-    AddArithmetic<V, Word::kBytes, Finish::kSums>(kernels);
+    AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
+    AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);
   } else {
     kernels.winograd = &kWinogradKernels<V>;
     kernels.widen = WidenWeights<V>;
   }
   if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
-  AddArithmetic<V, Word::kPairs, Finish::kNarrow>(kernels);
-  AddArithmetic<V, Word::kPairs, Finish::kWide>(kernels);
-  AddArithmetic<V, Word::kPairs, Finish::kSums>(kernels);
-  AddArithmetic<V, Word::kFloat, Finish::kFloat>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kSums>(kernels);
+  AddArithmetic<V, Word::kFloat, Epilogue::kFloat>(kernels);
   return kernels;
 }
 

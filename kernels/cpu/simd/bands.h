@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "kernels/cpu/simd/finish.h"
+#include "kernels/cpu/simd/epilogue.h"
 
 namespace octavo::simd {
 

@@ -278,7 +278,7 @@ struct QuantizedRow {
         }
         if (!V::AnyZero(nearest)) {
           StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at),
-                       writer.finisher.ToBytes(values[0], values[1], values[2], values[3]), count);
+                       writer.epilogue.ToBytes(values[0], values[1], values[2], values[3]), count);
           continue;
         }
       }

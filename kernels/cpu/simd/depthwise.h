@@ -9,19 +9,19 @@ namespace octavo::simd {
 
 // Loads limit it, so as many of its constants as fit stay in registers. `kWords` is 0 for any
 // number.
-template <typename V, Word kWord, Finish kFinish, int kWords, bool kGeneral>
+template <typename V, Word kWord, Epilogue kEpilogue, int kWords, bool kGeneral>
 class DepthwiseBlock {
  public:
   [[gnu::noinline]] static void Run(const DepthwiseTask& task) { DepthwiseBlock(task).Rows(); }
 
  private:
   using I32 = typename V::I32;
-  using Finishing = Finisher<V, kFinish>;
-  static constexpr int kOutputBytes = OutputBytes(kFinish);
+  using Output = VectorEpilogue<V, kEpilogue>;
+  static constexpr int kOutputBytes = OutputBytes(kEpilogue);
   static constexpr bool kRoomy = V::kMaxVectors == 4;  // It has 32 registers.
   static constexpr int kHeldWords =
-      kRoomy ? std::min(kWords, kFinish == Finish::kNarrow ? 3 : 5) : 0;
-  static constexpr bool kHoldsFactors = kRoomy && kFinish == Finish::kNarrow;
+      kRoomy ? std::min(kWords, kEpilogue == Epilogue::kNarrow ? 3 : 5) : 0;
+  static constexpr bool kHoldsFactors = kRoomy && kEpilogue == Epilogue::kNarrow;
 
   OCTAVO_INLINE explicit DepthwiseBlock(const DepthwiseTask& task) : task_(task) {
     OCTAVO_UNROLL
@@ -30,14 +30,14 @@ class DepthwiseBlock {
     if constexpr (kHoldsFactors) {
       OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j) {
-        even_[j] = V::Opaque(Finishing::Get(Constants(j), kFactor));
-        odd_[j] = V::Opaque(Finishing::Get(Constants(j), kOddFactor));
+        even_[j] = V::Opaque(Output::Get(Constants(j), kFactor));
+        odd_[j] = V::Opaque(Output::Get(Constants(j), kOddFactor));
       }
     }
   }
 
   OCTAVO_INLINE const std::byte* Constants(int vector) const {
-    return task_.constants + vector * Finishing::kConstantBytes;
+    return task_.constants + vector * Output::kConstantBytes;
   }
 
   template <bool kMayBeHeld>
@@ -55,7 +55,7 @@ class DepthwiseBlock {
   OCTAVO_INLINE void Compute(const std::byte* const* inputs, int32_t start_factor,
                              I32* sums) const {
     OCTAVO_UNROLL
-    for (int j = 0; j < 4; ++j) sums[j] = Finishing::Start(Constants(j), start_factor);
+    for (int j = 0; j < 4; ++j) sums[j] = Output::Start(Constants(j), start_factor);
     if constexpr (kWords == 0) {
       for (int32_t word = 0; word < task_.words; ++word) AddWord<false>(inputs, word, sums);
     } else {
@@ -65,17 +65,17 @@ class DepthwiseBlock {
     OCTAVO_UNROLL
     for (int j = 0; j < 4; ++j) {
       if constexpr (kHoldsFactors) {
-        sums[j] = Finishing::template Scale<kGeneral>(sums[j], Constants(j), even_[j], odd_[j]);
+        sums[j] = Output::template Scale<kGeneral>(sums[j], Constants(j), even_[j], odd_[j]);
       } else {
-        sums[j] = Finishing::template Scale<kGeneral>(sums[j], Constants(j));
+        sums[j] = Output::template Scale<kGeneral>(sums[j], Constants(j));
       }
     }
   }
 
   OCTAVO_INLINE void Rows() const {
-    using Block = Tile<V, kFinish, 1, 4>;
+    using Block = Tile<V, kEpilogue, 1, 4>;
     const OutputStage stage = *task_.stage;
-    const Finishing finisher(stage);
+    const Output epilogue(stage);
     for (int32_t row = 0; row < task_.rows; ++row) {
       const std::byte* inputs[4];
       OCTAVO_UNROLL
@@ -91,9 +91,9 @@ class DepthwiseBlock {
         OCTAVO_UNROLL
         for (int i = 0; i < kOutputBytes; ++i) {
           if (kOutputBytes == 1 && stage.plain) {
-            StoreUpTo<V>(output, Block::template Narrowed<true>(finisher, sums, 0), bytes);
+            StoreUpTo<V>(output, Block::template Narrowed<true>(epilogue, sums, 0), bytes);
           } else {
-            StoreUpTo<V>(output + i * V::kBytes, Block::template Narrowed<false>(finisher, sums, i),
+            StoreUpTo<V>(output + i * V::kBytes, Block::template Narrowed<false>(epilogue, sums, i),
                          bytes - i * V::kBytes);
           }
         }
@@ -107,16 +107,17 @@ class DepthwiseBlock {
   I32 odd_[4];
 };
 
-template <typename V, Word kWord, Finish kFinish>
+template <typename V, Word kWord, Epilogue kEpilogue>
 void Depthwise(const DepthwiseTask& task) {
-  constexpr bool kNarrow = kFinish == Finish::kNarrow;
+  constexpr bool kNarrow = kEpilogue == Epilogue::kNarrow;
   constexpr int kUsual = 3 * DivideUp(3, ValuesPerWord(kWord));  // Of a 3 x 3 window.
   if (kNarrow && task.stage->general) {
-    if (task.words == kUsual) return DepthwiseBlock<V, kWord, kFinish, kUsual, kNarrow>::Run(task);
-    return DepthwiseBlock<V, kWord, kFinish, 0, kNarrow>::Run(task);
+    if (task.words == kUsual)
+      return DepthwiseBlock<V, kWord, kEpilogue, kUsual, kNarrow>::Run(task);
+    return DepthwiseBlock<V, kWord, kEpilogue, 0, kNarrow>::Run(task);
   }
-  if (task.words == kUsual) return DepthwiseBlock<V, kWord, kFinish, kUsual, false>::Run(task);
-  DepthwiseBlock<V, kWord, kFinish, 0, false>::Run(task);
+  if (task.words == kUsual) return DepthwiseBlock<V, kWord, kEpilogue, kUsual, false>::Run(task);
+  DepthwiseBlock<V, kWord, kEpilogue, 0, false>::Run(task);
 }
 
 }  // namespace octavo::simd

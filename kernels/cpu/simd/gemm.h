@@ -8,41 +8,41 @@
 namespace octavo::simd {
 
 // Runs whole tiles from pixel `first` on, and gives the first pixel that is left.
-template <typename V, Word kWord, Finish kFinish, int kRows, int kVectors, bool kHalf>
+template <typename V, Word kWord, Epilogue kEpilogue, int kRows, int kVectors, bool kHalf>
 [[gnu::noinline]] int RunTiles(const GemmTask& shared, int first) {
-  if constexpr (kFinish == Finish::kWide) {
+  if constexpr (kEpilogue == Epilogue::kWide) {
     if (shared.stage->spills) {
       for (; first + kRows <= shared.pixels; first += kRows)
-        Tile<V, kFinish, kRows, kVectors>::ComputeWithSpills(shared, first);
+        Tile<V, kEpilogue, kRows, kVectors>::ComputeWithSpills(shared, first);
     }
   }
   const GemmTask task = shared;  // Stores cannot alias this copy.
   for (; first + kRows <= task.pixels; first += kRows) {
     if constexpr (kHalf) {
-      Tile<V, kFinish, kRows, kVectors>::ComputeHalf(task, first);
+      Tile<V, kEpilogue, kRows, kVectors>::ComputeHalf(task, first);
     } else {
-      Tile<V, kFinish, kRows, kVectors>::template Compute<kWord>(task, first);
+      Tile<V, kEpilogue, kRows, kVectors>::template Compute<kWord>(task, first);
     }
   }
   return first;
 }
 
-template <typename V, Word kWord, Finish kFinish, int kVectors, bool kHalf = false>
+template <typename V, Word kWord, Epilogue kEpilogue, int kVectors, bool kHalf = false>
 void Gemm(const GemmTask& task) {
   constexpr int kRows = V::TileRows(kVectors);
   int first = 0;
-  if constexpr (kWord == Word::kBytes && kFinish == Finish::kNarrow && !kHalf &&
-                V::kOverlapsFinish) {
+  if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && !kHalf &&
+                V::kOverlapsEpilogue) {
     if (OverlappedTiles<V, kVectors, false>::Suits(task)) {
       first = task.stage->general ? OverlappedTiles<V, kVectors, true>::Run(task)
                                   : OverlappedTiles<V, kVectors, false>::Run(task);
     }
   }
   if (task.pixels - first >= kRows)
-    first = RunTiles<V, kWord, kFinish, kRows, kVectors, kHalf>(task, first);
+    first = RunTiles<V, kWord, kEpilogue, kRows, kVectors, kHalf>(task, first);
   if (task.pixels - first >= kRows / 2)
-    first = RunTiles<V, kWord, kFinish, kRows / 2, kVectors, kHalf>(task, first);
-  if (task.pixels > first) RunTiles<V, kWord, kFinish, 1, kVectors, kHalf>(task, first);
+    first = RunTiles<V, kWord, kEpilogue, kRows / 2, kVectors, kHalf>(task, first);
+  if (task.pixels > first) RunTiles<V, kWord, kEpilogue, 1, kVectors, kHalf>(task, first);
 }
 
 }  // namespace octavo::simd

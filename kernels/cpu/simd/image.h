@@ -116,14 +116,14 @@ struct PoolCall {
 };
 
 // Sums of up to this many codes fit 32 bits.
-inline constexpr int64_t kMostCells = 1 << 15;
+inline constexpr int64_t kMaxCells = 1 << 15;
 
 template <typename V>
 bool PreparePool(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   const ops::Pool shape = ops::ReadPool(node);
-  if (int64_t{shape.window.rows.taps} * shape.window.columns.taps > kMostCells) return false;
+  if (int64_t{shape.window.rows.taps} * shape.window.columns.taps > kMaxCells) return false;
   context.RequestScratch(uint64_t{4} * shape.channels);
   const auto bind = [&]<typename T>(T, auto bounds, bool clamps) {
     return context.Bind(PoolCall<V, T>{node.input(0), node.output(0), shape,
@@ -183,7 +183,7 @@ bool PrepareReduce(PrepareContext& context) {
   const ops::AxisSplit shape({extent(0, axes.front()), extent(axes.front(), axes.back() + 1),
                               extent(axes.back() + 1, input.shape.rank())},
                              1);
-  if (shape.extent > kMostCells || shape.inner == 1) return false;
+  if (shape.extent > kMaxCells || shape.inner == 1) return false;
   context.RequestScratch(uint64_t{4} * shape.inner);
   if (input.type == DataType::kFloat32)
     return context.Bind(MeanCall<V, float>{input, node.output(0), shape, 0, {}, {}});

@@ -1,6 +1,6 @@
 // Tiles for a shallow window, where finishing the sums takes about as long as making them.
 //
-// Products use only some of a core's vector units, and most of the finish can use the others. A
+// Products use only some of a core's vector units, and most of the epilogue can use the others. A
 // core does not look far enough ahead to find that out, so each tile is finished here among the
 // first products of the next. Two tiles are then in registers, each of half the usual size. On
 // Zen 4 that saves 10% at 4 words, and 3% at 36.
@@ -15,7 +15,7 @@ template <typename V, int kVectors, bool kGeneral>
 class OverlappedTiles {
  public:
   static bool Suits(const GemmTask& task) {
-    // Small tiles read the weights more often, so those must stay in the first cache.
+    // Small tiles read the weights more often, so those must stay in L1.
     const size_t words = task.word_offsets.size();
     return words >= kStores && words * kVectors * V::kBytes <= 24 << 10 &&
            task.pixels >= 4 * kRows && task.channels == kVectors * V::kLanes;
@@ -38,7 +38,7 @@ class OverlappedTiles {
   static constexpr int kRows = kVectors == 1 ? 8 : 12 / kVectors;
   static constexpr int kCount = kRows * kVectors;
   static constexpr int kStores = kCount / 4;
-  using Shape = Tile<V, Finish::kNarrow, kRows, kVectors>;
+  using Shape = Tile<V, Epilogue::kNarrow, kRows, kVectors>;
 
   // Finishes and writes stored vector `index` of the tile at pixel `first`.
   static OCTAVO_INLINE void Complete(const GemmTask& task, int first, int index, const I32* sums) {
@@ -46,8 +46,8 @@ class OverlappedTiles {
     I32 values[4];
     OCTAVO_UNROLL
     for (int i = 0; i < 4; ++i) {
-      values[i] = Shape::Finishing::template Scale<kGeneral>(
-          sums[4 * index + i], constants + i % kVectors * Shape::Finishing::kConstantBytes);
+      values[i] = Shape::Output::template Scale<kGeneral>(
+          sums[4 * index + i], constants + i % kVectors * Shape::Output::kConstantBytes);
     }
     const I32 bytes = V::OrderBytes(
         V::PackHalves(V::PackWords(values[0], values[1]), V::PackWords(values[2], values[3])));
@@ -71,8 +71,7 @@ class OverlappedTiles {
     const std::byte* rows[kRows];
     OCTAVO_UNROLL
     for (int row = 0; row < kRows; ++row) rows[row] = task.input + task.pixel_offsets[first + row];
-    const std::byte* weights =
-        Unforeseen(task.packed) + kVectors * Shape::Finishing::kConstantBytes;
+    const std::byte* weights = Unforeseen(task.packed) + kVectors * Shape::Output::kConstantBytes;
     const int32_t* offset = Unforeseen(task.word_offsets.data());
     if constexpr (kOverlap) {
       OCTAVO_UNROLL

@@ -6,7 +6,7 @@
 
 namespace octavo::simd {
 
-template <typename V, Finish kFinish, bool kGeneral>
+template <typename V, Epilogue kEpilogue, bool kGeneral>
 class RowBlocks {
  public:
   [[gnu::noinline]] static void Run(const RowTask& task, const std::byte* input,
@@ -22,9 +22,9 @@ class RowBlocks {
 
  private:
   using I32 = typename V::I32;
-  using Finishing = Finisher<V, kFinish>;
-  static constexpr int kConstantBytes = RowConstantCount(kFinish, kGeneral) * V::kBytes;
-  static constexpr int kOutputBytes = OutputBytes(kFinish);
+  using Output = VectorEpilogue<V, kEpilogue>;
+  static constexpr int kConstantBytes = RowConstantCount(kEpilogue, kGeneral) * V::kBytes;
+  static constexpr int kOutputBytes = OutputBytes(kEpilogue);
   static constexpr int kUnit = V::kHasBytes ? 4 : V::kBytes;  // What is read of the data at once.
 
   // Whole units are read in place, and the rest from a copy.
@@ -110,9 +110,9 @@ class RowBlocks {
     I32 sums[4] = {};
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j)
-      sums[j] = Finishing::Start(constants + j * kConstantBytes, task.stage.start_factor);
+      sums[j] = Output::Start(constants + j * kConstantBytes, task.stage.start_factor);
     Multiply<kVectors>(row, (I32)(typename V::U8{} + task.flip), packed, sums);
-    if constexpr (kFinish == Finish::kSums) {
+    if constexpr (kEpilogue == Epilogue::kSums) {
       OCTAVO_UNROLL
       for (int j = 0; j < kVectors; ++j)
         StoreUpTo<V>(output + j * V::kBytes, sums[j], 4 * channels - j * V::kBytes);
@@ -126,25 +126,25 @@ class RowBlocks {
                                     I32* sums) {
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j, constants += kConstantBytes) {
-      const I32 factors = Finishing::Get(constants, kFactor);
+      const I32 factors = Output::Get(constants, kFactor);
       sums[j] =
-          Finishing::template Scale<kGeneral>(sums[j], constants, factors, V::OddToEven(factors));
+          Output::template Scale<kGeneral>(sums[j], constants, factors, V::OddToEven(factors));
     }
-    using Shape = Tile<V, Finish::kNarrow, 1, kVectors>;
-    const Finishing finisher(stage);
-    if (stage.plain) return Shape::template Narrowed<true>(finisher, sums, 0);
-    return Shape::template Narrowed<false>(finisher, sums, 0);
+    using Shape = Tile<V, Epilogue::kNarrow, 1, kVectors>;
+    const Output epilogue(stage);
+    if (stage.plain) return Shape::template Narrowed<true>(epilogue, sums, 0);
+    return Shape::template Narrowed<false>(epilogue, sums, 0);
   }
 };
 
 template <typename V>
 void RowProduct(const RowTask& task, const std::byte* input, const std::byte* packed,
                 std::byte* output) {
-  if (task.finish == Finish::kSums)
-    return RowBlocks<V, Finish::kSums, false>::Run(task, input, packed, output);
+  if (task.epilogue == Epilogue::kSums)
+    return RowBlocks<V, Epilogue::kSums, false>::Run(task, input, packed, output);
   if (task.stage.general)
-    return RowBlocks<V, Finish::kNarrow, true>::Run(task, input, packed, output);
-  RowBlocks<V, Finish::kNarrow, false>::Run(task, input, packed, output);
+    return RowBlocks<V, Epilogue::kNarrow, true>::Run(task, input, packed, output);
+  RowBlocks<V, Epilogue::kNarrow, false>::Run(task, input, packed, output);
 }
 
 }  // namespace octavo::simd

@@ -2,21 +2,21 @@
 
 #pragma once
 
-#include "kernels/cpu/simd/finish.h"
+#include "kernels/cpu/simd/epilogue.h"
 
 namespace octavo::simd {
 
-template <typename V, Finish kFinish, int kRows, int kVectors>
+template <typename V, Epilogue kEpilogue, int kRows, int kVectors>
 struct Tile {
   using I32 = typename V::I32;
-  using Finishing = Finisher<V, kFinish>;
+  using Output = VectorEpilogue<V, kEpilogue>;
   static constexpr int kCount = kRows * kVectors;
-  static constexpr int kOutputBytes = OutputBytes(kFinish);
+  static constexpr int kOutputBytes = OutputBytes(kEpilogue);
   static constexpr int kRowBytes = kVectors * V::kLanes * kOutputBytes;
 
   // Stored vector `index` of the tile, which is row-major. Vectors past its end repeat the last.
   template <bool kPlain>
-  static OCTAVO_INLINE I32 Narrowed(const Finishing& finisher, const I32* values, int index) {
+  static OCTAVO_INLINE I32 Narrowed(const Output& epilogue, const I32* values, int index) {
     constexpr int kLast = kCount - 1;
     if constexpr (kOutputBytes == 1) {
       const I32 a = values[4 * index];
@@ -24,24 +24,24 @@ struct Tile {
       const I32 c = values[std::min(4 * index + 2, kLast)];
       const I32 d = values[std::min(4 * index + 3, kLast)];
       return V::OrderBytes(kPlain ? V::PackHalves(V::PackWords(a, b), V::PackWords(c, d))
-                                  : finisher.ToBytes(a, b, c, d));
+                                  : epilogue.ToBytes(a, b, c, d));
     } else if constexpr (kOutputBytes == 2) {
       return V::OrderHalves(
-          finisher.ToHalves(values[2 * index], values[std::min(2 * index + 1, kLast)]));
+          epilogue.ToHalves(values[2 * index], values[std::min(2 * index + 1, kLast)]));
     } else {
-      return finisher.Clamp(values[index]);
+      return epilogue.Clamp(values[index]);
     }
   }
 
   template <bool kWhole, bool kPlain = false>
   static OCTAVO_INLINE void Write(const GemmTask& task, int first, const I32* values) {
-    const Finishing finisher(*Unforeseen(task.stage));
+    const Output epilogue(*Unforeseen(task.stage));
     const size_t stride = task.output_stride;
     const int bytes = kWhole ? kRowBytes : task.channels * kOutputBytes;
     std::byte* output = task.output + first * stride;
     OCTAVO_UNROLL
     for (int index = 0; index * V::kBytes < kRows * kRowBytes; ++index) {
-      const I32 stored = Narrowed<kPlain>(finisher, values, index);
+      const I32 stored = Narrowed<kPlain>(epilogue, values, index);
       if constexpr (kRowBytes >= V::kBytes) {
         const int within = index * V::kBytes % kRowBytes;
         StoreUpTo<V>(output + within, stored, bytes - within);
@@ -56,17 +56,18 @@ struct Tile {
   }
 
   static OCTAVO_INLINE const std::byte* Constants(const GemmTask& task, int vector) {
-    return Unforeseen(task.packed) + vector * Finishing::kConstantBytes;
+    return Unforeseen(task.packed) + vector * Output::kConstantBytes;
   }
 
   static OCTAVO_INLINE void Start(const GemmTask& task, int first, I32* sums) {
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j) {
-      const I32 start = Finishing::Start(Constants(task, j), task.stage->start_factor);
+      const I32 start = Output::Start(Constants(task, j), task.stage->start_factor);
       OCTAVO_UNROLL
       for (int i = j; i < kCount; i += kVectors) sums[i] = start;
     }
-    if (kFinish == Finish::kFloat || kFinish == Finish::kWide || task.pixel_terms == nullptr)
+    if (kEpilogue == Epilogue::kFloat || kEpilogue == Epilogue::kWide ||
+        task.pixel_terms == nullptr)
       return;
     OCTAVO_UNROLL
     for (int i = 0; i < kCount; ++i) {
@@ -84,21 +85,22 @@ struct Tile {
       const std::byte* constants = Constants(task, j);
       OCTAVO_UNROLL
       for (int i = j; i < kCount; i += kVectors)
-        sums[i] = V::Opaque(Finishing::template Scale<kGeneral>(sums[i], constants));
+        sums[i] = V::Opaque(Output::template Scale<kGeneral>(sums[i], constants));
     }
   }
 
   static OCTAVO_INLINE void Complete(const GemmTask& task, int first, I32* sums) {
-    if (kFinish == Finish::kNarrow && task.stage->general) {
+    if (kEpilogue == Epilogue::kNarrow && task.stage->general) {
       Scale<true>(task, sums);
-    } else if (kFinish == Finish::kNarrow || kFinish == Finish::kWide) {
+    } else if (kEpilogue == Epilogue::kNarrow || kEpilogue == Epilogue::kWide) {
       Scale<false>(task, sums);
     }
     Store(task, first, sums);
   }
 
   static OCTAVO_INLINE void Store(const GemmTask& task, int first, const I32* values) {
-    if (kFinish == Finish::kNarrow && task.stage->plain && task.channels == kVectors * V::kLanes) {
+    if (kEpilogue == Epilogue::kNarrow && task.stage->plain &&
+        task.channels == kVectors * V::kLanes) {
       Write<true, true>(task, first, values);
     } else if (task.channels == kVectors * V::kLanes) {
       Write<true>(task, first, values);
@@ -149,7 +151,7 @@ struct Tile {
   static OCTAVO_INLINE void Compute(const GemmTask& task, int first) {
     I32 sums[kCount];
     Start(task, first, sums);
-    const std::byte* weights = task.packed + kVectors * Finishing::kConstantBytes;
+    const std::byte* weights = task.packed + kVectors * Output::kConstantBytes;
     Multiply<kWord>(task, first, task.segments, task.segments + task.segment_count, weights, sums);
     OCTAVO_UNROLL
     for (I32& sum : sums) sum = V::Opaque(sum);
@@ -161,7 +163,7 @@ struct Tile {
     I32 pairs[kCount];
     OCTAVO_UNROLL
     for (I32& pair : pairs) pair = V::Opaque(I32{});
-    const std::byte* weights = task.packed + Finishing::kConstantBytes;
+    const std::byte* weights = task.packed + Output::kConstantBytes;
     Multiply<Word::kBytes, int64_t>(task, first, task.segments, task.segments + task.segment_count,
                                     weights, pairs);
     I32 sums[kCount];
@@ -175,9 +177,8 @@ struct Tile {
   // kWide, for a window too deep for 32 bits.
   [[gnu::noinline]] static void ComputeWithSpills(const GemmTask& task, int first) {
     LongSums<V> totals[kCount];
-    for (int i = 0; i < kCount; ++i)
-      totals[i] = Finishing::StartLong(Constants(task, i % kVectors));
-    const std::byte* weights = task.packed + kVectors * Finishing::kConstantBytes;
+    for (int i = 0; i < kCount; ++i) totals[i] = Output::StartLong(Constants(task, i % kVectors));
+    const std::byte* weights = task.packed + kVectors * Output::kConstantBytes;
     const Segment* end = task.segments + task.segment_count;
     for (const Segment* segment = task.segments; segment != end;) {
       const Segment* last = segment + 1;
@@ -189,13 +190,13 @@ struct Tile {
       OCTAVO_UNROLL
       for (int i = 0; i < kCount; ++i) {
         LongSums<V>& total = Unforeseen(totals)[i];
-        total = Finishing::Spill(total, V::Opaque(sums[i]), Constants(task, i % kVectors));
+        total = Output::Spill(total, V::Opaque(sums[i]), Constants(task, i % kVectors));
       }
     }
     I32 values[kCount];
     OCTAVO_UNROLL
     for (int i = 0; i < kCount; ++i)
-      values[i] = Finishing::Scale(totals[i], Constants(task, i % kVectors));
+      values[i] = Output::Scale(totals[i], Constants(task, i % kVectors));
     Store(task, first, values);
   }
 };

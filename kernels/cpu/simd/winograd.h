@@ -97,7 +97,7 @@ class WinogradBlock {
   using U32 = typename V::U32;
   static constexpr int kGroup = kWinogradGroup;
   template <int kRows>
-  using Pixels = Tile<V, Finish::kNarrow, kRows, kVectors>;
+  using Pixels = Tile<V, Epilogue::kNarrow, kRows, kVectors>;
 
   OCTAVO_INLINE explicit WinogradBlock(const WinogradTask& task) : task_(task) {}
 
@@ -136,14 +136,14 @@ class WinogradBlock {
         row[x] = y == 0 ? get(0) + get(1) + get(2) : get(0) - get(1) - get(2);
       }
       const I32 start =
-          Finisher<V, Finish::kNarrow>::Start(Pixels<1>::Constants(task_.finish, j), 1);
+          VectorEpilogue<V, Epilogue::kNarrow>::Start(Pixels<1>::Constants(task_.epilogue, j), 1);
       sums[j] = Add<V>((I32)(row[0] + row[1] + row[2]) >> 2, start);
       sums[kVectors + j] = Add<V>((I32)(row[1] - row[2] - row[3]) >> 2, start);
     }
   }
 
   [[gnu::noinline]] void Complete(int count) {
-    const GemmTask finish = task_.finish;  // Stores cannot alias these copies.
+    const GemmTask epilogue = task_.epilogue;  // Stores cannot alias these copies.
     const int32_t rows = task_.rows;
     const int32_t columns = task_.columns;
     int32_t row = row_;
@@ -156,9 +156,9 @@ class WinogradBlock {
         Gather(patch, y, sums);
         const int pixel = (row + y) * columns + column;
         if (column + 1 < columns) [[likely]] {
-          Pixels<2>::Complete(finish, pixel, sums);
+          Pixels<2>::Complete(epilogue, pixel, sums);
         } else {
-          Pixels<1>::Complete(finish, pixel, sums);
+          Pixels<1>::Complete(epilogue, pixel, sums);
         }
       }
       if ((column += 2) >= columns) {

@@ -168,11 +168,11 @@ struct ConvolutionCall {
             const Sum<Code>* own = sums + (channel - first);
             if constexpr (sizeof(Code) == 1) {
               const Layer::Channel parameters = local.ChannelAt(channel);
-              a[channel] = local.Finish(own[0], parameters);
-              b[channel] = local.Finish(own[2], parameters);
+              a[channel] = local.Epilogue(own[0], parameters);
+              b[channel] = local.Epilogue(own[2], parameters);
             } else {
-              a[channel] = local.Finish(own[0], channel);
-              b[channel] = local.Finish(own[2], channel);
+              a[channel] = local.Epilogue(own[0], channel);
+              b[channel] = local.Epilogue(own[2], channel);
             }
           }
         }
@@ -210,8 +210,8 @@ struct VectorCall {
         sums[0] += (data[i] - layer.input_zero_point) * rows[0][i];
         sums[1] += (data[i] - layer.input_zero_point) * rows[1][i];
       }
-      layer.Results<int8_t>(frame)[first] = layer.Finish(sums[0], first);
-      layer.Results<int8_t>(frame)[second] = layer.Finish(sums[1], second);
+      layer.Results<int8_t>(frame)[first] = layer.Epilogue(sums[0], first);
+      layer.Results<int8_t>(frame)[second] = layer.Epilogue(sums[1], second);
     }
   }
 };

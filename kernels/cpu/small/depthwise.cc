@@ -66,7 +66,7 @@ struct DepthwiseCall {
         int32_t sums[4];
         SumFour(image + channel, layer.weights + channel, taps, end, offset, sums);
         for (const int32_t sum : sums) {
-          results[channel] = layer.Finish(sum, channel);
+          results[channel] = layer.Epilogue(sum, channel);
           ++channel;
         }
       }
@@ -77,7 +77,7 @@ struct DepthwiseCall {
       for (const Tap* tap = taps; tap != end; ++tap) {
         sum += (plane[tap->data] - layer.input_zero_point) * layer.weights[tap->weight + channel];
       }
-      results[channel] = layer.Finish(sum, channel);
+      results[channel] = layer.Epilogue(sum, channel);
     }
   }
 

@@ -44,7 +44,7 @@ int32_t Layer::Amplify(int32_t sum, int32_t fraction, int32_t shift) {
   return Rescale(sum, {fraction, shift});
 }
 
-int16_t Layer::Finish(int64_t sum, int32_t channel) const {
+int16_t Layer::Epilogue(int64_t sum, int32_t channel) const {
   constexpr int64_t kLimit = int64_t{1} << 61;  // As in the reference.
   if (bias != nullptr) {
     sum += wide_bias ? Clamp(static_cast<const int64_t*>(bias)[channel], -kLimit, kLimit)

@@ -33,9 +33,9 @@ struct Layer {
     return {bias == nullptr ? 0 : static_cast<const int32_t*>(bias)[channel], {pair[0], pair[1]}};
   }
 
-  // The bits of codes.Finish(Rescale(sum + bias)), in 32-bit steps. The sum is below 2^30, so it
+  // The bits of codes.ToCode(Rescale(sum + bias)), in 32-bit steps. The sum is below 2^30, so it
   // can be doubled; and rounding by one last bit equals adding a half before the whole shift.
-  OCTAVO_INLINE int8_t Finish(int32_t sum, const Channel& channel) const {
+  OCTAVO_INLINE int8_t Epilogue(int32_t sum, const Channel& channel) const {
     sum += channel.bias;
     int32_t value = 0;
     if (channel.multiplier.shift < 0) [[likely]] {
@@ -48,10 +48,10 @@ struct Layer {
     if (value > high) value = high;
     return static_cast<int8_t>(value + output_zero_point);
   }
-  OCTAVO_INLINE int8_t Finish(int32_t sum, int32_t channel) const {
-    return Finish(sum, ChannelAt(channel));
+  OCTAVO_INLINE int8_t Epilogue(int32_t sum, int32_t channel) const {
+    return Epilogue(sum, ChannelAt(channel));
   }
-  int16_t Finish(int64_t sum, int32_t channel) const;
+  int16_t Epilogue(int64_t sum, int32_t channel) const;
 
   Operand input;
   TensorId output;

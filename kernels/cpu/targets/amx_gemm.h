@@ -1,5 +1,5 @@
 // The matrix microkernel on Intel's tiles. It reads the weights as they are packed for AVX-512,
-// whose vectors are the rows of a tile, and leaves the sums to that target's finish.
+// whose vectors are the rows of a tile, and leaves the sums to that target's epilogue.
 //
 // `Tiles` is the instructions, or a model of them. Tiles 0 to 3 hold sums, 4 and 5 data, 6 and 7
 // weights.
@@ -26,7 +26,7 @@ struct alignas(64) TileConfig {
   uint8_t rows[16] = {};
 };
 
-template <typename Tiles, tuned::Finish kFinish, int kVectors>
+template <typename Tiles, tuned::Epilogue kEpilogue, int kVectors>
 struct AmxGemm {
   using V = Avx512;
   static constexpr int kColumns = std::min(kVectors, 2);
@@ -51,7 +51,7 @@ struct AmxGemm {
     constexpr ptrdiff_t kStride = kVectors * V::kBytes;
     const ptrdiff_t spacing = task.pixel_offsets[1] - task.pixel_offsets[0];
     const std::byte* weights =
-        task.packed + (kVectors * ConstantCount(kFinish) + vector) * V::kBytes;
+        task.packed + (kVectors * ConstantCount(kEpilogue) + vector) * V::kBytes;
     Tiles::ZeroSums();
     for (const tuned::Segment& segment : std::span(task.segments, task.segment_count)) {
       for (int32_t word = 0; word < segment.words;
@@ -92,7 +92,7 @@ struct AmxGemm {
         for (int vector = 0; vector < kVectors; vector += kColumns)
           Multiply(task, first, rows, vector, products);
         for (int row = 0; row < 2 * rows; row += 2) {
-          using Pair = simd::Tile<V, kFinish, 2, kVectors>;
+          using Pair = simd::Tile<V, kEpilogue, 2, kVectors>;
           V::I32 sums[Pair::kCount];
           Pair::Start(task, first + row, sums);
           OCTAVO_UNROLL
@@ -107,8 +107,8 @@ struct AmxGemm {
     task.pixel_offsets += first;
     task.output += first * task.output_stride;
     if (task.pixel_terms != nullptr) task.pixel_terms += first * V::kLanes;
-    Avx512Microkernels()
-        .gemm[static_cast<int>(tuned::Word::kBytes)][static_cast<int>(kFinish)][kVectors / 2](task);
+    Avx512Microkernels().gemm[static_cast<int>(tuned::Word::kBytes)][static_cast<int>(kEpilogue)]
+                             [kVectors / 2](task);
   }
 };
 
@@ -120,18 +120,18 @@ namespace octavo::targets {
 
 template <typename Tiles>
 const tuned::Microkernels& AmxMicrokernels() {
-  using tuned::Finish;
+  using tuned::Epilogue;
   static const tuned::Microkernels kKernels = [] {
     tuned::Microkernels kernels = Avx512Microkernels();
     kernels.preferred_words = kTileWords;
     kernels.half_gemm = nullptr;
     auto& bytes = kernels.gemm[static_cast<int>(tuned::Word::kBytes)];
-    bytes[static_cast<int>(Finish::kNarrow)] = {AmxGemm<Tiles, Finish::kNarrow, 1>::Run,
-                                                AmxGemm<Tiles, Finish::kNarrow, 2>::Run,
-                                                AmxGemm<Tiles, Finish::kNarrow, 4>::Run};
-    bytes[static_cast<int>(Finish::kSums)] = {AmxGemm<Tiles, Finish::kSums, 1>::Run,
-                                              AmxGemm<Tiles, Finish::kSums, 2>::Run,
-                                              AmxGemm<Tiles, Finish::kSums, 4>::Run};
+    bytes[static_cast<int>(Epilogue::kNarrow)] = {AmxGemm<Tiles, Epilogue::kNarrow, 1>::Run,
+                                                  AmxGemm<Tiles, Epilogue::kNarrow, 2>::Run,
+                                                  AmxGemm<Tiles, Epilogue::kNarrow, 4>::Run};
+    bytes[static_cast<int>(Epilogue::kSums)] = {AmxGemm<Tiles, Epilogue::kSums, 1>::Run,
+                                                AmxGemm<Tiles, Epilogue::kSums, 2>::Run,
+                                                AmxGemm<Tiles, Epilogue::kSums, 4>::Run};
     return kernels;
   }();
   return kKernels;

@@ -20,7 +20,7 @@ struct Avx2 : simd::Vectors<32> {
   static constexpr bool kHasSaturatingBytes = true;
   static constexpr bool kUnsignedData = true;
   static constexpr bool kHasLookUp = false;
-  static constexpr bool kOverlapsFinish = false;
+  static constexpr bool kOverlapsEpilogue = false;
   static constexpr int kMaxVectors = 2;
   static constexpr int TileRows(int vectors) { return vectors == 2 ? 6 : 8; }
 

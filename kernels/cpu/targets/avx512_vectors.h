@@ -17,7 +17,7 @@ struct Avx512 : simd::Vectors<64> {
   static constexpr bool kHasSaturatingBytes = false;  // See row_product.h.
   static constexpr bool kUnsignedData = true;
   static constexpr bool kHasLookUp = true;
-  static constexpr bool kOverlapsFinish = true;  // See overlapped_tiles.h.
+  static constexpr bool kOverlapsEpilogue = true;  // See overlapped_tiles.h.
   static constexpr int kMaxVectors = 4;
   static constexpr int TileRows(int vectors) { return vectors == 4 ? 6 : 8; }
 

@@ -44,17 +44,17 @@ namespace octavo::targets {
 
 template <Encoding kEncoding>
 const tuned::Microkernels& AvxVnniMicrokernels() {
-  using tuned::Finish;
+  using tuned::Epilogue;
   using tuned::Word;
   using V = AvxVnni<kEncoding>;
   static const tuned::Microkernels kKernels = [] {
     tuned::Microkernels kernels = Avx2Microkernels();
     kernels.has_bytes = true;
     kernels.row = simd::RowProduct<V>;
-    simd::AddArithmetic<V, Word::kBytes, Finish::kNarrow>(kernels);
-    simd::AddArithmetic<V, Word::kBytes, Finish::kSums>(kernels);
-    simd::AddArithmetic<V, Word::kPairs, Finish::kWide>(kernels);
-    simd::AddArithmetic<V, Word::kPairs, Finish::kSums>(kernels);
+    simd::AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
+    simd::AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);
+    simd::AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);
+    simd::AddArithmetic<V, Word::kPairs, Epilogue::kSums>(kernels);
     return kernels;
   }();
   return kKernels;

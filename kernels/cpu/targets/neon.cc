@@ -11,8 +11,8 @@ namespace {
 constexpr tuned::Microkernels kDotMicrokernels = [] {
   tuned::Microkernels kernels = simd::kMicrokernels<Neon<false>>;
   kernels.has_bytes = true;
-  simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Finish::kNarrow>(kernels);
-  simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Finish::kSums>(kernels);
+  simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kNarrow>(kernels);
+  simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kSums>(kernels);
   kernels.row = simd::RowProduct<Neon<true>>;
   return kernels;
 }();

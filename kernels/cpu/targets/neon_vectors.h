@@ -14,7 +14,7 @@ struct Neon : simd::Vectors<16> {
   static constexpr bool kHasSaturatingBytes = false;
   static constexpr bool kUnsignedData = false;
   static constexpr bool kHasLookUp = true;
-  static constexpr bool kOverlapsFinish = false;
+  static constexpr bool kOverlapsEpilogue = false;
   static constexpr int kMaxVectors = 4;
   static constexpr int TileRows(int vectors) { return vectors == 4 ? 4 : 8; }
 

@@ -163,7 +163,7 @@ void DepthwisePlan::RunStrip(const GemmPlan::Operands& operands, size_t image, i
   };
   const size_t image_bytes = banding_.height * banding_.row_bytes;
   const size_t input_bytes = ElementBits(layer_.input_type) / 8;
-  const size_t output_bytes = OutputBytes(arithmetic_.finish);
+  const size_t output_bytes = OutputBytes(arithmetic_.epilogue);
   const int32_t length = columns.output * shape.output_channels;
   const auto word = static_cast<int>(arithmetic_.word);
   Banding banding = banding_;
@@ -198,7 +198,7 @@ void DepthwisePlan::RunStrip(const GemmPlan::Operands& operands, size_t image, i
       if (task.rows == 0) continue;
       task.output = operands.output +
                     ((image * axis.output + first_row + row) * length + first) * output_bytes;
-      kernels_->depthwise[word][static_cast<int>(arithmetic_.finish)](task);
+      kernels_->depthwise[word][static_cast<int>(arithmetic_.epilogue)](task);
     }
   }
 }

@@ -35,7 +35,7 @@ class DepthwisePlan {
 
   int32_t block() const { return 4 * kernels_->lanes; }
   int32_t words() const { return column_words_ * layer_.shape.window.columns.taps; }
-  size_t ConstantBytes() const { return size_t{4} * block() * ConstantCount(arithmetic_.finish); }
+  size_t ConstantBytes() const { return size_t{4} * block() * ConstantCount(arithmetic_.epilogue); }
   size_t WeightBytes() const { return size_t{4} * block() * words(); }
   int32_t BandsFor(int32_t groups) const {
     return (groups - 1) * group_bands_ + (column_words_ - 1) * word_bands_ + 1;

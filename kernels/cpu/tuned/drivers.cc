@@ -22,7 +22,7 @@ struct LayerOperands {
         filter_range(node.input(ops::kFilterRangeInput)),
         output(node.output(0)),
         zero_point(node.input(0).zero_point()),
-        finisher(node) {}
+        epilogue(node) {}
 
   bool constant_bias() const { return !bias.present() || bias.constant != nullptr; }
   bool constant() const {
@@ -41,7 +41,7 @@ struct LayerOperands {
             packed,
             frame.Write<std::byte>(output),
             frame.scratch,
-            &finisher};
+            &epilogue};
   }
 
   Operand input;
@@ -51,7 +51,7 @@ struct LayerOperands {
   Operand filter_range;
   Operand output;
   int32_t zero_point;
-  reference::SumFinisher finisher;
+  reference::ScalarEpilogue epilogue;
 };
 
 template <typename Plan>

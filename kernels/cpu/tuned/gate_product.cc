@@ -26,14 +26,14 @@ bool Fits(const Part& part, const ops::Multipliers& multipliers, bool wide) {
   return true;
 }
 
-// The fastest plan that takes the layer. For int16 data, Fits has vouched for the wide finish,
+// The fastest plan that takes the layer. For int16 data, Fits has vouched for the wide epilogue,
 // whose constants are not gathered yet.
 std::optional<GateProduct::Plan> ChoosePlan(PrepareContext& context, const Microkernels& kernels,
                                             const Layer& layer) {
   if (layer.input_type == DataType::kInt16) {
     return GemmPlan::Make(context, kernels, layer,
                           {.word = Word::kPairs,
-                           .finish = Finish::kWide,
+                           .epilogue = Epilogue::kWide,
                            .stage = {.min = INT16_MIN, .max = INT16_MAX}});
   }
   const auto for_row = Arithmetic::Choose(layer, kernels, Form::kRow, {}, true);

@@ -5,12 +5,12 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cpu/tuned/deal.h"
+#include "kernels/cpu/tuned/interleave.h"
 
 namespace octavo::tuned {
 namespace {
 
-constexpr int64_t kMostListedWords = 192;
+constexpr int64_t kMaxListedWords = 192;
 
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
 
@@ -25,10 +25,10 @@ int32_t GemmPlan::RunWords(int32_t fold) const {
   return SaturateToInt32(unit > 0 && 2 * words > unit ? DivideUp(words, unit) * unit : words);
 }
 
-// A half block costs a whole finish, so it needs some depth to gain anything.
+// A half block costs a whole epilogue, so it needs some depth to gain anything.
 bool GemmPlan::HasHalves(int32_t fold) const {
   return kernels_->half_gemm != nullptr && arithmetic_.word == Word::kBytes &&
-         arithmetic_.finish == Finish::kNarrow && RunWords(fold) % 2 == 0 &&
+         arithmetic_.epilogue == Epilogue::kNarrow && RunWords(fold) % 2 == 0 &&
          int64_t{runs_} * RunWords(fold) >= 12;
 }
 
@@ -45,11 +45,11 @@ void GemmPlan::ChooseGeometry() {
   runs_ = whole_rows_ ? rows.taps : shape.taps();
 
   const auto cost = [&](int32_t fold) {
-    constexpr int kFinishCost = 6;  // In products.
+    constexpr int kEpilogueCost = 6;  // In products.
     const int64_t halves = DivideUp(int64_t{2} * fold * shape.output_channels, kernels_->lanes);
     const int64_t words = int64_t{runs_} * RunWords(fold);
     const int64_t saved = halves % 2 == 1 && HasHalves(fold) ? words / 2 - 2 : 0;
-    return (DivideUp(halves, 2) * (words + kFinishCost) - saved) * 8 / fold;
+    return (DivideUp(halves, 2) * (words + kEpilogueCost) - saved) * 8 / fold;
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
   for (int32_t fold = 2; fold <= 8 && whole_rows_ && !layer_.is_float() && line % fold == 0;
@@ -81,16 +81,16 @@ void GemmPlan::ChooseGeometry() {
   // Widening a block costs about as much as using it on a pixel, and each task needs room for it.
   widens_late_ = kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
                  layer_.has_centred_filter() && int64_t{rows_.output} * row_pixels_ >= 24 &&
-                 packed_bytes() > kMostWidenedBytes && WeightBytes(1) <= 8 * kMostWidenedBytes;
+                 packed_bytes() > kMaxWidenedBytes && WeightBytes(1) <= 8 * kMaxWidenedBytes;
 }
 
-// Strips that fit the first cache suit small weights. Large ones come from further away, and must
+// Strips that fit L1 suit small weights. Large ones come from further away, and must
 // then serve many pixels each time.
 bool GemmPlan::ChooseStrips(int threads) {
   constexpr int64_t kSmallStrip = 16 << 10;
   constexpr int64_t kLargeStrip = 320 << 10;
   constexpr int64_t kPixelsPerPass = 384;
-  constexpr int64_t kMostPixels = 2048;
+  constexpr int64_t kMaxPixels = 2048;
   const auto pitch = static_cast<int64_t>(std::min<size_t>(staging_.pitch(), kLargestStrip));
   const int64_t step = pitch * rows_.stride;
   const auto weights = static_cast<int64_t>(packed_bytes()) * (widens_late_ ? 2 : 1);
@@ -105,12 +105,12 @@ bool GemmPlan::ChooseStrips(int threads) {
   int64_t wanted = kSmallStrip / step;
   // Blocks of channels take turns on the output rows too, so those should stay near.
   if (split_.blocks > 1)
-    wanted = std::min(wanted,
-                      4 * kSmallStrip / (channels * row_pixels_ * OutputBytes(arithmetic_.finish)));
+    wanted = std::min(
+        wanted, 4 * kSmallStrip / (channels * row_pixels_ * OutputBytes(arithmetic_.epilogue)));
   wanted = std::max(wanted,
                     std::min(DivideUp(weights > 8 * kSmallStrip ? kPixelsPerPass : 48, row_pixels_),
                              kLargeStrip / step));
-  wanted = std::clamp<int64_t>(std::min(wanted, kMostPixels / row_pixels_), 1, rows_.output);
+  wanted = std::clamp<int64_t>(std::min(wanted, kMaxPixels / row_pixels_), 1, rows_.output);
   int64_t strips = DivideUp(rows_.output, wanted);
   if (!split_.by_blocks && split_.images % split_.tasks != 0)
     strips = DivideUp(strips, split_.tasks) * split_.tasks;
@@ -124,20 +124,21 @@ bool GemmPlan::ChooseStrips(int threads) {
   const int64_t staged = pitch * (int64_t{strip_rows_ - 1} * rows_.stride + rows_.span());
   if (staged >= kLargestStrip) return false;
   staged_bytes_ = direct_ ? 0 : AlignUp(staged + kStagingSlack, kArenaAlignment);
-  const size_t words =
-      (arithmetic_.pixel_terms ? kernels_->lanes : 0) + (arithmetic_.scalar_finish ? channels : 0);
+  const size_t words = (arithmetic_.pixel_terms ? kernels_->lanes : 0) +
+                       (arithmetic_.scalar_epilogue ? channels : 0);
   widened_offset_ =
       staged_bytes_ +
       AlignUp(4 * words * (size_t{1} * strip_rows_ * row_pixels_ + kMaxTileRows), kArenaAlignment);
-  task_scratch_ =
-      widened_offset_ + (widens_late_ ? BlockBytes(kernels_->max_vectors, arithmetic_.finish) : 0);
+  task_scratch_ = widened_offset_ +
+                  (widens_late_ ? BlockBytes(kernels_->max_vectors, arithmetic_.epilogue) : 0);
   return true;
 }
 
 template <typename Visit>
 void GemmPlan::ForEachSegment(const Visit& visit) const {
   const ops::WindowAxis& columns = layer_.shape.window.columns;
-  const int32_t limit = arithmetic_.finish == Finish::kWide ? kWideProductsPerSpill / 2 : INT32_MAX;
+  const int32_t limit =
+      arithmetic_.epilogue == Epilogue::kWide ? kWideProductsPerSpill / 2 : INT32_MAX;
   int32_t held = 0;
   for (int32_t run = 0; run < runs_; ++run) {
     const size_t row = whole_rows_ ? run : run / columns.taps;
@@ -153,16 +154,16 @@ void GemmPlan::ForEachSegment(const Visit& visit) const {
   }
 }
 
-size_t GemmPlan::ConstantBytes(int vectors, Finish finish) const {
-  return size_t{4} * kernels_->lanes * vectors * ConstantCount(finish);
+size_t GemmPlan::ConstantBytes(int vectors, Epilogue epilogue) const {
+  return size_t{4} * kernels_->lanes * vectors * ConstantCount(epilogue);
 }
 
 size_t GemmPlan::WeightBytes(int vectors) const {
   return size_t{4} * kernels_->lanes * vectors * runs_ * run_words_;
 }
 
-size_t GemmPlan::BlockBytes(int vectors, Finish finish, bool halved) const {
-  return AlignUp(ConstantBytes(vectors, finish) + WeightBytes(vectors) / (halved ? 2 : 1),
+size_t GemmPlan::BlockBytes(int vectors, Epilogue epilogue, bool halved) const {
+  return AlignUp(ConstantBytes(vectors, epilogue) + WeightBytes(vectors) / (halved ? 2 : 1),
                  kArenaAlignment);
 }
 
@@ -171,7 +172,7 @@ template <typename Visit>
 size_t GemmPlan::ForEachBlock(const Visit& visit) const {
   const ops::Convolution& shape = layer_.shape;
   const int32_t channels = fold_ * shape.group_outputs();
-  size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Finish::kSums) : 0;
+  size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Epilogue::kSums) : 0;
   for (int32_t group = 0; group < shape.groups; ++group) {
     for (int32_t done = 0; done < channels;) {
       const int32_t left = channels - done;
@@ -183,7 +184,7 @@ size_t GemmPlan::ForEachBlock(const Visit& visit) const {
       const int32_t taken = std::min(left, vectors * kernels_->lanes);
       visit(Block{group * channels + done, taken, vectors, needed == 0,
                   group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
-      offset += BlockBytes(vectors, arithmetic_.finish, needed == 0 || widens_late_);
+      offset += BlockBytes(vectors, arithmetic_.epilogue, needed == 0 || widens_late_);
       done += taken;
     }
   }
@@ -209,7 +210,7 @@ std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkerne
   auto* blocks = context.Allocate<Block>(plan.split_.blocks);
   auto* segments = context.Allocate<Segment>(plan.segment_count_);
   const int64_t words = int64_t{plan.runs_} * plan.run_words_;
-  const bool shallow = arithmetic.stage.plain && words <= kMostListedWords;
+  const bool shallow = arithmetic.stage.plain && words <= kMaxListedWords;
   auto* word_offsets = context.Allocate<int32_t>(shallow ? words : 0);
   auto* offsets = context.Allocate<int32_t>(pixels + kMaxTileRows);
   if (offsets == nullptr) return plan;
@@ -267,7 +268,7 @@ void GemmPlan::PackChannel(const LayerValues& values, const Block& block, int32_
   const int lanes = kernels_->lanes;
   arithmetic_.SetConstants(
       layer_, values, channel, sum, lanes, index % lanes,
-      packed + size_t{4} * lanes * ConstantCount(arithmetic_.finish) * (index / lanes));
+      packed + size_t{4} * lanes * ConstantCount(arithmetic_.epilogue) * (index / lanes));
 }
 
 void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
@@ -275,11 +276,11 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const size_t word_bytes = packed_word_bytes();
   const size_t row_bytes = word_bytes * runs_ * run_words_;
   const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
-  if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Finish::kSums), zero);
+  if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Epilogue::kSums), zero);
   std::byte* rows = packed + ForEachBlock([](const Block&) {});
   for (const Block& block : std::span(blocks_, split_.blocks)) {
     std::byte* constants = packed + block.packed_offset;
-    const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.finish);
+    const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.epilogue);
     std::fill_n(constants, constant_bytes, std::byte{0});
     for (size_t vector = 0; vector < static_cast<size_t>(block.vectors); ++vector) {
       std::fill_n(rows, row_bytes * lanes, zero);
@@ -290,11 +291,11 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
       }
       std::byte* to = constants + constant_bytes + word_bytes * lanes * vector;
       if (block.half) {
-        Deal<8>(rows, row_bytes, lanes / 2, to, 4 * lanes);
+        Interleave<8>(rows, row_bytes, lanes / 2, to, 4 * lanes);
       } else if (widens_late_) {
-        Deal<2>(rows, row_bytes, lanes, to, 2 * lanes * block.vectors);
+        Interleave<2>(rows, row_bytes, lanes, to, 2 * lanes * block.vectors);
       } else {
-        Deal<4>(rows, row_bytes, lanes, to, 4 * lanes * block.vectors);
+        Interleave<4>(rows, row_bytes, lanes, to, 4 * lanes * block.vectors);
       }
     }
   }
@@ -304,7 +305,7 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
 const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, std::byte* to) const {
   const std::byte* from = packed + block.packed_offset;
   if (!widens_late_) return from;
-  const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.finish);
+  const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.epilogue);
   std::memcpy(to, from, constant_bytes);
   kernels_->widen(from + constant_bytes, WeightBytes(block.vectors) / 2, to + constant_bytes);
   return to;
@@ -316,7 +317,7 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
   const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
   const size_t channels = size_t{1} * fold_ * layer_.shape.output_channels;
   const size_t first_output = (image * rows_.output + first_row) * row_pixels_ * channels;
-  const size_t output_bytes = OutputBytes(arithmetic_.finish);
+  const size_t output_bytes = OutputBytes(arithmetic_.epilogue);
   Staging staging = staging_;
   OutputStage stage;
   arithmetic_.Apply(operands.zero_point, staging, stage);
@@ -329,28 +330,28 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
   const int32_t pixels = rows * row_pixels_;
   auto* terms = reinterpret_cast<int32_t*>(scratch + staged_bytes_);
   int32_t* sums = terms + (arithmetic_.pixel_terms ? (pixels + kMaxTileRows) * kernels_->lanes : 0);
-  std::byte* output = arithmetic_.scalar_finish ? reinterpret_cast<std::byte*>(sums)
-                                                : operands.output + first_output * output_bytes;
+  std::byte* output = arithmetic_.scalar_epilogue ? reinterpret_cast<std::byte*>(sums)
+                                                  : operands.output + first_output * output_bytes;
   const auto& kernels = kernels_->gemm[static_cast<int>(arithmetic_.word)];
   int32_t terms_offset = -1;
   for (const Block& block : std::span(blocks_ + blocks.first, blocks_ + blocks.end)) {
     if (arithmetic_.pixel_terms &&
         std::exchange(terms_offset, block.input_offset) != block.input_offset) {
       static constexpr OutputStage kFromZero{.start_factor = 0};
-      kernels[static_cast<int>(Finish::kSums)][0](
+      kernels[static_cast<int>(Epilogue::kSums)][0](
           {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
            operands.packed, nullptr, reinterpret_cast<std::byte*>(terms),
            size_t{4} * kernels_->lanes, kernels_->lanes, &kFromZero});
     }
     (block.half ? kernels_->half_gemm
-                : kernels[static_cast<int>(arithmetic_.finish)][block.vectors / 2])(
+                : kernels[static_cast<int>(arithmetic_.epilogue)][block.vectors / 2])(
         {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
          Widen(operands.packed, block, scratch + widened_offset_),
          arithmetic_.pixel_terms ? terms : nullptr, output + block.first_channel * output_bytes,
          channels * output_bytes, block.channels, &stage, word_offsets_});
     for (int32_t c = block.first_channel;
-         arithmetic_.scalar_finish && c < block.first_channel + block.channels; ++c) {
-      const auto channel = operands.finisher->ForChannel(frame, c % layer_.shape.output_channels);
+         arithmetic_.scalar_epilogue && c < block.first_channel + block.channels; ++c) {
+      const auto channel = operands.epilogue->ForChannel(frame, c % layer_.shape.output_channels);
       for (size_t at = c; at < pixels * channels; at += channels)
         channel.Store(operands.first_output + first_output + at, sums[at]);
     }

@@ -29,8 +29,8 @@ class GemmPlan {
     const std::byte* packed;
     std::byte* output;
     std::byte* scratch;
-    // For Arithmetic::scalar_finish, with the index of `output` in the node's.
-    const reference::SumFinisher* finisher = nullptr;
+    // For Arithmetic::scalar_epilogue, with the index of `output` in the node's.
+    const reference::ScalarEpilogue* epilogue = nullptr;
     size_t first_output = 0;
   };
   void Run(const Frame& frame, const Operands& operands) const;
@@ -58,10 +58,10 @@ class GemmPlan {
   template <typename Visit>
   size_t ForEachBlock(const Visit& visit) const;
   size_t packed_word_bytes() const { return widens_late_ ? 2 : 4; }
-  size_t ConstantBytes(int vectors, Finish finish) const;
+  size_t ConstantBytes(int vectors, Epilogue epilogue) const;
   size_t WeightBytes(int vectors) const;
   // The weights are `halved` in a half block, and when they are packed as bytes.
-  size_t BlockBytes(int vectors, Finish finish, bool halved = false) const;
+  size_t BlockBytes(int vectors, Epilogue epilogue, bool halved = false) const;
   const std::byte* Widen(const std::byte* packed, const Block& block, std::byte* to) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
@@ -82,7 +82,7 @@ class GemmPlan {
   int32_t pixel_step_ = 0;  // In staged pixels.
   Staging staging_;
   bool direct_ = false;       // The input is already as staging would leave it.
-  bool widens_late_ = false;  // See kMostWidenedBytes.
+  bool widens_late_ = false;  // See kMaxWidenedBytes.
 
   int32_t strip_rows_ = 0;
   WorkSplit split_;

@@ -9,7 +9,7 @@
 namespace octavo::tuned {
 namespace {
 
-// A third of the second cache. Smaller tensors stay there anyway, and then it is better for the
+// A third of L2. Smaller tensors stay there anyway, and then it is better for the
 // whole batch to share each block of weights.
 constexpr size_t kLargeTensor = 340 << 10;
 
@@ -73,7 +73,7 @@ bool MakeStage(PrepareContext& context, const Microkernels& kernels, const NodeV
                const Layer& layer, Stage* stage, size_t& scratch_bytes) {
   const LayerValues values{Operand(node.input(1)).constant, Operand(node.input(2)).constant};
   const auto arithmetic = Arithmetic::Choose(layer, kernels, Plan::kForm, values, true);
-  if (!arithmetic || arithmetic->scalar_finish) return false;
+  if (!arithmetic || arithmetic->scalar_epilogue) return false;
   const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
   if (!plan) return false;
   scratch_bytes = std::max(scratch_bytes, plan->scratch_bytes());

@@ -21,9 +21,9 @@ struct NarrowConstants {
                                             const OutputCodes& codes) {
     const int64_t low = bias - reach;
     const int64_t high = bias + reach;
-    const int32_t lowest = codes.Finish(RescaleLong(low, multiplier));
+    const int32_t lowest = codes.ToCode(RescaleLong(low, multiplier));
     if (multiplier.fraction < 0) return {};
-    if (lowest == codes.Finish(RescaleLong(high, multiplier)))
+    if (lowest == codes.ToCode(RescaleLong(high, multiplier)))
       return NarrowConstants{.offset = lowest - codes.zero_point};
     const int left = std::max(multiplier.shift, 0);
     const int right = std::max(-multiplier.shift, 0);
@@ -75,8 +75,8 @@ struct WideConstants {
   int shift;
 };
 
-// Whether the vector finish can do every channel.
-bool TryVectorFinish(const Layer& layer, const LayerValues& values, Arithmetic& arithmetic) {
+// Whether the vector epilogue can do every channel.
+bool TryVectorEpilogue(const Layer& layer, const LayerValues& values, Arithmetic& arithmetic) {
   const bool wide = layer.output_type == DataType::kInt16;
   if (wide != layer.wide_rounding || wide != (layer.input_type == DataType::kInt16)) return false;
   const int64_t reach = layer.Reach();
@@ -103,7 +103,7 @@ bool TryVectorFinish(const Layer& layer, const LayerValues& values, Arithmetic& 
   }
   if (has_room) arithmetic.early_zero_point = std::exchange(stage.zero_point, 0);
   stage.plain = has_room && stage.flip == 0 && stage.min == INT8_MIN && stage.max == INT8_MAX;
-  arithmetic.finish = wide ? Finish::kWide : Finish::kNarrow;
+  arithmetic.epilogue = wide ? Epilogue::kWide : Epilogue::kNarrow;
   return true;
 }
 
@@ -213,11 +213,12 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
       arithmetic.zero_shift = to_unsigned ? 128 : -128;
     }
   }
-  arithmetic.finish = Finish::kSums;
+  arithmetic.epilogue = Epilogue::kSums;
   const bool raw = layer.output_type == DataType::kInt32;
-  arithmetic.scalar_finish = !raw && !(constant_bias && TryVectorFinish(layer, values, arithmetic));
-  if (arithmetic.scalar_finish && depthwise) return {};
-  const bool spills = arithmetic.finish == Finish::kWide && !depthwise;
+  arithmetic.scalar_epilogue =
+      !raw && !(constant_bias && TryVectorEpilogue(layer, values, arithmetic));
+  if (arithmetic.scalar_epilogue && depthwise) return {};
+  const bool spills = arithmetic.epilogue == Epilogue::kWide && !depthwise;
   if (!spills && layer.Reach() > INT32_MAX) return {};
   return arithmetic;
 }
@@ -274,12 +275,12 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
     set_word(kFactor, lane, factor);
     if (lane % 2 == 1) set_word(kOddFactor, lane - 1, factor);
   };
-  if (finish == Finish::kFloat) {
+  if (epilogue == Epilogue::kFloat) {
     set(kStart, lane,
         values.bias == nullptr ? 0.0F : reinterpret_cast<const float*>(values.bias)[channel]);
-  } else if (finish == Finish::kSums) {
+  } else if (epilogue == Epilogue::kSums) {
     set(kStart, lane, weight_sum);
-  } else if (finish == Finish::kWide) {
+  } else if (epilogue == Epilogue::kWide) {
     const WideConstants wide = *WideConstants::For(layer.IntegerBias(values, channel),
                                                    layer.Reach(), layer.multipliers[channel]);
     set_factor(wide.factor);

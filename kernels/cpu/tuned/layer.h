@@ -96,8 +96,8 @@ struct Arithmetic {
                     int32_t weight_sum, int lanes, int lane, std::byte* constants) const;
 
   Word word = Word::kFloat;
-  Finish finish = Finish::kFloat;
-  bool scalar_finish = false;  // The microkernel gives raw sums, which SumFinisher completes.
+  Epilogue epilogue = Epilogue::kFloat;
+  bool scalar_epilogue = false;  // The microkernel gives raw sums, which ScalarEpilogue completes.
   bool pixel_terms =
       false;  // Bytes of weights have a zero point, which costs a sum over each window.
   uint8_t flip = 0;
@@ -114,7 +114,7 @@ inline constexpr int64_t kLargestStrip = 1 << 28;
 
 // Pairs of weights that take more than this would not stay in cache between runs. Where they fit
 // signed bytes and serve enough pixels, they are kept so until their block's turn comes.
-inline constexpr size_t kMostWidenedBytes = 128 << 10;
+inline constexpr size_t kMaxWidenedBytes = 128 << 10;
 
 // How many tasks are worth sharing work of about this many cycles among.
 int TaskCount(int64_t cycles, int threads);

@@ -23,7 +23,7 @@ constexpr int ValuesPerWord(Word word) {
 }
 
 // What becomes of the sums. Each has its own constants, a vector of each for a vector of sums.
-enum class Finish : uint8_t { kNarrow, kWide, kSums, kFloat };
+enum class Epilogue : uint8_t { kNarrow, kWide, kSums, kFloat };
 enum Constant : uint8_t {
   kStart,  // What the sum starts from.
   kShift,
@@ -34,11 +34,11 @@ enum Constant : uint8_t {
   kOddFactor,  // The odd lanes' multipliers again, in the even lanes.
   kConstantKinds,
 };
-constexpr int ConstantCount(Finish finish) {
-  return finish == Finish::kNarrow || finish == Finish::kWide ? kConstantKinds : 1;
+constexpr int ConstantCount(Epilogue epilogue) {
+  return epilogue == Epilogue::kNarrow || epilogue == Epilogue::kWide ? kConstantKinds : 1;
 }
-constexpr int OutputBytes(Finish finish) {
-  return finish == Finish::kNarrow ? 1 : (finish == Finish::kWide ? 2 : 4);
+constexpr int OutputBytes(Epilogue epilogue) {
+  return epilogue == Epilogue::kNarrow ? 1 : (epilogue == Epilogue::kWide ? 2 : 4);
 }
 
 // What all channels share.
@@ -150,12 +150,12 @@ struct DepthwiseTask {
 struct RowTask {
   int32_t bytes;
   int32_t channels;
-  Finish finish;  // kNarrow or kSums.
+  Epilogue epilogue;  // kNarrow or kSums.
   uint8_t flip;
   OutputStage stage;
 };
-constexpr int RowConstantCount(Finish finish, bool general) {
-  return finish == Finish::kSums ? 1 : (general ? kOddFactor : kThreshold);
+constexpr int RowConstantCount(Epilogue epilogue, bool general) {
+  return epilogue == Epilogue::kSums ? 1 : (general ? kOddFactor : kThreshold);
 }
 
 // One row of overlapping patches, from four staged rows of pairs to their 16 places each.
@@ -178,7 +178,7 @@ struct WinogradTask {
   const std::byte* weights;
   int32_t rows;
   int32_t columns;
-  GemmTask finish;  // Just the constants and the output.
+  GemmTask epilogue;  // Just the constants and the output.
 };
 inline constexpr int kWinogradGroup = 6;
 // It follows the weights of each place, so that they do not all start in one set of the cache.
@@ -195,7 +195,8 @@ inline constexpr int kMaxTileRows = 32;
 
 struct Microkernels {
   template <typename Function>
-  using ByArithmetic = std::array<std::array<Function, 4>, 3>;  // By Word and Finish; may be null.
+  using ByArithmetic =
+      std::array<std::array<Function, 4>, 3>;  // By Word and Epilogue; may be null.
   using Gemm = void (*)(const GemmTask&);
 
   int lanes = 0;
@@ -214,8 +215,8 @@ struct Microkernels {
                       int32_t first_row, int32_t bands, std::byte* staged),
              3>
       stage_bands = {};
-  // For at most half a vector of channels, under Word::kBytes and Finish::kNarrow. Each channel has
-  // two lanes, and so takes two words at a time. May be null.
+  // For at most half a vector of channels, under Word::kBytes and Epilogue::kNarrow. Each channel
+  // has two lanes, and so takes two words at a time. May be null.
   Gemm half_gemm = nullptr;
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/tuned/deal.h"
+#include "kernels/cpu/tuned/interleave.h"
 
 namespace octavo::tuned {
 namespace {
 
-// Small beside any second cache, and large beside the cost of a call.
+// Small beside any L2, and large beside the cost of a call.
 constexpr size_t kPieceBytes = 64 << 10;
 
 }  // namespace
 
 RowPlan::RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
     : kernels_(&kernels),
-      task_{layer.shape.input_channels, layer.shape.output_channels, arithmetic.finish,
+      task_{layer.shape.input_channels, layer.shape.output_channels, arithmetic.epilogue,
             arithmetic.flip, arithmetic.stage},
       layer_(layer),
       arithmetic_(arithmetic) {}
@@ -25,7 +25,7 @@ std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels
   const auto is_point = [](const ops::WindowAxis& axis) {
     return axis.input == 1 && axis.output == 1 && axis.taps == 1 && axis.padding == 0;
   };
-  if (arithmetic.word != Word::kBytes || arithmetic.scalar_finish || arithmetic.pixel_terms ||
+  if (arithmetic.word != Word::kBytes || arithmetic.scalar_epilogue || arithmetic.pixel_terms ||
       shape.batch != 1 || shape.groups != 1 || !is_point(shape.window.rows) ||
       !is_point(shape.window.columns)) {
     return {};
@@ -39,7 +39,7 @@ std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels
 
 size_t RowPlan::BlockBytes(int vectors) const {
   return size_t{4} * kernels_->lanes * vectors *
-         (RowConstantCount(task_.finish, task_.stage.general) + words());
+         (RowConstantCount(task_.epilogue, task_.stage.general) + words());
 }
 
 size_t RowPlan::packed_bytes() const {
@@ -52,7 +52,8 @@ size_t RowPlan::packed_bytes() const {
 void RowPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const int lanes = kernels_->lanes;
   const size_t vector_bytes = size_t{4} * lanes;
-  const size_t constant_bytes = vector_bytes * RowConstantCount(task_.finish, task_.stage.general);
+  const size_t constant_bytes =
+      vector_bytes * RowConstantCount(task_.epilogue, task_.stage.general);
   const size_t row_bytes = 4 * words();
   std::byte* constants = packed + BlockBytes(1) * DivideUp(task_.channels, lanes);
   std::byte* rows = constants + vector_bytes * kConstantKinds;
@@ -69,8 +70,9 @@ void RowPlan::Pack(const LayerValues& values, std::byte* packed) const {
         arithmetic_.SetConstants(layer_, values, channel, sum, lanes, lane, constants);
       }
       std::copy_n(constants, constant_bytes, packed + vector * constant_bytes);
-      Deal<4>(rows, row_bytes, lanes, packed + vectors * constant_bytes + vector * vector_bytes,
-              vectors * vector_bytes);
+      Interleave<4>(rows, row_bytes, lanes,
+                    packed + vectors * constant_bytes + vector * vector_bytes,
+                    vectors * vector_bytes);
     }
     packed += BlockBytes(vectors);
   }
@@ -89,7 +91,7 @@ void RowPlan::RunPieces(const Frame& frame, const GemmPlan::Operands& operands,
       task.channels = std::min(end * block_channels, task_.channels) - first * block_channels;
       kernels_->row(
           task, operands.input, operands.packed + first * BlockBytes(4),
-          operands.output + size_t{1} * first * block_channels * OutputBytes(task.finish));
+          operands.output + size_t{1} * first * block_channels * OutputBytes(task.epilogue));
       end = first;
     }
   };

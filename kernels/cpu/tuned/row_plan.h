@@ -1,7 +1,7 @@
 // One row of bytes times a matrix, as in a dense layer or a recurrent step at batch 1.
 //
 // Each weight is used once, so the time is that of reading them. Nothing is staged, a small layer
-// is one call, and the constants are packed without the vectors that its finish does not read.
+// is one call, and the constants are packed without the vectors that its epilogue does not read.
 
 #pragma once
 
@@ -24,7 +24,7 @@ class RowPlan {
   // A caller that runs the layer again and again should change direction each time: of weights that
   // outgrow the cache, those that were read last are still there.
   void Run(const Frame& frame, const GemmPlan::Operands& operands, bool backwards = false) const {
-    if (tasks_ > 1 || backwards || task_.finish == Finish::kSums)
+    if (tasks_ > 1 || backwards || task_.epilogue == Epilogue::kSums)
       return RunPieces(frame, operands, backwards);
     kernels_->row(task_, operands.input, operands.packed, operands.output);
   }

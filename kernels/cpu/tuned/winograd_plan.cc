@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/tuned/deal.h"
+#include "kernels/cpu/tuned/interleave.h"
 
 namespace octavo::tuned {
 
@@ -16,7 +16,7 @@ WinogradPlan::WinogradPlan(const Microkernels& kernels, const Layer& layer,
       row_patches_(static_cast<int32_t>(DivideUp(layer.shape.window.columns.output, 2))),
       // An odd number of cache lines, so that the patches of a group fall in different sets.
       patch_bytes_(size_t{64} * (words_ | 1)),
-      transforms_late_(vectors_ * TransformedBytes() > kMostWidenedBytes) {
+      transforms_late_(vectors_ * TransformedBytes() > kMaxWidenedBytes) {
   const auto& [rows, columns] = layer.shape.window;
   staging_.widen = true;
   staging_.height = rows.input;
@@ -39,7 +39,7 @@ bool WinogradPlan::Suits(const Microkernels& kernels, const Layer& layer) {
 
 std::optional<WinogradPlan> WinogradPlan::Make(PrepareContext& context, const Microkernels& kernels,
                                                const Layer& layer, const Arithmetic& arithmetic) {
-  if (arithmetic.word != Word::kPairs || arithmetic.finish != Finish::kNarrow ||
+  if (arithmetic.word != Word::kPairs || arithmetic.epilogue != Epilogue::kNarrow ||
       !layer.has_centred_filter() || layer.Reach() > INT32_MAX / 4)
     return {};
   WinogradPlan plan(kernels, layer, arithmetic);
@@ -54,7 +54,7 @@ bool WinogradPlan::ChooseStrips(int threads) {
   const auto blocks = static_cast<int32_t>(DivideUp(vectors_, 2));
   const int tasks = TaskCount(patches * vectors_ * (8 * words_ + 24), threads);
   // Transforming a block's weights takes as long as using them on a few patches, so then a strip
-  // needs many. Otherwise a few groups will do, and they stay in the first cache.
+  // needs many. Otherwise a few groups will do, and they stay in L1.
   const int64_t wanted = transforms_late_ ? 96 : 24;
   const bool by_blocks = blocks >= tasks && (transforms_late_ ? patches < wanted * tasks
                                                               : shape.batch * patch_rows < tasks);
@@ -103,8 +103,8 @@ void WinogradPlan::Pack(const LayerValues& values, std::byte* packed) const {
         layer_.CopyBytes(values, shape.FilterIndex(first + i, tap / 3, tap % 3, 0), 1,
                          shape.input_channels, rows + i * row_bytes);
       }
-      Deal<2>(rows, row_bytes, lanes, narrow + (9 * within + tap) * tap_bytes,
-              9 * vectors * tap_bytes);
+      Interleave<2>(rows, row_bytes, lanes, narrow + (9 * within + tap) * tap_bytes,
+                    9 * vectors * tap_bytes);
     }
     if (!transforms_late_ && within + 1 == vectors)
       kernels_->winograd->transform_weights(narrow, vectors * words_, weights);

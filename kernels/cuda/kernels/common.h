@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "kernels/cuda/commands.h"
+#include "kernels/cuda/kernels/commands.h"
 #include "kernels/cuda/kernels/hardware.h"
 
 namespace octavo::cuda {

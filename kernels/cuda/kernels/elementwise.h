@@ -21,7 +21,7 @@ OCTAVO_DEVICE void Compute(const Unary& kernel, int32_t i) {
 
 OCTAVO_DEVICE void Compute(const Requantize& kernel, int32_t i) {
   const int32_t value = SaturateToInt32(int64_t{Load(kernel.input, i)} - kernel.zero_point);
-  Store(kernel.output, i, kernel.codes.Finish(Rescale(value, kernel.multiplier)));
+  Store(kernel.output, i, kernel.codes.ToCode(Rescale(value, kernel.multiplier)));
 }
 
 OCTAVO_DEVICE void Compute(const Quantize& kernel, int32_t i) {

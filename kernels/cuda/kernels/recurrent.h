@@ -22,7 +22,7 @@ class Sequence {
       const int32_t first =
           Load(kernel_.inputs[shape_.gru ? ops::kFirstCell : ops::kFirstHidden], hidden_ + i);
       Store(kernel_.hidden, hidden_ + i,
-            shape_.gru ? cell_.output.Finish(Rescale(first, cell_.hidden)) : first);
+            shape_.gru ? cell_.output.ToCode(Rescale(first, cell_.hidden)) : first);
     });
     ForEach(shape_.cells, [&](int32_t i) {
       state_[i] = static_cast<int16_t>(
@@ -53,7 +53,7 @@ class Sequence {
 
   OCTAVO_DEVICE int16_t* Gate(int gate) const { return sums_ + gate * shape_.cells; }
   OCTAVO_DEVICE void SetHidden(int32_t i, int32_t value) const {
-    Store(kernel_.hidden, hidden_ + i, cell_.output.Finish(value));
+    Store(kernel_.hidden, hidden_ + i, cell_.output.ToCode(value));
   }
   static OCTAVO_DEVICE int16_t Add(int64_t a, int64_t b) {
     return static_cast<int16_t>(q15::Saturate(q15::Saturate(a) + b));

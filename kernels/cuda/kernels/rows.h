@@ -24,7 +24,7 @@ OCTAVO_DEVICE void Run(const Reduce& kernel) {
   int64_t result = 0;
   if (kernel.kind == Kind::kSum) {
     sum = SumOverLanes(sum, kernel.lanes);
-    result = kernel.codes.Finish(RescaleLong(sum << kernel.headroom, kernel.multiplier));
+    result = kernel.codes.ToCode(RescaleLong(sum << kernel.headroom, kernel.multiplier));
   } else {
     best = MaxOverLanes(best, kernel.lanes);
     const bool wants_code = kernel.kind == Kind::kMax || kernel.kind == Kind::kMin;
@@ -95,7 +95,7 @@ OCTAVO_DEVICE void RunLogSoftmax(const Softmax& kernel, int32_t first) {
       },
       [&](int32_t distance, int64_t logarithm) {
         if (distance > reach) return kernel.codes.range.min;
-        return kernel.codes.Finish(
+        return kernel.codes.ToCode(
             RoundingShiftRight(Rescale(-distance, kernel.step) - logarithm, shift));
       });
 }

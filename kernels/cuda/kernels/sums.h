@@ -56,14 +56,14 @@ OCTAVO_DEVICE_CALL void StoreSum(const SumOutput& output, int32_t channel, int32
   const Channel own = output.channels[channel];
   sum += own.offset;
   Store(output.results, index,
-        output.codes.Finish(output.wide_rounding ? RescaleWide(sum, own.multiplier)
+        output.codes.ToCode(output.wide_rounding ? RescaleWide(sum, own.multiplier)
                                                  : RescaleLong(sum, own.multiplier)));
 }
 
 // For a sum that fits 32 bits with its offset. Gives the code's one byte.
-OCTAVO_DEVICE uint32_t FinishByte(const SumOutput& output, const Channel& channel, int32_t sum) {
+OCTAVO_DEVICE uint32_t ByteEpilogue(const SumOutput& output, const Channel& channel, int32_t sum) {
   const int32_t value = Rescale(static_cast<int32_t>(sum + channel.offset), channel.multiplier);
-  return static_cast<uint32_t>(output.codes.Finish(value)) & 255;
+  return static_cast<uint32_t>(output.codes.ToCode(value)) & 255;
 }
 
 // An output pixel.
@@ -213,7 +213,7 @@ OCTAVO_DEVICE void Compute(const DepthwiseFours& kernel, int32_t word) {
   uint32_t codes = 0;
   OCTAVO_UNROLL
   for (int i = 0; i < 4; ++i)
-    codes |= FinishByte(kernel.output, kernel.output.channels[channel + i], sums[i]) << (8 * i);
+    codes |= ByteEpilogue(kernel.output, kernel.output.channels[channel + i], sums[i]) << (8 * i);
   static_cast<uint32_t*>(kernel.output.results.data)[word] = codes;
 }
 

@@ -131,7 +131,7 @@ class Square {
       OCTAVO_UNROLL
       for (int line = 0; line < 2 * kTiles; ++line) {
         const int32_t sum = sums[line / 2][i / 2][line % 2 * 2 + i % 2];
-        codes[line] |= uint64_t{FinishByte(product_.output, channel, sum)} << (8 * i);
+        codes[line] |= uint64_t{ByteEpilogue(product_.output, channel, sum)} << (8 * i);
       }
     }
     const int32_t left = product_.columns - OwnColumn();

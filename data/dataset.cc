@@ -1,0 +1,257 @@
+#include "data/dataset.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "data/file_kinds.h"
+#include "data/folder.h"
+#include "data/input_keys.h"
+#include "data/npz.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+Extents Squeezed(Extents extents) {
+  std::erase(extents, 1);
+  return extents;
+}
+
+// Zero if the shapes do not agree.
+int64_t CountSamples(const Extents& array, const Extents& tensor) {
+  const Extents found = Squeezed(array);
+  const Extents wanted = Squeezed(tensor);
+  if (found == wanted) return 1;
+  return !found.empty() && std::ranges::equal(std::span(found).subspan(1), wanted) ? found[0] : 0;
+}
+
+std::string LayoutHint(const Extents& array, const Extents& tensor) {
+  if (tensor.size() < 3) return "";
+  Extents first = tensor;
+  Extents last = tensor;
+  std::rotate(first.end() - 3, first.end() - 1, first.end());
+  std::rotate(last.end() - 3, last.end() - 2, last.end());
+  if (CountSamples(array, first) > 0)
+    return "; the data looks channels-first, and the model takes channels last";
+  if (CountSamples(array, last) > 0)
+    return "; the data looks channels-last, and the model takes channels first";
+  return "";
+}
+
+class ArraySource final : public InputSource {
+ public:
+  ArraySource(Array array, const TensorView& tensor) : array_(std::move(array)) {
+    const Extents wanted(tensor.shape.begin(), tensor.shape.end());
+    if (array_.elements() == 0)
+      throw Error("{}: it has shape {}, so holds no samples", array_.name(),
+                  ToString(array_.shape()));
+    count_ = CountSamples(array_.shape(), wanted);
+    if (count_ > 0) return;
+    const int64_t items =
+        wanted.size() > 1 ? CountSamples(array_.shape(), {wanted.begin() + 1, wanted.end()}) : 0;
+    if (items > 0 && items % wanted[0] != 0) {
+      throw Error("{}: it has shape {}, which does not divide into batches of {} for input '{}'",
+                  array_.name(), ToString(array_.shape()), wanted[0], tensor.name);
+    }
+    if (items > 0) {
+      count_ = items / wanted[0];
+      return;
+    }
+    throw Error(
+        "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
+        array_.name(), ToString(array_.shape()), tensor.name, ToString(wanted),
+        LayoutHint(array_.shape(), wanted));
+  }
+
+  size_t size() const override { return count_; }
+
+  std::optional<DataType> code_type() const override {
+    for (const DataType type : {DataType::kInt8, DataType::kUInt8, DataType::kInt16}) {
+      if (array_.type() == ElementType::Of(type)) return type;
+    }
+    return {};
+  }
+
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    const int64_t first = static_cast<int64_t>(sample) * tensor.elements();
+    if (array_.type() == ElementType::Of(tensor.type) && array_.type().kind != 'f')
+      return array_.Read(first, stored);
+    const std::vector<double> numbers = array_.ReadNumbers(first, tensor.elements());
+    WithContext(fmt::format("{}: sample {}", array_.name(), sample),
+                [&] { StoreNumbers(numbers, tensor, stored); });
+  }
+
+ private:
+  Array array_;
+  size_t count_;
+};
+
+class FileSamples final : public Samples {
+ public:
+  // An input that needs no data has no source.
+  FileSamples(std::vector<std::unique_ptr<InputSource>> sources, const Model& model)
+      : sources_(std::move(sources)) {
+    for (size_t i = 0; i < sources_.size(); ++i) {
+      if (!sources_[i]) continue;
+      if (count_ != 0 && sources_[i]->size() != count_) {
+        throw Error("input '{}' has {} samples, but those before it have {}",
+                    model.tensor(model.inputs()[i]).name, sources_[i]->size(), count_);
+      }
+      count_ = sources_[i]->size();
+    }
+  }
+
+  size_t size() const override { return std::max<size_t>(count_, 1); }
+  std::optional<DataType> CodeType(size_t input) const override {
+    return sources_[input] ? sources_[input]->code_type() : std::nullopt;
+  }
+  void Read(size_t sample, size_t input, const TensorView& tensor,
+            std::span<std::byte> stored) const override {
+    sources_[input]->Read(sample, tensor, stored);
+  }
+
+ private:
+  std::vector<std::unique_ptr<InputSource>> sources_;
+  size_t count_ = 0;
+};
+
+// Reads its data as that of another tensor, and converts the real values.
+class ConvertedSource final : public InputSource {
+ public:
+  ConvertedSource(std::unique_ptr<InputSource> source, const TensorView& read_as)
+      : source_(std::move(source)), read_as_(read_as) {}
+
+  size_t size() const override { return source_->size(); }
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    Bytes read(read_as_.bytes());
+    source_->Read(sample, read_as_, read);
+    Convert(read_as_, read, tensor, stored);
+  }
+
+ private:
+  std::unique_ptr<InputSource> source_;
+  TensorView read_as_;
+};
+
+// Opens the files of one input.
+class InputOpener {
+ public:
+  InputOpener(const Model& model, size_t input, std::vector<size_t> wanted, DataOptions options)
+      : model_(model), input_(input), wanted_(std::move(wanted)), options_(std::move(options)) {}
+
+  std::unique_ptr<InputSource> operator()(const std::filesystem::path& path,
+                                          const TensorView& tensor) const {
+    // A raw file has no type of its own, so it could be of that of any model.
+    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
+    std::unique_ptr<InputSource> source = raw ? nullptr : Open(path, tensor);
+    const std::optional<TensorView> other =
+        OtherReading(path, tensor, [&](const TensorView& reader) {
+          return reader.is_quantized() && (raw || source->code_type() == reader.type);
+        });
+    if (raw) source = Open(path, other.value_or(tensor));
+    if (!other) return source;
+    return std::make_unique<ConvertedSource>(std::move(source), *other);
+  }
+
+ private:
+  std::unique_ptr<InputSource> Open(const std::filesystem::path& path,
+                                    const TensorView& tensor) const {
+    const DataFile file = DataFile::Open(path);
+    if (IsNpzFile(file)) {
+      const NpzReader archive(file);
+      const std::vector<std::string> keys =
+          WithContext(file.name(), [&] { return ChooseKeys(model_, wanted_, archive.keys()); });
+      return OpenArraySource(archive.Open(keys[input_]), tensor);
+    }
+    if (wanted_.size() != 1) {
+      throw Error(
+          "{}: the model has {} inputs, so its data must be in .npz files keyed by their names",
+          file.name(), wanted_.size());
+    }
+    return OpenSingleInputFile(file, path, tensor, options_);
+  }
+
+  // The tensor to read the file as, if not `tensor`. `stores` tells one that takes it as its codes.
+  std::optional<TensorView> OtherReading(
+      const std::filesystem::path& path, TensorView tensor,
+      const std::function<bool(const TensorView&)>& stores) const {
+    if (stores(tensor)) {
+      if (options_.integers != Integers::kReal) return {};
+      tensor.type = DataType::kFloat32;
+      tensor.quantization = {};
+      return tensor;
+    }
+    if (options_.second == nullptr || options_.integers == Integers::kReal) return {};
+    const TensorView second = options_.second->tensor(options_.second->inputs()[input_]);
+    if (!stores(second)) return {};
+    if (options_.integers == Integers::kStored) return second;
+    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
+    if (!raw && second.quantization.scale() == 1 && second.zero_point() == 0) return {};
+    throw Error(
+        "{}: it could hold real values, or the stored {} of input '{}', which has scale {} and "
+        "zero point {}; say which with --integers real or --integers stored",
+        path.string(), Name(second.type), second.name, second.quantization.scale(),
+        second.zero_point());
+  }
+
+  Model model_;
+  size_t input_;
+  std::vector<size_t> wanted_;
+  DataOptions options_;
+};
+
+}  // namespace
+
+void StoreNumbers(std::span<const double> numbers, const TensorView& tensor,
+                  std::span<std::byte> stored) {
+  const bool real = tensor.is_quantized() || ElementType::Of(tensor.type).kind == 'f';
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (std::abs(numbers[i]) <= std::numeric_limits<float>::max()) continue;
+    throw Error("value {} of input '{}' is {}", i, tensor.name,
+                std::isnan(numbers[i])
+                    ? "NaN"
+                    : (std::isinf(numbers[i]) ? "an infinity" : "too large for float32"));
+  }
+  if (real) return FromReal(tensor, Floats(numbers.begin(), numbers.end()), stored);
+  const CodeRange range = RangeOf(tensor.type);
+  const bool wide = tensor.type == DataType::kInt64;
+  VisitType(tensor.type, [&]<typename T>(T) {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const double value = numbers[i];
+      if (value != std::round(value) || value < (wide ? -0x1p53 : range.min) ||
+          value > (wide ? 0x1p53 : range.max)) {
+        throw Error("value {} is {}, which input '{}' of type {} cannot hold", i, value,
+                    tensor.name, Name(tensor.type));
+      }
+      reinterpret_cast<T*>(stored.data())[i] = static_cast<T>(value);
+    }
+  });
+}
+
+std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tensor) {
+  return std::make_unique<ArraySource>(std::move(array), tensor);
+}
+
+std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Model& model,
+                                     const DataOptions& options) {
+  std::vector<size_t> wanted;
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    if (!options.streaming.Feeds(i)) wanted.push_back(i);
+  }
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  std::vector<std::unique_ptr<InputSource>> sources(model.inputs().size());
+  for (const size_t i : wanted) {
+    const TensorView tensor = model.tensor(model.inputs()[i]);
+    const InputOpener open(model, i, wanted, options);
+    sources[i] = is_folder ? OpenFolder(path, tensor, open) : open(path, tensor);
+  }
+  return WithContext(path.string(),
+                     [&] { return std::make_unique<FileSamples>(std::move(sources), model); });
+}
+
+}  // namespace octavo

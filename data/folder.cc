@@ -1,0 +1,150 @@
+#include "data/folder.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "data/file_kinds.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FolderSource final : public InputSource {
+ public:
+  FolderSource(const fs::path& folder, const TensorView& tensor, FileOpener open)
+      : files_(ListSampleFiles(folder)), open_(std::move(open)) {
+    for (const fs::path& file : files_) {
+      const std::unique_ptr<InputSource> source = open_(file, tensor);
+      if (starts_.size() == 1) code_type_ = source->code_type();
+      if (code_type_ != source->code_type()) code_type_.reset();
+      starts_.push_back(starts_.back() + source->size());
+    }
+  }
+
+  size_t size() const override { return starts_.back(); }
+  std::optional<DataType> code_type() const override { return code_type_; }
+
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    const size_t file = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
+    const std::lock_guard lock(mutex_);
+    if (!current_ || current_file_ != file) current_ = open_(files_[file], tensor);
+    current_file_ = file;
+    current_->Read(sample - starts_[file], tensor, stored);
+  }
+
+ private:
+  std::vector<fs::path> files_;
+  FileOpener open_;
+  std::optional<DataType> code_type_;
+  std::vector<size_t> starts_ = {0};  // Each file's first sample, and then their number.
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<InputSource> current_;
+  mutable size_t current_file_ = 0;
+};
+
+// Takes the digits at the start, and gives them without leading zeros.
+std::string_view TakeNumber(std::string_view& text) {
+  std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  while (digits.size() > 1 && digits[0] == '0') digits.remove_prefix(1);
+  return digits;
+}
+
+bool IsUnreadableMedia(const fs::path& file) {
+  static const std::set<std::string> kExtensions = {
+      ".avif", ".gif", ".heic", ".jxl", ".pgm", ".ppm", ".tif", ".tiff", ".aac", ".m4a", ".wma"};
+  return kExtensions.contains(ExtensionOf(file));
+}
+
+// In natural order, without hidden files.
+std::vector<fs::path> ListFiles(const fs::path& folder, bool (*wanted)(const fs::path&)) {
+  std::vector<fs::path> files;
+  std::vector<fs::path> above = {folder};  // The folders that lead to the entry.
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::follow_directory_symlink, error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename().string();
+    std::error_code ignored;
+    if (name.starts_with('.') || name == "__MACOSX" || entry.depth() > 16) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_directory(ignored)) {
+      above.resize(entry.depth() + 1);
+      const auto is_same = [&](const fs::path& other) {
+        return fs::equivalent(path, other, ignored);
+      };
+      if (std::ranges::any_of(above, is_same)) entry.disable_recursion_pending();
+      above.push_back(path);
+    } else if (wanted(path)) {
+      files.push_back(path);
+    }
+  }
+  if (error) throw Error("{}: cannot list it: {}", folder.string(), error.message());
+  std::ranges::sort(files, NaturalLess,
+                    [](const fs::path& file) -> std::string_view { return file.native(); });
+  return files;
+}
+
+}  // namespace
+
+bool NaturalLess(std::string_view a, std::string_view b) {
+  const bool plainly_less = a < b;
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  while (!a.empty() && !b.empty()) {
+    if (is_digit(a[0]) && is_digit(b[0])) {
+      const std::string_view first = TakeNumber(a);
+      const std::string_view second = TakeNumber(b);
+      if (first != second) return std::pair(first.size(), first) < std::pair(second.size(), second);
+    } else if (a[0] != b[0]) {
+      return a.substr(0, 1) < b.substr(0, 1);
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return a.size() == b.size() ? plainly_less : a.empty();
+}
+
+std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
+  if (std::error_code ignored; !fs::is_directory(folder, ignored)) return {folder};
+  std::vector<fs::path> files = ListFiles(folder, [](const fs::path& file) {
+    return FormatOfExtension(file) != DataFormat::kUnknown || IsUnreadableMedia(file);
+  });
+  const auto is_media = [](const fs::path& file) {
+    return FormatOfExtension(file) == DataFormat::kImage ||
+           FormatOfExtension(file) == DataFormat::kSound;
+  };
+  if (std::ranges::none_of(files, is_media) && std::ranges::any_of(files, [](const fs::path& file) {
+        return FormatOfExtension(file) == DataFormat::kNumPy ||
+               FormatOfExtension(file) == DataFormat::kRaw;
+      })) {
+    std::erase_if(files, IsUnreadableMedia);  // Beside arrays, it is only an illustration.
+  }
+  if (const auto unreadable = std::ranges::find_if(files, IsUnreadableMedia);
+      unreadable != files.end()) {
+    throw Error("{}: this format is not read; convert it, or move it out of {} ({} such in all)",
+                unreadable->string(), folder.string(),
+                std::ranges::count_if(files, IsUnreadableMedia));
+  }
+  // Beside other samples, a table is a list of labels or of credits.
+  const auto is_table = [](const fs::path& file) {
+    return FormatOfExtension(file) == DataFormat::kTable;
+  };
+  if (!std::ranges::all_of(files, is_table)) std::erase_if(files, is_table);
+  if (files.empty())
+    throw Error("{}: the folder holds no samples ({})", folder.string(), kKnownFormats);
+  return files;
+}
+
+std::unique_ptr<InputSource> OpenFolder(const fs::path& folder, const TensorView& tensor,
+                                        FileOpener open) {
+  return std::make_unique<FolderSource>(folder, tensor, std::move(open));
+}
+
+}  // namespace octavo

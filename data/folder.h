@@ -1,0 +1,29 @@
+// A folder of samples, in a stable order.
+
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace octavo {
+
+// The data files at any depth, ordered by path with runs of digits compared as numbers. Hidden
+// files and those of no known extension are passed over. An Error if none is left, or if that would
+// leave out an image or a sound. A path that is not a folder gives itself.
+std::vector<std::filesystem::path> ListSampleFiles(const std::filesystem::path& folder);
+
+// Orders "2" before "10".
+bool NaturalLess(std::string_view a, std::string_view b);
+
+using FileOpener =
+    std::function<std::unique_ptr<InputSource>(const std::filesystem::path&, const TensorView&)>;
+
+// Keeps one file open at a time.
+std::unique_ptr<InputSource> OpenFolder(const std::filesystem::path& folder,
+                                        const TensorView& tensor, FileOpener open);
+
+}  // namespace octavo

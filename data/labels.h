@@ -1,0 +1,29 @@
+// The true classes of samples.
+
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "runtime/model.h"
+
+namespace octavo {
+
+// The classes that a row of the first output tells apart, and its rows. One score is two classes.
+struct ClassLayout {
+  explicit ClassLayout(const Model& model);
+
+  int32_t scores;
+  int32_t rows;
+  int32_t classes() const { return scores == 1 ? 2 : scores; }
+};
+
+// From class indices or one-hot rows in a NumPy or text file, or from a folder of samples whose
+// subfolders are the classes: by number if all are numbers, and else in alphabetical order. If the
+// samples' path, `data`, is a folder, a text file may also list its files with their classes.
+// An Error unless there is one for each row of the model's first output in each sample.
+std::vector<int64_t> ReadLabels(const std::filesystem::path& path, const ClassLayout& layout,
+                                size_t samples, const std::filesystem::path& data = {});
+
+}  // namespace octavo

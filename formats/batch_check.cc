@@ -1,0 +1,187 @@
+#include "formats/batch_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <random>
+#include <set>
+
+#include "graph/compile/runner.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+using Values = std::vector<Floats>;  // The real values of each input, or of each output.
+
+using Import = std::function<Graph(std::vector<InputShape>)>;
+
+// Nothing if the model takes no such batch.
+std::optional<Graph> ImportBatch(const Graph& graph, const Import& import, int32_t batch) {
+  std::vector<InputShape> shapes;
+  for (const TensorId id : graph.inputs) shapes.push_back({graph[id].name, graph[id].shape});
+  for (const auto& [input, axis] : graph.batch_axes) shapes[input].shape[axis] = batch;
+  std::erase_if(shapes, [](const InputShape& input) { return input.shape.rank() == 0; });
+  try {
+    return import(shapes);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Positive, for roots and logarithms. Plain integers may be indices or masks, so they are 0 or 1.
+Floats Seeded(const TensorView& tensor, std::mt19937& random) {
+  const bool whole = tensor.type != DataType::kFloat32 && !tensor.is_quantized();
+  const float width = tensor.is_quantized() ? 64 * tensor.quantization.scale() : 1;
+  Floats values(tensor.elements());
+  for (float& value : values) {
+    value = whole ? static_cast<float>(random() % 2)
+                  : width * static_cast<float>(1 + random() % 1024) / 1024;
+  }
+  return values;
+}
+
+// Takes `run` values of each in turn.
+Floats Interleave(const Floats& first, const Floats& second, int64_t run) {
+  Floats both;
+  for (int64_t at = 0; at < std::ssize(first); at += run) {
+    for (const Floats* part : {&first, &second})
+      both.insert(both.end(), part->begin() + at, part->begin() + at + run);
+  }
+  return both;
+}
+
+// The outputs of each sample.
+std::vector<Values> Run(const OwnedModel& model, const std::vector<Values>& samples) {
+  Runner runner(model);
+  std::vector<Values> results;
+  for (const Values& inputs : samples) {
+    runner.interpreter().ResetState();
+    for (size_t i = 0; i < inputs.size(); ++i)
+      FromReal(model->tensor(model->inputs()[i]), inputs[i], runner.input(i));
+    runner.Invoke();
+    Values& outputs = results.emplace_back();
+    for (const TensorId id : model->outputs())
+      outputs.push_back(ToReal(model->tensor(id), runner.output(outputs.size())));
+  }
+  return results;
+}
+
+// Of the differences that are finite.
+double SquaredDistance(const Floats& a, const Floats& b) {
+  double sum = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double difference = double{a[i]} - b[i];
+    if (std::isfinite(difference)) sum += difference * difference;
+  }
+  return sum;
+}
+
+// Whether an output for both samples at once is its two separate results, side by side.
+bool IsSeparable(const Shape& shape, const Floats& first, const Floats& second,
+                 const Floats& both) {
+  // Floats round differently in a batch, which may also flip a few labels.
+  const double allowed =
+      1e-3 * SquaredDistance(first, second) + 1e-10 * SquaredDistance(first, Floats(first.size()));
+  if (both.size() == first.size())  // It may depend on neither.
+    return SquaredDistance(both, first) <= allowed && SquaredDistance(both, second) <= allowed;
+  if (both.size() != 2 * first.size()) return false;
+  for (int axis = 0; axis <= shape.rank(); ++axis) {
+    const Floats expected = Interleave(first, second, shape.elements(axis, shape.rank()));
+    if (SquaredDistance(both, expected) <= allowed) return true;
+  }
+  return false;
+}
+
+// The smallest odd prime that divides the size of none of the graph's tensors.
+int32_t UnusedPrime(const Graph& graph) {
+  for (int32_t candidate = 3;; candidate += 2) {
+    bool unused = std::ranges::none_of(graph.tensors, [&](const Tensor& tensor) {
+      return tensor.shape.elements() != 0 && tensor.shape.elements() % candidate == 0;
+    });
+    for (int32_t factor = 3; factor < candidate; factor += 2) unused &= candidate % factor != 0;
+    if (unused) return candidate;
+  }
+}
+
+// With a prime number of samples, every tensor that depends on them has that factor in its size
+// exactly once. A reduction or a slice along the axis removes it, and attention squares it.
+std::optional<std::string> FindMixedShape(const Graph& graph, const Import& import) {
+  const int32_t prime = UnusedPrime(graph);
+  const std::optional<Graph> wide = ImportBatch(graph, import, prime);
+  if (!wide) return {};
+  std::set<TensorId> batched;
+  for (const auto& [input, axis] : graph.batch_axes) batched.insert(wide->inputs[input]);
+  for (const Node& node : wide->nodes) {
+    if (std::ranges::none_of(node.inputs, [&](TensorId id) { return batched.contains(id); }))
+      continue;
+    for (const TensorId id : node.outputs) {
+      const int64_t size = (*wide)[id].shape.elements();
+      if (size % prime != 0 || size / prime % prime == 0)
+        return fmt::format("node '{}'", node.name);
+      batched.insert(id);
+    }
+  }
+  return {};
+}
+
+// Finds what keeps its shape, as a softmax or a convolution along the axis does.
+std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& import) {
+  std::mt19937 random;
+  std::vector<Values> samples(2);
+  for (const TensorId id : graph.inputs) samples[0].push_back(Seeded(graph.View(id), random));
+  samples[1] = samples[0];
+  Values joined = samples[0];
+  for (const auto& [input, axis] : graph.batch_axes) {
+    const TensorView tensor = graph.View(graph.inputs[input]);
+    samples[1][input] = Seeded(tensor, random);
+    joined[input] = Interleave(samples[0][input], samples[1][input],
+                               tensor.shape.elements(axis, tensor.shape.rank()));
+  }
+  std::optional<Graph> pair = ImportBatch(graph, import, 2);
+  if (!pair) return {};
+  Values both;
+  std::vector<Values> apart;
+  try {
+    std::optional doubled = Compile(*pair);
+    pair.reset();  // Each copy of the weights goes in its turn.
+    both = Run(*doubled, {joined})[0];
+    doubled.reset();
+    apart = Run(Compile(graph), samples);
+  } catch (const Error&) {
+    return {};  // Seeded inputs need not suit it: an index may be out of range.
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (!IsSeparable(graph[graph.outputs[i]].shape, apart[0][i], apart[1][i], both[i]))
+      return fmt::format("output '{}'", graph[graph.outputs[i]].name);
+  }
+  return {};
+}
+
+}  // namespace
+
+void CheckBatchAxes(const Graph& graph,
+                    const std::function<Graph(std::vector<InputShape>)>& import) {
+  if (graph.batch_axes.empty()) return;
+  std::map<size_t, Shape> open;
+  for (const auto& [input, axis] : graph.batch_axes)
+    open.try_emplace(input, graph[graph.inputs[input]].shape).first->second[axis] = 0;
+  std::optional<std::string> mixed = FindMixedShape(graph, import);
+  if (open.size() < graph.batch_axes.size()) mixed = "an input that has it twice";
+  if (!mixed) mixed = FindMixedOutput(graph, import);
+  if (!mixed) return;
+  std::string flags;
+  for (const auto& [input, shape] : open) {
+    flags += fmt::format(" --input-shape {}=", graph[graph.inputs[input]].name);
+    for (const int32_t extent : shape)
+      flags += (extent == 0 ? "<size>" : std::to_string(extent)) + "x";
+    flags.pop_back();
+  }
+  throw Error(
+      "the open axis of input '{}' is not a batch, since {} mixes values along it; pass{}, with "
+      "the length of one sample for <size>",
+      graph[graph.inputs[open.begin()->first]].name, *mixed, flags);
+}
+
+}  // namespace octavo

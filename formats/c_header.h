@@ -1,0 +1,19 @@
+// A model as a C header, for firmware.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "graph/compile/owned_model.h"
+
+namespace octavo {
+
+// The model's bytes, its memory needs on the small back end, and the kernels that it uses. The
+// header's identifiers start with `name`, made into one if it is not.
+std::string ToCHeader(const OwnedModel& model, std::string_view name);
+
+// Whether the text starts as those do.
+bool IsCHeader(std::span<const std::byte> text);
+
+}  // namespace octavo

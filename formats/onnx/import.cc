@@ -1,0 +1,54 @@
+#include "formats/onnx/import.h"
+
+#include <utility>
+
+#include "formats/onnx/importer.h"
+#include "formats/onnx/inputs.h"
+#include "graph/ir/check.h"
+#include "graph/passes/passes.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kOldestOpset = 7;
+
+// These belong to import and not to Simplify, which leaves alone the nodes that a recipe ignores:
+// a model has one layout whatever is done with it.
+constexpr Pass kPasses[] = {
+    {"remove identities", passes::RemoveIdentities},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+    {"recognize layer norms", passes::RecognizeLayerNorms},
+    {"sink transposes", passes::SinkTransposes},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+    {"sink reshapes", passes::SinkReshapes},
+    {"prefer signed codes", passes::PreferSignedCodes},
+    {"rearrange codes", passes::RearrangeCodes},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+    {"absorb transposes", passes::AbsorbTransposes},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+    {"fuse quantized nodes", passes::FuseQuantizedNodes},
+    {"remove identities", passes::RemoveIdentities},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+};
+
+}  // namespace
+
+Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
+                 const ImportOptions& options) {
+  onnx::Document document = onnx::ReadDocument(std::move(file), {folder, options.on_external_file});
+  onnx::CheckOperators(document.graph);
+  if (document.opset < kOldestOpset) {
+    throw Error("opset {} is not supported; onnx.version_converter can raise it to {} or later",
+                document.opset, kOldestOpset);
+  }
+  Graph graph;
+  onnx::AddInputs(document.graph.inputs, options.shapes, graph);
+  onnx::Importer(graph, document.opset, document.bytes).Run(document.graph);
+  graph.source_batch = 0;
+  Validate(graph);
+  RunPasses(graph, kPasses);
+  MakeNamesUnique(graph);
+  return graph;
+}
+
+}  // namespace octavo

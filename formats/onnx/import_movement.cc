@@ -1,0 +1,222 @@
+// Operators that only pick or rearrange elements.
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/onnx/translators.h"
+
+namespace octavo::onnx {
+namespace {
+
+void CheckCount(const char* role, const Ints& values, size_t count) {
+  if (values.size() != count) throw Error("it has {} {}, expected {}", values.size(), role, count);
+}
+
+void TranslateTranspose(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  Ints permutation = node.IntList("perm");
+  if (permutation.empty()) {
+    for (int axis = node.rank(x); axis-- > 0;) permutation.push_back(axis);
+  }
+  node.SetOutput(permutation.empty() ? x : node.Transpose(x, permutation));
+}
+
+void TranslateSlice(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Ints starts = node.IntListOrInput("starts", 1);
+  const Ints ends = node.IntListOrInput("ends", 2);
+  Ints axes = node.IntListOrInput("axes", 3);
+  Ints steps = node.IntListOrInput("steps", 4);
+  if (axes.empty()) axes = AxesBetween(0, static_cast<int>(starts.size()));
+  if (steps.empty()) steps.assign(starts.size(), 1);
+  CheckCount("ends", ends, starts.size());
+  CheckCount("axes", axes, starts.size());
+  CheckCount("steps", steps, starts.size());
+  Ints ranges = WholeRanges(node.rank(x));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = ResolveAxis(axes[i], node.rank(x));
+    // Unlike Python, ONNX takes a backward slice from before the beginning to hold the first
+    // element.
+    const int32_t start = std::max(starts[i], -node.shape(x)[axis]);
+    std::ranges::copy(Ints{start, ends[i], steps[i]}, ranges.begin() + 3 * axis);
+  }
+  node.SetOutput(node.Slice(x, ranges));
+}
+
+void TranslateSplit(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
+  const int32_t extent = node.shape(x)[axis];
+  const auto parts = static_cast<int32_t>(node.output_count());
+  node.Require("num_outputs", parts);
+  Ints sizes = node.IntListOrInput("split", 1);
+  if (sizes.empty() && parts > 0) {
+    const int32_t size = (extent - 1) / parts + 1;
+    for (int32_t left = extent; std::ssize(sizes) < parts; left -= sizes.back())
+      sizes.push_back(std::min(size, left));
+  }
+  CheckCount("sizes", sizes, parts);
+  if (std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != extent || sizes.empty() ||
+      std::ranges::min(sizes) < 0) {
+    throw Error("its sizes do not add up to the extent of {}", extent);
+  }
+  for (int32_t i = 0, begin = 0; i < parts; begin += sizes[i++]) {
+    node.SetOutput(node.Slice(x, axis, begin, begin + sizes[i]), i);
+  }
+}
+
+void TranslateGather(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const TensorId indices = node.Input(1);
+  const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
+  if (!node.graph()[indices].is_constant() || node.rank(indices) != 0) {
+    return node.SetOutput(node.Add(ops::kGather, {x, indices}, {{ops::kAxis, Ints{axis}}}));
+  }
+  // PyTorch's x[:, 3], which as a slice need not be checked at run time.
+  const int32_t extent = node.shape(x)[axis];
+  int32_t index = node.Integers(indices, "index")[0];
+  if (index < -extent || index >= extent)
+    throw Error("index {} is outside an axis of {}", index, extent);
+  if (index < 0) index += extent;
+  node.SetOutput(
+      node.Reshape(node.Slice(x, axis, index, index + 1), WithoutAxis(node.shape(x), axis)));
+}
+
+Attributes AlongAxis(NodeReader& node, TensorId x) {
+  return {{ops::kAxis, Ints{ResolveAxis(node.Int("axis", 0), node.rank(x))}}};
+}
+
+void TranslateGatherElements(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  node.SetOutput(node.Add(ops::kGatherElements, {x, node.Input(1)}, AlongAxis(node, x)));
+}
+
+void TranslateGatherNd(NodeReader& node) {
+  node.Require("batch_dims", 0);
+  node.SetOutput(node.Add(ops::kGatherNd, {node.Input(0), node.Input(1)}));
+}
+
+void TranslateScatterElements(NodeReader& node) {
+  node.Choice("reduction", {"none"});
+  const TensorId x = node.Input(0);
+  node.SetOutput(
+      node.Add(ops::kScatterElements, {x, node.Input(1), node.Input(2)}, AlongAxis(node, x)));
+}
+
+void TranslateScatterNd(NodeReader& node) {
+  node.Choice("reduction", {"none"});
+  node.SetOutput(node.Add(ops::kScatterNd, {node.Input(0), node.Input(1), node.Input(2)}));
+}
+
+// The constant to pad with, or nothing for zero.
+TensorId PadValue(NodeReader& node, TensorId x) {
+  TensorId value = node.OptionalInput(2);
+  if (node.Has("value")) value = node.Scalar(x, node.Real("value"));
+  if (value == kNoTensor || !node.graph()[value].is_constant()) return value;
+  const std::vector<double> numbers = node.Numbers(value, "value");
+  return numbers.empty() || numbers == std::vector<double>{0} ? kNoTensor : value;
+}
+
+void TranslatePad(NodeReader& node) {
+  TensorId x = node.Input(0);
+  const int rank = node.rank(x);
+  const Ints pads = node.IntListOrInput("pads", 1);
+  Ints axes = node.IntListOrInput("axes", 3);
+  if (axes.empty()) axes = AxesBetween(0, rank);
+  CheckCount("pads", pads, 2 * axes.size());
+  Ints amounts(2 * rank);
+  Ints kept = WholeRanges(rank);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = ResolveAxis(axes[i], rank);
+    const int32_t before = std::max(pads[i], -INT32_MAX);
+    const int32_t after = pads[axes.size() + i];
+    amounts[2 * axis] = std::max(before, 0);
+    amounts[2 * axis + 1] = std::max(after, 0);
+    if (before < 0) kept[3 * axis] = -before;
+    if (after < 0) kept[3 * axis + 1] = after;
+  }
+  if (kept != WholeRanges(rank)) x = node.Slice(x, kept);
+  constexpr ops::PadMode kModes[] = {ops::PadMode::kConstant, ops::PadMode::kReflect,
+                                     ops::PadMode::kEdge};
+  const ops::PadMode mode = kModes[node.Choice("mode", {"constant", "reflect", "edge"})];
+  std::vector<TensorId> operands = {x};
+  const TensorId value = PadValue(node, x);
+  if (value != kNoTensor && mode == ops::PadMode::kConstant) operands.push_back(value);
+  node.SetOutput(
+      node.Add(ops::kPad, operands, {{ops::kAmounts, amounts}, {ops::kPadMode, Enumerator(mode)}}));
+}
+
+void TranslateTile(NodeReader& node) {
+  node.SetOutput(node.Add(ops::kTile, {node.Input(0)},
+                          {{ops::kRepeats, node.Integers(node.Input(1), "repeats")}}));
+}
+
+void TranslateExpand(NodeReader& node) {
+  const Shape shape = ToShape(node.Integers(node.Input(1), "shape"));
+  if (HasNegativeExtent(shape)) throw Error("cannot expand to {}", ToString(shape));
+  node.SetOutput(node.BroadcastTo(node.Input(0), shape));
+}
+
+void TranslateDepthToSpace(NodeReader& node) {
+  TensorId image = node.ChannelsLast(node.Input(0));
+  const int32_t block = node.Int("blocksize");
+  if (block < 1 || block > INT16_MAX) throw Error("the block size is {}", block);
+  if (node.Choice("mode", {"DCR", "CRD"}) == 1) {
+    const Shape shape = node.shape(image);
+    const auto pixels = static_cast<int32_t>(shape.elements(0, shape.rank() - 1));
+    image = node.Reshape(
+        node.Transpose(node.Reshape(image, {pixels, -1, block * block}), {0, 2, 1}), shape);
+  }
+  node.SetOutput(node.ChannelsFirst(node.DepthToSpace(image, block)));
+}
+
+void TranslateSpaceToDepth(NodeReader& node) {
+  node.SetOutput(node.ChannelsFirst(
+      node.SpaceToDepth(node.ChannelsLast(node.Input(0)), node.Int("blocksize"))));
+}
+
+void TranslateTrilu(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Shape shape = node.shape(x);
+  const Ints diagonal = node.IntListOrInput("k", 1);
+  const int64_t k = diagonal.empty() ? 0 : diagonal[0];
+  const bool upper = node.Int("upper", 1) != 0;
+  const int32_t rows = shape[ResolveAxis(-2, shape.rank())];
+  if (shape.elements() == 0) throw Error("an empty tensor is not supported");
+  node.importer().budget().Require(int64_t{rows} * shape.last());
+  std::vector<uint8_t> kept;
+  for (int32_t row = 0; row < rows; ++row) {
+    for (int32_t column = 0; column < shape.last(); ++column) {
+      kept.push_back((upper ? column - row >= k : column - row <= k) ? 1 : 0);
+    }
+  }
+  const TensorId mask = node.Constant(DataType::kBool, {rows, shape.last()}, MakeData(kept));
+  const TensorId zero = node.Scalar(x, 0);
+  node.SetOutput(node.Add(ops::kSelect, {mask, x, zero}, {}, node.TemporaryLike(x)));
+}
+
+}  // namespace
+
+Translators MovementTranslators() {
+  return {
+      {"Concat",
+       [](NodeReader& node) { node.SetOutput(node.Concat(node.Inputs(), node.Int("axis"))); }},
+      {"DepthToSpace", TranslateDepthToSpace, kTakesCodes},
+      {"Expand", TranslateExpand, kTakesCodes},
+      {"Gather", TranslateGather, kTakesCodes},
+      {"GatherElements", TranslateGatherElements, kTakesCodes},
+      {"GatherND", TranslateGatherNd, kTakesCodes},
+      {"Pad", TranslatePad},
+      {"Scatter", TranslateScatterElements},
+      {"ScatterElements", TranslateScatterElements},
+      {"ScatterND", TranslateScatterNd},
+      {"Slice", TranslateSlice, kTakesCodes},
+      {"SpaceToDepth", TranslateSpaceToDepth, kTakesCodes},
+      {"Split", TranslateSplit, kTakesCodes},
+      {"Tile", TranslateTile, kTakesCodes},
+      {"Transpose", TranslateTranspose, kTakesCodes},
+      {"Trilu", TranslateTrilu},
+  };
+}
+
+}  // namespace octavo::onnx

@@ -1,0 +1,150 @@
+// Normalizations and softmax.
+
+#include "formats/onnx/translators.h"
+
+namespace octavo::onnx {
+namespace {
+
+// 1 / sqrt(variance + epsilon)
+TensorId InverseDeviation(NodeReader& node, TensorId variance) {
+  const TensorId epsilon = node.Scalar(variance, node.Real("epsilon", 1e-5F));
+  return node.Add(ops::kRsqrt, {node.Add(ops::kAdd, {variance, epsilon})});
+}
+
+struct Moments {
+  Moments(NodeReader& node, TensorId x, const Ints& axes)
+      : mean(Reduce(node, ops::kMean, x, axes)),
+        centred(node.Add(ops::kSub, {x, mean})),
+        inverse_deviation(InverseDeviation(
+            node, Reduce(node, ops::kMean, node.Add(ops::kSquare, {centred}), axes))) {}
+
+  TensorId mean;
+  TensorId centred;
+  TensorId inverse_deviation;
+};
+
+TensorId Standardize(NodeReader& node, TensorId x, const Ints& axes) {
+  const Moments moments(node, x, axes);
+  return node.Add(ops::kMul, {moments.centred, moments.inverse_deviation});
+}
+
+TensorId PerChannel(NodeReader& node, size_t index, int32_t channels) {
+  const TensorId id = node.Input(index);
+  if (node.shape(id) == Shape{channels}) return id;
+  throw Error("input {} has shape {}, expected [{}]", index, ToString(node.shape(id)), channels);
+}
+
+TensorId ScaleAndShift(NodeReader& node, TensorId x, TensorId gain, TensorId offset) {
+  return node.Add(ops::kAdd, {node.Add(ops::kMul, {x, gain}), offset});
+}
+
+void TranslateBatchNormalization(NodeReader& node) {
+  node.Ignore("momentum");
+  node.Require("spatial", 1);
+  node.Require("training_mode", 0);
+  const TensorId x = node.ChannelsLast(node.Input(0));
+  const auto operand = [&](size_t index) { return PerChannel(node, index, node.shape(x).last()); };
+  const TensorId gain = node.Add(ops::kMul, {operand(1), InverseDeviation(node, operand(4))});
+  const TensorId offset =
+      node.Add(ops::kSub, {operand(2), node.Add(ops::kMul, {operand(3), gain})});
+  node.SetOutput(node.ChannelsFirst(ScaleAndShift(node, x, gain, offset)));
+}
+
+void TranslateInstanceNormalization(NodeReader& node) {
+  const TensorId x = node.ChannelsLast(node.Input(0));
+  const TensorId gain = PerChannel(node, 1, node.shape(x).last());
+  const TensorId offset = PerChannel(node, 2, node.shape(x).last());
+  const TensorId standard = Standardize(node, x, AxesBetween(1, node.rank(x) - 1));
+  node.SetOutput(node.ChannelsFirst(ScaleAndShift(node, standard, gain, offset)));
+}
+
+void TranslateGroupNormalization(NodeReader& node) {
+  node.Require("stash_type", 1);
+  const TensorId x = node.ChannelsLast(node.Input(0));
+  const Shape shape = node.shape(x);
+  const int32_t groups = node.Int("num_groups");
+  if (groups < 1 || shape.last() % groups != 0) {
+    throw Error("{} channels cannot form {} groups", shape.last(), groups);
+  }
+  const int32_t members = shape.last() / groups;
+  // Before opset 21 the gain and offset are those of a group.
+  const auto operand = [&](size_t index) {
+    return node.Reshape(PerChannel(node, index, node.opset() < 21 ? groups : shape.last()),
+                        {groups, -1});
+  };
+  const TensorId gain = operand(1);
+  const TensorId offset = operand(2);
+  const TensorId standard =
+      Standardize(node, node.Reshape(x, {shape[0], -1, groups, members}), {1, 3});
+  node.SetOutput(
+      node.ChannelsFirst(node.Reshape(ScaleAndShift(node, standard, gain, offset), shape)));
+}
+
+Ints NormalizedAxes(NodeReader& node, TensorId x) {
+  node.Require("stash_type", 1);
+  return AxesBetween(ResolveAxis(node.Int("axis", -1), node.rank(x)), node.rank(x));
+}
+
+// Spelled out, since its statistics are outputs too. RecognizeLayerNorms makes it one node again.
+void TranslateLayerNormalization(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Moments moments(node, x, NormalizedAxes(node, x));
+  TensorId y = node.Add(ops::kMul, {moments.centred, moments.inverse_deviation});
+  y = node.Add(ops::kMul, {y, node.Input(1)});
+  if (node.OptionalInput(2) != kNoTensor) y = node.Add(ops::kAdd, {y, node.Input(2)});
+  node.SetOutput(y);
+  node.SetOutput(moments.mean, 1);
+  node.SetOutput(moments.inverse_deviation, 2);
+}
+
+void TranslateRmsNormalization(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const TensorId power =
+      Reduce(node, ops::kMean, node.Add(ops::kSquare, {x}), NormalizedAxes(node, x));
+  const TensorId y = node.Add(ops::kMul, {x, InverseDeviation(node, power)});
+  node.SetOutput(node.Add(ops::kMul, {y, node.Input(1)}));
+}
+
+void TranslateLpNormalization(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int32_t p = node.Int("p", 2);
+  if (p != 1 && p != 2) throw Error("p {} is not supported", p);
+  const Ints axes = {ResolveAxis(node.Int("axis", -1), node.rank(x))};
+  TensorId norm = Reduce(node, ops::kSum, node.Add(p == 1 ? ops::kAbs : ops::kSquare, {x}), axes);
+  if (p == 2) norm = node.Add(ops::kSqrt, {norm});
+  // A row of zeros stays so.
+  node.SetOutput(node.Add(ops::kDiv, {x, node.Add(ops::kMaximum, {norm, node.Scalar(x, 1e-37)})}));
+}
+
+template <const Operator& kOp>
+void TranslateSoftmax(NodeReader& node) {
+  node.SetOutput(Softmax(node, kOp, node.Input(0), node.opset()));
+}
+
+}  // namespace
+
+TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t opset) {
+  const Shape shape = node.shape(input);
+  const int axis = ResolveAxis(node.Int("axis", opset < 13 ? 1 : -1), shape.rank());
+  if (opset >= 13 || axis == shape.rank() - 1) {
+    return node.MoveAxis(node.Add(op, {node.MoveAxis(input, axis, -1)}), -1, axis);
+  }
+  // Until then it took all the axes from that one on as a single row.
+  const auto rows = static_cast<int32_t>(shape.elements(0, axis));
+  return node.Reshape(node.Add(op, {node.Reshape(input, {rows, -1})}), shape);
+}
+
+Translators NormalizationTranslators() {
+  return {
+      {"BatchNormalization", TranslateBatchNormalization},
+      {"GroupNormalization", TranslateGroupNormalization},
+      {"InstanceNormalization", TranslateInstanceNormalization},
+      {"LayerNormalization", TranslateLayerNormalization},
+      {"LpNormalization", TranslateLpNormalization},
+      {"RMSNormalization", TranslateRmsNormalization},
+      {"LogSoftmax", TranslateSoftmax<ops::kLogSoftmax>},
+      {"Softmax", TranslateSoftmax<ops::kSoftmax>},
+  };
+}
+
+}  // namespace octavo::onnx

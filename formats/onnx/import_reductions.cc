@@ -1,0 +1,112 @@
+// Reductions, and searches along an axis.
+
+#include "formats/onnx/translators.h"
+
+namespace octavo::onnx {
+namespace {
+
+struct ReductionSettings {
+  explicit ReductionSettings(NodeReader& node)
+      : input(node.Input(0)),
+        axes(ResolveAxes(node.IntListOrInput("axes", 1), node.rank(input))),
+        keep(node.Int("keepdims", 1) != 0) {
+    if (node.shape(input).elements() == 0) throw Error("an empty tensor is not supported");
+    if (node.Int("noop_with_empty_axes", 0) == 0 && axes.empty())
+      axes = AxesBetween(0, node.rank(input));
+  }
+
+  TensorId input;
+  Ints axes;
+  bool keep;
+};
+
+void TranslateReduction(NodeReader& node, const Operator& op, const Operator* before = nullptr,
+                        const Operator* after = nullptr) {
+  const auto [input, axes, keep] = ReductionSettings(node);
+  const TensorId reduced =
+      Reduce(node, op, before != nullptr ? node.Add(*before, {input}) : input, axes, keep);
+  node.SetOutput(after != nullptr ? node.Add(*after, {reduced}) : reduced);
+}
+
+// Around the maximum, so that no exponential overflows. That is kept finite for rows of -infinity.
+void TranslateLogSumExp(NodeReader& node) {
+  const auto [input, axes, keep] = ReductionSettings(node);
+  const TensorId peak = node.Add(ops::kClip, {Reduce(node, ops::kReduceMax, input, axes)},
+                                 {{ops::kClamp, Floats{-3e38F, 3e38F}}});
+  const TensorId terms = node.Add(ops::kExp, {node.Add(ops::kSub, {input, peak})});
+  const TensorId logarithm = node.Add(ops::kLog, {Reduce(node, ops::kSum, terms, axes, keep)});
+  node.SetOutput(node.Add(ops::kAdd, {logarithm, node.Reshape(peak, node.shape(logarithm))}));
+}
+
+template <const Operator& kOp>
+void TranslateArgExtreme(NodeReader& node) {
+  TensorId input = node.Input(0);
+  const Shape shape = node.shape(input);
+  const int axis = ResolveAxis(node.Int("axis", 0), shape.rank());
+  const bool last = node.Int("select_last_index", 0) != 0;
+  if (last) {
+    Ints ranges = WholeRanges(shape.rank());
+    std::ranges::copy(Ints{-1, INT32_MIN, -1}, ranges.begin() + 3 * axis);
+    input = node.Slice(input, ranges);
+  }
+  TensorId index =
+      node.Add(kOp, {input}, {{ops::kAxis, Ints{axis}}}, node.Temporary(DataType::kInt64));
+  if (last) index = node.Add(ops::kSub, {node.Scalar(index, shape[axis] - 1), index});
+  node.SetOutput(node.Int("keepdims", 1) != 0
+                     ? node.Reshape(index, WithAxis(node.shape(index), axis))
+                     : index);
+}
+
+void TranslateTopK(NodeReader& node) {
+  node.Ignore("sorted");  // Ours always are.
+  const Ints count = node.IntListOrInput("k", 1);
+  const int axis = node.Int("axis", -1);
+  const bool smallest = node.Int("largest", 1) == 0;
+  TensorId input = node.MoveAxis(node.Input(0), axis, -1);
+  if (smallest && node.type(input) != DataType::kFloat32) {
+    throw Error("largest 0 is not supported for {}", Name(node.type(input)));
+  }
+  if (smallest) input = node.Add(ops::kNeg, {input});
+  const TensorId values = node.TemporaryLike(input);
+  const TensorId indices = node.Temporary(DataType::kInt32);
+  node.Append(
+      {node.graph()[values].name, &ops::kTopK, {input}, {values, indices}, {{ops::kCount, count}}});
+  node.SetOutput(node.MoveAxis(smallest ? node.Add(ops::kNeg, {values}) : values, -1, axis));
+  node.SetOutput(node.MoveAxis(node.Cast(indices, DataType::kInt64), -1, axis), 1);
+}
+
+}  // namespace
+
+Ints AxesBetween(int first, int end) {
+  Ints axes;
+  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes, bool keep) {
+  if (axes.empty()) return input;
+  return builder.Add(op, {input}, {{ops::kAxes, axes}, {ops::kKeepDims, Ints{keep ? 1 : 0}}});
+}
+
+Translators ReductionTranslators() {
+  return {
+      {"ArgMax", TranslateArgExtreme<ops::kArgMax>},
+      {"ArgMin", TranslateArgExtreme<ops::kArgMin>},
+      {"ReduceL1", [](NodeReader& node) { TranslateReduction(node, ops::kSum, &ops::kAbs); }},
+      {"ReduceL2",
+       [](NodeReader& node) { TranslateReduction(node, ops::kSum, &ops::kSquare, &ops::kSqrt); }},
+      {"ReduceLogSum",
+       [](NodeReader& node) { TranslateReduction(node, ops::kSum, nullptr, &ops::kLog); }},
+      {"ReduceLogSumExp", TranslateLogSumExp},
+      {"ReduceMax", [](NodeReader& node) { TranslateReduction(node, ops::kReduceMax); }},
+      {"ReduceMean", [](NodeReader& node) { TranslateReduction(node, ops::kMean); }},
+      {"ReduceMin", [](NodeReader& node) { TranslateReduction(node, ops::kReduceMin); }},
+      {"ReduceProd", [](NodeReader& node) { TranslateReduction(node, ops::kProduct); }},
+      {"ReduceSum", [](NodeReader& node) { TranslateReduction(node, ops::kSum); }},
+      {"ReduceSumSquare",
+       [](NodeReader& node) { TranslateReduction(node, ops::kSum, &ops::kSquare); }},
+      {"TopK", TranslateTopK},
+  };
+}
+
+}  // namespace octavo::onnx

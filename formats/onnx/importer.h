@@ -1,0 +1,63 @@
+// Walks an ONNX graph, and hands each node to its translator.
+
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "formats/onnx/document.h"
+#include "graph/edit/budget.h"
+#include "graph/edit/builder.h"
+#include "support/error.h"
+
+namespace octavo::onnx {
+
+// Fails once, with every operator that is unsupported. Branches are checked when they are taken.
+void CheckOperators(const StoredGraph& graph);
+
+class Importer {
+ public:
+  // `graph` has its inputs and nothing else.
+  Importer(Graph& graph, int64_t opset, uint64_t source_bytes)
+      : graph_(graph), opset_(opset), budget_(source_bytes) {}
+
+  // Takes the constants out of `stored`.
+  void Run(StoredGraph& stored);
+  // Translates a graph that has no inputs and sees the names around it. Gives its outputs.
+  std::vector<TensorId> Inline(StoredGraph& stored);
+
+  Graph& graph() const { return graph_; }
+  int64_t opset() const { return opset_; }
+  TensorId Find(const std::string& name) const;
+  TensorId AddConstant(StoredTensor stored);
+  // As the file has it, for a constant that is held in a wider type.
+  const ElementType* WidenedFrom(TensorId id) const;
+  // Whether it depends on no input, as dequantized weights do not.
+  bool IsFixed(TensorId id);
+  const Budget& budget() const { return budget_; }
+  // After each node, and within one that can make any number of constants.
+  void Charge() { budget_.Charge(graph_, charged_); }
+
+ private:
+  void CountReads(const StoredGraph& stored);
+  void Bind(const std::string& name, TensorId id);
+  void Translate(StoredNode& node);
+  void AdoptNodes(size_t first, const std::string& name);
+  void ReleaseSpentConstants(const StoredNode& node);
+
+  Graph& graph_;
+  int64_t opset_;
+  Budget budget_;
+  Budget::Mark charged_;
+  std::vector<std::map<std::string, TensorId>> scopes_;
+  std::map<std::string, int> reads_left_;
+  std::set<TensorId> bound_;
+  std::set<TensorId> read_by_nodes_;
+  std::set<TensorId> fixed_;  // Among the results of the first `examined_` nodes.
+  size_t examined_ = 0;
+  std::map<TensorId, ElementType> widened_;
+};
+
+}  // namespace octavo::onnx

@@ -1,0 +1,45 @@
+// One translator per ONNX operator, in tables by subject. Translators only translate: one that
+// needs another layout transposes there and back, and passes then cancel what they can.
+
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "formats/onnx/node_reader.h"
+#include "runtime/ops/all.h"
+
+namespace octavo::onnx {
+
+struct Translator {
+  std::string_view op;
+  void (*translate)(NodeReader& node);
+  bool takes_codes = false;  // See NodeReader.
+};
+using Translators = std::vector<Translator>;
+inline constexpr bool kTakesCodes = true;
+
+Translators LayerTranslators();          // Convolutions, matrix products and pools.
+Translators ElementwiseTranslators();    // Arithmetic, activations, comparisons.
+Translators NormalizationTranslators();  // With softmax.
+Translators ReductionTranslators();
+Translators MovementTranslators();  // Those that only pick or rearrange elements.
+Translators ShapeTranslators();     // Reshapes, constants, and branches on them.
+Translators ResizeTranslators();
+Translators QuantizedTranslators();
+Translators RecurrentTranslators();
+
+// What the quantized operators share with the float ones, whose attributes they have.
+TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);
+TensorId Multiply(NodeReader& node, TensorId left, TensorId right);
+TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend);
+TensorId AveragePool(NodeReader& node, TensorId input);
+TensorId GlobalPool(NodeReader& node, const Operator& op, TensorId input);
+TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t opset);
+
+// first, first + 1... short of `end`.
+Ints AxesBetween(int first, int end);
+TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes,
+                bool keep = true);
+
+}  // namespace octavo::onnx

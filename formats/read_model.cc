@@ -1,0 +1,87 @@
+#include "formats/read_model.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "formats/batch_check.h"
+#include "formats/onnx/import.h"
+#include "formats/tflite/import.h"
+#include "graph/edit/budget.h"
+#include "graph/passes/passes.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace octavo {
+namespace {
+
+// What a file that is not a model appears to be instead.
+std::string DescribeForeignFile(std::span<const std::byte> bytes) {
+  constexpr std::pair<std::string_view, const char*> kSignatures[] = {
+      {"\x93NUMPY", "a NumPy array"},
+      {"PK\x03\x04", "a zip archive, such as an .npz, .keras or PyTorch file"},
+      {"\x89HDF", "a Keras HDF5 file, which TensorFlow can convert to .tflite"},
+      {"\x1F\x8B", "compressed with gzip"},
+      {"version https://git-lfs", "a Git LFS pointer; fetch the real file with 'git lfs pull'"},
+      {"<", "a web page or other markup"},
+  };
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (text.empty()) return "it is empty";
+  for (const auto& [signature, description] : kSignatures) {
+    if (text.starts_with(signature)) return std::string("it seems to be ") + description;
+  }
+  return "it starts as none of them does";
+}
+
+// The runtime reads a model in place, but most commands go on to unpack it.
+OwnedModel Load(AlignedBuffer bytes) {
+  const OwnedModel model(std::move(bytes));
+  Budget(model.bytes().size()).Charge(*model);
+  return model;
+}
+
+Graph Translate(AlignedBuffer bytes, const std::filesystem::path& path,
+                const ImportOptions& options) {
+  if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), options);
+  if (!IsOctavoFile(bytes.span())) {
+    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), options);
+    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
+  }
+  Graph graph = ToGraph(*Load(std::move(bytes)));
+  if (!options.shapes.empty()) ResizeInputs(graph, options.shapes);
+  return graph;
+}
+
+Graph Import(AlignedBuffer bytes, const std::filesystem::path& path, const ImportOptions& options) {
+  Graph graph = Translate(std::move(bytes), path, options);
+  if (options.check_batch) {
+    CheckBatchAxes(graph, [&](std::vector<InputShape> shapes) {
+      return Translate(ReadFile(path), path, {std::move(shapes), options.signature});
+    });
+  }
+  return graph;
+}
+
+}  // namespace
+
+Graph ReadGraph(const std::filesystem::path& path, const ImportOptions& options) {
+  AlignedBuffer bytes = ReadFile(path);
+  return WithContext(path.string(), [&] { return Import(std::move(bytes), path, options); });
+}
+
+OwnedModel ReadModel(const std::filesystem::path& path, const ImportOptions& options) {
+  AlignedBuffer bytes = ReadFile(path);
+  return WithContext(path.string(), [&] {
+    const bool foreign = !IsOctavoFile(bytes.span());
+    if (options.shapes.empty() && !foreign) return Load(std::move(bytes));
+    Graph graph = Import(std::move(bytes), path, options);
+    return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
+  });
+}
+
+OwnedModel CompileSimplified(Graph graph) {
+  Simplify(graph);
+  return Compile(graph);
+}
+
+}  // namespace octavo

@@ -1,0 +1,239 @@
+#include <algorithm>
+
+#include "formats/tflite/exporters.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
+
+namespace octavo::tflite {
+namespace {
+
+using enum DataType;
+using Code = BuiltinOperator;
+
+Code PlainCode(const Node& node) {
+  const auto* found = std::ranges::find(kPlainOperators, node.op, &PlainOperator::op);
+  if (found == std::end(kPlainOperators)) throw Error("it has no such operator");
+  return found->code;
+}
+
+void Plain(ModelWriter& writer, const Node& node) {
+  writer.Write({PlainCode(node), node.inputs, node.outputs});
+}
+
+void Binary(ModelWriter& writer, const Node& node) {
+  static const std::map<const octavo::Operator*, Code> kFusing = {{&ops::kAdd, Code::ADD},
+                                                                  {&ops::kSub, Code::SUB},
+                                                                  {&ops::kMul, Code::MUL},
+                                                                  {&ops::kDiv, Code::DIV}};
+  const DataType type = writer.type(node.inputs[0]);
+  if (writer.type(node.outputs[0]) != type)
+    throw Error("its arithmetic keeps the type of its operands");
+  if (node.op == &ops::kDiv) RefuseTypes(writer, node, {kInt8, kUInt8, kInt16, kInt64});
+  if (node.op == &ops::kSquaredDifference) RefuseTypes(writer, node, {kUInt8, kInt16, kInt64});
+  if (node.op == &ops::kPrelu) RefuseTypes(writer, node, {kInt16, kInt32, kInt64});
+  if (writer.rank(node.outputs[0]) > (kFusing.contains(node.op) ? 5 : 4) &&
+      writer.shape(node.inputs[0]) != writer.shape(node.inputs[1])) {
+    throw Error("it does not broadcast over so many axes");
+  }
+  if (const GraphNode view(writer.graph(), node);
+      (node.op == &ops::kAdd || node.op == &ops::kSub) && view.integer(ops::kHeadroom.name) > 1 &&
+      view.ints(ops::kMultipliers.name).back() > 0) {
+    throw Error("its result's scale is too fine beside its operands'; give it a wider range");
+  }
+  WriteClamped(writer, node, kFusing.contains(node.op),
+               [&](TensorId output, ActivationFunctionType activation) {
+                 if (type == kBool) {
+                   if (node.op != &ops::kMinimum && node.op != &ops::kMaximum)
+                     throw Error("it has no kernel for bool");
+                   writer.Write(node.op == &ops::kMinimum ? Code::LOGICAL_AND : Code::LOGICAL_OR,
+                                node.inputs, output);
+                 } else if (kFusing.contains(node.op)) {
+                   WriteArithmetic(
+                       writer, kFusing.at(node.op), node.inputs[0], node.inputs[1], output,
+                       activation,
+                       GraphNode(writer.graph(), node).integer(ops::kPowerOfTwo.name) != 0);
+                 } else {
+                   writer.Write(PlainCode(node), node.inputs, output);
+                 }
+               });
+}
+
+// Any table is a gather, by the code as an index.
+void WriteTable(ModelWriter& writer, const Node& node) {
+  const ops::QuantizedUnary function = ops::ReadQuantizedUnary(GraphNode(writer.graph(), node));
+  const TensorId input = node.inputs[0];
+  const CodeRange codes = RangeOf(writer.type(input));
+  const TensorId table = writer.TemporaryLike(node.outputs[0]);
+  VisitCodeType(function.output_type, [&]<typename T>(T) {
+    std::vector<T> entries;
+    for (int32_t code = codes.min; code <= codes.max; ++code)
+      entries.push_back(static_cast<T>(function(code)));
+    writer.Constant(function.output_type, {codes.max - codes.min + 1}, MakeData(entries), table);
+  });
+  const TensorId lowest = writer.Vector({codes.min});
+  const TensorId wide = writer.Write(Code::CAST, {input}, writer.Like(lowest, writer.shape(input)));
+  const TensorId index =
+      WriteArithmetic(writer, Code::SUB, wide, writer.Scalar(lowest, codes.min), writer.Like(wide));
+  writer.Write(Code::GATHER, {table, index}, node.outputs[0],
+               MakeOptions(CreateGatherOptions, 0, 0));
+}
+
+// Whether lowering built the node's table or slopes by the rules of a kernel of theirs.
+bool HasIntegerKernel(const ModelWriter& writer, const Node& node) {
+  const octavo::Operator* op = node.op;
+  const DataType type = writer.type(node.inputs[0]);
+  if (writer.type(node.outputs[0]) != type || type == kUInt8) return false;
+  if (op == &ops::kLogistic || op == &ops::kTanh)
+    return writer.graph()[node.outputs[0]].quantization ==
+           Format::Fixed(op->rule.output, type).quantization;
+  if (op == &ops::kHardSwish)
+    return type == kInt8 && writer.graph()[node.inputs[0]].quantization.scales[0] <
+                                64 * writer.graph()[node.outputs[0]].quantization.scales[0];
+  return op == &ops::kClip || op == &ops::kLeakyRelu || op == &ops::kAbs || op == &ops::kExp ||
+         ((op == &ops::kGelu || op == &ops::kGeluTanh) && type == kInt8);
+}
+
+// The float functions that they spell with several operators. False for any other.
+bool WriteComposite(ModelWriter& writer, const Node& node, float alpha, TensorId output) {
+  const TensorId x = node.inputs[0];
+  const auto apply = [&](Code code, std::vector<TensorId> inputs) {
+    return writer.Write(code, std::move(inputs), writer.Like(x));
+  };
+  const auto combine = [&](Code code, TensorId a, TensorId b) {
+    return WriteArithmetic(writer, code, a, b, writer.Like(x));
+  };
+  const auto number = [&](float value) { return writer.Scalar(x, value); };
+  if (node.op == &ops::kSilu) {
+    WriteArithmetic(writer, Code::MUL, x, apply(Code::LOGISTIC, {x}), output);
+  } else if (node.op == &ops::kReciprocal) {
+    WriteArithmetic(writer, Code::DIV, number(1), x, output);
+  } else if (node.op == &ops::kHardSigmoid) {
+    writer.Write(Code::RELU_0_TO_1,
+                 {combine(Code::ADD, combine(Code::MUL, x, number(alpha)), number(0.5F))}, output);
+  } else if (node.op == &ops::kSoftplus) {
+    const TensorId small = apply(Code::EXP, {apply(Code::NEG, {apply(Code::ABS, {x})})});
+    WriteArithmetic(writer, Code::ADD, apply(Code::RELU, {x}),
+                    apply(Code::LOG, {combine(Code::ADD, small, number(1))}), output);
+  } else if (node.op == &ops::kElu && alpha != 1) {
+    const TensorId below = apply(Code::ELU, {apply(Code::MINIMUM, {x, number(0)})});
+    WriteArithmetic(writer, Code::ADD, apply(Code::RELU, {x}),
+                    combine(Code::MUL, below, number(alpha)), output);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// TensorFlow Lite Micro's RELU6 does not change the scale, but its RELU does.
+void WriteActivation(ModelWriter& writer, Code code, TensorId input, TensorId output) {
+  const Graph& graph = writer.graph();
+  if (code != Code::RELU6 || graph[input].quantization == graph[output].quantization) {
+    writer.Write(code, {input}, output);
+    return;
+  }
+  const TensorId positive = writer.Write(Code::RELU, {input}, writer.Like(output));
+  writer.Write(Code::MINIMUM, {positive, writer.Scalar(output, 6)}, output);
+}
+
+void Unary(ModelWriter& writer, const Node& node) {
+  const DataType type = writer.type(node.inputs[0]);
+  const float alpha = GraphNode(writer.graph(), node).real(ops::kAlpha.name);
+  const auto* clip =
+      std::ranges::find(kActivations, ClampOf(writer.graph(), node), &Activation::clamp);
+  const bool is_clip = node.op == &ops::kClip;
+  if (is_clip && clip != std::end(kActivations) && writer.type(node.outputs[0]) == type &&
+      (type != kInt16 || clip->clamp.max > 1)) {
+    return WriteActivation(writer, clip->code, node.inputs[0], node.outputs[0]);
+  }
+  if (type != kFloat32 && (is_clip || !HasIntegerKernel(writer, node)))
+    return WriteTable(writer, node);
+  WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
+    if (WriteComposite(writer, node, alpha, output)) return;
+    if (is_clip) {
+      writer.Write(Code::RESHAPE, {node.inputs[0], writer.Vector(ToInts(writer.shape(output)))},
+                   output);
+    } else if (node.op == &ops::kLeakyRelu) {
+      writer.Write(Code::LEAKY_RELU, node.inputs, output,
+                   MakeOptions(CreateLeakyReluOptions, alpha));
+    } else if (node.op == &ops::kGelu || node.op == &ops::kGeluTanh) {
+      writer.Write(Code::GELU, node.inputs, output,
+                   MakeOptions(CreateGeluOptions, node.op == &ops::kGeluTanh));
+    } else {
+      writer.Write(node.op == &ops::kElu ? Code::ELU : PlainCode(node), node.inputs, output);
+    }
+  });
+}
+
+void Compare(ModelWriter& writer, const Node& node) {
+  RefuseTypes(writer, node, {kInt16});
+  if (GraphNode(writer.graph(), node).integer(ops::kHeadroom.name, 8) != 8)
+    throw Error("it compares only at scales below 1");
+  Plain(writer, node);
+}
+
+void Softmax(ModelWriter& writer, const Node& node) {
+  if (writer.rank(node.inputs[0]) == 0) throw Error("its softmax needs an axis");
+  writer.Write(
+      Code::SOFTMAX, node.inputs, node.outputs[0],
+      MakeOptions(CreateSoftmaxOptions, GraphNode(writer.graph(), node).real(ops::kBeta.name, 1)));
+}
+
+void LogSoftmax(ModelWriter& writer, const Node& node) {
+  RefuseTypes(writer, node, {kInt16});
+  Plain(writer, node);
+}
+
+void L2Normalize(ModelWriter& writer, const Node& node) {
+  RefuseTypes(writer, node, {kInt16});
+  writer.Write(Code::L2_NORMALIZATION, node.inputs, node.outputs[0],
+               MakeOptions(CreateL2NormOptions, ActivationFunctionType::NONE));
+}
+
+void LayerNorm(ModelWriter& writer, const Node& node) {
+  const TensorId x = node.inputs[0];
+  if (writer.type(x) != kFloat32)
+    throw Error("it has no integer layer norm; --set ignore=layer_norm keeps these in float");
+  Shape column = writer.shape(x);
+  column[column.rank() - 1] = 1;
+  const auto mean = [&](TensorId id) {
+    return writer.Write(Code::MEAN, {id, writer.Vector({column.rank() - 1})},
+                        writer.Like(x, column), MakeOptions(CreateReducerOptions, true));
+  };
+  const TensorId centred = WriteArithmetic(writer, Code::SUB, x, mean(x), writer.Like(x));
+  const TensorId variance =
+      mean(WriteArithmetic(writer, Code::MUL, centred, centred, writer.Like(x)));
+  const TensorId epsilon =
+      writer.Scalar(x, GraphNode(writer.graph(), node).real(ops::kEpsilon.name));
+  const TensorId inverse = writer.Write(
+      Code::RSQRT, {WriteArithmetic(writer, Code::ADD, variance, epsilon, writer.Like(variance))},
+      writer.Like(variance));
+  const TensorId normal = WriteArithmetic(writer, Code::MUL, centred, inverse, writer.Like(x));
+  WriteArithmetic(writer, Code::ADD,
+                  WriteArithmetic(writer, Code::MUL, normal, node.inputs[1], writer.Like(x)),
+                  node.inputs[2], node.outputs[0]);
+}
+
+}  // namespace
+
+TensorId WriteArithmetic(ModelWriter& writer, Code code, TensorId a, TensorId b, TensorId output,
+                         ActivationFunctionType activation, bool power_of_two) {
+  OperatorRecord::Options options = MakeOptions(CreateAddOptions, activation, power_of_two);
+  if (code == Code::SUB) options = MakeOptions(CreateSubOptions, activation, power_of_two);
+  if (code == Code::MUL) options = MakeOptions(CreateMulOptions, activation);
+  if (code == Code::DIV) options = MakeOptions(CreateDivOptions, activation);
+  return writer.Write(code, {a, b}, output, options);
+}
+
+std::vector<Exporter> ElementwiseExporters() {
+  return {{&ops::kBinaryFamily, Binary},
+          {&ops::kUnaryFamily, Unary},
+          {&ops::kCompareFamily, Compare},
+          {&ops::kSelectFamily, Plain},
+          {&ops::kCastFamily, Plain},
+          {&ops::kSoftmaxFamily, Softmax},
+          {&ops::kLogSoftmaxFamily, LogSoftmax},
+          {&ops::kL2NormalizeFamily, L2Normalize},
+          {&ops::kLayerNormFamily, LayerNorm}};
+}
+
+}  // namespace octavo::tflite

@@ -1,0 +1,236 @@
+#include "formats/tflite/import.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+
+#include "formats/tflite/translators.h"
+#include "formats/tflite/vocabulary.h"
+#include "graph/ir/check.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace tflite {
+namespace {
+
+bool IsWhole(std::span<const std::byte> bytes) {
+  // Constants may follow the FlatBuffer, and take the file past what one can address.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size);
+  return VerifyModelBuffer(verifier);
+}
+
+const Model& Verify(std::span<const std::byte> bytes) {
+  if (!IsWhole(bytes)) throw Error("the .tflite file is cut short or damaged");
+  const Model& model = *GetModel(bytes.data());
+  if (model.version() != kSchemaVersion) {
+    throw Error("the .tflite file has schema version {}, expected {}", model.version(),
+                kSchemaVersion);
+  }
+  if (flatbuffers::VectorLength(model.subgraphs()) == 0) throw Error("the model has no graph");
+  return model;
+}
+
+struct Code {
+  std::string name;
+  Translator translator;  // Without a function for an unsupported operator.
+};
+
+Code ReadCode(const Model& model, const Operator& op) {
+  static const std::vector<Translator> kTables[] = {LayerTranslators(),    ElementwiseTranslators(),
+                                                    MovementTranslators(), ShapeTranslators(),
+                                                    StateTranslators(),    RecurrentTranslators()};
+  const size_t known = flatbuffers::VectorLength(model.operator_codes());
+  if (op.opcode_index() >= known) {
+    throw Error("an operator has code {}, but there are {}", op.opcode_index(), known);
+  }
+  const OperatorCode& stored = *model.operator_codes()->Get(op.opcode_index());
+  // Codes below 127 were once a byte, and writers may fill in either field.
+  const auto code =
+      std::max(stored.builtin_code(), BuiltinOperator{stored.deprecated_builtin_code()});
+  if (code == BuiltinOperator::CUSTOM) {
+    const std::string name = flatbuffers::GetCstring(stored.custom_code());
+    return {fmt::format("custom operator '{}'", name),
+            {code, name == kDetectionCode ? TranslateDetection : nullptr}};
+  }
+  Code result{EnumNameBuiltinOperator(code), {code, nullptr}};
+  if (result.name.empty()) result.name = fmt::format("builtin {}", static_cast<int>(code));
+  for (const std::vector<Translator>& table : kTables) {
+    const auto found = std::ranges::find(table, code, &Translator::code);
+    if (found != table.end()) result.translator = *found;
+  }
+  return result;
+}
+
+// Fails once, with every operator that is unsupported.
+void CheckCodes(const Model& model, const SubGraph& subgraph) {
+  std::map<std::string, int> unsupported;
+  for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
+    const Code code = ReadCode(model, *subgraph.operators()->Get(i));
+    if (code.translator.translate == nullptr) ++unsupported[code.name];
+  }
+  ThrowIfAnyUnsupported(unsupported);
+}
+
+// Null for a file that has none, or none for its main subgraph when no key is given.
+const SignatureDef* ChooseSignature(const Model& model, const std::string& key) {
+  const SignatureDef* chosen = nullptr;
+  std::set<uint32_t> subgraphs;
+  std::string keys;
+  for (size_t i = 0; i < flatbuffers::VectorLength(model.signature_defs()); ++i) {
+    const SignatureDef* signature = model.signature_defs()->Get(i);
+    const std::string_view own = flatbuffers::GetCstring(signature->signature_key());
+    if (chosen == nullptr && (key.empty() ? signature->subgraph_index() == 0 : key == own))
+      chosen = signature;
+    subgraphs.insert(signature->subgraph_index());
+    if (keys.size() < 1000) keys += fmt::format("{}'{}'", i == 0 ? "" : ", ", own.substr(0, 100));
+  }
+  if (key.empty() && subgraphs.size() > 1)
+    throw Error("it has several signatures; choose one of {} with --signature", keys);
+  if (!key.empty() && !subgraphs.empty() && chosen == nullptr)
+    throw Error("it has no signature '{}'; it has {}", key, keys);
+  if (chosen != nullptr && chosen->subgraph_index() >= model.subgraphs()->size()) {
+    throw Error("signature '{}' refers to subgraph {}, but there are {}", key,
+                chosen->subgraph_index(), model.subgraphs()->size());
+  }
+  return chosen;
+}
+
+void KeepSignature(const Source& source, const SignatureDef& signature, const SubGraph& subgraph,
+                   Graph& graph) {
+  std::string names = flatbuffers::GetCstring(signature.signature_key());
+  names += '\0';
+  for (const auto& [indices, aliases] : {std::pair(subgraph.inputs(), signature.inputs()),
+                                         std::pair(subgraph.outputs(), signature.outputs())}) {
+    for (const uint32_t index : ToVector(indices)) {
+      for (size_t i = 0; i < flatbuffers::VectorLength(aliases); ++i) {
+        if (aliases->Get(i)->tensor_index() != index) continue;
+        names += flatbuffers::GetCstring(aliases->Get(i)->name());
+        source.budget.Require(names.size());
+        break;
+      }
+      names += '\0';
+    }
+  }
+  graph.metadata[kSignatureKey] = names;
+}
+
+void KeepMetadata(const Model& model, Graph& graph) {
+  for (size_t i = 0; i < flatbuffers::VectorLength(model.metadata()); ++i) {
+    const Metadata& entry = *model.metadata()->Get(i);
+    const std::string key = flatbuffers::GetString(entry.name());
+    if (std::ranges::count(kExportedKeys, key) == 0 || graph.metadata.contains(key)) continue;
+    if (entry.buffer() >= flatbuffers::VectorLength(model.buffers()))
+      throw Error("metadata '{}' refers to buffer {}, which is absent", key, entry.buffer());
+    const std::vector<uint8_t> value = ToVector(model.buffers()->Get(entry.buffer())->data());
+    graph.metadata[key].assign(value.begin(), value.end());
+  }
+}
+
+// The file gives an open axis the extent 1, and marks it in a second shape.
+void FindBatchAxes(const SubGraph& subgraph, std::span<const InputShape> shapes, Graph& graph) {
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const octavo::Tensor& input = graph[graph.inputs[i]];
+    const Ints declared =
+        ToVector(subgraph.tensors()->Get(subgraph.inputs()->Get(i))->shape_signature());
+    const bool given = std::ranges::any_of(shapes, [&](const InputShape& shape) {
+      return shape.name.empty() || shape.name == input.name;
+    });
+    if (!given && !declared.empty() && declared[0] < 0 && input.shape.rank() > 0 &&
+        input.shape[0] == 1) {
+      graph.batch_axes.emplace_back(i, 0);
+    }
+  }
+}
+
+Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptions& options) {
+  Source source{file, file->span(), Verify(file->span())};
+  Importer importer{source};
+  Graph& graph = importer.graph;
+  const SignatureDef* signature = ChooseSignature(source.model, options.signature);
+  const SubGraph& subgraph =
+      *source.model.subgraphs()->Get(signature != nullptr ? signature->subgraph_index() : 0);
+  TensorReader tensors(source, subgraph, graph, importer.charged);
+  CheckCodes(source.model, subgraph);
+  WithContext("the model's inputs", [&] {
+    for (const int32_t i : ToVector(subgraph.inputs())) {
+      graph.inputs.push_back(tensors.GetWritten(i));
+    }
+  });
+  SetInputShapes(graph, options.shapes);
+  FindBatchAxes(subgraph, options.shapes, graph);
+  importer.Translate(subgraph, tensors);
+  WithContext("the model's outputs", [&] {
+    for (const int32_t i : ToVector(subgraph.outputs())) graph.outputs.push_back(tensors.Get(i));
+  });
+  if (graph.outputs.empty()) throw Error("the model has no output");
+  graph.source_batch = 0;
+  if (signature != nullptr) KeepSignature(source, *signature, subgraph, graph);
+  KeepMetadata(source.model, graph);
+  MakeNamesUnique(graph);
+  Validate(graph);
+  return std::move(graph);
+}
+
+}  // namespace
+
+void Importer::Translate(const SubGraph& subgraph, TensorReader& tensors) {
+  for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
+    source.budget.CountNode();
+    const Operator& stored = *subgraph.operators()->Get(i);
+    const Code code = ReadCode(source.model, stored);
+    WithContext(fmt::format("operator {} ({})", i, code.name), [&] {
+      OperatorReader reader(stored, code.translator.code, tensors, *this);
+      code.translator.translate(reader);
+      Charge();
+      for (const TensorId id : reader.outputs()) {
+        source.budget.Charge(graph[id].data);
+        if (graph[id].is_constant() && graph[id].shape.elements() != 0) {
+          ThrowIfFailed(CheckTensor(graph.View(id)));
+        }
+      }
+    });
+  }
+}
+
+std::vector<TensorId> Importer::Inline(int32_t index, const std::vector<TensorId>& inputs) {
+  const Model& model = source.model;
+  if (index < 0 || index >= std::ssize(*model.subgraphs())) {
+    throw Error("it refers to subgraph {}, but there are {}", index, model.subgraphs()->size());
+  }
+  if (depth == kMaxNesting) throw Error("subgraphs nest deeper than {}", kMaxNesting);
+  const SubGraph& subgraph = *model.subgraphs()->Get(index);
+  const Ints own_inputs = ToVector(subgraph.inputs());
+  if (own_inputs.size() != inputs.size() || std::ranges::count(inputs, kNoTensor) > 0) {
+    throw Error("subgraph {} takes {} inputs, and is given {}", index, own_inputs.size(),
+                inputs.size());
+  }
+  CheckCodes(model, subgraph);
+  TensorReader tensors(source, subgraph, graph, charged);
+  for (size_t i = 0; i < inputs.size(); ++i) tensors.Bind(own_inputs[i], inputs[i]);
+  ++depth;
+  Translate(subgraph, tensors);
+  --depth;
+  std::vector<TensorId> outputs;
+  for (const int32_t i : ToVector(subgraph.outputs())) outputs.push_back(tensors.Get(i));
+  return outputs;
+}
+
+}  // namespace tflite
+
+bool IsTfliteFile(std::span<const std::byte> bytes) {
+  return bytes.size() >= 8 && tflite::ModelBufferHasIdentifier(bytes.data());
+}
+
+bool IsExportedTflite(std::span<const std::byte> bytes) {
+  return IsTfliteFile(bytes) && tflite::IsWhole(bytes) &&
+         flatbuffers::GetString(tflite::GetModel(bytes.data())->description())
+             .starts_with(tflite::kProducer);
+}
+
+Graph ImportTflite(AlignedBuffer file, const ImportOptions& options) {
+  return tflite::Import(std::make_shared<const AlignedBuffer>(std::move(file)), options);
+}
+
+}  // namespace octavo

@@ -1,0 +1,204 @@
+#include "formats/tflite/model_writer.h"
+
+#include <algorithm>
+
+#include "formats/tflite/versions.h"
+#include "formats/tflite/vocabulary.h"
+#include "graph/ir/values.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace octavo::tflite {
+namespace {
+
+template <typename T>
+using Offset = flatbuffers::Offset<T>;
+
+class Encoder {
+ public:
+  Encoder(const Graph& graph, const std::map<TensorId, TensorId>& handles) : graph_(graph) {
+    for (const auto& [state, handle] : handles) resources_.push_back(handle);
+    buffers_.push_back(CreateBuffer(builder_));  // By convention the first is empty.
+  }
+
+  void AddSubgraph(const std::vector<TensorId>& inputs, const std::vector<TensorId>& outputs,
+                   const std::vector<OperatorRecord>& records) {
+    indices_ = {{kNoTensor, -1}};
+    tensors_.clear();
+    const Ints input_indices = Indices(inputs);
+    std::vector<Offset<Operator>> operators;
+    for (const OperatorRecord& record : records) operators.push_back(Encode(record));
+    const Ints output_indices = Indices(outputs);
+    if (subgraphs_.empty()) AddSignature(input_indices, output_indices);
+    subgraphs_.push_back(
+        CreateSubGraphDirect(builder_, &tensors_, &input_indices, &output_indices, &operators));
+  }
+
+  Bytes Finish() {
+    std::vector<Offset<OperatorCode>> codes;
+    for (const BuiltinOperator code : codes_) {
+      const auto old_code =
+          static_cast<int8_t>(std::min(code, BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES));
+      codes.push_back(CreateOperatorCodeDirect(
+          builder_, old_code, code == BuiltinOperator::CUSTOM ? kDetectionCode : nullptr,
+          versions_[code], code));
+    }
+    std::vector<Offset<Metadata>> metadata;
+    for (const char* key : kExportedKeys) {
+      const auto entry = graph_.metadata.find(key);
+      if (entry == graph_.metadata.end()) continue;
+      const uint32_t buffer = BufferOf(MakeData(std::as_bytes(std::span(entry->second))));
+      metadata.push_back(CreateMetadataDirect(builder_, key, buffer));
+    }
+    const std::string description = std::string(kProducer) + OCTAVO_VERSION;
+    FinishModelBuffer(builder_,
+                      CreateModelDirect(builder_, kSchemaVersion, &codes, &subgraphs_,
+                                        description.c_str(), &buffers_, &metadata, &signatures_));
+    return AsBytes<uint8_t>({builder_.GetBufferPointer(), builder_.GetSize()});
+  }
+
+ private:
+  Ints Indices(const std::vector<TensorId>& ids) {
+    Ints indices;
+    for (const TensorId id : ids) {
+      const auto [entry, added] = indices_.try_emplace(id, static_cast<int32_t>(tensors_.size()));
+      if (added) tensors_.push_back(Encode(id));
+      indices.push_back(entry->second);
+    }
+    return indices;
+  }
+
+  uint32_t BufferOf(const ConstantData& constant) {
+    const std::span data = *constant;
+    const auto [entry, added] =
+        buffer_indices_.try_emplace(constant, static_cast<uint32_t>(buffers_.size()));
+    if (!added) return entry->second;
+    if (builder_.GetSize() + data.size() > FLATBUFFERS_MAX_BUFFER_SIZE - (64 << 20))
+      throw Error("the model exceeds 2 GiB");
+    builder_.ForceVectorAlignment(data.size(), 1, 16);
+    buffers_.push_back(CreateBuffer(
+        builder_,
+        builder_.CreateVector(reinterpret_cast<const uint8_t*>(data.data()), data.size())));
+    return entry->second;
+  }
+
+  Offset<Tensor> Encode(TensorId id) {
+    const octavo::Tensor& tensor = graph_[id];
+    const QuantizationView quantization = graph_.View(id).quantization;
+    std::vector<int64_t> zero_points;
+    for (size_t i = 0; i < quantization.scales.size(); ++i)
+      zero_points.push_back(quantization.zero_point(i));
+    Offset<QuantizationParameters> parameters;
+    if (!quantization.empty()) {
+      parameters = CreateQuantizationParametersDirect(builder_, &tensor.quantization.scales,
+                                                      &zero_points, 0, quantization.axis);
+    }
+    const TensorType type =
+        std::ranges::count(resources_, id) > 0 ? TensorType::RESOURCE : TypeOf(tensor.type);
+    const uint32_t buffer = tensor.is_constant() ? BufferOf(tensor.data) : 0;
+    const Ints shape = ToInts(tensor.shape);
+    return CreateTensorDirect(builder_, &shape, type, buffer, tensor.name.c_str(), parameters,
+                              tensor.kind == TensorKind::kState);
+  }
+
+  // Gives the index of the code, whose version is then at least this one.
+  uint32_t List(BuiltinOperator code, int32_t version = 1) {
+    if (std::ranges::count(codes_, code) == 0) codes_.push_back(code);
+    versions_[code] = std::max(versions_[code], version);
+    return std::ranges::find(codes_, code) - codes_.begin();
+  }
+
+  Offset<Operator> Encode(const OperatorRecord& record) {
+    const Ints inputs = Indices(record.inputs);
+    const Ints outputs = Indices(record.outputs);
+    const Ints intermediates = Indices(record.intermediates);
+    const auto [type, options] =
+        record.options ? record.options(builder_) : std::pair(BuiltinOptions::NONE, Offset<void>());
+    const auto encoded =
+        CreateOperatorDirect(builder_, List(record.code), &inputs, &outputs, type, options,
+                             record.custom_options.empty() ? nullptr : &record.custom_options,
+                             intermediates.empty() ? nullptr : &intermediates);
+    List(record.code,
+         VersionOf(graph_, record, *flatbuffers::GetTemporaryPointer(builder_, encoded)));
+    if (NeedsGate(graph_, record)) List(kGateCode, kGateVersion);
+    return encoded;
+  }
+
+  void AddSignature(const Ints& inputs, const Ints& outputs) {
+    const auto stored = graph_.metadata.find(kSignatureKey);
+    if (stored == graph_.metadata.end()) return;
+    const auto names = Split(stored->second, '\0');
+    if (names.size() != inputs.size() + outputs.size() + 2) return;
+    std::vector<Offset<TensorMap>> maps[2];
+    for (size_t i = 0; i < inputs.size() + outputs.size(); ++i) {
+      const bool is_input = i < inputs.size();
+      if (names[1 + i].empty()) continue;
+      maps[is_input ? 0 : 1].push_back(
+          CreateTensorMapDirect(builder_, std::string(names[1 + i]).c_str(),
+                                is_input ? inputs[i] : outputs[i - inputs.size()]));
+    }
+    signatures_.push_back(
+        CreateSignatureDefDirect(builder_, &maps[0], &maps[1], std::string(names[0]).c_str()));
+  }
+
+  const Graph& graph_;
+  std::vector<TensorId> resources_;
+  flatbuffers::FlatBufferBuilder builder_;
+  std::vector<BuiltinOperator> codes_;
+  std::map<BuiltinOperator, int32_t> versions_;
+  std::vector<Offset<Buffer>> buffers_;
+  std::map<ConstantData, uint32_t> buffer_indices_;
+  std::vector<Offset<SubGraph>> subgraphs_;
+  std::vector<Offset<SignatureDef>> signatures_;
+  std::vector<Offset<Tensor>> tensors_;  // Of the subgraph at hand.
+  std::map<TensorId, int32_t> indices_;
+};
+
+}  // namespace
+
+TensorId ModelWriter::Write(OperatorRecord record) {
+  const OperatorRecord& added = operators_.emplace_back(std::move(record));
+  return added.outputs.empty() ? kNoTensor : added.outputs[0];
+}
+
+TensorId ModelWriter::Like(TensorId id, const Shape& shape) {
+  const Shape kept = shape;  // It may refer into the graph.
+  const TensorId made = TemporaryLike(id);
+  graph()[made].shape = kept;
+  return made;
+}
+
+TensorId ModelWriter::Unquantized(DataType type, const Shape& shape) {
+  const Shape kept = shape;
+  const TensorId made = Temporary(type);
+  graph()[made].shape = kept;
+  return made;
+}
+
+TensorId ModelWriter::Handle(TensorId state) {
+  if (handles_.contains(state)) return handles_[state];
+  const TensorId handle = handles_[state] = Temporary(DataType::kInt32);
+  const auto create = [](flatbuffers::FlatBufferBuilder& builder, const std::string& name) {
+    return CreateVarHandleOptionsDirect(builder, "", name.c_str());
+  };
+  const OperatorRecord open{
+      BuiltinOperator::VAR_HANDLE, {}, {handle}, MakeOptions(create, graph()[state].name)};
+  const TensorId first =
+      ConstantLike(state, shape(state), std::vector<double>(shape(state).elements()));
+  if (graph()[state].data) graph()[first].data = graph()[state].data;
+  initializers_.insert(initializers_.end(),
+                       {open, {BuiltinOperator::ASSIGN_VARIABLE, {handle, first}, {}}});
+  return Write(open);
+}
+
+Bytes ModelWriter::Finish() {
+  if (!initializers_.empty())
+    operators_.insert(operators_.begin(),
+                      {BuiltinOperator::CALL_ONCE, {}, {}, MakeOptions(CreateCallOnceOptions, 1)});
+  Encoder encoder(graph(), handles_);
+  encoder.AddSubgraph(graph().inputs, graph().outputs, operators_);
+  if (!initializers_.empty()) encoder.AddSubgraph({}, {}, initializers_);
+  return encoder.Finish();
+}
+
+}  // namespace octavo::tflite

@@ -1,0 +1,2 @@
+octavo_library(octavo_graph COLD PUBLIC octavo_support PRIVATE octavo_schema)
+octavo_precompile(octavo_graph)

@@ -1,0 +1,65 @@
+#include "graph/compile/owned_model.h"
+
+#include <string>
+#include <utility>
+
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+template <typename T>
+std::vector<T> ToVector(std::span<const T> values) {
+  return {values.begin(), values.end()};
+}
+
+}  // namespace
+
+OwnedModel::OwnedModel(AlignedBuffer bytes)
+    : bytes_(std::make_shared<const AlignedBuffer>(std::move(bytes))) {
+  ThrowIfFailed(Model::Load(bytes_->span(), AllOperators(), model_));
+}
+
+std::string_view FindMetadata(const Model& model, std::string_view key) {
+  for (int i = 0; i < model.metadata_count(); ++i) {
+    const auto [name, value] = model.metadata(i);
+    if (key == name) return {reinterpret_cast<const char*>(value.data()), value.size()};
+  }
+  return {};
+}
+
+Graph ToGraph(const Model& model) {
+  Graph graph;
+  std::map<std::pair<const std::byte*, size_t>, ConstantData> shared_data;
+  for (int i = 0; i < model.tensor_count(); ++i) {
+    const TensorView view = model.tensor(TensorId{i});
+    ConstantData& data = shared_data[{view.data.data(), view.data.size()}];
+    if (!data && !view.data.empty()) data = MakeData(view.data);
+    const std::string source = model.source(view.id);
+    graph.AddTensor(
+        {.name = view.name,
+         .type = view.type,
+         .shape = view.shape,
+         .quantization = {ToVector(view.quantization.scales),
+                          ToVector(view.quantization.zero_points), view.quantization.axis},
+         .kind = view.kind,
+         .data = data,
+         .source = source == view.name ? "" : source,
+         .source_gains = ToVector(model.source_gains(view.id))});
+  }
+  for (int i = 0; i < model.node_count(); ++i) {
+    const ModelNode view = model.node(i);
+    Node node{view.name(), &view.op(), ToVector(view.input_ids()), ToVector(view.output_ids())};
+    for (int k = 0; k < view.attribute_count(); ++k) node.attributes.Set(view.attribute_at(k));
+    graph.nodes.push_back(std::move(node));
+  }
+  graph.inputs = ToVector(model.inputs());
+  graph.outputs = ToVector(model.outputs());
+  for (int i = 0; i < model.metadata_count(); ++i) {
+    const auto [key, value] = model.metadata(i);
+    graph.metadata[key] = {reinterpret_cast<const char*>(value.data()), value.size()};
+  }
+  return graph;
+}
+
+}  // namespace octavo

@@ -1,0 +1,102 @@
+#include "graph/edit/input_shapes.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "graph/ir/check.h"
+#include "graph/lowering/lower.h"
+#include "runtime/ops/reshape.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+std::string InputNames(const Graph& graph) {
+  std::string names;
+  for (const TensorId id : graph.inputs) {
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", graph[id].name);
+  }
+  return names;
+}
+
+TensorId FindInput(const Graph& graph, const std::string& name) {
+  if (name.empty()) {
+    if (graph.inputs.size() == 1) return graph.inputs[0];
+    throw Error("the model has {} inputs, so an input shape needs NAME= with one of: {}",
+                graph.inputs.size(), InputNames(graph));
+  }
+  for (const TensorId id : graph.inputs) {
+    if (graph[id].name == name) return id;
+  }
+  throw Error("the model has no input named '{}'; it has {}", name, InputNames(graph));
+}
+
+}  // namespace
+
+InputShape ParseInputShape(std::string_view text) {
+  InputShape result;
+  std::string_view rest = text;
+  if (const size_t equals = text.rfind('='); equals != std::string_view::npos) {
+    result.name = text.substr(0, equals);
+    rest = text.substr(equals + 1);
+  }
+  for (bool more = true; more;) {
+    const std::string_view digits = rest.substr(0, rest.find_first_of("xX,"));
+    const char* end = digits.data() + digits.size();
+    int32_t extent = 0;
+    if (std::from_chars(digits.data(), end, extent).ptr != end || extent < 1 ||
+        result.shape.rank() == kMaxRank) {
+      throw Error("input shape '{}' is not up to {} positive extents, as in NAME=1x96x96x3", text,
+                  kMaxRank);
+    }
+    result.shape.push_back(extent);
+    more = digits.size() < rest.size();
+    rest.remove_prefix(std::min(digits.size() + 1, rest.size()));
+  }
+  return result;
+}
+
+void SetInputShapes(Graph& graph, std::span<const InputShape> shapes) {
+  std::set<TensorId> seen;
+  for (const auto& [name, shape] : shapes) {
+    const TensorId id = FindInput(graph, name);
+    Tensor& input = graph[id];
+    if (!seen.insert(id).second) throw Error("input '{}' is given two shapes", input.name);
+    if (shape.rank() != input.shape.rank()) {
+      throw Error("input '{}' has shape {}, so its new shape needs {} extents, not the {} of {}",
+                  input.name, ToString(input.shape), input.shape.rank(), shape.rank(),
+                  ToString(shape));
+    }
+    if (id == graph.inputs[0] && shape[0] != input.shape[0]) graph.source_batch = input.shape[0];
+    input.shape = shape;
+  }
+}
+
+void Rebatch(const Graph& graph, Node& node) {
+  if (graph.source_batch < 1 || node.op != &ops::kReshape) return;
+  const auto stored = GraphNode(graph, node).ints(ops::kShape.name);
+  if (stored.empty() || stored.size() > kMaxRank) return;
+  const int32_t batch = graph[graph.inputs[0]].shape[0];
+  const Shape& input = graph[node.inputs[0]].shape;
+  if (input.rank() == 0 || input[0] % batch != 0 || stored[0] % graph.source_batch != 0 ||
+      Shape(stored).elements() * batch != input.elements() * graph.source_batch) {
+    return;
+  }
+  Ints extents(stored.begin(), stored.end());
+  extents[0] = extents[0] / graph.source_batch * batch;
+  node.attributes.Set(ops::kShape, extents);
+}
+
+void ResizeInputs(Graph& graph, std::span<const InputShape> shapes) {
+  SetInputShapes(graph, shapes);
+  for (Node& node : graph.nodes) {
+    Rebatch(graph, node);
+    InferShapes(graph, node);
+  }
+  graph.source_batch = 0;
+  Lower(graph);
+  Validate(graph);
+}
+
+}  // namespace octavo

@@ -1,0 +1,83 @@
+#include "graph/edit/layer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "graph/edit/editor.h"
+#include "graph/ir/values.h"
+
+namespace octavo {
+
+bool IsFloatConstant(const Graph& graph, TensorId id) {
+  return id != kNoTensor && graph[id].is_constant() && graph[id].type == DataType::kFloat32;
+}
+
+bool HasFloatWeights(const Graph& graph, const Node& node) {
+  if (!IsLayer(node)) return false;
+  const TensorId bias = InputOf(node, node.op->rule.bias);
+  return IsFloatConstant(graph, node.inputs[node.op->rule.weights]) &&
+         (bias == kNoTensor || IsFloatConstant(graph, bias));
+}
+
+LayerWeights::LayerWeights(const Graph& graph, const Node& node)
+    : split(graph[node.inputs[1]].shape, node.op->rule.weight_axis),
+      filter(ToReal(graph.View(node.inputs[1]), *graph[node.inputs[1]].data)),
+      bias(outputs()) {
+  const TensorView stored = graph.View(InputOf(node, node.op->rule.bias));
+  if (stored.is_constant()) ToReal(stored, stored.data, bias);
+}
+
+void LayerWeights::ScaleOutput(int32_t output, float factor) {
+  for (int32_t k = 0; k < depth(); ++k) (*this)(output, k) *= factor;
+  bias[output] *= factor;
+}
+
+void SetWeights(Editor& editor, Node& node, const LayerWeights& weights) {
+  Graph& graph = editor.graph();
+  const TensorId old = node.inputs[1];
+  Tensor filter = graph[old];
+  filter.data = MakeData(weights.filter);
+  editor.SetInput(node, 1, graph.AddTensor(std::move(filter)));
+  if (editor.IsUnused(old)) graph[old].data = nullptr;  // Large models should not be held twice.
+  editor.SetInput(node, 2,
+                  graph.AddTensor({.name = node.name + "/bias",
+                                   .shape = {weights.outputs()},
+                                   .kind = TensorKind::kConstant,
+                                   .data = MakeData(weights.bias)}));
+}
+
+Range ClampOf(const Graph& graph, const Node& node) {
+  const ops::RealRange clamp = ops::ReadClamp(GraphNode(graph, node));
+  return {clamp.min, clamp.max};
+}
+
+bool CanClamp(const Operator& op) {
+  return std::ranges::any_of(op.family->attributes, [](const AttributeSpec& spec) {
+    return std::string_view(spec.name) == ops::kClamp.name;
+  });
+}
+
+void AddClamp(const Graph& graph, Node& node, const Range& range) {
+  const Range both = ComposeClamps(ClampOf(graph, node), range);
+  if (both != Range{-INFINITY, INFINITY})
+    node.attributes.Set(ops::kClamp, Floats{both.min, both.max});
+}
+
+Tensor QuantizeBias(std::string name, const Floats& real, const Floats& weight_scales,
+                    float input_scale, DataType type) {
+  Tensor bias{
+      std::move(name), type, {static_cast<int32_t>(real.size())}, {{}, {0}}, TensorKind::kConstant};
+  for (const float scale : weight_scales) bias.quantization.scales.push_back(input_scale * scale);
+  const double limit = type == DataType::kInt64 ? 0x1p46 : INT32_MAX;
+  std::vector<int64_t> codes;
+  for (size_t c = 0; c < real.size(); ++c) {
+    const double steps = real[c] / (double{input_scale} * weight_scales[c % weight_scales.size()]);
+    codes.push_back(std::isnan(steps) ? 0 : std::llround(std::clamp(steps, -limit, limit)));
+  }
+  bias.data =
+      type == DataType::kInt64 ? MakeData(codes) : MakeData(Ints(codes.begin(), codes.end()));
+  return bias;
+}
+
+}  // namespace octavo

@@ -1,0 +1,25 @@
+// Applies the operator definitions to a graph. Each function throws an Error that names the node.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/ir/graph.h"
+
+namespace octavo {
+
+// Importers refuse a file that goes past these.
+inline constexpr int kMaxNodes = 1'000'000;
+inline constexpr int kMaxNesting = 16;  // Of subgraphs.
+
+// One Error that lists every unsupported operator of a file, given how many nodes each has.
+void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts);
+
+// Checks the node's inputs and attributes, and sets the shapes of its outputs.
+void InferShapes(Graph& graph, const Node& node);
+
+// Checks all that the loader will, but for the memory plan. The graph must have been lowered.
+void Validate(const Graph& graph);
+
+}  // namespace octavo

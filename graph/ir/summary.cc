@@ -1,0 +1,49 @@
+#include "graph/ir/summary.h"
+
+#include <set>
+
+#include "runtime/ops/all.h"
+
+namespace octavo {
+
+bool IsConversion(const Operator& op) {
+  return &op == &ops::kQuantize || &op == &ops::kRequantize || &op == &ops::kDequantize ||
+         &op == &ops::kRescale;
+}
+
+bool IsForDynamicRanges(const Operator& op) {
+  return op.family == &ops::kRescaleFamily || op.family == &ops::kJoinRangesFamily ||
+         op.family == &ops::kDynamicBinaryFamily || op.family == &ops::kDynamicSoftmaxFamily;
+}
+
+DataType ComputeType(const NodeView& node) {
+  const Operator& op = node.op();
+  if (&op == &ops::kJoinRanges || &op == &ops::kRescale) return DataType::kInt8;
+  if (&op == &ops::kQuantize || &op == &ops::kRequantize || &op == &ops::kSelect) {
+    return node.output(0).type;
+  }
+  return node.input(0).type;
+}
+
+int64_t Macs(const NodeView& node) {
+  const auto macs = node.op().family->macs;
+  return macs == nullptr ? 0 : macs(node);
+}
+
+int64_t Macs(const Model& model) {
+  int64_t total = 0;
+  for (int i = 0; i < model.node_count(); ++i) total += Macs(model.node(i));
+  return total;
+}
+
+int64_t WeightBytes(const Model& model) {
+  int64_t total = 0;
+  std::set<const std::byte*> seen;
+  for (int i = model.arena_tensor_count(); i < model.tensor_count(); ++i) {
+    const auto data = model.tensor(TensorId{i}).data;
+    if (seen.insert(data.data()).second) total += std::ssize(data);
+  }
+  return total;
+}
+
+}  // namespace octavo

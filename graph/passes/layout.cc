@@ -1,0 +1,323 @@
+// Passes that rid a graph of transposes, and of the reshapes around 1-D convolutions.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "graph/edit/editor.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/check.h"
+#include "graph/passes/passes.h"
+#include "runtime/ops/all.h"
+
+namespace octavo::passes {
+namespace {
+
+Ints Identity(size_t rank) {
+  Ints permutation(rank);
+  std::iota(permutation.begin(), permutation.end(), 0);
+  return permutation;
+}
+
+Ints Inverse(const Ints& permutation) {
+  Ints inverse(permutation.size());
+  for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation[i]] = static_cast<int32_t>(i);
+  return inverse;
+}
+
+// Reorders a list that has the same number of values for each axis.
+Ints Permute(std::span<const int32_t> values, const Ints& permutation) {
+  Ints result;
+  for (const int32_t axis : permutation) {
+    const size_t width = values.size() / permutation.size();
+    const auto own = values.subspan(axis * width, width);
+    result.insert(result.end(), own.begin(), own.end());
+  }
+  return result;
+}
+
+// Whether it only shifts axes of extent 1, and so leaves every element where it is.
+bool MovesNothing(const Shape& shape, Ints permutation) {
+  std::erase_if(permutation, [&](int32_t axis) { return shape[axis] == 1; });
+  return std::ranges::is_sorted(permutation);
+}
+
+bool IsElementwise(const Node& node) {
+  static constexpr const Family* kFamilies[] = {
+      &ops::kUnaryFamily,    &ops::kBinaryFamily,     &ops::kCompareFamily,    &ops::kSelectFamily,
+      &ops::kQuantizeFamily, &ops::kDequantizeFamily, &ops::kRequantizeFamily, &ops::kCastFamily};
+  return std::ranges::count(kFamilies, node.op->family) > 0;
+}
+
+// A tensor as the transpose of another.
+struct View {
+  TensorId source;
+  Ints permutation;
+};
+
+// Rebuilds the graph from the front. A node that reads a transpose and can work in any layout reads
+// its source instead, and is followed by the transpose, until that meets its inverse or a node that
+// needs it. Transposes that lose all their readers are left for RemoveDeadNodes.
+class Sinker {
+ public:
+  explicit Sinker(Graph& graph)
+      : graph_(graph), builder_(graph, ""), outputs_(graph.outputs.begin(), graph.outputs.end()) {}
+
+  void Run() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      builder_.set_prefix(node.name);
+      if (node.op == &ops::kTranspose) {
+        Emit(node.name, Compose(node.inputs[0], Read(node, ops::kPermutation)), node.outputs[0]);
+      } else if (node.outputs.size() != 1 ||
+                 !(node.op == &ops::kReshape ? SinkReshape(node) : Sink(node))) {
+        graph_.nodes.push_back(std::move(node));
+      }
+    }
+  }
+
+ private:
+  Ints Read(const Node& node, const AttributeSpec& spec) const {
+    const auto values = GraphNode(graph_, node).ints(spec.name);
+    return {values.begin(), values.end()};
+  }
+
+  View Compose(TensorId id, const Ints& permutation) const {
+    const auto view = views_.find(id);
+    if (view == views_.end()) return {id, permutation};
+    return {view->second.source, Permute(view->second.permutation, permutation)};
+  }
+
+  // An identity leaves a copy, through which later nodes still see its source.
+  TensorId Emit(const std::string& name, const View& view, TensorId into) {
+    const Shape from = graph_[view.source].shape;
+    Node node{
+        name, &ops::kTranspose, {view.source}, {into}, {{ops::kPermutation, view.permutation}}};
+    if (MovesNothing(from, view.permutation)) {
+      node.op = &ops::kReshape;
+      node.attributes = {{ops::kShape, Permute(ToInts(from), view.permutation)}};
+    }
+    builder_.Append(std::move(node));
+    if (!graph_[into].is_constant()) views_[into] = view;
+    return into;
+  }
+
+  // An operand, broadcast to the rank of `inverse`, in the layout of the source.
+  TensorId InSourceLayout(TensorId id, const Ints& inverse) {
+    if (graph_[id].shape.elements() == 1 && builder_.rank(id) < std::ssize(inverse)) return id;
+    Shape shape = graph_[id].shape;
+    while (shape.rank() < std::ssize(inverse)) shape = WithAxis(shape, 0);
+    const View view = Compose(builder_.Reshape(id, shape), inverse);
+    if (std::ranges::is_sorted(view.permutation)) return view.source;
+    const TensorId into = builder_.TemporaryLike(id);
+    return Emit(graph_[into].name, view, into);
+  }
+
+  // The node writes a new tensor, which takes over the name, and its old one is a view of that.
+  void Finish(Node node, const Ints& permutation) {
+    const TensorId old = node.outputs[0];
+    const TensorId inner = graph_.AddTensor(graph_[old]);
+    graph_[outputs_.contains(old) ? inner : old].name += "/transposed";
+    node.outputs[0] = inner;
+    builder_.Append(std::move(node));
+    Emit(graph_[old].name, {inner, permutation}, old);
+  }
+
+  // The permutation of the largest operand that has one, unless more elements would have to be
+  // transposed to match it than it has.
+  std::optional<Ints> ChooseLayout(std::span<const TensorId> operands, int rank) const {
+    const View* chosen = nullptr;
+    const auto size = [&](TensorId id) { return graph_[id].shape.elements(); };
+    for (const TensorId id : operands) {
+      const auto view = views_.find(id);
+      if (view == views_.end() || graph_[id].shape.rank() != rank ||
+          std::ranges::is_sorted(view->second.permutation))
+        continue;
+      if (chosen == nullptr || size(id) > size(chosen->source)) chosen = &view->second;
+    }
+    if (chosen == nullptr) return {};
+    int64_t moved = 0;
+    for (const TensorId id : operands) {
+      if (graph_[id].is_constant()) continue;
+      const bool full = graph_[id].shape.rank() == rank;
+      const View view = full ? Compose(id, Inverse(chosen->permutation)) : View{id, {}};
+      if (!full || !MovesNothing(graph_[view.source].shape, view.permutation)) moved += size(id);
+    }
+    if (moved >= size(chosen->source)) return {};
+    return chosen->permutation;
+  }
+
+  // Rewrites the attributes that name axes, and leaves in `permutation` that of the result.
+  bool Adapt(Node& node, Ints& permutation) const {
+    const Family* family = node.op->family;
+    if (IsElementwise(node)) return true;
+    if (family == &ops::kSoftmaxFamily || family == &ops::kLogSoftmaxFamily ||
+        family == &ops::kLayerNormFamily) {
+      return permutation.back() == std::ssize(permutation) - 1;
+    }
+    for (const AttributeSpec& spec : {ops::kRanges, ops::kRepeats, ops::kAmounts}) {
+      if (Read(node, spec).empty()) continue;
+      node.attributes.Set(spec, Permute(Read(node, spec), Inverse(permutation)));
+      return true;
+    }
+    const GraphNode view(graph_, node);
+    const bool searches = family == &ops::kArgExtremeFamily;
+    if (family != &ops::kReduceFamily && family != &ops::kConcatFamily && !searches) return false;
+    const bool drops = family != &ops::kConcatFamily && view.integer(ops::kKeepDims.name) == 0;
+    Ints axes = family == &ops::kReduceFamily ? Read(node, ops::kAxes)
+                                              : Ints{view.integer(ops::kAxis.name)};
+    for (int32_t& axis : axes) axis = permutation[axis];
+    std::ranges::sort(axes);
+    node.attributes.Set(family == &ops::kReduceFamily ? ops::kAxes : ops::kAxis, axes);
+    if (!drops) return true;
+    std::erase_if(permutation, [&](int32_t axis) { return std::ranges::count(axes, axis) > 0; });
+    for (int32_t& axis : permutation)
+      axis -= static_cast<int32_t>(std::ranges::lower_bound(axes, axis) - axes.begin());
+    return true;
+  }
+
+  bool Sink(Node node) {
+    const bool all = IsElementwise(node) || node.op == &ops::kConcat;
+    const std::span<TensorId> operands(node.inputs.data(), all ? node.inputs.size() : 1);
+    const std::optional<Ints> layout =
+        ChooseLayout(operands, builder_.rank(all ? node.outputs[0] : node.inputs[0]));
+    if (!layout) return false;
+    Ints permutation = *layout;
+    if (!Adapt(node, permutation)) return false;
+    for (TensorId& id : operands) id = InSourceLayout(id, Inverse(*layout));
+    Finish(std::move(node), permutation);
+    return true;
+  }
+
+  // A reshape splits and merges runs of axes. If each run is in order in the source too, it can do
+  // the same there.
+  bool SinkReshape(Node node) {
+    const auto found = views_.find(node.inputs[0]);
+    if (found == views_.end()) return false;
+    const View view = found->second;
+    const Shape from = graph_[node.inputs[0]].shape;
+    const Shape to = graph_[node.outputs[0]].shape;
+    const Shape source = graph_[view.source].shape;
+    if (from == to) {
+      Emit(node.name, view, node.outputs[0]);
+      return true;
+    }
+    if (MovesNothing(source, view.permutation)) return false;
+    // For each axis of the result, the axis of the source where its run starts.
+    Ints places(to.rank(), -1);
+    int32_t previous = -1;
+    int64_t surplus = 1;  // What the run has taken and not yet given out.
+    for (int axis = 0, next = 0; axis < to.rank(); ++axis) {
+      if (axis > 0) places[axis] = places[axis - 1];
+      while (surplus % to[axis] != 0) {
+        const int32_t place = view.permutation[next];
+        if (from[next++] == 1) continue;
+        if (surplus == 1 && (axis == 0 || places[axis] == places[axis - 1]) &&
+            to.elements(0, axis) == from.elements(0, next - 1)) {
+          places[axis] = place;
+        } else if (place < previous || source.elements(previous + 1, place) != 1) {
+          return false;
+        }
+        surplus *= source[place];
+        previous = place;
+      }
+      surplus /= to[axis];
+    }
+    Ints order = Identity(to.rank());
+    std::ranges::sort(order, {}, [&](int32_t axis) { return std::pair(places[axis], axis); });
+    node.inputs[0] = view.source;
+    node.attributes.Set(ops::kShape, Permute(ToInts(to), order));
+    Finish(std::move(node), Inverse(order));
+    return true;
+  }
+
+  Graph& graph_;
+  Builder builder_;
+  std::set<TensorId> outputs_;
+  std::map<TensorId, View> views_;
+};
+
+// The weights in the order of the transpose's input, or nothing if they are not constant.
+TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const Node& transpose) {
+  const Node* dequantize = editor.Producer(filter, ops::kDequantize);
+  const TensorId stored = dequantize != nullptr ? dequantize->inputs[0] : filter;
+  Tensor weights = editor[stored];  // A copy, since new tensors move the old ones.
+  if (!weights.is_constant() || weights.quantization.axis != 0) return kNoTensor;
+  const auto permutation = editor.View(transpose).ints(ops::kPermutation.name);
+  Shape unfolded = builder.shape(transpose.outputs[0]);
+  unfolded[0] = weights.shape[0];
+  const TensorId plain = builder.Constant(weights.type, unfolded, weights.data);
+  const TensorId moved =
+      builder.Transpose(plain, Inverse({permutation.begin(), permutation.end()}));
+  const TensorId result = builder.Temporary(weights.type, std::move(weights.quantization));
+  return builder.Dequantized(
+      builder.Constant(weights.type, weights.shape, editor[moved].data, result));
+}
+
+}  // namespace
+
+void SinkTransposes(Graph& graph) {
+  Sinker(graph).Run();
+  RemoveIdentities(graph);
+}
+
+void AbsorbTransposes(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (node.op != &ops::kFullyConnected) return;
+    // Flattening and conversions lie between, and neither minds the order of a row.
+    Node* reader = &node;
+    Node* producer = editor.ExclusiveProducer(node.inputs[0]);
+    const auto converts = [](const Node& link) {
+      return link.op == &ops::kQuantize || link.op == &ops::kDequantize;
+    };
+    while (producer != nullptr && (producer->op == &ops::kReshape || converts(*producer) ||
+                                   producer->op == &ops::kRequantize)) {
+      reader = producer;
+      producer = editor.ExclusiveProducer(producer->inputs[0]);
+    }
+    if (producer == nullptr || producer->op != &ops::kTranspose || reader->op != &ops::kReshape)
+      return;
+    const Shape image = graph[producer->outputs[0]].shape;
+    if (editor.View(*producer).ints(ops::kPermutation.name)[0] != 0 ||
+        image.elements(1, image.rank()) != graph[node.inputs[1]].shape[1])
+      return;
+    TensorId filter = kNoTensor;
+    editor.Insert(node, [&](Builder& builder) {
+      filter = PermuteColumns(editor, builder, node.inputs[1], *producer);
+    });
+    if (filter == kNoTensor) return;
+    editor.SetInput(node, 1, filter);
+    editor.SetInput(*reader, 0, producer->inputs[0]);
+  });
+}
+
+void SinkReshapes(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (node.op->family != &ops::kUnaryFamily && node.op->family != &ops::kBinaryFamily) return;
+    const Node* reshape = editor.ExclusiveProducer(node.inputs[0]);
+    if (reshape == nullptr || reshape->op != &ops::kReshape) return;
+    const Shape shape = graph[node.outputs[0]].shape;
+    const TensorId source = reshape->inputs[0];
+    if (shape != graph[node.inputs[0]].shape || shape.last() != graph[source].shape.last() ||
+        shape.rank() >= graph[source].shape.rank())
+      return;
+    const TensorId other = InputOf(node, 1);
+    if (other != kNoTensor &&
+        (!graph[other].is_constant() || graph[other].shape.elements() != graph[other].shape.last()))
+      return;
+    editor.Insert(node, [&](Builder& builder) {
+      Node early = node;
+      early.inputs[0] = source;
+      early.outputs[0] = builder.TemporaryLike(node.outputs[0]);
+      builder.Append(early);
+      builder.Reshape(early.outputs[0], shape, node.outputs[0]);
+    });
+    editor.Remove(node);
+  });
+}
+
+}  // namespace octavo::passes

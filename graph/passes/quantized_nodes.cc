@@ -1,0 +1,235 @@
+// Turns float nodes that a model has put between conversions into integer ones.
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/edit/editor.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
+#include "graph/ir/values.h"
+#include "graph/lowering/lower.h"
+#include "graph/passes/passes.h"
+#include "runtime/ops/all.h"
+#include "support/error.h"
+
+namespace octavo::passes {
+namespace {
+
+bool Rearranges(const Node& node) {
+  return node.op == &ops::kReshape || node.op == &ops::kTranspose;
+}
+
+// Where the node puts the axis that has the scales, if it stays whole.
+std::optional<int32_t> FollowAxis(const GraphNode& node, int32_t axis) {
+  const Shape from = node.input(0).shape;
+  const Shape to = node.output(0).shape;
+  const auto permutation = node.ints(ops::kPermutation.name);
+  for (int i = 0; i < to.rank(); ++i) {
+    if (permutation.empty() ? to[i] == from[axis] && to.elements(0, i) == from.elements(0, axis)
+                            : permutation[i] == axis)
+      return i;
+  }
+  return {};
+}
+
+void RearrangeBeforeDequantize(Editor& editor, Node& node) {
+  const Node* source = editor.Producer(node.inputs[0], ops::kDequantize);
+  if (source == nullptr) return;
+  const TensorId codes = source->inputs[0];
+  const Tensor tensor = editor[codes];
+  Quantization quantization = tensor.quantization;
+  if (quantization.scales.size() > 1) {
+    const std::optional<int32_t> axis = FollowAxis(editor.View(node), quantization.axis);
+    if (!axis || !tensor.is_constant()) return;
+    quantization.axis = *axis;
+  }
+  editor.Replace(node, [&](Builder& builder) {
+    const TensorId input =
+        tensor.is_constant() ? builder.Constant(tensor.type, tensor.shape, tensor.data) : codes;
+    const TensorId moved = builder.Add(*node.op, {input}, node.attributes);
+    editor[moved].quantization = quantization;
+    builder.Add(ops::kDequantize, {moved}, {}, node.outputs[0]);
+  });
+}
+
+void RearrangeAfterQuantize(Editor& editor, Node& quantize) {
+  std::vector<Node*> chain;
+  TensorId floats = quantize.inputs[0];
+  for (Node* link = editor.ExclusiveProducer(floats); link != nullptr && Rearranges(*link);
+       link = editor.ExclusiveProducer(floats)) {
+    chain.insert(chain.begin(), link);
+    floats = link->inputs[0];
+  }
+  if (chain.empty()) return;
+  const TensorId output = quantize.outputs[0];
+  const Attributes attributes = quantize.attributes;
+  editor.Replace(quantize, [&](Builder& builder) {
+    TensorId codes =
+        builder.Add(ops::kQuantize, {floats}, attributes, builder.TemporaryLike(output));
+    for (const Node* link : chain) {
+      codes = builder.Add(*link->op, {codes}, link->attributes,
+                          link == chain.back() ? output : kNoTensor);
+    }
+  });
+  for (Node* link : chain) editor.Remove(*link);
+}
+
+// The codes that a float tensor was made from, if any.
+TensorId CodesOf(const Editor& editor, TensorId id) {
+  const Node* source = editor.Producer(id, ops::kDequantize);
+  return source == nullptr ? kNoTensor : source->inputs[0];
+}
+
+// Replaces the real operands by codes. False if one has none.
+bool UseCodes(Editor& editor, Node& node) {
+  Graph& graph = editor.graph();
+  const QuantizationRule& rule = node.op->rule;
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    TensorId& id = node.inputs[i];
+    if (id == kNoTensor || graph[id].type != DataType::kFloat32) continue;
+    const TensorId codes = CodesOf(editor, id);
+    const bool parameter = rule.first_parameter > 0 && i >= rule.first_parameter;
+    if (i != rule.bias && !parameter) {
+      if (codes == kNoTensor || !IsCodeType(graph[codes].type)) return false;
+      id = codes;
+      continue;
+    }
+    const TensorView stored = graph.View(codes == kNoTensor ? id : codes);
+    if (!stored.is_constant()) return false;
+    const Floats real = ToReal(stored, stored.data);
+    if (parameter) {
+      id = Builder(graph, node.name).Constant(graph[id].shape, real);
+      continue;
+    }
+    const Tensor& input = graph[node.inputs[0]];
+    id = graph.AddTensor(
+        QuantizeBias(node.name + "/bias", real, graph[node.inputs[1]].quantization.scales,
+                     input.quantization.scales[0],
+                     input.type == DataType::kInt16 ? DataType::kInt64 : DataType::kInt32));
+  }
+  return true;
+}
+
+TensorId Requantized(Builder& builder, TensorId codes, TensorId like) {
+  if (ops::CheckSameCodes(builder.graph().View(codes), builder.graph().View(like)).ok())
+    return codes;
+  return builder.Add(ops::kRequantize, {codes}, {}, builder.TemporaryLike(like));
+}
+
+// Appends the node, with any rescaling that its operator's rule asks for, to write `output`.
+void AppendInteger(Builder& builder, Node node, TensorId output, const Range& clamp) {
+  Graph& graph = builder.graph();
+  const OutputRange rule = node.op->rule.output;
+  const auto is_codes = [&](TensorId id) {
+    return id != kNoTensor && !graph[id].quantization.empty();
+  };
+  TensorId result = output;
+  if (rule == OutputRange::kSameAsInputs && std::ranges::count_if(node.inputs, is_codes) == 1) {
+    result = builder.TemporaryLike(*std::ranges::find_if(node.inputs, is_codes));
+  } else if (rule == OutputRange::kSameAsInputs) {
+    for (TensorId& id : node.inputs) id = is_codes(id) ? Requantized(builder, id, output) : id;
+  } else if (rule != OutputRange::kMeasured &&
+             !(node.op->family == &ops::kUnaryFamily && graph[output].type == DataType::kInt8)) {
+    const Format fixed = Format::Fixed(rule, graph[output].type);
+    result = builder.Temporary(fixed.type, fixed.quantization);
+  }
+  const bool clamps = clamp != Range{-INFINITY, INFINITY};
+  if (ops::CheckSameCodes(graph.View(result), graph.View(output)).ok()) {
+    result = clamps && !CanClamp(*node.op) ? builder.TemporaryLike(output) : output;
+  }
+  node.outputs = {result};
+  if (result != output) {
+    builder.Append(node);
+    node = {node.name + "/rescaled", &ops::kRequantize, {result}, {output}};
+  }
+  if (clamps) AddClamp(graph, node, clamp);
+  builder.Append(std::move(node));
+}
+
+void Fuse(Editor& editor, Node& quantize) {
+  Graph& graph = editor.graph();
+  Node* producer = editor.ExclusiveProducer(quantize.inputs[0]);
+  Range clamp{-INFINITY, INFINITY};
+  if (producer != nullptr && producer->op == &ops::kClip &&
+      CodesOf(editor, producer->inputs[0]) == kNoTensor) {
+    clamp = ClampOf(graph, *producer);
+    producer = editor.ExclusiveProducer(producer->inputs[0]);
+  }
+  if (producer == nullptr || producer->outputs.size() != 1 ||
+      producer->op->rule.output == OutputRange::kNotQuantized)
+    return;
+  Node node = *producer;
+  if (!UseCodes(editor, node)) return;
+  const TensorId output = quantize.outputs[0];
+  bool fused = true;
+  editor.Insert(quantize, [&](Builder& builder) {
+    // A mixture of types or scales that no kernel takes is still right in float.
+    try {
+      AppendInteger(builder, node, output, clamp);
+      for (const Node& added : graph.nodes) ThrowIfFailed(CheckNode(GraphNode(graph, added)));
+    } catch (const Error&) {
+      graph.nodes.clear();
+      fused = false;
+    }
+  });
+  if (fused) editor.Remove(quantize);
+}
+
+}  // namespace
+
+void PreferSignedCodes(Graph& graph) {
+  // Each tensor that is seen from outside, or as plain integers, keeps an unsigned twin.
+  std::map<TensorId, TensorId> twins;
+  for (size_t i = 0, count = graph.tensors.size(); i < count; ++i) {
+    const TensorId id{static_cast<int32_t>(i)};
+    if (graph[id].type != DataType::kUInt8 || graph[id].quantization.empty()) continue;
+    twins[id] = graph.AddTensor(graph[id]);
+    Tensor& tensor = graph[id];
+    tensor.type = DataType::kInt8;
+    for (int32_t& zero_point : tensor.quantization.zero_points) zero_point -= 128;
+    if (!tensor.data) continue;
+    Bytes flipped(tensor.data->begin(), tensor.data->end());
+    for (std::byte& code : flipped) code ^= std::byte{0x80};
+    tensor.data = MakeData(std::move(flipped));
+  }
+  Builder builder(graph, "unsigned");
+  const auto as_unsigned = [&](TensorId id) {
+    if (!twins.contains(id)) return id;
+    return builder.Add(ops::kRequantize, {id}, {}, graph.AddTensor(graph[twins[id]]));
+  };
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.op != &ops::kCast) {
+      Lower(graph, node);
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    node.inputs[0] = as_unsigned(node.inputs[0]);
+    const TensorId output = node.outputs[0];
+    if (twins.contains(output)) node.outputs[0] = twins[output];
+    graph.nodes.push_back(node);
+    if (twins.contains(output)) builder.Add(ops::kRequantize, {node.outputs[0]}, {}, output);
+  }
+  for (TensorId& id : graph.outputs) id = as_unsigned(id);
+}
+
+void RearrangeCodes(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (Rearranges(node)) {
+      RearrangeBeforeDequantize(editor, node);
+    } else if (node.op == &ops::kQuantize) {
+      RearrangeAfterQuantize(editor, node);
+    }
+  });
+}
+
+void FuseQuantizedNodes(Graph& graph) {
+  if (std::ranges::count(graph.nodes, &ops::kQuantize, &Node::op) == 0) return;
+  CancelRoundTrips(graph);
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (node.op == &ops::kQuantize) Fuse(editor, node);
+  });
+}
+
+}  // namespace octavo::passes

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "graph/edit/budget.h"
+#include "graph/edit/editor.h"
+#include "graph/ir/values.h"
+#include "graph/passes/passes.h"
+#include "runtime/ops/all.h"
+
+namespace octavo::passes {
+namespace {
+
+bool TouchesState(const Graph& graph, const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](TensorId id) {
+    return id != kNoTensor && graph[id].kind == TensorKind::kState;
+  });
+}
+
+bool IsIdentity(const GraphNode& node) {
+  const Operator* op = &node.op();
+  if (node.output_count() != 1 || node.input(0).shape != node.output(0).shape ||
+      !ops::CheckSameCodes(node.input(0), node.output(0)).ok()) {
+    return false;
+  }
+  if (op == &ops::kTranspose) return std::ranges::is_sorted(node.ints(ops::kPermutation.name));
+  if (op == &ops::kSlice)
+    return ops::ReadWalk(node).rows() == 1 && ops::ReadWalk(node).row_step() == 1;
+  if (op == &ops::kClip) return !node.has(ops::kClamp.name) && !node.output(0).is_quantized();
+  return op == &ops::kReshape || op == &ops::kPad || op == &ops::kTile || op == &ops::kCast;
+}
+
+bool SameFormat(const Tensor& a, const Tensor& b) {
+  return a.type == b.type && a.shape == b.shape && a.quantization == b.quantization &&
+         a.trained_range == b.trained_range;
+}
+
+// Only the ends of large constants are hashed. Equal hashes are then compared in full.
+size_t HashOf(std::span<const std::byte> bytes) {
+  constexpr size_t kSample = 1024;
+  const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::hash<std::string_view> hash;
+  return all.size() + hash(all.substr(0, kSample)) * 31 +
+         hash(all.substr(all.size() - std::min(all.size(), kSample)));
+}
+
+void MergeConstants(Editor& editor) {
+  std::unordered_multimap<size_t, TensorId> seen;
+  for (size_t i = 0; i < editor.graph().tensors.size(); ++i) {
+    const TensorId id{static_cast<int32_t>(i)};
+    const Tensor& tensor = editor[id];
+    if (!tensor.is_constant() || !tensor.data || editor.Readers(id).empty()) continue;
+    const size_t hash =
+        HashOf(*tensor.data) +
+        std::hash<float>()(tensor.quantization.empty() ? 0 : tensor.quantization.scales[0]);
+    const auto [begin, end] = seen.equal_range(hash);
+    const auto same = std::find_if(begin, end, [&](const auto& entry) {
+      const Tensor& other = editor[entry.second];
+      return SameFormat(tensor, other) && std::ranges::equal(*tensor.data, *other.data);
+    });
+    if (same == end) {
+      seen.emplace(hash, id);
+    } else {
+      editor.ReplaceReads(id, same->second);
+    }
+  }
+}
+
+}  // namespace
+
+void FoldConstants(Graph& graph) {
+  uint64_t made = 0;
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (made > Budget::kAllowance) return;  // The rest is computed at run time.
+    if (node.op == &ops::kDequantize && graph[node.inputs[0]].is_constant()) {
+      const TensorView codes = graph.View(node.inputs[0]);
+      graph[node.outputs[0]].data = MakeData(ToReal(codes, codes.data));
+      graph[node.outputs[0]].kind = TensorKind::kConstant;
+    } else if (!FoldNode(graph, node)) {
+      return;
+    }
+    for (const TensorId id : node.outputs) made += graph[id].data->size();
+    editor.Remove(node);
+  });
+}
+
+void RemoveIdentities(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (TouchesState(graph, node)) return;  // Reading state makes a copy that must stay.
+    const Node* before = editor.Producer(node.inputs[0], ops::kReshape);
+    if (node.op == &ops::kReshape && before != nullptr && !TouchesState(graph, *before) &&
+        !graph[node.inputs[0]].trained_range) {
+      editor.SetInput(node, 0, before->inputs[0]);
+    }
+    if (IsIdentity(editor.View(node)) && !graph[node.outputs[0]].trained_range) {
+      editor.Bypass(node, node.inputs[0]);
+    }
+  });
+}
+
+void MergeDuplicates(Graph& graph) {
+  Editor editor(graph);
+  MergeConstants(editor);
+  std::map<std::pair<std::string_view, std::vector<TensorId>>, std::vector<const Node*>> seen;
+  editor.ForEach([&](Node& node) {
+    if (TouchesState(graph, node)) return;
+    std::vector<const Node*>& candidates = seen[{node.op->name, node.inputs}];
+    const auto same = std::ranges::find_if(candidates, [&](const Node* other) {
+      return other->attributes == node.attributes &&
+             std::ranges::equal(node.outputs, other->outputs, [&](TensorId a, TensorId b) {
+               return SameFormat(graph[a], graph[b]);
+             });
+    });
+    if (same == candidates.end() ||
+        std::ranges::any_of(node.outputs, [&](TensorId id) { return editor.IsOutput(id); })) {
+      candidates.push_back(&node);
+      return;
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      editor.ReplaceReads(node.outputs[i], (*same)->outputs[i]);
+    editor.Remove(node);
+  });
+}
+
+void RemoveDeadNodes(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEachBackward([&](Node& node) {
+    if (!node.op->family->writes_state &&
+        std::ranges::all_of(node.outputs, [&](TensorId id) { return editor.IsUnused(id); })) {
+      editor.Remove(node);
+    }
+  });
+}
+
+}  // namespace octavo::passes

@@ -1,0 +1,335 @@
+#include "quantizer/plan/plan.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "graph/edit/layer.h"
+#include "graph/ir/summary.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/plan/underflow.h"
+#include "runtime/ops/all.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+DataType TypeOf(const NodeSettings& settings) {
+  return settings.activations == Precision::kInt16 ? DataType::kInt16 : DataType::kInt8;
+}
+
+// The nodes that only carry a recurrent cell to or from its node, and so must keep its 16 bits.
+std::set<const Node*> FindCellCarriers(const Graph& graph) {
+  std::set<TensorId> coming;
+  std::set<TensorId> going;
+  std::set<const Node*> carriers;
+  const auto any_in = [](const std::vector<TensorId>& ids, const std::set<TensorId>& set) {
+    return std::ranges::any_of(ids, [&](TensorId id) { return set.contains(id); });
+  };
+  const auto moves = [](const Node& node) {
+    return node.op->rule.output == OutputRange::kSameAsInputs;
+  };
+  for (const Node& node : graph.nodes) {
+    if (IsRecurrent(node)) going.insert(node.outputs[2]);
+    if (!moves(node) || !any_in(node.inputs, going)) continue;
+    carriers.insert(&node);
+    going.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (IsRecurrent(node)) coming.insert(node.inputs[ops::kFirstCell]);
+    if (!moves(node) || !any_in(node.outputs, coming)) continue;
+    carriers.insert(&node);
+    coming.insert(node.inputs.begin(), node.inputs.end());
+  }
+  return carriers;
+}
+
+class FormatPlanner {
+ public:
+  FormatPlanner(const Graph& graph, const Recipe& recipe, TensorRanges& ranges,
+                std::span<const StateLink> links)
+      : graph_(graph),
+        recipe_(recipe),
+        ranges_(ranges),
+        links_(links),
+        computed_on_(graph.tensors.size()) {
+    for (const Node& node : std::views::reverse(graph.nodes)) {
+      const bool moves =
+          node.op->rule.output == OutputRange::kSameAsInputs && !node.outputs.empty();
+      for (const TensorId id : node.inputs) {
+        if (id != kNoTensor && (!moves || computed_on_[Index(node.outputs[0])]))
+          computed_on_[Index(id)] = true;
+      }
+    }
+  }
+
+  // State is read before it is written, so the first walk only finds what formats it will have.
+  Plan Run() {
+    for (int walk = 0; walk < 2; ++walk) {
+      plan_.nodes.clear();
+      written_ = carried_;
+      PlanInputs();
+      for (const Node& node : graph_.nodes) {
+        plan_.nodes.push_back(WithContext(Describe(node), [&] { return PlanNode(node); }));
+      }
+      PlanOutputs();
+      for (const StateLink& link : links_) {
+        const auto format = written_.find(graph_.outputs[link.output]);
+        if (format != written_.end() && !format->second.dynamic)
+          carried_[graph_.inputs[link.input]] = format->second;
+      }
+      if (carried_.empty()) break;
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  bool IsFloat(TensorId id) const {
+    return id != kNoTensor && graph_[id].type == DataType::kFloat32;
+  }
+
+  Format FromRange(TensorId id, const NodeSettings& settings, bool symmetric) {
+    const auto written = written_.find(id);
+    std::optional<Range> range = ranges_.Find(id, settings);
+    if (!range && written != written_.end() && !written->second.dynamic)
+      range = written->second.range();
+    if (range) return Format::Covering(*range, TypeOf(settings), symmetric);
+    if (settings.dynamic && settings.activations == Precision::kInt8) return Format::Dynamic();
+    if (settings.dynamic) {
+      throw Error("tensor '{}' is int16, and only int8 has ranges found at run time: {}",
+                  graph_[id].name, HowToGiveRanges(recipe_));
+    }
+    throw Error("tensor '{}' has no range{}: {}; recipes 'dynamic' and 'weights' need no ranges",
+                graph_[id].name, recipe_.calibrate ? "" : ", since the recipe does not calibrate",
+                HowToGiveRanges(recipe_));
+  }
+
+  // As its producer wrote it, if that will do.
+  Format Operand(TensorId id, const NodeSettings& settings, bool symmetric = false) {
+    const auto written = written_.find(id);
+    if (written != written_.end() && written->second.type == TypeOf(settings) &&
+        (!symmetric || written->second.quantization.zero_points[0] == 0)) {
+      return written->second;
+    }
+    return FromRange(id, settings, symmetric || settings.symmetric);
+  }
+
+  // The inputs that carry real values.
+  std::vector<int> DataOperands(const Node& node) const {
+    const QuantizationRule& rule = node.op->rule;
+    std::vector<int> operands;
+    for (int i = 0; i < std::ssize(node.inputs) && i != rule.first_parameter; ++i) {
+      const bool constant_weights =
+          IsLayer(node) && i == rule.weights && graph_[node.inputs[i]].is_constant();
+      if (IsFloat(node.inputs[i]) && i != rule.bias && !constant_weights) operands.push_back(i);
+    }
+    return operands;
+  }
+
+  // As when boxes in pixels are joined with scores: one scale would wipe out the smaller values.
+  bool JoinsUnlikeOutputs(const Node& node, const NodeSettings& settings) {
+    if (node.op != &ops::kConcat || computed_on_[Index(node.outputs[0])] ||
+        recipe_.io != IoType::kFloat)
+      return false;
+    const float ratio = settings.activations == Precision::kInt16 ? 256 : 8;
+    Floats widths;
+    for (const TensorId id : node.inputs) {
+      const std::optional<Range> range = ranges_.Find(id, settings);
+      if (range && range->max > range->min) widths.push_back(range->max - range->min);
+    }
+    return !widths.empty() && std::ranges::max(widths) > ratio * std::ranges::min(widths);
+  }
+
+  std::string WhyFloat(const Node& node, const NodeSettings& settings) {
+    const QuantizationRule& rule = node.op->rule;
+    if (IsIgnored(recipe_, node.op->name, node.name)) return "it is on the ignore list";
+    if (settings.activations == Precision::kFloat) return "the recipe asks for float";
+    if (rule.output == OutputRange::kNotQuantized) return "the operator has no integer form";
+    if ((IsLayer(node) || IsRecurrent(node)) && settings.weight_bits == kFloatWeightBits)
+      return "the recipe asks for float weights";
+    for (int i = rule.first_parameter; i > 0 && i < std::ssize(node.inputs); ++i) {
+      if (node.inputs[i] != kNoTensor && !graph_[node.inputs[i]].is_constant())
+        return "its parameters are computed";
+    }
+    if (node.op == &ops::kLayerNorm &&
+        graph_[node.inputs[0]].shape.last() > ops::kMaxQuantizedNormLength) {
+      return "its rows are too long for the integer form";
+    }
+    if (GraphNode(graph_, node).real(ops::kBeta.name) < 0) return "its beta is negative";
+    if (settings.activations == Precision::kInt16 && underflowing_.contains(&node))
+      return "it works on squares, many of which 16 bits would round to zero";
+    if (!node.outputs.empty() && ranges_.IsMask(node.outputs[0]))
+      return "it makes an attention mask";
+    const bool after_unlike =
+        rule.output == OutputRange::kSameAsInputs &&
+        std::ranges::any_of(node.inputs, [&](TensorId id) { return unlike_.contains(id); });
+    if (after_unlike || JoinsUnlikeOutputs(node, settings)) {
+      unlike_.insert(node.outputs.begin(), node.outputs.end());
+      return "it gathers outputs of very different ranges, which one scale would not hold";
+    }
+    return {};
+  }
+
+  void PlanAssign(const Node& node, NodePlan& plan) {
+    const TensorId state = node.inputs[0];
+    const auto known = carried_.find(state);
+    const Format format =
+        known != carried_.end() ? known->second : Operand(node.inputs[1], plan.settings);
+    plan.inputs = {format, format};
+    if (!format.dynamic) plan_.states[state] = carried_[state] = format;
+  }
+
+  void PlanOperands(const Node& node, const std::vector<int>& operands, NodePlan& plan) {
+    const NodeSettings& settings = plan.settings;
+    const OutputRange output = node.op->rule.output;
+    if (node.op == &ops::kAssign) return PlanAssign(node, plan);
+    plan.inputs.resize(node.inputs.size());
+    if (output == OutputRange::kSameAsInputs) {
+      const TensorId result = node.outputs[0];
+      const bool own_range = operands.size() > 1 || ranges_.IsGiven(result);
+      plan.output = own_range ? FromRange(result, settings, settings.symmetric)
+                              : Operand(node.inputs[operands[0]], settings);
+      for (const int i : operands) {
+        plan.inputs[i] = plan.output->dynamic ? Operand(node.inputs[i], settings) : plan.output;
+      }
+      return;
+    }
+    if (IsRecurrent(node)) {
+      plan.inputs[ops::kSequence] = Operand(node.inputs[ops::kSequence], settings);
+      plan.output = FromRange(node.outputs[0], settings, settings.symmetric);
+      if (plan.dynamic()) return;
+      plan.recurrent = PlanRecurrent(graph_, node, settings, *plan.output, ranges_);
+      if (node.op == &ops::kLstm) plan.inputs[ops::kFirstHidden] = plan.output;
+      plan.inputs[ops::kFirstCell] = plan.recurrent->cell;
+      return;
+    }
+    for (const int i : operands) {
+      // Other runtimes take a layer's computed weights only without a zero point.
+      plan.inputs[i] =
+          Operand(node.inputs[i], settings, IsLayer(node) && i == node.op->rule.weights);
+    }
+    if (!IsFloat(node.outputs[0])) return;
+    plan.output = output == OutputRange::kMeasured
+                      ? FromRange(node.outputs[0], settings, settings.symmetric)
+                      : Format::Fixed(output, TypeOf(settings));
+    if ((node.op == &ops::kAdd || node.op == &ops::kSub) && !plan.dynamic() &&
+        !ranges_.IsGiven(node.outputs[0])) {
+      // Where the operands cancel, the result's own range can be any amount finer than their steps.
+      // That gains nothing, and TensorFlow Lite's kernels overflow on it.
+      float& scale = plan.output->quantization.scales[0];
+      scale = std::max(scale, std::max(plan.inputs[0]->scale(), plan.inputs[1]->scale()) / 8192);
+    }
+  }
+
+  NodePlan PlanNode(const Node& node) {
+    const NodePlan unchanged{SettingsFor(recipe_, node.op->name, node.name)};
+    NodePlan plan = unchanged;
+    if (plan.settings.activations == Precision::kInt8 && !plan.settings.dynamic &&
+        cell_carriers_.contains(&node)) {
+      plan.settings.activations = Precision::kInt16;
+    }
+    const std::vector<int> operands = DataOperands(node);
+    if (operands.empty() || IsConversion(*node.op) ||
+        ComputeType(GraphNode(graph_, node)) != DataType::kFloat32)
+      return plan;
+    plan.why_float = WhyFloat(node, plan.settings);
+    if (!plan.why_float.empty()) return plan;
+    if (underflowing_.contains(&node)) plan.settings.activations = Precision::kInt16;
+    PlanOperands(node, operands, plan);
+    if (plan.dynamic() && DynamicFormOf(node) == DynamicForm::kNone) {
+      plan = unchanged;
+      plan.why_float = "the operator has no form for ranges found at run time";
+      return plan;
+    }
+    plan.quantized = true;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (IsFloat(node.outputs[i])) written_[node.outputs[i]] = plan.OutputFormat(i);
+    }
+    return plan;
+  }
+
+  Format IoFormat(TensorId id, IoType io) {
+    NodeSettings settings = recipe_.defaults;
+    settings.activations = io == IoType::kInt16 ? Precision::kInt16 : Precision::kInt8;
+    settings.dynamic = false;
+    const auto written = written_.find(id);
+    if (written == written_.end() || written->second.dynamic) {
+      if (recipe_.defaults.dynamic && !ranges_.Find(id, settings)) {
+        throw Error("'{}' needs a fixed range to be an integer input or output: set {}",
+                    graph_[id].name,
+                    std::ranges::count(graph_.inputs, id) > 0 ? "input_range" : "fallback_range");
+      }
+      return ToIo(FromRange(id, settings, settings.symmetric), io);
+    }
+    return ToIo(Operand(id, settings), io);
+  }
+
+  static Format ToIo(Format format, IoType io) {
+    if (io != IoType::kUInt8) return format;
+    format.type = DataType::kUInt8;
+    format.quantization.zero_points[0] += 128;
+    return format;
+  }
+
+  void PlanInputs() {
+    const IoType own =
+        recipe_.defaults.activations == Precision::kInt16 ? IoType::kInt16 : IoType::kInt8;
+    for (const TensorId id : graph_.inputs) {
+      if (!IsFloat(id) || (recipe_.io == IoType::kFloat && !ranges_.IsGiven(id))) continue;
+      const IoType io = recipe_.io == IoType::kFloat ? own : recipe_.io;
+      Format& end = plan_.io[id] = IoFormat(id, io);
+      Format& inner = written_[id] = IoFormat(id, io == IoType::kUInt8 ? IoType::kInt8 : io);
+      if (!ranges_.IsCalibratedOn(id, end.type)) continue;
+      // The samples then mean the same as real values and as stored integers. Nodes keep a finer
+      // scale if they have one, since a pool or a resize gives its results at that scale too.
+      end.quantization = {{1}, {0}};
+      if (inner.scale() >= 1 && inner.type == end.type && !recipe_.defaults.symmetric) inner = end;
+    }
+  }
+
+  void PlanOutputs() {
+    for (const TensorId id : graph_.outputs) {
+      if (IsFloat(id) && recipe_.io != IoType::kFloat) plan_.io[id] = IoFormat(id, recipe_.io);
+    }
+  }
+
+  const Graph& graph_;
+  const Recipe& recipe_;
+  TensorRanges& ranges_;
+  std::span<const StateLink> links_;
+  std::vector<bool> computed_on_;  // False if only movement lies between it and the outputs.
+  std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
+  std::set<const Node*> underflowing_ = FindUnderflowingSquares(graph_, recipe_, ranges_);
+  std::set<TensorId> unlike_;
+  std::map<TensorId, Format> written_;
+  std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
+  Plan plan_;
+};
+
+}  // namespace
+
+DynamicForm DynamicFormOf(const Node& node) {
+  const Operator* op = node.op;
+  if (node.outputs.size() != 1) return DynamicForm::kNone;
+  if (op == &ops::kClip) return DynamicForm::kClamp;
+  if (op == &ops::kSoftmax) return DynamicForm::kSoftmax;
+  if (op == &ops::kAdd || op == &ops::kSub || op == &ops::kMul) return DynamicForm::kArithmetic;
+  if (op->rule.weights != QuantizationRule::kNone) return DynamicForm::kProduct;
+  const bool on_codes =
+      op->rule.output == OutputRange::kSameAsInputs || op->family == &ops::kArgExtremeFamily;
+  return on_codes ? DynamicForm::kOnCodes : DynamicForm::kNone;
+}
+
+bool NodePlan::dynamic() const {
+  const auto is_dynamic = [](const std::optional<Format>& format) {
+    return format && format->dynamic;
+  };
+  return is_dynamic(output) || std::ranges::any_of(inputs, is_dynamic);
+}
+
+Plan MakePlan(const Graph& graph, const Recipe& recipe, TensorRanges& ranges,
+              std::span<const StateLink> links) {
+  return FormatPlanner(graph, recipe, ranges, links).Run();
+}
+
+}  // namespace octavo

@@ -1,0 +1,182 @@
+#include "quantizer/plan/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/edit/layer.h"
+#include "graph/ir/format.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/calibration/estimators.h"
+#include "runtime/ops/all.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+constexpr Range kEverything{-INFINITY, INFINITY};
+
+// Of its operands, given what matters of each tensor after it.
+Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later, bool wide) {
+  if (node.op == &ops::kLogistic) return wide ? Range{-12, 12} : Range{-6.3F, 6.3F};
+  if (node.op == &ops::kTanh) return wide ? Range{-6, 6} : Range{-3.2F, 3.2F};
+  static constexpr const Operator* kCommutingWithClamps[] = {
+      &ops::kClip, &ops::kReshape, &ops::kTranspose, &ops::kSlice, &ops::kConcat, &ops::kMaxPool};
+  if (std::ranges::count(kCommutingWithClamps, node.op) == 0) return kEverything;
+  return ComposeClamps(later[Index(node.outputs[0])], ClampOf(graph, node));
+}
+
+}  // namespace
+
+RelevantRanges::RelevantRanges(const Graph& graph) {
+  for (const bool wide : {false, true}) {
+    std::vector<Range>& ranges = ranges_[wide ? 1 : 0];
+    ranges.assign(graph.tensors.size(), kEverything);
+    std::vector<bool> read(graph.tensors.size());
+    for (const TensorId id : graph.outputs) read[Index(id)] = true;
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      // A recurrent node reads its own results.
+      for (size_t i = 0; IsRecurrent(*node) && i < node->outputs.size(); ++i)
+        ranges[Index(node->outputs[i])] = kEverything;
+      const Range range = RelevantTo(graph, *node, ranges, wide);
+      for (const TensorId id : node->inputs) {
+        if (id == kNoTensor) continue;
+        ranges[Index(id)] = read[Index(id)] ? Union(ranges[Index(id)], range) : range;
+        read[Index(id)] = true;
+      }
+    }
+  }
+}
+
+TensorRanges::TensorRanges(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
+                           std::span<const StateLink> links)
+    : graph_(graph),
+      recipe_(recipe),
+      statistics_(statistics),
+      masks_(graph),
+      producers_(graph.tensors.size()),
+      relevant_(graph) {
+  for (const Node& node : graph.nodes) {
+    const std::optional<Range> range = SettingsFor(recipe, node.op->name, node.name).range;
+    for (const TensorId id : node.outputs) {
+      producers_[Index(id)] = &node;
+      if (range) given_[id] = *range;
+    }
+  }
+  for (const auto& [name, range] : recipe.input_range) {
+    bool found = false;
+    for (const TensorId id : graph.inputs) {
+      const std::string& own = graph[id].name;
+      if (graph[id].type != DataType::kFloat32 ||
+          name != (recipe.input_range.contains(own) ? own : "*"))
+        continue;
+      given_[id] = range;
+      found = true;
+    }
+    if (!found && name != "*")
+      throw Error("key 'input_range' names '{}', but the model has no such float input", name);
+  }
+  for (const StateLink& link : links)
+    linked_[graph.inputs[link.input]] = graph.outputs[link.output];
+}
+
+std::optional<Range> TensorRanges::Calibrated(TensorId id, const NodeSettings& settings) {
+  if (statistics_ == nullptr || masks_.unbounded.contains(id)) return {};
+  const auto found = statistics_->tensors.find(std::string(WithoutStep(graph_[id].name)));
+  if (found == statistics_->tensors.end()) {
+    if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
+    throw Error("the statistics lack tensor '{}'; calibrate with the same recipe", graph_[id].name);
+  }
+  const auto [entry, added] =
+      estimates_.try_emplace({id, settings.activations, settings.symmetric, settings.estimator});
+  if (added) entry->second = EstimateRange(found->second, settings);
+  return entry->second;
+}
+
+Range TensorRanges::FindInner(const Node& node, const std::string& role,
+                              const NodeSettings& settings) const {
+  const std::string name = node.name + "/" + role;
+  const std::optional<Range> given = SettingsFor(recipe_, "", name).range;
+  if (given && given != SettingsFor(recipe_, "", node.name).range) return *given;
+  if (statistics_ != nullptr && statistics_->tensors.contains(name))
+    return EstimateRange(statistics_->tensors.at(name), settings);
+  if (recipe_.fallback_range) return *recipe_.fallback_range;
+  throw Error("its inner tensor '{}' has no range: {}", role, HowToGiveRanges(recipe_));
+}
+
+bool TensorRanges::IsCalibratedOn(TensorId input, DataType type) const {
+  if (statistics_ == nullptr || IsGiven(input) || linked_.contains(input) ||
+      graph_[input].trained_range) {
+    return false;
+  }
+  const auto found = statistics_->sample_types.find(graph_[input].name);
+  return found != statistics_->sample_types.end() && found->second == type;
+}
+
+double TensorRanges::UnderflowShare(TensorId id, const NodeSettings& settings) {
+  if (IsGiven(id) || graph_[id].trained_range) return 0;
+  const std::optional<Range> range = Calibrated(id, settings);
+  if (!range) return 0;
+  const bool wide = settings.activations == Precision::kInt16;
+  const float step = Format::Covering(*range, wide ? DataType::kInt16 : DataType::kInt8).scale();
+  double total = 0;
+  double lost = 0;
+  for (const auto& bin :
+       statistics_->tensors.at(std::string(WithoutStep(graph_[id].name))).Bins()) {
+    if (bin.center() == 0) continue;
+    total += bin.count;
+    if (std::abs(bin.center()) < step / 2) lost += bin.count;
+  }
+  return lost / std::max(total, 1.0);
+}
+
+const char* HowToGiveRanges(const Recipe& recipe) {
+  return recipe.calibrate ? "pass --calibration, or set fallback_range"
+                          : "set fallback_range, or set calibrate = true and give samples";
+}
+
+// Masked scores saturate so far below all others that their share is less than half a step, and a
+// mask reaches just far enough to take any score there.
+std::optional<Range> TensorRanges::Masking(TensorId id, const NodeSettings& settings) {
+  const float depth = settings.activations == Precision::kInt16 ? 12 : 7;
+  if (const auto within = masks_.scores_within.find(id); within != masks_.scores_within.end()) {
+    const std::optional<Range> scores = Find(within->second, settings);
+    return scores ? std::optional(Range{scores->min - depth, scores->max}) : std::nullopt;
+  }
+  const auto added = masks_.added_to.find(id);
+  if (added == masks_.added_to.end()) return {};
+  Range range;
+  for (const TensorId target : added->second) {
+    const std::optional<Range> scores = Find(target, settings);
+    if (!scores) return {};
+    range.min = std::min(range.min, scores->min - scores->max - depth);
+  }
+  return range;
+}
+
+std::optional<Range> TensorRanges::Find(TensorId id, const NodeSettings& settings) {
+  const Tensor& tensor = graph_[id];
+  if (const auto given = given_.find(id); given != given_.end()) return given->second;
+  if (const auto link = linked_.find(id); link != linked_.end() && !linked_.contains(link->second))
+    return Find(link->second, settings);
+  if (tensor.trained_range) return tensor.trained_range;
+  if (const std::optional<Range> range = Masking(id, settings)) return range;
+  if (tensor.is_constant()) {
+    Range range;
+    for (const float value : tensor.values<float>()) {
+      if (std::isfinite(value)) range = Union(range, {value, value});
+    }
+    return range;
+  }
+  const Node* producer = producers_[Index(id)];
+  if (const std::optional<Range> range = Calibrated(id, settings)) {
+    return ComposeClamps(*range, relevant_.Of(id, settings.activations == Precision::kInt16));
+  }
+  // Under `dynamic`, inputs are measured and the fallback is for results.
+  if (!recipe_.fallback_range ||
+      (producer == nullptr && settings.dynamic && tensor.kind != TensorKind::kState))
+    return {};
+  return producer == nullptr ? recipe_.fallback_range
+                             : ComposeClamps(*recipe_.fallback_range, ClampOf(graph_, *producer));
+}
+
+}  // namespace octavo

@@ -1,0 +1,86 @@
+#include "quantizer/plan/underflow.h"
+
+#include <algorithm>
+
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+// Squares of normally distributed values lose about a sixth at 8 bits, and a sixtieth at 16.
+double MostLost(Precision precision) { return precision == Precision::kInt8 ? 0.5 : 0.25; }
+
+bool IsOneOf(const Node& node, std::initializer_list<const Operator*> operators) {
+  return std::ranges::count(operators, node.op) > 0;
+}
+
+bool RuleGivesType(const Recipe& recipe, const Node& node) {
+  return std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
+    return Matches(rule, node.op->name, node.name) &&
+           std::ranges::count(rule.settings, "activations", &Setting::key) > 0;
+  });
+}
+
+// Nodes that are joined by the squares that pass between them.
+struct Chain {
+  std::vector<const Node*> nodes;
+  bool underflows = false;
+  bool computed_on = false;  // As plain outputs, small squares are no worse than other values.
+};
+
+}  // namespace
+
+std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& recipe,
+                                              TensorRanges& ranges) {
+  std::vector<Chain> chains;
+  std::map<TensorId, size_t> squares;  // With the chain that each is in.
+  // Moves the shorter chain into the longer, and gives that one.
+  const auto join = [&](size_t from, size_t into) {
+    if (from == into) return into;
+    if (chains[from].nodes.size() > chains[into].nodes.size()) std::swap(from, into);
+    const Chain old = std::exchange(chains[from], {});
+    for (const Node* node : old.nodes) {
+      chains[into].nodes.push_back(node);
+      if (squares.contains(node->outputs[0])) squares[node->outputs[0]] = into;
+    }
+    chains[into].underflows |= old.underflows;
+    chains[into].computed_on |= old.computed_on;
+    return into;
+  };
+  for (const Node& node : graph.nodes) {
+    if (graph[node.inputs[0]].type != DataType::kFloat32) continue;
+    std::vector<TensorId> read;
+    bool reads_others = false;
+    for (const TensorId id : node.inputs) {
+      if (squares.contains(id)) read.push_back(id);
+      reads_others |= id != kNoTensor && !squares.contains(id) && !graph[id].is_constant();
+    }
+    const bool starts =
+        node.op == &ops::kSquare || (node.op == &ops::kMul && node.inputs[0] == node.inputs[1]);
+    const bool passes_on = !read.empty() && !reads_others &&
+                           IsOneOf(node, {&ops::kAdd, &ops::kMean, &ops::kSum, &ops::kReshape,
+                                          &ops::kTranspose, &ops::kSlice});
+    const bool ends = !read.empty() && IsOneOf(node, {&ops::kSqrt, &ops::kRsqrt, &ops::kLog});
+    for (const TensorId id : read) chains[squares[id]].computed_on |= !passes_on;
+    if (!starts && !passes_on && !ends) continue;
+    size_t own = chains.size();
+    chains.push_back({{&node}});
+    for (const TensorId id : read) own = join(squares[id], own);
+    if (ends) continue;
+    squares[node.outputs[0]] = own;
+    const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
+    chains[own].underflows |=
+        settings.activations != Precision::kFloat &&
+        ranges.UnderflowShare(node.outputs[0], settings) > MostLost(settings.activations);
+  }
+  std::set<const Node*> underflowing;
+  for (const Chain& chain : chains) {
+    for (const Node* node : chain.nodes) {
+      if (chain.underflows && chain.computed_on && !RuleGivesType(recipe, *node))
+        underflowing.insert(node);
+    }
+  }
+  return underflowing;
+}
+
+}  // namespace octavo

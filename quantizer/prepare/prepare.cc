@@ -1,0 +1,128 @@
+#include "quantizer/prepare/prepare.h"
+
+#include <algorithm>
+
+#include "graph/edit/editor.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/summary.h"
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+void Freeze(Graph& graph, const Recipe& recipe) {
+  for (Node& node : graph.nodes) {
+    const bool integer = !graph[node.inputs[0]].quantization.empty() && !IsConversion(*node.op);
+    node.frozen = integer || IsIgnored(recipe, node.op->name, node.name);
+  }
+}
+
+// A bias must be known when it is rounded, so one that is computed becomes an addition.
+void SplitComputedBias(Editor& editor, Node& node) {
+  const TensorId bias = InputOf(node, 2);
+  if (!IsLayer(node) || bias == kNoTensor || editor[bias].is_constant()) return;
+  editor.Replace(node, [&](Builder& builder) {
+    Attributes attributes = node.attributes;
+    attributes.Erase(ops::kClamp);
+    const TensorId sums = builder.Add(*node.op, {node.inputs[0], node.inputs[1]}, attributes);
+    builder.Add(ops::kAdd, {sums, builder.Reshape(bias, {-1})}, {}, node.outputs[0]);
+    AddClamp(editor.graph(), editor.graph().nodes.back(), ClampOf(editor.graph(), node));
+  });
+}
+
+// A pool keeps its input's scale, though averages of whole images are far smaller. A mean has its
+// own.
+void GlobalPoolToMean(Editor& editor, Node& node) {
+  const GraphNode view = editor.View(node);
+  if (node.op != &ops::kAveragePool || view.has(ops::kClamp.name)) return;
+  const ops::Window window = ops::ReadPool(view).window;
+  for (const ops::WindowAxis& axis : {window.rows, window.columns}) {
+    if (axis.output != 1 || axis.taps - axis.padding < axis.input) return;
+  }
+  node.op = &ops::kMean;
+  node.attributes = {{ops::kAxes, Ints{1, 2}}, {ops::kKeepDims, Ints{1}}};
+}
+
+// The reverse, since only the pool works on ranges found at run time.
+void MeanToPool(Editor& editor, Node& node) {
+  const auto axes = editor.View(node).ints(ops::kAxes.name);
+  if (node.op != &ops::kMean || axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes))
+    return;
+  const Shape input = editor[node.inputs[0]].shape;
+  const auto extent = [&](int first, int end) {
+    return static_cast<int32_t>(input.elements(first, end));
+  };
+  const Shape image = {extent(0, axes.front()), extent(axes.front(), axes.back() + 1), 1,
+                       extent(axes.back() + 1, input.rank())};
+  editor.Replace(node, [&](Builder& builder) {
+    const TensorId pooled = builder.Add(ops::kAveragePool, {builder.Reshape(node.inputs[0], image)},
+                                        {{ops::kWindowSize, Ints{image[1], 1}}});
+    builder.Reshape(pooled, builder.shape(node.outputs[0]), node.outputs[0]);
+  });
+}
+
+// Powers and quotients with a constant have simpler twins.
+void SimplifyArithmetic(Editor& editor, Node& node) {
+  if ((node.op != &ops::kPow && node.op != &ops::kDiv) ||
+      !IsFloatConstant(editor.graph(), node.inputs[1]))
+    return;
+  const auto values = editor[node.inputs[1]].values<float>();
+  if (node.op == &ops::kDiv) {
+    if (std::ranges::count(values, 0.0F) > 0) return;
+    editor.Replace(node, [&](Builder& builder) {
+      builder.Add(ops::kMul, {node.inputs[0], builder.Add(ops::kReciprocal, {node.inputs[1]})},
+                  node.attributes, node.outputs[0]);
+    });
+  } else if (values.size() == 1 && editor[node.inputs[0]].shape == editor[node.outputs[0]].shape) {
+    static constexpr std::pair<float, const Operator*> kPowers[] = {
+        {2, &ops::kSquare}, {0.5F, &ops::kSqrt}, {-0.5F, &ops::kRsqrt}, {-1, &ops::kReciprocal}};
+    const auto* power =
+        std::ranges::find(kPowers, values[0], &std::pair<float, const Operator*>::first);
+    if (power == std::end(kPowers)) return;
+    editor.Replace(node, [&](Builder& builder) {
+      builder.Add(*power->second, {node.inputs[0]}, node.attributes, node.outputs[0]);
+    });
+  }
+}
+
+// Only int8 codes end where a trained range does. Under any other type it must still clamp.
+void ClampToTrainedRanges(Graph& graph, const Recipe& recipe) {
+  for (Node& node : graph.nodes) {
+    if (node.op != &ops::kClip || !graph[node.outputs[0]].trained_range) continue;
+    const NodeSettings settings = SettingsFor(recipe, ops::kFakeQuant.name, node.name);
+    if (settings.activations != Precision::kInt8 || settings.symmetric)
+      AddClamp(graph, node, *graph[node.outputs[0]].trained_range);
+  }
+}
+
+void ChooseForms(Graph& graph, const Recipe& recipe) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
+    if (settings.activations == Precision::kFloat ||
+        graph[node.inputs[0]].type != DataType::kFloat32)
+      return;
+    if (IsLayer(node)) return SplitComputedBias(editor, node);
+    if (node.op->family == &ops::kBinaryFamily) return SimplifyArithmetic(editor, node);
+    if (settings.dynamic) return MeanToPool(editor, node);
+    // A rule for the pool must not be lost by renaming its operator.
+    if (settings == SettingsFor(recipe, ops::kMean.name, node.name)) GlobalPoolToMean(editor, node);
+  });
+}
+
+}  // namespace
+
+void PrepareForQuantization(Graph& graph, const Recipe& recipe, const PassObserver& observer) {
+  static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
+                                      {"hoist trained ranges", passes::HoistTrainedRanges}};
+  Freeze(graph, recipe);
+  RunPasses(graph, std::span(kTrained).first(1), observer);
+  ClampToTrainedRanges(graph, recipe);
+  RunPasses(graph, std::span(kTrained).last(1), observer);
+  Simplify(graph, observer);
+  ChooseForms(graph, recipe);
+  MakeNamesUnique(graph);
+  if (observer) observer("choose forms", graph);
+}
+
+}  // namespace octavo

@@ -1,0 +1,32 @@
+// Rounds a layer's weights and bias to integers.
+
+#pragma once
+
+#include "graph/edit/layer.h"
+#include "quantizer/recipe/recipe.h"
+
+namespace octavo {
+
+// The static scales around a layer. Both are 0 if its activations have none.
+struct LayerScales {
+  float input = 0;
+  float output = 0;
+  bool wide = false;  // The input is int16.
+};
+
+CodeRange WeightCodes(const NodeSettings& settings);
+
+// One for each output channel, or one in all. None is so fine that the bias would overflow or the
+// multiplier vanish, however small the weights are.
+Floats ChooseWeightScales(const LayerWeights& weights, const NodeSettings& settings,
+                          const LayerScales& layer);
+
+// A constant like `filter` with the nearest codes.
+Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, const Floats& scales,
+                      const NodeSettings& settings);
+
+// Whether integer weights that a model came with can stay exactly as they are.
+bool CanKeepCodes(const Tensor& filter, const LayerWeights& weights, const NodeSettings& settings,
+                  const LayerScales& layer);
+
+}  // namespace octavo

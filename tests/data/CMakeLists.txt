@@ -1,0 +1,2 @@
+octavo_python_test(files OCTAVO_ONNX_PYTHON)
+octavo_python_test(media OCTAVO_ONNX_PYTHON)

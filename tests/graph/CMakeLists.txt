@@ -1,0 +1,1 @@
+octavo_test(graph passes_test.cc)

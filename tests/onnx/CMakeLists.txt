@@ -1,5 +1,0 @@
-octavo_python_test(corpus OCTAVO_ONNX_PYTHON)
-octavo_python_test(graphs OCTAVO_ONNX_PYTHON)
-octavo_python_test(nodes OCTAVO_ONNX_PYTHON)
-octavo_python_test(exporters OCTAVO_EXPORTERS_PYTHON full)
-octavo_python_test(rounding OCTAVO_ONNX_PYTHON)
