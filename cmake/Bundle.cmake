@@ -4,8 +4,8 @@
 set(bundle ${PROJECT_BINARY_DIR}/octavo-runtime)
 set(bundle_archive octavo-runtime-${PROJECT_VERSION}.tar.gz)
 file(GLOB_RECURSE bundled_sources CONFIGURE_DEPENDS
-  runtime/*.cc runtime/*.h kernels/cpu/reference/*.cc kernels/cpu/reference/*.h
-  kernels/cpu/small/*.cc kernels/cpu/small/*.h kernels/cpu/small/*.inc)
+  runtime/*.cc runtime/*.h runtime/*.inc kernels/cpu/reference/*.cc kernels/cpu/reference/*.h
+  kernels/cpu/small/*.cc kernels/cpu/small/*.h)
 file(GLOB bundled_others CONFIGURE_DEPENDS cmake/bundle/* examples/firmware/*)
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/${bundle_archive}

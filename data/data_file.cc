@@ -39,7 +39,7 @@ DataFile DataFile::Scratch(std::string name) {
 
 void DataFile::ThrowErrno(const char* action) const {
   const int cause = errno;
-  throw Error("{}: cannot {}: {}", name_, action, std::strerror(cause));
+  throw Error(ErrorKind::kSystem, "{}: cannot {}: {}", name_, action, std::strerror(cause));
 }
 
 uint64_t DataFile::size() const {

@@ -25,7 +25,8 @@ std::optional<Graph> ImportBatch(const Graph& graph, const Import& import, int32
   std::erase_if(shapes, [](const InputShape& input) { return input.shape.rank() == 0; });
   try {
     return import(shapes);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kSystem) throw;
     return {};
   }
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/arena_guard.h"
+
 namespace octavo {
 namespace {
 
@@ -33,6 +35,7 @@ Status Interpreter::Create(const PreparedModel& prepared, std::span<std::byte> m
 
 Status Interpreter::Invoke() {
   for (const Step& step : prepared_->steps()) {
+    const ArenaGuard guard(*prepared_, step, frame_);
     const Status status = step.run(step.call, frame_);
     if (!status.ok()) return AtNode(status, model(), step.first_node);
   }
@@ -41,6 +44,7 @@ Status Interpreter::Invoke() {
 
 Status Interpreter::RunStep(size_t index) {
   const Step& step = prepared_->steps()[index];
+  const ArenaGuard guard(*prepared_, step, frame_);
   return AtNode(step.run(step.call, frame_), model(), step.first_node);
 }
 

@@ -24,7 +24,7 @@ class Interpreter {
 
   const Model& model() const { return prepared_->model(); }
 
-  // A run reuses the memory of its inputs, so fill them before each.
+  // Without PrepareOptions::keep_inputs, a run reuses the memory of its inputs.
   std::span<std::byte> input(size_t index) const { return mutable_tensor(model().inputs()[index]); }
   // Valid from the end of a run until an input is written.
   std::span<const std::byte> output(size_t index) const { return tensor(model().outputs()[index]); }

@@ -4,21 +4,21 @@
 
 namespace octavo {
 
-AttributeView NodeView::attribute(const char* key) const {
+AttributeView NodeView::attribute(const AttributeSpec& spec) const {
   for (int i = 0, count = attribute_count(); i < count; ++i) {
     const AttributeView candidate = attribute_at(i);
-    if (std::strcmp(candidate.name, key) == 0) return candidate;
+    if (std::strcmp(candidate.name, spec.name) == 0) return candidate;
   }
   return {};
 }
 
-int32_t NodeView::integer(const char* key, int32_t otherwise) const {
-  const auto values = ints(key);
+int32_t NodeView::Integer(const AttributeSpec& spec, int32_t otherwise) const {
+  const auto values = attribute(spec).ints;
   return values.empty() ? otherwise : values[0];
 }
 
-float NodeView::real(const char* key, float otherwise) const {
-  const auto values = floats(key);
+float NodeView::Real(const AttributeSpec& spec, float otherwise) const {
+  const auto values = attribute(spec).floats;
   return values.empty() ? otherwise : values[0];
 }
 

@@ -9,24 +9,12 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/attribute.h"
 #include "runtime/tensor.h"
 
 namespace octavo {
 
 struct Operator;
-
-enum class AttributeType : uint8_t { kInts, kFloats, kBytes };
-
-// Only the list that `type` names has elements.
-struct AttributeView {
-  const char* name = nullptr;  // Null for an absent attribute.
-  AttributeType type = AttributeType::kInts;
-  std::span<const int32_t> ints;
-  std::span<const float> floats;
-  std::span<const std::byte> bytes;  // Aligned to 4, so that it can hold a table of int16.
-
-  size_t size() const { return ints.size() + floats.size() + bytes.size(); }
-};
 
 class NodeView {
  public:
@@ -42,17 +30,38 @@ class NodeView {
   virtual int attribute_count() const = 0;
   virtual AttributeView attribute_at(int index) const = 0;
 
-  // By name. An absent attribute is an empty list.
-  AttributeView attribute(const char* key) const;
-  bool has(const char* key) const { return attribute(key).name != nullptr; }
-  std::span<const int32_t> ints(const char* key) const { return attribute(key).ints; }
-  std::span<const float> floats(const char* key) const { return attribute(key).floats; }
-  std::span<const std::byte> bytes(const char* key) const { return attribute(key).bytes; }
-  int32_t integer(const char* key, int32_t otherwise = 0) const;
-  float real(const char* key, float otherwise = 0) const;
+  AttributeView attribute(const AttributeSpec& spec) const;
+  bool has(const AttributeSpec& spec) const { return attribute(spec).name != nullptr; }
+
+  // node.get(ops::kAxis) is an int32_t, and node.get(ops::kStrides) a span: empty if it is absent.
+  template <typename T>
+  T get(const Attribute<T>& spec) const {
+    return get(spec, spec.if_absent);
+  }
+  template <typename T>
+  T get(const Attribute<T>& spec, std::type_identity_t<T> if_absent) const {
+    if constexpr (std::is_same_v<T, float>) {
+      return Real(spec, if_absent);
+    } else {
+      return static_cast<T>(Integer(spec, static_cast<int32_t>(if_absent)));
+    }
+  }
+  std::span<const int32_t> get(const ListAttribute<int32_t>& spec) const {
+    return attribute(spec).ints;
+  }
+  std::span<const float> get(const ListAttribute<float>& spec) const {
+    return attribute(spec).floats;
+  }
+  std::span<const std::byte> get(const ListAttribute<std::byte>& spec) const {
+    return attribute(spec).bytes;
+  }
 
  protected:
   ~NodeView() = default;
+
+ private:
+  int32_t Integer(const AttributeSpec& spec, int32_t otherwise) const;
+  float Real(const AttributeSpec& spec, float otherwise) const;
 };
 
 }  // namespace octavo

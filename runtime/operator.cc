@@ -72,7 +72,7 @@ Status CheckAttributes(const NodeView& node) {
   int known = 0;
   const auto specs = node.op().family->attributes;
   for (const AttributeSpec& spec : specs) {
-    const AttributeView attribute = node.attribute(spec.name);
+    const AttributeView attribute = node.attribute(spec);
     if (attribute.name == nullptr) {
       if (spec.role != AttributeRole::kRequired) continue;
       return InvalidModel("attribute '{}' is missing", spec.name);

@@ -15,21 +15,6 @@
 
 namespace octavo {
 
-enum class AttributeRole : uint8_t {
-  kRequired,
-  kOptional,
-  kLowered,  // Derived from scales by the lowering step. The family's `check` says when it is due.
-};
-
-struct AttributeSpec {
-  static constexpr uint8_t kAnyCount = 0;
-
-  const char* name;
-  AttributeType type;
-  uint8_t count;
-  AttributeRole role;
-};
-
 // Whether the first output may share memory with an input.
 enum class Aliasing : uint8_t {
   kNone,
@@ -84,11 +69,43 @@ struct QuantizationRule {
   int8_t first_parameter = kNone;
 };
 
+// What an operator does, so that a pass need not ask which one it is. Each is a promise that passes
+// rely on; one that is not set promises nothing.
+struct Traits {
+  // Each result depends only on the operands' elements at its own place, after broadcasting.
+  bool elementwise : 1 = false;
+  // It is elementwise, from real numbers to real numbers: no comparison, selection or conversion.
+  bool arithmetic : 1 = false;
+  // It changes only how real values are stored.
+  bool converts : 1 = false;
+  // Each result is a copy of an input's element, which shapes and attributes alone decide.
+  bool moves_data : 1 = false;
+  // It moves data, and gives each element of its one input exactly once.
+  bool rearranges : 1 = false;
+  // Clamping or rounding its inputs is the same as doing that to its results.
+  bool commutes_with_clamp : 1 = false;
+  // f(s x) = s f(x) for every s > 0.
+  bool commutes_with_scale : 1 = false;
+  // Each result is a sum of the inputs' elements with positive weights.
+  bool sums : 1 = false;
+  // It folds the axes that "axes" or "axis" names into one element.
+  bool reduces : 1 = false;
+  // Each row along the last axis is computed alone, and keeps its length.
+  bool normalizes_rows : 1 = false;
+  // It multiplies a filter with a window that slides over an image.
+  bool convolves : 1 = false;
+  // Other runtimes can fuse an activation into it too, so doing that keeps a model exportable.
+  bool fuses_activation : 1 = false;
+  // It exists only for ranges that are found at run time.
+  bool dynamic : 1 = false;
+};
+
 // A family may derive from this to give each member more, such as a scalar function.
 struct Operator {
   const char* name;  // As stored in files.
   const Family* family;
   QuantizationRule rule;
+  Traits traits = {};
 };
 
 using OperatorList = std::span<const Operator* const>;

@@ -23,7 +23,7 @@ const Backend* BindNode(const Model& model, int index, const PrepareOptions& opt
   return nullptr;
 }
 
-// In products of bytes, of which finishing one result costs about as much as 16.
+// In 8-bit multiply-accumulates. The epilogue of one result costs about 16.
 int64_t WorkOf(const Model& model, int64_t enough) {
   int64_t work = 0;
   for (int i = 0; i < model.node_count() && work < enough; ++i) {

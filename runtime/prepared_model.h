@@ -24,8 +24,8 @@ struct PrepareOptions {
   // A run leaves its inputs as they were. False lets it reuse their memory, as the file's plan
   // does, for the smallest arena.
   bool keep_inputs = true;
-  // A model of fewer products than this keeps to one thread. Below some 50 µs, two cores that share
-  // no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
+  // A model of fewer multiply-accumulates than this keeps to one thread. Below some 50 µs, two
+  // cores that share no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
   int64_t min_parallel_macs = 12'000'000;
 };
 

@@ -15,15 +15,39 @@
 
 namespace octavo {
 
+// For callers that can do without something, but must not hide another kind of failure.
+enum class ErrorKind : uint8_t {
+  kInvalidInput,  // A file, a value or an option is wrong.
+  kInvalidNode,   // A tensor or node breaks its operator's rules.
+  kUnsupported,   // It is valid, but has no kernel, no integer form or no form in some format.
+  kLimit,         // It exceeds a limit on size or memory.
+  kSystem,        // The operating system failed a request.
+};
+
 class Error : public std::runtime_error {
  public:
   template <typename... Arguments>
+  Error(ErrorKind kind, fmt::format_string<Arguments...> format, Arguments&&... arguments)
+      : std::runtime_error(fmt::format(format, std::forward<Arguments>(arguments)...)),
+        kind_(kind) {}
+  template <typename... Arguments>
   explicit Error(fmt::format_string<Arguments...> format, Arguments&&... arguments)
-      : std::runtime_error(fmt::format(format, std::forward<Arguments>(arguments)...)) {}
+      : Error(ErrorKind::kInvalidInput, format, std::forward<Arguments>(arguments)...) {}
+
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
 };
 
 inline void ThrowIfFailed(const Status& status) {
-  if (!status.ok()) throw Error("{}", status.message());
+  switch (status.code()) {
+    case StatusCode::kOk: return;
+    case StatusCode::kInvalidModel: throw Error(ErrorKind::kInvalidNode, "{}", status.message());
+    case StatusCode::kUnsupported: throw Error(ErrorKind::kUnsupported, "{}", status.message());
+    case StatusCode::kOutOfMemory: throw Error(ErrorKind::kLimit, "{}", status.message());
+    case StatusCode::kInvalidArgument: throw Error("{}", status.message());
+  }
 }
 
 // Calls `function`, and puts "<context>: " before the message of any Error that it throws.
@@ -32,7 +56,7 @@ decltype(auto) WithContext(std::string_view context, const Function& function) {
   try {
     return function();
   } catch (const Error& error) {
-    throw Error("{}: {}", context, error.what());
+    throw Error(error.kind(), "{}: {}", context, error.what());
   }
 }
 

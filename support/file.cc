@@ -17,7 +17,7 @@ namespace {
 
 [[noreturn]] void ThrowErrno(const char* action, const std::filesystem::path& path) {
   const int cause = errno;
-  throw Error("{}: cannot {}: {}", path.string(), action, std::strerror(cause));
+  throw Error(ErrorKind::kSystem, "{}: cannot {}: {}", path.string(), action, std::strerror(cause));
 }
 
 class Descriptor {

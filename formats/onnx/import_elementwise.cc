@@ -14,7 +14,7 @@ TensorId WithScalar(NodeReader& node, const Operator& op, TensorId x, double val
 }
 
 TensorId WithAlpha(NodeReader& node, const Operator& op, TensorId x, float alpha) {
-  return node.Add(op, {x}, {{ops::kAlpha, Floats{alpha}}});
+  return node.Add(op, {x}, {{ops::kAlpha, alpha}});
 }
 
 TensorId Compare(NodeReader& node, const Operator& op, TensorId left, TensorId right) {

@@ -213,7 +213,7 @@ TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bi
 TensorId Multiply(NodeReader& node, TensorId left, TensorId right) {
   if (node.rank(right) == 2 && node.importer().IsFixed(right)) {
     return node.Add(ops::kFullyConnected, {left, node.Transpose(right, {1, 0})},
-                    {{ops::kKeepDims, Ints{1}}});
+                    {{ops::kKeepDims, true}});
   }
   const bool row = node.rank(left) == 1;
   const bool column = node.rank(right) == 1;
@@ -243,7 +243,7 @@ TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend) 
     const TensorId bias =
         is_bias ? node.Reshape(std::exchange(addend, kNoTensor), {outputs}) : kNoTensor;
     product =
-        node.Add(ops::kFullyConnected, WithBias({left, filter}, bias), {{ops::kKeepDims, Ints{1}}});
+        node.Add(ops::kFullyConnected, WithBias({left, filter}, bias), {{ops::kKeepDims, true}});
   } else {
     product =
         node.Add(ops::kMatMul, {left, right}, {{ops::kTransposed, Ints{0, transposed ? 1 : 0}}});

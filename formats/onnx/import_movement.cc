@@ -70,7 +70,7 @@ void TranslateGather(NodeReader& node) {
   const TensorId indices = node.Input(1);
   const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
   if (!node.graph()[indices].is_constant() || node.rank(indices) != 0) {
-    return node.SetOutput(node.Add(ops::kGather, {x, indices}, {{ops::kAxis, Ints{axis}}}));
+    return node.SetOutput(node.Add(ops::kGather, {x, indices}, {{ops::kAxis, axis}}));
   }
   // PyTorch's x[:, 3], which as a slice need not be checked at run time.
   const int32_t extent = node.shape(x)[axis];
@@ -83,7 +83,7 @@ void TranslateGather(NodeReader& node) {
 }
 
 Attributes AlongAxis(NodeReader& node, TensorId x) {
-  return {{ops::kAxis, Ints{ResolveAxis(node.Int("axis", 0), node.rank(x))}}};
+  return {{ops::kAxis, ResolveAxis(node.Int("axis", 0), node.rank(x))}};
 }
 
 void TranslateGatherElements(NodeReader& node) {
@@ -142,8 +142,7 @@ void TranslatePad(NodeReader& node) {
   std::vector<TensorId> operands = {x};
   const TensorId value = PadValue(node, x);
   if (value != kNoTensor && mode == ops::PadMode::kConstant) operands.push_back(value);
-  node.SetOutput(
-      node.Add(ops::kPad, operands, {{ops::kAmounts, amounts}, {ops::kPadMode, Enumerator(mode)}}));
+  node.SetOutput(node.Add(ops::kPad, operands, {{ops::kAmounts, amounts}, {ops::kPadMode, mode}}));
 }
 
 void TranslateTile(NodeReader& node) {

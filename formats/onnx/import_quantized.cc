@@ -69,8 +69,7 @@ void Quantize(NodeReader& node, TensorId x, size_t index, int axis = 1,
   if (quantization.scales.size() > 1)
     throw Error("a scale for each channel is supported only for constants");
   node.SetOutput(node.Add(ops::kQuantize, {node.Cast(x, DataType::kFloat32)},
-                          {{ops::kTies, Enumerator(Ties::kToEven)}},
-                          node.Temporary(type, quantization)));
+                          {{ops::kTies, Ties::kToEven}}, node.Temporary(type, quantization)));
 }
 
 void TranslateQuantizeLinear(NodeReader& node) {
@@ -132,10 +131,10 @@ void TranslateSigmoid(NodeReader& node) {
 }
 
 void TranslateLeakyRelu(NodeReader& node) {
-  QuantizeAlike(node,
-                node.Add(ops::kLeakyRelu, {Dequantize(node, 0)},
-                         {{ops::kAlpha, Floats{node.Real("alpha", 0.01F)}}}),
-                3);
+  QuantizeAlike(
+      node,
+      node.Add(ops::kLeakyRelu, {Dequantize(node, 0)}, {{ops::kAlpha, node.Real("alpha", 0.01F)}}),
+      3);
 }
 
 void TranslateSoftmax(NodeReader& node) {

@@ -127,9 +127,9 @@ class RecurrentTranslator {
       }
     }
     Attributes attributes;
-    if (batch_axis_ == 1) attributes.Set(ops::kTimeMajor, Ints{1});
-    if (direction_ == Direction::kReverse || direction == 1) attributes.Set(ops::kReverse, Ints{1});
-    if (reset_after_) attributes.Set(ops::kResetAfter, Ints{1});
+    if (batch_axis_ == 1) attributes.Set(ops::kTimeMajor, true);
+    if (direction_ == Direction::kReverse || direction == 1) attributes.Set(ops::kReverse, true);
+    if (reset_after_) attributes.Set(ops::kResetAfter, true);
     return AddRecurrent(node_, gru_ ? ops::kGru : ops::kLstm, inputs, attributes);
   }
 

@@ -49,8 +49,7 @@ void TranslateArgExtreme(NodeReader& node) {
     std::ranges::copy(Ints{-1, INT32_MIN, -1}, ranges.begin() + 3 * axis);
     input = node.Slice(input, ranges);
   }
-  TensorId index =
-      node.Add(kOp, {input}, {{ops::kAxis, Ints{axis}}}, node.Temporary(DataType::kInt64));
+  TensorId index = node.Add(kOp, {input}, {{ops::kAxis, axis}}, node.Temporary(DataType::kInt64));
   if (last) index = node.Add(ops::kSub, {node.Scalar(index, shape[axis] - 1), index});
   node.SetOutput(node.Int("keepdims", 1) != 0
                      ? node.Reshape(index, WithAxis(node.shape(index), axis))
@@ -85,7 +84,7 @@ Ints AxesBetween(int first, int end) {
 
 TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes, bool keep) {
   if (axes.empty()) return input;
-  return builder.Add(op, {input}, {{ops::kAxes, axes}, {ops::kKeepDims, Ints{keep ? 1 : 0}}});
+  return builder.Add(op, {input}, {{ops::kAxes, axes}, {ops::kKeepDims, keep}});
 }
 
 Translators ReductionTranslators() {

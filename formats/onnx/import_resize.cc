@@ -82,11 +82,10 @@ Attributes Describe(NodeReader& node, bool early, bool nearest, const Ints& from
   auto coordinates = ops::Coordinates::kHalfPixel;
   if (mapping == Mapping::kAlignCorners) coordinates = ops::Coordinates::kAlignCorners;
   if (mapping == Mapping::kAsymmetric) coordinates = ops::Coordinates::kAsymmetric;
-  Attributes attributes = {{ops::kSize, to},
-                           {ops::kCoordinates, Enumerator(coordinates)},
-                           {ops::kExactPositions, Ints{1}}};
+  Attributes attributes = {
+      {ops::kSize, to}, {ops::kCoordinates, coordinates}, {ops::kExactPositions, true}};
   if (!whole) attributes.Set(ops::kZoom, zoom);
-  if (nearest) attributes.Set(ops::kRounding, Enumerator(rounding));
+  if (nearest) attributes.Set(ops::kRounding, rounding);
   return attributes;
 }
 

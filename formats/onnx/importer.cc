@@ -148,8 +148,7 @@ void Importer::Translate(StoredNode& node) {
 void Importer::AdoptNodes(size_t first, const std::string& name) {
   Node* main = nullptr;
   const auto only_moves = [](const Node& node) {
-    return node.op == &ops::kTranspose || node.op == &ops::kReshape || node.op == &ops::kConcat ||
-           node.op == &ops::kQuantize;
+    return node.op->traits.rearranges || node.op == &ops::kConcat || node.op == &ops::kQuantize;
   };
   for (Node& node : std::span(graph_.nodes).subspan(first)) {
     ThrowIfFailed(CheckNode(GraphNode(graph_, node)));

@@ -23,7 +23,7 @@ std::set<TensorId> FindOwnedState(const Graph& graph) {
   for (const TensorId id : graph.outputs) ++reads[id];
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.inputs) ++reads[id];
-    if (node.op == &ops::kAssign) assigned[node.inputs[1]] = node.inputs[0];
+    if (node.op == &ops::kAssign) assigned[node.inputs[ops::kAssignValue]] = node.inputs[0];
   }
   std::set<TensorId> owned;
   for (const Node& node : graph.nodes) {
@@ -47,8 +47,9 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
                                                   ResizeExporters()};
   if (node.op == &ops::kAssign) {
     if (!owned.contains(node.inputs[0]))
-      writer.Write(
-          {BuiltinOperator::ASSIGN_VARIABLE, {writer.Handle(node.inputs[0]), node.inputs[1]}, {}});
+      writer.Write({BuiltinOperator::ASSIGN_VARIABLE,
+                    {writer.Handle(node.inputs[0]), node.inputs[ops::kAssignValue]},
+                    {}});
     return;
   }
   if (node.op == &ops::kLstm) {
@@ -64,8 +65,8 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
     const auto found = std::ranges::find(table, node.op->family, &Exporter::family);
     if (found != table.end()) return found->write(writer, node);
   }
-  throw Error("{}", IsForDynamicRanges(*node.op) ? "it has no ranges found at run time"
-                                                 : "it has no such operator");
+  throw Error("{}", node.op->traits.dynamic ? "it has no ranges found at run time"
+                                            : "it has no such operator");
 }
 
 }  // namespace
@@ -126,7 +127,7 @@ Bytes ExportTflite(Graph graph) {
         fmt::format("{}'{}'{} {}", list.empty() ? "" : "; ", names[0],
                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", reason);
   }
-  throw Error("TensorFlow Lite cannot express {}", list);
+  throw Error(ErrorKind::kUnsupported, "TensorFlow Lite cannot express {}", list);
 }
 
 }  // namespace octavo

@@ -9,7 +9,7 @@ using Code = BuiltinOperator;
 // Its QUANTIZE rounds halves away from zero. Its ROUND rounds them to even, and so comes first.
 void Quantize(ModelWriter& writer, const Node& node) {
   TensorId input = node.inputs[0];
-  if (ops::ReadTies(GraphNode(writer.graph(), node)) == Ties::kToEven) {
+  if (GraphNode(writer.graph(), node).get(ops::kTies) == Ties::kToEven) {
     const TensorId scale =
         writer.Scalar(input, writer.graph()[node.outputs[0]].quantization.scales[0]);
     const TensorId steps = WriteArithmetic(writer, Code::DIV, input, scale, writer.Like(input));
@@ -43,12 +43,12 @@ void Dequantize(ModelWriter& writer, const Node& node) {
 
 void FakeQuant(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
-  const auto range = view.floats(ops::kRange.name);
-  if (range.empty() || view.integer(ops::kNarrow.name) != 0)
+  const auto range = view.get(ops::kRange);
+  if (range.empty() || view.get(ops::kNarrow))
     throw Error("its fake quantization takes only a fixed range that is not narrow");
-  writer.Write(Code::FAKE_QUANT, node.inputs, node.outputs[0],
-               MakeOptions(CreateFakeQuantOptions, range[0], range[1],
-                           view.integer(ops::kBits.name), false));
+  writer.Write(
+      Code::FAKE_QUANT, node.inputs, node.outputs[0],
+      MakeOptions(CreateFakeQuantOptions, range[0], range[1], view.get(ops::kBits), false));
 }
 
 }  // namespace

@@ -32,12 +32,12 @@ void Binary(ModelWriter& writer, const Node& node) {
   if (node.op == &ops::kSquaredDifference) RefuseTypes(writer, node, {kUInt8, kInt16, kInt64});
   if (node.op == &ops::kPrelu) RefuseTypes(writer, node, {kInt16, kInt32, kInt64});
   if (writer.rank(node.outputs[0]) > (kFusing.contains(node.op) ? 5 : 4) &&
-      writer.shape(node.inputs[0]) != writer.shape(node.inputs[1])) {
+      writer.shape(node.inputs[0]) != writer.shape(node.inputs[ops::kRight])) {
     throw Error("it does not broadcast over so many axes");
   }
   if (const GraphNode view(writer.graph(), node);
-      (node.op == &ops::kAdd || node.op == &ops::kSub) && view.integer(ops::kHeadroom.name) > 1 &&
-      view.ints(ops::kMultipliers.name).back() > 0) {
+      (node.op == &ops::kAdd || node.op == &ops::kSub) && view.get(ops::kHeadroom) > 1 &&
+      view.get(ops::kMultipliers).back() > 0) {
     throw Error("its result's scale is too fine beside its operands'; give it a wider range");
   }
   WriteClamped(writer, node, kFusing.contains(node.op),
@@ -48,10 +48,9 @@ void Binary(ModelWriter& writer, const Node& node) {
                    writer.Write(node.op == &ops::kMinimum ? Code::LOGICAL_AND : Code::LOGICAL_OR,
                                 node.inputs, output);
                  } else if (kFusing.contains(node.op)) {
-                   WriteArithmetic(
-                       writer, kFusing.at(node.op), node.inputs[0], node.inputs[1], output,
-                       activation,
-                       GraphNode(writer.graph(), node).integer(ops::kPowerOfTwo.name) != 0);
+                   WriteArithmetic(writer, kFusing.at(node.op), node.inputs[0],
+                                   node.inputs[ops::kRight], output, activation,
+                                   GraphNode(writer.graph(), node).get(ops::kPowerOfTwo));
                  } else {
                    writer.Write(PlainCode(node), node.inputs, output);
                  }
@@ -137,7 +136,7 @@ void WriteActivation(ModelWriter& writer, Code code, TensorId input, TensorId ou
 
 void Unary(ModelWriter& writer, const Node& node) {
   const DataType type = writer.type(node.inputs[0]);
-  const float alpha = GraphNode(writer.graph(), node).real(ops::kAlpha.name);
+  const float alpha = GraphNode(writer.graph(), node).get(ops::kAlpha);
   const auto* clip =
       std::ranges::find(kActivations, ClampOf(writer.graph(), node), &Activation::clamp);
   const bool is_clip = node.op == &ops::kClip;
@@ -166,16 +165,15 @@ void Unary(ModelWriter& writer, const Node& node) {
 
 void Compare(ModelWriter& writer, const Node& node) {
   RefuseTypes(writer, node, {kInt16});
-  if (GraphNode(writer.graph(), node).integer(ops::kHeadroom.name, 8) != 8)
+  if (GraphNode(writer.graph(), node).get(ops::kHeadroom, 8) != 8)
     throw Error("it compares only at scales below 1");
   Plain(writer, node);
 }
 
 void Softmax(ModelWriter& writer, const Node& node) {
   if (writer.rank(node.inputs[0]) == 0) throw Error("its softmax needs an axis");
-  writer.Write(
-      Code::SOFTMAX, node.inputs, node.outputs[0],
-      MakeOptions(CreateSoftmaxOptions, GraphNode(writer.graph(), node).real(ops::kBeta.name, 1)));
+  writer.Write(Code::SOFTMAX, node.inputs, node.outputs[0],
+               MakeOptions(CreateSoftmaxOptions, GraphNode(writer.graph(), node).get(ops::kBeta)));
 }
 
 void LogSoftmax(ModelWriter& writer, const Node& node) {
@@ -202,15 +200,15 @@ void LayerNorm(ModelWriter& writer, const Node& node) {
   const TensorId centred = WriteArithmetic(writer, Code::SUB, x, mean(x), writer.Like(x));
   const TensorId variance =
       mean(WriteArithmetic(writer, Code::MUL, centred, centred, writer.Like(x)));
-  const TensorId epsilon =
-      writer.Scalar(x, GraphNode(writer.graph(), node).real(ops::kEpsilon.name));
+  const TensorId epsilon = writer.Scalar(x, GraphNode(writer.graph(), node).get(ops::kEpsilon));
   const TensorId inverse = writer.Write(
       Code::RSQRT, {WriteArithmetic(writer, Code::ADD, variance, epsilon, writer.Like(variance))},
       writer.Like(variance));
   const TensorId normal = WriteArithmetic(writer, Code::MUL, centred, inverse, writer.Like(x));
-  WriteArithmetic(writer, Code::ADD,
-                  WriteArithmetic(writer, Code::MUL, normal, node.inputs[1], writer.Like(x)),
-                  node.inputs[2], node.outputs[0]);
+  WriteArithmetic(
+      writer, Code::ADD,
+      WriteArithmetic(writer, Code::MUL, normal, node.inputs[ops::kNormGain], writer.Like(x)),
+      node.inputs[ops::kNormOffset], node.outputs[0]);
 }
 
 }  // namespace

@@ -52,11 +52,11 @@ bool IsSymmetric(const Quantization& quantization) {
 // float data.
 struct Operands {
   Operands(ModelWriter& writer, const Node& node)
-      : input(node.inputs[0]), filter(node.inputs[1]), bias(InputOf(node, 2)) {
+      : input(node.inputs[0]), filter(node.inputs[ops::kFilter]), bias(InputOf(node, ops::kBias)) {
     Graph& graph = writer.graph();
     const DataType type = writer.type(input);
     if (writer.type(node.outputs[0]) == kInt32) throw Error("it has no ranges found at run time");
-    if (writer.type(node.outputs[0]) != type || GraphNode(graph, node).has(ops::kFloatRatio.name)) {
+    if (writer.type(node.outputs[0]) != type || GraphNode(graph, node).has(ops::kFloatRatio)) {
       if (type != kFloat32) throw Error("it has no layer with these types and this rounding");
     }
     if (type == kFloat32 && writer.type(filter) != kFloat32) DequantizeFilter(writer, node);
@@ -142,9 +142,10 @@ void WriteFullyConnected(ModelWriter& writer, const Operands& operands, TensorId
 void WeightedSum(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   // Only its matrix product takes int8 weights with a zero point, as ONNX models can have.
-  if (view.integer(ops::kKeepDims.name) != 0 && view.input(0).shape.rank() > 1 &&
-      !view.input(2).present() && view.input(1).type == kInt8 &&
-      !view.input(1).quantization.per_channel() && view.input(1).zero_point() != 0) {
+  if (view.get(ops::kKeepDims) && view.input(0).shape.rank() > 1 &&
+      !view.input(ops::kBias).present() && view.input(ops::kFilter).type == kInt8 &&
+      !view.input(ops::kFilter).quantization.per_channel() &&
+      view.input(ops::kFilter).zero_point() != 0) {
     Node product = node;
     product.op = &ops::kMatMul;
     product.attributes.Set(ops::kTransposed, Ints{0, 1});
@@ -217,7 +218,7 @@ void MatMul(ModelWriter& writer, const Node& node) {
   if (writer.type(operands.filter) != writer.type(operands.input))
     throw Error("its matrix product takes two operands of one type");
   if (writer.rank(node.outputs[0]) > 5) throw Error("its matrix product has at most five axes");
-  const auto transposed = GraphNode(writer.graph(), node).ints(ops::kTransposed.name);
+  const auto transposed = GraphNode(writer.graph(), node).get(ops::kTransposed);
   WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
     writer.Write(BuiltinOperator::BATCH_MATMUL, {operands.input, operands.filter}, output,
                  MakeOptions(CreateBatchMatMulOptions, !transposed.empty() && transposed[0] != 0,
@@ -247,9 +248,9 @@ void Reduce(ModelWriter& writer, const Node& node) {
   if (writer.type(node.inputs[0]) == kBool)
     code = node.op == &ops::kReduceMax ? BuiltinOperator::REDUCE_ANY : BuiltinOperator::REDUCE_ALL;
   if (node.op == &ops::kSum) RefuseTypes(writer, node, {kInt16});  // Theirs wraps around.
-  const auto axes = view.ints(ops::kAxes.name);
+  const auto axes = view.get(ops::kAxes);
   writer.Write(code, {node.inputs[0], writer.Vector({axes.begin(), axes.end()})}, node.outputs[0],
-               MakeOptions(CreateReducerOptions, view.integer(ops::kKeepDims.name) != 0));
+               MakeOptions(CreateReducerOptions, view.get(ops::kKeepDims)));
 }
 
 void ArgExtreme(ModelWriter& writer, const Node& node) {
@@ -258,7 +259,7 @@ void ArgExtreme(ModelWriter& writer, const Node& node) {
   const bool largest = node.op == &ops::kArgMax;
   writer.Write(
       largest ? BuiltinOperator::ARG_MAX : BuiltinOperator::ARG_MIN,
-      {node.inputs[0], writer.Vector({GraphNode(writer.graph(), node).integer(ops::kAxis.name)})},
+      {node.inputs[0], writer.Vector({GraphNode(writer.graph(), node).get(ops::kAxis)})},
       node.outputs[0],
       largest ? MakeOptions(CreateArgMaxOptions, type) : MakeOptions(CreateArgMinOptions, type));
 }
@@ -272,7 +273,7 @@ void TopK(ModelWriter& writer, const Node& node) {
 
 void Detection(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
-  const auto limits = view.ints(ops::kLimits.name);
+  const auto limits = view.get(ops::kLimits);
   flexbuffers::Builder options;
   options.Map([&] {
     options.Int("num_classes", limits[0]);
@@ -280,11 +281,10 @@ void Detection(ModelWriter& writer, const Node& node) {
     options.Int("max_classes_per_detection", limits[2]);
     options.Int("detections_per_class", std::max(limits[3], 1));
     options.Bool("use_regular_nms", limits[3] > 0);
-    options.Float("nms_score_threshold", view.floats(ops::kThresholds.name)[0]);
-    options.Float("nms_iou_threshold", view.floats(ops::kThresholds.name)[1]);
+    options.Float("nms_score_threshold", view.get(ops::kThresholds)[0]);
+    options.Float("nms_iou_threshold", view.get(ops::kThresholds)[1]);
     for (int i = 0; i < 4; ++i)
-      options.Float(fmt::format("{}_scale", "yxhw"[i]).c_str(),
-                    view.floats(ops::kBoxScales.name)[i]);
+      options.Float(fmt::format("{}_scale", "yxhw"[i]).c_str(), view.get(ops::kBoxScales)[i]);
   });
   options.Finish();
   writer.Write({BuiltinOperator::CUSTOM, node.inputs, node.outputs, {}, {}, options.GetBuffer()});

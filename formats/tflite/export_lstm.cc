@@ -18,7 +18,7 @@ const char* WhyNoFusedLstm(const Graph& graph, const Node& node) {
     }
   }
   if (type == DataType::kFloat32) return nullptr;
-  if (view.ints(ops::kHiddenCodes.name)[1] != 8) return "its LSTM has no 16-bit hidden value";
+  if (view.get(ops::kHiddenCodes)[1] != 8) return "its LSTM has no 16-bit hidden value";
   if (ops::ReadQuantizedCell(view).gate_shift != 0)
     return "its LSTM holds gates only at the scale 2^-12";
   if (shape.peepholes && shape.width != shape.cells)
@@ -31,7 +31,7 @@ void ExportLstm(ModelWriter& writer, const Node& node) {
   if (const char* reason = WhyNoFusedLstm(graph, node)) throw Error("{}", reason);
   const GraphNode view(graph, node);
   const ops::Recurrence shape = ops::ReadRecurrence(view);
-  const auto clips = view.floats(ops::kClips.name);
+  const auto clips = view.get(ops::kClips);
   OperatorRecord record{BuiltinOperator::UNIDIRECTIONAL_SEQUENCE_LSTM,
                         {},
                         {node.outputs[0]},
@@ -48,11 +48,11 @@ void ExportLstm(ModelWriter& writer, const Node& node) {
     }
     record.inputs.push_back(id);
   }
-  for (const float scale : view.floats(ops::kInnerScales.name)) {
+  for (const float scale : view.get(ops::kInnerScales)) {
     const bool is_gate = record.intermediates.size() < ops::kGateCount;
     record.intermediates.push_back(
         writer.Temporary(is_gate ? DataType::kInt16 : DataType::kInt8,
-                         {{scale}, {is_gate ? 0 : view.ints(ops::kHiddenCodes.name)[0]}}));
+                         {{scale}, {is_gate ? 0 : view.get(ops::kHiddenCodes)[0]}}));
   }
   writer.Write(record);
 }

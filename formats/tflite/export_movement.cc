@@ -4,8 +4,8 @@
 namespace octavo::tflite {
 namespace {
 
-Ints Values(const ModelWriter& writer, const Node& node, const AttributeSpec& spec) {
-  const auto values = GraphNode(writer.graph(), node).ints(spec.name);
+Ints Values(const ModelWriter& writer, const Node& node, const ListAttribute<int32_t>& spec) {
+  const auto values = GraphNode(writer.graph(), node).get(spec);
   return {values.begin(), values.end()};
 }
 
@@ -56,16 +56,15 @@ void Tile(ModelWriter& writer, const Node& node) {
 }
 
 void Concat(ModelWriter& writer, const Node& node) {
-  writer.Write(BuiltinOperator::CONCATENATION, node.inputs, node.outputs[0],
-               MakeOptions(CreateConcatenationOptions,
-                           GraphNode(writer.graph(), node).integer(ops::kAxis.name),
-                           ActivationFunctionType::NONE));
+  writer.Write(
+      BuiltinOperator::CONCATENATION, node.inputs, node.outputs[0],
+      MakeOptions(CreateConcatenationOptions, GraphNode(writer.graph(), node).get(ops::kAxis),
+                  ActivationFunctionType::NONE));
 }
 
 void Pad(ModelWriter& writer, const Node& node) {
   LimitRank(writer, node, 5);
-  const auto mode =
-      static_cast<ops::PadMode>(GraphNode(writer.graph(), node).integer(ops::kPadMode.name));
+  const auto mode = GraphNode(writer.graph(), node).get(ops::kPadMode);
   if (mode == ops::PadMode::kEdge) throw Error("it does not pad with the edge");
   const TensorId amounts = writer.Constant(DataType::kInt32, {writer.rank(node.inputs[0]), 2},
                                            MakeData(Values(writer, node, ops::kAmounts)));
@@ -74,10 +73,10 @@ void Pad(ModelWriter& writer, const Node& node) {
                  MakeOptions(CreateMirrorPadOptions, mode == ops::PadMode::kReflect
                                                          ? MirrorPadMode::REFLECT
                                                          : MirrorPadMode::SYMMETRIC));
-  } else if (InputOf(node, 1) == kNoTensor) {
+  } else if (InputOf(node, ops::kPadValue) == kNoTensor) {
     writer.Write(BuiltinOperator::PAD, {node.inputs[0], amounts}, node.outputs[0]);
   } else {
-    writer.Write(BuiltinOperator::PADV2, {node.inputs[0], amounts, node.inputs[1]},
+    writer.Write(BuiltinOperator::PADV2, {node.inputs[0], amounts, node.inputs[ops::kPadValue]},
                  node.outputs[0]);
   }
 }
@@ -104,19 +103,19 @@ TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Ints
 
 void GatherNd(ModelWriter& writer, const Node& node) {
   Ints extents = ToInts(writer.shape(node.inputs[0]));
-  extents.resize(writer.shape(node.inputs[1]).last());
+  extents.resize(writer.shape(node.inputs[ops::kIndices]).last());
   writer.Write(BuiltinOperator::GATHER_ND,
-               {node.inputs[0], WriteIndicesFromStart(writer, node.inputs[1], extents)},
+               {node.inputs[0], WriteIndicesFromStart(writer, node.inputs[ops::kIndices], extents)},
                node.outputs[0]);
 }
 
 void Gather(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
-  const int32_t axis = view.integer(ops::kAxis.name);
-  const TensorId indices =
-      WriteIndicesFromStart(writer, node.inputs[1], {writer.shape(node.inputs[0])[axis]});
+  const int32_t axis = view.get(ops::kAxis);
+  const TensorId indices = WriteIndicesFromStart(writer, node.inputs[ops::kIndices],
+                                                 {writer.shape(node.inputs[0])[axis]});
   writer.Write(BuiltinOperator::GATHER, {node.inputs[0], indices}, node.outputs[0],
-               MakeOptions(CreateGatherOptions, axis, view.integer(ops::kBatchDims.name)));
+               MakeOptions(CreateGatherOptions, axis, view.get(ops::kBatchDims)));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ using ops::ResizePosition;
 
 // Floats may differ by the error of a float32 position. Integers and neighbours may not differ.
 bool PlacesAlike(const NodeView& node, std::span<const int32_t> theirs) {
-  const auto ours = node.ints(ops::kPositions.name);
+  const auto ours = node.get(ops::kPositions);
   const bool rounded = node.input(0).type == kFloat32 && &node.op() == &ops::kResizeBilinear;
   for (size_t i = 0; i < ours.size(); i += 2) {
     const int64_t apart =
@@ -32,11 +32,10 @@ bool WriteBuiltin(ModelWriter& writer, const Node& node) {
   using enum ops::Coordinates;
   for (const ops::Coordinates coordinates : {kAsymmetric, kAlignCorners, kHalfPixel}) {
     Node trial = node;
-    trial.attributes = {
-        {ops::kSize, size},
-        {ops::kCoordinates, Enumerator(coordinates)},
-        {ops::kRounding,
-         Enumerator(coordinates == kAsymmetric ? ops::Rounding::kDown : ops::Rounding::kHalfUp)}};
+    trial.attributes = {{ops::kSize, size},
+                        {ops::kCoordinates, coordinates},
+                        {ops::kRounding, coordinates == kAsymmetric ? ops::Rounding::kDown
+                                                                    : ops::Rounding::kHalfUp}};
     const Attributes lowered = lowering::LowerResize(GraphNode(writer.graph(), trial));
     if (!PlacesAlike(GraphNode(writer.graph(), node), lowered.at(0).ints)) continue;
     writer.Write(nearest ? Code::RESIZE_NEAREST_NEIGHBOR : Code::RESIZE_BILINEAR,
@@ -54,7 +53,7 @@ bool WriteBuiltin(ModelWriter& writer, const Node& node) {
 struct Neighbours {
   Neighbours(const NodeView& node, int own_axis) : axis(own_axis) {
     const Shape shape = node.output(0).shape;
-    const auto positions = node.ints(ops::kPositions.name).subspan(axis == 1 ? 0 : 2 * shape[1]);
+    const auto positions = node.get(ops::kPositions).subspan(axis == 1 ? 0 : 2 * shape[1]);
     for (int32_t i = 0; i < shape[axis]; ++i) {
       const ResizePosition position{positions[2 * i], positions[2 * i + 1]};
       indices[0].push_back(position.index);

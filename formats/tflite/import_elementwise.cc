@@ -22,7 +22,7 @@ void Arithmetic(OperatorReader& reader) {
   Attributes attributes = WithActivation(options.fused_activation_function());
   if constexpr (requires { options.pot_scale_int16(); }) {
     if (options.pot_scale_int16() && reader.type(reader.output()) == DataType::kInt16) {
-      attributes.Set(ops::kPowerOfTwo, Ints{1});
+      attributes.Set(ops::kPowerOfTwo, true);
     }
   }
   reader.Finish(kOperator, reader.inputs(), attributes);
@@ -55,13 +55,11 @@ void Select(OperatorReader& reader) {
                 {reader.Reshape(reader.input(0), shape), reader.input(1), reader.input(2)});
 }
 
-void Elu(OperatorReader& reader) {
-  reader.Finish(ops::kElu, reader.inputs(), {{ops::kAlpha, Floats{1}}});
-}
+void Elu(OperatorReader& reader) { reader.Finish(ops::kElu, reader.inputs(), {{ops::kAlpha, 1}}); }
 
 void LeakyRelu(OperatorReader& reader) {
   const float alpha = reader.options<LeakyReluOptions>().alpha();
-  reader.Finish(ops::kLeakyRelu, reader.inputs(), {{ops::kAlpha, Floats{alpha}}});
+  reader.Finish(ops::kLeakyRelu, reader.inputs(), {{ops::kAlpha, alpha}});
 }
 
 void Gelu(OperatorReader& reader) {
@@ -71,7 +69,7 @@ void Gelu(OperatorReader& reader) {
 
 void Softmax(OperatorReader& reader) {
   const float beta = reader.options<SoftmaxOptions>().beta();
-  reader.Finish(ops::kSoftmax, reader.inputs(), {{ops::kBeta, Floats{beta}}});
+  reader.Finish(ops::kSoftmax, reader.inputs(), {{ops::kBeta, beta}});
 }
 
 void L2Normalize(OperatorReader& reader) {
@@ -101,7 +99,7 @@ void FakeQuant(OperatorReader& reader) {
   const auto& options = reader.options<FakeQuantOptions>();
   reader.Finish(ops::kFakeQuant, {reader.input(0)},
                 {{ops::kRange, Floats{options.min(), options.max()}},
-                 {ops::kBits, Ints{options.num_bits()}},
+                 {ops::kBits, options.num_bits()},
                  {ops::kNarrow, Ints{options.narrow_range()}}});
 }
 

@@ -14,7 +14,7 @@ bool IsSame(Padding padding) {
 template <typename Options>
 Attributes ReadWindow(const Options& options) {
   Attributes attributes{{ops::kStrides, Ints{options.stride_h(), options.stride_w()}}};
-  if (IsSame(options.padding())) attributes.Set(ops::kSamePadding, Ints{1});
+  if (IsSame(options.padding())) attributes.Set(ops::kSamePadding, true);
   return WithActivation(options.fused_activation_function(), attributes);
 }
 
@@ -52,7 +52,7 @@ void FullyConnected(OperatorReader& reader) {
   const auto& options = reader.options<FullyConnectedOptions>();
   if (options.weights_format() != 0) throw Error("shuffled weights are not supported");
   Attributes attributes = WithActivation(options.fused_activation_function());
-  if (options.keep_num_dims()) attributes.Set(ops::kKeepDims, Ints{1});
+  if (options.keep_num_dims()) attributes.Set(ops::kKeepDims, true);
   reader.Finish(ops::kFullyConnected, reader.inputs(), attributes);
 }
 
@@ -85,11 +85,11 @@ void Reduce(OperatorReader& reader) {
 template <const octavo::Operator& kOperator>
 void ArgExtreme(OperatorReader& reader) {
   const int axis = ResolveAxis(reader.ConstantInt(1, "axis"), reader.rank(reader.input(0)));
-  reader.Finish(kOperator, {reader.input(0)}, {{ops::kAxis, Ints{axis}}});
+  reader.Finish(kOperator, {reader.input(0)}, {{ops::kAxis, axis}});
 }
 
 void TopK(OperatorReader& reader) {
-  reader.Finish(ops::kTopK, {reader.input(0)}, {{ops::kCount, Ints{reader.ConstantInt(1, "k")}}});
+  reader.Finish(ops::kTopK, {reader.input(0)}, {{ops::kCount, reader.ConstantInt(1, "k")}});
 }
 
 template <const octavo::Operator& kOperator, typename Options>
@@ -100,11 +100,10 @@ void Resize(OperatorReader& reader) {
   }
   Attributes attributes{{ops::kSize, reader.ConstantInts(1, "size")}};
   if (options.align_corners() || options.half_pixel_centers()) {
-    attributes.Set(ops::kCoordinates,
-                   Enumerator(options.align_corners() ? ops::Coordinates::kAlignCorners
-                                                      : ops::Coordinates::kHalfPixel));
+    attributes.Set(ops::kCoordinates, options.align_corners() ? ops::Coordinates::kAlignCorners
+                                                              : ops::Coordinates::kHalfPixel);
     if (&kOperator == &ops::kResizeNearest) {
-      attributes.Set(ops::kRounding, Enumerator(ops::Rounding::kHalfUp));
+      attributes.Set(ops::kRounding, ops::Rounding::kHalfUp);
     }
   }
   reader.Finish(kOperator, {reader.input(0)}, attributes);

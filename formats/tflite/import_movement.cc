@@ -174,8 +174,7 @@ void Pad(OperatorReader& reader) {
   Attributes attributes{{ops::kAmounts, reader.ConstantInts(1, "padding")}};
   if (reader.code() == BuiltinOperator::MIRROR_PAD) {
     const bool reflect = reader.options<MirrorPadOptions>().mode() == MirrorPadMode::REFLECT;
-    attributes.Set(ops::kPadMode,
-                   Enumerator(reflect ? ops::PadMode::kReflect : ops::PadMode::kSymmetric));
+    attributes.Set(ops::kPadMode, reflect ? ops::PadMode::kReflect : ops::PadMode::kSymmetric);
   }
   reader.Finish(ops::kPad, {reader.input(0), reader.optional_input(2)}, attributes);
 }
@@ -197,8 +196,8 @@ void Gather(OperatorReader& reader) {
   const int32_t batch_dims = options.batch_dims();
   GatherAlong(
       reader, reader.input(0), reader.input(1),
-      {{ops::kAxis, Ints{ResolveAxis(options.axis(), reader.rank(reader.input(0)))}},
-       {ops::kBatchDims, Ints{batch_dims + (batch_dims < 0 ? reader.rank(reader.input(1)) : 0)}}});
+      {{ops::kAxis, ResolveAxis(options.axis(), reader.rank(reader.input(0)))},
+       {ops::kBatchDims, batch_dims + (batch_dims < 0 ? reader.rank(reader.input(1)) : 0)}});
 }
 
 void EmbeddingLookup(OperatorReader& reader) {

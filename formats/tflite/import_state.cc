@@ -81,7 +81,7 @@ void Svdf(OperatorReader& reader) {
   const int32_t units = time[0] / rank;
   graph[state].shape = {batch, time[0], time[1]};
 
-  Attributes attributes{{ops::kFloatRatio, Ints{1}}};
+  Attributes attributes{{ops::kFloatRatio, true}};
   const TensorId features = reader.Add(ops::kFullyConnected, {reader.input(0), reader.input(1)},
                                        attributes, reader.TemporaryLike(state));
   const TensorId memory = reader.Concat(

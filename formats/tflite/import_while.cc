@@ -70,8 +70,8 @@ void Fuse(OperatorReader& reader, const LoopStep& step) {
   if (!step.gru) inputs[ops::kFirstHidden] = reader.input(step.hidden);
   for (const auto& [operand, parameter] : step.parameters)
     inputs[operand] = reader.Constant(parameter.first, parameter.second);
-  Attributes attributes{{ops::kTimeMajor, Ints{1}}};
-  if (step.reset_after) attributes.Set(ops::kResetAfter, Ints{1});
+  Attributes attributes{{ops::kTimeMajor, true}};
+  if (step.reset_after) attributes.Set(ops::kResetAfter, true);
   const RecurrentOutputs results =
       AddRecurrent(reader, step.gru ? ops::kGru : ops::kLstm, inputs, attributes);
   for (size_t i = 0; i < step.results.size(); ++i) {

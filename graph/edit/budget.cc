@@ -31,12 +31,14 @@ uint64_t CostOf(const NodeView& node) {
 }  // namespace
 
 void Budget::CountNode() {
-  if (++nodes_ > kMaxNodes) throw Error("the model exceeds the limit of {} nodes", kMaxNodes);
+  if (++nodes_ > kMaxNodes)
+    throw Error(ErrorKind::kLimit, "the model exceeds the limit of {} nodes", kMaxNodes);
 }
 
 void Budget::Require(uint64_t bytes) const {
   if (bytes <= limit_ - spent_) return;
-  throw Error("the model expands past {} MiB, the limit for a file of its size", limit_ >> 20);
+  throw Error(ErrorKind::kLimit, "the model expands past {} MiB, the limit for a file of its size",
+              limit_ >> 20);
 }
 
 void Budget::Spend(uint64_t bytes) {

@@ -193,7 +193,7 @@ TensorId Builder::Concat(std::vector<TensorId> inputs, int axis, TensorId into) 
   std::erase_if(inputs, [&](TensorId id) { return shape(id).elements() == 0; });
   if (inputs.size() <= 1) return Copy(inputs.empty() ? first : inputs[0], into);
   axis = ResolveAxis(axis, rank(inputs[0]));
-  return Add(ops::kConcat, std::move(inputs), {{ops::kAxis, Ints{axis}}}, into);
+  return Add(ops::kConcat, std::move(inputs), {{ops::kAxis, axis}}, into);
 }
 
 TensorId Builder::BroadcastTo(TensorId input, const Shape& shape, TensorId into) {

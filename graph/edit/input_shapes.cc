@@ -75,7 +75,7 @@ void SetInputShapes(Graph& graph, std::span<const InputShape> shapes) {
 
 void Rebatch(const Graph& graph, Node& node) {
   if (graph.source_batch < 1 || node.op != &ops::kReshape) return;
-  const auto stored = GraphNode(graph, node).ints(ops::kShape.name);
+  const auto stored = GraphNode(graph, node).get(ops::kShape);
   if (stored.empty() || stored.size() > kMaxRank) return;
   const int32_t batch = graph[graph.inputs[0]].shape[0];
   const Shape& input = graph[node.inputs[0]].shape;

@@ -21,8 +21,8 @@ bool HasFloatWeights(const Graph& graph, const Node& node) {
 }
 
 LayerWeights::LayerWeights(const Graph& graph, const Node& node)
-    : split(graph[node.inputs[1]].shape, node.op->rule.weight_axis),
-      filter(ToReal(graph.View(node.inputs[1]), *graph[node.inputs[1]].data)),
+    : split(graph[node.inputs[ops::kFilter]].shape, node.op->rule.weight_axis),
+      filter(ToReal(graph.View(node.inputs[ops::kFilter]), *graph[node.inputs[ops::kFilter]].data)),
       bias(outputs()) {
   const TensorView stored = graph.View(InputOf(node, node.op->rule.bias));
   if (stored.is_constant()) ToReal(stored, stored.data, bias);
@@ -35,12 +35,12 @@ void LayerWeights::ScaleOutput(int32_t output, float factor) {
 
 void SetWeights(Editor& editor, Node& node, const LayerWeights& weights) {
   Graph& graph = editor.graph();
-  const TensorId old = node.inputs[1];
+  const TensorId old = node.inputs[ops::kFilter];
   Tensor filter = graph[old];
   filter.data = MakeData(weights.filter);
-  editor.SetInput(node, 1, graph.AddTensor(std::move(filter)));
+  editor.SetInput(node, ops::kFilter, graph.AddTensor(std::move(filter)));
   if (editor.IsUnused(old)) graph[old].data = nullptr;  // Large models should not be held twice.
-  editor.SetInput(node, 2,
+  editor.SetInput(node, ops::kBias,
                   graph.AddTensor({.name = node.name + "/bias",
                                    .shape = {weights.outputs()},
                                    .kind = TensorKind::kConstant,

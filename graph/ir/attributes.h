@@ -25,25 +25,30 @@ Bytes AsBytes(std::span<const T> values) {
   return {bytes.begin(), bytes.end()};
 }
 
-// The value of an attribute that holds one of an enum's.
-template <typename Enum>
-Ints Enumerator(Enum value) {
-  return {static_cast<int32_t>(value)};
-}
-
 class Attributes {
  public:
   using Value = std::variant<Ints, Floats, Bytes>;
   struct Entry {
+    Entry(const AttributeSpec& own_spec, Value list) : spec(own_spec), value(std::move(list)) {}
+    template <typename T>
+    Entry(const Attribute<T>& own_spec, std::type_identity_t<T> scalar) : spec(own_spec) {
+      using Stored = std::conditional_t<std::is_same_v<T, float>, float, int32_t>;
+      value = std::vector{static_cast<Stored>(scalar)};
+    }
+
     AttributeSpec spec;
     Value value;
   };
 
   Attributes() = default;
-  // Attributes{{ops::kStrides, Ints{2, 2}}, {ops::kClamp, Floats{0, 6}}}
+  // Attributes{{ops::kStrides, Ints{2, 2}}, {ops::kSamePadding, true}}
   Attributes(std::initializer_list<Entry> entries);
 
   void Set(const AttributeSpec& spec, Value value);
+  template <typename T>
+  void Set(const Attribute<T>& spec, std::type_identity_t<T> scalar) {
+    Set(spec, Entry(spec, scalar).value);
+  }
   void Set(const AttributeView& attribute);
   void Erase(const AttributeSpec& spec) { values_.erase(spec.name); }
 

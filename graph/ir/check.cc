@@ -11,7 +11,8 @@ void CheckTensors(const Graph& graph, std::span<const TensorId> ids) {
   for (const TensorId id : ids) {
     if (id == kNoTensor) continue;
     const Status status = CheckTensor(graph.View(id));
-    if (!status.ok()) throw Error("tensor '{}': {}", graph[id].name, status.message());
+    if (!status.ok())
+      throw Error(ErrorKind::kInvalidNode, "tensor '{}': {}", graph[id].name, status.message());
   }
 }
 
@@ -53,7 +54,8 @@ void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts) {
     list += fmt::format("{}{} ({} {})", list.empty() ? "" : ", ", name, count,
                         count == 1 ? "node" : "nodes");
   }
-  throw Error("unsupported {}: {}", node_counts.size() == 1 ? "operator" : "operators", list);
+  throw Error(ErrorKind::kUnsupported, "unsupported {}: {}",
+              node_counts.size() == 1 ? "operator" : "operators", list);
 }
 
 void InferShapes(Graph& graph, const Node& node) {

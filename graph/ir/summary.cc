@@ -6,16 +6,6 @@
 
 namespace octavo {
 
-bool IsConversion(const Operator& op) {
-  return &op == &ops::kQuantize || &op == &ops::kRequantize || &op == &ops::kDequantize ||
-         &op == &ops::kRescale;
-}
-
-bool IsForDynamicRanges(const Operator& op) {
-  return op.family == &ops::kRescaleFamily || op.family == &ops::kJoinRangesFamily ||
-         op.family == &ops::kDynamicBinaryFamily || op.family == &ops::kDynamicSoftmaxFamily;
-}
-
 DataType ComputeType(const NodeView& node) {
   const Operator& op = node.op();
   if (&op == &ops::kJoinRanges || &op == &ops::kRescale) return DataType::kInt8;

@@ -32,8 +32,8 @@ Scaling SumScaling(const NodeView& node, float left, float right, float output) 
             {left / common, right / common,
              common * common / std::ldexp(double{output}, 2 * headroom)}};
   }
-  if (wide && node.integer(ops::kPowerOfTwo.name) != 0 && IsPowerOfTwo(left) &&
-      IsPowerOfTwo(right) && IsPowerOfTwo(output)) {
+  if (wide && node.get(ops::kPowerOfTwo) && IsPowerOfTwo(left) && IsPowerOfTwo(right) &&
+      IsPowerOfTwo(output)) {
     // One bit of headroom makes the product with a fraction of one half exact.
     const auto half_ratio = [&](float scale) {
       return std::exp2(std::round(std::log2(scale / output)) - 1);
@@ -46,7 +46,7 @@ Scaling SumScaling(const NodeView& node, float left, float right, float output) 
 
 Scaling BinaryScaling(const NodeView& node) {
   const float left = ScaleOf(node.input(0));
-  const float right = ScaleOf(node.input(1));
+  const float right = ScaleOf(node.input(ops::kRight));
   const float output = ScaleOf(node.output(0));
   switch (ops::BinaryKindOf(node)) {
     case BinaryKind::kAdd:
@@ -62,18 +62,18 @@ Scaling BinaryScaling(const NodeView& node) {
 Attributes LowerBinary(const NodeView& node) {
   const Scaling scaling = BinaryScaling(node);
   return {{ops::kMultipliers, ToMultipliers(scaling.factors)},
-          {ops::kHeadroom, Ints{scaling.headroom}},
+          {ops::kHeadroom, scaling.headroom},
           {ops::kCodeRange, ToCodeRange(node)}};
 }
 
 Attributes LowerCompare(const NodeView& node) {
   const double left = ScaleOf(node.input(0));
-  const double right = ScaleOf(node.input(1));
+  const double right = ScaleOf(node.input(ops::kRight));
   // TensorFlow Lite compares eight bits in 256ths of a real unit, and refuses larger scales.
   const bool in_units = node.input(0).type != DataType::kInt16 && std::max(left, right) < 1;
   const double unit = in_units ? 1 : std::max(left, right);
   return {{ops::kMultipliers, ToMultipliers(std::array{left / unit, right / unit})},
-          {ops::kHeadroom, Ints{in_units ? 8 : 13}}};
+          {ops::kHeadroom, in_units ? 8 : 13}};
 }
 
 Attributes LowerReduce(const NodeView& node) {
@@ -90,7 +90,7 @@ Attributes LowerReduce(const NodeView& node) {
     // vanish.
     const int32_t headroom = std::min(15, multiplier.shift - Multiplier::kMinShift);
     return {{ops::kMultipliers, Ints{multiplier.fraction, multiplier.shift - headroom}},
-            {ops::kHeadroom, Ints{headroom}}};
+            {ops::kHeadroom, headroom}};
   }
   if (&node.op() == &ops::kMean) {
     const int32_t count = ops::ReadReduction(node).reduced.size();

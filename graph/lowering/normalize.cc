@@ -16,10 +16,11 @@ Attributes LowerL2Normalize(const NodeView& node) {
 }
 
 Attributes LowerLayerNorm(const NodeView& node) {
-  const TensorView gains = node.input(1);
-  const TensorView offsets = node.input(2);
+  const TensorView gains = node.input(ops::kNormGain);
+  const TensorView offsets = node.input(ops::kNormOffset);
   if (!gains.is_constant() || !offsets.is_constant()) {
-    throw Error("on quantized data, its gain and offset must be constants");
+    throw Error(ErrorKind::kUnsupported,
+                "on quantized data, its gain and offset must be constants");
   }
   const float fine_step = std::ldexp(ScaleOf(node.output(0)), -ops::Standardizer::kOffsetBits);
   std::vector<double> factors;
@@ -31,7 +32,7 @@ Attributes LowerLayerNorm(const NodeView& node) {
         QuantizeValue(offsets.values<float>()[i], fine_step, {0, RangeOf(DataType::kInt32)}));
   }
   const double ratio = gains.elements() / double{ScaleOf(node.input(0))};
-  double floor = std::clamp(node.real(ops::kEpsilon.name) * ratio * ratio, 0.0, 0x1p59);
+  double floor = std::clamp(node.get(ops::kEpsilon) * ratio * ratio, 0.0, 0x1p59);
   int32_t shift = 0;
   for (; floor > 0x1p30; floor /= 2) ++shift;
   return {{ops::kMultipliers, ToMultipliers(factors)},

@@ -17,7 +17,8 @@ int32_t Exponent(float scale, int32_t lowest, int32_t highest, const char* role)
   const double exponent = std::log2(scale);
   if (!(std::abs(exponent - std::round(exponent)) < 1e-3 && exponent > lowest - 0.5 &&
         exponent < highest + 0.5)) {
-    throw Error("{} has scale {}, expected a power of two from 2^{} to 2^{}", role, scale, lowest,
+    throw Error(ErrorKind::kUnsupported,
+                "{} has scale {}, expected a power of two from 2^{} to 2^{}", role, scale, lowest,
                 highest);
   }
   return static_cast<int32_t>(std::lround(exponent));
@@ -33,23 +34,23 @@ int32_t Limit(float clip, float scale, int32_t largest) {
 // Each ratio is worked out in float32, as TensorFlow Lite does.
 Attributes LowerRecurrent(const NodeView& node) {
   const ops::Recurrence shape = ops::ReadRecurrence(node);
-  const auto inner = node.floats(ops::kInnerScales.name);
+  const auto inner = node.get(ops::kInnerScales);
   if (inner.empty() || !(std::ranges::min(inner) > 0))
-    throw Error("it lacks the scales of its inner tensors");
+    throw Error(ErrorKind::kUnsupported, "it lacks the scales of its inner tensors");
   const float output = ScaleOf(node.output(0));
-  const int32_t cell_exponent = Exponent(ScaleOf(node.output(2)), -15, -9, "the cell");
+  const int32_t cell_exponent = Exponent(ScaleOf(node.output(ops::kLastCell)), -15, -9, "the cell");
   const float cell = std::ldexp(1.0F, cell_exponent);
   std::vector<double> factors(shape.HiddenMultiplier() + 1);
   const auto set_rows = [&](int operand, int32_t first, float from, float to) {
     const TensorView matrix = node.input(operand);
-    if (!matrix.is_quantized()) throw Error("matrix '{}' has no scale", matrix.name);
+    if (!matrix.is_quantized())
+      throw Error(ErrorKind::kUnsupported, "matrix '{}' has no scale", matrix.name);
     for (int32_t row = 0; row < matrix.shape[0]; ++row) {
       factors[first + row] =
           matrix.quantization.scales[row % matrix.quantization.scales.size()] * from / to;
     }
   };
-  const auto clips =
-      node.has(ops::kClips.name) ? node.floats(ops::kClips.name) : std::span<const float>();
+  const auto clips = node.has(ops::kClips) ? node.get(ops::kClips) : std::span<const float>();
   Ints constants = {cell_exponent + 15,
                     0,
                     clips.empty() ? 0 : Limit(clips[0], cell, INT16_MAX),
@@ -63,7 +64,7 @@ Attributes LowerRecurrent(const NodeView& node) {
         Exponent(inner[ops::kForgetGate] / kActivationScale, 0, 12, "a gate, over 2^-12,");
   for (int gate = shape.first_gate; gate < ops::kGateCount; ++gate) {
     if (!shape.normalized && inner[gate] != inner[ops::kForgetGate])
-      throw Error("its gates must share one scale");
+      throw Error(ErrorKind::kUnsupported, "its gates must share one scale");
     set_rows(ops::kInputWeights + gate, shape.InputMultiplier(gate), ScaleOf(node.input(0)),
              inner[gate]);
     set_rows(ops::kRecurrentWeights + gate, shape.RecurrentMultiplier(gate), output, inner[gate]);

@@ -42,15 +42,16 @@ Ints ToMultipliers(std::span<const double> factors) {
 float ScaleOf(const TensorView& tensor) {
   const size_t count = tensor.quantization.scales.size();
   if (count == 1 && tensor.type != DataType::kInt64) return tensor.quantization.scale();
-  throw Error("'{}' is {} with {} scales, expected a quantized tensor with one", tensor.name,
+  throw Error(ErrorKind::kUnsupported,
+              "'{}' is {} with {} scales, expected a quantized tensor with one", tensor.name,
               Name(tensor.type), count);
 }
 
 void ExpectOutputCodes(const NodeView& node, float scale, int32_t zero_point) {
   const TensorView output = node.output(0);
   if (std::abs(ScaleOf(output) / scale - 1) <= 1e-3F && output.zero_point() == zero_point) return;
-  throw Error("output has scale {} and zero point {}, expected {} and {}", ScaleOf(output),
-              output.zero_point(), scale, zero_point);
+  throw Error(ErrorKind::kUnsupported, "output has scale {} and zero point {}, expected {} and {}",
+              ScaleOf(output), output.zero_point(), scale, zero_point);
 }
 
 Ints ToCodeRange(const NodeView& node) {
@@ -70,7 +71,7 @@ Attributes LowerWeightedSum(const NodeView& node) {
   const bool float_product = !filter.quantization.per_channel() &&
                              (&node.op() == &ops::kFullyConnected || &node.op() == &ops::kMatMul ||
                               input.type == DataType::kUInt8);
-  const bool float_ratio = node.integer(ops::kFloatRatio.name) != 0;
+  const bool float_ratio = node.get(ops::kFloatRatio);
   std::vector<double> factors;
   for (const float scale : filter.quantization.scales) {
     const double product = float_product ? input_scale * scale : double{input_scale} * scale;
@@ -81,7 +82,7 @@ Attributes LowerWeightedSum(const NodeView& node) {
                      {ops::kCodeRange, ToCodeRange(node)}};
   const TensorView bias = node.input(node.op().rule.bias);
   if (input.type == DataType::kInt16 && !(bias.present() && bias.type == DataType::kInt32)) {
-    lowered.Set(ops::kWideRounding, Ints{1});
+    lowered.Set(ops::kWideRounding, true);
   }
   return lowered;
 }

@@ -25,16 +25,17 @@ double Nearest(double position, ops::Rounding rounding) {
 class AxisMap {
  public:
   AxisMap(const NodeView& node, int axis) {
-    const auto coordinates = static_cast<Coordinates>(node.integer(ops::kCoordinates.name));
+    const auto coordinates = node.get(ops::kCoordinates);
     const int32_t count = node.output(0).shape[axis];
     const int32_t corner = coordinates == Coordinates::kAlignCorners && count > 1 ? 1 : 0;
     half_ = coordinates == Coordinates::kHalfPixel ? 0.5 : 0;
     from_ = node.input(0).shape[axis] - corner;
     to_ = count - corner;
-    const auto zoom = node.floats(ops::kZoom.name);
+    const auto zoom = node.get(ops::kZoom);
     if (zoom.empty() || corner != 0) return;
     zoom_ = zoom[axis - 1];
-    if (!(zoom_ > 1e-10F)) throw Error("its zoom is not a positive number");
+    if (!(zoom_ > 1e-10F))
+      throw Error(ErrorKind::kUnsupported, "its zoom is not a positive number");
   }
 
   // The product is exact, and so then is a quotient that is whole or a half. A zoom is divided by
@@ -68,15 +69,14 @@ void AppendAxis(const NodeView& node, int axis, Ints& positions) {
   const TensorView input = node.input(0);
   const AxisMap map(node, axis);
   const bool nearest = &node.op() == &ops::kResizeNearest;
-  const bool exact = node.integer(ops::kExactPositions.name) != 0;
-  const bool stepped = !nearest && !node.has(ops::kZoom.name) &&
+  const bool exact = node.get(ops::kExactPositions);
+  const bool stepped = !nearest && !node.has(ops::kZoom) &&
                        (input.type == DataType::kInt8 || input.type == DataType::kInt16);
   const int bits =
       exact && ElementBits(input.type) == 8 ? ResizePosition::kByteBits : ResizePosition::kBits;
   for (int32_t i = 0; i < node.output(0).shape[axis]; ++i) {
     double position = exact ? map.Exact(i) : (stepped ? map.ByTenBitSteps(i) : map.InFloat(i));
-    if (nearest)
-      position = Nearest(position, static_cast<ops::Rounding>(node.integer(ops::kRounding.name)));
+    if (nearest) position = Nearest(position, node.get(ops::kRounding));
     position = std::clamp<double>(position, 0, input.shape[axis] - 1);
     const int64_t fine = std::llround(std::ldexp(position, bits)) << (ResizePosition::kBits - bits);
     positions.push_back(static_cast<int32_t>(fine / ResizePosition::kOne));

@@ -24,8 +24,10 @@ Attributes LowerWideSoftmax(double step) {
 }  // namespace
 
 Attributes LowerSoftmax(const NodeView& node) {
-  const float beta = node.real(ops::kBeta.name, 1);
-  if (beta < 0) throw Error("beta is {}, but an integer softmax needs it to be at least 0", beta);
+  const float beta = node.get(ops::kBeta);
+  if (beta < 0)
+    throw Error(ErrorKind::kUnsupported,
+                "beta is {}, but an integer softmax needs it to be at least 0", beta);
   const float scale = ScaleOf(node.input(0));
   if (node.input(0).type == DataType::kInt16) {
     ExpectOutputCodes(node, 0x1p-15F, 0);

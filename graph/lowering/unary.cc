@@ -24,7 +24,7 @@ struct Function {
         output(node.output(0)),
         input_scale(ScaleOf(input)),
         output_scale(ScaleOf(output)),
-        alpha(node.real(ops::kAlpha.name)),
+        alpha(node.get(ops::kAlpha)),
         codes{output.zero_point(), RangeOf(output.type)} {}
 
   // The output code for an input code, rounded as TensorFlow Lite's tables are.
@@ -45,7 +45,7 @@ struct Function {
 };
 
 Attributes WithForm(UnaryForm form, Attributes attributes) {
-  attributes.Set(ops::kForm, Ints{static_cast<int32_t>(form)});
+  attributes.Set(ops::kForm, form);
   return attributes;
 }
 
@@ -158,9 +158,7 @@ Attributes Curve(const Function& function) {
 
 Attributes ChooseForm(const Function& function) {
   const ops::UnaryOperator* op = function.op;
-  if (op == &ops::kClip || op == &ops::kLeakyRelu || op == &ops::kAbs || op == &ops::kNeg) {
-    return Slopes(function);
-  }
+  if (op->traits.commutes_with_scale) return Slopes(function);
   if (function.input.type != DataType::kInt16) {
     if (op == &ops::kRsqrt) return ByteRsqrt(function);
     return op == &ops::kHardSwish ? ByteHardSwish(function) : Table(function, function);

@@ -13,12 +13,12 @@ bool Measures(const Node& node) { return node.op == &ops::kRescale && node.outpu
 bool IsPlainRescale(const Editor& editor, const Node& node) {
   return node.op == &ops::kRescale && InputOf(node, ops::kRescaleBias) == kNoTensor &&
          InputOf(node, ops::kRescaleSecondRange) == kNoTensor &&
-         !editor.View(node).has(ops::kClamp.name);
+         !editor.View(node).has(ops::kClamp);
 }
 
 // Whether some code lands on a half that `quantize` takes toward zero, as a requantize never does.
 bool HasOwnTies(const NodeView& quantize, const TensorView& codes) {
-  const Ties ties = ops::ReadTies(quantize);
+  const Ties ties = quantize.get(ops::kTies);
   if (ties == Ties::kAwayFromZero) return false;
   const float scale = quantize.output(0).quantization.scale();
   const OutputCodes output = ops::ReadOutputCodes(quantize);
@@ -46,7 +46,7 @@ void CancelDynamic(Editor& editor, Node& node, const Node& source) {
   const TensorId codes = source.inputs[ops::kRescaleValues];
   const TensorId range = InputOf(source, ops::kRescaleRange);
   if (Measures(node) && IsPlainRescale(editor, node) && range != kNoTensor) {
-    editor.ReplaceReads(node.outputs[1], range);
+    editor.ReplaceReads(node.outputs[ops::kResultRange], range);
     return editor.Bypass(node, codes);
   }
   node.op = &ops::kRescale;
@@ -69,12 +69,11 @@ void MergeStatic(Editor& editor, Node& requantize) {
   // Rearranging codes does not depend on their scale, so look through such nodes.
   std::vector<Node*> chain;
   Node* producer = editor.ExclusiveProducer(requantize.inputs[0]);
-  while (producer != nullptr &&
-         (producer->op == &ops::kReshape || producer->op == &ops::kTranspose)) {
+  while (producer != nullptr && producer->op->traits.rearranges) {
     chain.push_back(producer);
     producer = editor.ExclusiveProducer(producer->inputs[0]);
   }
-  const bool clamps = editor.View(requantize).has(ops::kClamp.name);
+  const bool clamps = editor.View(requantize).has(ops::kClamp);
   if (producer == nullptr || !ChoosesScale(graph, *producer, output) ||
       (clamps && !CanClamp(*producer->op)))
     return;
@@ -99,8 +98,8 @@ void MergeStatic(Editor& editor, Node& requantize) {
 void MergeDynamic(Editor& editor, Node& second) {
   Node* first = editor.ExclusiveProducer(second.inputs[ops::kRescaleValues]);
   if (first == nullptr || !Measures(*first) ||
-      editor.ExclusiveProducer(first->outputs[1]) == nullptr ||
-      InputOf(second, ops::kRescaleRange) != first->outputs[1] ||
+      editor.ExclusiveProducer(first->outputs[ops::kResultRange]) == nullptr ||
+      InputOf(second, ops::kRescaleRange) != first->outputs[ops::kResultRange] ||
       InputOf(second, ops::kRescaleSecondRange) != kNoTensor ||
       InputOf(second, ops::kRescaleBias) != kNoTensor) {
     return;

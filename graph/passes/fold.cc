@@ -35,16 +35,17 @@ bool FoldIntoLayer(Editor& editor, Node& node, int side) {
   Graph& graph = editor.graph();
   const TensorId result = node.inputs[side];
   Node* layer = editor.ExclusiveProducer(result);
-  if (layer == nullptr || !IsLayer(*layer) || editor.View(*layer).has(ops::kClamp.name) ||
+  if (layer == nullptr || !IsLayer(*layer) || editor.View(*layer).has(ops::kClamp) ||
       graph[result].shape != graph[node.outputs[0]].shape || graph[result].trained_range) {
     return false;
   }
   // With computed weights, nothing in the file bounds the length of a bias.
-  if (!graph[layer->inputs[1]].is_constant() && graph[result].shape.last() > 1 << 16) return false;
+  if (!graph[layer->inputs[ops::kFilter]].is_constant() && graph[result].shape.last() > 1 << 16)
+    return false;
   const std::optional<Floats> values = PerChannel(graph, node.inputs[1 - side], result);
   if (!values) return false;
   const bool only_shifts = node.op == &ops::kAdd || (node.op == &ops::kSub && side == 0);
-  const TensorId old_bias = InputOf(*layer, 2);
+  const TensorId old_bias = InputOf(*layer, ops::kBias);
   if (old_bias != kNoTensor && !IsFloatConstant(graph, old_bias)) return false;
   if (only_shifts) {
     Floats bias = *values;
@@ -52,7 +53,7 @@ bool FoldIntoLayer(Editor& editor, Node& node, int side) {
       if (node.op == &ops::kSub) bias[c] = -bias[c];
       if (old_bias != kNoTensor) bias[c] += graph[old_bias].values<float>()[c];
     }
-    editor.SetInput(*layer, 2,
+    editor.SetInput(*layer, ops::kBias,
                     Builder(graph, layer->name).Constant({graph[result].shape.last()}, bias));
   } else {
     if (!HasFloatWeights(graph, *layer)) return false;
@@ -76,33 +77,34 @@ void UseQuantizedWeights(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
     if (!IsLayer(node)) return;
-    const Node* source = editor.Producer(node.inputs[1]);
+    const Node* source = editor.Producer(node.inputs[ops::kFilter]);
     if (source == nullptr || source->op != &ops::kDequantize ||
         !graph[source->inputs[0]].is_constant())
       return;
     Node direct = node;
-    direct.inputs[1] = source->inputs[0];
-    if (CheckNode(editor.View(direct)).ok()) editor.SetInput(node, 1, direct.inputs[1]);
+    direct.inputs[ops::kFilter] = source->inputs[0];
+    if (CheckNode(editor.View(direct)).ok())
+      editor.SetInput(node, ops::kFilter, direct.inputs[ops::kFilter]);
   });
 }
 
 void MatMulToFullyConnected(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (node.op != &ops::kMatMul || !IsFloatConstant(graph, node.inputs[1]) ||
-        graph[node.inputs[1]].shape.rank() != 2) {
+    if (node.op != &ops::kMatMul || !IsFloatConstant(graph, node.inputs[ops::kFilter]) ||
+        graph[node.inputs[ops::kFilter]].shape.rank() != 2) {
       return;
     }
-    const auto transposed = editor.View(node).ints(ops::kTransposed.name);
+    const auto transposed = editor.View(node).get(ops::kTransposed);
     if (!transposed.empty() && transposed[0] != 0) return;
     editor.Replace(node, [&](Builder& builder) {
-      TensorId filter = node.inputs[1];
+      TensorId filter = node.inputs[ops::kFilter];
       if (transposed.empty() || transposed[1] == 0) filter = builder.Transpose(filter, {1, 0});
-      builder.Add(ops::kFullyConnected, {node.inputs[0], filter}, {{ops::kKeepDims, Ints{1}}},
+      builder.Add(ops::kFullyConnected, {node.inputs[0], filter}, {{ops::kKeepDims, true}},
                   node.outputs[0]);
       AddClamp(graph, graph.nodes.back(), ClampOf(graph, node));
     });
-    if (editor.IsUnused(node.inputs[1])) graph[node.inputs[1]].data = nullptr;
+    if (editor.IsUnused(node.inputs[ops::kFilter])) graph[node.inputs[ops::kFilter]].data = nullptr;
   });
 }
 
@@ -121,12 +123,8 @@ void FoldActivations(Graph& graph) {
   editor.ForEach([&](Node& node) {
     if (node.op != &ops::kClip || graph[node.inputs[0]].type != DataType::kFloat32) return;
     Node* producer = editor.ExclusiveProducer(node.inputs[0]);
-    // Other runtimes cannot fuse an activation into the rest, and a model should stay exportable.
-    if (producer != nullptr && (IsLayer(*producer) || producer->op->family == &ops::kPoolFamily ||
-                                producer->op == &ops::kClip || producer->op == &ops::kAdd ||
-                                producer->op == &ops::kSub || producer->op == &ops::kMul)) {
+    if (producer != nullptr && producer->op->traits.fuses_activation)
       Absorb(editor, *producer, node);
-    }
   });
 }
 
@@ -134,18 +132,18 @@ void FoldActivations(Graph& graph) {
 void FoldPads(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (node.op != &ops::kConv && node.op != &ops::kDepthwiseConv) return;
+    if (!node.op->traits.convolves) return;
     const Node* pad = editor.Producer(node.inputs[0], ops::kPad);
-    if (pad == nullptr || InputOf(*pad, 1) != kNoTensor ||
+    if (pad == nullptr || InputOf(*pad, ops::kPadValue) != kNoTensor ||
         graph[pad->inputs[0]].kind == TensorKind::kState ||
-        editor.View(*pad).integer(ops::kPadMode.name) != 0 ||
-        editor.View(node).integer(ops::kSamePadding.name) != 0) {
+        editor.View(*pad).get(ops::kPadMode) != ops::PadMode::kConstant ||
+        editor.View(node).get(ops::kSamePadding)) {
       return;
     }
-    const auto amounts = editor.View(*pad).ints(ops::kAmounts.name);
+    const auto amounts = editor.View(*pad).get(ops::kAmounts);
     if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return;
     Ints padding(amounts.begin() + 2, amounts.begin() + 6);
-    const auto own = editor.View(node).ints(ops::kPadding.name);
+    const auto own = editor.View(node).get(ops::kPadding);
     for (size_t i = 0; i < own.size(); ++i) padding[i] += own[i];
     node.attributes.Set(ops::kPadding, padding);
     editor.SetInput(node, 0, pad->inputs[0]);

@@ -45,13 +45,6 @@ bool MovesNothing(const Shape& shape, Ints permutation) {
   return std::ranges::is_sorted(permutation);
 }
 
-bool IsElementwise(const Node& node) {
-  static constexpr const Family* kFamilies[] = {
-      &ops::kUnaryFamily,    &ops::kBinaryFamily,     &ops::kCompareFamily,    &ops::kSelectFamily,
-      &ops::kQuantizeFamily, &ops::kDequantizeFamily, &ops::kRequantizeFamily, &ops::kCastFamily};
-  return std::ranges::count(kFamilies, node.op->family) > 0;
-}
-
 // A tensor as the transpose of another.
 struct View {
   TensorId source;
@@ -79,8 +72,8 @@ class Sinker {
   }
 
  private:
-  Ints Read(const Node& node, const AttributeSpec& spec) const {
-    const auto values = GraphNode(graph_, node).ints(spec.name);
+  Ints Read(const Node& node, const ListAttribute<int32_t>& spec) const {
+    const auto values = GraphNode(graph_, node).get(spec);
     return {values.begin(), values.end()};
   }
 
@@ -116,7 +109,7 @@ class Sinker {
   }
 
   // The node writes a new tensor, which takes over the name, and its old one is a view of that.
-  void Finish(Node node, const Ints& permutation) {
+  void AppendTransposed(Node node, const Ints& permutation) {
     const TensorId old = node.outputs[0];
     const TensorId inner = graph_.AddTensor(graph_[old]);
     graph_[outputs_.contains(old) ? inner : old].name += "/transposed";
@@ -151,26 +144,22 @@ class Sinker {
 
   // Rewrites the attributes that name axes, and leaves in `permutation` that of the result.
   bool Adapt(Node& node, Ints& permutation) const {
-    const Family* family = node.op->family;
-    if (IsElementwise(node)) return true;
-    if (family == &ops::kSoftmaxFamily || family == &ops::kLogSoftmaxFamily ||
-        family == &ops::kLayerNormFamily) {
-      return permutation.back() == std::ssize(permutation) - 1;
-    }
-    for (const AttributeSpec& spec : {ops::kRanges, ops::kRepeats, ops::kAmounts}) {
+    const Traits traits = node.op->traits;
+    if (traits.elementwise) return true;
+    if (traits.normalizes_rows) return permutation.back() == std::ssize(permutation) - 1;
+    for (const ListAttribute<int32_t>& spec : {ops::kRanges, ops::kRepeats, ops::kAmounts}) {
       if (Read(node, spec).empty()) continue;
       node.attributes.Set(spec, Permute(Read(node, spec), Inverse(permutation)));
       return true;
     }
     const GraphNode view(graph_, node);
-    const bool searches = family == &ops::kArgExtremeFamily;
-    if (family != &ops::kReduceFamily && family != &ops::kConcatFamily && !searches) return false;
-    const bool drops = family != &ops::kConcatFamily && view.integer(ops::kKeepDims.name) == 0;
-    Ints axes = family == &ops::kReduceFamily ? Read(node, ops::kAxes)
-                                              : Ints{view.integer(ops::kAxis.name)};
+    if (!traits.reduces && node.op != &ops::kConcat) return false;
+    const bool drops = traits.reduces && !view.get(ops::kKeepDims);
+    const bool several = view.has(ops::kAxes);
+    Ints axes = several ? Read(node, ops::kAxes) : Ints{view.get(ops::kAxis)};
     for (int32_t& axis : axes) axis = permutation[axis];
     std::ranges::sort(axes);
-    node.attributes.Set(family == &ops::kReduceFamily ? ops::kAxes : ops::kAxis, axes);
+    node.attributes.Set(several ? AttributeSpec(ops::kAxes) : AttributeSpec(ops::kAxis), axes);
     if (!drops) return true;
     std::erase_if(permutation, [&](int32_t axis) { return std::ranges::count(axes, axis) > 0; });
     for (int32_t& axis : permutation)
@@ -179,7 +168,7 @@ class Sinker {
   }
 
   bool Sink(Node node) {
-    const bool all = IsElementwise(node) || node.op == &ops::kConcat;
+    const bool all = node.op->traits.elementwise || node.op == &ops::kConcat;
     const std::span<TensorId> operands(node.inputs.data(), all ? node.inputs.size() : 1);
     const std::optional<Ints> layout =
         ChooseLayout(operands, builder_.rank(all ? node.outputs[0] : node.inputs[0]));
@@ -187,7 +176,7 @@ class Sinker {
     Ints permutation = *layout;
     if (!Adapt(node, permutation)) return false;
     for (TensorId& id : operands) id = InSourceLayout(id, Inverse(*layout));
-    Finish(std::move(node), permutation);
+    AppendTransposed(std::move(node), permutation);
     return true;
   }
 
@@ -229,7 +218,7 @@ class Sinker {
     std::ranges::sort(order, {}, [&](int32_t axis) { return std::pair(places[axis], axis); });
     node.inputs[0] = view.source;
     node.attributes.Set(ops::kShape, Permute(ToInts(to), order));
-    Finish(std::move(node), Inverse(order));
+    AppendTransposed(std::move(node), Inverse(order));
     return true;
   }
 
@@ -245,7 +234,7 @@ TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const
   const TensorId stored = dequantize != nullptr ? dequantize->inputs[0] : filter;
   Tensor weights = editor[stored];  // A copy, since new tensors move the old ones.
   if (!weights.is_constant() || weights.quantization.axis != 0) return kNoTensor;
-  const auto permutation = editor.View(transpose).ints(ops::kPermutation.name);
+  const auto permutation = editor.View(transpose).get(ops::kPermutation);
   Shape unfolded = builder.shape(transpose.outputs[0]);
   unfolded[0] = weights.shape[0];
   const TensorId plain = builder.Constant(weights.type, unfolded, weights.data);
@@ -270,26 +259,23 @@ void AbsorbTransposes(Graph& graph) {
     // Flattening and conversions lie between, and neither minds the order of a row.
     Node* reader = &node;
     Node* producer = editor.ExclusiveProducer(node.inputs[0]);
-    const auto converts = [](const Node& link) {
-      return link.op == &ops::kQuantize || link.op == &ops::kDequantize;
-    };
-    while (producer != nullptr && (producer->op == &ops::kReshape || converts(*producer) ||
-                                   producer->op == &ops::kRequantize)) {
+    while (producer != nullptr &&
+           (producer->op == &ops::kReshape || producer->op->traits.converts)) {
       reader = producer;
       producer = editor.ExclusiveProducer(producer->inputs[0]);
     }
     if (producer == nullptr || producer->op != &ops::kTranspose || reader->op != &ops::kReshape)
       return;
     const Shape image = graph[producer->outputs[0]].shape;
-    if (editor.View(*producer).ints(ops::kPermutation.name)[0] != 0 ||
-        image.elements(1, image.rank()) != graph[node.inputs[1]].shape[1])
+    if (editor.View(*producer).get(ops::kPermutation)[0] != 0 ||
+        image.elements(1, image.rank()) != graph[node.inputs[ops::kFilter]].shape[1])
       return;
     TensorId filter = kNoTensor;
     editor.Insert(node, [&](Builder& builder) {
-      filter = PermuteColumns(editor, builder, node.inputs[1], *producer);
+      filter = PermuteColumns(editor, builder, node.inputs[ops::kFilter], *producer);
     });
     if (filter == kNoTensor) return;
-    editor.SetInput(node, 1, filter);
+    editor.SetInput(node, ops::kFilter, filter);
     editor.SetInput(*reader, 0, producer->inputs[0]);
   });
 }
@@ -297,7 +283,7 @@ void AbsorbTransposes(Graph& graph) {
 void SinkReshapes(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (node.op->family != &ops::kUnaryFamily && node.op->family != &ops::kBinaryFamily) return;
+    if (!node.op->traits.arithmetic) return;
     const Node* reshape = editor.ExclusiveProducer(node.inputs[0]);
     if (reshape == nullptr || reshape->op != &ops::kReshape) return;
     const Shape shape = graph[node.outputs[0]].shape;
@@ -305,7 +291,7 @@ void SinkReshapes(Graph& graph) {
     if (shape != graph[node.inputs[0]].shape || shape.last() != graph[source].shape.last() ||
         shape.rank() >= graph[source].shape.rank())
       return;
-    const TensorId other = InputOf(node, 1);
+    const TensorId other = InputOf(node, ops::kRight);
     if (other != kNoTensor &&
         (!graph[other].is_constant() || graph[other].shape.elements() != graph[other].shape.last()))
       return;

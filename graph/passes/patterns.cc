@@ -61,6 +61,7 @@ class CurveMatcher {
  private:
   static constexpr size_t kMaxSteps = 24;
 
+  // What frameworks spell these functions with. Any other could agree at the probes by chance.
   static bool TakesPart(const Node& node) {
     static constexpr const Operator* kOperators[] = {
         &ops::kAdd,         &ops::kSub,      &ops::kMul,  &ops::kDiv,    &ops::kPow,
@@ -98,7 +99,7 @@ class CurveMatcher {
     }
     const GraphNode view = editor_.View(node);
     const ops::RealRange clamp = ops::ReadClamp(view);
-    const float alpha = view.real(ops::kAlpha.name);
+    const float alpha = view.get(ops::kAlpha);
     Floats result(probes_.size());
     for (size_t i = 0; i < result.size(); ++i) {
       result[i] = clamp.Apply(
@@ -135,7 +136,7 @@ class NormMatcher {
 
   // (x - mean) / deviation, or as Keras has it: x * factor + (offset - mean * factor).
   std::optional<Norm> Match(const Node& node) {
-    if (editor_.View(node).has(ops::kClamp.name)) return {};
+    if (editor_.View(node).has(ops::kClamp)) return {};
     for (int side = 0; side < 2; ++side) {
       norm_ = {};
       const TensorId a = node.inputs[side];
@@ -166,24 +167,23 @@ class NormMatcher {
  private:
   const Node* From(TensorId id, const Operator& op) const {
     const Node* node = PlainProducer(editor_, id);
-    return node != nullptr && node->op == &op && !editor_.View(*node).has(ops::kClamp.name)
-               ? node
-               : nullptr;
+    return node != nullptr && node->op == &op && !editor_.View(*node).has(ops::kClamp) ? node
+                                                                                       : nullptr;
   }
 
   // Tries both orders of the operands of `op`.
   template <typename Function>
   bool Either(TensorId id, const Operator& op, const Function& test) {
     const Node* node = From(id, op);
-    return node != nullptr &&
-           (test(node->inputs[0], node->inputs[1]) || test(node->inputs[1], node->inputs[0]));
+    return node != nullptr && (test(node->inputs[0], node->inputs[ops::kRight]) ||
+                               test(node->inputs[ops::kRight], node->inputs[0]));
   }
 
   // What it is the mean of, over trailing axes that it keeps.
   TensorId Averaged(TensorId id, int& first_axis) const {
     const Node* mean = From(id, ops::kMean);
-    if (mean == nullptr || editor_.View(*mean).integer(ops::kKeepDims.name) == 0) return kNoTensor;
-    const auto axes = editor_.View(*mean).ints(ops::kAxes.name);
+    if (mean == nullptr || !editor_.View(*mean).get(ops::kKeepDims)) return kNoTensor;
+    const auto axes = editor_.View(*mean).get(ops::kAxes);
     if (axes.empty() || axes[0] + std::ssize(axes) != editor_[id].shape.rank()) return kNoTensor;
     first_axis = axes[0];
     return mean->inputs[0];
@@ -199,7 +199,7 @@ class NormMatcher {
 
   bool Centred(TensorId id) {
     const Node* sub = From(id, ops::kSub);
-    return sub != nullptr && Mean(sub->inputs[1]) && sub->inputs[0] == norm_.input;
+    return sub != nullptr && Mean(sub->inputs[ops::kRight]) && sub->inputs[0] == norm_.input;
   }
 
   bool Variance(TensorId id) {
@@ -208,7 +208,7 @@ class NormMatcher {
     if (squares == kNoTensor || first_axis != norm_.first_axis) return false;
     if (const Node* square = From(squares, ops::kSquare)) return Centred(square->inputs[0]);
     if (const Node* power = From(squares, ops::kPow))
-      return ScalarOf(editor_, power->inputs[1]) == 2.0F && Centred(power->inputs[0]);
+      return ScalarOf(editor_, power->inputs[ops::kRight]) == 2.0F && Centred(power->inputs[0]);
     return Either(squares, ops::kMul,
                   [&](TensorId a, TensorId b) { return Centred(a) && Centred(b); }) ||
            Either(squares, ops::kSquaredDifference,
@@ -265,7 +265,7 @@ void TakeParameter(Editor& editor, Node*& last, const Operator& op, const Norm& 
   const TensorId result = last->outputs[0];
   if (editor.ExclusiveProducer(result) == nullptr || editor[result].trained_range) return;
   Node* reader = editor.Readers(result)[0];
-  if (reader->op != &op || reader->frozen || editor.View(*reader).has(ops::kClamp.name)) return;
+  if (reader->op != &op || reader->frozen || editor.View(*reader).has(ops::kClamp)) return;
   const TensorId other = reader->inputs[reader->inputs[0] == result ? 1 : 0];
   if (!NormMatcher::IsParameter(editor.graph(), other, norm)) return;
   parameter = other;
@@ -286,7 +286,7 @@ void BuildNorm(Builder& builder, const Norm& norm, const std::string& name, Tens
   const TensorId result =
       builder.Add(ops::kLayerNorm,
                   {builder.Reshape(norm.input, rows), vector(norm.gain, 1), vector(norm.offset, 0)},
-                  {{ops::kEpsilon, Floats{norm.epsilon}}}, rows == shape ? output : kNoTensor);
+                  {{ops::kEpsilon, norm.epsilon}}, rows == shape ? output : kNoTensor);
   if (!builder.graph().nodes.empty()) builder.graph().nodes.back().name = name;
   if (result != output) builder.Reshape(result, shape, output);
 }

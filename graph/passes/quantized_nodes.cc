@@ -15,15 +15,11 @@
 namespace octavo::passes {
 namespace {
 
-bool Rearranges(const Node& node) {
-  return node.op == &ops::kReshape || node.op == &ops::kTranspose;
-}
-
 // Where the node puts the axis that has the scales, if it stays whole.
 std::optional<int32_t> FollowAxis(const GraphNode& node, int32_t axis) {
   const Shape from = node.input(0).shape;
   const Shape to = node.output(0).shape;
-  const auto permutation = node.ints(ops::kPermutation.name);
+  const auto permutation = node.get(ops::kPermutation);
   for (int i = 0; i < to.rank(); ++i) {
     if (permutation.empty() ? to[i] == from[axis] && to.elements(0, i) == from.elements(0, axis)
                             : permutation[i] == axis)
@@ -55,8 +51,8 @@ void RearrangeBeforeDequantize(Editor& editor, Node& node) {
 void RearrangeAfterQuantize(Editor& editor, Node& quantize) {
   std::vector<Node*> chain;
   TensorId floats = quantize.inputs[0];
-  for (Node* link = editor.ExclusiveProducer(floats); link != nullptr && Rearranges(*link);
-       link = editor.ExclusiveProducer(floats)) {
+  for (Node* link = editor.ExclusiveProducer(floats);
+       link != nullptr && link->op->traits.rearranges; link = editor.ExclusiveProducer(floats)) {
     chain.insert(chain.begin(), link);
     floats = link->inputs[0];
   }
@@ -102,10 +98,10 @@ bool UseCodes(Editor& editor, Node& node) {
       continue;
     }
     const Tensor& input = graph[node.inputs[0]];
-    id = graph.AddTensor(
-        QuantizeBias(node.name + "/bias", real, graph[node.inputs[1]].quantization.scales,
-                     input.quantization.scales[0],
-                     input.type == DataType::kInt16 ? DataType::kInt64 : DataType::kInt32));
+    id = graph.AddTensor(QuantizeBias(
+        node.name + "/bias", real, graph[node.inputs[ops::kFilter]].quantization.scales,
+        input.quantization.scales[0],
+        input.type == DataType::kInt16 ? DataType::kInt64 : DataType::kInt32));
   }
   return true;
 }
@@ -167,7 +163,8 @@ void Fuse(Editor& editor, Node& quantize) {
     try {
       AppendInteger(builder, node, output, clamp);
       for (const Node& added : graph.nodes) ThrowIfFailed(CheckNode(GraphNode(graph, added)));
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kInvalidNode && error.kind() != ErrorKind::kUnsupported) throw;
       graph.nodes.clear();
       fused = false;
     }
@@ -215,7 +212,7 @@ void PreferSignedCodes(Graph& graph) {
 void RearrangeCodes(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (Rearranges(node)) {
+    if (node.op->traits.rearranges) {
       RearrangeBeforeDequantize(editor, node);
     } else if (node.op == &ops::kQuantize) {
       RearrangeAfterQuantize(editor, node);

@@ -7,17 +7,13 @@
 namespace octavo::passes {
 namespace {
 
-bool IsConvolution(const Node& node) {
-  return node.op == &ops::kConv || node.op == &ops::kDepthwiseConv;
-}
-
 // The strides of a node that reads only every so many pixels of `id`, from the first; else empty.
 Ints SamplingOf(const Editor& editor, const Node& node, TensorId id) {
-  if (node.frozen || !IsConvolution(node) || node.inputs[0] != id ||
+  if (node.frozen || !node.op->traits.convolves || node.inputs[0] != id ||
       std::ranges::count(node.inputs, id) != 1)
     return {};
   const auto [rows, columns] = ops::ReadConvolution(editor.View(node)).window;
-  const auto padding = editor.View(node).ints(ops::kPadding.name);
+  const auto padding = editor.View(node).get(ops::kPadding);
   const bool samples = rows.taps == 1 && columns.taps == 1 &&
                        (rows.stride > 1 || columns.stride > 1) &&
                        std::ranges::count(padding, 0) == std::ssize(padding);
@@ -28,12 +24,12 @@ Ints SamplingOf(const Editor& editor, const Node& node, TensorId id) {
 bool CanSample(const Editor& editor, TensorId id) {
   const Node* node = editor.Producer(id);
   if (node == nullptr || node->frozen || editor.IsOutput(id)) return false;
-  if (IsConvolution(*node)) {
+  if (node->op->traits.convolves) {
     const auto [rows, columns] = ops::ReadConvolution(editor.View(*node)).window;
     // A range found at run time depends on every pixel.
     return rows.stride == 1 && columns.stride == 1 && editor[id].type != DataType::kInt32;
   }
-  return (node->op->family == &ops::kUnaryFamily || node->op->family == &ops::kBinaryFamily) &&
+  return node->op->traits.arithmetic &&
          (editor[id].type == DataType::kFloat32 || !editor[id].quantization.empty()) &&
          std::ranges::all_of(node->inputs, [&](TensorId input) {
            return editor[input].kind == TensorKind::kActivation &&
@@ -43,7 +39,7 @@ bool CanSample(const Editor& editor, TensorId id) {
 
 // "Same" padding depends on the stride, so it is spelt out first.
 void SetStrides(const Editor& editor, Node& node, const Ints& strides) {
-  if (editor.View(node).integer(ops::kSamePadding.name) != 0) {
+  if (editor.View(node).get(ops::kSamePadding)) {
     const auto [rows, columns] = ops::ReadConvolution(editor.View(node)).window;
     node.attributes.Erase(ops::kSamePadding);
     node.attributes.Set(ops::kPadding, Ints{rows.padding, rows.span() - 1 - rows.padding,
@@ -57,8 +53,8 @@ void Sample(Editor& editor, TensorId last, const Ints& strides) {
     const TensorId id = pending.back();
     pending.pop_back();
     Node& node = *editor.Producer(id);
-    if (IsConvolution(node)) SetStrides(editor, node, strides);
-    for (size_t i = 0; !IsConvolution(node) && i < node.inputs.size(); ++i) {
+    if (node.op->traits.convolves) SetStrides(editor, node, strides);
+    for (size_t i = 0; !node.op->traits.convolves && i < node.inputs.size(); ++i) {
       TensorId input = node.inputs[i];
       if (editor.Readers(input).size() == 1 && CanSample(editor, input)) {
         pending.push_back(input);
@@ -82,7 +78,7 @@ void Sample(Editor& editor, TensorId last, const Ints& strides) {
 void HoistStrides(Graph& graph) {
   Editor editor(graph);
   editor.ForEachBackward([&](Node& node) {
-    if (!IsConvolution(node)) return;
+    if (!node.op->traits.convolves) return;
     const TensorId input = node.inputs[0];
     const Ints strides = SamplingOf(editor, node, input);
     const auto agrees = [&](const Node* other) {

@@ -7,6 +7,7 @@
 #include "graph/ir/values.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
+#include "support/hash.h"
 
 namespace octavo::passes {
 namespace {
@@ -23,25 +24,16 @@ bool IsIdentity(const GraphNode& node) {
       !ops::CheckSameCodes(node.input(0), node.output(0)).ok()) {
     return false;
   }
-  if (op == &ops::kTranspose) return std::ranges::is_sorted(node.ints(ops::kPermutation.name));
+  if (op == &ops::kTranspose) return std::ranges::is_sorted(node.get(ops::kPermutation));
   if (op == &ops::kSlice)
     return ops::ReadWalk(node).rows() == 1 && ops::ReadWalk(node).row_step() == 1;
-  if (op == &ops::kClip) return !node.has(ops::kClamp.name) && !node.output(0).is_quantized();
-  return op == &ops::kReshape || op == &ops::kPad || op == &ops::kTile || op == &ops::kCast;
+  if (op == &ops::kClip) return !node.has(ops::kClamp) && !node.output(0).is_quantized();
+  return op->traits.moves_data || op == &ops::kPad || op == &ops::kCast;
 }
 
 bool SameFormat(const Tensor& a, const Tensor& b) {
   return a.type == b.type && a.shape == b.shape && a.quantization == b.quantization &&
          a.trained_range == b.trained_range;
-}
-
-// Only the ends of large constants are hashed. Equal hashes are then compared in full.
-size_t HashOf(std::span<const std::byte> bytes) {
-  constexpr size_t kSample = 1024;
-  const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  const std::hash<std::string_view> hash;
-  return all.size() + hash(all.substr(0, kSample)) * 31 +
-         hash(all.substr(all.size() - std::min(all.size(), kSample)));
 }
 
 void MergeConstants(Editor& editor) {
@@ -51,7 +43,7 @@ void MergeConstants(Editor& editor) {
     const Tensor& tensor = editor[id];
     if (!tensor.is_constant() || !tensor.data || editor.Readers(id).empty()) continue;
     const size_t hash =
-        HashOf(*tensor.data) +
+        Hash(*tensor.data) +
         std::hash<float>()(tensor.quantization.empty() ? 0 : tensor.quantization.scales[0]);
     const auto [begin, end] = seen.equal_range(hash);
     const auto same = std::find_if(begin, end, [&](const auto& entry) {

@@ -14,11 +14,12 @@ namespace {
 
 // One for each channel, or none if the range is not constant.
 std::vector<ops::NudgedRange> ReadLevels(const GraphNode& node) {
-  std::span<const float> lows = node.floats(ops::kRange.name);
+  std::span<const float> lows = node.get(ops::kRange);
   std::span<const float> highs = lows.empty() ? lows : lows.subspan(1);
-  if (node.input(1).is_constant() && node.input(2).is_constant()) {
-    lows = {node.input(1).values<float>(), static_cast<size_t>(node.input(1).elements())};
-    highs = {node.input(2).values<float>(), lows.size()};
+  if (node.input(ops::kRangeMin).is_constant() && node.input(ops::kRangeMax).is_constant()) {
+    lows = {node.input(ops::kRangeMin).values<float>(),
+            static_cast<size_t>(node.input(ops::kRangeMin).elements())};
+    highs = {node.input(ops::kRangeMax).values<float>(), lows.size()};
   }
   std::vector<ops::NudgedRange> levels;
   for (size_t i = 0; i < highs.size(); ++i) {
@@ -40,8 +41,7 @@ void FoldFakeQuantizedConstant(Editor& editor, Node& node) {
   const Tensor result = graph[node.outputs[0]];
   const Floats values = ToReal(graph.View(node.outputs[0]), runner.output(0));
   const int32_t steps = ops::ReadFakeQuantSteps(editor.View(node));
-  Quantization quantization{
-      {}, {0}, editor.View(node).integer(ops::kAxis.name, result.shape.rank() - 1)};
+  Quantization quantization{{}, {0}, editor.View(node).get(ops::kAxis, result.shape.rank() - 1)};
   for (const ops::NudgedRange& range : levels) {
     if (range.zero_level <= 128 && steps - range.zero_level <= 127)
       quantization.scales.push_back(range.scale);
@@ -75,7 +75,7 @@ void AbsorbFakeQuant(Editor& editor, Node& node) {
   Range range;
   for (const ops::NudgedRange& channel : levels) range = Union(range, {channel.min, channel.max});
   // A narrow range lacks the lowest code, which the type still has.
-  if (editor.View(node).integer(ops::kNarrow.name) != 0) range.min -= levels[0].scale;
+  if (editor.View(node).get(ops::kNarrow)) range.min -= levels[0].scale;
   GiveRange(editor, node, node.inputs[0], range);
 }
 
@@ -105,13 +105,11 @@ void AbsorbTrainedRanges(Graph& graph) {
   });
 }
 
-// Rounding commutes with these, since each is monotonic and keeps zero a level. Of two ranges in a
-// row the second stays, and the first lives on as a clamp.
+// Of two ranges in a row the second stays, and the first lives on as a clamp.
 void HoistTrainedRanges(Graph& graph) {
   Editor editor(graph);
   editor.ForEachBackward([&](Node& node) {
-    const bool commutes = node.op == &ops::kClip || node.op == &ops::kMaxPool ||
-                          node.op == &ops::kReshape || node.op == &ops::kTranspose;
+    const bool commutes = node.op->traits.commutes_with_clamp && node.inputs.size() == 1;
     if (node.frozen || !commutes || !graph[node.outputs[0]].trained_range) return;
     const TensorId input = node.inputs[0];
     if (editor.Readers(input).size() != 1 || editor.IsOutput(input) ||
@@ -124,8 +122,7 @@ void HoistTrainedRanges(Graph& graph) {
       AddClamp(graph, *producer, *first);
     }
     graph[input].trained_range = graph[node.outputs[0]].trained_range;
-    if (node.op == &ops::kClip && !editor.View(node).has(ops::kClamp.name))
-      editor.Bypass(node, input);
+    if (node.op == &ops::kClip && !editor.View(node).has(ops::kClamp)) editor.Bypass(node, input);
   });
 }
 

@@ -35,8 +35,8 @@ class Expander {
       results[step_] = previous_ =
           builder_.Reshape(hidden_, WithAxis(builder_.shape(hidden_), axis), Inner("result"));
     }
-    builder_.Copy(hidden_, node_.outputs[1]);
-    builder_.Copy(cell_, node_.outputs[2]);
+    builder_.Copy(hidden_, node_.outputs[ops::kLastHidden]);
+    builder_.Copy(cell_, node_.outputs[ops::kLastCell]);
     builder_.Concat(results, axis, node_.outputs[0]);
   }
 
@@ -49,8 +49,7 @@ class Expander {
                float clip = INFINITY) {
     Attributes attributes;
     if (clip != INFINITY) attributes.Set(ops::kClamp, Floats{-clip, clip});
-    if (&op == &ops::kLayerNorm)
-      attributes.Set(ops::kEpsilon, Floats{reference::FloatCell::kNormEpsilon});
+    if (&op == &ops::kLayerNorm) attributes.Set(ops::kEpsilon, reference::FloatCell::kNormEpsilon);
     return builder_.Add(op, std::move(inputs), attributes, Inner(role));
   }
 

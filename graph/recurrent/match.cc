@@ -41,7 +41,7 @@ class Matcher {
   // A node of `op` that does nothing else.
   const Node* Made(TensorId id, const Operator& op) const {
     const Node* node = id == kNoTensor ? nullptr : editor_.Producer(id, op);
-    return node != nullptr && !editor_.View(*node).has(ops::kClamp.name) ? node : nullptr;
+    return node != nullptr && !editor_.View(*node).has(ops::kClamp) ? node : nullptr;
   }
   TensorId Through(TensorId id, const Operator& op) const {
     return Made(id, op) == nullptr ? kNoTensor : Made(id, op)->inputs[0];
@@ -54,8 +54,8 @@ class Matcher {
   template <typename Test>
   bool Either(TensorId id, const Operator& op, const Test& test) const {
     const Node* node = Made(id, op);
-    return node != nullptr &&
-           (test(node->inputs[0], node->inputs[1]) || test(node->inputs[1], node->inputs[0]));
+    return node != nullptr && (test(node->inputs[0], node->inputs[ops::kRight]) ||
+                               test(node->inputs[ops::kRight], node->inputs[0]));
   }
 
   std::optional<Affine> AsAffine(TensorId id, int depth = 0) const {
@@ -67,15 +67,15 @@ class Matcher {
     }
     if (graph_[id].shape.rank() != 2) return {};
     if (const Node* node = Made(id, ops::kFullyConnected);
-        node != nullptr && graph_[node->inputs[1]].is_constant()) {
+        node != nullptr && graph_[node->inputs[ops::kFilter]].is_constant()) {
       const LayerWeights weights(graph_, *node);
-      const TensorId bias = InputOf(*node, 2);
+      const TensorId bias = InputOf(*node, ops::kBias);
       if (bias != kNoTensor && !IsFloatConstant(graph_, bias)) return {};
       return Affine{rows, {{Unreshaped(node->inputs[0]), weights.filter}}, weights.bias};
     }
     if (const Node* node = Made(id, ops::kAdd)) {
       std::optional<Affine> sum = AsAffine(node->inputs[0], depth + 1);
-      const std::optional<Affine> other = AsAffine(node->inputs[1], depth + 1);
+      const std::optional<Affine> other = AsAffine(node->inputs[ops::kRight], depth + 1);
       if (!sum || !other || sum->rows != rows || other->rows != rows) return {};
       for (const auto& [source, matrix] : other->matrices)
         Accumulate(sum->matrices[source], matrix);
@@ -86,7 +86,7 @@ class Matcher {
     std::optional<Affine> whole =
         node == nullptr ? std::nullopt : AsAffine(node->inputs[0], depth + 1);
     if (!whole) return {};
-    const auto ranges = editor_.View(*node).ints(ops::kRanges.name);
+    const auto ranges = editor_.View(*node).get(ops::kRanges);
     const ops::SliceAxis items(graph_[node->inputs[0]].shape[0], ranges[0], ranges[1], ranges[2]);
     const ops::SliceAxis taken(whole->rows, ranges[3], ranges[4], ranges[5]);
     if (items.count != graph_[node->inputs[0]].shape[0] || items.step != 1 || taken.step != 1)
@@ -105,9 +105,9 @@ class Matcher {
   // Whether the tensor is this turn's row of one of the loop's values, which is then the sequence.
   bool IsStepInput(TensorId id) {
     const Node* gather = Made(id, ops::kGather);
-    if (gather == nullptr || editor_.View(*gather).integer(ops::kAxis.name) != 0 ||
-        !graph_[gather->inputs[1]].is_constant() ||
-        Builder(graph_, "").Numbers(gather->inputs[1], "index") !=
+    if (gather == nullptr || editor_.View(*gather).get(ops::kAxis) != 0 ||
+        !graph_[gather->inputs[ops::kIndices]].is_constant() ||
+        Builder(graph_, "").Numbers(gather->inputs[ops::kIndices], "index") !=
             std::vector<double>{1.0 * turn_}) {
       return false;
     }
@@ -183,7 +183,8 @@ class Matcher {
 
   bool IsOneLess(TensorId id, TensorId gate) const {
     const Node* node = Made(id, ops::kSub);
-    return node != nullptr && node->inputs[1] == gate && IsFloatConstant(graph_, node->inputs[0]) &&
+    return node != nullptr && node->inputs[ops::kRight] == gate &&
+           IsFloatConstant(graph_, node->inputs[0]) &&
            std::ranges::all_of(graph_[node->inputs[0]].values<float>(),
                                [](float value) { return value == 1; });
   }
@@ -207,7 +208,7 @@ class Matcher {
   // Rows before the turn's, the hidden value, and the rows after it.
   bool IsSequence(TensorId before, TensorId after) const {
     const Node* concat = Made(Unreshaped(after), ops::kConcat);
-    if (concat == nullptr || editor_.View(*concat).integer(ops::kAxis.name) != 0 ||
+    if (concat == nullptr || editor_.View(*concat).get(ops::kAxis) != 0 ||
         graph_[before].shape != graph_[after].shape ||
         graph_[before].shape[0] != graph_[sequence_].shape[0]) {
       return false;

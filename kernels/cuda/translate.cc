@@ -28,7 +28,7 @@ T* As(Elements elements) {
 
 void TranslateBinary(const NodeView& node, Assembler& to) {
   const TensorView left = node.input(0);
-  const TensorView right = node.input(1);
+  const TensorView right = node.input(ops::kRight);
   const TensorView output = node.output(0);
   to.Add(Binary{
       output.elements(),
@@ -41,7 +41,7 @@ void TranslateBinary(const NodeView& node, Assembler& to) {
 
 void TranslateUnary(const NodeView& node, Assembler& to) {
   ops::QuantizedUnary function = ops::ReadQuantizedUnary(node);
-  function.table = to.Upload(node.bytes(ops::kTable.name));
+  function.table = to.Upload(node.get(ops::kTable));
   to.Add(Unary{node.input(0).elements(), to[node.input(0)], to[node.output(0)], function});
 }
 
@@ -54,7 +54,7 @@ void TranslateRequantize(const NodeView& node, Assembler& to) {
 void TranslateQuantize(const NodeView& node, Assembler& to) {
   const TensorView output = node.output(0);
   to.Add(Quantize{output.elements(), As<float>(to[node.input(0)]), to[output],
-                  output.quantization.scale(), ops::ReadOutputCodes(node), ops::ReadTies(node)});
+                  output.quantization.scale(), ops::ReadOutputCodes(node), node.get(ops::kTies)});
 }
 
 void TranslateDequantize(const NodeView& node, Assembler& to) {
@@ -69,17 +69,17 @@ void TranslateDequantize(const NodeView& node, Assembler& to) {
 void TranslateFakeQuant(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
   const float* values = As<float>(to[input]);
-  const float* range = to.Upload(node.floats(ops::kRange.name));
-  if (!node.has(ops::kRange.name) && !node.input(1).present()) {
+  const float* range = to.Upload(node.get(ops::kRange));
+  if (!node.has(ops::kRange) && !node.input(ops::kRangeMin).present()) {
     auto* measured = static_cast<float*>(to.Scratch(2 * sizeof(float)));
-    to.Add(MeasureRange{values, input.elements(), node.integer(ops::kNarrow.name) != 0, measured});
+    to.Add(MeasureRange{values, input.elements(), node.get(ops::kNarrow), measured});
     range = measured;
   }
   const ops::AxisSplit channels = ops::ReadFakeQuantChannels(node);
   to.Add(FakeQuant{input.elements(), values, As<float>(to[node.output(0)]),
-                   range != nullptr ? range : As<float>(to[node.input(1)]),
-                   range != nullptr ? range + 1 : As<float>(to[node.input(2)]), channels.extent,
-                   channels.inner, ops::ReadFakeQuantSteps(node), to.fault()});
+                   range != nullptr ? range : As<float>(to[node.input(ops::kRangeMin)]),
+                   range != nullptr ? range + 1 : As<float>(to[node.input(ops::kRangeMax)]),
+                   channels.extent, channels.inner, ops::ReadFakeQuantSteps(node), to.fault()});
 }
 
 void TranslateWalk(const NodeView& node, Assembler& to) {
@@ -92,13 +92,14 @@ void TranslateReshape(const NodeView& node, Assembler& to) {
 }
 
 void TranslateAssign(const NodeView& node, Assembler& to) {
-  if (node.input(0).id == node.input(1).id) return;
-  to.Add(Transfer{to[node.input(0)].data, to[node.input(1)].data, node.input(0).bytes()});
+  if (node.input(0).id == node.input(ops::kAssignValue).id) return;
+  to.Add(Transfer{to[node.input(0)].data, to[node.input(ops::kAssignValue)].data,
+                  node.input(0).bytes()});
 }
 
 void TranslateConcat(const NodeView& node, Assembler& to) {
   const TensorView output = node.output(0);
-  const int32_t rows = ops::AxisSplit(output.shape, node.integer(ops::kAxis.name)).outer;
+  const int32_t rows = ops::AxisSplit(output.shape, node.get(ops::kAxis)).outer;
   int32_t start = 0;
   for (int i = 0; i < node.input_count(); ++i) {
     const int32_t count = node.input(i).elements();
@@ -112,28 +113,21 @@ void TranslateConcat(const NodeView& node, Assembler& to) {
 void TranslatePad(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
   const TensorView output = node.output(0);
-  Pad pad{output.elements(),
-          to[input],
-          to[output],
-          to[node.input(1)],
-          input.zero_point(),
-          input.shape,
-          output.shape,
-          {},
-          static_cast<ops::PadMode>(node.integer(ops::kPadMode.name))};
+  Pad pad{output.elements(),      to[input],   to[output],   to[node.input(ops::kPadValue)],
+          input.zero_point(),     input.shape, output.shape, {},
+          node.get(ops::kPadMode)};
   for (int axis = 0; axis < input.shape.rank(); ++axis)
-    pad.before[axis] = node.ints(ops::kAmounts.name)[2 * axis];
+    pad.before[axis] = node.get(ops::kAmounts)[2 * axis];
   to.Add(pad);
 }
 
 void TranslateGather(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
-  const ops::AxisSplit axis(input.shape, node.integer(ops::kAxis.name));
-  const auto batches =
-      static_cast<int32_t>(input.shape.elements(0, node.integer(ops::kBatchDims.name)));
-  to.Add(Gather{node.output(0).elements(), to[input], to[node.input(1)], to[node.output(0)],
-                axis.outer / batches, axis.extent, axis.inner, node.input(1).elements() / batches,
-                to.fault()});
+  const ops::AxisSplit axis(input.shape, node.get(ops::kAxis));
+  const auto batches = static_cast<int32_t>(input.shape.elements(0, node.get(ops::kBatchDims)));
+  to.Add(Gather{node.output(0).elements(), to[input], to[node.input(ops::kIndices)],
+                to[node.output(0)], axis.outer / batches, axis.extent, axis.inner,
+                node.input(ops::kIndices).elements() / batches, to.fault()});
 }
 
 void TranslatePool(const NodeView& node, Assembler& to) {
@@ -145,7 +139,7 @@ void TranslatePool(const NodeView& node, Assembler& to) {
 void TranslateResize(const NodeView& node, Assembler& to) {
   const TensorView output = node.output(0);
   to.Add(Resize{output.elements(), to[node.input(0)], to[output], node.input(0).shape, output.shape,
-                to.Upload(node.ints(ops::kPositions.name))});
+                to.Upload(node.get(ops::kPositions))});
 }
 
 // A warp shares a result if its lanes then read neighbours, or if there are few results.
@@ -166,7 +160,7 @@ void TranslateReduce(const NodeView& node, Assembler& to) {
   if (node.op().rule.output == OutputRange::kMeasured) {
     reduce.kind = Reduce::Kind::kSum;
     reduce.zero_point = node.input(0).zero_point();
-    reduce.headroom = node.integer(ops::kHeadroom.name);
+    reduce.headroom = node.get(ops::kHeadroom);
     reduce.multiplier = ops::Multipliers(node)[0];
     reduce.codes = ops::ReadOutputCodes(node);
   }
@@ -174,7 +168,7 @@ void TranslateReduce(const NodeView& node, Assembler& to) {
 }
 
 void TranslateArgExtreme(const NodeView& node, Assembler& to) {
-  const ops::AxisSplit axis(node.input(0).shape, node.integer(ops::kAxis.name));
+  const ops::AxisSplit axis(node.input(0).shape, node.get(ops::kAxis));
   ops::Walk kept = InOrder(axis.inner);
   kept.AddOuter(axis.outer, axis.extent * axis.inner);
   ops::Walk reduced;
@@ -200,9 +194,9 @@ void TranslateSoftmax(const NodeView& node, Assembler& to) {
   } else if (input.type == DataType::kInt16) {
     softmax.form = Softmax::Form::kWide;
     softmax.step = ops::Multipliers(node)[0];
-    softmax.table = to.Upload(node.bytes(ops::kTable.name));
+    softmax.table = to.Upload(node.get(ops::kTable));
   } else {
-    softmax.table = to.Upload(node.ints(ops::kExponentials.name));
+    softmax.table = to.Upload(node.get(ops::kExponentials));
   }
   to.Add(softmax);
 }
@@ -213,11 +207,11 @@ void TranslateRecurrent(const NodeView& node, Assembler& to) {
       shape,
       ops::ReadQuantizedCell(node),
       node.input(0).zero_point(),
-      reinterpret_cast<const Multiplier*>(to.Upload(node.ints(ops::kMultipliers.name))),
+      reinterpret_cast<const Multiplier*>(to.Upload(node.get(ops::kMultipliers))),
       to[node.output(0)],
-      to[node.output(1)],
-      As<int16_t>(to[node.output(2)]),
-      static_cast<int16_t*>(to.Scratch(ops::kGateCount * node.output(2).bytes()))};
+      to[node.output(ops::kLastHidden)],
+      As<int16_t>(to[node.output(ops::kLastCell)]),
+      static_cast<int16_t*>(to.Scratch(ops::kGateCount * node.output(ops::kLastCell).bytes()))};
   for (int i = 0; i < node.input_count(); ++i) kernel.inputs[i] = to[node.input(i)];
   to.Add(kernel);
 }

@@ -88,7 +88,7 @@ bool IsCentred(const TensorView& weights) {
 bool IsNarrow(const NodeView& node, const Vectors& weights) {
   const TensorView bias = node.input(node.op().rule.bias);
   if (ElementBits(node.input(0).type) != 8 || ElementBits(node.output(0).type) != 8 ||
-      !IsCentred(node.input(1)) || (bias.present() && !bias.is_constant())) {
+      !IsCentred(node.input(ops::kFilter)) || (bias.present() && !bias.is_constant())) {
     return false;
   }
   const int64_t room = INT32_MAX - int64_t{weights.pieces} * weights.length * 255 * 128;
@@ -99,9 +99,9 @@ bool IsNarrow(const NodeView& node, const Vectors& weights) {
 
 SumOutput DescribeOutput(const NodeView& node, const Vectors& weights, int32_t data_remainder,
                          Assembler& assembler) {
-  const TensorView filter = node.input(1);
+  const TensorView filter = node.input(ops::kFilter);
   const TensorView bias = node.input(node.op().rule.bias);
-  const auto pairs = node.ints(ops::kMultipliers.name);
+  const auto pairs = node.get(ops::kMultipliers);
   auto* channels = static_cast<Channel*>(assembler.Reserve(sizeof(Channel) * weights.count()));
   assembler.Add(
       DescribeChannels{weights, assembler[bias], assembler.Upload(filter.quantization.zero_points),
@@ -109,14 +109,14 @@ SumOutput DescribeOutput(const NodeView& node, const Vectors& weights, int32_t d
                        filter.quantization.zero_points.size() > 1, pairs.size() > 2, data_remainder,
                        channels},
       /*once=*/filter.is_constant() && (!bias.present() || bias.is_constant()));
-  return {assembler[node.output(0)], ops::ReadOutputCodes(node),
-          node.integer(ops::kWideRounding.name) != 0, channels};
+  return {assembler[node.output(0)], ops::ReadOutputCodes(node), node.get(ops::kWideRounding),
+          channels};
 }
 
 void TranslateDepthwise(const NodeView& node, Vectors weights, Assembler& assembler) {
   const TensorView input = node.input(0);
   const ops::Convolution shape = ops::ReadConvolution(node);
-  weights.source = assembler[node.input(1)];
+  weights.source = assembler[node.input(ops::kFilter)];
   Depthwise kernel{node.output(0).elements(),
                    assembler[input],
                    weights.source,
@@ -174,7 +174,7 @@ void TranslateSum(const NodeView& node, Assembler& assembler) {
   auto [data, weights, product] = LayOut(node);
   if (&node.op() == &ops::kDepthwiseConv) return TranslateDepthwise(node, weights, assembler);
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
+  const TensorView filter = node.input(ops::kFilter);
   const TensorView bias = node.input(node.op().rule.bias);
   const bool fixed = filter.is_constant() && (!bias.present() || bias.is_constant());
   data.source = assembler[input];

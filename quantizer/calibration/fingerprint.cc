@@ -1,7 +1,5 @@
 #include "quantizer/calibration/fingerprint.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -11,6 +9,7 @@
 #include "runtime/ops/all.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/hash.h"
 
 namespace octavo {
 namespace {
@@ -20,7 +19,7 @@ void UndoOnnxRounding(Graph& graph) {
   bool had_ties = false;
   for (Node& node : graph.nodes) {
     const Attributes before = node.attributes;
-    had_ties = had_ties || GraphNode(graph, node).has(ops::kTies.name);
+    had_ties = had_ties || GraphNode(graph, node).has(ops::kTies);
     node.attributes.Erase(ops::kTies);
     node.attributes.Erase(ops::kExactPositions);
     if (node.attributes != before) Lower(graph, node);
@@ -32,9 +31,7 @@ void UndoOnnxRounding(Graph& graph) {
 
 uint64_t Fingerprint(std::span<const std::filesystem::path> files, const Graph& graph) {
   uint64_t hash = 0;
-  const auto add = [&](std::span<const std::byte> bytes) {
-    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
-  };
+  const auto add = [&](std::span<const std::byte> bytes) { hash = Hash(bytes, hash); };
   for (const std::filesystem::path& file : files) add(ReadFile(file).span());
   if (const auto signature = graph.metadata.find(kSignatureKey); signature != graph.metadata.end())
     add(std::as_bytes(std::span(std::string_view(signature->second.c_str()))));
@@ -67,8 +64,8 @@ uint64_t Version1Fingerprint(Graph graph) {
     }
     const GraphNode view(graph, node);
     for (int i = 0; i < view.attribute_count(); ++i) {
-      add(std::as_bytes(view.ints(view.attribute_at(i).name)));
-      add(std::as_bytes(view.floats(view.attribute_at(i).name)));
+      add(std::as_bytes(view.attribute_at(i).ints));
+      add(std::as_bytes(view.attribute_at(i).floats));
     }
   }
   return hash;

@@ -33,8 +33,9 @@ Masks::Masks(const Graph& graph) {
     if (node.op != &ops::kSoftmax || !huge.contains(node.inputs[0])) continue;
     const Node& masking = *producers[node.inputs[0]];
     if (masking.op != &ops::kAdd && masking.op != &ops::kSelect) continue;
-    TensorId mask = masking.inputs.end()[-1];
-    TensorId scores = masking.inputs.end()[-2];
+    const bool adds = masking.op == &ops::kAdd;
+    TensorId mask = masking.inputs[adds ? ops::kRight : ops::kIfFalse];
+    TensorId scores = masking.inputs[adds ? ops::kLeft : ops::kIfTrue];
     if (is_huge(scores)) std::swap(mask, scores);
     if (is_huge(scores)) continue;
     scores_within[node.inputs[0]] = scores;

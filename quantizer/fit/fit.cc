@@ -115,7 +115,7 @@ class LayerFitter {
   }
 
   void Apply(Graph& graph, Node& node) {
-    Tensor& filter = graph[node.inputs[1]];
+    Tensor& filter = graph[node.inputs[ops::kFilter]];
     const Floats scales = filter.quantization.scales;
     const int32_t outputs = shape_.group_outputs();
     for (int32_t g = 0; compensates_ && g < shape_.groups; ++g) {
@@ -127,8 +127,8 @@ class LayerFitter {
         weights_(g * outputs + i / shape_.depth(), i % shape_.depth()) = rounded[i];
     }
     filter = QuantizeFilter(filter, *node.op, weights_.filter, scales, settings_);
-    ToReal(graph.View(node.inputs[1]), *filter.data, weights_.filter);
-    const TensorView bias = graph.View(InputOf(node, 2));
+    ToReal(graph.View(node.inputs[ops::kFilter]), *filter.data, weights_.filter);
+    const TensorView bias = graph.View(InputOf(node, ops::kBias));
     // Compensation leaves the mean to the bias, so it needs the correction.
     if ((!settings_.bias_correction && !compensates_) || (bias.present() && !bias.is_constant()))
       return;
@@ -143,7 +143,7 @@ class LayerFitter {
                                     {},   TensorKind::kConstant, MakeData(weights_.bias)}
                            : QuantizeBias(name, weights_.bias, scales, input.scales[0], bias.type);
     node.inputs.resize(3);
-    node.inputs[2] = graph.AddTensor(std::move(corrected));
+    node.inputs[ops::kBias] = graph.AddTensor(std::move(corrected));
   }
 
  private:
@@ -177,7 +177,7 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
   std::vector<std::pair<size_t, size_t>> layers;  // Their indices in the two graphs.
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    const auto origin = rewritten.layers.find(InputOf(node, 1));
+    const auto origin = rewritten.layers.find(InputOf(node, ops::kFilter));
     if (origin == rewritten.layers.end() || node.op->family != &ops::kWeightedSumFamily ||
         graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1 ||
         source[source.nodes[origin->second].inputs[0]].kind != TensorKind::kActivation)

@@ -29,7 +29,7 @@ bool WarnOfIntegerNodes(const Graph& graph, const Plan& plan, const Rewritten& r
                         std::vector<std::string>& warnings) {
   const auto integer = std::ranges::count_if(graph.nodes, [&](const Node& node) {
     return graph.View(node.inputs[0]).is_quantized() && !graph[node.inputs[0]].is_constant() &&
-           !IsConversion(*node.op);
+           !node.op->traits.converts;
   });
   if (integer == 0) return true;
   if (std::ranges::any_of(plan.nodes, &NodePlan::quantized) || !rewritten.layers.empty()) {

@@ -30,7 +30,7 @@ std::set<const Node*> FindCellCarriers(const Graph& graph) {
     return node.op->rule.output == OutputRange::kSameAsInputs;
   };
   for (const Node& node : graph.nodes) {
-    if (IsRecurrent(node)) going.insert(node.outputs[2]);
+    if (IsRecurrent(node)) going.insert(node.outputs[ops::kLastCell]);
     if (!moves(node) || !any_in(node.inputs, going)) continue;
     carriers.insert(&node);
     going.insert(node.outputs.begin(), node.outputs.end());
@@ -155,7 +155,7 @@ class FormatPlanner {
         graph_[node.inputs[0]].shape.last() > ops::kMaxQuantizedNormLength) {
       return "its rows are too long for the integer form";
     }
-    if (GraphNode(graph_, node).real(ops::kBeta.name) < 0) return "its beta is negative";
+    if (GraphNode(graph_, node).get(ops::kBeta) < 0) return "its beta is negative";
     if (settings.activations == Precision::kInt16 && underflowing_.contains(&node))
       return "it works on squares, many of which 16 bits would round to zero";
     if (!node.outputs.empty() && ranges_.IsMask(node.outputs[0]))
@@ -173,8 +173,9 @@ class FormatPlanner {
   void PlanAssign(const Node& node, NodePlan& plan) {
     const TensorId state = node.inputs[0];
     const auto known = carried_.find(state);
-    const Format format =
-        known != carried_.end() ? known->second : Operand(node.inputs[1], plan.settings);
+    const Format format = known != carried_.end()
+                              ? known->second
+                              : Operand(node.inputs[ops::kAssignValue], plan.settings);
     plan.inputs = {format, format};
     if (!format.dynamic) plan_.states[state] = carried_[state] = format;
   }
@@ -217,7 +218,8 @@ class FormatPlanner {
       // Where the operands cancel, the result's own range can be any amount finer than their steps.
       // That gains nothing, and TensorFlow Lite's kernels overflow on it.
       float& scale = plan.output->quantization.scales[0];
-      scale = std::max(scale, std::max(plan.inputs[0]->scale(), plan.inputs[1]->scale()) / 8192);
+      scale = std::max(scale,
+                       std::max(plan.inputs[0]->scale(), plan.inputs[ops::kRight]->scale()) / 8192);
     }
   }
 
@@ -229,7 +231,7 @@ class FormatPlanner {
       plan.settings.activations = Precision::kInt16;
     }
     const std::vector<int> operands = DataOperands(node);
-    if (operands.empty() || IsConversion(*node.op) ||
+    if (operands.empty() || node.op->traits.converts ||
         ComputeType(GraphNode(graph_, node)) != DataType::kFloat32)
       return plan;
     plan.why_float = WhyFloat(node, plan.settings);

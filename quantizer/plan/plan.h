@@ -10,6 +10,7 @@
 #include "graph/ir/format.h"
 #include "quantizer/plan/ranges.h"
 #include "quantizer/plan/recurrent.h"
+#include "runtime/ops/recurrent.h"
 
 namespace octavo {
 
@@ -36,7 +37,7 @@ struct NodePlan {
   std::optional<RecurrentPlan> recurrent = {};
 
   const Format& OutputFormat(size_t index) const {
-    return recurrent && index == 2 ? recurrent->cell : *output;
+    return recurrent && index == ops::kLastCell ? recurrent->cell : *output;
   }
   bool dynamic() const;
 };

@@ -17,11 +17,11 @@ constexpr Range kEverything{-INFINITY, INFINITY};
 
 // Of its operands, given what matters of each tensor after it.
 Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later, bool wide) {
-  if (node.op == &ops::kLogistic) return wide ? Range{-12, 12} : Range{-6.3F, 6.3F};
-  if (node.op == &ops::kTanh) return wide ? Range{-6, 6} : Range{-3.2F, 3.2F};
-  static constexpr const Operator* kCommutingWithClamps[] = {
-      &ops::kClip, &ops::kReshape, &ops::kTranspose, &ops::kSlice, &ops::kConcat, &ops::kMaxPool};
-  if (std::ranges::count(kCommutingWithClamps, node.op) == 0) return kEverything;
+  if (node.op->family == &ops::kUnaryFamily) {
+    const float flat = static_cast<const ops::UnaryOperator*>(node.op)->flat_beyond[wide ? 1 : 0];
+    if (flat != INFINITY) return {-flat, flat};
+  }
+  if (!node.op->traits.commutes_with_clamp) return kEverything;
   return ComposeClamps(later[Index(node.outputs[0])], ClampOf(graph, node));
 }
 

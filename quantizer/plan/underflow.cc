@@ -10,10 +10,6 @@ namespace {
 // Squares of normally distributed values lose about a sixth at 8 bits, and a sixtieth at 16.
 double MostLost(Precision precision) { return precision == Precision::kInt8 ? 0.5 : 0.25; }
 
-bool IsOneOf(const Node& node, std::initializer_list<const Operator*> operators) {
-  return std::ranges::count(operators, node.op) > 0;
-}
-
 bool RuleGivesType(const Recipe& recipe, const Node& node) {
   return std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
     return Matches(rule, node.op->name, node.name) &&
@@ -55,12 +51,13 @@ std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& 
       if (squares.contains(id)) read.push_back(id);
       reads_others |= id != kNoTensor && !squares.contains(id) && !graph[id].is_constant();
     }
-    const bool starts =
-        node.op == &ops::kSquare || (node.op == &ops::kMul && node.inputs[0] == node.inputs[1]);
+    const bool starts = node.op == &ops::kSquare ||
+                        (node.op == &ops::kMul && node.inputs[0] == node.inputs[ops::kRight]);
+    const Traits traits = node.op->traits;
     const bool passes_on = !read.empty() && !reads_others &&
-                           IsOneOf(node, {&ops::kAdd, &ops::kMean, &ops::kSum, &ops::kReshape,
-                                          &ops::kTranspose, &ops::kSlice});
-    const bool ends = !read.empty() && IsOneOf(node, {&ops::kSqrt, &ops::kRsqrt, &ops::kLog});
+                           (traits.sums || (traits.moves_data && node.inputs.size() == 1));
+    const bool ends = !read.empty() &&
+                      (node.op == &ops::kSqrt || node.op == &ops::kRsqrt || node.op == &ops::kLog);
     for (const TensorId id : read) chains[squares[id]].computed_on |= !passes_on;
     if (!starts && !passes_on && !ends) continue;
     size_t own = chains.size();

@@ -12,19 +12,20 @@ namespace {
 
 void Freeze(Graph& graph, const Recipe& recipe) {
   for (Node& node : graph.nodes) {
-    const bool integer = !graph[node.inputs[0]].quantization.empty() && !IsConversion(*node.op);
+    const bool integer = !graph[node.inputs[0]].quantization.empty() && !node.op->traits.converts;
     node.frozen = integer || IsIgnored(recipe, node.op->name, node.name);
   }
 }
 
 // A bias must be known when it is rounded, so one that is computed becomes an addition.
 void SplitComputedBias(Editor& editor, Node& node) {
-  const TensorId bias = InputOf(node, 2);
+  const TensorId bias = InputOf(node, ops::kBias);
   if (!IsLayer(node) || bias == kNoTensor || editor[bias].is_constant()) return;
   editor.Replace(node, [&](Builder& builder) {
     Attributes attributes = node.attributes;
     attributes.Erase(ops::kClamp);
-    const TensorId sums = builder.Add(*node.op, {node.inputs[0], node.inputs[1]}, attributes);
+    const TensorId sums =
+        builder.Add(*node.op, {node.inputs[0], node.inputs[ops::kFilter]}, attributes);
     builder.Add(ops::kAdd, {sums, builder.Reshape(bias, {-1})}, {}, node.outputs[0]);
     AddClamp(editor.graph(), editor.graph().nodes.back(), ClampOf(editor.graph(), node));
   });
@@ -34,18 +35,18 @@ void SplitComputedBias(Editor& editor, Node& node) {
 // own.
 void GlobalPoolToMean(Editor& editor, Node& node) {
   const GraphNode view = editor.View(node);
-  if (node.op != &ops::kAveragePool || view.has(ops::kClamp.name)) return;
+  if (node.op != &ops::kAveragePool || view.has(ops::kClamp)) return;
   const ops::Window window = ops::ReadPool(view).window;
   for (const ops::WindowAxis& axis : {window.rows, window.columns}) {
     if (axis.output != 1 || axis.taps - axis.padding < axis.input) return;
   }
   node.op = &ops::kMean;
-  node.attributes = {{ops::kAxes, Ints{1, 2}}, {ops::kKeepDims, Ints{1}}};
+  node.attributes = {{ops::kAxes, Ints{1, 2}}, {ops::kKeepDims, true}};
 }
 
 // The reverse, since only the pool works on ranges found at run time.
 void MeanToPool(Editor& editor, Node& node) {
-  const auto axes = editor.View(node).ints(ops::kAxes.name);
+  const auto axes = editor.View(node).get(ops::kAxes);
   if (node.op != &ops::kMean || axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes))
     return;
   const Shape input = editor[node.inputs[0]].shape;
@@ -64,13 +65,14 @@ void MeanToPool(Editor& editor, Node& node) {
 // Powers and quotients with a constant have simpler twins.
 void SimplifyArithmetic(Editor& editor, Node& node) {
   if ((node.op != &ops::kPow && node.op != &ops::kDiv) ||
-      !IsFloatConstant(editor.graph(), node.inputs[1]))
+      !IsFloatConstant(editor.graph(), node.inputs[ops::kRight]))
     return;
-  const auto values = editor[node.inputs[1]].values<float>();
+  const auto values = editor[node.inputs[ops::kRight]].values<float>();
   if (node.op == &ops::kDiv) {
     if (std::ranges::count(values, 0.0F) > 0) return;
     editor.Replace(node, [&](Builder& builder) {
-      builder.Add(ops::kMul, {node.inputs[0], builder.Add(ops::kReciprocal, {node.inputs[1]})},
+      builder.Add(ops::kMul,
+                  {node.inputs[0], builder.Add(ops::kReciprocal, {node.inputs[ops::kRight]})},
                   node.attributes, node.outputs[0]);
     });
   } else if (values.size() == 1 && editor[node.inputs[0]].shape == editor[node.outputs[0]].shape) {

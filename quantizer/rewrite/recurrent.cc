@@ -100,7 +100,7 @@ void QuantizeRecurrent(Graph& graph, Node& node, const NodeSettings& settings,
   // The integer clip ignores the zero point. Where there is one, the output's range does the
   // clipping.
   if (graph[node.outputs[0]].quantization.zero_points[0] == 0) return;
-  if (const auto clips = GraphNode(graph, node).floats(ops::kClips.name); !clips.empty())
+  if (const auto clips = GraphNode(graph, node).get(ops::kClips); !clips.empty())
     node.attributes.Set(ops::kClips, Floats{clips[0], 0});
 }
 

@@ -131,24 +131,24 @@ class Rewriter {
   void QuantizeParameters(size_t index, Node& node, const LayerScales& layer) {
     const Node& original = source_.nodes[index];
     const NodeSettings& settings = plan_.nodes[index].settings;
-    if (source_[original.inputs[1]].is_constant()) {
+    if (source_[original.inputs[ops::kFilter]].is_constant()) {
       const LayerWeights weights(source_, original);
-      const Tensor& filter = source_[original.inputs[1]];
+      const Tensor& filter = source_[original.inputs[ops::kFilter]];
       if (!CanKeepCodes(filter, weights, settings, layer)) {
-        node.inputs[1] = graph_.AddTensor(
+        node.inputs[ops::kFilter] = graph_.AddTensor(
             QuantizeFilter(filter, *node.op, weights.filter,
                            ChooseWeightScales(weights, settings, layer), settings));
-        result_.layers[node.inputs[1]] = index;
+        result_.layers[node.inputs[ops::kFilter]] = index;
       }
     }
     if (layer.input == 0) return;
-    const TensorView bias = source_.View(InputOf(original, 2));
+    const TensorView bias = source_.View(InputOf(original, ops::kBias));
     node.inputs.resize(3);
-    node.inputs[2] = graph_.AddTensor(
+    node.inputs[ops::kBias] = graph_.AddTensor(
         QuantizeBias(node.name + "/bias",
                      bias.present() ? ToReal(bias, bias.data)
                                     : Floats(source_[original.outputs[0]].shape.last()),
-                     graph_[node.inputs[1]].quantization.scales, layer.input,
+                     graph_[node.inputs[ops::kFilter]].quantization.scales, layer.input,
                      layer.wide ? DataType::kInt64 : DataType::kInt32));
   }
 
@@ -158,7 +158,7 @@ class Rewriter {
     builder_.set_prefix(node.name);
     if (node.op == &ops::kAssign && states_.contains(node.inputs[0])) {
       node.inputs = {states_[node.inputs[0]],
-                     Encode(node.inputs[1], plan_.states.at(node.inputs[0])).codes};
+                     Encode(node.inputs[ops::kAssignValue], plan_.states.at(node.inputs[0])).codes};
       return builder_.Append(std::move(node));
     }
     std::vector<TensorId> ranges(node.inputs.size(), kNoTensor);
@@ -170,7 +170,7 @@ class Rewriter {
       ranges[i] = operand.range;
     }
     if (plan.quantized && node.op == &ops::kResizeBilinear)
-      node.attributes.Set(ops::kExactPositions, Ints{1});
+      node.attributes.Set(ops::kExactPositions, true);
     if (!plan.quantized) {
       if (HasFloatWeights(source_, source_.nodes[index]) &&
           plan.settings.weight_bits != kFloatWeightBits) {
@@ -243,8 +243,8 @@ class Rewriter {
     const Format& format = *plan_.nodes[index].output;
     const TensorId output = node.outputs[0];
     Attributes clamp;
-    if (GraphNode(graph_, node).has(ops::kClamp.name))
-      clamp.Set(GraphNode(graph_, node).attribute(ops::kClamp.name));
+    if (GraphNode(graph_, node).has(ops::kClamp))
+      clamp.Set(GraphNode(graph_, node).attribute(ops::kClamp));
     node.attributes.Erase(ops::kClamp);
     const auto append = [&](std::vector<TensorId> outputs) {
       node.outputs = std::move(outputs);
@@ -262,11 +262,12 @@ class Rewriter {
     if (form == DynamicForm::kProduct) {
       if (IsLayer(node)) QuantizeParameters(index, node, {});
       const TensorId bias = InputOf(node, node.op->rule.bias);
-      Quantization sums{
-          graph_[node.inputs[1]].quantization.scales, {0}, graph_[output].shape.rank() - 1};
+      Quantization sums{graph_[node.inputs[ops::kFilter]].quantization.scales,
+                        {0},
+                        graph_[output].shape.rank() - 1};
       for (float& scale : sums.scales)
         scale = std::max(scale * graph_[node.inputs[0]].quantization.scales[0], 1e-37F);
-      node.inputs = {node.inputs[0], node.inputs[1], kNoTensor, ranges[0], ranges[1]};
+      node.inputs = {node.inputs[0], node.inputs[ops::kFilter], kNoTensor, ranges[0], ranges[1]};
       return Rescale(
           {append({builder_.Temporary(DataType::kInt32, sums)}), ranges[0], ranges[1], bias},
           output, format, clamp);
@@ -282,9 +283,8 @@ class Rewriter {
       return Rescale({append({sums, range}), range}, output, format, clamp);
     }
     const TensorId range = JoinRanges(plan_.nodes[index], node, ranges);
-    if (node.op == &ops::kPad && InputOf(node, 1) == kNoTensor &&
-        GraphNode(graph_, node).integer(ops::kPadMode.name) ==
-            static_cast<int32_t>(ops::PadMode::kConstant)) {
+    if (node.op == &ops::kPad && InputOf(node, ops::kPadValue) == kNoTensor &&
+        GraphNode(graph_, node).get(ops::kPadMode) == ops::PadMode::kConstant) {
       // The code of zero is known only with the range.
       node.inputs = {node.inputs[0], ConvertTo(range, builder_.Constant({1}, {0}), kNoTensor)};
     }

@@ -34,34 +34,15 @@ struct Derivative {
 constexpr float kInverseRootPi = std::numbers::inv_sqrtpi_v<float>;
 constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
 
-// Steps, such as `floor`, are left out: nothing before one could learn.
-// clang-format off
 constexpr Derivative kDerivatives[] = {
-    {&ops::kAbs, [](float x, float, float) { return x > 0 ? 1.0F : (x < 0 ? -1.0F : 0.0F); }},
-    {&ops::kClip, [](float, float, float) { return 1.0F; }},
-    {&ops::kCos, [](float x, float, float) { return -std::sin(x); }},
-    {&ops::kElu, [](float x, float y, float alpha) { return x < 0 ? y + alpha : 1; }},
-    {&ops::kErf, [](float x, float, float) { return 2 * kInverseRootPi * std::exp(-x * x); }},
-    {&ops::kExp, [](float, float y, float) { return y; }},
-    {&ops::kGelu, [](float x, float, float) {
-      return std::erfc(-x * kRootHalf) / 2 + x * kRootHalf * kInverseRootPi * std::exp(-x * x / 2); }},
-    {&ops::kGeluTanh, [](float x, float, float) { return GeluTanhSlope(x); }},
-    {&ops::kHardSigmoid, [](float, float y, float alpha) { return y > 0 && y < 1 ? alpha : 0; }},
-    {&ops::kHardSwish, [](float x, float, float) { return x < -3 ? 0 : (x > 3 ? 1 : x / 3 + 0.5F); }},
-    {&ops::kLeakyRelu, [](float x, float, float alpha) { return x < 0 ? alpha : 1; }},
-    {&ops::kLog, [](float x, float, float) { return Over(1, x); }},
-    {&ops::kLogistic, [](float, float y, float) { return y * (1 - y); }},
-    {&ops::kNeg, [](float, float, float) { return -1.0F; }},
-    {&ops::kReciprocal, [](float x, float, float) { return Over(-1, x * x); }},
-    {&ops::kRsqrt, [](float x, float y, float) { return Over(-y, 2 * x); }},
-    {&ops::kSilu, [](float x, float y, float) { return y + Logistic(x) * (1 - y); }},
-    {&ops::kSin, [](float x, float, float) { return std::cos(x); }},
-    {&ops::kSoftplus, [](float x, float, float) { return Logistic(x); }},
-    {&ops::kSqrt, [](float, float y, float) { return Over(0.5F, y); }},
-    {&ops::kSquare, [](float x, float, float) { return 2 * x; }},
-    {&ops::kTanh, [](float, float y, float) { return 1 - y * y; }},
+#define OCTAVO_UNARY(name, constant, value, slope, ...)                                            \
+  {&ops::constant,                                                                                 \
+   []([[maybe_unused]] float x, [[maybe_unused]] float y, [[maybe_unused]] float alpha) -> float { \
+     return slope;                                                                                 \
+   }},
+#include "runtime/ops/unary.inc"
+#undef OCTAVO_UNARY
 };
-// clang-format on
 
 // The slopes with respect to `a` and `b`.
 std::pair<float, float> Slopes(ops::BinaryKind kind, float a, float b, float y) {
@@ -82,11 +63,11 @@ std::pair<float, float> Slopes(ops::BinaryKind kind, float a, float b, float y) 
 std::vector<ops::NudgedRange> ReadRanges(const Backward& backward) {
   const GraphNode node = backward.view();
   const int32_t steps = ops::ReadFakeQuantSteps(node);
-  if (const auto fixed = node.floats(ops::kRange.name); !fixed.empty())
+  if (const auto fixed = node.get(ops::kRange); !fixed.empty())
     return {{fixed[0], fixed[1], steps}};
   std::vector<ops::NudgedRange> ranges;
   if (node.input_count() == 1) {
-    const bool narrow = node.integer(ops::kNarrow.name) != 0;
+    const bool narrow = node.get(ops::kNarrow);
     const auto [low, high] = std::ranges::minmax(backward.input(0));
     const float peak = std::max({1e-20F, high, narrow ? -low : 0});
     // Nudging may leave the peak itself a rounding error outside.
@@ -94,8 +75,9 @@ std::vector<ops::NudgedRange> ReadRanges(const Backward& backward) {
     if (narrow) ranges[0].min = -peak;
     return ranges;
   }
-  for (size_t c = 0; c < backward.input(1).size(); ++c)
-    ranges.emplace_back(backward.input(1)[c], backward.input(2)[c], steps);
+  for (size_t c = 0; c < backward.input(ops::kRangeMin).size(); ++c)
+    ranges.emplace_back(backward.input(ops::kRangeMin)[c], backward.input(ops::kRangeMax)[c],
+                        steps);
   return ranges;
 }
 
@@ -103,12 +85,12 @@ std::vector<ops::NudgedRange> ReadRanges(const Backward& backward) {
 
 bool HasDerivative(const Operator& op) {
   if (op.family == &ops::kBinaryFamily) return &op != &ops::kFloorDiv && &op != &ops::kFloorMod;
-  return std::ranges::count(kDerivatives, &op, &Derivative::op) > 0;
+  return !std::isnan(std::ranges::find(kDerivatives, &op, &Derivative::op)->slope(1, 1, 1));
 }
 
 void UnaryGradient(const Backward& backward) {
   const auto slope = std::ranges::find(kDerivatives, backward.node.op, &Derivative::op)->slope;
-  const float alpha = backward.view().real(ops::kAlpha.name);
+  const float alpha = backward.view().get(ops::kAlpha);
   const std::span<const float> x = backward.input(0);
   const std::span<const float> y = backward.output();
   const std::span<float> gradient = backward.gradient(0);
@@ -119,12 +101,12 @@ void UnaryGradient(const Backward& backward) {
 void BinaryGradient(const Backward& backward) {
   const GraphNode node = backward.view();
   const ops::BinaryKind kind = ops::BinaryKindOf(node);
-  const ops::Broadcast walk(node.input(0).shape, node.input(1).shape);
+  const ops::Broadcast walk(node.input(0).shape, node.input(ops::kRight).shape);
   const std::span<const float> a = backward.input(0);
-  const std::span<const float> b = backward.input(1);
+  const std::span<const float> b = backward.input(ops::kRight);
   const std::span<const float> y = backward.output();
   const std::span<float> to_a = backward.gradient(0);
-  const std::span<float> to_b = backward.gradient(1);
+  const std::span<float> to_b = backward.gradient(ops::kRight);
   for (int32_t row = 0, at = 0; row < walk.rows(); ++row) {
     auto [left, right] = walk.RowStart(row);
     for (int32_t i = 0; i < walk.row_length();
@@ -137,9 +119,10 @@ void BinaryGradient(const Backward& backward) {
 }
 
 void FakeQuantGradient(const Backward& backward) {
-  AddFakeQuantGradients(backward.input(0), backward.incoming,
-                        ops::ReadFakeQuantChannels(backward.view()), ReadRanges(backward),
-                        {backward.gradient(0), backward.gradient(1), backward.gradient(2)});
+  AddFakeQuantGradients(
+      backward.input(0), backward.incoming, ops::ReadFakeQuantChannels(backward.view()),
+      ReadRanges(backward),
+      {backward.gradient(0), backward.gradient(ops::kRangeMin), backward.gradient(ops::kRangeMax)});
 }
 
 }  // namespace octavo::training

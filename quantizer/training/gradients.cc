@@ -35,8 +35,7 @@ GradientRule FindGradientRule(const Operator& op) {
       {&ops::kUnaryFamily, UnaryGradient},
       {&ops::kWeightedSumFamily, WeightedSumGradient},
   };
-  const bool elementwise = op.family == &ops::kUnaryFamily || op.family == &ops::kBinaryFamily;
-  if (elementwise && !HasDerivative(op)) return nullptr;
+  if (op.traits.arithmetic && !HasDerivative(op)) return nullptr;
   for (const auto& [family, rule] : kRules) {
     if (family == op.family) return rule;
   }

@@ -40,7 +40,7 @@ void ForEachTap(const ops::Convolution& shape, int32_t pixel, const Visit& visit
 }
 
 void AddBiasGradient(const Backward& backward) {
-  const std::span<float> bias = backward.gradient(2);
+  const std::span<float> bias = backward.gradient(ops::kBias);
   for (size_t first = 0; !bias.empty() && first < backward.incoming.size(); first += bias.size()) {
     Vector(bias.data(), std::ssize(bias)) +=
         ConstVector(&backward.incoming[first], std::ssize(bias));
@@ -49,7 +49,7 @@ void AddBiasGradient(const Backward& backward) {
 
 void AddDepthwise(const Backward& backward, const ops::Convolution& shape) {
   const std::span<float> to_input = backward.gradient(0);
-  const std::span<float> to_filter = backward.gradient(1);
+  const std::span<float> to_filter = backward.gradient(ops::kFilter);
   const int32_t inputs = shape.input_channels;
   const int32_t outputs = shape.output_channels;
   const int32_t multiplier = shape.group_outputs();
@@ -57,7 +57,7 @@ void AddDepthwise(const Backward& backward, const ops::Convolution& shape) {
     const ConstVector g(&backward.incoming[pixel * outputs], outputs);
     ForEachTap(shape, pixel, [&](int32_t tap, int32_t from) {
       const ConstVector x(&backward.input(0)[from * inputs], inputs);
-      const ConstVector w(&backward.input(1)[tap * outputs], outputs);
+      const ConstVector w(&backward.input(ops::kFilter)[tap * outputs], outputs);
       if (multiplier == 1) {
         if (!to_input.empty()) Vector(&to_input[from * inputs], inputs) += g * w;
         if (!to_filter.empty()) Vector(&to_filter[tap * outputs], outputs) += g * x;
@@ -74,12 +74,12 @@ void AddDepthwise(const Backward& backward, const ops::Convolution& shape) {
 // With each pixel's window as a column, both gradients are matrix products.
 void AddGroup(const Backward& backward, const ops::Convolution& shape, int32_t group) {
   const std::span<float> to_input = backward.gradient(0);
-  const std::span<float> to_filter = backward.gradient(1);
+  const std::span<float> to_filter = backward.gradient(ops::kFilter);
   const int32_t inputs = shape.group_inputs();
   const int32_t outputs = shape.group_outputs();
   const int32_t depth = shape.depth();
   const int32_t own_filter = group * outputs * depth;
-  const ConstMatrix filter(&backward.input(1)[own_filter], depth, outputs, depth);
+  const ConstMatrix filter(&backward.input(ops::kFilter)[own_filter], depth, outputs, depth);
   Eigen::MatrixXf windows;
   for (int32_t first = 0; first < PixelCount(shape); first += kPixelsAtOnce) {
     const int32_t count = std::min(kPixelsAtOnce, PixelCount(shape) - first);
@@ -135,7 +135,7 @@ void WeightedSumGradient(const Backward& backward) {
 void TransposeConvGradient(const Backward& backward) {
   const ops::Convolution shape = ops::ReadTransposeConv(backward.view());
   const std::span<float> to_input = backward.gradient(0);
-  const std::span<float> to_filter = backward.gradient(1);
+  const std::span<float> to_filter = backward.gradient(ops::kFilter);
   const int32_t inputs = shape.group_inputs();
   AddBiasGradient(backward);
   for (int32_t pixel = 0; pixel < PixelCount(shape); ++pixel) {
@@ -145,7 +145,7 @@ void TransposeConvGradient(const Backward& backward) {
         const int32_t x = pixel * shape.input_channels + c / shape.group_outputs() * inputs;
         const int32_t w = c * shape.output_step + tap * shape.tap_step;
         if (!to_input.empty())
-          Vector(&to_input[x], inputs) += g * ConstVector(&backward.input(1)[w], inputs);
+          Vector(&to_input[x], inputs) += g * ConstVector(&backward.input(ops::kFilter)[w], inputs);
         if (!to_filter.empty())
           Vector(&to_filter[w], inputs) += g * ConstVector(&backward.input(0)[x], inputs);
       }

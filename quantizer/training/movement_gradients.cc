@@ -21,8 +21,8 @@ void WalkGradient(const Backward& backward) {
 
 void ConcatGradient(const Backward& backward) {
   const GraphNode node = backward.view();
-  const auto outer = static_cast<size_t>(
-      ops::AxisSplit(node.output(0).shape, node.integer(ops::kAxis.name)).outer);
+  const auto outer =
+      static_cast<size_t>(ops::AxisSplit(node.output(0).shape, node.get(ops::kAxis)).outer);
   const float* g = backward.incoming.data();
   for (size_t row = 0; row < outer; ++row) {
     for (size_t part = 0; part < backward.node.inputs.size(); ++part) {
@@ -71,7 +71,7 @@ void ResizeGradient(const Backward& backward) {
   const GraphNode node = backward.view();
   const Shape from = node.input(0).shape;
   const Shape to = node.output(0).shape;
-  const auto positions = node.ints(ops::kPositions.name);
+  const auto positions = node.get(ops::kPositions);
   // The index and share of the lower or upper neighbour.
   const auto neighbour = [&](int32_t at, int upper) {
     const ops::ResizePosition position{positions[2 * at], positions[2 * at + 1]};

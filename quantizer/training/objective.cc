@@ -78,10 +78,10 @@ Objective::Head Objective::FindHead(const Graph& graph, TensorId output) {
     if (std::ranges::count(node->outputs, id) == 0) continue;
     const GraphNode view(graph, *node);
     id = node->inputs[0];
-    if (view.has(ops::kClamp.name)) break;
+    if (view.has(ops::kClamp)) break;
     if (node->op == &ops::kLogistic) return {Kind::kLogistic, id};
     const size_t length = graph[id].shape.last();
-    const float beta = view.real(ops::kBeta.name, 1);
+    const float beta = view.get(ops::kBeta);
     if (node->op == &ops::kSoftmax && length > 1 && beta > 0)
       return {Kind::kSoftmax, id, length, beta};
     if (node->op != &ops::kFakeQuant && node->op != &ops::kReshape && node->op != &ops::kClip)

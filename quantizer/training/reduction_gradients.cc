@@ -111,7 +111,7 @@ void ReduceGradient(const Backward& backward) {
 }
 
 void SoftmaxGradient(const Backward& backward) {
-  const float beta = backward.view().real(ops::kBeta.name, 1);
+  const float beta = backward.view().get(ops::kBeta);
   ForEachRow(backward, [&](const Row& row) {
     const float mean = Dot(row.g, row.y);
     for (size_t i = 0; i < row.x.size(); ++i)
@@ -120,7 +120,7 @@ void SoftmaxGradient(const Backward& backward) {
 }
 
 void LogSoftmaxGradient(const Backward& backward) {
-  const float beta = backward.view().real(ops::kBeta.name, 1);
+  const float beta = backward.view().get(ops::kBeta);
   ForEachRow(backward, [&](const Row& row) {
     const float total = Sum(row.g);
     for (size_t i = 0; i < row.x.size(); ++i)
@@ -129,10 +129,10 @@ void LogSoftmaxGradient(const Backward& backward) {
 }
 
 void LayerNormGradient(const Backward& backward) {
-  const float epsilon = backward.view().real(ops::kEpsilon.name);
-  const std::span<const float> gains = backward.input(1);
-  const std::span<float> to_gains = backward.gradient(1);
-  const std::span<float> to_offsets = backward.gradient(2);
+  const float epsilon = backward.view().get(ops::kEpsilon);
+  const std::span<const float> gains = backward.input(ops::kNormGain);
+  const std::span<float> to_gains = backward.gradient(ops::kNormGain);
+  const std::span<float> to_offsets = backward.gradient(ops::kNormOffset);
   const auto length = static_cast<float>(gains.size());
   Floats standard(gains.size());
   Floats gained(gains.size());

@@ -19,7 +19,7 @@ struct Levels {
 };
 
 bool Inherits(const Node& node) {
-  return node.op == &ops::kReshape || node.op == &ops::kTranspose || node.op == &ops::kClip ||
+  return node.op->traits.rearranges || node.op == &ops::kClip ||
          node.op->family == &ops::kPoolFamily;
 }
 
@@ -28,8 +28,10 @@ std::optional<Levels> Prescribed(const Graph& graph, const Node& node) {
   const Range clamp = ClampOf(graph, node);
   if (clamp.min == 0 && clamp.max > 0)
     return Levels{false, std::isinf(clamp.max) ? std::nullopt : std::optional(clamp)};
-  if (node.op == &ops::kLogistic) return Levels{false, Range{0, 1}};
-  if (node.op == &ops::kTanh) return Levels{true, Range{-1, 1}};
+  const OutputRange fixed =
+      node.op->traits.elementwise ? node.op->rule.output : OutputRange::kMeasured;
+  if (fixed == OutputRange::kUnit) return Levels{false, Range{0, 1}};
+  if (fixed == OutputRange::kSignedUnit) return Levels{true, Range{-1, 1}};
   return {};
 }
 
@@ -54,8 +56,7 @@ std::optional<Levels> ChooseLevels(const Editor& editor, TensorId id,
 }
 
 TensorId AddFakeQuant(Builder& builder, TensorId id, int bits, const Levels& levels) {
-  Attributes attributes = {{ops::kBits, Ints{bits}},
-                           {ops::kNarrow, Ints{levels.is_signed ? 1 : 0}}};
+  Attributes attributes = {{ops::kBits, bits}, {ops::kNarrow, levels.is_signed}};
   if (levels.range) attributes.Set(ops::kRange, Floats{levels.range->min, levels.range->max});
   Graph& graph = builder.graph();
   return builder.Add(ops::kFakeQuant, {id}, attributes,
@@ -70,7 +71,7 @@ void InsertFakeQuants(Graph& graph, int bits, const Statistics* statistics) {
   std::map<TensorId, TensorId> rounded;
   std::string unknown;
   editor.ForEach([&](Node& node) {
-    if ((!IsLayer(node) && node.op != &ops::kMatMul) || node.name.starts_with(kGradientPrefix))
+    if (node.op->rule.weights == QuantizationRule::kNone || node.name.starts_with(kGradientPrefix))
       return;
     for (size_t i = 0; i < 2; ++i) {
       const TensorId id = node.inputs[i];

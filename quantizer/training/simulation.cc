@@ -16,8 +16,8 @@ namespace {
 
 // Whether each of its results is one of the codes that it read.
 bool OnlyPicks(const Graph& graph, const Node& node) {
-  return node.op->rule.output == OutputRange::kSameAsInputs && node.op != &ops::kAveragePool &&
-         node.op != &ops::kResizeBilinear && !GraphNode(graph, node).has(ops::kClamp.name);
+  return node.op->rule.output == OutputRange::kSameAsInputs && !node.op->traits.sums &&
+         !GraphNode(graph, node).has(ops::kClamp);
 }
 
 void MakeReal(const Graph& integer, TensorId id, Tensor& tensor) {
@@ -41,13 +41,13 @@ void Unroll(const Graph& integer, Graph& graph) {
   ExpandRecurrent(graph);
   std::map<TensorId, TensorId> rounded;
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (node.op == &ops::kFullyConnected && hidden_formats.contains(node.inputs[1])) {
-      const Format& format = hidden_formats[node.inputs[1]];
+    if (node.op == &ops::kFullyConnected && hidden_formats.contains(node.inputs[ops::kFilter])) {
+      const Format& format = hidden_formats[node.inputs[ops::kFilter]];
       const auto [entry, added] = rounded.try_emplace(node.inputs[0]);
       if (added) {
         entry->second = Builder(graph, node.name)
                             .Add(ops::kFakeQuant, {node.inputs[0]},
-                                 {{ops::kBits, Ints{ElementBits(format.type)}},
+                                 {{ops::kBits, ElementBits(format.type)},
                                   {ops::kRange, Floats{format.range().min, format.range().max}}});
       }
       node.inputs[0] = entry->second;
@@ -76,7 +76,7 @@ Simulation::Simulation(const Graph& integer) : graph(integer) {
                            &ops::kFakeQuant,
                            {from, own.low, own.high},
                            {id},
-                           {{ops::kBits, Ints{ElementBits(integer[id].type)}}}});
+                           {{ops::kBits, ElementBits(integer[id].type)}}});
   };
   for (TensorId& id : graph.inputs) {
     if (integer[id].quantization.empty()) continue;
@@ -87,9 +87,8 @@ Simulation::Simulation(const Graph& integer) : graph(integer) {
     const TensorId output = node.outputs.empty() ? kNoTensor : node.outputs[0];
     const bool rounds =
         output != kNoTensor && !integer[output].quantization.empty() && !OnlyPicks(integer, node);
-    const bool converts =
-        node.op == &ops::kQuantize || node.op == &ops::kRequantize || node.op == &ops::kDequantize;
-    if (converts && rounds && !GraphNode(integer, node).has(ops::kClamp.name)) {
+    const bool converts = node.op->traits.converts;
+    if (converts && rounds && !GraphNode(integer, node).has(ops::kClamp)) {
       round(node.inputs[0], output);
       continue;
     }

@@ -112,7 +112,7 @@ void Tape::Backpropagate() {
     if (rules_[i] == nullptr) continue;
     const Node& node = graph_.nodes[i];
     const std::span<float> incoming = gradient(node.outputs[0]);
-    if (const auto clamp = GraphNode(graph_, node).floats(ops::kClamp.name); !clamp.empty()) {
+    if (const auto clamp = GraphNode(graph_, node).get(ops::kClamp); !clamp.empty()) {
       const float low = clamp[0];
       const float high = clamp[1];
       const std::span<const float> y = value(node.outputs[0]);

@@ -27,7 +27,7 @@ std::vector<InnerValues> TraceGates(Runner& runner, int node) {
   }
   for (int i = 0; i < view.output_count(); ++i) place(view.output(i));
 
-  const TensorView cell = view.output(2);
+  const TensorView cell = view.output(ops::kLastCell);
   std::vector<InnerValues> inner;
   inner.reserve(RecurrentTrace::kCell + 1);
   RecurrentTrace trace{};

@@ -66,7 +66,8 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
     if (pair.result.is_input && !tensor.is_quantized()) continue;
     if (pair.second_node >= 0) {
       const ModelNode node = second.node(pair.second_node);
-      if (&node.op() == &ops::kRescale && node.output_count() == 2) pair.range = node.output(1).id;
+      if (&node.op() == &ops::kRescale && node.output_count() == 2)
+        pair.range = node.output(ops::kResultRange).id;
       if (!pair.result.is_input) {
         pair.result.name = node.name();
         pair.result.op = node.op().name;

@@ -47,7 +47,7 @@ bool EndsInSoftmax(const Model& model) {
     const ModelNode node = model.node(model.placement(id).first_use);
     const Operator* op = &node.op();
     if (op == &ops::kSoftmax || op == &ops::kLogSoftmax || op == &ops::kDynamicSoftmax) return true;
-    if ((op != &ops::kReshape && !IsConversion(*op)) || node.input(0).id == id) break;
+    if ((op != &ops::kReshape && !op->traits.converts) || node.input(0).id == id) break;
     id = node.input(0).id;
   }
   return false;

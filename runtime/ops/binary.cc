@@ -7,17 +7,17 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kClamp, kCodeRange, kMultipliers, kHeadroom, kPowerOfTwo};
+constexpr AttributeSpec kAttributes[] = {kClamp, kCodeRange, kMultipliers, kHeadroom, kPowerOfTwo};
 
 Status Check(const NodeView& node) {
   const TensorView left = node.input(0);
   const TensorView output = node.output(0);
-  OCTAVO_TRY(CheckType("second input", node.input(1), left.type));
+  OCTAVO_TRY(CheckType("second input", node.input(kRight), left.type));
   OCTAVO_TRY(CheckActivation(node));
   if (left.type == DataType::kFloat32) return CheckType("output", output, left.type);
   const OutputRange range = node.op().rule.output;
   if (!left.is_quantized()) {
-    if (!node.input(1).is_quantized() && !output.is_quantized()) {
+    if (!node.input(kRight).is_quantized() && !output.is_quantized()) {
       return CheckType("output", output, left.type);
     }
   } else if (range == OutputRange::kNotQuantized) {
@@ -39,13 +39,13 @@ constexpr Family kBinaryFamily{.min_inputs = 2,
 
 Status CheckOperandScaling(const NodeView& node, size_t count) {
   OCTAVO_TRY(CheckQuantized("first input", node.input(0)));
-  OCTAVO_TRY(CheckQuantized("second input", node.input(1)));
+  OCTAVO_TRY(CheckQuantized("second input", node.input(kRight)));
   OCTAVO_TRY(CheckAttributeRange(node, kHeadroom, 0, 31));
   return CheckMultipliers(node, count);
 }
 
 OperandScaling ReadOperandScaling(const NodeView& node, int input) {
-  return {node.input(input).zero_point(), node.integer(kHeadroom.name), Multipliers(node)[input]};
+  return {node.input(input).zero_point(), node.get(kHeadroom), Multipliers(node)[input]};
 }
 
 QuantizedBinary ReadQuantizedBinary(const NodeView& node) {

@@ -27,17 +27,23 @@ enum class BinaryKind : uint8_t {
 };
 
 struct BinaryOperator : Operator {
-  constexpr BinaryOperator(const char* stored_name, BinaryKind own_kind, OutputRange range)
-      : Operator{stored_name, &kBinaryFamily, {range}}, kind(own_kind) {}
+  constexpr BinaryOperator(const char* stored_name, BinaryKind own_kind, OutputRange range,
+                           Traits own_traits = {})
+      : Operator{stored_name, &kBinaryFamily, {range}, own_traits}, kind(own_kind) {
+    traits.elementwise = traits.arithmetic = true;
+  }
 
   BinaryKind kind;
 };
 
-inline constexpr BinaryOperator kAdd{"add", BinaryKind::kAdd, OutputRange::kMeasured};
-inline constexpr BinaryOperator kSub{"sub", BinaryKind::kSub, OutputRange::kMeasured};
+inline constexpr BinaryOperator kAdd{
+    "add", BinaryKind::kAdd, OutputRange::kMeasured, {.sums = true, .fuses_activation = true}};
+inline constexpr BinaryOperator kSub{
+    "sub", BinaryKind::kSub, OutputRange::kMeasured, {.fuses_activation = true}};
 inline constexpr BinaryOperator kSquaredDifference{
     "squared_difference", BinaryKind::kSquaredDifference, OutputRange::kMeasured};
-inline constexpr BinaryOperator kMul{"mul", BinaryKind::kMul, OutputRange::kMeasured};
+inline constexpr BinaryOperator kMul{
+    "mul", BinaryKind::kMul, OutputRange::kMeasured, {.fuses_activation = true}};
 inline constexpr BinaryOperator kDiv{"div", BinaryKind::kDiv, OutputRange::kMeasured};
 inline constexpr BinaryOperator kPrelu{"prelu", BinaryKind::kPrelu, OutputRange::kMeasured};
 inline constexpr BinaryOperator kMaximum{"maximum", BinaryKind::kMaximum,
@@ -54,9 +60,8 @@ inline BinaryKind BinaryKindOf(const NodeView& node) {
   return static_cast<const BinaryOperator&>(node.op()).kind;
 }
 
-// 1 asks an int16 sum of power-of-two scales to round each operand instead of the result.
-inline constexpr AttributeSpec kPowerOfTwo{"power_of_two", AttributeType::kInts, 1,
-                                           AttributeRole::kOptional};
+// True asks an int16 sum of power-of-two scales to round each operand instead of the result.
+inline constexpr Attribute<bool> kPowerOfTwo{"power_of_two", AttributeRole::kOptional};
 // Brings one quantized operand to the scale that it shares with the other.
 struct OperandScaling {
   int32_t zero_point;

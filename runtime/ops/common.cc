@@ -17,13 +17,13 @@ int32_t OrderOf(float value) {
 
 RealRange ReadClamp(const NodeView& node) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const auto bounds = node.floats(kClamp.name);
+  const auto bounds = node.get(kClamp);
   return bounds.empty() ? RealRange{-kInfinity, kInfinity} : RealRange{bounds[0], bounds[1]};
 }
 
 OutputCodes ReadOutputCodes(const NodeView& node) {
   const TensorView output = node.output(0);
-  const auto range = node.ints(kCodeRange.name);
+  const auto range = node.get(kCodeRange);
   return {output.zero_point(),
           range.empty() ? RangeOf(output.type) : CodeRange{range[0], range[1]}};
 }
@@ -98,7 +98,7 @@ Status CheckActivation(const NodeView& node) {
     return InvalidModel("the clamp's minimum is above its maximum");
   }
   const TensorView output = node.output(0);
-  if (output.is_quantized() != node.has(kCodeRange.name)) {
+  if (output.is_quantized() != node.has(kCodeRange)) {
     return InvalidModel("attribute 'code_range' goes with a quantized output, and only with one");
   }
   const CodeRange range = ReadOutputCodes(node).range;
@@ -110,14 +110,15 @@ Status CheckActivation(const NodeView& node) {
 }
 
 Status CheckAttributeSize(const NodeView& node, const AttributeSpec& spec, size_t size) {
-  const size_t found = node.attribute(spec.name).size();
+  const size_t found = node.attribute(spec).size();
   if (found == size) return {};
   return InvalidModel("attribute '{}' has {} values, expected {}", spec.name, found, size);
 }
 
 Status CheckAttributeRange(const NodeView& node, const AttributeSpec& spec, int32_t low,
                            int32_t high) {
-  const int32_t value = node.integer(spec.name);
+  const auto values = node.attribute(spec).ints;
+  const int32_t value = values.empty() ? 0 : values[0];
   if (value >= low && value <= high) return {};
   return InvalidModel("attribute '{}' is {}, expected {} to {}", spec.name, value, low, high);
 }

@@ -10,26 +10,24 @@
 
 namespace octavo::ops {
 
+// The operands of an operator that has two alike.
+inline constexpr int kLeft = 0, kRight = 1;
+
 // A fused activation: the real bounds of the output. Either may be infinite.
-inline constexpr AttributeSpec kClamp{"clamp", AttributeType::kFloats, 2, AttributeRole::kOptional};
+inline constexpr ListAttribute<float> kClamp{"clamp", AttributeRole::kOptional, 2};
 // The same bounds as stored integers, within the range of the output's type.
-inline constexpr AttributeSpec kCodeRange{"code_range", AttributeType::kInts, 2,
-                                          AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kCodeRange{"code_range", AttributeRole::kLowered, 2};
 // Pairs of a fraction and a shift. Each family says what they multiply.
-inline constexpr AttributeSpec kMultipliers{"multipliers", AttributeType::kInts,
-                                            AttributeSpec::kAnyCount, AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kMultipliers{"multipliers", AttributeRole::kLowered};
 
 // How many bits a value gains before it is rescaled.
-inline constexpr AttributeSpec kHeadroom{"headroom", AttributeType::kInts, 1,
-                                         AttributeRole::kLowered};
+inline constexpr Attribute<int32_t> kHeadroom{"headroom", AttributeRole::kLowered};
 // Counted from the first axis; importers resolve negative ones. 0 when absent.
-inline constexpr AttributeSpec kAxis{"axis", AttributeType::kInts, 1, AttributeRole::kOptional};
-// 1 keeps axes that the operator would otherwise drop or merge.
-inline constexpr AttributeSpec kKeepDims{"keep_dims", AttributeType::kInts, 1,
-                                         AttributeRole::kOptional};
+inline constexpr Attribute<int32_t> kAxis{"axis", AttributeRole::kOptional};
+// True keeps axes that the operator would otherwise drop or merge.
+inline constexpr Attribute<bool> kKeepDims{"keep_dims", AttributeRole::kOptional};
 // Entries of 8 or 16 bits. Each family says what they hold.
-inline constexpr AttributeSpec kTable{"table", AttributeType::kBytes, AttributeSpec::kAnyCount,
-                                      AttributeRole::kLowered};
+inline constexpr ListAttribute<std::byte> kTable{"table", AttributeRole::kLowered};
 
 // A shape as [outer, extent, inner] around one axis.
 struct AxisSplit {
@@ -56,7 +54,7 @@ class Multipliers {
  public:
   Multipliers() = default;
   explicit Multipliers(std::span<const int32_t> pairs) : pairs_(pairs) {}
-  explicit Multipliers(const NodeView& node) : pairs_(node.ints(kMultipliers.name)) {}
+  explicit Multipliers(const NodeView& node) : pairs_(node.get(kMultipliers)) {}
 
   size_t size() const { return pairs_.size() / 2; }
   // A single multiplier stands for every channel.

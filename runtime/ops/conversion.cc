@@ -7,8 +7,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kQuantizeAttributes = {kTies};
-constexpr std::array kRequantizeAttributes = {kClamp, kCodeRange, kMultipliers};
+constexpr AttributeSpec kQuantizeAttributes[] = {kTies};
+constexpr AttributeSpec kRequantizeAttributes[] = {kClamp, kCodeRange, kMultipliers};
 
 Status CheckQuantize(const NodeView& node) {
   OCTAVO_TRY(CheckType("input", node.input(0), DataType::kFloat32));
@@ -43,19 +43,15 @@ Status CheckCast(const NodeView& node) { return CheckComputable("input", node.in
 }  // namespace
 
 constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
-constexpr Operator kCast{"cast", &kCastFamily, {}};
 
 constexpr Family kQuantizeFamily{
     .attributes = kQuantizeAttributes, .infer = InferSameShape, .check = CheckQuantize};
-constexpr Operator kQuantize{"quantize", &kQuantizeFamily, {}};
 
 constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,
                                    .aliasing = Aliasing::kInPlace,
                                    .infer = InferSameShape,
                                    .check = CheckRequantize};
-constexpr Operator kRequantize{"requantize", &kRequantizeFamily, {}};
 
 constexpr Family kDequantizeFamily{.infer = InferSameShape, .check = CheckDequantize};
-constexpr Operator kDequantize{"dequantize", &kDequantizeFamily, {}};
 
 }  // namespace octavo::ops

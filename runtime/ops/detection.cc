@@ -7,17 +7,17 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kLimits, kThresholds, kBoxScales};
+constexpr AttributeSpec kAttributes[] = {kLimits, kThresholds, kBoxScales};
 
 Status Infer(const NodeView& node, int output, Shape& shape) {
   const Shape boxes = node.input(0).shape;
-  const Shape scores = node.input(1).shape;
-  const Shape anchors = node.input(2).shape;
+  const Shape scores = node.input(kScores).shape;
+  const Shape anchors = node.input(kAnchors).shape;
   if (boxes.rank() != 3 || boxes[0] != 1 || boxes[2] < 4 ||
       scores != Shape{1, boxes[1], scores.last()} || anchors != Shape{boxes[1], 4}) {
     return InvalidModel("boxes {}, scores {} and anchors {} do not agree", boxes, scores, anchors);
   }
-  const auto limits = node.ints(kLimits.name);
+  const auto limits = node.get(kLimits);
   if (limits[0] < 1 || limits[0] > scores.last() || limits[0] < scores.last() - 1) {
     return InvalidModel("scores of shape {} are not for {} classes", scores, limits[0]);
   }
@@ -46,6 +46,5 @@ constexpr Family kDetectionFamily{.min_inputs = 3,
                                   .attributes = kAttributes,
                                   .infer = Infer,
                                   .check = Check};
-constexpr Operator kDetection{"detection", &kDetectionFamily, {}};
 
 }  // namespace octavo::ops

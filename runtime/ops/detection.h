@@ -15,16 +15,15 @@
 namespace octavo::ops {
 
 extern const Family kDetectionFamily;
-extern const Operator kDetection;
+inline constexpr int kScores = 1, kAnchors = 2;
+inline constexpr Operator kDetection{"detection", &kDetectionFamily, {}};
 
 // [classes, max_detections, classes_per_detection, detections_per_class]. If the last is 0, boxes
 // compete by their best score; otherwise each class is suppressed apart.
-inline constexpr AttributeSpec kLimits{"limits", AttributeType::kInts, 4, AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kLimits{"limits", AttributeRole::kRequired, 4};
 // [lowest score, highest intersection over union]
-inline constexpr AttributeSpec kThresholds{"thresholds", AttributeType::kFloats, 2,
-                                           AttributeRole::kRequired};
+inline constexpr ListAttribute<float> kThresholds{"thresholds", AttributeRole::kRequired, 2};
 // What the encodings of y, x, height and width are divided by.
-inline constexpr AttributeSpec kBoxScales{"box_scales", AttributeType::kFloats, 4,
-                                          AttributeRole::kRequired};
+inline constexpr ListAttribute<float> kBoxScales{"box_scales", AttributeRole::kRequired, 4};
 
 }  // namespace octavo::ops

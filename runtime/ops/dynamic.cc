@@ -9,8 +9,8 @@ namespace octavo::ops {
 namespace {
 
 constexpr Shape kRangeShape = {2};
-constexpr std::array kRescaleAttributes = {kClamp};
-constexpr std::array kSoftmaxAttributes = {kBeta};
+constexpr AttributeSpec kRescaleAttributes[] = {kClamp};
+constexpr AttributeSpec kSoftmaxAttributes[] = {kBeta};
 
 Status CheckCodes(const char* role, const TensorView& tensor) {
   OCTAVO_TRY(CheckType(role, tensor, DataType::kInt8));
@@ -44,7 +44,7 @@ Status CheckRescale(const NodeView& node) {
   const bool measures = node.output_count() == 2;
   const bool has_target = node.input(kRescaleTarget).present();
   if (measures && has_target) return InvalidModel("it both measures a range and is given one");
-  if (measures) OCTAVO_TRY(CheckRangeOperand(node.output(1)));
+  if (measures) OCTAVO_TRY(CheckRangeOperand(node.output(kResultRange)));
   if (measures || has_target) return CheckCodes("output", output);
   return output.type == DataType::kFloat32 ? Status() : CheckQuantized("output", output);
 }
@@ -61,7 +61,7 @@ Status CheckBinary(const NodeView& node) {
     OCTAVO_TRY(CheckRangeOperand(node.input(2 + i)));
   }
   OCTAVO_TRY(CheckType("output", node.output(0), DataType::kInt32));
-  return CheckRangeOperand(node.output(1));
+  return CheckRangeOperand(node.output(kResultRange));
 }
 
 Status CheckJoin(const NodeView& node) {
@@ -89,23 +89,17 @@ constexpr Family kRescaleFamily{.max_inputs = 5,
                                 .attributes = kRescaleAttributes,
                                 .infer = InferRescale,
                                 .check = CheckRescale};
-constexpr Operator kRescale{"rescale", &kRescaleFamily, {}};
 
 constexpr Family kDynamicBinaryFamily{
     .min_inputs = 2, .max_inputs = 4, .outputs = 2, .infer = InferBinary, .check = CheckBinary};
-constexpr Operator kDynamicAdd{"dynamic_add", &kDynamicBinaryFamily, {}};
-constexpr Operator kDynamicSub{"dynamic_sub", &kDynamicBinaryFamily, {}};
-constexpr Operator kDynamicMul{"dynamic_mul", &kDynamicBinaryFamily, {}};
 
 constexpr Family kJoinRangesFamily{
     .max_inputs = kAnyNumber, .infer = InferSameShape, .check = CheckJoin};
-constexpr Operator kJoinRanges{"join_ranges", &kJoinRangesFamily, {}};
 
 constexpr Family kDynamicSoftmaxFamily{.min_inputs = 2,
                                        .max_inputs = 2,
                                        .attributes = kSoftmaxAttributes,
                                        .infer = InferSameShape,
                                        .check = CheckSoftmax};
-constexpr Operator kDynamicSoftmax{"dynamic_softmax", &kDynamicSoftmaxFamily, {}};
 
 }  // namespace octavo::ops

@@ -42,7 +42,9 @@ struct DynamicRange {
 //            the range to convert to
 //   outputs  float32, or codes; and, as a second output, the range measured from the results
 extern const Family kRescaleFamily;
-extern const Operator kRescale;
+inline constexpr int kResultRange = 1;  // Among the outputs, of this family and the next.
+inline constexpr Operator kRescale{
+    "rescale", &kRescaleFamily, {}, {.converts = true, .dynamic = true}};
 enum RescaleInput : uint8_t {
   kRescaleValues,
   kRescaleRange,
@@ -53,17 +55,18 @@ enum RescaleInput : uint8_t {
 
 // Inputs a, b and their ranges. Outputs the int32 results and their range.
 extern const Family kDynamicBinaryFamily;
-extern const Operator kDynamicAdd;
-extern const Operator kDynamicSub;
-extern const Operator kDynamicMul;
+inline constexpr Operator kDynamicAdd{"dynamic_add", &kDynamicBinaryFamily, {}, {.dynamic = true}};
+inline constexpr Operator kDynamicSub{"dynamic_sub", &kDynamicBinaryFamily, {}, {.dynamic = true}};
+inline constexpr Operator kDynamicMul{"dynamic_mul", &kDynamicBinaryFamily, {}, {.dynamic = true}};
 
 // The range that covers all those given.
 extern const Family kJoinRangesFamily;
-extern const Operator kJoinRanges;
+inline constexpr Operator kJoinRanges{"join_ranges", &kJoinRangesFamily, {}, {.dynamic = true}};
 
 // Inputs codes and their range. The output is that of an int8 softmax.
 extern const Family kDynamicSoftmaxFamily;
-extern const Operator kDynamicSoftmax;
+inline constexpr Operator kDynamicSoftmax{
+    "dynamic_softmax", &kDynamicSoftmaxFamily, {}, {.dynamic = true}};
 
 // It is omitted, or has the type and shape of a range.
 Status CheckRangeOperand(const TensorView& tensor);

@@ -5,16 +5,14 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kRange, kBits, kNarrow, kAxis};
+constexpr AttributeSpec kAttributes[] = {kRange, kBits, kNarrow, kAxis};
 
-int ChannelAxis(const NodeView& node) {
-  return node.integer(kAxis.name, node.input(0).shape.rank() - 1);
-}
+int ChannelAxis(const NodeView& node) { return node.get(kAxis, node.input(0).shape.rank() - 1); }
 
 Status CheckRangeInputs(const NodeView& node) {
-  const TensorView low = node.input(1);
-  const TensorView high = node.input(2);
-  if (!low.present() || !high.present() || node.has(kRange.name)) {
+  const TensorView low = node.input(kRangeMin);
+  const TensorView high = node.input(kRangeMax);
+  if (!low.present() || !high.present() || node.has(kRange)) {
     return InvalidModel("its range must be either an attribute or two inputs");
   }
   OCTAVO_TRY(CheckType("minimum", low, DataType::kFloat32));
@@ -33,7 +31,7 @@ Status Check(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), DataType::kFloat32));
   OCTAVO_TRY(CheckAttributeRange(node, kBits, 2, 16));
   if (node.input_count() > 1) return CheckRangeInputs(node);
-  const auto range = node.floats(kRange.name);
+  const auto range = node.get(kRange);
   if (range.empty() || NudgedRange::Accepts(range[0], range[1])) return {};
   return InvalidModel("its range must be finite, with min <= 0 <= max and min < max");
 }
@@ -42,15 +40,14 @@ Status Check(const NodeView& node) {
 
 constexpr Family kFakeQuantFamily{
     .max_inputs = 3, .attributes = kAttributes, .infer = InferSameShape, .check = Check};
-constexpr Operator kFakeQuant{"fake_quant", &kFakeQuantFamily, {}};
 
 int32_t ReadFakeQuantSteps(const NodeView& node) {
-  return (1 << node.integer(kBits.name)) - (node.integer(kNarrow.name) != 0 ? 2 : 1);
+  return (1 << node.get(kBits)) - (node.get(kNarrow) ? 2 : 1);
 }
 
 AxisSplit ReadFakeQuantChannels(const NodeView& node) {
   const TensorView input = node.input(0);
-  if (node.input(1).elements() == 1) return {{1, input.elements()}, 0};
+  if (node.input(kRangeMin).elements() == 1) return {{1, input.elements()}, 0};
   return {input.shape, ChannelAxis(node)};
 }
 

@@ -11,12 +11,13 @@ namespace octavo::ops {
 // The range is attribute "range"; or inputs 1 and 2, each a scalar or a vector along "axis"; or,
 // with neither, measured from the input: 0 to its maximum, or with "narrow" +- its magnitude.
 extern const Family kFakeQuantFamily;
-extern const Operator kFakeQuant;
+inline constexpr int kRangeMin = 1, kRangeMax = 2;
+inline constexpr Operator kFakeQuant{"fake_quant", &kFakeQuantFamily, {}};
 
-inline constexpr AttributeSpec kRange{"range", AttributeType::kFloats, 2, AttributeRole::kOptional};
-inline constexpr AttributeSpec kBits{"bits", AttributeType::kInts, 1, AttributeRole::kRequired};
-// 1 leaves out the lowest level.
-inline constexpr AttributeSpec kNarrow{"narrow", AttributeType::kInts, 1, AttributeRole::kOptional};
+inline constexpr ListAttribute<float> kRange{"range", AttributeRole::kOptional, 2};
+inline constexpr Attribute<int32_t> kBits{"bits", AttributeRole::kRequired};
+// True leaves out the lowest level.
+inline constexpr Attribute<bool> kNarrow{"narrow", AttributeRole::kOptional};
 
 // A range moved so that zero is one of its levels.
 struct NudgedRange {

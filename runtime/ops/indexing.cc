@@ -5,8 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kGatherAttributes = {kAxis, kBatchDims};
-constexpr std::array kElementsAttributes = {kAxis};
+constexpr AttributeSpec kGatherAttributes[] = {kAxis, kBatchDims};
+constexpr AttributeSpec kElementsAttributes[] = {kAxis};
 
 Status Append(Shape& shape, const Shape& from, int first, int end) {
   if (shape.rank() + end - first > kMaxRank) {
@@ -18,11 +18,11 @@ Status Append(Shape& shape, const Shape& from, int first, int end) {
 
 Status InferGather(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
-  const Shape indices = node.input(1).shape;
-  const int32_t axis = node.integer(kAxis.name);
+  const Shape indices = node.input(kIndices).shape;
+  const int32_t axis = node.get(kAxis);
   OCTAVO_TRY(CheckAxis(axis, input));
   OCTAVO_TRY(CheckAttributeRange(node, kBatchDims, 0, Clamp<int32_t>(axis, 0, indices.rank())));
-  const int32_t batch_dims = node.integer(kBatchDims.name);
+  const int32_t batch_dims = node.get(kBatchDims);
   for (int i = 0; i < batch_dims; ++i) {
     if (input[i] != indices[i]) {
       return InvalidModel("shapes {} and {} differ in batch axis {}", input, indices, i);
@@ -36,7 +36,7 @@ Status InferGather(const NodeView& node, int /*output*/, Shape& shape) {
 
 Status InferGatherNd(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
-  const Shape indices = node.input(1).shape;
+  const Shape indices = node.input(kIndices).shape;
   if (indices.rank() == 0 || indices.last() > input.rank()) {
     return InvalidModel("indices of shape {} cannot address shape {}", indices, input);
   }
@@ -47,8 +47,8 @@ Status InferGatherNd(const NodeView& node, int /*output*/, Shape& shape) {
 
 Status InferGatherElements(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
-  const int32_t axis = node.integer(kAxis.name);
-  shape = node.input(1).shape;
+  const int32_t axis = node.get(kAxis);
+  shape = node.input(kIndices).shape;
   OCTAVO_TRY(CheckAxis(axis, input));
   bool fits = shape.rank() == input.rank();
   for (int i = 0; fits && i < shape.rank(); ++i) fits = i == axis || shape[i] <= input[i];
@@ -60,14 +60,14 @@ Status InferGatherElements(const NodeView& node, int /*output*/, Shape& shape) {
 template <Status (*kInferGather)(const NodeView&, int, Shape&)>
 Status InferScatter(const NodeView& node, int output, Shape& shape) {
   OCTAVO_TRY(kInferGather(node, output, shape));
-  const Shape updates = node.input(2).shape;
+  const Shape updates = node.input(kUpdates).shape;
   if (updates != shape) return InvalidModel("updates have shape {}, expected {}", updates, shape);
   return InferSameShape(node, output, shape);
 }
 
 Status Check(const NodeView& node) {
-  OCTAVO_TRY(CheckIndices("second input", node.input(1)));
-  if (node.input_count() == 3) OCTAVO_TRY(CheckSameCodes(node.input(2), node.output(0)));
+  OCTAVO_TRY(CheckIndices("second input", node.input(kIndices)));
+  if (node.input_count() == 3) OCTAVO_TRY(CheckSameCodes(node.input(kUpdates), node.output(0)));
   return CheckSameCodes(node.input(0), node.output(0));
 }
 
@@ -80,20 +80,13 @@ constexpr Family Indexing(int32_t inputs, std::span<const AttributeSpec> attribu
           .check = Check};
 }
 
-constexpr QuantizationRule kRule{OutputRange::kSameAsInputs};
-
 }  // namespace
 
 constexpr Family kGatherFamily = Indexing(2, kGatherAttributes, InferGather);
-constexpr Operator kGather{"gather", &kGatherFamily, kRule};
 constexpr Family kGatherNdFamily = Indexing(2, {}, InferGatherNd);
-constexpr Operator kGatherNd{"gather_nd", &kGatherNdFamily, kRule};
 constexpr Family kScatterNdFamily = Indexing(3, {}, InferScatter<InferGatherNd>);
-constexpr Operator kScatterNd{"scatter_nd", &kScatterNdFamily, kRule};
 constexpr Family kGatherElementsFamily = Indexing(2, kElementsAttributes, InferGatherElements);
-constexpr Operator kGatherElements{"gather_elements", &kGatherElementsFamily, kRule};
 constexpr Family kScatterElementsFamily =
     Indexing(3, kElementsAttributes, InferScatter<InferGatherElements>);
-constexpr Operator kScatterElements{"scatter_elements", &kScatterElementsFamily, kRule};
 
 }  // namespace octavo::ops

@@ -8,21 +8,21 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kCompareAttributes = {kMultipliers, kHeadroom};
+constexpr AttributeSpec kCompareAttributes[] = {kMultipliers, kHeadroom};
 
 Status CheckCompare(const NodeView& node) {
   const TensorView left = node.input(0);
   OCTAVO_TRY(CheckComputable("input", left));
-  OCTAVO_TRY(CheckType("second input", node.input(1), left.type));
+  OCTAVO_TRY(CheckType("second input", node.input(kRight), left.type));
   OCTAVO_TRY(CheckType("output", node.output(0), DataType::kBool));
-  if (!left.is_quantized() && !node.input(1).is_quantized()) return {};
+  if (!left.is_quantized() && !node.input(kRight).is_quantized()) return {};
   return CheckOperandScaling(node, 2);
 }
 
 Status CheckSelect(const NodeView& node) {
   OCTAVO_TRY(CheckType("condition", node.input(0), DataType::kBool));
-  OCTAVO_TRY(CheckSameCodes(node.input(1), node.output(0)));
-  return CheckSameCodes(node.input(2), node.output(0));
+  OCTAVO_TRY(CheckSameCodes(node.input(kIfTrue), node.output(0)));
+  return CheckSameCodes(node.input(kIfFalse), node.output(0));
 }
 
 }  // namespace
@@ -35,6 +35,5 @@ constexpr Family kCompareFamily{.min_inputs = 2,
 
 constexpr Family kSelectFamily{
     .min_inputs = 3, .max_inputs = 3, .infer = InferBroadcast, .check = CheckSelect};
-constexpr Operator kSelect{"select", &kSelectFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

@@ -17,7 +17,8 @@ struct CompareOperator : Operator {
   enum Outcome : uint8_t { kBelow = 1, kSame = 2, kAbove = 4, kUnordered = 8 };
 
   constexpr CompareOperator(const char* stored_name, int true_outcomes)
-      : Operator{stored_name, &kCompareFamily, {OutputRange::kMeasured}}, outcomes(true_outcomes) {}
+      : Operator{stored_name, &kCompareFamily, {OutputRange::kMeasured}, {.elementwise = true}},
+        outcomes(true_outcomes) {}
 
   template <typename T>
   constexpr bool Holds(T a, T b) const {
@@ -35,6 +36,8 @@ inline constexpr CompareOperator kLessEqual{"less_equal",
 
 // condition ? second input : third input
 extern const Family kSelectFamily;
-extern const Operator kSelect;
+inline constexpr int kIfTrue = 1, kIfFalse = 2;
+inline constexpr Operator kSelect{
+    "select", &kSelectFamily, {OutputRange::kSameAsInputs}, {.elementwise = true}};
 
 }  // namespace octavo::ops

@@ -7,13 +7,14 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kTransposed, kClamp, kCodeRange, kMultipliers, kWideRounding};
+constexpr AttributeSpec kAttributes[] = {kTransposed, kClamp, kCodeRange, kMultipliers,
+                                         kWideRounding};
 
 Shape Stack(const Shape& shape) { return Shape(std::span(shape.begin(), shape.end() - 2)); }
 
 // Whether the depth is the side's last axis.
 bool DepthIsLast(const NodeView& node, int side) {
-  const auto transposed = node.ints(kTransposed.name);
+  const auto transposed = node.get(kTransposed);
   return (!transposed.empty() && transposed[side] != 0) == (side == 1);
 }
 
@@ -24,7 +25,7 @@ int32_t Extent(const NodeView& node, int side, bool depth) {
 
 Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape left = node.input(0).shape;
-  const Shape right = node.input(1).shape;
+  const Shape right = node.input(kRight).shape;
   if (left.rank() < 2 || right.rank() < 2 || Extent(node, 0, true) != Extent(node, 1, true)) {
     return InvalidModel("shapes {} and {} cannot be multiplied as matrices", left, right);
   }
@@ -46,10 +47,6 @@ constexpr Family kMatMulFamily{.min_inputs = 2,
                                .infer = Infer,
                                .check = CheckWeightedOperands,
                                .macs = Macs};
-constexpr Operator kMatMul{
-    "matmul",
-    &kMatMulFamily,
-    {.output = OutputRange::kMeasured, .weights = 1, .weight_axis = QuantizationRule::kNone}};
 
 MatMul ReadMatMul(const NodeView& node) {
   const int32_t depth = Extent(node, 0, true);

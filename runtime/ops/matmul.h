@@ -11,11 +11,13 @@
 namespace octavo::ops {
 
 extern const Family kMatMulFamily;
-extern const Operator kMatMul;
+inline constexpr Operator kMatMul{
+    "matmul",
+    &kMatMulFamily,
+    {.output = OutputRange::kMeasured, .weights = kFilter, .weight_axis = QuantizationRule::kNone}};
 
 // [left, right]: 1 exchanges that side's last two axes first.
-inline constexpr AttributeSpec kTransposed{"transposed", AttributeType::kInts, 2,
-                                           AttributeRole::kOptional};
+inline constexpr ListAttribute<int32_t> kTransposed{"transposed", AttributeRole::kOptional, 2};
 
 struct MatMul {
   // One side, as vectors of `depth`: the rows of the left, or the columns of the right.

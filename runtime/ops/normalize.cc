@@ -5,7 +5,7 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kLayerNormAttributes = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor};
+constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor};
 
 Status CheckSameKind(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), node.input(0).type));
@@ -33,7 +33,7 @@ Status CheckLayerNorm(const NodeView& node) {
   if (length > kMaxQuantizedNormLength) {
     return Unsupported("rows of {} exceed the limit of {}", length, kMaxQuantizedNormLength);
   }
-  const auto floor = node.ints(kVarianceFloor.name);
+  const auto floor = node.get(kVarianceFloor);
   if (floor.empty() || floor[0] < 0 || floor[1] < 0 || floor[1] > 29) {
     return InvalidModel("attribute 'variance_floor' is missing or out of range");
   }
@@ -44,14 +44,11 @@ Status CheckLayerNorm(const NodeView& node) {
 }  // namespace
 
 constexpr Family kL2NormalizeFamily{.infer = InferSameShape, .check = CheckSameKind};
-constexpr Operator kL2Normalize{"l2_normalize", &kL2NormalizeFamily, {OutputRange::kSignedUnit}};
 
 constexpr Family kLayerNormFamily{.min_inputs = 3,
                                   .max_inputs = 3,
                                   .attributes = kLayerNormAttributes,
                                   .infer = InferLayerNorm,
                                   .check = CheckLayerNorm};
-constexpr Operator kLayerNorm{
-    "layer_norm", &kLayerNormFamily, {.output = OutputRange::kMeasured, .first_parameter = 1}};
 
 }  // namespace octavo::ops

@@ -11,21 +11,25 @@ namespace octavo::ops {
 
 // x / max(sqrt(sum(x^2)), 1e-6). Quantized, the output's codes span [-1, 1).
 extern const Family kL2NormalizeFamily;
-extern const Operator kL2Normalize;
+inline constexpr Operator kL2Normalize{
+    "l2_normalize", &kL2NormalizeFamily, {OutputRange::kSignedUnit}, {.normalizes_rows = true}};
 
 // (x - mean) / sqrt(variance + epsilon) * gain + offset, where the second and third inputs are
 // float vectors. Quantized, they are constants, and reach the kernel as lowered attributes.
 extern const Family kLayerNormFamily;
-extern const Operator kLayerNorm;
+inline constexpr int kNormGain = 1, kNormOffset = 2;
+inline constexpr Operator kLayerNorm{
+    "layer_norm",
+    &kLayerNormFamily,
+    {.output = OutputRange::kMeasured, .first_parameter = kNormGain},
+    {.normalizes_rows = true}};
 
-inline constexpr AttributeSpec kEpsilon{"epsilon", AttributeType::kFloats, 1,
-                                        AttributeRole::kRequired};
+inline constexpr Attribute<float> kEpsilon{"epsilon", AttributeRole::kRequired};
 // Each offset, in 256ths of an output step.
-inline constexpr AttributeSpec kOffsets{"offsets", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                        AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kOffsets{"offsets", AttributeRole::kLowered};
 // Epsilon times (row length / input scale)^2, as value * 2^shift.
-inline constexpr AttributeSpec kVarianceFloor{"variance_floor", AttributeType::kInts, 2,
-                                              AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kVarianceFloor{"variance_floor", AttributeRole::kLowered,
+                                                       2};
 // Keeps the integer sums within 64 bits.
 inline constexpr int32_t kMaxQuantizedNormLength = 32768;
 

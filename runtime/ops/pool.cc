@@ -5,13 +5,13 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kWindowSize,  kStrides, kPadding,
-                                    kSamePadding, kClamp,   kCodeRange};
+constexpr AttributeSpec kAttributes[] = {kWindowSize,  kStrides, kPadding,
+                                         kSamePadding, kClamp,   kCodeRange};
 
 Status Describe(const NodeView& node, Pool& pool) {
   const TensorView input = node.input(0);
   OCTAVO_TRY(CheckRank("input", input, 4));
-  const auto size = node.ints(kWindowSize.name);
+  const auto size = node.get(kWindowSize);
   OCTAVO_TRY(ReadWindow(node, input.shape, size[0], size[1], pool.window));
   for (const WindowAxis& axis : {pool.window.rows, pool.window.columns}) {
     if (axis.padding >= axis.taps || axis.Position(axis.output - 1, 0) >= axis.input) {
@@ -40,8 +40,6 @@ Status Check(const NodeView& node) {
 }  // namespace
 
 constexpr Family kPoolFamily{.attributes = kAttributes, .infer = Infer, .check = Check};
-constexpr Operator kAveragePool{"average_pool", &kPoolFamily, {OutputRange::kSameAsInputs}};
-constexpr Operator kMaxPool{"max_pool", &kPoolFamily, {OutputRange::kSameAsInputs}};
 
 Pool ReadPool(const NodeView& node) {
   Pool pool;

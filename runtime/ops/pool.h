@@ -11,12 +11,17 @@
 namespace octavo::ops {
 
 extern const Family kPoolFamily;
-extern const Operator kAveragePool;
-extern const Operator kMaxPool;
+inline constexpr Operator kAveragePool{"average_pool",
+                                       &kPoolFamily,
+                                       {OutputRange::kSameAsInputs},
+                                       {.sums = true, .fuses_activation = true}};
+inline constexpr Operator kMaxPool{"max_pool",
+                                   &kPoolFamily,
+                                   {OutputRange::kSameAsInputs},
+                                   {.commutes_with_clamp = true, .fuses_activation = true}};
 
 // [height, width]
-inline constexpr AttributeSpec kWindowSize{"window", AttributeType::kInts, 2,
-                                           AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kWindowSize{"window", AttributeRole::kRequired, 2};
 
 // The input positions [begin, end) that one window covers. Never empty.
 struct PoolExtent {

@@ -5,11 +5,11 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kTransposeAttributes = {kPermutation};
-constexpr std::array kSliceAttributes = {kRanges};
-constexpr std::array kTileAttributes = {kRepeats};
-constexpr std::array kConcatAttributes = {kAxis};
-constexpr std::array kPadAttributes = {kAmounts, kPadMode};
+constexpr AttributeSpec kTransposeAttributes[] = {kPermutation};
+constexpr AttributeSpec kSliceAttributes[] = {kRanges};
+constexpr AttributeSpec kTileAttributes[] = {kRepeats};
+constexpr AttributeSpec kConcatAttributes[] = {kAxis};
+constexpr AttributeSpec kPadAttributes[] = {kAmounts, kPadMode};
 
 Status SetExtent(Shape& shape, int axis, int64_t extent) {
   if (extent < 1 || extent > INT32_MAX) {
@@ -24,7 +24,7 @@ Status InferTranspose(const NodeView& node, int /*output*/, Shape& shape) {
   OCTAVO_TRY(CheckAttributeSize(node, kPermutation, input.rank()));
   shape = {};
   uint32_t seen = 0;
-  for (const int32_t axis : node.ints(kPermutation.name)) {
+  for (const int32_t axis : node.get(kPermutation)) {
     OCTAVO_TRY(CheckAxis(axis, input));
     if ((seen >> axis & 1) != 0) return InvalidModel("the permutation repeats axis {}", axis);
     seen |= 1U << axis;
@@ -37,7 +37,7 @@ Status InferSlice(const NodeView& node, int /*output*/, Shape& shape) {
   shape = node.input(0).shape;
   OCTAVO_TRY(CheckAttributeSize(node, kRanges, 3 * size_t{1} * shape.rank()));
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    const int32_t* range = &node.ints(kRanges.name)[3 * axis];
+    const int32_t* range = &node.get(kRanges)[3 * axis];
     if (range[2] == 0) return InvalidModel("the step along axis {} is zero", axis);
     OCTAVO_TRY(SetExtent(shape, axis, SliceAxis(shape[axis], range[0], range[1], range[2]).count));
   }
@@ -48,13 +48,13 @@ Status InferTile(const NodeView& node, int /*output*/, Shape& shape) {
   shape = node.input(0).shape;
   OCTAVO_TRY(CheckAttributeSize(node, kRepeats, shape.rank()));
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    OCTAVO_TRY(SetExtent(shape, axis, int64_t{shape[axis]} * node.ints(kRepeats.name)[axis]));
+    OCTAVO_TRY(SetExtent(shape, axis, int64_t{shape[axis]} * node.get(kRepeats)[axis]));
   }
   return {};
 }
 
 Status InferConcat(const NodeView& node, int /*output*/, Shape& shape) {
-  const int32_t axis = node.integer(kAxis.name);
+  const int32_t axis = node.get(kAxis);
   shape = node.input(0).shape;
   OCTAVO_TRY(CheckAxis(axis, shape));
   int64_t total = 0;
@@ -74,16 +74,17 @@ Status InferPad(const NodeView& node, int /*output*/, Shape& shape) {
   shape = node.input(0).shape;
   OCTAVO_TRY(CheckAttributeSize(node, kAmounts, 2 * size_t{1} * shape.rank()));
   OCTAVO_TRY(CheckAttributeRange(node, kPadMode, 0, static_cast<int32_t>(PadMode::kEdge)));
-  if (node.input(1).elements() != 1) {
-    return InvalidModel("the constant has shape {}, expected one value", node.input(1).shape);
+  if (node.input(kPadValue).elements() != 1) {
+    return InvalidModel("the constant has shape {}, expected one value",
+                        node.input(kPadValue).shape);
   }
-  const auto mode = static_cast<PadMode>(node.integer(kPadMode.name));
+  const auto mode = node.get(kPadMode);
   for (int axis = 0; axis < shape.rank(); ++axis) {
     int32_t limit = INT32_MAX;
     if (mode == PadMode::kReflect) limit = shape[axis] - 1;
     if (mode == PadMode::kSymmetric) limit = shape[axis];
     int64_t extent = shape[axis];
-    for (const int32_t amount : node.ints(kAmounts.name).subspan(2 * axis, 2)) {
+    for (const int32_t amount : node.get(kAmounts).subspan(2 * axis, 2)) {
       if (amount < 0 || amount > limit) {
         return InvalidModel("axis {} is padded by {}, expected 0 to {}", axis, amount, limit);
       }
@@ -96,7 +97,7 @@ Status InferPad(const NodeView& node, int /*output*/, Shape& shape) {
 
 Status CheckAssign(const NodeView& node) {
   const TensorView state = node.input(0);
-  const TensorView value = node.input(1);
+  const TensorView value = node.input(kAssignValue);
   if (state.kind != TensorKind::kState) return InvalidModel("'{}' is not state", state.name);
   if (state.shape != value.shape) {
     return InvalidModel("state has shape {}, its new value {}", state.shape, value.shape);
@@ -111,7 +112,7 @@ int32_t SlicedPosition(const NodeView& node, int /*input*/) {
 }
 
 int32_t JoinedPosition(const NodeView& node, int input) {
-  if (AxisSplit(node.output(0).shape, node.integer(kAxis.name)).outer != 1) return kScattered;
+  if (AxisSplit(node.output(0).shape, node.get(kAxis)).outer != 1) return kScattered;
   size_t position = 0;
   for (int i = 0; i < input; ++i) position += node.input(i).bytes();
   return static_cast<int32_t>(position);
@@ -135,7 +136,7 @@ SliceAxis::SliceAxis(int32_t extent, int32_t begin, int32_t end, int32_t nonzero
 Walk ReadWalk(const NodeView& node) {
   const Shape input = node.input(0).shape;
   const auto slice = [&](int axis) {
-    const int32_t* range = &node.ints(kRanges.name)[3 * axis];
+    const int32_t* range = &node.get(kRanges)[3 * axis];
     return SliceAxis(input[axis], range[0], range[1], range[2]);
   };
   int32_t start = 0;
@@ -148,9 +149,9 @@ Walk ReadWalk(const NodeView& node) {
       walk.AddOuter(slice(axis).count, slice(axis).step * StrideOf(input, axis));
     } else if (&node.op() == &kTile) {
       walk.AddOuter(input[axis], StrideOf(input, axis));
-      walk.AddOuter(node.ints(kRepeats.name)[axis], 0);
+      walk.AddOuter(node.get(kRepeats)[axis], 0);
     } else {
-      const int32_t source = node.ints(kPermutation.name)[axis];
+      const int32_t source = node.get(kPermutation)[axis];
       walk.AddOuter(input[source], StrideOf(input, source));
     }
   }
@@ -159,18 +160,15 @@ Walk ReadWalk(const NodeView& node) {
 
 constexpr Family kTransposeFamily{
     .attributes = kTransposeAttributes, .infer = InferTranspose, .check = CheckAllSameCodes};
-constexpr Operator kTranspose{"transpose", &kTransposeFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kSliceFamily{.attributes = kSliceAttributes,
                               .aliasing = Aliasing::kPart,
                               .infer = InferSlice,
                               .check = CheckAllSameCodes,
                               .input_position = SlicedPosition};
-constexpr Operator kSlice{"slice", &kSliceFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kTileFamily{
     .attributes = kTileAttributes, .infer = InferTile, .check = CheckAllSameCodes};
-constexpr Operator kTile{"tile", &kTileFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kConcatFamily{.max_inputs = kAnyNumber,
                                .attributes = kConcatAttributes,
@@ -178,14 +176,11 @@ constexpr Family kConcatFamily{.max_inputs = kAnyNumber,
                                .infer = InferConcat,
                                .check = CheckAllSameCodes,
                                .input_position = JoinedPosition};
-constexpr Operator kConcat{"concat", &kConcatFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kPadFamily{
     .max_inputs = 2, .attributes = kPadAttributes, .infer = InferPad, .check = CheckAllSameCodes};
-constexpr Operator kPad{"pad", &kPadFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kAssignFamily{
     .min_inputs = 2, .max_inputs = 2, .outputs = 0, .writes_state = true, .check = CheckAssign};
-constexpr Operator kAssign{"assign", &kAssignFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

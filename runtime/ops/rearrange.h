@@ -11,21 +11,28 @@ namespace octavo::ops {
 
 // The output is a Walk over the input.
 extern const Family kTransposeFamily;
-extern const Operator kTranspose;
+inline constexpr Operator kTranspose{
+    "transpose",
+    &kTransposeFamily,
+    {OutputRange::kSameAsInputs},
+    {.moves_data = true, .rearranges = true, .commutes_with_clamp = true}};
 extern const Family kSliceFamily;
-extern const Operator kSlice;
+inline constexpr Operator kSlice{"slice",
+                                 &kSliceFamily,
+                                 {OutputRange::kSameAsInputs},
+                                 {.moves_data = true, .commutes_with_clamp = true}};
 extern const Family kTileFamily;
-extern const Operator kTile;
+inline constexpr Operator kTile{"tile",
+                                &kTileFamily,
+                                {OutputRange::kSameAsInputs},
+                                {.moves_data = true, .commutes_with_clamp = true}};
 
 // Output axis i is input axis permutation[i].
-inline constexpr AttributeSpec kPermutation{"permutation", AttributeType::kInts,
-                                            AttributeSpec::kAnyCount, AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kPermutation{"permutation", AttributeRole::kRequired};
 // A begin, an end and a step for each axis, which mean what they do in a Python slice.
-inline constexpr AttributeSpec kRanges{"ranges", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                       AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kRanges{"ranges", AttributeRole::kRequired};
 // A count for each axis.
-inline constexpr AttributeSpec kRepeats{"repeats", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                        AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kRepeats{"repeats", AttributeRole::kRequired};
 
 // The positions first, first + step... that one of "ranges" picks from an axis.
 struct SliceAxis {
@@ -41,18 +48,21 @@ Walk ReadWalk(const NodeView& node);
 
 // Joins its inputs along "axis".
 extern const Family kConcatFamily;
-extern const Operator kConcat;
+inline constexpr Operator kConcat{"concat",
+                                  &kConcatFamily,
+                                  {OutputRange::kSameAsInputs},
+                                  {.moves_data = true, .commutes_with_clamp = true}};
 
 // An optional second input of one element replaces real zero as the constant.
 extern const Family kPadFamily;
-extern const Operator kPad;
+inline constexpr int kPadValue = 1;
+inline constexpr Operator kPad{"pad", &kPadFamily, {OutputRange::kSameAsInputs}};
 
 // How many elements go before and after, for each axis in turn.
-inline constexpr AttributeSpec kAmounts{"amounts", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                        AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kAmounts{"amounts", AttributeRole::kRequired};
 // For a b c: 0 0 | c b | b a | a a, each before the a.
 enum class PadMode : uint8_t { kConstant, kReflect, kSymmetric, kEdge };
-inline constexpr AttributeSpec kPadMode{"mode", AttributeType::kInts, 1, AttributeRole::kOptional};
+inline constexpr Attribute<PadMode> kPadMode{"mode", AttributeRole::kOptional};
 
 // The input position that stands at `position`, which may lie in the padding; -1 for the constant.
 constexpr int32_t PaddedPosition(PadMode mode, int32_t position, int32_t extent) {
@@ -65,6 +75,7 @@ constexpr int32_t PaddedPosition(PadMode mode, int32_t position, int32_t extent)
 
 // Copies its second input into its first, which is state. It has no output.
 extern const Family kAssignFamily;
-extern const Operator kAssign;
+inline constexpr int kAssignValue = 1;
+inline constexpr Operator kAssign{"assign", &kAssignFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

@@ -3,8 +3,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kTimeMajor,   kReverse,     kResetAfter,    kClips,
-                                    kInnerScales, kHiddenCodes, kCellConstants, kMultipliers};
+constexpr AttributeSpec kAttributes[] = {kTimeMajor,   kReverse,     kResetAfter,    kClips,
+                                         kInnerScales, kHiddenCodes, kCellConstants, kMultipliers};
 
 // Keeps every index into "multipliers" within 32 bits.
 constexpr int32_t kMaxCells = 1 << 20;
@@ -28,7 +28,7 @@ Status CheckShapes(const NodeView& node, const Recurrence& shape) {
   if (shape.cells > kMaxCells || shape.width > kMaxCells)
     return Unsupported("it exceeds the limit of {} cells", kMaxCells);
   if (shape.gru && (shape.first_gate == kInputGate || shape.peepholes || shape.normalized ||
-                    shape.projected || node.has(kClips.name))) {
+                    shape.projected || node.has(kClips))) {
     return InvalidModel("a GRU has no input gate, peepholes, normalization, projection or clips");
   }
   if (!shape.gru && shape.reset_after) return InvalidModel("an LSTM has no reset gate");
@@ -92,20 +92,20 @@ Status CheckParameters(const NodeView& node, bool quantized) {
 Status Check(const NodeView& node) {
   const TensorView sequence = node.input(kSequence);
   const TensorView hidden = node.output(0);
-  const TensorView cell = node.output(2);
+  const TensorView cell = node.output(kLastCell);
   const bool quantized = sequence.type != DataType::kFloat32;
   OCTAVO_TRY(CheckType("output", hidden, sequence.type));
   OCTAVO_TRY(CheckFloatOrQuantized(sequence, hidden));
   OCTAVO_TRY(CheckType("the cell", cell, quantized ? DataType::kInt16 : DataType::kFloat32));
-  OCTAVO_TRY(CheckSameCodes(hidden, node.output(1)));
+  OCTAVO_TRY(CheckSameCodes(hidden, node.output(kLastHidden)));
   if (node.input(kFirstHidden).present())
     OCTAVO_TRY(CheckSameCodes(node.input(kFirstHidden), hidden));
   OCTAVO_TRY(CheckSameCodes(node.input(kFirstCell), cell));
   OCTAVO_TRY(CheckParameters(node, quantized));
   if (!quantized) {
-    for (const AttributeSpec& spec : {kInnerScales, kHiddenCodes, kCellConstants, kMultipliers}) {
-      if (node.has(spec.name))
-        return InvalidModel("attribute '{}' is only for integer data", spec.name);
+    for (const AttributeSpec& spec : std::initializer_list<AttributeSpec>{
+             kInnerScales, kHiddenCodes, kCellConstants, kMultipliers}) {
+      if (node.has(spec)) return InvalidModel("attribute '{}' is only for integer data", spec.name);
     }
     return {};
   }
@@ -115,7 +115,7 @@ Status Check(const NodeView& node) {
                                  (sequence.zero_point() != 0 || hidden.zero_point() != 0))) {
     return Unsupported("its int16 tensors must have zero point 0");
   }
-  if (!node.has(kCellConstants.name) || !node.has(kHiddenCodes.name))
+  if (!node.has(kCellConstants) || !node.has(kHiddenCodes))
     return InvalidModel("it lacks its quantized attributes");
   OCTAVO_TRY(CheckMultipliers(node, ReadRecurrence(node).HiddenMultiplier() + 1));
   const QuantizedCell read = ReadQuantizedCell(node);
@@ -126,7 +126,7 @@ Status Check(const NodeView& node) {
       within(read.cell_limit, 0, INT16_MAX) &&
       within(read.output_limit, 0, read.output.range.max) &&
       within(read.hidden_zero_point, INT8_MIN, INT8_MAX) &&
-      (read.wide_hidden || node.ints(kHiddenCodes.name)[1] == 8)) {
+      (read.wide_hidden || node.get(kHiddenCodes)[1] == 8)) {
     return {};
   }
   return InvalidModel("attribute 'cell_constants' or 'hidden_codes' is out of range");
@@ -147,16 +147,11 @@ constexpr Family kRecurrentFamily{.max_inputs = kRecurrentInputCount,
                                   .infer = Infer,
                                   .check = Check,
                                   .macs = Macs};
-constexpr Operator kLstm{"lstm",
-                         &kRecurrentFamily,
-                         {.output = OutputRange::kMeasured, .first_parameter = kInputWeights}};
-constexpr Operator kGru{
-    "gru", &kRecurrentFamily, {.output = OutputRange::kMeasured, .first_parameter = kInputWeights}};
 
 Recurrence ReadRecurrence(const NodeView& node) {
   const Shape sequence = node.input(kSequence).shape;
   const TensorView projection = node.input(kProjection);
-  const bool time_major = node.integer(kTimeMajor.name) != 0;
+  const bool time_major = node.get(kTimeMajor);
   const int32_t cells = node.input(kInputWeights + kForgetGate).shape[0];
   return {.steps = sequence[time_major ? 0 : 1],
           .batch = sequence[time_major ? 1 : 0],
@@ -166,16 +161,16 @@ Recurrence ReadRecurrence(const NodeView& node) {
           .first_gate = node.input(kInputWeights + kInputGate).present() ? kInputGate : kForgetGate,
           .gru = &node.op() == &kGru,
           .time_major = time_major,
-          .reverse = node.integer(kReverse.name) != 0,
-          .reset_after = node.integer(kResetAfter.name) != 0,
+          .reverse = node.get(kReverse),
+          .reset_after = node.get(kResetAfter),
           .peepholes = node.input(kPeepholes + kForgetGate).present(),
           .normalized = node.input(kNormWeights + kForgetGate).present(),
           .projected = projection.present()};
 }
 
 QuantizedCell ReadQuantizedCell(const NodeView& node) {
-  const auto values = node.ints(kCellConstants.name);
-  const auto hidden = node.ints(kHiddenCodes.name);
+  const auto values = node.get(kCellConstants);
+  const auto hidden = node.get(kHiddenCodes);
   return {values[0],
           values[1],
           values[2],

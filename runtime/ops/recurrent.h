@@ -23,8 +23,6 @@
 namespace octavo::ops {
 
 extern const Family kRecurrentFamily;
-extern const Operator kLstm;
-extern const Operator kGru;
 
 inline constexpr int kInputGate = 0, kForgetGate = 1, kCandidate = 2, kOutputGate = 3,
                      kGateCount = 4;
@@ -46,27 +44,31 @@ enum RecurrentInput : uint8_t {
   kRecurrentInputCount,
 };
 
-// 1 exchanges the sequences' first two axes.
-inline constexpr AttributeSpec kTimeMajor{"time_major", AttributeType::kInts, 1,
-                                          AttributeRole::kOptional};
-// 1 runs from the last step to the first. Each result stays at its own step's place.
-inline constexpr AttributeSpec kReverse{"reverse", AttributeType::kInts, 1,
-                                        AttributeRole::kOptional};
-// GRU: 1 applies the reset gate after the recurrent product, as PyTorch and Keras do.
-inline constexpr AttributeSpec kResetAfter{"reset_after", AttributeType::kInts, 1,
-                                           AttributeRole::kOptional};
+enum RecurrentOutput : uint8_t { kHiddenSequence, kLastHidden, kLastCell };
+
+inline constexpr Operator kLstm{
+    "lstm",
+    &kRecurrentFamily,
+    {.output = OutputRange::kMeasured, .first_parameter = kInputWeights}};
+inline constexpr Operator kGru{
+    "gru", &kRecurrentFamily, {.output = OutputRange::kMeasured, .first_parameter = kInputWeights}};
+
+// True exchanges the sequences' first two axes.
+inline constexpr Attribute<bool> kTimeMajor{"time_major", AttributeRole::kOptional};
+// True runs from the last step to the first. Each result stays at its own step's place.
+inline constexpr Attribute<bool> kReverse{"reverse", AttributeRole::kOptional};
+// GRU: true applies the reset gate after the recurrent product, as PyTorch and Keras do.
+inline constexpr Attribute<bool> kResetAfter{"reset_after", AttributeRole::kOptional};
 // The largest magnitudes of the cell and of the projection; 0 for none.
-inline constexpr AttributeSpec kClips{"clips", AttributeType::kFloats, 2, AttributeRole::kOptional};
+inline constexpr ListAttribute<float> kClips{"clips", AttributeRole::kOptional, 2};
 // Quantized: the scale of each gate's sum, then that of an LSTM's value before any projection.
 // Without layer normalization the first four are one power of two, of at least 2^-12.
-inline constexpr AttributeSpec kInnerScales{"inner_scales", AttributeType::kFloats, 5,
-                                            AttributeRole::kOptional};
+inline constexpr ListAttribute<float> kInnerScales{"inner_scales", AttributeRole::kOptional, 5};
 // The zero point and the bits, 8 or 16, of the value before the projection.
-inline constexpr AttributeSpec kHiddenCodes{"hidden_codes", AttributeType::kInts, 2,
-                                            AttributeRole::kOptional};
+inline constexpr ListAttribute<int32_t> kHiddenCodes{"hidden_codes", AttributeRole::kOptional, 2};
 // The integers of a QuantizedCell, in its order from `cell_bits` to `variance_floors`.
-inline constexpr AttributeSpec kCellConstants{"cell_constants", AttributeType::kInts, 8,
-                                              AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kCellConstants{"cell_constants", AttributeRole::kLowered,
+                                                       8};
 
 struct Recurrence {
   int32_t steps = 0;

@@ -6,13 +6,13 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kReduceAttributes = {kAxes, kKeepDims, kMultipliers, kHeadroom};
-constexpr std::array kArgAttributes = {kAxis};
-constexpr std::array kTopKAttributes = {kCount};
+constexpr AttributeSpec kReduceAttributes[] = {kAxes, kKeepDims, kMultipliers, kHeadroom};
+constexpr AttributeSpec kArgAttributes[] = {kAxis};
+constexpr AttributeSpec kTopKAttributes[] = {kCount};
 
 Status InferReduce(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
-  const auto axes = node.ints(kAxes.name);
+  const auto axes = node.get(kAxes);
   for (size_t i = 0; i < axes.size(); ++i) {
     OCTAVO_TRY(CheckAxis(axes[i], input));
     if (i > 0 && axes[i] <= axes[i - 1]) return InvalidModel("its axes are not in rising order");
@@ -21,7 +21,7 @@ Status InferReduce(const NodeView& node, int /*output*/, Shape& shape) {
   for (int axis = 0; axis < input.rank(); ++axis) {
     if (!std::ranges::binary_search(axes, axis)) {
       shape.push_back(input[axis]);
-    } else if (node.integer(kKeepDims.name) != 0) {
+    } else if (node.get(kKeepDims)) {
       shape.push_back(1);
     }
   }
@@ -43,7 +43,7 @@ Status CheckReduce(const NodeView& node) {
 
 Status InferArg(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
-  const int32_t searched = node.integer(kAxis.name);
+  const int32_t searched = node.get(kAxis);
   OCTAVO_TRY(CheckAxis(searched, input));
   shape = {};
   for (int axis = 0; axis < input.rank(); ++axis) {
@@ -63,39 +63,31 @@ Status InferTopK(const NodeView& node, int /*output*/, Shape& shape) {
   shape = node.input(0).shape;
   OCTAVO_TRY(CheckAxis(0, shape));
   OCTAVO_TRY(CheckAttributeRange(node, kCount, 1, shape.last()));
-  shape[shape.rank() - 1] = node.integer(kCount.name);
+  shape[shape.rank() - 1] = node.get(kCount);
   return {};
 }
 
 Status CheckTopK(const NodeView& node) {
   OCTAVO_TRY(CheckAllSameCodes(node));
-  return CheckType("second output", node.output(1), DataType::kInt32);
+  return CheckType("second output", node.output(kTopIndices), DataType::kInt32);
 }
 
 }  // namespace
 
 constexpr Family kReduceFamily{
     .attributes = kReduceAttributes, .infer = InferReduce, .check = CheckReduce};
-constexpr Operator kMean{"mean", &kReduceFamily, {OutputRange::kMeasured}};
-constexpr Operator kSum{"sum", &kReduceFamily, {OutputRange::kMeasured}};
-constexpr Operator kProduct{"product", &kReduceFamily, {}};
-constexpr Operator kReduceMax{"reduce_max", &kReduceFamily, {OutputRange::kSameAsInputs}};
-constexpr Operator kReduceMin{"reduce_min", &kReduceFamily, {OutputRange::kSameAsInputs}};
 
 constexpr Family kArgExtremeFamily{
     .attributes = kArgAttributes, .infer = InferArg, .check = CheckArg};
-constexpr Operator kArgMax{"arg_max", &kArgExtremeFamily, {OutputRange::kMeasured}};
-constexpr Operator kArgMin{"arg_min", &kArgExtremeFamily, {OutputRange::kMeasured}};
 
 constexpr Family kTopKFamily{
     .outputs = 2, .attributes = kTopKAttributes, .infer = InferTopK, .check = CheckTopK};
-constexpr Operator kTopK{"top_k", &kTopKFamily, {OutputRange::kSameAsInputs}};
 
 Reduction ReadReduction(const NodeView& node) {
   const Shape input = node.input(0).shape;
   Reduction reduction;
   for (int axis = input.rank() - 1; axis >= 0; --axis) {
-    const bool reduced = std::ranges::binary_search(node.ints(kAxes.name), axis);
+    const bool reduced = std::ranges::binary_search(node.get(kAxes), axis);
     (reduced ? reduction.reduced : reduction.kept).AddOuter(input[axis], StrideOf(input, axis));
   }
   return reduction;

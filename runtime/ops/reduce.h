@@ -11,15 +11,18 @@ namespace octavo::ops {
 // multiplier of a mean. A product rescales after each factor, which loses so much that recipes
 // leave it in float. On bools, the maximum is "any" and the minimum is "all".
 extern const Family kReduceFamily;
-extern const Operator kMean;
-extern const Operator kSum;
-extern const Operator kProduct;
-extern const Operator kReduceMax;
-extern const Operator kReduceMin;
+inline constexpr Operator kMean{
+    "mean", &kReduceFamily, {OutputRange::kMeasured}, {.sums = true, .reduces = true}};
+inline constexpr Operator kSum{
+    "sum", &kReduceFamily, {OutputRange::kMeasured}, {.sums = true, .reduces = true}};
+inline constexpr Operator kProduct{"product", &kReduceFamily, {}, {.reduces = true}};
+inline constexpr Operator kReduceMax{
+    "reduce_max", &kReduceFamily, {OutputRange::kSameAsInputs}, {.reduces = true}};
+inline constexpr Operator kReduceMin{
+    "reduce_min", &kReduceFamily, {OutputRange::kSameAsInputs}, {.reduces = true}};
 
 // In rising order.
-inline constexpr AttributeSpec kAxes{"axes", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                     AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kAxes{"axes", AttributeRole::kRequired};
 
 // Result i combines the input's elements at kept[i] + reduced[j], for every j.
 struct Reduction {
@@ -32,13 +35,16 @@ Reduction ReadReduction(const NodeView& node);
 
 // The index of the first extreme along "axis", which the output lacks; int32 or int64.
 extern const Family kArgExtremeFamily;
-extern const Operator kArgMax;
-extern const Operator kArgMin;
+inline constexpr Operator kArgMax{
+    "arg_max", &kArgExtremeFamily, {OutputRange::kMeasured}, {.reduces = true}};
+inline constexpr Operator kArgMin{
+    "arg_min", &kArgExtremeFamily, {OutputRange::kMeasured}, {.reduces = true}};
 
 // The "count" largest values along the last axis, largest first, and their indices. Of equal
 // values the earlier comes first.
 extern const Family kTopKFamily;
-extern const Operator kTopK;
-inline constexpr AttributeSpec kCount{"count", AttributeType::kInts, 1, AttributeRole::kRequired};
+inline constexpr int kTopIndices = 1;  // Among the outputs.
+inline constexpr Operator kTopK{"top_k", &kTopKFamily, {OutputRange::kSameAsInputs}};
+inline constexpr Attribute<int32_t> kCount{"count", AttributeRole::kRequired};
 
 }  // namespace octavo::ops

@@ -7,10 +7,10 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kShape};
+constexpr AttributeSpec kAttributes[] = {kShape};
 
 Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
-  const auto extents = node.ints(kShape.name);
+  const auto extents = node.get(kShape);
   if (extents.size() > kMaxRank) {
     return Unsupported("rank {} exceeds the limit of {}", extents.size(), kMaxRank);
   }
@@ -36,6 +36,5 @@ Status Check(const NodeView& node) { return CheckSameCodes(node.input(0), node.o
 
 constexpr Family kReshapeFamily{
     .attributes = kAttributes, .aliasing = Aliasing::kView, .infer = Infer, .check = Check};
-constexpr Operator kReshape{"reshape", &kReshapeFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

@@ -7,10 +7,13 @@
 namespace octavo::ops {
 
 extern const Family kReshapeFamily;
-extern const Operator kReshape;
+inline constexpr Operator kReshape{
+    "reshape",
+    &kReshapeFamily,
+    {OutputRange::kSameAsInputs},
+    {.moves_data = true, .rearranges = true, .commutes_with_clamp = true}};
 
 // The output's extents. One may be -1, which stands for whatever makes the sizes agree.
-inline constexpr AttributeSpec kShape{"shape", AttributeType::kInts, AttributeSpec::kAnyCount,
-                                      AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kShape{"shape", AttributeRole::kRequired};
 
 }  // namespace octavo::ops

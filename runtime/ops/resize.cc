@@ -5,8 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kSize,     kCoordinates,    kZoom,
-                                    kRounding, kExactPositions, kPositions};
+constexpr AttributeSpec kAttributes[] = {kSize,     kCoordinates,    kZoom,
+                                         kRounding, kExactPositions, kPositions};
 
 Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   const TensorView input = node.input(0);
@@ -14,7 +14,7 @@ Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   OCTAVO_TRY(CheckAttributeRange(node, kCoordinates, 0, static_cast<int>(Coordinates::kHalfPixel)));
   OCTAVO_TRY(CheckAttributeRange(node, kRounding, 0, static_cast<int>(Rounding::kUp)));
   OCTAVO_TRY(CheckAttributeRange(node, kExactPositions, 0, 1));
-  const auto size = node.ints(kSize.name);
+  const auto size = node.get(kSize);
   constexpr int32_t kLimit = 1 << 20;  // Bounds the list of positions.
   if (size[0] > kLimit || size[1] > kLimit) {
     return Unsupported("size {} by {} exceeds the limit of {} a side", size[0], size[1], kLimit);
@@ -31,7 +31,7 @@ Status Check(const NodeView& node) {
     return Unsupported("input is {}, expected float32 or up to 16 bits", input.type);
   }
   OCTAVO_TRY(CheckAttributeSize(node, kPositions, 2 * (size_t{0} + output[1] + output[2])));
-  const auto values = node.ints(kPositions.name);
+  const auto values = node.get(kPositions);
   for (size_t i = 0; i < values.size() / 2; ++i) {
     const ResizePosition position{values[2 * i], values[2 * i + 1]};
     const int32_t extent = input.shape[i < static_cast<size_t>(output[1]) ? 1 : 2];
@@ -46,7 +46,5 @@ Status Check(const NodeView& node) {
 }  // namespace
 
 constexpr Family kResizeFamily{.attributes = kAttributes, .infer = Infer, .check = Check};
-constexpr Operator kResizeBilinear{"resize_bilinear", &kResizeFamily, {OutputRange::kSameAsInputs}};
-constexpr Operator kResizeNearest{"resize_nearest", &kResizeFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

@@ -10,11 +10,13 @@
 namespace octavo::ops {
 
 extern const Family kResizeFamily;
-extern const Operator kResizeBilinear;
-extern const Operator kResizeNearest;
+inline constexpr Operator kResizeBilinear{
+    "resize_bilinear", &kResizeFamily, {OutputRange::kSameAsInputs}, {.sums = true}};
+inline constexpr Operator kResizeNearest{
+    "resize_nearest", &kResizeFamily, {OutputRange::kSameAsInputs}};
 
 // [height, width] of the output.
-inline constexpr AttributeSpec kSize{"size", AttributeType::kInts, 2, AttributeRole::kRequired};
+inline constexpr ListAttribute<int32_t> kSize{"size", AttributeRole::kRequired, 2};
 
 // Where output i lies in the input, with r the input's extent over the output's.
 enum class Coordinates : uint8_t {
@@ -22,24 +24,20 @@ enum class Coordinates : uint8_t {
   kAlignCorners,  // i * (input - 1) / (output - 1)
   kHalfPixel,     // (i + 1/2) * r - 1/2
 };
-inline constexpr AttributeSpec kCoordinates{"coordinates", AttributeType::kInts, 1,
-                                            AttributeRole::kOptional};
+inline constexpr Attribute<Coordinates> kCoordinates{"coordinates", AttributeRole::kOptional};
 // Output over input, for height and width, where that is not the ratio of their extents.
-inline constexpr AttributeSpec kZoom{"zoom", AttributeType::kFloats, 2, AttributeRole::kOptional};
+inline constexpr ListAttribute<float> kZoom{"zoom", AttributeRole::kOptional, 2};
 
 // Which neighbour is the nearest.
 enum class Rounding : uint8_t { kDown, kHalfUp, kHalfDown, kUp };
-inline constexpr AttributeSpec kRounding{"rounding", AttributeType::kInts, 1,
-                                         AttributeRole::kOptional};
+inline constexpr Attribute<Rounding> kRounding{"rounding", AttributeRole::kOptional};
 
-// 1 puts each output where the formula does. Otherwise positions are TensorFlow Lite's: float32
+// True puts each output where the formula does. Otherwise positions are TensorFlow Lite's: float32
 // products, whose error decides ties, or for int8 and int16 sums of a 10-bit step, which drift.
-inline constexpr AttributeSpec kExactPositions{"exact_positions", AttributeType::kInts, 1,
-                                               AttributeRole::kOptional};
+inline constexpr Attribute<bool> kExactPositions{"exact_positions", AttributeRole::kOptional};
 
 // A ResizePosition for each output row, then for each output column.
-inline constexpr AttributeSpec kPositions{"positions", AttributeType::kInts,
-                                          AttributeSpec::kAnyCount, AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kPositions{"positions", AttributeRole::kLowered};
 
 struct ResizePosition {
   static constexpr int kBits = 23;

@@ -6,8 +6,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kBeta, kExponentials, kMultipliers, kTable};
-constexpr std::array kLogAttributes = {kMultipliers};
+constexpr AttributeSpec kAttributes[] = {kBeta, kExponentials, kMultipliers, kTable};
+constexpr AttributeSpec kLogAttributes[] = {kMultipliers};
 
 // A positive step, and an exponential of one at the row's largest, keep every row's sum, which is
 // a divisor, above zero.
@@ -20,8 +20,7 @@ Status CheckWide(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), DataType::kInt16));
   OCTAVO_TRY(CheckStep(node));
   OCTAVO_TRY(CheckAttributeSize(node, kTable, 4 * kCurveSamples));
-  const std::span curve(reinterpret_cast<const int16_t*>(node.bytes(kTable.name).data()),
-                        kCurveSamples);
+  const std::span curve(reinterpret_cast<const int16_t*>(node.get(kTable).data()), kCurveSamples);
   if (std::ranges::min(curve) >= 0 && curve.back() > 1) return {};
   return InvalidModel("attribute 'table' does not start with an exponential");
 }
@@ -31,7 +30,7 @@ Status Check(const NodeView& node) {
   OCTAVO_TRY(CheckFloatOrQuantized(input, node.output(0)));
   if (input.type == DataType::kFloat32) return {};
   if (input.type == DataType::kInt16) return CheckWide(node);
-  const auto table = node.ints(kExponentials.name);
+  const auto table = node.get(kExponentials);
   if (table.size() != kExponentialCount || table[0] != INT32_MAX || std::ranges::min(table) < 0) {
     return InvalidModel("attribute 'exponentials' is not a table of {} fractions starting at one",
                         kExponentialCount);
@@ -49,10 +48,8 @@ Status CheckLog(const NodeView& node) {
 }  // namespace
 
 constexpr Family kSoftmaxFamily{.attributes = kAttributes, .infer = InferSameShape, .check = Check};
-constexpr Operator kSoftmax{"softmax", &kSoftmaxFamily, {OutputRange::kUnit}};
 
 constexpr Family kLogSoftmaxFamily{
     .attributes = kLogAttributes, .infer = InferSameShape, .check = CheckLog};
-constexpr Operator kLogSoftmax{"log_softmax", &kLogSoftmaxFamily, {OutputRange::kLogProbability}};
 
 }  // namespace octavo::ops

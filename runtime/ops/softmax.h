@@ -10,12 +10,14 @@
 namespace octavo::ops {
 
 extern const Family kSoftmaxFamily;
-extern const Operator kSoftmax;
+inline constexpr Operator kSoftmax{
+    "softmax", &kSoftmaxFamily, {OutputRange::kUnit}, {.normalizes_rows = true}};
 
 // Its logarithm. Quantized, "multipliers" takes a code's distance below its row's largest to a
 // word with five integer bits, and the output's scale is a power of two.
 extern const Family kLogSoftmaxFamily;
-extern const Operator kLogSoftmax;
+inline constexpr Operator kLogSoftmax{
+    "log_softmax", &kLogSoftmaxFamily, {OutputRange::kLogProbability}, {.normalizes_rows = true}};
 inline constexpr int kExponentIntegerBits = 5;
 
 // The largest distance whose exponent still fits. Beyond it the exponential counts as zero.
@@ -23,13 +25,11 @@ OCTAVO_SCALAR int64_t ExponentReach(Multiplier step) {
   return (int64_t{31} << (31 - kExponentIntegerBits)) >> (step.shift > 0 ? step.shift : 0);
 }
 
-// 1 when absent.
-inline constexpr AttributeSpec kBeta{"beta", AttributeType::kFloats, 1, AttributeRole::kOptional};
+inline constexpr Attribute<float> kBeta{"beta", AttributeRole::kOptional, 1};
 
 // For 8-bit inputs: entry d is e^(-beta * scale * d) with no integer bits, where d is a code's
 // distance below the largest of its row.
-inline constexpr AttributeSpec kExponentials{"exponentials", AttributeType::kInts,
-                                             AttributeSpec::kAnyCount, AttributeRole::kLowered};
+inline constexpr ListAttribute<int32_t> kExponentials{"exponentials", AttributeRole::kLowered};
 inline constexpr size_t kExponentialCount = 256;
 
 // What one exponential adds to its row's sum, which has 12 integer bits.

@@ -5,15 +5,15 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kStrides,   kDilations,   kPadding,     kClamp,
-                                    kCodeRange, kMultipliers, kWideRounding};
+constexpr AttributeSpec kAttributes[] = {kStrides,   kDilations,   kPadding,     kClamp,
+                                         kCodeRange, kMultipliers, kWideRounding};
 
 Status ReadAxis(const NodeView& node, size_t index, WindowAxis& axis) {
-  const auto value = [&](const AttributeSpec& spec, size_t at, int32_t otherwise) {
-    return node.has(spec.name) ? node.ints(spec.name)[at] : otherwise;
+  const auto value = [&](const ListAttribute<int32_t>& spec, size_t at, int32_t otherwise) {
+    return node.has(spec) ? node.get(spec)[at] : otherwise;
   };
   axis.output = node.input(0).shape[static_cast<int>(1 + index)];
-  axis.taps = node.input(1).shape[static_cast<int>(1 + index)];
+  axis.taps = node.input(kFilter).shape[static_cast<int>(1 + index)];
   axis.stride = value(kStrides, index, 1);
   axis.dilation = value(kDilations, index, 1);
   axis.padding = value(kPadding, 2 * index, 0);
@@ -34,7 +34,7 @@ Status ReadAxis(const NodeView& node, size_t index, WindowAxis& axis) {
 
 Status Describe(const NodeView& node, Convolution& convolution) {
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
+  const TensorView filter = node.input(kFilter);
   OCTAVO_TRY(CheckRank("input", input, 4));
   OCTAVO_TRY(CheckRank("filter", filter, 4));
   OCTAVO_TRY(ReadAxis(node, 0, convolution.window.rows));
@@ -63,10 +63,6 @@ constexpr Family kTransposeConvFamily{.min_inputs = 2,
                                       .infer = Infer,
                                       .check = CheckWeightedOperands,
                                       .macs = Macs};
-constexpr Operator kTransposeConv{
-    "transpose_conv",
-    &kTransposeConvFamily,
-    {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/0, /*bias=*/2}};
 
 Convolution ReadTransposeConv(const NodeView& node) {
   Convolution convolution;

@@ -10,7 +10,10 @@ namespace octavo::ops {
 // Filter [outputs, height, width, inputs per group]. "padding" is cropped from the full result;
 // at the bottom and right it may be negative, which adds positions that get only the bias.
 extern const Family kTransposeConvFamily;
-extern const Operator kTransposeConv;
+inline constexpr Operator kTransposeConv{"transpose_conv",
+                                         &kTransposeConvFamily,
+                                         LayerRule(/*weight_axis=*/0),
+                                         {.fuses_activation = true}};
 
 // The window is that of the convolution which this one transposes: its `input` is our output's
 // extent, and its `output` our input's. For a node that passed CheckNode.

@@ -5,7 +5,7 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kAlpha, kClamp, kCodeRange, kForm, kMultipliers, kTable};
+constexpr AttributeSpec kAttributes[] = {kAlpha, kClamp, kCodeRange, kForm, kMultipliers, kTable};
 
 Status Check(const NodeView& node) {
   const TensorView input = node.input(0);
@@ -14,7 +14,7 @@ Status Check(const NodeView& node) {
   OCTAVO_TRY(CheckActivation(node));
   if (input.type == DataType::kFloat32) return {};
   OCTAVO_TRY(CheckAttributeRange(node, kForm, 0, static_cast<int32_t>(UnaryForm::kTanhCurve)));
-  const auto form = static_cast<UnaryForm>(node.integer(kForm.name));
+  const auto form = node.get(kForm);
   if (form == UnaryForm::kLookUp) {
     const size_t entries = size_t{1} << ElementBits(input.type);
     OCTAVO_TRY(CheckMultipliers(node, 0));
@@ -40,11 +40,11 @@ constexpr Family kUnaryFamily{.attributes = kAttributes,
 
 QuantizedUnary ReadQuantizedUnary(const NodeView& node) {
   const TensorView input = node.input(0);
-  QuantizedUnary unary{.form = static_cast<UnaryForm>(node.integer(kForm.name)),
+  QuantizedUnary unary{.form = node.get(kForm),
                        .output_type = node.output(0).type,
                        .lowest_input = RangeOf(input.type).min,
                        .input_zero_point = input.zero_point(),
-                       .table = node.bytes(kTable.name).data(),
+                       .table = node.get(kTable).data(),
                        .multipliers = {},
                        .codes = ReadOutputCodes(node)};
   const Multipliers multipliers(node);

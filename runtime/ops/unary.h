@@ -1,5 +1,5 @@
-// Functions of one element. A member of the family is a name and a real function; lowering turns
-// that function into its integer forms.
+// Functions of one element. unary.inc lists them, and lowering turns each real function into its
+// integer forms.
 
 #pragma once
 
@@ -13,52 +13,35 @@ namespace octavo::ops {
 
 extern const Family kUnaryFamily;
 
+struct UnaryOptions {
+  OutputRange range = OutputRange::kMeasured;
+  // The magnitudes past which the result moves by under half a step, at 8 bits and at 16.
+  float flat_beyond[2] = {INFINITY, INFINITY};
+  Traits traits = {};
+};
+
 struct UnaryOperator : Operator {
   using Function = float (*)(float x, float alpha);
 
-  constexpr UnaryOperator(const char* stored_name, Function real_function,
-                          OutputRange range = OutputRange::kMeasured)
-      : Operator{stored_name, &kUnaryFamily, {range}},
-        function(IsBuilt(DataType::kFloat32) ? real_function : nullptr) {}
+  constexpr UnaryOperator(const char* stored_name, Function real_function, UnaryOptions options)
+      : Operator{stored_name, &kUnaryFamily, {options.range}, options.traits},
+        function(IsBuilt(DataType::kFloat32) ? real_function : nullptr),
+        flat_beyond{options.flat_beyond[0], options.flat_beyond[1]} {
+    traits.elementwise = traits.arithmetic = true;
+  }
 
   Function function;
+  float flat_beyond[2];
 };
 
 // The function's parameter, for those that have one. 0 when absent.
-inline constexpr AttributeSpec kAlpha{"alpha", AttributeType::kFloats, 1, AttributeRole::kOptional};
+inline constexpr Attribute<float> kAlpha{"alpha", AttributeRole::kOptional};
 
-// clang-format off
-inline constexpr UnaryOperator
-    kAbs{"abs", [](float x, float) { return std::abs(x); }},
-    kCeil{"ceil", [](float x, float) { return std::ceil(x); }},
-    kClip{"clip", [](float x, float) { return x; }},  // With "clamp": ReLU, ReLU6 and the like.
-    kCos{"cos", [](float x, float) { return std::cos(x); }},
-    kElu{"elu", [](float x, float alpha) { return x < 0 ? alpha * std::expm1(x) : x; }},
-    kErf{"erf", [](float x, float) { return std::erf(x); }},
-    kExp{"exp", [](float x, float) { return std::exp(x); }},
-    kFloor{"floor", [](float x, float) { return std::floor(x); }},
-    kGelu{"gelu", [](float x, float) { return 0.5F * x * std::erfc(x * -0.70710678F); }},
-    kGeluTanh{"gelu_tanh", [](float x, float) {
-      return 0.5F * x * (1 + std::tanh(0.79788456F * (x + 0.044715F * x * x * x))); }},
-    kHardSigmoid{"hard_sigmoid", [](float x, float alpha) {
-      return Clamp(alpha * x + 0.5F, 0.0F, 1.0F); }},
-    kHardSwish{"hard_swish", [](float x, float) { return x * Clamp(x + 3, 0.0F, 6.0F) / 6; }},
-    kLeakyRelu{"leaky_relu", [](float x, float alpha) { return x < 0 ? alpha * x : x; }},
-    kLog{"log", [](float x, float) { return std::log(x); }},
-    kLogistic{"logistic", [](float x, float) { return 1 / (1 + std::exp(-x)); },
-              OutputRange::kUnit},
-    kNeg{"neg", [](float x, float) { return -x; }},
-    kReciprocal{"reciprocal", [](float x, float) { return 1 / x; }},
-    kRound{"round", [](float x, float) { return std::nearbyint(x); }},  // Halves go to even.
-    kRsqrt{"rsqrt", [](float x, float) { return 1 / std::sqrt(x); }},
-    kSign{"sign", [](float x, float) { return x > 0 ? 1 : (x < 0 ? -1 : x); }},
-    kSilu{"silu", [](float x, float) { return x / (1 + std::exp(-x)); }},
-    kSin{"sin", [](float x, float) { return std::sin(x); }},
-    kSoftplus{"softplus", [](float x, float) { return x > 20 ? x : std::log1p(std::exp(x)); }},
-    kSqrt{"sqrt", [](float x, float) { return std::sqrt(x); }},
-    kSquare{"square", [](float x, float) { return x * x; }},
-    kTanh{"tanh", [](float x, float) { return std::tanh(x); }, OutputRange::kSignedUnit};
-// clang-format on
+#define OCTAVO_UNARY(name, constant, value, slope, ...) \
+  inline constexpr UnaryOperator constant{              \
+      #name, [](float x, [[maybe_unused]] float alpha) -> float { return value; }, {__VA_ARGS__}};
+#include "runtime/ops/unary.inc"
+#undef OCTAVO_UNARY
 
 // How a quantized node computes. Every form ends by clamping to "code_range".
 enum class UnaryForm : uint8_t {
@@ -69,7 +52,7 @@ enum class UnaryForm : uint8_t {
                    // factor.
   kTanhCurve,      // Likewise.
 };
-inline constexpr AttributeSpec kForm{"form", AttributeType::kInts, 1, AttributeRole::kLowered};
+inline constexpr Attribute<UnaryForm> kForm{"form", AttributeRole::kLowered};
 
 // The int16 logistic and tanh, which share samples of 65536 / (1 + e^(-i / 24)).
 struct SigmoidCurve {

@@ -7,18 +7,20 @@
 namespace octavo::ops {
 namespace {
 
-constexpr std::array kAttributes = {kStrides, kDilations, kPadding,     kSamePadding,  kKeepDims,
-                                    kClamp,   kCodeRange, kMultipliers, kWideRounding, kFloatRatio};
+constexpr AttributeSpec kAttributes[] = {kStrides,      kDilations, kPadding,   kSamePadding,
+                                         kKeepDims,     kClamp,     kCodeRange, kMultipliers,
+                                         kWideRounding, kFloatRatio};
 
 Status DescribeFullyConnected(const NodeView& node, Convolution& convolution) {
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
-  for (const AttributeSpec& spec : {kStrides, kDilations, kPadding, kSamePadding}) {
-    if (node.has(spec.name)) return InvalidModel("it cannot have attribute '{}'", spec.name);
+  const TensorView filter = node.input(kFilter);
+  for (const AttributeSpec& spec :
+       std::initializer_list<AttributeSpec>{kStrides, kDilations, kPadding, kSamePadding}) {
+    if (node.has(spec)) return InvalidModel("it cannot have attribute '{}'", spec.name);
   }
   OCTAVO_TRY(CheckRank("filter", filter, 2));
   const int32_t depth = filter.shape[1];
-  const bool keep_dims = node.integer(kKeepDims.name) != 0;
+  const bool keep_dims = node.get(kKeepDims);
   if (input.elements() % depth != 0 ||
       (keep_dims && (input.shape.rank() == 0 || input.shape.last() != depth))) {
     return InvalidModel("filter takes rows of {} values, input has shape {}", depth, input.shape);
@@ -31,8 +33,8 @@ Status DescribeFullyConnected(const NodeView& node, Convolution& convolution) {
 
 Status DescribeWindowed(const NodeView& node, Convolution& convolution) {
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
-  if (node.has(kKeepDims.name)) return InvalidModel("it cannot have attribute 'keep_dims'");
+  const TensorView filter = node.input(kFilter);
+  if (node.has(kKeepDims)) return InvalidModel("it cannot have attribute 'keep_dims'");
   OCTAVO_TRY(CheckRank("input", input, 4));
   OCTAVO_TRY(CheckRank("filter", filter, 4));
   OCTAVO_TRY(ReadWindow(node, input.shape, filter.shape[1], filter.shape[2], convolution.window));
@@ -60,7 +62,7 @@ Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
   const auto& [rows, columns] = convolution.window;
   if (&node.op() != &kFullyConnected) {
     shape = {convolution.batch, rows.output, columns.output, convolution.output_channels};
-  } else if (node.integer(kKeepDims.name) != 0) {
+  } else if (node.get(kKeepDims)) {
     shape = node.input(0).shape;
     shape[shape.rank() - 1] = convolution.output_channels;
   } else {
@@ -88,8 +90,8 @@ Status CheckRawSums(const NodeView& node) {
   OCTAVO_TRY(CheckQuantized("input", input));
   OCTAVO_TRY(CheckRangeOperand(node.input(kDataRangeInput)));
   OCTAVO_TRY(CheckRangeOperand(node.input(kFilterRangeInput)));
-  if (node.input(2).present() || node.has(kClamp.name) || node.has(kCodeRange.name) ||
-      node.has(kMultipliers.name)) {
+  if (node.input(kBias).present() || node.has(kClamp) || node.has(kCodeRange) ||
+      node.has(kMultipliers)) {
     return InvalidModel("with an int32 output it takes no bias, clamp or multipliers");
   }
   return CheckIntegerFilter(node, input);
@@ -107,18 +109,6 @@ constexpr Family kWeightedSumFamily{.min_inputs = 2,
                                     .infer = Infer,
                                     .check = CheckWeightedOperands,
                                     .macs = Macs};
-
-constexpr Operator kConv{"conv",
-                         &kWeightedSumFamily,
-                         {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/0, /*bias=*/2}};
-constexpr Operator kDepthwiseConv{
-    "depthwise_conv",
-    &kWeightedSumFamily,
-    {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/3, /*bias=*/2}};
-constexpr Operator kFullyConnected{
-    "fully_connected",
-    &kWeightedSumFamily,
-    {OutputRange::kMeasured, /*weights=*/1, /*weight_axis=*/0, /*bias=*/2}};
 
 Convolution ReadConvolution(const NodeView& node) {
   Convolution convolution;
@@ -164,7 +154,7 @@ Status CheckWeightedOperands(const NodeView& node) {
   if (bias.present() && !(wide && bias.type == DataType::kInt64)) {
     OCTAVO_TRY(CheckType("bias", bias, DataType::kInt32));
   }
-  if (!wide && node.integer(kWideRounding.name) != 0) {
+  if (!wide && node.get(kWideRounding)) {
     return Unsupported("wide rounding is for int16, not {}", input.type);
   }
   OCTAVO_TRY(CheckIntegerFilter(node, input));

@@ -20,19 +20,35 @@ namespace octavo::ops {
 
 extern const Family kWeightedSumFamily;
 
-extern const Operator kConv;           // Filter [outputs, height, width, inputs per group].
-extern const Operator kDepthwiseConv;  // Filter [1, height, width, inputs * multiplier].
+// The operands of every operator that has weights. The last two are for ranges found at run time.
+enum LayerInput : uint8_t { kData, kFilter, kBias, kDataRangeInput, kFilterRangeInput };
+
+constexpr QuantizationRule LayerRule(int8_t weight_axis) {
+  return {OutputRange::kMeasured, kFilter, weight_axis, kBias};
+}
+
+// Filter [outputs, height, width, inputs per group].
+inline constexpr Operator kConv{"conv",
+                                &kWeightedSumFamily,
+                                LayerRule(/*weight_axis=*/0),
+                                {.convolves = true, .fuses_activation = true}};
+// Filter [1, height, width, inputs * multiplier].
+inline constexpr Operator kDepthwiseConv{"depthwise_conv",
+                                         &kWeightedSumFamily,
+                                         LayerRule(/*weight_axis=*/3),
+                                         {.convolves = true, .fuses_activation = true}};
 // Filter [outputs, depth]. The input is read as rows of `depth`; the output is [rows, outputs].
 // With "keep_dims" the input's last axis must be `depth`, and the others stay as they are.
-extern const Operator kFullyConnected;
+inline constexpr Operator kFullyConnected{"fully_connected",
+                                          &kWeightedSumFamily,
+                                          LayerRule(/*weight_axis=*/0),
+                                          {.fuses_activation = true}};
 
-// 1 has lowering round the ratio of the scales to float32, as TensorFlow Lite's recurrent
+// True has lowering round the ratio of the scales to float32, as TensorFlow Lite's recurrent
 // operators do.
-inline constexpr AttributeSpec kFloatRatio{"float_ratio", AttributeType::kInts, 1,
-                                           AttributeRole::kOptional};
-// 1 selects RescaleWide in place of Rescale, for int16 data.
-inline constexpr AttributeSpec kWideRounding{"wide_rounding", AttributeType::kInts, 1,
-                                             AttributeRole::kLowered};
+inline constexpr Attribute<bool> kFloatRatio{"float_ratio", AttributeRole::kOptional};
+// True selects RescaleWide in place of Rescale, for int16 data.
+inline constexpr Attribute<bool> kWideRounding{"wide_rounding", AttributeRole::kLowered};
 
 // A node of the family as a grouped convolution. Fully connected is an image of [rows, 1] pixels.
 struct Convolution {
@@ -57,9 +73,6 @@ struct Convolution {
 
 // For a node that passed CheckNode.
 Convolution ReadConvolution(const NodeView& node);
-
-inline constexpr int kDataRangeInput = 3;
-inline constexpr int kFilterRangeInput = 4;
 
 // Fills in all but the window, for a filter of [outputs, height, width, inputs per group].
 Status DescribeGroups(const Shape& input, const Shape& filter, Convolution& convolution);

@@ -11,18 +11,18 @@ int32_t ValueOr(std::span<const int32_t> values, size_t index, int32_t otherwise
 
 Status ReadAxis(const NodeView& node, size_t index, int32_t input, int32_t taps, WindowAxis& axis) {
   const char* name = index == 0 ? "height" : "width";
-  const int32_t stride = ValueOr(node.ints(kStrides.name), index, 1);
-  const int32_t dilation = ValueOr(node.ints(kDilations.name), index, 1);
+  const int32_t stride = ValueOr(node.get(kStrides), index, 1);
+  const int32_t dilation = ValueOr(node.get(kDilations), index, 1);
   if (taps < 1 || stride < 1 || dilation < 1) {
     return InvalidModel(
         "the window's {} is {} with stride {} and dilation {}; each must be positive", name, taps,
         stride, dilation);
   }
   const int64_t span = int64_t{taps - 1} * dilation + 1;
-  int64_t before = ValueOr(node.ints(kPadding.name), 2 * index, 0);
-  int64_t after = ValueOr(node.ints(kPadding.name), 2 * index + 1, 0);
+  int64_t before = ValueOr(node.get(kPadding), 2 * index, 0);
+  int64_t after = ValueOr(node.get(kPadding), 2 * index + 1, 0);
   if (before < 0 || after < 0) return InvalidModel("the padding of the {} is negative", name);
-  if (node.integer(kSamePadding.name) != 0) {
+  if (node.get(kSamePadding)) {
     const int64_t total = std::max<int64_t>((input - 1) / stride * stride + span - input, 0);
     before = total / 2;
     after = total - before;
@@ -45,7 +45,7 @@ Status ReadAxis(const NodeView& node, size_t index, int32_t input, int32_t taps,
 
 Status ReadWindow(const NodeView& node, const Shape& input, int32_t row_taps, int32_t column_taps,
                   Window& window) {
-  if (node.integer(kSamePadding.name) != 0 && node.has(kPadding.name)) {
+  if (node.get(kSamePadding) && node.has(kPadding)) {
     return InvalidModel("it has both 'same_padding' and 'padding'");
   }
   OCTAVO_TRY(ReadAxis(node, 0, input[1], row_taps, window.rows));

@@ -10,17 +10,13 @@
 namespace octavo::ops {
 
 // [height, width]; 1 when absent.
-inline constexpr AttributeSpec kStrides{"strides", AttributeType::kInts, 2,
-                                        AttributeRole::kOptional};
-inline constexpr AttributeSpec kDilations{"dilations", AttributeType::kInts, 2,
-                                          AttributeRole::kOptional};
+inline constexpr ListAttribute<int32_t> kStrides{"strides", AttributeRole::kOptional, 2};
+inline constexpr ListAttribute<int32_t> kDilations{"dilations", AttributeRole::kOptional, 2};
 // [top, bottom, left, right]; 0 when absent.
-inline constexpr AttributeSpec kPadding{"padding", AttributeType::kInts, 4,
-                                        AttributeRole::kOptional};
-// 1 in place of "padding": pad so that the output is ceil(input / stride), the smaller half first.
-// It is kept as a rule so that the model still holds at another input size.
-inline constexpr AttributeSpec kSamePadding{"same_padding", AttributeType::kInts, 1,
-                                            AttributeRole::kOptional};
+inline constexpr ListAttribute<int32_t> kPadding{"padding", AttributeRole::kOptional, 4};
+// True in place of "padding": pad so that the output is ceil(input / stride), the smaller half
+// first. It is kept as a rule so that the model still holds at another input size.
+inline constexpr Attribute<bool> kSamePadding{"same_padding", AttributeRole::kOptional};
 
 // One spatial axis. The padded extent, and so every position in it, fits an int32_t.
 struct WindowAxis {

@@ -37,7 +37,7 @@ class Maker {
       case 5:
         type_ = Between(0, 1) == 0 ? DataType::kInt32 : DataType::kInt64;
         return Finish(Between(0, 1) == 0 ? ops::kArgMax : ops::kArgMin, {x}, {},
-                      {{ops::kAxis, Ints{axis}}});
+                      {{ops::kAxis, axis}});
       case 6: return Finish(ops::kTranspose, {x}, codes, {{ops::kPermutation, Ints{2, 0, 1}}});
       case 7:
         return Finish(ops::kSlice, {x}, codes, {{ops::kRanges, Ints{1, 9, 1, 0, 9, 2, -1, 0, -3}}});
@@ -45,7 +45,7 @@ class Maker {
         Shape other = shape;
         other[axis] = Between(1, 4);
         return Finish(ops::kConcat, {x, Input(type_, other, codes), x}, codes,
-                      {{ops::kAxis, Ints{axis}}});
+                      {{ops::kAxis, axis}});
       }
       case 9:
         return Finish(
@@ -55,7 +55,7 @@ class Maker {
         const TensorId indices =
             AddConstant(graph_, {"indices", DataType::kInt64, {3}},
                         std::vector<int64_t>{-1, 0, Between(0, shape[axis] - 1)});
-        return Finish(ops::kGather, {x, indices}, codes, {{ops::kAxis, Ints{axis}}});
+        return Finish(ops::kGather, {x, indices}, codes, {{ops::kAxis, axis}});
       }
       case 11: {
         const Operator* op = std::array<const Operator*, 3>{&ops::kSquaredDifference, &ops::kDiv,
@@ -74,7 +74,7 @@ class Maker {
     const Shape filter = {139, 3, 2, 16};
     const TensorId weights = AddConstant(graph_, {"weights", type_, filter, {{0.01F}, {0}}},
                                          SeededBytes(filter.elements(), 2));
-    return Finish(ops::kConv, {x, weights}, Codes(0.6F), {{ops::kSamePadding, Ints{1}}});
+    return Finish(ops::kConv, {x, weights}, Codes(0.6F), {{ops::kSamePadding, true}});
   }
 
  private:
@@ -101,12 +101,12 @@ class Maker {
   KernelCase FakeQuant(const Shape& shape, int32_t axis) {
     type_ = DataType::kFloat32;
     std::vector operands = {Reals(shape, -5, 4)};
-    Attributes attributes{{ops::kBits, Ints{Between(2, 16)}}, {ops::kNarrow, Ints{Between(0, 1)}}};
+    Attributes attributes{{ops::kBits, Between(2, 16)}, {ops::kNarrow, Ints{Between(0, 1)}}};
     const int32_t source = Between(0, 2);
     if (source == 1) attributes.Set(ops::kRange, Floats{-1.3F, 2.9F});
     if (source == 2) {
       operands.insert(operands.end(), {Reals({shape[axis]}, -4, -1), Reals({shape[axis]}, 0, 4)});
-      attributes.Set(ops::kAxis, Ints{axis});
+      attributes.Set(ops::kAxis, axis);
     }
     return Finish(ops::kFakeQuant, operands, {}, attributes);
   }

@@ -44,7 +44,7 @@ class Network {
 
  private:
   static Attributes Window(int32_t stride) {
-    return {{ops::kStrides, Ints{stride, stride}}, {ops::kSamePadding, Ints{1}}};
+    return {{ops::kStrides, Ints{stride, stride}}, {ops::kSamePadding, true}};
   }
   std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 

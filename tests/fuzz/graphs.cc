@@ -130,7 +130,7 @@ class Mutator {
   void ChangeAttribute(Node& node) {
     if (node.op->family->attributes.empty()) return;
     const AttributeSpec& spec = random_.From(node.op->family->attributes);
-    const AttributeView old = GraphNode(graph_, node).attribute(spec.name);
+    const AttributeView old = GraphNode(graph_, node).attribute(spec);
     size_t count = spec.count != AttributeSpec::kAnyCount ? spec.count : old.size();
     if (count == 0 || (spec.count == AttributeSpec::kAnyCount && random_.OneIn(6)))
       count = 1 + random_.Below(12);

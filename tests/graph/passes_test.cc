@@ -42,7 +42,7 @@ TEST_CASE("a stride moves up through a residual block, unless something reads ev
     Net net;
     const TensorId input = net.Input({2, side, side + 3, 4});
     const TensorId branch = net.Conv(
-        net.Add(ops::kConv, {input, net.Random({5, 3, 2, 4})}, {{ops::kSamePadding, Ints{1}}}), 4);
+        net.Add(ops::kConv, {input, net.Random({5, 3, 2, 4})}, {{ops::kSamePadding, true}}), 4);
     const TensorId sum = net.Relu(net.Add(ops::kAdd, {branch, input}));
     const auto strided = [&](int32_t stride) {
       return net.Add(ops::kConv, {sum, net.Random({3, 1, 1, 4})},
@@ -159,7 +159,7 @@ Graph RandomGraph(std::mt19937& random) {
   };
   for (int i = 0; i < 8; ++i) {
     const TensorId x = any();
-    const Attributes same{{ops::kSamePadding, Ints{1}}};
+    const Attributes same{{ops::kSamePadding, true}};
     Attributes window = same;
     window.Set(ops::kWindowSize, Ints{2, 2});
     switch (random() % 10) {
@@ -174,7 +174,7 @@ Graph RandomGraph(std::mt19937& random) {
         made.push_back(net.Add(ops::kTranspose, {x}, {{ops::kPermutation, Ints{0, 2, 1, 3}}}));
         break;
       case 8:
-        made.push_back(net.Conv(net.Add(ops::kConcat, {x, any()}, {{ops::kAxis, Ints{3}}}), 4));
+        made.push_back(net.Conv(net.Add(ops::kConcat, {x, any()}, {{ops::kAxis, 3}}), 4));
         break;
       default: made.push_back(net.FakeQuant(x, -12, 12));
     }

@@ -124,8 +124,8 @@ BACKEND_TEST_CASE("a large batch goes through a run of layers image by image, wi
   Net net;
   const TensorId narrow = net.Conv(net.Input({5, 30, 31, 3}), 8);
   const TensorId wide = net.Relu(net.Conv(narrow, 96));
-  const TensorId mixed = net.Add(ops::kDepthwiseConv, {wide, net.Random({1, 3, 3, 96})},
-                                 {{ops::kSamePadding, Ints{1}}});
+  const TensorId mixed =
+      net.Add(ops::kDepthwiseConv, {wide, net.Random({1, 3, 3, 96})}, {{ops::kSamePadding, true}});
   const Graph graph = net.Finish({net.Add(ops::kAdd, {net.Conv(mixed, 8), narrow})});
   const MemorySamples samples(graph, 2, 1);
   const Graph quantized = QuantizeBy(graph, "compensated_rounding = false", &samples).graph;

@@ -182,7 +182,7 @@ class CaseMaker {
       attributes.Set(ops::kPadding, Ints{Between(0, taps[0] - 1), Between(-2, 0),
                                          Between(0, taps[1] - 1), Between(-2, 0)});
     } else if (OneIn(2)) {
-      attributes.Set(ops::kSamePadding, Ints{1});
+      attributes.Set(ops::kSamePadding, true);
     } else {
       if (OneIn(2))
         attributes.Set(ops::kPadding,
@@ -261,7 +261,7 @@ class CaseMaker {
       const Operator* op = Pick<const Operator*>(
           {&ops::kClip, &ops::kLogistic, &ops::kTanh, &ops::kSilu, &ops::kHardSwish,
            &ops::kLeakyRelu, &ops::kGelu, &ops::kGeluTanh, &ops::kHardSigmoid});
-      attributes.Set(ops::kAlpha, Floats{0.2F});
+      attributes.Set(ops::kAlpha, 0.2F);
       MaybeClamp(attributes);
       Finish(*op, {input}, type_, Scale(type_, 0.03), attributes);
     } else if (type_ == DataType::kFloat32) {
@@ -283,7 +283,7 @@ class CaseMaker {
     const int32_t choice = Between(0, 3);
     if (graph_[input].shape.last() >= 16 && OneIn(6))
       return Finish(OneIn(2) ? ops::kArgMax : ops::kArgMin, {input},
-                    Pick({DataType::kInt32, DataType::kInt64}), {}, {{ops::kAxis, Ints{3}}});
+                    Pick({DataType::kInt32, DataType::kInt64}), {}, {{ops::kAxis, 3}});
     if (choice == 0)
       return Finish(ops::kMean, {input}, type_, Scale(type_, 0.02),
                     {{ops::kAxes, Pick({Ints{1, 2}, Ints{1}})}});
@@ -294,7 +294,7 @@ class CaseMaker {
     }
     Attributes attributes{{ops::kWindowSize, Ints{Between(1, 5), Between(1, 5)}},
                           {ops::kStrides, Ints{Between(1, 3), Between(1, 3)}},
-                          {ops::kSamePadding, Ints{1}}};
+                          {ops::kSamePadding, true}};
     MaybeClamp(attributes);
     Finish(choice == 2 ? ops::kAveragePool : ops::kMaxPool, {input}, type_, same, attributes);
   }
@@ -306,7 +306,7 @@ class CaseMaker {
     if (type_ == DataType::kFloat32 && OneIn(2)) {
       const auto vector = [&] { return Operand(type_, {graph_[input].shape.last()}, {}, true); };
       return Finish(ops::kLayerNorm, {input, vector(), vector()}, type_, {},
-                    {{ops::kEpsilon, Floats{1e-5F}}});
+                    {{ops::kEpsilon, 1e-5F}});
     }
     Finish(ops::kSoftmax, {input}, type_,
            type_ == DataType::kFloat32 ? Quantization{}
@@ -341,7 +341,7 @@ class CaseMaker {
     const int32_t axis = Between(1, 3);
     shape[axis] = Between(1, 20);
     Finish(ops::kConcat, {input, Operand(type_, shape, same, OneIn(3)), input}, type_, same,
-           {{ops::kAxis, Ints{axis}}});
+           {{ops::kAxis, axis}});
   }
 
   std::mt19937 random_;

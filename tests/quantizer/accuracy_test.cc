@@ -46,7 +46,7 @@ TEST_CASE("what a later node flattens is neither error nor clipping") {
     const TensorId sums =
         net.Add(ops::kFullyConnected, {net.Input({4, 8}), net.Random({8, 8}, -20, 20)});
     const TensorId both =
-        net.Add(ops::kConcat, {sums, net.Dense(net.graph.inputs[0], 8)}, {{ops::kAxis, Ints{1}}});
+        net.Add(ops::kConcat, {sums, net.Dense(net.graph.inputs[0], 8)}, {{ops::kAxis, 1}});
     const Graph graph = net.Finish({op == &ops::kClip ? net.Relu(both) : net.Add(*op, {both})});
     const MemorySamples samples(graph, 64, 1);
     const Verification verification =
@@ -140,7 +140,7 @@ TEST_CASE("scores joined with boxes keep their precision") {
   const TensorId boxes =
       net.Add(ops::kMul, {net.Add(ops::kLogistic, {net.Dense(x, 4)}), net.Constant({}, {640})});
   const Graph graph = net.Finish({net.Add(
-      ops::kConcat, {boxes, net.Add(ops::kLogistic, {net.Dense(x, 4)})}, {{ops::kAxis, Ints{0}}})});
+      ops::kConcat, {boxes, net.Add(ops::kLogistic, {net.Dense(x, 4)})}, {{ops::kAxis, 0}})});
   const MemorySamples samples(graph, 32, 1);
   const Floats input = RandomFloats(48, 7);
   const Floats expected = Evaluate<float>(graph, input);

@@ -54,7 +54,7 @@ TEST_CASE("matrix products on ranges found at run time") {
   Check(ops::kMatMul, {Counting({2, 3}), Counting({3, 4}, 7)});
   Check(ops::kMatMul, {Counting({2, 3}), Counting({3, 4}, 7, true)});
   Check(ops::kMatMul, {Counting({3, 2}), Counting({4, 3}, 7)}, {{ops::kTransposed, Ints{1, 1}}});
-  const Attributes window{{ops::kStrides, Ints{2, 2}}, {ops::kSamePadding, Ints{1}}};
+  const Attributes window{{ops::kStrides, Ints{2, 2}}, {ops::kSamePadding, true}};
   Check(ops::kConv, {Counting({1, 4, 4, 1}), Counting({1, 3, 3, 1}, 1, true)}, window);
   Check(ops::kDepthwiseConv, {Counting({1, 2, 3, 2}), Counting({1, 2, 2, 2}, 1, true)}, window);
 }
@@ -75,7 +75,7 @@ TEST_CASE("other operators on ranges found at run time") {
   Check(ops::kAdd, {table, row});
   Check(ops::kMul, {table, row});
   Check(ops::kSub, {Counting({2, 6}), Counting({6})});
-  Check(ops::kConcat, {Counting({2, 6}), Counting({2, 6}, 13)}, {{ops::kAxis, Ints{1}}});
+  Check(ops::kConcat, {Counting({2, 6}), Counting({2, 6}, 13)}, {{ops::kAxis, 1}});
   Check(ops::kAveragePool, {Counting({1, 3, 4, 1})}, {{ops::kWindowSize, Ints{2, 2}}});
   Check(ops::kMaxPool, {Counting({1, 3, 4, 1})},
         {{ops::kWindowSize, Ints{2, 2}}, {ops::kClamp, Floats{0, 6}}});
@@ -87,20 +87,18 @@ TEST_CASE("other operators on ranges found at run time") {
   Check(ops::kMaximum, {Counting({2, 6}), Counting({6}, 4)});
   Check(ops::kSoftmax, {Counting({2, 6})});
   Check(ops::kResizeBilinear, {{{1, 128, 128, 1}, Floats(size_t{128} * 128, 100)}},
-        {{ops::kSize, Ints{256, 256}},
-         {ops::kCoordinates, Enumerator(ops::Coordinates::kAlignCorners)}});
+        {{ops::kSize, Ints{256, 256}}, {ops::kCoordinates, ops::Coordinates::kAlignCorners}});
 }
 
 BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
   Net net;
-  const Attributes same{{ops::kSamePadding, Ints{1}}};
+  const Attributes same{{ops::kSamePadding, true}};
   const TensorId first = net.Relu(net.Conv(net.Input({1, 9, 9, 5}), 20, 3, same));
   const TensorId second = net.Add(ops::kDepthwiseConv, {first, net.Random({1, 3, 3, 20})}, same);
-  const TensorId joined =
-      net.Add(ops::kPad,
-              {net.Add(ops::kConcat, {net.Add(ops::kAdd, {first, second}), second},
-                       {{ops::kAxis, Ints{3}}})},
-              {{ops::kAmounts, Ints{0, 0, 1, 0, 0, 1, 0, 8}}});
+  const TensorId joined = net.Add(
+      ops::kPad,
+      {net.Add(ops::kConcat, {net.Add(ops::kAdd, {first, second}), second}, {{ops::kAxis, 3}})},
+      {{ops::kAmounts, Ints{0, 0, 1, 0, 0, 1, 0, 8}}});
   const Graph graph = net.Finish({net.Add(
       ops::kSoftmax, {net.Dense(net.Add(ops::kMean, {joined}, {{ops::kAxes, Ints{1, 2}}}), 7)})});
   const Graph quantized = QuantizeBy(graph, "extends = 'dynamic'").graph;

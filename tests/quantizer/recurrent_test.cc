@@ -47,7 +47,7 @@ Graph Recurrent(int variant, int32_t steps, int32_t batch, int32_t cells,
   Attributes attributes{{ops::kTimeMajor, Ints{time_major}},
                         {ops::kReverse, Ints{variant % 5 == 1}}};
   if (variant == kGru) {
-    attributes.Set(ops::kResetAfter, Ints{1});
+    attributes.Set(ops::kResetAfter, true);
     inputs[ops::kCandidateRecurrentBias] = net.Random({cells});
   }
   if (variant == kProjected) attributes.Set(ops::kClips, Floats{0.8F, 0.4F});

@@ -54,7 +54,7 @@ TensorId Net::Conv(TensorId input, int32_t outputs, int32_t taps, Attributes att
 }
 
 TensorId Net::FakeQuant(TensorId input, float low, float high) {
-  return Add(ops::kFakeQuant, {input}, {{ops::kRange, Floats{low, high}}, {ops::kBits, Ints{8}}});
+  return Add(ops::kFakeQuant, {input}, {{ops::kRange, Floats{low, high}}, {ops::kBits, 8}});
 }
 
 Graph Net::Finish(std::vector<TensorId> outputs) const {

@@ -43,9 +43,9 @@ void CheckCase(const OracleCase& test, const char* backend, bool middle) {
   std::vector<TensorId> variables = {AddInput(graph, {.name = "x", .shape = {1, 5, 4}})};
   std::vector<TensorId> operands = {middle ? builder.Transpose(variables[0], {0, 2, 1})
                                            : variables[0]};
-  Attributes attributes = {{ops::kBits, Ints{static_cast<int>(settings[1])}},
+  Attributes attributes = {{ops::kBits, static_cast<int>(settings[1])},
                            {ops::kNarrow, Ints{static_cast<int>(settings[2])}}};
-  if (middle) attributes.Set(ops::kAxis, Ints{1});
+  if (middle) attributes.Set(ops::kAxis, 1);
   if (form == 0) attributes.Set(ops::kRange, Floats{test["lows"][0], test["highs"][0]});
   for (const char* name : {"lows", "highs"}) {
     if (form > 0)
@@ -82,7 +82,7 @@ BACKEND_TEST_CASE("fake quantization gives the reference's bits") {
     for (const float odd : {0.0F, NAN}) {
       values[500] = odd;
       Graph graph;
-      Attributes attributes = {{ops::kBits, Ints{7}}, {ops::kNarrow, Ints{1}}};
+      Attributes attributes = {{ops::kBits, 7}, {ops::kNarrow, true}};
       if (!measured) attributes.Set(ops::kRange, Floats{-1.3F, 0.9F});
       graph.outputs = {AddNode(graph, ops::kFakeQuant,
                                {AddInput(graph, {.name = "x", .shape = {1001}})}, {.name = "y"},
@@ -97,7 +97,7 @@ BACKEND_TEST_CASE("a range without zero is an error") {
   Graph graph;
   const auto input = [&](const char* name) { return AddInput(graph, {.name = name}); };
   graph.outputs = {AddNode(graph, ops::kFakeQuant, {input("x"), input("low"), input("high")},
-                           {.name = "y"}, {{ops::kBits, Ints{8}}})};
+                           {.name = "y"}, {{ops::kBits, 8}})};
   for (const auto& range : {Range{1, 2}, Range{-2, -1}, Range{0, 0}, Range{NAN, 1}}) {
     const std::vector<Bytes> inputs = {ToBytes(Floats{0}), ToBytes(Floats{range.min}),
                                        ToBytes(Floats{range.max})};
@@ -133,9 +133,8 @@ struct Sketch {
       if (node.op != &ops::kFakeQuant) continue;
       const GraphNode view(result, node);
       std::string& text = found[view.input(0).name];
-      text += view.integer(ops::kNarrow.name) != 0 ? "signed" : "unsigned";
-      for (const float end : view.floats(ops::kRange.name))
-        text += " " + std::to_string(std::lround(end));
+      text += view.get(ops::kNarrow) ? "signed" : "unsigned";
+      for (const float end : view.get(ops::kRange)) text += " " + std::to_string(std::lround(end));
     }
     return found;
   }

@@ -101,19 +101,19 @@ std::vector<Case> LayerCases() {
   const Range small = {-0.5F, 0.5F};
   std::vector<Case> cases = {
       {&ops::kConv, {{2, 5, 4, 4}, {6, 3, 2, 2}, {6}}, window, small},
-      {&ops::kConv, {{1, 12, 12, 1}, {2, 3, 3, 1}}, {{ops::kSamePadding, Ints{1}}}, small},
+      {&ops::kConv, {{1, 12, 12, 1}, {2, 3, 3, 1}}, {{ops::kSamePadding, true}}, small},
       {&ops::kDepthwiseConv, {{2, 5, 4, 3}, {1, 3, 2, 3}, {3}}, window, small},
       {&ops::kDepthwiseConv, {{1, 5, 4, 2}, {1, 3, 2, 6}}, window, small},
       {&ops::kTransposeConv, {{2, 3, 4, 4}, {6, 3, 2, 2}, {6}}, window, small},
       {&ops::kFullyConnected,
        {{2, 3, 5}, {4, 5}, {4}},
-       {{ops::kKeepDims, Ints{1}}, {ops::kClamp, Floats{0, 3}}}},
+       {{ops::kKeepDims, true}, {ops::kClamp, Floats{0, 3}}}},
       {&ops::kMatMul, {{2, 1, 3, 4}, {3, 4, 2}}},
       {&ops::kMatMul, {{2, 4, 3}, {5, 4}}, {{ops::kTransposed, Ints{1, 1}}}},
-      {&ops::kSoftmax, {{3, 5}}, {{ops::kBeta, Floats{1.5F}}}},
+      {&ops::kSoftmax, {{3, 5}}, {{ops::kBeta, 1.5F}}},
       {&ops::kLogSoftmax, {{3, 5}}},
       {&ops::kL2Normalize, {{3, 5}}},
-      {&ops::kLayerNorm, {{3, 5}, {5}, {5}}, {{ops::kEpsilon, Floats{0.1F}}}},
+      {&ops::kLayerNorm, {{3, 5}, {5}, {5}}, {{ops::kEpsilon, 0.1F}}},
   };
   for (const Operator* op : {&ops::kAveragePool, &ops::kMaxPool}) {
     cases.push_back({op,
@@ -130,9 +130,9 @@ std::vector<Case> LayerCases() {
 }
 
 std::vector<Case> MovementCases() {
-  const Attributes second = {{ops::kAxis, Ints{1}}};
+  const Attributes second = {{ops::kAxis, 1}};
   const Attributes size = {{ops::kSize, Ints{5, 3}},
-                           {ops::kCoordinates, Enumerator(ops::Coordinates::kHalfPixel)}};
+                           {ops::kCoordinates, ops::Coordinates::kHalfPixel}};
   return {
       {&ops::kReshape, {{2, 6}}, {{ops::kShape, Ints{4, 3}}}},
       {&ops::kCast, {{5}}},
@@ -144,7 +144,7 @@ std::vector<Case> MovementCases() {
       {&ops::kPad, {{2, 3}, {1}}, {{ops::kAmounts, Ints{1, 0, 2, 1}}}},
       {&ops::kPad,
        {{2, 3}},
-       {{ops::kAmounts, Ints{1, 0, 2, 1}}, {ops::kPadMode, Enumerator(ops::PadMode::kReflect)}}},
+       {{ops::kAmounts, Ints{1, 0, 2, 1}}, {ops::kPadMode, ops::PadMode::kReflect}}},
       {&ops::kGather, {{2, 4}, {{3}, {3, 0, 3}}}, second},
       {&ops::kGatherNd, {{3, 2}, {{2, 1}, {2, 0}}}},
       {&ops::kGatherElements, {{2, 3}, {{2, 2}, {2, 2, 0, 1}}}, second},
@@ -164,7 +164,7 @@ std::vector<Case> ElementwiseCases() {
     if (training::FindGradientRule(*op) == nullptr) continue;
     const Range values = positive.contains(op) ? Range{0.5F, 2} : Range{-4, 4};
     if (op->family == &ops::kUnaryFamily)
-      cases.push_back({op, {{20}}, {{ops::kAlpha, Floats{0.3F}}}, values});
+      cases.push_back({op, {{20}}, {{ops::kAlpha, 0.3F}}, values});
     if (op->family == &ops::kBinaryFamily) cases.push_back({op, {{2, 1, 3}, {4, 1}}, {}, values});
   }
   return cases;

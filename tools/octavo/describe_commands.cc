@@ -44,8 +44,8 @@ std::string IoToText(const Model& model, std::span<const TensorId> ids, const ch
 }
 
 const char* DescribeRule(const Operator& op) {
-  if (IsConversion(op)) return "a conversion";
-  if (IsForDynamicRanges(op)) return "made by recipe `dynamic`";
+  if (op.traits.converts) return "a conversion";
+  if (op.traits.dynamic) return "made by recipe `dynamic`";
   const bool unscaled = op.family == &ops::kCompareFamily || op.family == &ops::kArgExtremeFamily;
   if (unscaled && op.rule.output != OutputRange::kNotQuantized)
     return "reads integers; its result has no range";

@@ -113,8 +113,8 @@ struct IntegerCall {
 bool PrepareInteger(PrepareContext& context, const ops::Convolution& shape) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
-  const TensorView bias = node.input(2);
+  const TensorView filter = node.input(ops::kFilter);
+  const TensorView bias = node.input(ops::kBias);
   const auto zeros = filter.quantization.zero_points;
   if (!filter.is_constant() || (bias.present() && !bias.is_constant()) ||
       node.output(0).type != input.type ||
@@ -146,14 +146,14 @@ bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
   const ops::Convolution shape = ops::ReadConvolution(node);
   const DataType type = node.input(0).type;
-  if (&node.op() == &ops::kDepthwiseConv || shape.groups != 1 || node.input(1).type != type ||
-      type == DataType::kInt16)
+  if (&node.op() == &ops::kDepthwiseConv || shape.groups != 1 ||
+      node.input(ops::kFilter).type != type || type == DataType::kInt16)
     return false;
   context.RequestScratch(uint64_t{1} * std::min(kPixelsAtOnce, PixelCount(shape)) * shape.depth() *
                          (ElementBits(type) / 8));
   if (type != DataType::kFloat32) return PrepareInteger(context, shape);
-  return context.Bind(FloatCall{node.input(0), node.input(1), node.input(2), node.output(0), shape,
-                                ops::ReadClamp(node)});
+  return context.Bind(FloatCall{node.input(0), node.input(ops::kFilter), node.input(ops::kBias),
+                                node.output(0), shape, ops::ReadClamp(node)});
 }
 
 constexpr Kernel kKernels[] = {{&ops::kWeightedSumFamily, PrepareWeightedSum}};

@@ -46,7 +46,7 @@ template <typename In, typename Out = In, typename Function>
 bool Bind(PrepareContext& context, const Function& function) {
   const NodeView& node = context.node();
   const TensorView left = node.input(0);
-  const TensorView right = node.input(1);
+  const TensorView right = node.input(ops::kRight);
   return context.Bind(BinaryCall<In, Out, Function>{
       left, right, node.output(0), ops::Broadcast(left.shape, right.shape), function});
 }
@@ -183,8 +183,10 @@ bool PrepareSelect(PrepareContext& context) {
   const TensorView output = node.output(0);
   const auto walk = [&](int i) { return ops::BroadcastWalk(node.input(i).shape, output.shape); };
   return VisitWord(output.type, [&]<typename Word>(Word) {
-    return context.Bind(SelectCall<Word>{
-        {node.input(0), node.input(1), node.input(2)}, {walk(0), walk(1), walk(2)}, output});
+    return context.Bind(
+        SelectCall<Word>{{node.input(0), node.input(ops::kIfTrue), node.input(ops::kIfFalse)},
+                         {walk(0), walk(1), walk(2)},
+                         output});
   });
 }
 

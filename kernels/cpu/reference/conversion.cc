@@ -42,7 +42,7 @@ bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const auto quantize = [scale = output.quantization.scale(),
                          codes = ops::ReadOutputCodes(context.node()),
-                         ties = ops::ReadTies(context.node())](float value) {
+                         ties = context.node().get(ops::kTies)](float value) {
     return QuantizeValue(value, scale, codes, ties);
   };
   return VisitCodeType(

@@ -59,7 +59,7 @@ struct DetectionCall {
 
   Box Decode(const Frame& frame, int32_t box) const {
     const float* code = frame.Read<float>(inputs[0]) + box * encoding_length;
-    const float* anchor = frame.Read<float>(inputs[2]) + box * 4;
+    const float* anchor = frame.Read<float>(inputs[ops::kAnchors]) + box * 4;
     const auto center = [&](int i) {
       return static_cast<float>(double{code[i]} / scales[i] * anchor[2 + i] + anchor[i]);
     };
@@ -71,7 +71,8 @@ struct DetectionCall {
   }
 
   std::span<const float> Scores(const Frame& frame, int32_t box) const {
-    return std::span(frame.Read<float>(inputs[1]) + box * score_length, score_length).last(classes);
+    return std::span(frame.Read<float>(inputs[ops::kScores]) + box * score_length, score_length)
+        .last(classes);
   }
 
   // Leaves at `kept` the best boxes of one class, or of any for label -1, that overlap no better
@@ -132,20 +133,20 @@ struct DetectionCall {
 bool PrepareDetection(PrepareContext& context) {
   const NodeView& node = context.node();
   const Shape boxes = node.input(0).shape;
-  const auto limits = node.ints(ops::kLimits.name);
+  const auto limits = node.get(ops::kLimits);
   context.RequestScratch(sizeof(Candidate) * (uint64_t{0} + boxes[1] + limits[0] + limits[1]));
   return context.Bind(
-      DetectionCall{{node.input(0), node.input(1), node.input(2)},
+      DetectionCall{{node.input(0), node.input(ops::kScores), node.input(ops::kAnchors)},
                     {node.output(0), node.output(1), node.output(2), node.output(3)},
                     boxes[1],
                     boxes[2],
-                    node.input(1).shape.last(),
+                    node.input(ops::kScores).shape.last(),
                     limits[0],
                     limits[1],
                     limits[2],
                     limits[3],
-                    node.floats(ops::kThresholds.name).data(),
-                    node.floats(ops::kBoxScales.name).data()});
+                    node.get(ops::kThresholds).data(),
+                    node.get(ops::kBoxScales).data()});
 }
 
 }  // namespace octavo::reference

@@ -170,17 +170,17 @@ bool PrepareRescale(PrepareContext& context) {
                            static_cast<float>(output.zero_point())};
   const auto from = [&]<typename In>(In) {
     const auto to = [&]<typename Out>(Out) {
-      return context.Bind(
-          RescaleCall<In, Out>{{input, node.input(ops::kRescaleRange)},
-                               node.input(ops::kRescaleSecondRange),
-                               node.input(ops::kRescaleBias),
-                               node.input(ops::kRescaleTarget),
-                               output,
-                               node.output_count() == 2 ? node.output(1) : TensorView(),
-                               fixed,
-                               ops::ReadClamp(node),
-                               input.elements(),
-                               channels});
+      return context.Bind(RescaleCall<In, Out>{
+          {input, node.input(ops::kRescaleRange)},
+          node.input(ops::kRescaleSecondRange),
+          node.input(ops::kRescaleBias),
+          node.input(ops::kRescaleTarget),
+          output,
+          node.output_count() == 2 ? node.output(ops::kResultRange) : TensorView(),
+          fixed,
+          ops::ReadClamp(node),
+          input.elements(),
+          channels});
     };
     return output.is_quantized() ? VisitCodeType(output.type, to) : to(float{});
   };
@@ -193,7 +193,7 @@ bool PrepareDynamicBinary(PrepareContext& context) {
   return context.Bind(DynamicBinaryCall{{node.input(0), node.input(2)},
                                         {node.input(1), node.input(3)},
                                         node.output(0),
-                                        node.output(1),
+                                        node.output(ops::kResultRange),
                                         {node.input(0).shape, node.input(1).shape},
                                         &node.op()});
 }

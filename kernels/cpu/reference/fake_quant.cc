@@ -51,10 +51,10 @@ struct FakeQuantCall {
 
 bool PrepareFakeQuant(PrepareContext& context) {
   const NodeView& node = context.node();
-  return context.Bind(FakeQuantCall{node.input(0), node.input(1), node.input(2), node.output(0),
-                                    node.floats(ops::kRange.name), ops::ReadFakeQuantChannels(node),
-                                    ops::ReadFakeQuantSteps(node),
-                                    node.integer(ops::kNarrow.name) != 0});
+  return context.Bind(FakeQuantCall{node.input(0), node.input(ops::kRangeMin),
+                                    node.input(ops::kRangeMax), node.output(0),
+                                    node.get(ops::kRange), ops::ReadFakeQuantChannels(node),
+                                    ops::ReadFakeQuantSteps(node), node.get(ops::kNarrow)});
 }
 
 }  // namespace octavo::reference

@@ -60,12 +60,12 @@ struct IndexingCall {
 IndexingCall StartCall(const NodeView& node) {
   const TensorView input = node.input(0);
   return {input,
-          node.input(1),
-          node.input(2),
+          node.input(ops::kIndices),
+          node.input(ops::kUpdates),
           node.output(0),
           input.bytes(),
           input.bytes() / input.elements(),
-          node.input(1).type == DataType::kInt64};
+          node.input(ops::kIndices).type == DataType::kInt64};
 }
 
 }  // namespace
@@ -73,10 +73,10 @@ IndexingCall StartCall(const NodeView& node) {
 bool PrepareGather(PrepareContext& context) {
   const NodeView& node = context.node();
   const Shape input = node.input(0).shape;
-  const int32_t axis = node.integer(ops::kAxis.name);
-  const int32_t batch_dims = node.integer(ops::kBatchDims.name);
+  const int32_t axis = node.get(ops::kAxis);
+  const int32_t batch_dims = node.get(ops::kBatchDims);
   const int64_t batches = input.elements(0, batch_dims);
-  const int64_t picks = node.input(1).elements() / batches;
+  const int64_t picks = node.input(ops::kIndices).elements() / batches;
   IndexingCall call = StartCall(node);
   call.extents = {input[axis]};
   call.inner = call.slice_length = ops::StrideOf(input, axis);
@@ -88,7 +88,7 @@ bool PrepareGather(PrepareContext& context) {
 
 bool PrepareIndexRows(PrepareContext& context) {
   const Shape input = context.node().input(0).shape;
-  const Shape indices = context.node().input(1).shape;
+  const Shape indices = context.node().input(ops::kIndices).shape;
   IndexingCall call = StartCall(context.node());
   call.extents = Shape(std::span(input.begin(), indices.last()));
   call.inner = call.slice_length = ops::StrideOf(input, indices.last() - 1);
@@ -98,8 +98,8 @@ bool PrepareIndexRows(PrepareContext& context) {
 
 bool PrepareIndexElements(PrepareContext& context) {
   const Shape input = context.node().input(0).shape;
-  const Shape indices = context.node().input(1).shape;
-  const int32_t axis = context.node().integer(ops::kAxis.name);
+  const Shape indices = context.node().input(ops::kIndices).shape;
+  const int32_t axis = context.node().get(ops::kAxis);
   IndexingCall call = StartCall(context.node());
   call.extents = {input[axis]};
   call.inner = ops::StrideOf(input, axis);

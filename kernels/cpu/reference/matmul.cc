@@ -42,8 +42,8 @@ struct MatMulCall {
 bool PrepareMatMul(PrepareContext& context) {
   const NodeView& node = context.node();
   return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
-    return context.Bind(
-        MatMulCall<Arithmetic>{node.input(0), node.input(1), ops::ReadMatMul(node), arithmetic});
+    return context.Bind(MatMulCall<Arithmetic>{node.input(0), node.input(ops::kRight),
+                                               ops::ReadMatMul(node), arithmetic});
   });
 }
 

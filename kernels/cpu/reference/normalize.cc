@@ -93,10 +93,11 @@ bool PrepareLayerNorm(PrepareContext& context) {
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
     return BindRows<float, float>(
-        context, FloatLayerNorm{node.input(1), node.input(2), node.real(ops::kEpsilon.name)});
+        context, FloatLayerNorm{node.input(ops::kNormGain), node.input(ops::kNormOffset),
+                                node.get(ops::kEpsilon)});
   }
-  const auto floor = node.ints(ops::kVarianceFloor.name);
-  const QuantizedLayerNorm function{ops::Multipliers(node), node.ints(ops::kOffsets.name).data(),
+  const auto floor = node.get(ops::kVarianceFloor);
+  const QuantizedLayerNorm function{ops::Multipliers(node), node.get(ops::kOffsets).data(),
                                     int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node)};
   return VisitCodeType(
       type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });

@@ -99,7 +99,7 @@ bool PrepareWalk(PrepareContext& context) {
 
 bool PrepareConcat(PrepareContext& context) {
   const NodeView& node = context.node();
-  const int32_t rows = ops::AxisSplit(node.output(0).shape, node.integer(ops::kAxis.name)).outer;
+  const int32_t rows = ops::AxisSplit(node.output(0).shape, node.get(ops::kAxis)).outer;
   auto* parts = context.Allocate<ConcatCall::Part>(node.input_count());
   for (int i = 0; parts != nullptr && i < node.input_count(); ++i) {
     parts[i] = {node.input(i), node.input(i).bytes() / rows};
@@ -116,10 +116,9 @@ bool PreparePad(PrepareContext& context) {
     --padded_axes;
   }
   return VisitWord(input.type, [&]<typename Word>(Word) {
-    return context.Bind(PadCall<Word>{input, node.input(1), output, input.shape,
-                                      node.ints(ops::kAmounts.name).data(), padded_axes,
-                                      static_cast<ops::PadMode>(node.integer(ops::kPadMode.name)),
-                                      static_cast<Word>(input.zero_point())});
+    return context.Bind(PadCall<Word>{
+        input, node.input(ops::kPadValue), output, input.shape, node.get(ops::kAmounts).data(),
+        padded_axes, node.get(ops::kPadMode), static_cast<Word>(input.zero_point())});
   });
 }
 

@@ -129,8 +129,8 @@ struct RecurrentCall {
     operands.Begin(frame, cell);
     auto* sums = reinterpret_cast<Word*>(frame.scratch);
     for (int32_t item = 0; item < shape.batch; ++item) {
-      Data* hidden = frame.Write<Data>(operands.outputs[1]) + item * shape.width;
-      Word* state = frame.Write<Word>(operands.outputs[2]) + item * shape.cells;
+      Data* hidden = frame.Write<Data>(operands.outputs[ops::kLastHidden]) + item * shape.width;
+      Word* state = frame.Write<Word>(operands.outputs[ops::kLastCell]) + item * shape.cells;
       for (int32_t turn = 0; turn < shape.steps; ++turn) {
         const Data* input =
             frame.Read<Data>(operands.inputs[kSequence]) + shape.Row(turn, item) * shape.features;
@@ -192,9 +192,9 @@ template <typename Cell>
 void Trace(const NodeView& node, const Frame& frame, RecurrentTrace& trace) {
   RecurrentCall<TracingCell<Cell>> call = MakeCall<TracingCell<Cell>>(node);
   call.cell.trace = &trace;
-  if (node.output(2).is_quantized()) {
+  if (node.output(ops::kLastCell).is_quantized()) {
     call.cell.gate_scale = 0x1p-15F;
-    call.cell.cell_scale = node.output(2).quantization.scale();
+    call.cell.cell_scale = node.output(ops::kLastCell).quantization.scale();
   }
   call.Run(frame);
 }

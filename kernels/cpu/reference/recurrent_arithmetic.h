@@ -16,15 +16,15 @@ struct RecurrentOperands {
       : shape(ops::ReadRecurrence(node)),
         input_zero_point(node.input(0).zero_point()),
         hidden_zero_point(node.output(0).zero_point()),
-        outputs{node.output(0), node.output(1), node.output(2)} {
+        outputs{node.output(0), node.output(ops::kLastHidden), node.output(ops::kLastCell)} {
     for (int i = 0; i < node.input_count(); ++i) inputs[i] = node.input(i);
   }
 
   // The last two outputs hold the state while the steps run.
   template <typename Cell>
   void Begin(const Frame& frame, const Cell& cell) const {
-    auto* hidden = frame.Write<typename Cell::Data>(outputs[1]);
-    auto* state = frame.Write<typename Cell::Word>(outputs[2]);
+    auto* hidden = frame.Write<typename Cell::Data>(outputs[ops::kLastHidden]);
+    auto* state = frame.Write<typename Cell::Word>(outputs[ops::kLastCell]);
     std::copy_n(frame.Read<typename Cell::Word>(inputs[ops::kFirstCell]), shape.batch * shape.cells,
                 state);
     const auto* first = frame.Read<typename Cell::Data>(inputs[ops::kFirstHidden]);
@@ -48,7 +48,7 @@ struct FloatCell {
   static constexpr float kNormEpsilon = 1e-8F;
 
   explicit FloatCell(const NodeView& node) {
-    const auto clips = node.floats(ops::kClips.name);
+    const auto clips = node.get(ops::kClips);
     if (!clips.empty() && clips[0] > 0) cell_clip = clips[0];
     if (!clips.empty() && clips[1] > 0) projection_clip = clips[1];
   }

@@ -37,7 +37,7 @@ bool BindQuantizedSum(PrepareContext& context) {
   const NodeView& node = context.node();
   return Bind<Code>(
       context, [zero_point = node.input(0).zero_point(), multiplier = ops::Multipliers(node)[0],
-                headroom = node.integer(ops::kHeadroom.name),
+                headroom = node.get(ops::kHeadroom),
                 codes = ops::ReadOutputCodes(node)](const Code* x, const ops::Walk& walk) {
         int64_t sum = 0;
         walk.ForEach([&](int32_t i) { sum += x[i] - zero_point; });
@@ -146,7 +146,7 @@ bool PrepareReduce(PrepareContext& context) {
 bool PrepareArgExtreme(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const ops::AxisSplit axis(input.shape, node.integer(ops::kAxis.name));
+  const ops::AxisSplit axis(input.shape, node.get(ops::kAxis));
   const bool largest = &node.op() == &ops::kArgMax;
   return VisitType(input.type, [&]<typename T>(T) {
     return node.output(0).type == DataType::kInt32
@@ -162,9 +162,9 @@ bool PrepareTopK(PrepareContext& context) {
   return VisitType(input.type, [&]<typename T>(T) {
     return context.Bind(TopKCall<T>{input,
                                     node.output(0),
-                                    node.output(1),
+                                    node.output(ops::kTopIndices),
                                     {input.shape, input.shape.rank() - 1},
-                                    node.integer(ops::kCount.name)});
+                                    node.get(ops::kCount)});
   });
 }
 

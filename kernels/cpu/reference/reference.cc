@@ -1,53 +1,8 @@
 #include "kernels/cpu/reference/reference.h"
 
-#include "runtime/ops/all.h"
+#include "kernels/cpu/reference/kernels.h"
 
 namespace octavo::reference {
-namespace {
-
-constexpr Kernel kKernels[] = {
-    {&ops::kArgExtremeFamily, PrepareArgExtreme},
-    {&ops::kAssignFamily, PrepareAssign},
-    {&ops::kBinaryFamily, PrepareBinary},
-    {&ops::kCastFamily, PrepareCast},
-    {&ops::kCompareFamily, PrepareCompare},
-    {&ops::kConcatFamily, PrepareConcat},
-    {&ops::kDequantizeFamily, PrepareDequantize},
-    {&ops::kDetectionFamily, PrepareDetection},
-    {&ops::kDynamicBinaryFamily, PrepareDynamicBinary},
-    {&ops::kDynamicSoftmaxFamily, PrepareDynamicSoftmax},
-    {&ops::kFakeQuantFamily, PrepareFakeQuant},
-    {&ops::kGatherFamily, PrepareGather},
-    {&ops::kGatherElementsFamily, PrepareIndexElements},
-    {&ops::kGatherNdFamily, PrepareIndexRows},
-    {&ops::kJoinRangesFamily, PrepareJoinRanges},
-    {&ops::kL2NormalizeFamily, PrepareL2Normalize},
-    {&ops::kLayerNormFamily, PrepareLayerNorm},
-    {&ops::kLogSoftmaxFamily, PrepareLogSoftmax},
-    {&ops::kMatMulFamily, PrepareMatMul},
-    {&ops::kPadFamily, PreparePad},
-    {&ops::kPoolFamily, PreparePool},
-    {&ops::kQuantizeFamily, PrepareQuantize},
-    {&ops::kRecurrentFamily, PrepareRecurrent},
-    {&ops::kReduceFamily, PrepareReduce},
-    {&ops::kRequantizeFamily, PrepareRequantize},
-    {&ops::kRescaleFamily, PrepareRescale},
-    {&ops::kReshapeFamily, PrepareReshape},
-    {&ops::kResizeFamily, PrepareResize},
-    {&ops::kScatterElementsFamily, PrepareIndexElements},
-    {&ops::kScatterNdFamily, PrepareIndexRows},
-    {&ops::kSelectFamily, PrepareSelect},
-    {&ops::kSliceFamily, PrepareWalk},
-    {&ops::kSoftmaxFamily, PrepareSoftmax},
-    {&ops::kTileFamily, PrepareWalk},
-    {&ops::kTopKFamily, PrepareTopK},
-    {&ops::kTransposeFamily, PrepareWalk},
-    {&ops::kTransposeConvFamily, PrepareTransposeConv},
-    {&ops::kUnaryFamily, PrepareUnary},
-    {&ops::kWeightedSumFamily, PrepareWeightedSum},
-};
-
-}  // namespace
 
 constexpr Backend kBackend{"reference", kKernels};
 

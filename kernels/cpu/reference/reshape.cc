@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "kernels/cpu/reference/reference.h"
+#include "runtime/ops/rearrange.h"
 
 namespace octavo::reference {
 namespace {
@@ -25,7 +26,7 @@ bool PrepareReshape(PrepareContext& context) {
 }
 
 bool PrepareAssign(PrepareContext& context) {
-  const TensorView value = context.node().input(1);
+  const TensorView value = context.node().input(ops::kAssignValue);
   return context.Bind(CopyCall{value, context.node().input(0), value.bytes()});
 }
 

@@ -66,7 +66,7 @@ bool PrepareResize(PrepareContext& context) {
   const TensorView input = node.input(0);
   const auto bind = [&]<typename T>(T) {
     return context.Bind(ResizeCall<T>{input, node.output(0), input.shape, node.output(0).shape,
-                                      node.ints(ops::kPositions.name).data()});
+                                      node.get(ops::kPositions).data()});
   };
   return Is<DataType::kFloat32>(input.type) ? bind(float{}) : VisitCodeType(input.type, bind);
 }

@@ -47,7 +47,7 @@ struct ByteSoftmax {
 
 template <typename In>
 bool BindBytes(PrepareContext& context) {
-  const ByteSoftmax<const int32_t*> softmax{context.node().ints(ops::kExponentials.name).data()};
+  const ByteSoftmax<const int32_t*> softmax{context.node().get(ops::kExponentials).data()};
   return VisitCodeType(context.node().output(0).type,
                        [&]<typename Out>(Out) { return BindRows<In, Out>(context, softmax); });
 }
@@ -62,9 +62,8 @@ struct ComputedExponentials {
 
 bool BindWide(PrepareContext& context) {
   const NodeView& node = context.node();
-  const ops::WideSoftmax softmax{
-      reinterpret_cast<const int16_t*>(node.bytes(ops::kTable.name).data()),
-      ops::Multipliers(node)[0]};
+  const ops::WideSoftmax softmax{reinterpret_cast<const int16_t*>(node.get(ops::kTable).data()),
+                                 ops::Multipliers(node)[0]};
   return BindRows<int16_t, int16_t>(
       context, [softmax](std::span<const int16_t> row, int16_t* result) {
         const int32_t peak = std::ranges::max(row);
@@ -110,8 +109,7 @@ struct QuantizedLogSoftmax {
 bool PrepareDynamicSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const auto softmax = [range = Operand(node.input(1)),
-                        factor =
-                            node.real(ops::kBeta.name, 1) * node.input(0).quantization.scale()](
+                        factor = node.get(ops::kBeta) * node.input(0).quantization.scale()](
                            const Frame& frame, std::span<const int8_t> row, int8_t* result) {
     const int32_t step =
         QuantizeValue(ReadRange(frame, range).scale * factor, 0x1p-26F, {0, {0, INT32_MAX}});
@@ -141,7 +139,7 @@ bool PrepareSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
-    return BindRows<float, float>(context, FloatSoftmax{node.real(ops::kBeta.name, 1)});
+    return BindRows<float, float>(context, FloatSoftmax{node.get(ops::kBeta)});
   }
   if (Is<DataType::kInt16>(type)) return BindWide(context);
   if (Is<DataType::kUInt8>(type)) return BindBytes<uint8_t>(context);

@@ -28,7 +28,7 @@ ScalarEpilogue::ScalarEpilogue(const NodeView& node)
       codes_(ops::ReadOutputCodes(node)),
       data_zero_point_(node.input(0).zero_point()),
       wide_bias_(node.input(node.op().rule.bias).type == DataType::kInt64),
-      wide_rounding_(node.integer(ops::kWideRounding.name) != 0),
+      wide_rounding_(node.get(ops::kWideRounding)),
       output_type_(node.output(0).type) {}
 
 ScalarEpilogue::Channel ScalarEpilogue::ForChannel(const Frame& frame, int32_t channel) const {

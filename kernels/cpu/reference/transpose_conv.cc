@@ -56,7 +56,7 @@ struct TransposeConvCall {
 bool PrepareTransposeConv(PrepareContext& context) {
   const NodeView& node = context.node();
   return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
-    return context.Bind(TransposeConvCall<Arithmetic>{node.input(0), node.input(1),
+    return context.Bind(TransposeConvCall<Arithmetic>{node.input(0), node.input(ops::kFilter),
                                                       ops::ReadTransposeConv(node), arithmetic});
   });
 }

@@ -11,7 +11,7 @@ bool PrepareUnary(PrepareContext& context) {
   if (Is<DataType::kFloat32>(type)) {
     return BindMap<float, float>(
         context, [function = static_cast<const ops::UnaryOperator&>(node.op()).function,
-                  alpha = node.real(ops::kAlpha.name), clamp = ops::ReadClamp(node)](float x) {
+                  alpha = node.get(ops::kAlpha), clamp = ops::ReadClamp(node)](float x) {
           return clamp.Apply(function(x, alpha));
         });
   }

@@ -63,7 +63,7 @@ struct WeightedSumCall {
 bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
   return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
-    return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(1),
+    return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(ops::kFilter),
                                                     ops::ReadConvolution(node), arithmetic});
   });
 }

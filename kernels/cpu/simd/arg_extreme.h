@@ -48,7 +48,7 @@ template <typename V>
 bool PrepareArgExtreme(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const ops::AxisSplit shape(input.shape, node.integer(ops::kAxis.name));
+  const ops::AxisSplit shape(input.shape, node.get(ops::kAxis));
   if (!input.is_quantized() || shape.inner != 1 || shape.extent < V::kLanes ||
       shape.extent > ArgExtremeCall<V, int8_t>::kLastIndex)
     return false;

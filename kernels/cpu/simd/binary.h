@@ -293,9 +293,9 @@ bool BindBinary(PrepareContext& context, const Row& row) {
   const TensorView output = node.output(0);
   return context.Bind(
       BinaryCall<V, T, Row>{node.input(0),
-                            node.input(1),
+                            node.input(ops::kRight),
                             output,
-                            {node.input(0).shape, node.input(1).shape},
+                            {node.input(0).shape, node.input(ops::kRight).shape},
                             TaskCount(static_cast<int64_t>(output.bytes()) / 2, context.threads()),
                             row});
 }

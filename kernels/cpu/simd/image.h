@@ -130,8 +130,7 @@ bool PreparePool(PrepareContext& context) {
                                        &node.op() == &ops::kAveragePool, clamps,
                                        static_cast<T>(bounds.min), static_cast<T>(bounds.max)});
   };
-  if (type == DataType::kFloat32)
-    return bind(float{}, ops::ReadClamp(node), node.has(ops::kClamp.name));
+  if (type == DataType::kFloat32) return bind(float{}, ops::ReadClamp(node), node.has(ops::kClamp));
   const CodeRange range = ops::ReadOutputCodes(node).range;
   return VisitCodeType(type, [&](auto code) { return bind(code, range, range != RangeOf(type)); });
 }
@@ -173,9 +172,9 @@ template <typename V>
 bool PrepareReduce(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const auto axes = node.ints(ops::kAxes.name);
+  const auto axes = node.get(ops::kAxes);
   if (&node.op() != &ops::kMean || axes.empty() ||
-      axes.back() - axes.front() + 1 != std::ssize(axes) || node.integer(ops::kHeadroom.name) != 0)
+      axes.back() - axes.front() + 1 != std::ssize(axes) || node.get(ops::kHeadroom) != 0)
     return false;
   const auto extent = [&](int first, int end) {
     return static_cast<int32_t>(input.shape.elements(first, end));
@@ -263,7 +262,7 @@ bool PrepareResize(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
   const Shape output = node.output(0).shape;
-  const auto positions = node.ints(ops::kPositions.name);
+  const auto positions = node.get(ops::kPositions);
   if (&node.op() != &ops::kResizeBilinear || input.type == DataType::kInt16) return false;
   for (size_t i = 1; input.type != DataType::kFloat32 && i < positions.size(); i += 2) {
     if (positions[i] % (ops::ResizePosition::kOne >> ResizeCall<V, int8_t>::kBits) != 0)

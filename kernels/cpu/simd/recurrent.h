@@ -215,8 +215,8 @@ struct RecurrentCall {
     const ops::Recurrence& shape = operands.shape;
     BumpAllocator allocator({frame.scratch, kMaxArenaBytes});
     const Buffers buffers(*this, allocator);
-    Data* last_hidden = frame.Write<Data>(operands.outputs[1]);
-    Element* last_state = frame.Write<Element>(operands.outputs[2]);
+    Data* last_hidden = frame.Write<Data>(operands.outputs[ops::kLastHidden]);
+    Element* last_state = frame.Write<Element>(operands.outputs[ops::kLastCell]);
     operands.Begin(frame, cell);
     // Lanes past the ends are computed too, and stale floats there could be slow subnormal ones.
     std::fill(reinterpret_cast<std::byte*>(buffers.inputs + ptrdiff_t{shape.steps} * shape.batch *

@@ -135,11 +135,11 @@ template <typename V>
 bool PrepareSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const float beta = node.real(ops::kBeta.name, 1);
+  const float beta = node.get(ops::kBeta);
   if (input.shape.last() < 16) return false;
   if (input.type == DataType::kFloat32)
     return beta > 0 && reference::BindRows<float, float>(context, FloatSoftmax<V>{beta});
-  const auto table = node.ints(ops::kExponentials.name);
+  const auto table = node.get(ops::kExponentials);
   if (input.type == DataType::kInt16 || node.output(0).type != input.type ||
       std::ranges::min(table) < 0 || table[0] < 1 << 12)
     return false;
@@ -155,8 +155,8 @@ bool PrepareLayerNorm(PrepareContext& context) {
   const NodeView& node = context.node();
   return node.input(0).type == DataType::kFloat32 && node.input(0).shape.last() >= V::kLanes &&
          reference::BindRows<float, float>(
-             context,
-             FloatLayerNorm<V>{node.input(1), node.input(2), node.real(ops::kEpsilon.name)});
+             context, FloatLayerNorm<V>{node.input(ops::kNormGain), node.input(ops::kNormOffset),
+                                        node.get(ops::kEpsilon)});
 }
 
 }  // namespace octavo::simd

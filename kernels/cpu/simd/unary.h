@@ -133,11 +133,10 @@ struct FloatBlock {
 template <typename V, const ops::UnaryOperator&... kOperators>
 bool BindFloatUnary(PrepareContext& context) {
   const NodeView& node = context.node();
-  return (
-      (&node.op() == &kOperators &&
-       BindBlocks<V, float, float>(context, FloatBlock<V, kOperators>{node.real(ops::kAlpha.name),
-                                                                      ops::ReadClamp(node)})) ||
-      ...);
+  return ((&node.op() == &kOperators &&
+           BindBlocks<V, float, float>(
+               context, FloatBlock<V, kOperators>{node.get(ops::kAlpha), ops::ReadClamp(node)})) ||
+          ...);
 }
 
 template <typename V>
@@ -165,7 +164,7 @@ bool PrepareQuantize(PrepareContext& context) {
     return CodeWriter<V, Code>::Fits(codes) &&
            BindBlocks<V, float, Code>(context,
                                       QuantizeBlock<V, Code>{output.quantization.scale(), codes,
-                                                             ops::ReadTies(context.node())});
+                                                             context.node().get(ops::kTies)});
   });
 }
 

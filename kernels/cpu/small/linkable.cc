@@ -1,35 +1,45 @@
 #include "kernels/cpu/small/linkable.h"
 
-#include "kernels/cpu/reference/reference.h"
-#include "kernels/cpu/small/small.h"
-#include "runtime/ops/all.h"
+#include <string_view>
 
-// With -fdata-sections each of these is a section of its own, which the linker can drop.
-#define OCTAVO_KERNEL(backend, name, op, family, prepare)                        \
-  namespace octavo {                                                             \
-  namespace {                                                                    \
-  namespace backend##_##name {                                                   \
-    constexpr const Operator* kOperators[] = {&ops::op};                         \
-    constexpr Kernel kKernels[] = {{&ops::family, backend::prepare}};            \
-    constexpr Backend kBackend{#backend, kKernels};                              \
-    constexpr const Backend* kBackends[] = {&kBackend};                          \
-  }                                                                              \
-  }                                                                              \
-  }                                                                              \
-  extern "C" OCTAVO_API constinit const octavo_kernel octavo_##backend##_##name{ \
-      octavo::backend##_##name::kOperators, octavo::backend##_##name::kBackends};
-#include "kernels/cpu/small/linkable.inc"
-#undef OCTAVO_KERNEL
+#include "kernels/cpu/reference/kernels.h"
+#include "kernels/cpu/small/small.h"
+
+// Defines octavo_BACKEND_NAME. With -fdata-sections each object is a section of its own, which the
+// linker can drop.
+#define OCTAVO_KERNEL(backend, stored_name, constant, prepare)                          \
+  namespace {                                                                           \
+  namespace backend##_##stored_name {                                                   \
+    static_assert(std::string_view(ops::constant.name) == #stored_name);                \
+    constexpr const Operator* kOperators[] = {&ops::constant};                          \
+    constexpr Kernel kKernels[] = {{ops::constant.family, prepare}};                    \
+    constexpr Backend kBackend{#backend, kKernels};                                     \
+    constexpr const Backend* kBackends[] = {&kBackend};                                 \
+  }                                                                                     \
+  }                                                                                     \
+  extern "C" OCTAVO_API constinit const octavo_kernel octavo_##backend##_##stored_name{ \
+      backend##_##stored_name::kOperators, backend##_##stored_name::kBackends};
 
 namespace octavo {
 
+OCTAVO_KERNEL(small, conv, kConv, small::PrepareConvolution)
+OCTAVO_KERNEL(small, depthwise_conv, kDepthwiseConv, small::PrepareDepthwise)
+OCTAVO_KERNEL(small, fully_connected, kFullyConnected, small::PrepareConvolution)
+
+#define OCTAVO_OPERATOR(name, constant) \
+  OCTAVO_KERNEL(reference, name, constant, reference::KernelOf(ops::constant).prepare)
+#include "runtime/ops/all.inc"
+#undef OCTAVO_OPERATOR
+
 std::span<const LinkableKernel> LinkableKernels() {
-#define OCTAVO_KERNEL(backend, name, ...) \
-  {"octavo_" #backend "_" #name, &octavo_##backend##_##name},
   static constexpr LinkableKernel kKernels[] = {
-#include "kernels/cpu/small/linkable.inc"
+      {"octavo_small_conv", &octavo_small_conv},
+      {"octavo_small_depthwise_conv", &octavo_small_depthwise_conv},
+      {"octavo_small_fully_connected", &octavo_small_fully_connected},
+#define OCTAVO_OPERATOR(name, constant) {"octavo_reference_" #name, &octavo_reference_##name},
+#include "runtime/ops/all.inc"
+#undef OCTAVO_OPERATOR
   };
-#undef OCTAVO_KERNEL
   return kKernels;
 }
 

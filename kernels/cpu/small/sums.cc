@@ -6,8 +6,8 @@ namespace octavo::small {
 
 bool IsSupported(const NodeView& node) {
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
-  const TensorView bias = node.input(2);
+  const TensorView filter = node.input(ops::kFilter);
+  const TensorView bias = node.input(ops::kBias);
   const bool wide = input.type == DataType::kInt16;
   if ((!wide && input.type != DataType::kInt8) || node.output(0).type != input.type ||
       filter.type != DataType::kInt8 || !filter.is_constant() ||
@@ -27,13 +27,13 @@ Layer::Layer(const NodeView& node)
     : input(node.input(0)),
       output(node.output(0).id),
       shape(ops::ReadConvolution(node)),
-      weights(node.input(1).values<int8_t>()),
-      bias(node.input(2).data.data()),
-      multipliers(node.ints(ops::kMultipliers.name).data()),
+      weights(node.input(ops::kFilter).values<int8_t>()),
+      bias(node.input(ops::kBias).data.data()),
+      multipliers(node.get(ops::kMultipliers).data()),
       input_zero_point(static_cast<int16_t>(node.input(0).zero_point())),
       multiplier_step(ops::Multipliers(node).size() == 1 ? 0 : 2),
-      wide_bias(node.input(2).type == DataType::kInt64),
-      wide_rounding(node.integer(ops::kWideRounding.name) != 0) {
+      wide_bias(node.input(ops::kBias).type == DataType::kInt64),
+      wide_rounding(node.get(ops::kWideRounding)) {
   const OutputCodes codes = ops::ReadOutputCodes(node);
   low = codes.range.min - codes.zero_point;
   high = codes.range.max - codes.zero_point;

@@ -59,21 +59,21 @@ std::optional<CopyPlan> PlanCopies(PrepareContext& context) {
   const bool joins = node.op().family == &ops::kConcatFamily;
   const bool pads = node.op().family == &ops::kPadFamily;
   const int bits = ElementBits(output.type);
-  if (bits < 8 ||
-      (pads && (bits > 32 || node.input(1).present() || node.integer(ops::kPadMode.name) != 0)))
+  if (bits < 8 || (pads && (bits > 32 || node.input(ops::kPadValue).present() ||
+                            node.get(ops::kPadMode) != ops::PadMode::kConstant)))
     return {};
   const int count = joins ? node.input_count() : 1;
   auto* copies = context.Allocate<Copy>(count);
   std::array<int32_t, kMaxRank> corner = {};
   for (int axis = 0; pads && axis < output.shape.rank(); ++axis)
-    corner[axis] = node.ints(ops::kAmounts.name)[2 * axis];
+    corner[axis] = node.get(ops::kAmounts)[2 * axis];
   for (int i = 0; i < count; ++i) {
     const TensorView input = node.input(i);
     const Copy copy = joins || pads ? IntoBox(input, output.shape, corner)
                                     : AlongWalk(input, ops::ReadWalk(node));
     if (copy.depth == 0 && !pads) return {};
     if (copies != nullptr) copies[i] = copy;
-    if (joins) corner[node.integer(ops::kAxis.name)] += input.shape[node.integer(ops::kAxis.name)];
+    if (joins) corner[node.get(ops::kAxis)] += input.shape[node.get(ops::kAxis)];
   }
   const auto zero = static_cast<uint32_t>(output.zero_point());
   const uint32_t pattern =

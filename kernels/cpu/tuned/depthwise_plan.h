@@ -21,6 +21,9 @@ class DepthwisePlan {
  public:
   static constexpr Form kForm = Form::kDepthwise;
 
+  static bool Suits(const Microkernels& /*kernels*/, const Layer& layer) {
+    return layer.is_depthwise();
+  }
   static std::optional<DepthwisePlan> Make(PrepareContext& context, const Microkernels& kernels,
                                            const Layer& layer, const Arithmetic& arithmetic);
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/reference/dynamic.h"
-#include "kernels/cpu/tuned/depthwise_plan.h"
-#include "kernels/cpu/tuned/row_plan.h"
-#include "kernels/cpu/tuned/winograd_plan.h"
+#include "kernels/cpu/tuned/strategy.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
 
@@ -16,8 +14,8 @@ namespace {
 struct LayerOperands {
   explicit LayerOperands(const NodeView& node)
       : input(node.input(0)),
-        filter(node.input(1)),
-        bias(node.input(2)),
+        filter(node.input(ops::kFilter)),
+        bias(node.input(ops::kBias)),
         data_range(node.input(ops::kDataRangeInput)),
         filter_range(node.input(ops::kFilterRangeInput)),
         output(node.output(0)),
@@ -67,19 +65,18 @@ struct LayerCall {
   }
 };
 
-template <typename Plan>
+template <typename Plans = AnyPlan>
 bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
   const LayerOperands operands(context.node());
-  const auto arithmetic = Arithmetic::Choose(layer, kernels, Plan::kForm, operands.ConstantValues(),
-                                             operands.constant_bias());
-  if (!arithmetic || !operands.fits()) return false;
-  const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
-  if (!plan) return false;
-  std::byte* packed =
-      operands.constant() ? context.Allocate<std::byte>(plan->packed_bytes()) : nullptr;
-  if (packed != nullptr) plan->Pack(operands.ConstantValues(), packed);
-  context.RequestScratch(plan->scratch_bytes() + (operands.constant() ? 0 : plan->packed_bytes()));
-  return context.Bind(LayerCall<Plan>{operands, *plan, packed});
+  const LayerRequest request{kernels, layer, operands.ConstantValues(), operands.constant_bias(),
+                             operands.constant()};
+  return operands.fits() &&
+         TryStrategies<Plans>(
+             context, request, [&]<typename Plan>(const Plan& plan, const std::byte* packed) {
+               context.RequestScratch(plan.scratch_bytes() +
+                                      (request.pack_now ? 0 : plan.packed_bytes()));
+               context.Bind(LayerCall<Plan>{operands, plan, packed});
+             });
 }
 
 // Each matrix of the right side is packed when its turn comes, unless there is just one, constant.
@@ -128,14 +125,7 @@ struct MatMulCall {
 bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadConvolution(context.node()));
-  // Spares other layers a second choice of arithmetic, which visits every channel.
-  const bool one_row =
-      kernels.row != nullptr && context.node().input(0).elements() == layer.shape.depth();
-  return (layer.is_depthwise() && BindLayer<DepthwisePlan>(context, kernels, layer)) ||
-         (one_row && BindLayer<RowPlan>(context, kernels, layer)) ||
-         (WinogradPlan::Suits(kernels, layer) &&
-          BindLayer<WinogradPlan>(context, kernels, layer)) ||
-         BindLayer<GemmPlan>(context, kernels, layer);
+  return BindLayer(context, kernels, layer);
 }
 
 // A convolution at stride 1, with the filter turned round, of the input spread out by the strides.
@@ -154,7 +144,8 @@ bool PrepareTransposeConv(PrepareContext& context, const Microkernels& kernels) 
     *axis = {
         axis->output, axis->input, axis->taps, 1, axis->dilation, axis->span() - 1 - axis->padding};
   }
-  return BindLayer<GemmPlan>(context, kernels, layer);
+  return BindLayer<std::variant<GemmPlan>>(context, kernels,
+                                           layer);  // Only it can spread its input.
 }
 
 bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels) {
@@ -168,22 +159,24 @@ bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels) {
       .output_channels = shape.right.count};
   layer.filter.output_step = shape.right.step;
   layer.filter.input_step = shape.right.depth_step;
-  const auto arithmetic =
-      Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, /*constant_bias=*/true);
-  if (!arithmetic || !operands.fits() || layer.filter.type == DataType::kInt4) return false;
-  const std::optional<GemmPlan> plan = GemmPlan::Make(context, kernels, layer, *arithmetic);
-  if (!plan) return false;
+  if (!operands.fits() || layer.filter.type == DataType::kInt4) return false;
   const bool constant =
-      operands.constant() && node.input(1).elements() == shape.right.count * shape.depth;
-  std::byte* packed = constant ? context.Allocate<std::byte>(plan->packed_bytes()) : nullptr;
-  if (packed != nullptr) plan->Pack(operands.ConstantValues(), packed);
+      operands.constant() && node.input(ops::kFilter).elements() == shape.right.count * shape.depth;
   const auto bytes = [](DataType type) { return static_cast<size_t>(ElementBits(type) / 8); };
   const size_t transposed =
       shape.left.depth_step != 1 ? bytes(layer.input_type) * shape.left.count * shape.depth : 0;
-  context.RequestScratch(plan->scratch_bytes() +
-                         (constant && transposed == 0 ? 0 : plan->packed_bytes() + transposed));
-  return context.Bind(MatMulCall{operands, *plan, packed, shape, bytes(layer.input_type),
-                                 bytes(layer.filter.type), bytes(layer.output_type)});
+  const LayerRequest request{.kernels = kernels,
+                             .layer = layer,
+                             .values = operands.ConstantValues(),
+                             .pack_now = constant};
+  return TryStrategy<GemmPlan>(
+      context, request, [&](const GemmPlan& plan, const std::byte* packed) {
+        context.RequestScratch(plan.scratch_bytes() + (constant && transposed == 0
+                                                           ? 0
+                                                           : plan.packed_bytes() + transposed));
+        context.Bind(MatMulCall{operands, plan, packed, shape, bytes(layer.input_type),
+                                bytes(layer.filter.type), bytes(layer.output_type)});
+      });
 }
 
 }  // namespace octavo::tuned

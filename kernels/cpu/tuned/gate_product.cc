@@ -37,7 +37,7 @@ std::optional<GateProduct::Plan> ChoosePlan(PrepareContext& context, const Micro
                            .stage = {.min = INT16_MIN, .max = INT16_MAX}});
   }
   const auto for_row = Arithmetic::Choose(layer, kernels, Form::kRow, {}, true);
-  if (kernels.row != nullptr && for_row) {
+  if (RowPlan::Suits(kernels, layer) && for_row) {
     if (const auto plan = RowPlan::Make(context, kernels, layer, *for_row)) return plan;
   }
   const auto for_matrix = Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, true);

@@ -10,7 +10,14 @@
 namespace octavo::tuned {
 namespace {
 
+// A window of up to this many words is walked by a list of offsets, not by segments.
 constexpr int64_t kMaxListedWords = 192;
+// What the epilogue of one vector of results costs, in multiply-accumulate instructions.
+constexpr int kEpilogueCost = 6;
+// A half block costs a whole epilogue, so it needs this depth in words to gain anything.
+constexpr int kMinHalfBlockWords = 2 * kEpilogueCost;
+// This many pixels are whole tiles for the vector microkernels.
+constexpr int kTileRowsMultiple = 24;
 
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
 
@@ -25,11 +32,10 @@ int32_t GemmPlan::RunWords(int32_t fold) const {
   return SaturateToInt32(unit > 0 && 2 * words > unit ? DivideUp(words, unit) * unit : words);
 }
 
-// A half block costs a whole epilogue, so it needs some depth to gain anything.
 bool GemmPlan::HasHalves(int32_t fold) const {
   return kernels_->half_gemm != nullptr && arithmetic_.word == Word::kBytes &&
          arithmetic_.epilogue == Epilogue::kNarrow && RunWords(fold) % 2 == 0 &&
-         int64_t{runs_} * RunWords(fold) >= 12;
+         int64_t{runs_} * RunWords(fold) >= kMinHalfBlockWords;
 }
 
 void GemmPlan::ChooseGeometry() {
@@ -45,7 +51,6 @@ void GemmPlan::ChooseGeometry() {
   runs_ = whole_rows_ ? rows.taps : shape.taps();
 
   const auto cost = [&](int32_t fold) {
-    constexpr int kEpilogueCost = 6;  // In products.
     const int64_t halves = DivideUp(int64_t{2} * fold * shape.output_channels, kernels_->lanes);
     const int64_t words = int64_t{runs_} * RunWords(fold);
     const int64_t saved = halves % 2 == 1 && HasHalves(fold) ? words / 2 - 2 : 0;
@@ -80,7 +85,8 @@ void GemmPlan::ChooseGeometry() {
             size_t{4} * run_words_ == staging_.pitch();
   // Widening a block costs about as much as using it on a pixel, and each task needs room for it.
   widens_late_ = kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
-                 layer_.has_centred_filter() && int64_t{rows_.output} * row_pixels_ >= 24 &&
+                 layer_.has_centred_filter() &&
+                 int64_t{rows_.output} * row_pixels_ >= kTileRowsMultiple &&
                  packed_bytes() > kMaxWidenedBytes && WeightBytes(1) <= 8 * kMaxWidenedBytes;
 }
 
@@ -90,6 +96,7 @@ bool GemmPlan::ChooseStrips(int threads) {
   constexpr int64_t kSmallStrip = 16 << 10;
   constexpr int64_t kLargeStrip = 320 << 10;
   constexpr int64_t kPixelsPerPass = 384;
+  constexpr int64_t kMinPixels = 2 * kTileRowsMultiple;
   constexpr int64_t kMaxPixels = 2048;
   const auto pitch = static_cast<int64_t>(std::min<size_t>(staging_.pitch(), kLargestStrip));
   const int64_t step = pitch * rows_.stride;
@@ -97,7 +104,8 @@ bool GemmPlan::ChooseStrips(int threads) {
   const int64_t channels = int64_t{fold_} * layer_.shape.output_channels;
   const int64_t pixels = int64_t{split_.images} * rows_.output * row_pixels_;
   split_.tasks = TaskCount(
-      pixels * DivideUp(channels, kernels_->lanes) * (int64_t{runs_} * run_words_ + 6), threads);
+      pixels * DivideUp(channels, kernels_->lanes) * (int64_t{runs_} * run_words_ + kEpilogueCost),
+      threads);
   split_.by_blocks = split_.blocks >= split_.tasks &&
                      (weights > 3 * pixels * (fold_ * staging_.pixel_bytes + channels) ||
                       split_.images * rows_.output < 2 * split_.tasks);
@@ -107,16 +115,17 @@ bool GemmPlan::ChooseStrips(int threads) {
   if (split_.blocks > 1)
     wanted = std::min(
         wanted, 4 * kSmallStrip / (channels * row_pixels_ * OutputBytes(arithmetic_.epilogue)));
-  wanted = std::max(wanted,
-                    std::min(DivideUp(weights > 8 * kSmallStrip ? kPixelsPerPass : 48, row_pixels_),
-                             kLargeStrip / step));
+  wanted = std::max(
+      wanted,
+      std::min(DivideUp(weights > 8 * kSmallStrip ? kPixelsPerPass : kMinPixels, row_pixels_),
+               kLargeStrip / step));
   wanted = std::clamp<int64_t>(std::min(wanted, kMaxPixels / row_pixels_), 1, rows_.output);
   int64_t strips = DivideUp(rows_.output, wanted);
   if (!split_.by_blocks && split_.images % split_.tasks != 0)
     strips = DivideUp(strips, split_.tasks) * split_.tasks;
   int64_t strip_rows = DivideUp(rows_.output, strips);
-  if (row_pixels_ == 1 && strip_rows > 48)
-    strip_rows = DivideUp(strip_rows, 24) * 24;  // Whole tiles.
+  if (row_pixels_ == 1 && strip_rows > kMinPixels)
+    strip_rows = DivideUp(strip_rows, kTileRowsMultiple) * kTileRowsMultiple;
   strip_rows_ = static_cast<int32_t>(std::min<int64_t>(strip_rows, rows_.output));
   split_.strips = static_cast<int32_t>(DivideUp(rows_.output, strip_rows_));
   split_.DropIdleTasks();

@@ -14,6 +14,7 @@ class GemmPlan {
  public:
   static constexpr Form kForm = Form::kMatrix;
 
+  static bool Suits(const Microkernels& /*kernels*/, const Layer& /*layer*/) { return true; }
   // Takes its tables from `context`. Empty if the staged rows would be unreasonably large.
   static std::optional<GemmPlan> Make(PrepareContext& context, const Microkernels& kernels,
                                       const Layer& layer, const Arithmetic& arithmetic);

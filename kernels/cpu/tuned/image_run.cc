@@ -2,9 +2,8 @@
 #include <new>
 #include <variant>
 
-#include "kernels/cpu/tuned/depthwise_plan.h"
 #include "kernels/cpu/tuned/drivers.h"
-#include "kernels/cpu/tuned/winograd_plan.h"
+#include "kernels/cpu/tuned/strategy.h"
 
 namespace octavo::tuned {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 constexpr size_t kLargeTensor = 340 << 10;
 
 struct Stage {
-  std::variant<GemmPlan, DepthwisePlan, WinogradPlan> plan;
+  AnyPlan plan;
   const std::byte* packed;
   int32_t zero_point;
 };
@@ -50,8 +49,8 @@ struct ImageRunCall {
 };
 
 bool IsFixedConvolution(const NodeView& node) {
-  return (&node.op() == &ops::kConv || &node.op() == &ops::kDepthwiseConv) &&
-         node.input(1).is_constant() && (!node.input(2).present() || node.input(2).is_constant()) &&
+  return node.op().traits.convolves && node.input(ops::kFilter).is_constant() &&
+         (!node.input(ops::kBias).present() || node.input(ops::kBias).is_constant()) &&
          !node.input(ops::kDataRangeInput).present() &&
          !node.input(ops::kFilterRangeInput).present();
 }
@@ -66,22 +65,6 @@ int CountStages(const PrepareContext& context) {
       break;
   }
   return last + 1;
-}
-
-template <typename Plan>
-bool MakeStage(PrepareContext& context, const Microkernels& kernels, const NodeView& node,
-               const Layer& layer, Stage* stage, size_t& scratch_bytes) {
-  const LayerValues values{Operand(node.input(1)).constant, Operand(node.input(2)).constant};
-  const auto arithmetic = Arithmetic::Choose(layer, kernels, Plan::kForm, values, true);
-  if (!arithmetic || arithmetic->scalar_epilogue) return false;
-  const std::optional<Plan> plan = Plan::Make(context, kernels, layer, *arithmetic);
-  if (!plan) return false;
-  scratch_bytes = std::max(scratch_bytes, plan->scratch_bytes());
-  if (auto* packed = context.Allocate<std::byte>(plan->packed_bytes())) {
-    plan->Pack(values, packed);
-    new (stage) Stage{*plan, packed, layer.input_zero_point};
-  }
-  return true;
 }
 
 }  // namespace
@@ -104,13 +87,15 @@ bool PrepareImageRun(PrepareContext& context, const Microkernels& kernels) {
     Layer layer = Layer::Of(node);
     layer.SetConvolution(ops::ReadConvolution(node));
     layer.shape.batch = 1;
-    const auto make = [&](auto maker) {
-      return maker(context, kernels, node, layer, stages == nullptr ? nullptr : stages + i,
-                   call.plan_bytes);
+    const LayerValues values{Operand(node.input(ops::kFilter)).constant,
+                             Operand(node.input(ops::kBias)).constant};
+    const auto add_stage = [&](const auto& plan, const std::byte* packed) {
+      call.plan_bytes = std::max(call.plan_bytes, plan.scratch_bytes());
+      if (packed != nullptr) new (stages + i) Stage{plan, packed, layer.input_zero_point};
     };
-    if (!(WinogradPlan::Suits(kernels, layer) && make(MakeStage<WinogradPlan>)) &&
-        !make(layer.is_depthwise() ? MakeStage<DepthwisePlan> : MakeStage<GemmPlan>))
-      return false;
+    const LayerRequest request{
+        .kernels = kernels, .layer = layer, .values = values, .scalar_epilogue = false};
+    if (!TryStrategies(context, request, add_stage)) return false;
     if (i > 0)
       call.inner_bytes = std::max<size_t>(call.inner_bytes,
                                           AlignUp(node.input(0).bytes() / batch, kArenaAlignment));

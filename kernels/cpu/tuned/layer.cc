@@ -132,17 +132,17 @@ void WithCodeType(DataType filter, const Visit& visit) {
 
 Layer Layer::Of(const NodeView& node) {
   const TensorView input = node.input(0);
-  const TensorView filter = node.input(1);
+  const TensorView filter = node.input(ops::kFilter);
   return {.shape = {},
           .filter = {.type = filter.type},
           .input_type = input.type,
           .output_type = node.output(0).type,
-          .bias_type = node.input(2).type,
+          .bias_type = node.input(ops::kBias).type,
           .input_zero_point = input.zero_point(),
           .filter_scales = filter.quantization,
           .filter_range = node.input(ops::kFilterRangeInput).present(),
           .multipliers = ops::Multipliers(node),
-          .wide_rounding = node.integer(ops::kWideRounding.name) != 0,
+          .wide_rounding = node.get(ops::kWideRounding),
           .codes = ops::ReadOutputCodes(node),
           .clamp = ops::ReadClamp(node)};
 }

@@ -19,17 +19,19 @@ RowPlan::RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmet
       layer_(layer),
       arithmetic_(arithmetic) {}
 
-std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels& kernels,
-                                     const Layer& layer, const Arithmetic& arithmetic) {
+bool RowPlan::Suits(const Microkernels& kernels, const Layer& layer) {
   const ops::Convolution& shape = layer.shape;
   const auto is_point = [](const ops::WindowAxis& axis) {
     return axis.input == 1 && axis.output == 1 && axis.taps == 1 && axis.padding == 0;
   };
-  if (arithmetic.word != Word::kBytes || arithmetic.scalar_epilogue || arithmetic.pixel_terms ||
-      shape.batch != 1 || shape.groups != 1 || !is_point(shape.window.rows) ||
-      !is_point(shape.window.columns)) {
+  return kernels.row != nullptr && shape.batch == 1 && shape.groups == 1 &&
+         is_point(shape.window.rows) && is_point(shape.window.columns);
+}
+
+std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels& kernels,
+                                     const Layer& layer, const Arithmetic& arithmetic) {
+  if (arithmetic.word != Word::kBytes || arithmetic.scalar_epilogue || arithmetic.pixel_terms)
     return {};
-  }
   RowPlan plan(kernels, layer, arithmetic);
   const auto vectors = static_cast<int64_t>(plan.packed_bytes() / (size_t{4} * kernels.lanes));
   plan.tasks_ = TaskCount(vectors, context.threads());

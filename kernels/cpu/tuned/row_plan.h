@@ -14,7 +14,7 @@ class RowPlan {
  public:
   static constexpr Form kForm = Form::kRow;
 
-  // Empty for any other layer.
+  static bool Suits(const Microkernels& kernels, const Layer& layer);
   static std::optional<RowPlan> Make(PrepareContext& context, const Microkernels& kernels,
                                      const Layer& layer, const Arithmetic& arithmetic);
 

@@ -37,10 +37,9 @@ std::optional<Table> TableOf(const TensorView& tensor, std::span<const Value> kn
 
 std::optional<Table> Evaluate(const NodeView& node, std::span<const Value> known) {
   const bool unary = node.op().family == &ops::kUnaryFamily;
-  if ((!unary && node.op().family != &ops::kBinaryFamily) || !HasByteCodes(node.output(0)))
-    return {};
+  if (!node.op().traits.arithmetic || !HasByteCodes(node.output(0))) return {};
   const std::optional<Table> left = TableOf(node.input(0), known);
-  const std::optional<Table> right = unary ? left : TableOf(node.input(1), known);
+  const std::optional<Table> right = unary ? left : TableOf(node.input(ops::kRight), known);
   if (!left || !right) return {};
   const DataType type = node.input(0).type;
   Table table;
@@ -50,7 +49,7 @@ std::optional<Table> Evaluate(const NodeView& node, std::span<const Value> known
       table[i] = static_cast<uint8_t>(function(CodeOf(type, (*left)[i])));
   } else {
     const ops::QuantizedBinary function = ops::ReadQuantizedBinary(node);
-    const DataType second = node.input(1).type;
+    const DataType second = node.input(ops::kRight).type;
     for (size_t i = 0; i < table.size(); ++i)
       table[i] =
           static_cast<uint8_t>(function(CodeOf(type, (*left)[i]), CodeOf(second, (*right)[i])));

@@ -1,0 +1,59 @@
+// The reference kernel of each family.
+
+#pragma once
+
+#include "kernels/cpu/reference/reference.h"
+#include "runtime/ops/all.h"
+
+namespace octavo::reference {
+
+inline constexpr Kernel kKernels[] = {
+    {&ops::kArgExtremeFamily, PrepareArgExtreme},
+    {&ops::kAssignFamily, PrepareAssign},
+    {&ops::kBinaryFamily, PrepareBinary},
+    {&ops::kCastFamily, PrepareCast},
+    {&ops::kCompareFamily, PrepareCompare},
+    {&ops::kConcatFamily, PrepareConcat},
+    {&ops::kDequantizeFamily, PrepareDequantize},
+    {&ops::kDetectionFamily, PrepareDetection},
+    {&ops::kDynamicBinaryFamily, PrepareDynamicBinary},
+    {&ops::kDynamicSoftmaxFamily, PrepareDynamicSoftmax},
+    {&ops::kFakeQuantFamily, PrepareFakeQuant},
+    {&ops::kGatherFamily, PrepareGather},
+    {&ops::kGatherElementsFamily, PrepareIndexElements},
+    {&ops::kGatherNdFamily, PrepareIndexRows},
+    {&ops::kJoinRangesFamily, PrepareJoinRanges},
+    {&ops::kL2NormalizeFamily, PrepareL2Normalize},
+    {&ops::kLayerNormFamily, PrepareLayerNorm},
+    {&ops::kLogSoftmaxFamily, PrepareLogSoftmax},
+    {&ops::kMatMulFamily, PrepareMatMul},
+    {&ops::kPadFamily, PreparePad},
+    {&ops::kPoolFamily, PreparePool},
+    {&ops::kQuantizeFamily, PrepareQuantize},
+    {&ops::kRecurrentFamily, PrepareRecurrent},
+    {&ops::kReduceFamily, PrepareReduce},
+    {&ops::kRequantizeFamily, PrepareRequantize},
+    {&ops::kRescaleFamily, PrepareRescale},
+    {&ops::kReshapeFamily, PrepareReshape},
+    {&ops::kResizeFamily, PrepareResize},
+    {&ops::kScatterElementsFamily, PrepareIndexElements},
+    {&ops::kScatterNdFamily, PrepareIndexRows},
+    {&ops::kSelectFamily, PrepareSelect},
+    {&ops::kSliceFamily, PrepareWalk},
+    {&ops::kSoftmaxFamily, PrepareSoftmax},
+    {&ops::kTileFamily, PrepareWalk},
+    {&ops::kTopKFamily, PrepareTopK},
+    {&ops::kTransposeFamily, PrepareWalk},
+    {&ops::kTransposeConvFamily, PrepareTransposeConv},
+    {&ops::kUnaryFamily, PrepareUnary},
+    {&ops::kWeightedSumFamily, PrepareWeightedSum},
+};
+
+// It is found at compile time, so that firmware links no other.
+consteval Kernel KernelOf(const Operator& op) {
+  const Kernel* kernel = kKernels;
+  while (kernel->family != op.family) ++kernel;
+  return *kernel;
+}
+
+}  // namespace octavo::reference
