@@ -7,5 +7,5 @@ add_executable(octavo-bench-static EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/tools/bench/main.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/measure.cc
   ${PROJECT_SOURCE_DIR}/support/display.cc)
-target_link_libraries(octavo-bench-static PRIVATE octavo_hosted)
+target_link_libraries(octavo-bench-static PRIVATE octavo_hosted octavo_schema)
 target_link_options(octavo-bench-static PRIVATE -static -s)

@@ -58,4 +58,13 @@ class Array {
   int64_t elements_ = 1;
 };
 
+// Takes arrays a piece at a time.
+class ArraySink {
+ public:
+  virtual ~ArraySink() = default;
+  // Starts the next array. Its elements follow through Append, with its index.
+  virtual void Add(const std::string& key, ElementType type, const Extents& shape) = 0;
+  virtual void Append(size_t array, std::span<const std::byte> elements) = 0;
+};
+
 }  // namespace octavo

@@ -37,18 +37,37 @@ DataFile DataFile::Scratch(std::string name) {
   return file;
 }
 
+DataFile DataFile::View(std::string name, std::span<const std::byte> bytes) {
+  DataFile file;
+  file.name_ = std::move(name);
+  file.view_ = bytes;
+  return file;
+}
+
+DataFile DataFile::Renamed(std::string name) const {
+  DataFile file = *this;
+  file.name_ = std::move(name);
+  return file;
+}
+
 void DataFile::ThrowErrno(const char* action) const {
   const int cause = errno;
   throw Error(ErrorKind::kSystem, "{}: cannot {}: {}", name_, action, std::strerror(cause));
 }
 
 uint64_t DataFile::size() const {
+  if (!file_) return view_.size();
   struct stat info{};
   if (::fstat(descriptor(), &info) != 0) ThrowErrno("read");
   return info.st_size;
 }
 
 void DataFile::Read(uint64_t offset, std::span<std::byte> bytes) const {
+  if (!file_) {
+    if (offset + bytes.size() > view_.size()) throw Error("{}: it is cut short", name_);
+    std::ranges::copy(view_.subspan(offset, bytes.size()), bytes.begin());
+    return;
+  }
   while (!bytes.empty()) {
     const ssize_t count =
         ::pread(descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(offset));

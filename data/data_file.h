@@ -23,6 +23,11 @@ class DataFile {
   // had to be unpacked or rearranged, and takes that data's name.
   static DataFile Scratch(std::string name);
 
+  // Bytes in memory that outlive it, which read as a file's do.
+  static DataFile View(std::string name, std::span<const std::byte> bytes);
+
+  DataFile Renamed(std::string name) const;
+
   const std::string& name() const { return name_; }
   int descriptor() const { return ::fileno(file_.get()); }
   uint64_t size() const;
@@ -35,10 +40,12 @@ class DataFile {
 
  private:
   DataFile(std::string name, int descriptor, const char* action);
+  DataFile() = default;
   [[noreturn]] void ThrowErrno(const char* action) const;
 
   std::string name_;
-  std::shared_ptr<std::FILE> file_;
+  std::shared_ptr<std::FILE> file_;  // Null for a view.
+  std::span<const std::byte> view_;
 };
 
 }  // namespace octavo

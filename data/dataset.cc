@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
 
 #include "data/file_kinds.h"
 #include "data/folder.h"
@@ -137,35 +138,98 @@ class ConvertedSource final : public InputSource {
   TensorView read_as_;
 };
 
-// Opens the files of one input.
+// The samples of several files or batches in turn. It keeps one open at a time.
+class JoinedSource final : public InputSource {
+ public:
+  using Open = std::function<std::unique_ptr<InputSource>(size_t part, const TensorView&)>;
+
+  JoinedSource(size_t parts, const TensorView& tensor, Open open) : open_(std::move(open)) {
+    for (size_t part = 0; part < parts; ++part) {
+      const std::unique_ptr<InputSource> source = open_(part, tensor);
+      if (part == 0) code_type_ = source->code_type();
+      if (code_type_ != source->code_type()) code_type_.reset();
+      starts_.push_back(starts_.back() + source->size());
+    }
+  }
+
+  size_t size() const override { return starts_.back(); }
+  std::optional<DataType> code_type() const override { return code_type_; }
+
+  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
+    const size_t part = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
+    const std::lock_guard lock(mutex_);
+    if (!current_ || current_part_ != part) current_ = open_(part, tensor);
+    current_part_ = part;
+    current_->Read(sample - starts_[part], tensor, stored);
+  }
+
+ private:
+  Open open_;
+  std::optional<DataType> code_type_;
+  std::vector<size_t> starts_ = {0};  // Each part's first sample, and then their number.
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<InputSource> current_;
+  mutable size_t current_part_ = 0;
+};
+
+// Opens the files or batches of one input.
 class InputOpener {
  public:
   InputOpener(const Model& model, size_t input, std::vector<size_t> wanted, DataOptions options)
       : model_(model), input_(input), wanted_(std::move(wanted)), options_(std::move(options)) {}
 
-  std::unique_ptr<InputSource> operator()(const std::filesystem::path& path,
-                                          const TensorView& tensor) const {
-    // A raw file has no type of its own, so it could be of that of any model.
-    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
-    std::unique_ptr<InputSource> source = raw ? nullptr : Open(path, tensor);
+  // `Part` is a path or an ArrayBatch.
+  template <typename Part>
+  std::unique_ptr<InputSource> operator()(std::vector<Part> parts, const TensorView& tensor) const {
+    if (parts.size() == 1) return Interpret(parts[0], tensor);
+    const size_t count = parts.size();
+    return std::make_unique<JoinedSource>(
+        count, tensor, [*this, all = std::move(parts)](size_t part, const TensorView& as) {
+          return Interpret(all[part], as);
+        });
+  }
+
+ private:
+  static std::string NameOf(const std::filesystem::path& path) { return path.string(); }
+  static std::string NameOf(const ArrayBatch& batch) { return batch.name; }
+  // A raw file has no type of its own, so it could be of that of any model.
+  static bool IsRaw(const std::filesystem::path& path) {
+    return FormatOfExtension(path) == DataFormat::kRaw;
+  }
+  static bool IsRaw(const ArrayBatch& /*batch*/) { return false; }
+
+  std::unique_ptr<InputSource> Interpret(const auto& part, const TensorView& tensor) const {
+    const bool raw = IsRaw(part);
+    std::unique_ptr<InputSource> source = raw ? nullptr : Open(part, tensor);
     const std::optional<TensorView> other =
-        OtherReading(path, tensor, [&](const TensorView& reader) {
+        OtherReading(NameOf(part), raw, tensor, [&](const TensorView& reader) {
           return reader.is_quantized() && (raw || source->code_type() == reader.type);
         });
-    if (raw) source = Open(path, other.value_or(tensor));
+    if (raw) source = Open(part, other.value_or(tensor));
     if (!other) return source;
     return std::make_unique<ConvertedSource>(std::move(source), *other);
   }
 
- private:
+  std::string KeyIn(const std::string& name, const std::vector<std::string>& keys) const {
+    return WithContext(name, [&] { return ChooseKeys(model_, wanted_, keys); })[input_];
+  }
+
+  std::unique_ptr<InputSource> Open(const ArrayBatch& batch, const TensorView& tensor) const {
+    if (batch.keys.empty() && wanted_.size() != 1)
+      throw Error("{}: it is one array, and the model has {} inputs", batch.name, wanted_.size());
+    const size_t index =
+        batch.keys.empty()
+            ? 0
+            : std::ranges::find(batch.keys, KeyIn(batch.name, batch.keys)) - batch.keys.begin();
+    return OpenArraySource(batch.arrays[index], tensor);
+  }
+
   std::unique_ptr<InputSource> Open(const std::filesystem::path& path,
                                     const TensorView& tensor) const {
     const DataFile file = DataFile::Open(path);
     if (IsNpzFile(file)) {
       const NpzReader archive(file);
-      const std::vector<std::string> keys =
-          WithContext(file.name(), [&] { return ChooseKeys(model_, wanted_, archive.keys()); });
-      return OpenArraySource(archive.Open(keys[input_]), tensor);
+      return OpenArraySource(archive.Open(KeyIn(file.name(), archive.keys())), tensor);
     }
     if (wanted_.size() != 1) {
       throw Error(
@@ -177,7 +241,7 @@ class InputOpener {
 
   // The tensor to read the file as, if not `tensor`. `stores` tells one that takes it as its codes.
   std::optional<TensorView> OtherReading(
-      const std::filesystem::path& path, TensorView tensor,
+      const std::string& name, bool raw, TensorView tensor,
       const std::function<bool(const TensorView&)>& stores) const {
     if (stores(tensor)) {
       if (options_.integers != Integers::kReal) return {};
@@ -189,13 +253,11 @@ class InputOpener {
     const TensorView second = options_.second->tensor(options_.second->inputs()[input_]);
     if (!stores(second)) return {};
     if (options_.integers == Integers::kStored) return second;
-    const bool raw = FormatOfExtension(path) == DataFormat::kRaw;
     if (!raw && second.quantization.scale() == 1 && second.zero_point() == 0) return {};
     throw Error(
         "{}: it could hold real values, or the stored {} of input '{}', which has scale {} and "
         "zero point {}; say which with --integers real or --integers stored",
-        path.string(), Name(second.type), second.name, second.quantization.scale(),
-        second.zero_point());
+        name, Name(second.type), second.name, second.quantization.scale(), second.zero_point());
   }
 
   Model model_;
@@ -236,21 +298,19 @@ std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tens
   return std::make_unique<ArraySource>(std::move(array), tensor);
 }
 
-std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Model& model,
+std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
                                      const DataOptions& options) {
   std::vector<size_t> wanted;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     if (!options.streaming.Feeds(i)) wanted.push_back(i);
   }
-  std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
   std::vector<std::unique_ptr<InputSource>> sources(model.inputs().size());
   for (const size_t i : wanted) {
     const TensorView tensor = model.tensor(model.inputs()[i]);
     const InputOpener open(model, i, wanted, options);
-    sources[i] = is_folder ? OpenFolder(path, tensor, open) : open(path, tensor);
+    sources[i] = data.path.empty() ? open(data.batches, tensor) : open(data.Files(), tensor);
   }
-  return WithContext(path.string(),
+  return WithContext(data.name,
                      [&] { return std::make_unique<FileSamples>(std::move(sources), model); });
 }
 

@@ -10,6 +10,7 @@
 #include "data/array.h"
 #include "data/feeder.h"
 #include "data/preprocessing.h"
+#include "data/source.h"
 
 namespace octavo {
 
@@ -37,7 +38,7 @@ struct DataOptions {
 };
 
 // Every failure is an Error that names the file.
-std::unique_ptr<Samples> OpenSamples(const std::filesystem::path& path, const Model& model,
+std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
                                      const DataOptions& options = {});
 
 // An array of one sample, or of many along a new first axis or along the batch axis. Axes of length

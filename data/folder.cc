@@ -1,7 +1,6 @@
 #include "data/folder.h"
 
 #include <algorithm>
-#include <mutex>
 #include <set>
 
 #include "data/file_kinds.h"
@@ -12,39 +11,6 @@ namespace octavo {
 namespace {
 
 namespace fs = std::filesystem;
-
-class FolderSource final : public InputSource {
- public:
-  FolderSource(const fs::path& folder, const TensorView& tensor, FileOpener open)
-      : files_(ListSampleFiles(folder)), open_(std::move(open)) {
-    for (const fs::path& file : files_) {
-      const std::unique_ptr<InputSource> source = open_(file, tensor);
-      if (starts_.size() == 1) code_type_ = source->code_type();
-      if (code_type_ != source->code_type()) code_type_.reset();
-      starts_.push_back(starts_.back() + source->size());
-    }
-  }
-
-  size_t size() const override { return starts_.back(); }
-  std::optional<DataType> code_type() const override { return code_type_; }
-
-  void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
-    const size_t file = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
-    const std::lock_guard lock(mutex_);
-    if (!current_ || current_file_ != file) current_ = open_(files_[file], tensor);
-    current_file_ = file;
-    current_->Read(sample - starts_[file], tensor, stored);
-  }
-
- private:
-  std::vector<fs::path> files_;
-  FileOpener open_;
-  std::optional<DataType> code_type_;
-  std::vector<size_t> starts_ = {0};  // Each file's first sample, and then their number.
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<InputSource> current_;
-  mutable size_t current_file_ = 0;
-};
 
 // Takes the digits at the start, and gives them without leading zeros.
 std::string_view TakeNumber(std::string_view& text) {
@@ -140,11 +106,6 @@ std::vector<fs::path> ListSampleFiles(const fs::path& folder) {
   if (files.empty())
     throw Error("{}: the folder holds no samples ({})", folder.string(), kKnownFormats);
   return files;
-}
-
-std::unique_ptr<InputSource> OpenFolder(const fs::path& folder, const TensorView& tensor,
-                                        FileOpener open) {
-  return std::make_unique<FolderSource>(folder, tensor, std::move(open));
 }
 
 }  // namespace octavo

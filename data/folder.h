@@ -3,11 +3,7 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
-#include <memory>
 #include <vector>
-
-#include "data/dataset.h"
 
 namespace octavo {
 
@@ -18,12 +14,5 @@ std::vector<std::filesystem::path> ListSampleFiles(const std::filesystem::path& 
 
 // Orders "2" before "10".
 bool NaturalLess(std::string_view a, std::string_view b);
-
-using FileOpener =
-    std::function<std::unique_ptr<InputSource>(const std::filesystem::path&, const TensorView&)>;
-
-// Keeps one file open at a time.
-std::unique_ptr<InputSource> OpenFolder(const std::filesystem::path& folder,
-                                        const TensorView& tensor, FileOpener open);
 
 }  // namespace octavo

@@ -128,21 +128,25 @@ void CheckOrderIsClear(const fs::path& path, std::span<const double> labels, con
   }
 }
 
-std::vector<double> ReadNumbers(const fs::path& path, const ClassLayout& layout, int64_t count,
+std::vector<double> ReadNumbers(const DataSource& source, const ClassLayout& layout, int64_t count,
                                 const fs::path& data) {
   std::error_code ignored;
+  const fs::path& path = source.path;
   const bool of_files = fs::is_directory(data, ignored);
   if (fs::is_directory(path, ignored)) {
     if (of_files) CheckSameFiles(path, data);
     return FromSubfolders(path, layout);
   }
-  const DataFile file = DataFile::Open(path);
-  if (of_files && !IsNpyFile(file) && !IsNpzFile(file)) {
-    if (const auto classes = ReadLabelList(file, data, RelativeSampleFiles(data)))
+  const std::optional<DataFile> file =
+      path.empty() ? std::nullopt : std::optional(DataFile::Open(path));
+  if (of_files && file && !IsNpyFile(*file) && !IsNpzFile(*file)) {
+    if (const auto classes = ReadLabelList(*file, data, RelativeSampleFiles(data)))
       return Numbered(*classes, layout, path, "names of classes");
   }
-  std::vector<double> labels = FromArray(OpenLabelArray(file, layout, count), layout, count);
-  if (of_files) CheckOrderIsClear(path, labels, data, count / layout.rows);
+  std::vector<double> labels =
+      FromArray(file ? OpenLabelArray(*file, layout, count) : source.batches.at(0).arrays.at(0),
+                layout, count);
+  if (of_files) CheckOrderIsClear(source.name, labels, data, count / layout.rows);
   return labels;
 }
 
@@ -159,16 +163,16 @@ ClassLayout::ClassLayout(const Model& model) {
   rows = static_cast<int32_t>(shape.elements() / scores);
 }
 
-std::vector<int64_t> ReadLabels(const fs::path& path, const ClassLayout& layout, size_t samples,
-                                const fs::path& data) {
+std::vector<int64_t> ReadLabels(const DataSource& source, const ClassLayout& layout, size_t samples,
+                                const DataSource& data) {
   const auto count = static_cast<int64_t>(samples) * layout.rows;
-  const std::vector<double> numbers = ReadNumbers(path, layout, count, data);
+  const std::vector<double> numbers = ReadNumbers(source, layout, count, data.path);
   if (std::ssize(numbers) != count)
-    throw Error("{}: it gives {} labels, expected {}", path.string(), numbers.size(), count);
+    throw Error("{}: it gives {} labels, expected {}", source.name, numbers.size(), count);
   std::vector<int64_t> labels;
   for (const double number : numbers) {
     if (number != std::round(number) || number < 0 || number >= layout.classes()) {
-      throw Error("{}: label {} is {}, expected a class from 0 to {}", path.string(), labels.size(),
+      throw Error("{}: label {} is {}, expected a class from 0 to {}", source.name, labels.size(),
                   number, layout.classes() - 1);
     }
     labels.push_back(static_cast<int64_t>(number));

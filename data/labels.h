@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "data/source.h"
 #include "runtime/model.h"
 
 namespace octavo {
@@ -21,9 +22,9 @@ struct ClassLayout {
 
 // From class indices or one-hot rows in a NumPy or text file, or from a folder of samples whose
 // subfolders are the classes: by number if all are numbers, and else in alphabetical order. If the
-// samples' path, `data`, is a folder, a text file may also list its files with their classes.
+// samples, `data`, are a folder, a text file may also list its files with their classes.
 // An Error unless there is one for each row of the model's first output in each sample.
-std::vector<int64_t> ReadLabels(const std::filesystem::path& path, const ClassLayout& layout,
-                                size_t samples, const std::filesystem::path& data = {});
+std::vector<int64_t> ReadLabels(const DataSource& source, const ClassLayout& layout, size_t samples,
+                                const DataSource& data = {});
 
 }  // namespace octavo

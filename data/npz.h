@@ -38,11 +38,10 @@ class NpzReader {
 };
 
 // Collects arrays piece by piece, in scratch files.
-class NpzWriter {
+class NpzWriter final : public ArraySink {
  public:
-  // Starts the next array. Its elements follow through Append, with its index.
-  void Add(const std::string& key, ElementType type, const Extents& shape);
-  void Append(size_t array, std::span<const std::byte> elements);
+  void Add(const std::string& key, ElementType type, const Extents& shape) override;
+  void Append(size_t array, std::span<const std::byte> elements) override;
 
   // As WriteFile does: all or nothing. Equal arrays give equal bytes.
   void Write(const std::filesystem::path& path) const;

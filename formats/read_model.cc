@@ -40,11 +40,10 @@ OwnedModel Load(AlignedBuffer bytes) {
   return model;
 }
 
-Graph Translate(AlignedBuffer bytes, const std::filesystem::path& path,
-                const ImportOptions& options) {
+Graph Translate(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
   if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), options);
   if (!IsOctavoFile(bytes.span())) {
-    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), path.parent_path(), options);
+    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), file.folder, options);
     throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
   }
   Graph graph = ToGraph(*Load(std::move(bytes)));
@@ -52,11 +51,11 @@ Graph Translate(AlignedBuffer bytes, const std::filesystem::path& path,
   return graph;
 }
 
-Graph Import(AlignedBuffer bytes, const std::filesystem::path& path, const ImportOptions& options) {
-  Graph graph = Translate(std::move(bytes), path, options);
+Graph Import(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
+  Graph graph = Translate(std::move(bytes), file, options);
   if (options.check_batch) {
     CheckBatchAxes(graph, [&](std::vector<InputShape> shapes) {
-      return Translate(ReadFile(path), path, {std::move(shapes), options.signature});
+      return Translate(file.Read(), file, {std::move(shapes), options.signature});
     });
   }
   return graph;
@@ -64,17 +63,21 @@ Graph Import(AlignedBuffer bytes, const std::filesystem::path& path, const Impor
 
 }  // namespace
 
-Graph ReadGraph(const std::filesystem::path& path, const ImportOptions& options) {
-  AlignedBuffer bytes = ReadFile(path);
-  return WithContext(path.string(), [&] { return Import(std::move(bytes), path, options); });
+AlignedBuffer ModelFile::Read() const {
+  return contents ? AlignedBuffer(*contents) : ReadFile(name);
 }
 
-OwnedModel ReadModel(const std::filesystem::path& path, const ImportOptions& options) {
-  AlignedBuffer bytes = ReadFile(path);
-  return WithContext(path.string(), [&] {
+Graph ReadGraph(const ModelFile& file, const ImportOptions& options) {
+  AlignedBuffer bytes = file.Read();
+  return WithContext(file.name, [&] { return Import(std::move(bytes), file, options); });
+}
+
+OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
+  AlignedBuffer bytes = file.Read();
+  return WithContext(file.name, [&] {
     const bool foreign = !IsOctavoFile(bytes.span());
     if (options.shapes.empty() && !foreign) return Load(std::move(bytes));
-    Graph graph = Import(std::move(bytes), path, options);
+    Graph graph = Import(std::move(bytes), file, options);
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
 }
@@ -82,6 +85,15 @@ OwnedModel ReadModel(const std::filesystem::path& path, const ImportOptions& opt
 OwnedModel CompileSimplified(Graph graph) {
   Simplify(graph);
   return Compile(graph);
+}
+
+void RequireSignature(const std::string& name, const std::string& signature,
+                      std::initializer_list<const Model*> models) {
+  const auto has = [&](const Model* model) {
+    return FindMetadata(*model, kSignatureKey).starts_with(signature + '\0');
+  };
+  if (!signature.empty() && std::ranges::none_of(models, has))
+    throw Error("{}: it has no signature '{}'", name, signature);
 }
 
 }  // namespace octavo

@@ -5,8 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS native.cc)
-target_link_libraries(_native PRIVATE octavo_commands)
+nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS jobs.cc native.cc)
+target_link_libraries(_native PRIVATE octavo_quantizer)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/octavo)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
@@ -15,8 +15,9 @@ file(MAKE_DIRECTORY ${package})
 foreach(file IN LISTS files)
   configure_file(${file} ${package} COPYONLY)
 endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/octavo ${package}/octavo SYMBOLIC)
 
 if(SKBUILD)
-  install(TARGETS _native DESTINATION octavo COMPONENT python)
+  install(TARGETS _native octavo DESTINATION octavo COMPONENT python)
   install(TARGETS octavo-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()

@@ -1,57 +1,20 @@
-// octavo._native: what the Python package needs of C++. It is private to that package.
+#include "python/native.h"
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
-#include <algorithm>
-#include <chrono>
 #include <cstring>
 
+#include "data/dataset.h"
 #include "formats/write_model.h"
+#include "quantizer/jobs/outputs.h"
 #include "support/error.h"
-#include "tools/octavo/context.h"
-#include "tools/octavo/paths.h"
-#include "tools/octavo/terminal.h"
 
 namespace octavo {
 namespace {
-
-namespace nb = nanobind;
-
-using Released = nb::call_guard<nb::gil_scoped_release>;
-template <typename T>
-using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-// Paths and names need not be UTF-8, so they cross as bytes one way and leniently the other.
-std::string ToBytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-std::vector<std::string> ToBytes(const std::vector<nb::bytes>& list) {
-  std::vector<std::string> result;
-  for (const nb::bytes& bytes : list) result.push_back(ToBytes(bytes));
-  return result;
-}
-
-nb::object ToText(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
-OwnedModel Load(const nb::bytes& path, const std::vector<std::string>& input_shapes,
-                const std::string& signature) {
-  cli::Arguments arguments;
-  arguments.model = ToBytes(path);
-  arguments.signature = signature;
-  arguments.input_shapes = input_shapes;
-  const nb::gil_scoped_release released;
-  return cli::OpenModel(arguments);
-}
 
 void Save(const OwnedModel& model, const nb::bytes& path, bool force) {
   const std::string file = ToBytes(path);
   const nb::gil_scoped_release released;
   CheckModelExtension(file);
-  if (!force) cli::CheckReplaceable(file, cli::OutputKind::kModel, "force=True");
+  if (!force) jobs::CheckReplaceable(file, jobs::OutputKind::kModel, "force=True");
   WriteModel(model, file);
 }
 
@@ -66,21 +29,6 @@ nb::list Describe(const Model& model, std::span<const TensorId> ids) {
   }
   return list;
 }
-
-// Lets Python's signal handlers run now and then, so that Ctrl-C ends a long call.
-class SignalCheck {
- public:
-  void operator()() {
-    if (Clock::now() - last_ < std::chrono::milliseconds(50)) return;
-    const nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    last_ = Clock::now();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_ = Clock::now();
-};
 
 void CheckInput(const Runner& runner, size_t index, size_t found, bool in_bytes) {
   const auto inputs = runner.model().inputs();
@@ -105,26 +53,6 @@ void SetNumbers(Runner& runner, size_t index, const Vector<const double>& number
 nb::bytearray Output(const Runner& runner, size_t index) {
   if (index >= runner.model().outputs().size()) throw nb::index_error();
   return nb::bytearray(runner.output(index).data(), runner.output(index).size());
-}
-
-nb::tuple RunCommand(const std::vector<nb::bytes>& words) {
-  const std::vector<std::string> line = ToBytes(words);
-  SignalCheck check;
-  cli::Listener listener{[&](std::string_view, size_t, size_t) { check(); }};
-  {
-    const nb::gil_scoped_release released;
-    cli::RunQuietly(line, listener);
-  }
-  nb::list warnings;
-  for (const std::string& warning : listener.warnings) warnings.append(ToText(warning));
-  return nb::make_tuple(ToText(listener.outcome), warnings);
-}
-
-int Main(const std::vector<nb::bytes>& words) {
-  const std::vector<std::string> line = ToBytes(words);
-  std::vector<const char*> pointers;
-  for (const std::string& word : line) pointers.push_back(word.c_str());
-  return cli::Main(static_cast<int>(pointers.size()), pointers.data());
 }
 
 void TranslateError(const std::exception_ptr& thrown, void* type) {
@@ -159,9 +87,7 @@ void Define(nb::module_& module) {
           "invoke", [](Runner& runner) { runner.Invoke(); }, Released())
       .def("output", Output)
       .def("reset", [](Runner& runner) { runner.interpreter().ResetState(); });
-  module.def("load", Load);
-  module.def("run_command", RunCommand);
-  module.def("main", Main);
+  DefineJobs(module);
 }
 
 }  // namespace

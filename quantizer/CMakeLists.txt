@@ -1,4 +1,5 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(tomlplusplus REQUIRED)
 
 # The built-in recipes are ordinary recipe files, compiled in as text.
@@ -12,5 +13,5 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/recipes.inc CONTENT "${rec
 
 octavo_library(octavo_quantizer COLD
   PUBLIC octavo_data octavo_formats
-  PRIVATE octavo_schema Eigen3::Eigen tomlplusplus::tomlplusplus)
+  PRIVATE octavo_schema Eigen3::Eigen nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 octavo_precompile(octavo_quantizer)

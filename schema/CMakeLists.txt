@@ -9,7 +9,7 @@ if(CMAKE_CROSSCOMPILING OR NOT OCTAVO_FLATBUFFERS_INCLUDE IN_LIST CMAKE_CXX_IMPL
   file(CREATE_LINK ${OCTAVO_FLATBUFFERS_INCLUDE}/flatbuffers ${generated}/flatbuffers SYMBOLIC)
 endif()
 set(headers)
-foreach(schema IN ITEMS octavo statistics tflite)
+foreach(schema IN ITEMS checkpoint octavo statistics tflite)
   set(header ${generated}/schema/${schema}_generated.h)
   add_custom_command(
     OUTPUT ${header}
@@ -26,3 +26,5 @@ add_custom_target(octavo_generated DEPENDS ${headers})
 add_library(octavo_schema INTERFACE)
 add_dependencies(octavo_schema octavo_generated)
 target_include_directories(octavo_schema SYSTEM INTERFACE ${generated})
+# Parsing numbers in the C locale is all that would need libflatbuffers.a, and nothing here does.
+target_compile_definitions(octavo_schema INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)

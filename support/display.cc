@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cmath>
 #include <cstdio>
 
 namespace octavo {
@@ -24,26 +22,6 @@ size_t CharacterLength(std::string_view text) {
   return point < kSmallest[length] || point > 0x10FFFF || point >> 11 == 0x1B ? 0 : length;
 }
 
-// `escape` gives the spelling of each ASCII character.
-template <typename Escape>
-std::string Transcribe(std::string_view text, const Escape& escape) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = CharacterLength(text);
-    result += length == 1 ? escape(text[0])
-                          : std::string(length == 0 ? "\xEF\xBF\xBD" : text.substr(0, length));
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return result;
-}
-
-template <typename Real>
-std::string Shortest(Real value) {
-  std::array<char, 32> text{};
-  if (!std::isfinite(value)) return "null";
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
-}
-
 size_t Width(const std::string& text) {
   return std::ranges::count_if(text, [](char letter) { return (letter & 0xC0) != 0x80; });
 }
@@ -51,9 +29,14 @@ size_t Width(const std::string& text) {
 }  // namespace
 
 std::string Printable(std::string_view text) {
-  return Transcribe(text, [](char letter) {
-    return std::string(1, letter < ' ' || letter == 127 ? '?' : letter);
-  });
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = CharacterLength(text);
+    const bool control = length == 1 && (text[0] < ' ' || text[0] == 127);
+    result += length == 0 ? "\xEF\xBF\xBD" : (control ? "?" : text.substr(0, length));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
 }
 
 std::string Fixed(double value, int decimals) {
@@ -94,27 +77,6 @@ std::string TextTable::ToString() const {
     text += '\n';
   }
   return text;
-}
-
-Json::Json(double value) : text_(Shortest(value)) {}
-Json::Json(float value) : Json(double{value}) {}
-
-Json::Json(std::string_view value) {
-  const auto escape = [](char letter) {
-    if (letter == '"' || letter == '\\') return std::string{'\\', letter};
-    if (letter >= ' ') return std::string(1, letter);
-    return std::string("\\u00") + "01"[letter / 16] + "0123456789abcdef"[letter % 16];
-  };
-  text_ = '"' + Transcribe(value, escape) + '"';
-}
-
-Json Json::Object(const Fields& fields) {
-  Json object;
-  object.text_ = "{";
-  for (const auto& [key, value] : fields)
-    object.text_ += (object.text_.size() > 1 ? ", " : "") + Json(key).text_ + ": " + value.text_;
-  object.text_ += "}";
-  return object;
 }
 
 }  // namespace octavo

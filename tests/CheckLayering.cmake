@@ -14,7 +14,7 @@ list(TRANSFORM tops REPLACE "/.*" "")
 list(REMOVE_DUPLICATES tops)
 list(JOIN tops "|" ours)
 # Pairs of which neither may use the other.
-set(apart "^kernels/cpu.*>kernels/cuda|^kernels/cuda.*>kernels/cpu|^data.*>formats")
+set(apart "^kernels/cpu.*>kernels/cuda|^kernels/cuda.*>kernels/cpu|^data.*>formats|^python.*>tools")
 
 set(patterns ${tops})
 list(TRANSFORM patterns REPLACE ".+" "${ROOT}/\\0/*")

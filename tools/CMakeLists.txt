@@ -8,7 +8,8 @@ octavo_precompile(octavo_commands)
 add_executable(octavo octavo/main.cc)
 target_link_libraries(octavo PRIVATE octavo_commands)
 
-octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC octavo_support)
+octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC octavo_support
+  PRIVATE octavo_schema)
 add_executable(octavo-bench bench/load_hosted.cc)
 target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_formats)
 

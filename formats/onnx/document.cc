@@ -68,7 +68,9 @@ Bytes ReadExternal(const TensorProto& proto, const ExternalData& external, size_
       throw Error("its external data has {} bytes, expected {}", entry.value(), size);
     }
   }
-  const fs::path path = Locate(external.folder, location);
+  if (!external.folder)
+    throw Error("it has external data '{}', so it must be loaded from its path", location);
+  const fs::path path = Locate(*external.folder, location);
   if (external.on_file) external.on_file(path);
   std::error_code error;
   const uint64_t available = fs::file_size(path, error);

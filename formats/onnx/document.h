@@ -72,7 +72,7 @@ struct Document {
 };
 
 struct ExternalData {
-  std::filesystem::path folder;                               // Its files must lie inside this.
+  std::optional<std::filesystem::path> folder;                // Its files must lie inside this.
   std::function<void(const std::filesystem::path&)> on_file;  // May be empty.
 };
 

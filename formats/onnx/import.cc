@@ -33,7 +33,7 @@ constexpr Pass kPasses[] = {
 
 }  // namespace
 
-Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
+Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
                  const ImportOptions& options) {
   onnx::Document document = onnx::ReadDocument(std::move(file), {folder, options.on_external_file});
   onnx::CheckOperators(document.graph);

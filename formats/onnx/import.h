@@ -17,7 +17,7 @@ inline bool IsOnnxFile(std::span<const std::byte> bytes) {
 
 // The graph is lowered and valid, channels-last inside, and computes on integers where the model
 // is quantized. `folder` is the model's, which holds any external data.
-Graph ImportOnnx(AlignedBuffer file, const std::filesystem::path& folder,
+Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
                  const ImportOptions& options);
 
 }  // namespace octavo

@@ -1,7 +1,7 @@
 """Quantizes neural networks, verifies them, and runs them."""
 
 from . import _native
-from ._commands import OutputReport, Report, finetune, quantize, run, verify
+from ._jobs import OutputReport, Report, finetune, quantize, run, verify
 from ._model import Interpreter, Model, TensorInfo, load
 from ._native import Error
 

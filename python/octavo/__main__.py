@@ -1,18 +1,15 @@
-"""The `octavo` command."""
+"""Starts the `octavo` program that the package carries."""
 
 import os
 import signal
 import sys
+from pathlib import Path
 
-from . import _native
 
-
-def main() -> int:
-    # Behave as the native program does: Python's handlers could not run until the command ended.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    return _native.main([b"octavo", *map(os.fsencode, sys.argv[1:])])
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which would be inherited.
+    os.execv(Path(__file__).with_name("octavo"), ["octavo", *sys.argv[1:]])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

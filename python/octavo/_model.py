@@ -1,6 +1,5 @@
 """Models, and running them one sample at a time."""
 
-import contextlib
 import operator
 import os
 import threading
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._files import PathLike, Workspace, to_array, workspace
+from ._data import PathLike, to_array
 from ._native import Error
 
 InputShape: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
@@ -54,8 +53,11 @@ class Model:
         self._input_shapes = input_shapes
         self._path = path
         self._signature = signature
-        with workspace() as files:
-            self._native = _native.load(os.fsencode(self._file(files)), input_shapes, signature)
+        folder = (
+            os.fsencode(path.parent) if path else None
+        )  # An ONNX file may have weights beside it.
+        self._source = _native.Source(contents, os.fsencode(title), folder, input_shapes, signature)
+        self._native = self._source.load()
         self.inputs = _describe(self._native.inputs())
         self.outputs = _describe(self._native.outputs())
 
@@ -65,13 +67,6 @@ class Model:
         It takes `force` to replace a file that Octavo did not write, or a read-only one.
         """
         self._native.save(os.fsencode(path), bool(force))
-
-    def _file(self, files: Workspace) -> Path:
-        """The original while it is unchanged, since an ONNX file may have its weights beside it."""
-        with contextlib.suppress(OSError):
-            if self._path and self._path.is_file() and self._path.read_bytes() == self._contents:
-                return self._path
-        return files.write("model", self._contents, self._title)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None, str]]:
         return Model, (self._contents, self._title, self._input_shapes, self._path, self._signature)

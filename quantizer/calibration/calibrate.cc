@@ -14,26 +14,6 @@ std::span<const float> AsFloats(std::span<const std::byte> stored) {
   return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
 }
 
-// Marks as `outlying` the samples whose peak dwarfs that of nineteen in twenty.
-void FindOutliers(const Floats& peaks, const std::string& input, const Samples& samples,
-                  std::vector<bool>& outlying, std::vector<std::string>& warnings) {
-  constexpr float kFactor = 32;
-  if (peaks.size() < 3) return;
-  Floats sorted = peaks;
-  std::ranges::sort(sorted);
-  const float usual = sorted[(sorted.size() - 1) * 19 / 20];
-  const auto is_outlier = [&](float peak) { return usual > 0 && peak > kFactor * usual; };
-  for (size_t i = 0; i < peaks.size(); ++i) outlying[i] = outlying[i] || is_outlier(peaks[i]);
-  const auto first = std::ranges::find_if(peaks, is_outlier);
-  if (first == peaks.end()) return;
-  const auto others = std::ranges::count_if(peaks, is_outlier) - 1;
-  warnings.push_back(fmt::format(
-      "sample {}{} left out of calibration as an outlier: input '{}' reaches {:g} there, and about "
-      "{:.3g} elsewhere",
-      samples.Number(first - peaks.begin()),
-      others == 0 ? " is" : fmt::format(" and {} more are", others), input, *first, usual));
-}
-
 }  // namespace
 
 void Observe(const Graph& graph, const Calibration& calibration, std::string_view stage,
@@ -90,42 +70,6 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
                         nan ? "a NaN" : "an infinity");
           });
   return statistics;
-}
-
-std::vector<size_t> ScreenSamples(const Graph& graph, const Calibration& calibration,
-                                  std::vector<std::string>& warnings) {
-  const Samples& samples = *calibration.samples;
-  std::vector<bool> outlying(samples.size());
-  for (size_t input = 0; input < graph.inputs.size(); ++input) {
-    const TensorView tensor = graph.View(graph.inputs[input]);
-    if (tensor.type != DataType::kFloat32 || calibration.streaming.Feeds(input)) continue;
-    Floats values(tensor.elements());
-    Floats first;
-    Floats peaks;
-    bool varies = false;
-    for (size_t sample = 0; sample < samples.size(); ++sample) {
-      samples.Read(sample, input, tensor, std::as_writable_bytes(std::span(values)));
-      if (sample == 0) first = values;
-      varies = varies || values != first;
-      const auto [low, high] = std::ranges::minmax(values);
-      peaks.push_back(std::max(-low, high));
-    }
-    const auto [low, high] = std::ranges::minmax(first);
-    if (!varies && (low == high || samples.size() > 1)) {
-      warnings.push_back(fmt::format(
-          "the calibration data for input '{}' is {}, so its ranges will not suit real data",
-          tensor.name,
-          low != high ? "the same in every sample" : (low == 0 ? "all zero" : "constant")));
-    }
-    // A stream cannot skip a step, and loud ones among quiet ones are its nature.
-    if (!calibration.streaming.enabled)
-      FindOutliers(peaks, tensor.name, samples, outlying, warnings);
-  }
-  std::vector<size_t> kept;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (!outlying[i]) kept.push_back(i);
-  }
-  return kept.empty() ? SpreadIndices(samples.size(), samples.size()) : kept;
 }
 
 }  // namespace octavo

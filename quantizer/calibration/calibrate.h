@@ -48,11 +48,6 @@ struct Statistics {
 // be unique. A NaN or an infinity is an Error.
 Statistics Calibrate(Graph graph, const Calibration& calibration);
 
-// The samples without those that have a value far beyond the others', each of which gets a warning.
-// So does an input that never varies.
-std::vector<size_t> ScreenSamples(const Graph& graph, const Calibration& calibration,
-                                  std::vector<std::string>& warnings);
-
 Bytes EncodeStatistics(const Statistics& statistics);
 bool IsStatisticsFile(std::span<const std::byte> bytes);
 Statistics DecodeStatistics(std::span<const std::byte> aligned_bytes);  // Throws an Error.

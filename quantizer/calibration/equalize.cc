@@ -10,15 +10,15 @@
 namespace octavo {
 namespace {
 
-bool Allows(const Editor& editor, const Node& node, const Recipe& recipe) {
-  const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
+bool Allows(const Editor& editor, const Node& node, const ResolvedRecipe& recipe) {
+  const NodeSettings& settings = recipe[node];
   return node.op->family == &ops::kWeightedSumFamily && !node.frozen &&
          HasFloatWeights(editor.graph(), node) && settings.equalize && settings.per_channel &&
          settings.activations == Precision::kInt8 && !settings.range;
 }
 
 // Whether a layer makes the tensor, and only layers take it, each channel as a channel.
-bool IsBetweenLayers(const Editor& editor, const Node& producer, const Recipe& recipe) {
+bool IsBetweenLayers(const Editor& editor, const Node& producer, const ResolvedRecipe& recipe) {
   if (!Allows(editor, producer, recipe)) return false;
   const TensorId id = producer.outputs[0];
   const Range clamp = ClampOf(editor.graph(), producer);
@@ -70,7 +70,7 @@ void ApplyGains(Editor& editor, Node& producer, const Floats& gains) {
 
 // A channel is taken to be as large as the weights that make it, and as sensitive as those that a
 // depthwise layer reads it with. The gain brings both to their geometric mean.
-void EqualizeByWeights(Graph& graph, const Recipe& recipe) {
+void EqualizeByWeights(Graph& graph, const ResolvedRecipe& recipe) {
   constexpr float kLargestGain = 1024;
   const auto norms = [](const LayerWeights& weights, float bias_share) {
     Floats result;
@@ -86,9 +86,7 @@ void EqualizeByWeights(Graph& graph, const Recipe& recipe) {
   };
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (!IsBetweenLayers(editor, node, recipe) ||
-        !SettingsFor(recipe, node.op->name, node.name).dynamic)
-      return;
+    if (!IsBetweenLayers(editor, node, recipe) || !recipe[node].dynamic) return;
     const std::vector<Node*>& readers = editor.Readers(node.outputs[0]);
     const Range clamp = ClampOf(graph, node);
     const bool scales_freely = clamp.max == INFINITY && (clamp.min == 0 || clamp.min == -INFINITY);
@@ -102,14 +100,14 @@ void EqualizeByWeights(Graph& graph, const Recipe& recipe) {
   });
 }
 
-bool CanEqualize(Graph graph, const Recipe& recipe) {
+bool CanEqualize(Graph graph, const ResolvedRecipe& recipe) {
   Editor editor(graph);
   bool found = false;
   editor.ForEach([&](const Node& node) { found = found || IsBetweenLayers(editor, node, recipe); });
   return found;
 }
 
-void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration) {
+void Equalize(Graph& graph, const ResolvedRecipe& recipe, const Calibration& calibration) {
   std::map<TensorId, std::vector<Range>> channels;
   {
     Editor editor(graph);
@@ -137,9 +135,8 @@ void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration
     const std::vector<Node*>& readers = editor.Readers(id);
     const bool free = std::ranges::all_of(
         readers, [](const Node* node) { return node->op == &ops::kDepthwiseConv; });
-    const bool few_bits = std::ranges::any_of(readers, [&](const Node* node) {
-      return SettingsFor(recipe, node->op->name, node->name).weight_bits < 8;
-    });
+    const bool few_bits = std::ranges::any_of(
+        readers, [&](const Node* node) { return recipe[*node].weight_bits < 8; });
     ApplyGains(editor, *editor.Producer(id), ChooseGains(ranges, free, few_bits));
   }
 }

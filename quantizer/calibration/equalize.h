@@ -4,17 +4,17 @@
 #pragma once
 
 #include "quantizer/calibration/calibrate.h"
-#include "quantizer/recipe/recipe.h"
+#include "quantizer/recipe/resolved.h"
 
 namespace octavo {
 
 // The graph's results stay the same. Each tensor that changes records its gains.
-void Equalize(Graph& graph, const Recipe& recipe, const Calibration& calibration);
+void Equalize(Graph& graph, const ResolvedRecipe& recipe, const Calibration& calibration);
 
 // The same without samples, for ranges found at run time. It judges channels by their weights.
-void EqualizeByWeights(Graph& graph, const Recipe& recipe);
+void EqualizeByWeights(Graph& graph, const ResolvedRecipe& recipe);
 
 // Whether Equalize would find anything to work on.
-bool CanEqualize(Graph graph, const Recipe& recipe);
+bool CanEqualize(Graph graph, const ResolvedRecipe& recipe);
 
 }  // namespace octavo

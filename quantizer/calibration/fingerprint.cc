@@ -29,10 +29,12 @@ void UndoOnnxRounding(Graph& graph) {
 
 }  // namespace
 
-uint64_t Fingerprint(std::span<const std::filesystem::path> files, const Graph& graph) {
+uint64_t Fingerprint(std::span<const std::byte> model,
+                     std::span<const std::filesystem::path> external_data, const Graph& graph) {
   uint64_t hash = 0;
   const auto add = [&](std::span<const std::byte> bytes) { hash = Hash(bytes, hash); };
-  for (const std::filesystem::path& file : files) add(ReadFile(file).span());
+  add(model);
+  for (const std::filesystem::path& file : external_data) add(ReadFile(file).span());
   if (const auto signature = graph.metadata.find(kSignatureKey); signature != graph.metadata.end())
     add(std::as_bytes(std::span(std::string_view(signature->second.c_str()))));
   for (const TensorId id : graph.inputs)

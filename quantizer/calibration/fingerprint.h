@@ -12,7 +12,8 @@ namespace octavo {
 
 // Of the model's files, and of the signature and input shapes that `graph` was read from them with.
 // It does not depend on what import makes of those, which changes between releases.
-uint64_t Fingerprint(std::span<const std::filesystem::path> files, const Graph& graph);
+uint64_t Fingerprint(std::span<const std::byte> model,
+                     std::span<const std::filesystem::path> external_data, const Graph& graph);
 
 // What statistics of version 1 hold instead: a hash of the graph as that release imported it. So
 // each change to import must be undone here, as the tests of released files check.

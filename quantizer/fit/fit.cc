@@ -163,12 +163,10 @@ class LayerFitter {
   std::vector<LinearFit> fits_;
 };
 
-}  // namespace
-
-void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibration,
-               Rewritten& rewritten) {
-  Graph& graph = rewritten.graph;
-  if (StateFeedsBack(source, calibration.streaming.enabled)) return;
+Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
+          const Rewritten& rewritten) {
+  Graph graph = rewritten.graph;
+  if (StateFeedsBack(source, calibration.streaming.enabled)) return graph;
   // Layers that share a filter would each want their own, and it names only the first of them.
   std::map<TensorId, int> reads;
   for (const Node& node : graph.nodes) {
@@ -186,7 +184,7 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
     if (!own.dynamic() && (own.settings.bias_correction || own.settings.compensated_rounding))
       layers.emplace_back(origin->second, i);
   }
-  if (layers.empty()) return;
+  if (layers.empty()) return graph;
 
   std::vector<Sweep::Values> inputs = RecordInputs(source, calibration);
   std::vector<Sweep::Values> converted(inputs.size());
@@ -212,6 +210,17 @@ void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibra
     fitter.Apply(graph, node);
     if (calibration.progress) calibration.progress("fitting layers", done + 1, layers.size());
   }
+  return graph;
+}
+
+}  // namespace
+
+Graph FitLayers(const Calibrated& calibrated, const Plan& plan, const Rewritten& rewritten,
+                const PassObserver& observer) {
+  if (calibrated.calibration.samples == nullptr) return rewritten.graph;
+  Graph graph = Fit(calibrated.graph, plan, calibrated.calibration, rewritten);
+  if (observer) observer("fit layers", graph);
+  return graph;
 }
 
 }  // namespace octavo

@@ -1,4 +1,5 @@
-// Rounds each layer again, in order, against what the quantized layers before it really give.
+// Stage 5: rounds each layer again, in order, against what the quantized layers before it really
+// give.
 
 #pragma once
 
@@ -7,10 +8,9 @@
 
 namespace octavo {
 
-// Applies each layer's "compensated_rounding" and "bias_correction". `wrapped` came from `source`
-// and `plan`, and may have been through passes since. A graph whose own state feeds back is left as
-// it is.
-void FitLayers(const Graph& source, const Plan& plan, const Calibration& calibration,
-               Rewritten& rewritten);
+// Applies each layer's "compensated_rounding" and "bias_correction" to the rewritten graph. Without
+// samples, or if the graph's own state feeds back, that is returned as it is.
+Graph FitLayers(const Calibrated& calibrated, const Plan& plan, const Rewritten& rewritten,
+                const PassObserver& observer);
 
 }  // namespace octavo

@@ -1,15 +1,34 @@
 #include "quantizer/pipeline/findings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 
 #include "graph/recurrent/expand.h"
-#include "support/error.h"
+#include "quantizer/calibration/equalize.h"
 
 namespace octavo {
+namespace {
 
-void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> imported, const Graph& graph,
-                       std::vector<std::string>& warnings) {
+using Warnings = std::vector<std::string>;
+
+Warnings ForcedExpansions(const StageResults& stages) {
+  Warnings warnings;
+  for (const auto& [node, role] : stages.prepared.expansions) {
+    warnings.push_back(fmt::format(
+        "{} stays expanded, since the fused kernels cannot follow the recipe for its '{}'", node,
+        role));
+  }
+  return warnings;
+}
+
+// Rules and entries of the ignore list that match nothing.
+Warnings IdleEntries(const StageResults& stages) {
+  const Recipe& recipe = stages.recipe;
+  const std::vector<Node>& imported = stages.source.nodes;
+  const Graph& graph = stages.calibrated.graph;
+  Warnings warnings;
   std::vector<Node> after = graph.nodes;
   // One that is gone was expanded, with its settings.
   std::ranges::copy_if(imported, std::back_inserter(after), IsRecurrent);
@@ -33,10 +52,17 @@ void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> imported, con
       warnings.push_back(fmt::format("'{}' on the ignore list matches no operator or node", entry));
     }
   }
+  return warnings;
 }
 
-void WarnOfIdleKeys(const Recipe& recipe, const Graph& graph, const Plan& plan, bool calibrated,
-                    std::vector<std::string>& warnings) {
+Warnings OddSamples(const StageResults& stages) { return stages.calibrated.screening.warnings; }
+
+// Keys that no node of the plan follows.
+Warnings IdleKeys(const StageResults& stages) {
+  const Graph& graph = stages.calibrated.graph;
+  const Plan& plan = stages.plan;
+  const bool calibrated = stages.calibrated.statistics != nullptr;
+  Warnings warnings;
   using Test = std::function<bool(const Node&, const NodePlan&)>;
   const auto find = [&](const Test& test) -> const Node* {
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -72,7 +98,7 @@ void WarnOfIdleKeys(const Recipe& recipe, const Graph& graph, const Plan& plan, 
       "headroom", &NodeSettings::headroom,
       [&](const Node& node, const NodePlan& own) {
         return calibrated && (own.settings.activations == Precision::kInt16 || IsRecurrent(node) ||
-                              recipe.io == IoType::kInt16);
+                              stages.recipe.io == IoType::kInt16);
       },
       "it is only for calibrated int16 ranges");
   const Node* fixed = find([](const Node& node, const NodePlan& own) {
@@ -84,6 +110,93 @@ void WarnOfIdleKeys(const Recipe& recipe, const Graph& graph, const Plan& plan, 
     warnings.push_back(fmt::format(
         "key 'range' has no effect on {}, whose operator fixes its range", Describe(*fixed)));
   }
+  return warnings;
+}
+
+// Inputs most of whose values round to zero. A few large values can hide that from the SQNR.
+Warnings UnderflowingInputs(const StageResults& stages) {
+  if (stages.recipe.defaults.activations != Precision::kInt8 || !stages.recipe.rules.empty())
+    return {};
+  const auto& [graph, screening, calibration, statistics] = stages.calibrated;
+  TensorRanges ranges(graph, stages.prepared.recipe, statistics.get(), calibration.streaming.links);
+  Warnings warnings;
+  for (const TensorId id : graph.inputs) {
+    if (graph[id].type != DataType::kFloat32) continue;
+    if (const double lost = ranges.UnderflowShare(id, stages.recipe.defaults); lost > 0.75) {
+      warnings.push_back(
+          fmt::format("{:.0f}% of the values of input '{}' round to zero at 8 bits; if small ones "
+                      "matter, use recipe 'int16'",
+                      100 * lost, graph[id].name));
+    }
+  }
+  return warnings;
+}
+
+// Saved statistics stand in for the samples only as far as ranges go.
+Warnings SkippedSteps(const StageResults& stages) {
+  if (!stages.saved_statistics) return {};
+  const Plan& plan = stages.plan;
+  Warnings warnings;
+  if (std::ranges::none_of(plan.nodes, &NodePlan::quantized) && plan.io.empty())
+    warnings.emplace_back("the statistics have no effect: the recipe quantizes no activations");
+  if (CanEqualize(stages.calibrated.graph, stages.prepared.recipe)) {
+    warnings.emplace_back(
+        "equalization is skipped, since it would change the tensors that the statistics describe; "
+        "set equalize = false to accept that");
+  }
+  const auto wants_fit = [&](const auto& layer) {
+    const NodeSettings& settings = plan.nodes[layer.second].settings;
+    return settings.bias_correction || settings.compensated_rounding;
+  };
+  if (!stages.calibrated.screening.kept &&
+      std::ranges::any_of(stages.rewritten.layers, wants_fit)) {
+    warnings.emplace_back(
+        "bias correction and compensated rounding are skipped, since statistics do not hold the "
+        "samples; add --calibration, or set both keys to false");
+  }
+  return warnings;
+}
+
+int64_t CountIntegerNodes(const Graph& graph) {
+  return std::ranges::count_if(graph.nodes, [&](const Node& node) {
+    const TensorView input = graph.View(node.inputs[0]);
+    return input.is_quantized() && !input.is_constant() && !node.op->traits.converts;
+  });
+}
+
+bool RecipeApplied(const StageResults& stages) {
+  return CountIntegerNodes(stages.calibrated.graph) == 0 || !stages.rewritten.layers.empty() ||
+         std::ranges::any_of(stages.plan.nodes, &NodePlan::quantized);
+}
+
+Warnings IntegerNodes(const StageResults& stages) {
+  const Graph& graph = stages.calibrated.graph;
+  const int64_t count = CountIntegerNodes(graph);
+  if (count == 0) return {};
+  if (RecipeApplied(stages)) {
+    return {fmt::format(
+        "{} of {} nodes are quantized already, and stay as they are whatever the recipe", count,
+        graph.nodes.size())};
+  }
+  return {
+      fmt::format("the model is quantized already, so the recipe changes {}; to quantize it "
+                  "another way, start from the float model",
+                  stages.plan.io.empty() ? "nothing" : "only its inputs and outputs")};
+}
+
+}  // namespace
+
+Findings Review(const StageResults& stages) {
+  Findings findings{{}, {}, RecipeApplied(stages)};
+  for (const auto check : {ForcedExpansions, IdleEntries, OddSamples, IdleKeys, UnderflowingInputs,
+                           SkippedSteps, IntegerNodes})
+    std::ranges::move(check(stages), std::back_inserter(findings.warnings));
+  const std::vector<Node>& nodes = stages.calibrated.graph.nodes;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const std::string& reason = stages.plan.nodes[i].why_float;
+    if (!reason.empty()) findings.float_nodes.push_back({nodes[i].name, nodes[i].op->name, reason});
+  }
+  return findings;
 }
 
 }  // namespace octavo

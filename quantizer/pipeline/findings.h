@@ -1,21 +1,36 @@
-// Warnings about parts of a recipe that have no effect.
+// What the user should hear about a quantization. The stages only decide; this looks over their
+// results once they are done.
 
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "quantizer/plan/plan.h"
+#include "quantizer/prepare/prepare.h"
+#include "quantizer/rewrite/rewrite.h"
 
 namespace octavo {
 
-// For rules and ignore entries that match nothing. `imported` are the nodes before simplifying.
-void WarnOfIdleEntries(const Recipe& recipe, std::span<const Node> imported, const Graph& graph,
-                       std::vector<std::string>& warnings);
+// A node of the result that still computes in float.
+struct FloatNode {
+  std::string name;
+  std::string op;
+  std::string reason;  // "it is on the ignore list"
+};
 
-// For keys that no node of the plan follows. `calibrated` says whether statistics gave the ranges.
-void WarnOfIdleKeys(const Recipe& recipe, const Graph& graph, const Plan& plan, bool calibrated,
-                    std::vector<std::string>& warnings);
+struct Findings {
+  std::vector<FloatNode> float_nodes;
+  std::vector<std::string> warnings;
+  bool recipe_applied = true;  // False if all that it could have quantized was integer already.
+};
+
+struct StageResults {
+  const Graph& source;
+  const Recipe& recipe;
+  const Prepared& prepared;  // But for its graph, which `calibrated` has taken over.
+  const Calibrated& calibrated;
+  const Plan& plan;
+  const Rewritten& rewritten;
+  bool saved_statistics;
+};
+
+Findings Review(const StageResults& stages);
 
 }  // namespace octavo

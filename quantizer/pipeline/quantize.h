@@ -1,15 +1,8 @@
-// Quantizes a graph by recipe: simplify, calibrate, plan, wrap each chosen node, and clean up.
+// The quantizer's stages, in order. verified.h adds the last one, which judges the result.
 
 #pragma once
 
-#include <functional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "graph/passes/passes.h"
-#include "quantizer/calibration/calibrate.h"
-#include "quantizer/recipe/recipe.h"
+#include "quantizer/pipeline/findings.h"
 
 namespace octavo {
 
@@ -22,24 +15,21 @@ struct QuantizeOptions {
   PassObserver after_pass = {};
 };
 
-// A node of the result that still computes in float.
-struct FloatNode {
-  std::string name;
-  std::string op;
-  std::string reason;  // "it is on the ignore list"
+struct QuantizeResult : Findings {
+  Graph graph;  // Lowered and valid: ready for Compile.
 };
 
-struct QuantizeResult {
-  Graph graph;  // Lowered and valid: ready for Compile.
-  std::vector<FloatNode> float_nodes;
+// `source` is lowered and valid, as ReadGraph returns it.
+QuantizeResult Quantize(const Graph& source, const Recipe& recipe,
+                        const QuantizeOptions& options = {});
+
+struct GatheredStatistics {
+  Statistics statistics;
   std::vector<std::string> warnings;
 };
 
-// `graph` is lowered and valid, as ReadGraph returns it. Throws an Error.
-QuantizeResult Quantize(Graph graph, const Recipe& recipe, const QuantizeOptions& options = {});
-
 // What Quantize would find in the samples, for a later run with the same graph and recipe.
-Statistics GatherStatistics(Graph graph, const Recipe& recipe, const Calibration& calibration,
-                            std::vector<std::string>& warnings);
+GatheredStatistics GatherStatistics(const Graph& source, const Recipe& recipe,
+                                    Calibration calibration);
 
 }  // namespace octavo

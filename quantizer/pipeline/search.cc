@@ -53,10 +53,9 @@ class Search {
   SearchResult Run() {
     if (std::optional<SearchResult> plain = Try(base_, Margin::kWanted))
       return Explain(*plain, "no node needed raising");
-    std::vector<std::string> ignored;
     statistics_ = options_.statistics != nullptr
                       ? *options_.statistics
-                      : GatherStatistics(graph_, base_, options_.calibration, ignored);
+                      : GatherStatistics(graph_, base_, options_.calibration).statistics;
     Recipe recipe = base_;
     for (const std::string precision : {"int16", "float"}) {
       const Names ranked = Rank(precision == "int16" ? "int8" : "int16");
@@ -126,8 +125,7 @@ class Search {
 
   // The nodes that compute, by the output error that each causes as the only quantized one.
   Names Rank(const std::string& activations) {
-    Graph prepared = graph_;
-    PrepareForQuantization(prepared, base_);
+    const Graph prepared = SimplifyFor(graph_, base_);
     Names all;
     for (const Node& node : prepared.nodes) {
       if (!node.frozen && node.op->rule.output != OutputRange::kNotQuantized)

@@ -46,7 +46,7 @@ std::set<const Node*> FindCellCarriers(const Graph& graph) {
 
 class FormatPlanner {
  public:
-  FormatPlanner(const Graph& graph, const Recipe& recipe, TensorRanges& ranges,
+  FormatPlanner(const Graph& graph, const ResolvedRecipe& recipe, TensorRanges& ranges,
                 std::span<const StateLink> links)
       : graph_(graph),
         recipe_(recipe),
@@ -142,7 +142,7 @@ class FormatPlanner {
 
   std::string WhyFloat(const Node& node, const NodeSettings& settings) {
     const QuantizationRule& rule = node.op->rule;
-    if (IsIgnored(recipe_, node.op->name, node.name)) return "it is on the ignore list";
+    if (recipe_[node].ignored) return "it is on the ignore list";
     if (settings.activations == Precision::kFloat) return "the recipe asks for float";
     if (rule.output == OutputRange::kNotQuantized) return "the operator has no integer form";
     if ((IsLayer(node) || IsRecurrent(node)) && settings.weight_bits == kFloatWeightBits)
@@ -224,7 +224,7 @@ class FormatPlanner {
   }
 
   NodePlan PlanNode(const Node& node) {
-    const NodePlan unchanged{SettingsFor(recipe_, node.op->name, node.name)};
+    const NodePlan unchanged{recipe_[node]};
     NodePlan plan = unchanged;
     if (plan.settings.activations == Precision::kInt8 && !plan.settings.dynamic &&
         cell_carriers_.contains(&node)) {
@@ -296,7 +296,7 @@ class FormatPlanner {
   }
 
   const Graph& graph_;
-  const Recipe& recipe_;
+  const ResolvedRecipe& recipe_;
   TensorRanges& ranges_;
   std::span<const StateLink> links_;
   std::vector<bool> computed_on_;  // False if only movement lies between it and the outputs.
@@ -329,9 +329,10 @@ bool NodePlan::dynamic() const {
   return is_dynamic(output) || std::ranges::any_of(inputs, is_dynamic);
 }
 
-Plan MakePlan(const Graph& graph, const Recipe& recipe, TensorRanges& ranges,
-              std::span<const StateLink> links) {
-  return FormatPlanner(graph, recipe, ranges, links).Run();
+Plan MakePlan(const Calibrated& calibrated, const ResolvedRecipe& recipe) {
+  const std::vector<StateLink>& links = calibrated.calibration.streaming.links;
+  TensorRanges ranges(calibrated.graph, recipe, calibrated.statistics.get(), links);
+  return FormatPlanner(calibrated.graph, recipe, ranges, links).Run();
 }
 
 }  // namespace octavo

@@ -1,4 +1,5 @@
-// Decides what each node computes in, and the format of each tensor that it reads or writes.
+// Stage 3: decides what each node computes in, and the format of each tensor that it reads or
+// writes.
 
 #pragma once
 
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "graph/ir/format.h"
+#include "quantizer/calibration/stage.h"
 #include "quantizer/plan/ranges.h"
 #include "quantizer/plan/recurrent.h"
 #include "runtime/ops/recurrent.h"
@@ -49,7 +51,6 @@ struct Plan {
 };
 
 // An Error if a range is needed that nothing gives.
-Plan MakePlan(const Graph& graph, const Recipe& recipe, TensorRanges& ranges,
-              std::span<const StateLink> links);
+Plan MakePlan(const Calibrated& calibrated, const ResolvedRecipe& recipe);
 
 }  // namespace octavo

@@ -47,8 +47,8 @@ RelevantRanges::RelevantRanges(const Graph& graph) {
   }
 }
 
-TensorRanges::TensorRanges(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
-                           std::span<const StateLink> links)
+TensorRanges::TensorRanges(const Graph& graph, const ResolvedRecipe& recipe,
+                           const Statistics* statistics, std::span<const StateLink> links)
     : graph_(graph),
       recipe_(recipe),
       statistics_(statistics),
@@ -56,7 +56,7 @@ TensorRanges::TensorRanges(const Graph& graph, const Recipe& recipe, const Stati
       producers_(graph.tensors.size()),
       relevant_(graph) {
   for (const Node& node : graph.nodes) {
-    const std::optional<Range> range = SettingsFor(recipe, node.op->name, node.name).range;
+    const std::optional<Range> range = recipe[node].range;
     for (const TensorId id : node.outputs) {
       producers_[Index(id)] = &node;
       if (range) given_[id] = *range;
@@ -95,8 +95,7 @@ std::optional<Range> TensorRanges::Calibrated(TensorId id, const NodeSettings& s
 Range TensorRanges::FindInner(const Node& node, const std::string& role,
                               const NodeSettings& settings) const {
   const std::string name = node.name + "/" + role;
-  const std::optional<Range> given = SettingsFor(recipe_, "", name).range;
-  if (given && given != SettingsFor(recipe_, "", node.name).range) return *given;
+  if (const auto& given = recipe_[node].inner_ranges; given.contains(role)) return given.at(role);
   if (statistics_ != nullptr && statistics_->tensors.contains(name))
     return EstimateRange(statistics_->tensors.at(name), settings);
   if (recipe_.fallback_range) return *recipe_.fallback_range;
@@ -129,7 +128,7 @@ double TensorRanges::UnderflowShare(TensorId id, const NodeSettings& settings) {
   return lost / std::max(total, 1.0);
 }
 
-const char* HowToGiveRanges(const Recipe& recipe) {
+const char* HowToGiveRanges(const ResolvedRecipe& recipe) {
   return recipe.calibrate ? "pass --calibration, or set fallback_range"
                           : "set fallback_range, or set calibrate = true and give samples";
 }

@@ -9,7 +9,7 @@
 
 #include "quantizer/calibration/calibrate.h"
 #include "quantizer/calibration/masks.h"
-#include "quantizer/recipe/recipe.h"
+#include "quantizer/recipe/resolved.h"
 
 namespace octavo {
 
@@ -29,7 +29,7 @@ class RelevantRanges {
 class TensorRanges {
  public:
   // `statistics` may be null. An Error if the recipe gives a range to an input that is not there.
-  TensorRanges(const Graph& graph, const Recipe& recipe, const Statistics* statistics,
+  TensorRanges(const Graph& graph, const ResolvedRecipe& recipe, const Statistics* statistics,
                std::span<const StateLink> links);
 
   // For the activation type of `settings`. Empty if nothing gives one.
@@ -53,7 +53,7 @@ class TensorRanges {
   std::optional<Range> Calibrated(TensorId id, const NodeSettings& settings);
 
   const Graph& graph_;
-  const Recipe& recipe_;
+  const ResolvedRecipe& recipe_;
   const Statistics* statistics_;
   Masks masks_;
   std::map<TensorId, Range> given_;
@@ -64,6 +64,6 @@ class TensorRanges {
 };
 
 // What a user of this recipe can do about a tensor that has no range.
-const char* HowToGiveRanges(const Recipe& recipe);
+const char* HowToGiveRanges(const ResolvedRecipe& recipe);
 
 }  // namespace octavo

@@ -10,13 +10,6 @@ namespace {
 // Squares of normally distributed values lose about a sixth at 8 bits, and a sixtieth at 16.
 double MostLost(Precision precision) { return precision == Precision::kInt8 ? 0.5 : 0.25; }
 
-bool RuleGivesType(const Recipe& recipe, const Node& node) {
-  return std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
-    return Matches(rule, node.op->name, node.name) &&
-           std::ranges::count(rule.settings, "activations", &Setting::key) > 0;
-  });
-}
-
 // Nodes that are joined by the squares that pass between them.
 struct Chain {
   std::vector<const Node*> nodes;
@@ -26,7 +19,7 @@ struct Chain {
 
 }  // namespace
 
-std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& recipe,
+std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const ResolvedRecipe& recipe,
                                               TensorRanges& ranges) {
   std::vector<Chain> chains;
   std::map<TensorId, size_t> squares;  // With the chain that each is in.
@@ -65,7 +58,7 @@ std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& 
     for (const TensorId id : read) own = join(squares[id], own);
     if (ends) continue;
     squares[node.outputs[0]] = own;
-    const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
+    const NodeSettings& settings = recipe[node];
     chains[own].underflows |=
         settings.activations != Precision::kFloat &&
         ranges.UnderflowShare(node.outputs[0], settings) > MostLost(settings.activations);
@@ -73,7 +66,7 @@ std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& 
   std::set<const Node*> underflowing;
   for (const Chain& chain : chains) {
     for (const Node* node : chain.nodes) {
-      if (chain.underflows && chain.computed_on && !RuleGivesType(recipe, *node))
+      if (chain.underflows && chain.computed_on && !recipe[*node].typed_by_rule)
         underflowing.insert(node);
     }
   }

@@ -11,7 +11,7 @@ namespace octavo {
 
 // The nodes that need the next wider type for that reason: those that make such squares, add them
 // up, move them, and take their root or logarithm. A rule that names a node's type is respected.
-std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const Recipe& recipe,
+std::set<const Node*> FindUnderflowingSquares(const Graph& graph, const ResolvedRecipe& recipe,
                                               TensorRanges& ranges);
 
 }  // namespace octavo

@@ -114,7 +114,7 @@ void ChooseForms(Graph& graph, const Recipe& recipe) {
 
 }  // namespace
 
-void PrepareForQuantization(Graph& graph, const Recipe& recipe, const PassObserver& observer) {
+Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observer) {
   static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
                                       {"hoist trained ranges", passes::HoistTrainedRanges}};
   Freeze(graph, recipe);
@@ -125,6 +125,14 @@ void PrepareForQuantization(Graph& graph, const Recipe& recipe, const PassObserv
   ChooseForms(graph, recipe);
   MakeNamesUnique(graph);
   if (observer) observer("choose forms", graph);
+  return graph;
+}
+
+Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer) {
+  Expanded expanded = ExpandWhereAsked(std::move(graph), recipe);
+  Graph simple = SimplifyFor(std::move(expanded.graph), expanded.recipe, observer);
+  ResolvedRecipe resolved(expanded.recipe, simple);
+  return {std::move(simple), std::move(resolved), std::move(expanded.forced)};
 }
 
 }  // namespace octavo

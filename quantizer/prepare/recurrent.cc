@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/recurrent/expand.h"
-#include "support/error.h"
 
 namespace octavo {
 namespace {
@@ -33,7 +32,8 @@ bool StaysExportable(const ops::Recurrence& shape, const NodeSettings& settings)
          !settings.recurrent_per_channel && !settings.wide_hidden;
 }
 
-Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::string>& warnings) {
+Expanded ExpandWhereAsked(Graph graph, const Recipe& recipe) {
+  std::vector<ForcedExpansion> forced;
   Recipe result = recipe;
   ExpandRecurrent(graph, [&](const Node& node) {
     const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
@@ -41,9 +41,7 @@ Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::str
     if (settings.fuse_recurrent) {
       const std::string role = FindDemand(graph, node, recipe);
       if (role.empty()) return false;
-      warnings.push_back(fmt::format(
-          "{} stays expanded, since the fused kernels cannot follow the recipe for its '{}'",
-          Describe(node), role));
+      forced.push_back({Describe(node), role});
     }
     const bool per_channel =
         settings.per_channel &&
@@ -56,13 +54,13 @@ Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::str
                                    {"per_channel", per_channel},
                                    {"bias_correction", false},
                                    {"compensated_rounding", false}}};
-    const Rule ends{
+    const Rule outside{
         .names = {node.name, node.name + "/step", node.name + "/input", node.name + "/result"},
         .settings = {{"activations", settings.activations == Precision::kInt8 ? "int8" : "int16"}}};
-    result.rules.insert(result.rules.begin(), {inside, ends});
+    result.rules.insert(result.rules.begin(), {inside, outside});
     return true;
   });
-  return result;
+  return {std::move(graph), std::move(result), std::move(forced)};
 }
 
 }  // namespace octavo

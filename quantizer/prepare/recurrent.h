@@ -11,8 +11,18 @@ namespace octavo {
 // Whether TensorFlow Lite has the operator, so that it is worth keeping to what it can run.
 bool StaysExportable(const ops::Recurrence& shape, const NodeSettings& settings);
 
-// Expands the nodes that the recipe wants expanded, or asks more of than the fused kernels can do;
-// the latter get a warning. Gives the recipe with rules that give them the fused form's types.
-Recipe ExpandWhereAsked(Graph& graph, const Recipe& recipe, std::vector<std::string>& warnings);
+// A node that was to stay fused, but whose inner tensor the recipe asks more of than a range.
+struct ForcedExpansion {
+  std::string node;  // As Describe gives it.
+  std::string role;
+};
+
+struct Expanded {
+  Graph graph;
+  Recipe recipe;  // With rules that give the expanded nodes the types of the fused form.
+  std::vector<ForcedExpansion> forced;
+};
+
+Expanded ExpandWhereAsked(Graph graph, const Recipe& recipe);
 
 }  // namespace octavo

@@ -14,6 +14,15 @@
 namespace octavo {
 namespace {
 
+constexpr Pass kCleanUp[] = {
+    {"merge duplicates", passes::MergeDuplicates},
+    {"cancel round trips", passes::CancelRoundTrips},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+    {"merge duplicates", passes::MergeDuplicates},
+    {"merge requantizations", passes::MergeRequantizations},
+    {"remove dead nodes", passes::RemoveDeadNodes},
+};
+
 // Quantized values, and their range if that is found at run time.
 struct Coded {
   TensorId codes = kNoTensor;
@@ -303,7 +312,12 @@ class Rewriter {
 
 }  // namespace
 
-Rewritten Rewrite(const Graph& source, const Plan& plan) { return Rewriter(source, plan).Run(); }
+Rewritten Rewrite(const Graph& source, const Plan& plan, const PassObserver& observer) {
+  Rewritten rewritten = Rewriter(source, plan).Run();
+  if (observer) observer("wrap", rewritten.graph);
+  RunPasses(rewritten.graph, kCleanUp, observer);
+  return rewritten;
+}
 
 void RestoreNames(Graph& graph) {
   std::set<std::string> taken;

@@ -1,5 +1,5 @@
-// Wraps each planned node in conversions of its own, so that the graph is right whatever its
-// neighbours do. The passes of boundaries.cc then remove those that cancel.
+// Stage 4: wraps each planned node in conversions of its own, so that the graph is right whatever
+// its neighbours do, and then removes the conversions that cancel.
 
 #pragma once
 
@@ -15,7 +15,7 @@ struct Rewritten {
   std::map<TensorId, size_t> layers;
 };
 
-Rewritten Rewrite(const Graph& source, const Plan& plan);
+Rewritten Rewrite(const Graph& source, const Plan& plan, const PassObserver& observer);
 
 // Gives each quantized tensor its source's name, where the float tensor of that name is gone.
 void RestoreNames(Graph& graph);

@@ -21,10 +21,7 @@ struct Checkpoint {
   Floats mean_square;
 };
 
-// FNV-1a, continued from `hash`.
-uint64_t Hash(std::span<const std::byte> bytes, uint64_t hash = 0xcbf29ce484222325);
-
-void WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& checkpoint);
+void WriteCheckpoint(const std::filesystem::path& path, const Checkpoint& state);
 // Nothing if there is no such file. An Error if it is something else, or damaged.
 std::optional<Checkpoint> ReadCheckpoint(const std::filesystem::path& path);
 

@@ -14,6 +14,7 @@
 #include "quantizer/training/parameters.h"
 #include "runtime/ops/common.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace octavo::training {
 namespace {

@@ -1,4 +1,4 @@
-// Runs two models on the same data, and judges the second against the first.
+// Stage 6: runs two models on the same data, and judges the second against the first.
 
 #pragma once
 

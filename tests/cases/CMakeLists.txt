@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED GLOBAL)
 octavo_library(octavo_shared_cases SOURCES manifest.cc PUBLIC octavo_test_support PRIVATE nlohmann_json::nlohmann_json)
 target_compile_options(octavo_shared_cases PRIVATE $<$<CONFIG:Release>:-O0>)
 

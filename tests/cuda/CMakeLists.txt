@@ -13,7 +13,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     block.cc emulated_device.cc emulation_test.cc toolkit_test.cc ../cases/manifest.cc
     ../embedding/layers.cc
     LIBRARIES octavo_cuda_cases octavo_cuda_host nlohmann_json::nlohmann_json)
-  find_package(nlohmann_json REQUIRED)
   # The kernels are always sanitized. The rest is left fast.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   set_property(SOURCE emulated_device.cc PROPERTY COMPILE_OPTIONS ${sanitizers} -g1 -fno-strict-aliasing)

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import multiprocessing
+import os
 import pickle
 import re
 import shutil
@@ -16,6 +17,7 @@ import threading
 import unittest
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import octavo
@@ -75,6 +77,24 @@ class PackageTest(unittest.TestCase):
         ):
             quantized, _ = octavo.quantize(self.model, data, io="int8")
             self.assertEqual(self.contents(quantized), self.contents(self.quantized))
+
+    def test_arrays_need_no_files_and_callbacks_hear_of_the_work(self):
+        stages = set()
+        with (
+            mock.patch.dict(os.environ, TMPDIR=str(self.folder / "absent")),
+            self.assertWarnsRegex(UserWarning, "matches no operator") as caught,
+        ):
+            quantized, _ = octavo.quantize(
+                self.model,
+                np.asfortranarray(IMAGES, ">f4"),
+                labels=LABELS,
+                settings={"ignore": ["abacus"]},
+                progress=lambda stage, done, total: stages.add(stage),
+            )
+            (scores,) = octavo.run(quantized, IMAGES)
+        self.assertEqual(caught.filename, __file__)
+        self.assertLessEqual({"calibrating", "fitting layers"}, stages)
+        self.assertGreater(np.mean(scores.argmax(-1).ravel() == LABELS), 0.8)
 
     def test_settings_reach_the_recipe(self):
         settings = {"per_channel": False, "estimator": "minmax"}
@@ -186,7 +206,7 @@ class PackageTest(unittest.TestCase):
             seen = itertools.count()
             while not finished.wait(0.01):
                 frame = sys._current_frames()[main]
-                if frame.f_code.co_qualname == "_Command.run" and next(seen) == 5:
+                if frame.f_code.co_qualname == "verify" and next(seen) == 5:
                     return signal.pthread_kill(main, signal.SIGINT)
             return None
 

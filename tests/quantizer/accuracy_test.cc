@@ -251,11 +251,10 @@ TEST_CASE("saved statistics from parts give the model that all the samples do") 
   const Recipe recipe =
       ParseRecipe("equalize = false\ncompensated_rounding = false\nbias_correction = false", "r");
   Statistics merged;
-  std::vector<std::string> warnings;
   for (const std::vector<size_t>& part : {std::vector<size_t>{4, 5}, {0, 1, 2, 3}}) {
     const SampleSubset subset(samples, part);
     merged.Merge(DecodeStatistics(
-        AlignedBuffer(EncodeStatistics(GatherStatistics(graph, recipe, {&subset}, warnings)))
+        AlignedBuffer(EncodeStatistics(GatherStatistics(graph, recipe, {&subset}).statistics))
             .span()));
   }
   CHECK(std::ranges::equal(

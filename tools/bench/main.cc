@@ -1,5 +1,7 @@
 // octavo-bench. It uses only the standard library, so that it also builds as one static file.
 
+#include <flatbuffers/flexbuffers.h>
+
 #include <charconv>
 #include <cinttypes>
 #include <cstdio>
@@ -75,30 +77,41 @@ std::string Hexadecimal(uint64_t value) {
   return text;
 }
 
+// FlexBuffers print as JSON, and the static build has no other library.
 std::string ToJson(const Options& options, const Measurement& result) {
-  Json::Fields fields = {{"backend", result.backend},
-                         {"threads", options.threads},
-                         {"runs", result.runs},
-                         {"load_us", result.load_us},
-                         {"first_us", result.first_us},
-                         {"min_us", result.min_us},
-                         {"median_us", result.median_us},
-                         {"p90_us", result.p90_us},
-                         {"p99_us", result.p99_us},
-                         {"memory_bytes", result.memory_bytes},
-                         {"resident_bytes", result.resident_bytes},
-                         {"macs", result.macs},
-                         {"checksum", Hexadecimal(result.checksum)}};
-  std::vector<Json> nodes;
-  for (const NodeTiming& node : result.nodes) {
-    nodes.push_back(Json::Object({{"name", node.name},
-                                  {"op", node.op},
-                                  {"backend", node.backend},
-                                  {"median_us", node.median_us},
-                                  {"fused", node.fused}}));
-  }
-  if (options.profile) fields.emplace_back("nodes", Json::List(nodes));
-  return Json::Object(fields).text() + "\n";
+  flexbuffers::Builder builder;
+  builder.Map([&] {
+    builder.String("backend", result.backend);
+    builder.Int("threads", options.threads);
+    builder.UInt("runs", result.runs);
+    builder.Double("load_us", result.load_us);
+    builder.Double("first_us", result.first_us);
+    builder.Double("min_us", result.min_us);
+    builder.Double("median_us", result.median_us);
+    builder.Double("p90_us", result.p90_us);
+    builder.Double("p99_us", result.p99_us);
+    builder.UInt("memory_bytes", result.memory_bytes);
+    builder.Int("resident_bytes", result.resident_bytes);
+    builder.Int("macs", result.macs);
+    builder.String("checksum", Hexadecimal(result.checksum));
+    if (!options.profile) return;
+    builder.Vector("nodes", [&] {
+      for (const NodeTiming& node : result.nodes) {
+        builder.Map([&] {
+          builder.String("name", Printable(node.name));
+          builder.String("op", node.op);
+          builder.String("backend", node.backend);
+          builder.Double("median_us", node.median_us);
+          builder.Bool("fused", node.fused);
+        });
+      }
+    });
+  });
+  builder.Finish();
+  std::string text;
+  flexbuffers::GetRoot(builder.GetBuffer())
+      .ToString(/*strings_quoted=*/true, /*keys_quoted=*/true, text);
+  return text + "\n";
 }
 
 std::string ToText(const Options& options, const Measurement& result) {

@@ -2,14 +2,17 @@
 
 #pragma once
 
+#include "graph/compile/owned_model.h"
 #include "tools/octavo/arguments.h"
 
 namespace octavo::cli {
 
+// Reads the command's one model.
+OwnedModel OpenModel(const Arguments& arguments, bool check_batch = true);
+
 int BackendsCommand(const Arguments& arguments);
 int CalibrateCommand(const Arguments& arguments);
 int ConvertCommand(const Arguments& arguments);
-int FakeQuantCommand(const Arguments& arguments);  // `convert --fake-quant`
 int FineTuneCommand(const Arguments& arguments);
 int InspectCommand(const Arguments& arguments);
 int OperatorsCommand(const Arguments& arguments);

@@ -7,29 +7,16 @@
 #include "graph/ir/summary.h"
 #include "hosted/backends.h"
 #include "quantizer/pipeline/quantize.h"
+#include "quantizer/report/json.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/reduce.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "tools/octavo/commands.h"
-#include "tools/octavo/context.h"
 
 namespace octavo::cli {
 namespace {
-
-Json IoToJson(const Model& model, std::span<const TensorId> ids) {
-  std::vector<Json> ends;
-  for (const TensorId id : ids) {
-    const TensorView tensor = model.tensor(id);
-    ends.push_back(Json::Object({{"name", tensor.name},
-                                 {"type", Name(tensor.type)},
-                                 {"shape", Json::List(tensor.shape)},
-                                 {"scale", tensor.is_quantized() ? tensor.quantization.scale() : 0},
-                                 {"zero_point", tensor.zero_point()}}));
-  }
-  return Json::List(ends);
-}
 
 std::string IoToText(const Model& model, std::span<const TensorId> ids, const char* role) {
   TextTable table({role, "type", "shape", "scale", ">zero point"});
@@ -67,49 +54,33 @@ const char* DescribeRule(const Operator& op) {
 int InspectCommand(const Arguments& arguments) {
   const OwnedModel owned = OpenModel(arguments, /*check_batch=*/false);
   const Model& model = *owned;
-  std::vector<Json> nodes;
+  if (arguments.json) {
+    fmt::print("{}\n", ToJson(model));
+    return kSuccess;
+  }
   TextTable table({"node", "operator", "type", "output", ">MACs"});
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode node = model.node(i);
-    const char* type = Name(ComputeType(node));
-    nodes.push_back(Json::Object(
-        {{"name", node.name()}, {"op", node.op().name}, {"type", type}, {"macs", Macs(node)}}));
-    table.Add({node.name(), node.op().name, type,
+    table.Add({node.name(), node.op().name, Name(ComputeType(node)),
                node.output_count() > 0 ? ToString(node.output(0).shape) : "",
                Macs(node) > 0 ? std::to_string(Macs(node)) : ""});
   }
-  if (arguments.json) {
-    const Json json = Json::Object({{"inputs", IoToJson(model, model.inputs())},
-                                    {"outputs", IoToJson(model, model.outputs())},
-                                    {"nodes", Json::List(nodes)},
-                                    {"arena_bytes", model.arena_bytes()},
-                                    {"weight_bytes", WeightBytes(model)},
-                                    {"macs", Macs(model)},
-                                    {"recipe", FindMetadata(model, kRecipeMetadataKey)},
-                                    {"preprocessing", FindMetadata(model, kPreprocessingKey)}});
-    fmt::print("{}\n", json.text());
-  } else {
-    fmt::print("{}\n{}\n{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
-               IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-               table.ToString(), model.node_count(), Macs(model), HumanBytes(WeightBytes(model)),
-               HumanBytes(static_cast<int64_t>(model.arena_bytes())));
-  }
+  fmt::print("{}\n{}\n{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
+             IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
+             table.ToString(), model.node_count(), Macs(model), HumanBytes(WeightBytes(model)),
+             HumanBytes(static_cast<int64_t>(model.arena_bytes())));
   return kSuccess;
 }
 
 int BackendsCommand(const Arguments& arguments) {
-  std::vector<Json> list;
   TextTable table({"back end", "available", ""});
-  const std::string_view fastest = FindBackend("auto")->name;
   for (const BackendChoice& choice : BackendChoices()) {
     const bool available = choice.unavailable == nullptr;
-    const char* reason = available ? "" : choice.unavailable;
-    list.push_back(
-        Json::Object({{"name", choice.name}, {"available", available}, {"reason", reason}}));
-    table.Add({choice.name, available ? "yes" : "no",
-               choice.name == fastest ? "chosen by auto" : reason});
+    const char* remark =
+        choice.name == std::string_view(FindBackend("auto")->name) ? "chosen by auto" : "";
+    table.Add({choice.name, available ? "yes" : "no", available ? remark : choice.unavailable});
   }
-  fmt::print("{}", arguments.json ? Json::List(list).text() + "\n" : table.ToString());
+  fmt::print("{}", arguments.json ? ToJson(BackendChoices()) + "\n" : table.ToString());
   return kSuccess;
 }
 

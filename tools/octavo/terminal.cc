@@ -2,18 +2,15 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstdio>
 
 #include "support/display.h"
 #include "support/error.h"
-#include "tools/octavo/paths.h"
+#include "tools/octavo/arguments.h"
 
 namespace octavo::cli {
 namespace {
-
-thread_local Listener* current_listener = nullptr;
 
 void ClearProgress() {
   if (::isatty(STDERR_FILENO) != 0) std::fputs("\r\x1B[K", stderr);
@@ -21,26 +18,7 @@ void ClearProgress() {
 
 }  // namespace
 
-void RunQuietly(const std::vector<std::string>& words, Listener& listener) {
-  std::vector<const char*> pointers = {"octavo"};
-  for (const std::string& word : words) pointers.push_back(word.c_str());
-  Arguments arguments;
-  if (Parse(static_cast<int>(pointers.size()), pointers.data(), arguments)) {
-    throw Error("an argument is not valid");
-  }
-  CheckOutputPaths(arguments);
-  struct Scope {
-    Listener* outer;
-    ~Scope() { current_listener = outer; }
-  };
-  const Scope scope{std::exchange(current_listener, &listener)};
-  arguments.command(arguments);
-}
-
-Listener* CurrentListener() { return current_listener; }
-
 Progress TerminalProgress() {
-  if (current_listener != nullptr) return current_listener->progress;
   if (::isatty(STDERR_FILENO) == 0) return {};
   using Clock = std::chrono::steady_clock;
   return [shown = Clock::time_point()](std::string_view stage, size_t done, size_t total) mutable {
@@ -54,20 +32,11 @@ Progress TerminalProgress() {
 }
 
 void Inform(const std::string& line) {
-  if (current_listener != nullptr) return;
   ClearProgress();
   fmt::print(stderr, "{}\n", line);
 }
 
-void Warn(const std::vector<std::string>& warnings) {
-  if (current_listener != nullptr) {
-    std::ranges::copy(warnings, std::back_inserter(current_listener->warnings));
-    return;
-  }
-  ClearProgress();
-  for (const std::string& warning : warnings)
-    fmt::print(stderr, "octavo: warning: {}\n", Printable(warning));
-}
+void Warn(const std::string& warning) { Inform("octavo: warning: " + Printable(warning)); }
 
 int Main(int count, const char* const* words) {
   const auto fail = [](std::string_view message) {
@@ -78,7 +47,6 @@ int Main(int count, const char* const* words) {
   try {
     Arguments arguments;
     if (const std::optional<int> status = Parse(count, words, arguments)) return *status;
-    CheckOutputPaths(arguments);
     const int status = arguments.command(arguments);
     return std::fflush(stdout) == 0 ? status : fail("cannot write to standard output");
   } catch (const std::bad_alloc&) {

@@ -1,29 +1,15 @@
-// Runs a command line, and tells a terminal or a listener how it goes.
+// Tells the user how a command goes, on standard error.
 
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "quantizer/verify/verify.h"
+#include "support/progress.h"
 
 namespace octavo::cli {
 
-// Takes the terminal's place, for a program that runs commands within itself.
-struct Listener {
-  Progress progress;
-  std::vector<std::string> warnings = {};
-  std::string outcome = {};  // Of a verification, as JSON.
-};
-
-// Runs a command line on this thread and prints nothing. A failure is thrown.
-void RunQuietly(const std::vector<std::string>& words, Listener& listener);
-// Null but within RunQuietly.
-Listener* CurrentListener();
-
-// A bar on standard error, if that is a terminal.
-Progress TerminalProgress();
+Progress TerminalProgress();           // A bar, if that is a terminal.
 void Inform(const std::string& line);  // Progress that is worth a line, even in a log.
-void Warn(const std::vector<std::string>& warnings);
+void Warn(const std::string& warning);
 
 }  // namespace octavo::cli

@@ -1,4 +1,4 @@
-#include "tools/octavo/paths.h"
+#include "quantizer/jobs/outputs.h"
 
 #include <unistd.h>
 
@@ -9,11 +9,11 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "formats/write_model.h"
+#include "quantizer/report/html.h"
 #include "support/error.h"
 #include "support/file.h"
-#include "tools/octavo/outcome.h"
 
-namespace octavo::cli {
+namespace octavo::jobs {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,13 +48,6 @@ void CheckWritable(const std::string& output) {
     throw Error("{}: cannot write it: its folder does not exist", output);
   if (::access(folder.c_str(), W_OK) != 0)
     throw Error("{}: cannot write it: its folder is not writable", output);
-}
-
-std::vector<std::string> InputsOf(const Arguments& arguments) {
-  std::vector<std::string> inputs = {arguments.model, arguments.second_model, arguments.data,
-                                     arguments.calibration, arguments.labels};
-  inputs.insert(inputs.end(), arguments.statistics.begin(), arguments.statistics.end());
-  return inputs;
 }
 
 // Whether a file is there with anything in it to lose, as /dev/null or a fresh temporary is not.
@@ -96,17 +89,8 @@ void CheckReplaceable(const fs::path& path, OutputKind kind, std::string_view re
                 remedy);
 }
 
-void CheckReplaceable(const Arguments& arguments, OutputKind kind) {
-  if (arguments.force) return;
-  CheckReplaceable(arguments.output, kind, "--force");
-  CheckReplaceable(arguments.report, OutputKind::kReport, "--force");
-}
-
-fs::path PathOfFailedModel(const Arguments& arguments) {
-  const fs::path output = arguments.output;
+fs::path PathOfFailedModel(const fs::path& output, const std::vector<std::string>& taken) {
   if (!HoldsData(output)) return output;
-  std::vector<std::string> taken = InputsOf(arguments);
-  taken.push_back(arguments.report);
   for (int number = 1;; ++number) {
     fs::path path = output;
     path.replace_extension(fmt::format(".failed{}{}", number == 1 ? "" : std::to_string(number),
@@ -119,10 +103,8 @@ fs::path PathOfFailedModel(const Arguments& arguments) {
   }
 }
 
-void CheckOutputPaths(const Arguments& arguments, std::span<const std::string> other_inputs) {
-  std::vector<std::string> taken = InputsOf(arguments);
-  taken.insert(taken.end(), other_inputs.begin(), other_inputs.end());
-  for (const std::string& output : {arguments.output, arguments.report, arguments.checkpoint}) {
+void CheckOutputPaths(const std::vector<std::string>& outputs, std::vector<std::string> taken) {
+  for (const std::string& output : outputs) {
     if (output.empty()) continue;
     for (const std::string& other : taken) {
       if (IsSameFile(output, other)) {
@@ -141,4 +123,4 @@ void CheckOutputPaths(const Arguments& arguments, std::span<const std::string> o
   }
 }
 
-}  // namespace octavo::cli
+}  // namespace octavo::jobs

@@ -1,13 +1,14 @@
-// The report: one HTML page with no scripts and nothing to fetch.
+#include "quantizer/report/html.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "graph/ir/summary.h"
+#include "support/display.h"
 #include "support/error.h"
-#include "tools/octavo/outcome.h"
+#include "support/file.h"
 
-namespace octavo::cli {
+namespace octavo {
 namespace {
 
 constexpr std::string_view kStyle = R"(
@@ -117,9 +118,9 @@ std::string Summary(const Outcome& outcome) {
   const auto arena = [](const Model& model) {
     return HumanBytes(static_cast<int64_t>(model.arena_bytes()));
   };
-  std::string rows = Row({"Weights", HumanBytes(WeightBytes(outcome.first)),
-                          HumanBytes(WeightBytes(outcome.second))}) +
-                     Row({"Arena", arena(outcome.first), arena(outcome.second)});
+  std::string rows = Row({"Weights", HumanBytes(WeightBytes(*outcome.first)),
+                          HumanBytes(WeightBytes(*outcome.second))}) +
+                     Row({"Arena", arena(*outcome.first), arena(*outcome.second)});
   if (verification.first_accuracy)
     rows += Row({"Top-1 accuracy", Percent(*verification.first_accuracy),
                  Percent(*verification.second_accuracy)});
@@ -161,16 +162,11 @@ std::string Layers(const std::vector<LayerResult>& layers) {
                  rows);
 }
 
-}  // namespace
-
 std::string ToHtml(const Outcome& outcome, const std::string& title) {
   const Verification& verification = outcome.verification;
-  std::vector<std::string> warnings = verification.warnings;
   std::vector<std::string> left;
-  if (outcome.job != nullptr) {
-    warnings.insert(warnings.end(), outcome.job->quantized.warnings.begin(),
-                    outcome.job->quantized.warnings.end());
-    for (const auto& [name, op, reason] : outcome.job->quantized.float_nodes)
+  if (outcome.making) {
+    for (const auto& [name, op, reason] : outcome.making->float_nodes)
       left.push_back(fmt::format("{} ({}): {}", name, op, reason));
   }
   const char* verdict = verification.passed() ? "passed" : "failed";
@@ -180,9 +176,17 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
              "<title>{0} - Octavo</title><style>{1}</style></head><body>\n"
              "<h1>{0} <span class=\"{2}\">{2}</span></h1><p class=\"note\">Verified on {3}.</p>\n",
              Escape(title), kStyle, verdict, Escape(outcome.verified_on)) +
-         List(verification.failures, "failed") + List(warnings) + Summary(outcome) +
+         List(verification.failures, "failed") + List(outcome.Warnings()) + Summary(outcome) +
          "<h2>What to try next</h2>" + List(Advise(outcome)) + Layers(verification.layers) +
          (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) + "</body></html>\n";
+}
+
+}  // namespace
+
+void WriteReport(const Outcome& outcome, const std::string& title,
+                 const std::filesystem::path& path) {
+  const std::string page = ToHtml(outcome, title);
+  WriteFile(path, std::as_bytes(std::span(page)));
 }
 
 bool IsReport(std::string_view start) {
@@ -190,4 +194,4 @@ bool IsReport(std::string_view start) {
          start.find(" - Octavo</title><style>") != std::string_view::npos;
 }
 
-}  // namespace octavo::cli
+}  // namespace octavo

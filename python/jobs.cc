@@ -1,0 +1,217 @@
+// The jobs, and their requests as Python builds them. Each job runs without the GIL.
+
+#include "quantizer/jobs/jobs.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+
+#include <chrono>
+#include <numeric>
+
+#include "python/native.h"
+#include "quantizer/jobs/outputs.h"
+#include "quantizer/report/html.h"
+#include "quantizer/report/json.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+struct Source {
+  Source(nb::bytes bytes, const nb::bytes& name, const std::optional<nb::bytes>& folder,
+         const std::vector<std::string>& input_shapes, const std::string& signature)
+      : contents(std::move(bytes)),
+        model{{ToBytes(name), std::as_bytes(std::span(contents.c_str(), contents.size())),
+               folder ? std::optional(ToBytes(*folder)) : std::nullopt},
+              {.signature = signature}} {
+    for (const std::string& text : input_shapes)
+      model.import.shapes.push_back(ParseInputShape(text));
+  }
+
+  OwnedModel Load() const { return jobs::Convert(model, {}, {}); }
+
+  nb::bytes contents;
+  jobs::SourceModel model;
+};
+
+// Arrays are read where they are. The items of an iterable are instead copied to one scratch file,
+// since the jobs read samples several times, and memory must not grow with their number.
+struct Data {
+  explicit Data(const nb::bytes& path) : source(ToBytes(path)) {}
+  Data(const std::string& name, bool copies) {
+    source.name = name;
+    if (copies) scratch = DataFile::Scratch(name);
+  }
+
+  void AddBatch(const std::string& name) { source.batches.push_back({name, {}, {}}); }
+  void AddArray(const std::string& name, const std::optional<std::string>& key,
+                const Vector<const uint8_t>& stored, char kind, int size, const Extents& shape) {
+    const ElementType type{kind, size};
+    if (!type.valid()) throw Error("{}: it holds {}, which is not read", name, type.name());
+    const auto bytes = std::as_bytes(std::span(stored.data(), stored.size()));
+    const uint64_t offset = scratch ? scratch->size() : 0;
+    scratch ? scratch->Append(bytes) : held.push_back(stored);
+    if (key) source.batches.back().keys.push_back(*key);
+    source.batches.back().arrays.emplace_back(
+        scratch ? scratch->Renamed(name) : DataFile::View(name, bytes), offset, type, shape);
+  }
+
+  DataSource source;
+  std::optional<DataFile> scratch;
+  std::vector<Vector<const uint8_t>> held;
+};
+
+// It owns the callbacks, which `job` only refers to, since a job copies those without the GIL.
+class Options {
+ public:
+  Options(std::map<std::string, std::string> preprocessing, std::optional<bool> header,
+          const std::optional<std::string>& integers, bool stream, std::string backend,
+          std::optional<int> threads, std::optional<nb::callable> progress, nb::callable warn)
+      : job{.preprocessing = std::move(preprocessing),
+            .header = header,
+            .stream = stream,
+            .backend = std::move(backend),
+            .threads = threads},
+        progress_(std::move(progress)),
+        warn_(std::move(warn)) {
+    if (integers && integers != "real" && integers != "stored")
+      throw Error("integers is '{}', expected 'real' or 'stored'", *integers);
+    if (integers) job.integers = integers == "real" ? Integers::kReal : Integers::kStored;
+    job.progress = [this](std::string_view stage, size_t done, size_t total) {
+      Report(stage, done, total);
+    };
+    job.warn = [this](const std::string& message) {
+      const nb::gil_scoped_acquire acquired;
+      warn_(ToText(message));
+    };
+  }
+  Options(const Options&) = delete;
+  Options& operator=(const Options&) = delete;
+
+  jobs::Options job;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // It also lets Python's signal handlers run, so that Ctrl-C ends a long call.
+  void Report(std::string_view stage, size_t done, size_t total) {
+    if (done != total && Clock::now() - last_ < std::chrono::milliseconds(50)) return;
+    const nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (progress_) (*progress_)(ToText(stage), done, total);
+    last_ = Clock::now();
+  }
+
+  std::optional<nb::callable> progress_;
+  nb::callable warn_;
+  Clock::time_point last_ = Clock::now();
+};
+
+// Collects results in memory that Python owns.
+class Results final : public ArraySink {
+ public:
+  void Add(const std::string& /*key*/, ElementType type, const Extents& shape) override {
+    const nb::gil_scoped_acquire acquired;
+    nb::bytearray stored;
+    stored.resize(std::reduce(shape.begin(), shape.end(), int64_t{type.bytes}, std::multiplies()));
+    next_.push_back(static_cast<std::byte*>(stored.data()));
+    arrays.append(nb::make_tuple(stored, type.name(), shape));
+  }
+  void Append(size_t array, std::span<const std::byte> elements) override {
+    next_[array] = std::ranges::copy(elements, next_[array]).out;
+  }
+
+  nb::list arrays;
+
+ private:
+  std::vector<std::byte*> next_;
+};
+
+Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& calibration,
+                    const Data& data, const jobs::Criteria& criteria, const Options& options) {
+  Outcome outcome = jobs::Quantize(
+      source.model, {recipe, calibration.source, data.source, criteria}, options.job);
+  if (outcome.random_inputs()) options.job.warn("verified on " + outcome.verified_on);
+  return outcome;
+}
+
+Outcome FineTuneJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& data,
+                    const jobs::Criteria& criteria, std::optional<int> epochs,
+                    std::optional<double> learning_rate, std::optional<unsigned> seed,
+                    const Options& options) {
+  training::Settings settings{.seed = seed.value_or(0)};
+  settings.epochs = epochs.value_or(settings.epochs);
+  settings.learning_rate = learning_rate.value_or(settings.learning_rate);
+  return jobs::FineTune(source.model, {recipe, data.source, {}, criteria}, settings, options.job);
+}
+
+Outcome VerifyJob(const OwnedModel& first, const OwnedModel& second, const Data& data,
+                  const jobs::Criteria& criteria, const Options& options) {
+  return jobs::Verify(first, second, data.source, criteria, options.job);
+}
+
+nb::list RunJob(const OwnedModel& model, const Data& data, bool dequantize,
+                const Options& options) {
+  Results results;
+  {
+    const nb::gil_scoped_release released;
+    jobs::Run(model, data.source, dequantize, options.job, results);
+  }
+  return results.arrays;
+}
+
+void CheckReport(const nb::bytes& path, const std::vector<const Data*>& sources, bool force) {
+  std::vector<std::string> taken;
+  for (const Data* data : sources) taken.push_back(data->source.path);
+  jobs::CheckOutputPaths({ToBytes(path)}, taken);
+  if (!force) jobs::CheckReplaceable(ToBytes(path), jobs::OutputKind::kReport, "force=True");
+}
+
+}  // namespace
+
+void DefineJobs(nb::module_& module) {
+  using Text = const std::string&;
+  using Texts = const std::vector<std::string>&;
+  nb::class_<Source>(module, "Source")
+      .def(nb::init<nb::bytes, const nb::bytes&, const std::optional<nb::bytes>&, Texts, Text>())
+      .def("load", &Source::Load, Released());
+  nb::class_<Data>(module, "Data")
+      .def(nb::init<const nb::bytes&>())
+      .def(nb::init<Text, bool>())
+      .def("add_batch", &Data::AddBatch)
+      .def("add_array", &Data::AddArray);
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<std::map<std::string, std::string>, std::optional<bool>,
+                    const std::optional<std::string>&, bool, std::string, std::optional<int>,
+                    std::optional<nb::callable>, nb::callable>());
+  nb::class_<jobs::ChosenRecipe>(module, "Recipe")
+      .def("__init__",
+           [](jobs::ChosenRecipe* self, const nb::bytes& name, Texts overrides, Text io) {
+             new (self) jobs::ChosenRecipe(jobs::ChooseRecipe(ToBytes(name), overrides, io));
+           });
+  nb::class_<jobs::Criteria>(module, "Criteria")
+      .def(
+          "__init__",
+          [](jobs::Criteria* self, const Data& labels,
+             const std::vector<std::optional<double>>& limits) {
+            new (self) jobs::Criteria{{limits.at(0), limits.at(1), limits.at(2)}, labels.source};
+          },
+          nb::keep_alive<1, 2>());
+  nb::class_<Outcome>(module, "Outcome")
+      .def("json", [](const Outcome& outcome) { return ToJson(outcome); })
+      .def("model",
+           [](const Outcome& outcome) {
+             return nb::bytes(outcome.second.bytes().data(), outcome.second.bytes().size());
+           })
+      .def("write_report", [](const Outcome& outcome, const nb::bytes& path, const Source& source) {
+        WriteReport(outcome, std::filesystem::path(source.model.file.name).filename(),
+                    ToBytes(path));
+      });
+  module.def("check_report", CheckReport);
+  module.def("quantize", QuantizeJob, Released());
+  module.def("finetune", FineTuneJob, Released());
+  module.def("verify", VerifyJob, Released());
+  module.def("run", RunJob);
+}
+
+}  // namespace octavo

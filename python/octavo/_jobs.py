@@ -1,0 +1,235 @@
+"""The jobs of the `octavo` command, as functions."""
+
+import json
+import math
+import operator
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._data import Data, PathLike, to_labels, to_path, to_samples
+from ._model import Model, as_model
+
+Settings: TypeAlias = Mapping[str, bool | int | float | str | list[Any]]
+Progress: TypeAlias = Callable[[str, int, int], None]
+
+
+class Reading(TypedDict, total=False):
+    """How data is read. Each key has the meaning of the commands' flag of that name."""
+
+    resize: Literal["stretch", "cover", "none"]
+    crop: float
+    scale: float | str
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    channels: Literal["rgb", "bgr"]
+    sample_rate: float
+    header: bool
+    integers: Literal["real", "stored"]
+
+
+@dataclass(frozen=True)
+class OutputReport:
+    """How far one output is from the first model's."""
+
+    name: str
+    sqnr_db: float
+    max_abs_error: float
+    cosine: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a verification. It is true if it passed; `details` is all that --json gives."""
+
+    passed: bool
+    samples: int
+    outputs: tuple[OutputReport, ...]
+    float_accuracy: float | None
+    quantized_accuracy: float | None
+    details: dict[str, Any] = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def _report(text: str) -> Report:
+    details = json.loads(text)
+
+    def output(fields: dict[str, Any]) -> OutputReport:
+        numbers = (fields[key] for key in ("sqnr_db", "max_abs_error", "cosine"))
+        return OutputReport(fields["name"], *(math.nan if x is None else x for x in numbers))
+
+    return Report(
+        details["passed"],
+        details["samples"],
+        tuple(map(output, details["outputs"])),
+        details.get("float_accuracy"),
+        details.get("quantized_accuracy"),
+        details,
+    )
+
+
+def _options(
+    reading: Reading, backend: str, threads: int | None, stream: bool, progress: Progress | None
+) -> _native.Options:
+    steps = {}
+    for key, value in reading.items():
+        if key not in Reading.__annotations__:
+            raise TypeError(f"unexpected keyword argument '{key}'")
+        if key not in ("header", "integers"):
+            steps[key.replace("_", "-")] = ",".join(map(str, np.ravel(np.asarray(value))))
+    header = bool(reading["header"]) if "header" in reading else None
+
+    def warn(message: str) -> None:
+        warnings.warn(message, stacklevel=3)  # Above this and the job is the caller.
+
+    count = None if threads is None else operator.index(threads)
+    return _native.Options(
+        steps, header, reading.get("integers"), bool(stream), backend, count, progress, warn
+    )
+
+
+def _recipe(recipe: PathLike, settings: Settings | None, io: str | None) -> _native.Recipe:
+    overrides = [f"{k}={json.dumps(x, ensure_ascii=False)}" for k, x in (settings or {}).items()]
+    return _native.Recipe(to_path(recipe, "recipe"), overrides, io or "")
+
+
+def _criteria(labels: _native.Data, *limits: float | None) -> _native.Criteria:
+    return _native.Criteria(labels, [None if limit is None else float(limit) for limit in limits])
+
+
+def _page(report: PathLike | None, force: bool, *sources: _native.Data) -> bytes:
+    """Refuses a path that would destroy something, before the work starts."""
+    if report is None:
+        return b""
+    path = to_path(report, "report")
+    _native.check_report(path, list(sources), bool(force))
+    return path
+
+
+def _conclude(outcome: _native.Outcome, model: Model, page: bytes) -> Report:
+    if page:
+        outcome.write_report(page, model._source)
+    return _report(outcome.json())
+
+
+def run(
+    model: Model | PathLike,
+    data: Data,
+    *,
+    backend: str = "auto",
+    threads: int = 1,
+    stream: bool = False,
+    dequantize: bool = False,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> list[NDArray[Any]]:
+    """Runs every sample, and returns an array of [samples, *shape] for each output.
+
+    Each sample starts from fresh state, unless `stream` is set.
+    """
+    model = as_model(model)
+    options = _options(reading, backend, threads, stream, progress)
+    samples = to_samples(data, "data", len(model.inputs))
+    results = _native.run(model._native, samples, bool(dequantize), options)
+    return [np.frombuffer(stored, dtype).reshape(shape) for stored, dtype, shape in results]
+
+
+def quantize(
+    model: Model | PathLike,
+    calibration: Data | None = None,
+    *,
+    recipe: PathLike = "int8",
+    settings: Settings | None = None,
+    io: str | None = None,
+    data: Data | None = None,
+    labels: PathLike | ArrayLike | None = None,
+    min_sqnr: float | None = None,
+    max_error: float | None = None,
+    max_accuracy_drop: float | None = None,
+    threads: int | None = None,
+    stream: bool = False,
+    report: PathLike | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> tuple[Model, Report]:
+    """Quantizes, then verifies on `data`, or else on calibration samples that it sets aside.
+
+    `settings` overrides keys of the recipe. A missed limit is not an exception: see the report.
+    """
+    model = as_model(model)
+    options = _options(reading, "auto", threads, stream, progress)
+    chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
+    fitted = to_samples(calibration, "calibration", len(model.inputs))
+    judged = to_samples(data, "data", len(model.inputs))
+    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, fitted, judged, classes)
+    outcome = _native.quantize(model._source, chosen, fitted, judged, criteria, options)
+    return Model(outcome.model(), "quantized model", []), _conclude(outcome, model, page)
+
+
+def finetune(
+    model: Model | PathLike,
+    data: Data,
+    labels: PathLike | ArrayLike | None = None,
+    *,
+    recipe: PathLike = "int8",
+    settings: Settings | None = None,
+    io: str | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    seed: int | None = None,
+    min_sqnr: float | None = None,
+    max_error: float | None = None,
+    max_accuracy_drop: float | None = None,
+    threads: int | None = None,
+    report: PathLike | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> tuple[Model, Report]:
+    """Trains with quantization in the loop, and then does as `quantize`."""
+    model = as_model(model)
+    options = _options(reading, "auto", threads, False, progress)
+    chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
+    samples = to_samples(data, "data", len(model.inputs))
+    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, samples, classes)
+    outcome = _native.finetune(
+        model._source, chosen, samples, criteria, epochs, learning_rate, seed, options
+    )
+    return Model(outcome.model(), "quantized model", []), _conclude(outcome, model, page)
+
+
+def verify(
+    first: Model | PathLike,
+    second: Model | PathLike,
+    data: Data,
+    labels: PathLike | ArrayLike | None = None,
+    *,
+    min_sqnr: float | None = None,
+    max_error: float | None = None,
+    max_accuracy_drop: float | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    stream: bool = False,
+    report: PathLike | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> Report:
+    """Runs two models on the same data, and judges the second against the first."""
+    first, second = as_model(first), as_model(second)
+    options = _options(reading, backend, threads, stream, progress)
+    samples, classes = to_samples(data, "data", len(first.inputs)), to_labels(labels)
+    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, samples, classes)
+    outcome = _native.verify(first._native, second._native, samples, criteria, options)
+    return _conclude(outcome, first, page)

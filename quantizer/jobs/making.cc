@@ -1,0 +1,206 @@
+// The jobs that make a model, or the statistics for one.
+
+#include "data/file_kinds.h"
+#include "graph/ir/metadata.h"
+#include "quantizer/calibration/fingerprint.h"
+#include "quantizer/jobs/inputs.h"
+#include "quantizer/recipe/keys.h"
+#include "quantizer/training/finetune.h"
+#include "quantizer/training/rewrite.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace octavo::jobs {
+namespace {
+
+// A float model with its samples: what all of these jobs start from.
+class Workload {
+ public:
+  Workload(const SourceModel& source, const QuantizeRequest& request, const Options& options)
+      : source_(source),
+        request_(request),
+        options_(options),
+        graph_(Import()),
+        model_(CompileSimplified(graph_)),
+        statistics_(ReadStatistics()),
+        reading_(MakeDataOptions(options, {&request.calibration, &request.data}, *model_, *model_,
+                                 statistics_.preprocessing)),
+        calibration_(Open(request.calibration)),
+        data_(Open(request.data)) {
+    RequireSignature(source.file.name, source.import.signature, {&*model_});
+    if (!reading_.preprocessing.given.empty()) graph_.metadata[kPreprocessingKey] = preprocessing();
+  }
+
+  const Graph& graph() const { return graph_; }
+  const OwnedModel& model() const { return model_; }
+  std::string preprocessing() const { return reading_.preprocessing.ToText(); }
+  uint64_t fingerprint() const {
+    return Fingerprint(source_.file.Read().span(), external_data_, graph_);
+  }
+  Calibration calibration() const {
+    return {calibration_.get(), reading_.streaming, ThreadCount(options_), options_.progress};
+  }
+
+  QuantizeTask Task() const {
+    return {.recipe = request_.recipe.recipe,
+            .search = request_.recipe.search,
+            .quantize = {calibration(), request_.statistics.empty() ? nullptr : &statistics_,
+                         request_.after_pass},
+            .data = data_.get(),
+            .verify = MakeVerifyOptions(options_, request_.criteria, *model_, reading_.streaming,
+                                        data_ ? request_.data : request_.calibration,
+                                        data_ ? data_.get() : calibration_.get())};
+  }
+
+  Outcome Conclude(VerifiedModel result) const {
+    Making making{std::move(result.quantized), result.search_account, result.random_inputs};
+    for (size_t i = 0; i < model_->inputs().size(); ++i)
+      CheckIntegerData(i, result.model->tensor(result.model->inputs()[i]), making.warnings);
+    Outcome outcome{model_,
+                    result.model,
+                    std::move(result.verification),
+                    result.verified_on,
+                    std::move(result.recipe),
+                    std::move(making)};
+    Warn(options_, outcome.Warnings());
+    return outcome;
+  }
+
+ private:
+  Graph Import() {
+    ImportOptions import = source_.import;
+    import.on_external_file = [this](const std::filesystem::path& file) {
+      if (source_.import.on_external_file) source_.import.on_external_file(file);
+      if (std::ranges::count(external_data_, file) == 0) external_data_.push_back(file);
+    };
+    return ReadGraph(source_.file, import);
+  }
+
+  Statistics ReadStatistics() const {
+    Statistics merged;
+    const uint64_t own = request_.statistics.empty() ? 0 : fingerprint();
+    for (const std::string& path : request_.statistics) {
+      const AlignedBuffer bytes = ReadFile(path);
+      WithContext(path, [&] {
+        Statistics part = DecodeStatistics(bytes.span());
+        AdoptStatistics(part, own, graph_);
+        merged.Merge(part);
+      });
+    }
+    return merged;
+  }
+
+  std::unique_ptr<Samples> Open(const DataSource& source) const {
+    return source.empty() ? nullptr : OpenSamples(source, *model_, reading_);
+  }
+
+  // `run` takes data of an integer input's own type as stored, and here it was read as real values.
+  void CheckIntegerData(size_t index, const TensorView& input,
+                        std::vector<std::string>& warnings) const {
+    if (options_.integers == Integers::kReal || !input.is_quantized() ||
+        model_->tensor(model_->inputs()[index]).is_quantized())
+      return;
+    for (const DataSource* source : {&request_.calibration, &request_.data}) {
+      if (std::ranges::count(source->Files(), DataFormat::kRaw, FormatOfExtension) == 0) continue;
+      warnings.push_back(
+          fmt::format("`run` would read the raw floats of {} as {}; give it --integers real",
+                      source->name, Name(input.type)));
+    }
+    if (input.quantization.scale() == 1 && input.zero_point() == 0) return;
+    const auto describe = [&](const DataSource& source) {
+      return fmt::format(
+          "{} holds {}, which `run` would take as the stored integers of input '{}', with scale {} "
+          "and zero point {}",
+          source.name, Name(input.type), input.name, input.quantization.scale(),
+          input.zero_point());
+    };
+    if (data_ && data_->CodeType(index) == input.type)
+      throw Error("{}; pass --integers real to both commands", describe(request_.data));
+    if (calibration_ && calibration_->CodeType(index) == input.type)
+      warnings.push_back(describe(request_.calibration) + "; give it --integers real");
+  }
+
+  const SourceModel& source_;
+  const QuantizeRequest& request_;
+  const Options& options_;
+  std::vector<std::filesystem::path> external_data_;
+  Graph graph_;
+  OwnedModel model_;
+  Statistics statistics_;
+  DataOptions reading_;
+  std::unique_ptr<Samples> calibration_;
+  std::unique_ptr<Samples> data_;
+};
+
+OwnedModel FakeQuantize(const SourceModel& model, const ConvertRequest& request,
+                        const Options& options) {
+  QuantizeRequest samples;
+  samples.calibration = request.calibration;
+  const Workload work(model, samples, options);
+  Graph graph = work.graph();
+  Simplify(graph);
+  MakeNamesUnique(graph);
+  std::optional<Statistics> statistics;
+  if (!request.calibration.empty()) statistics = octavo::Calibrate(graph, work.calibration());
+  training::InsertFakeQuants(graph, *request.fake_quant_bits, statistics ? &*statistics : nullptr);
+  return Compile(graph);
+}
+
+}  // namespace
+
+ChosenRecipe ChooseRecipe(const std::string& name, std::span<const std::string> overrides,
+                          const std::string& io) {
+  ChosenRecipe chosen{LoadRecipe(name == "auto" ? "int8" : name, overrides), name == "auto"};
+  if (!io.empty()) WithContext("--io " + io, [&] { recipe::Apply({"io", io}, chosen.recipe); });
+  return chosen;
+}
+
+Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
+  const Workload work(model, request, options);
+  return work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
+}
+
+Outcome FineTune(const SourceModel& model, const QuantizeRequest& request,
+                 training::Settings settings, const Options& options) {
+  const Workload work(model, request, options);
+  settings.threads = ThreadCount(options);
+  settings.progress = options.progress;
+  training::FineTuned tuned = training::FineTune(work.graph(), work.model(), work.Task(), settings);
+  if (tuned.best_epoch == 0) {
+    tuned.result.quantized.warnings.emplace_back(
+        "no epoch did better than the start, so the model is that of `octavo quantize`");
+  }
+  Outcome outcome = work.Conclude(std::move(tuned.result));
+  outcome.making->checkpoint = tuned.checkpoint;
+  return outcome;
+}
+
+Statistics Calibrate(const SourceModel& model, const Recipe& recipe, const DataSource& calibration,
+                     const Options& options) {
+  if (!recipe.calibrate)
+    throw Error("recipe '{}' has calibrate = false, so it has no use for statistics", recipe.name);
+  const QuantizeRequest request{.recipe = {recipe}, .calibration = calibration};
+  const Workload work(model, request, options);
+  auto [statistics, warnings] = GatherStatistics(work.graph(), recipe, work.calibration());
+  statistics.model = work.fingerprint();
+  statistics.preprocessing = work.preprocessing();
+  Warn(options, warnings);
+  return statistics;
+}
+
+OwnedModel Convert(const SourceModel& model, const ConvertRequest& request,
+                   const Options& options) {
+  if (request.fake_quant_bits) return FakeQuantize(model, request, options);
+  if (!request.calibration.empty())
+    throw Error(
+        "`convert` takes --calibration only with --fake-quant; `quantize` makes an integer model");
+  const OwnedModel read = ReadModel(model.file, model.import);
+  RequireSignature(model.file.name, model.import.signature, {&*read});
+  const std::string steps = MakeDataOptions(options, {}, *read, *read).preprocessing.ToText();
+  if (steps == FindMetadata(*read, kPreprocessingKey)) return read;
+  Graph graph = ToGraph(*read);
+  graph.metadata[kPreprocessingKey] = steps;
+  return Compile(graph);
+}
+
+}  // namespace octavo::jobs

@@ -1,0 +1,35 @@
+// A recipe resolved for one graph. The stages after the first see only this, never rules or
+// patterns.
+
+#pragma once
+
+#include "graph/ir/graph.h"
+#include "quantizer/recipe/recipe.h"
+
+namespace octavo {
+
+struct ResolvedNode : NodeSettings {
+  bool ignored = false;
+  bool typed_by_rule = false;  // A rule sets its `activations`, so the planner may not widen it.
+  std::map<std::string, Range> inner_ranges = {};  // Of a recurrent node, by role.
+};
+
+class ResolvedRecipe {
+ public:
+  ResolvedRecipe(const Recipe& recipe, const Graph& graph);
+
+  // For a node of that graph.
+  const ResolvedNode& operator[](const Node& node) const { return nodes_.at({node.op, node.name}); }
+
+  // As in Recipe.
+  NodeSettings defaults;
+  bool calibrate;
+  IoType io;
+  NamedRanges input_range;
+  std::optional<Range> fallback_range;
+
+ private:
+  std::map<std::pair<const Operator*, std::string>, ResolvedNode> nodes_;
+};
+
+}  // namespace octavo

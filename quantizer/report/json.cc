@@ -1,0 +1,107 @@
+#include "quantizer/report/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "graph/ir/metadata.h"
+#include "graph/ir/summary.h"
+
+namespace octavo {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names come from files, and need not be UTF-8.
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json Describe(const std::string& name, const Deviation& deviation) {
+  return {{"name", name},
+          {"sqnr_db", deviation.sqnr_db()},
+          {"max_abs_error", deviation.max_abs_error()},
+          {"cosine", deviation.cosine()}};
+}
+
+Json Describe(const Model& model, std::span<const TensorId> ids) {
+  Json list = Json::array();
+  for (const TensorId id : ids) {
+    const TensorView tensor = model.tensor(id);
+    list.push_back({{"name", tensor.name},
+                    {"type", Name(tensor.type)},
+                    {"shape", Ints(tensor.shape.begin(), tensor.shape.end())},
+                    {"scale", tensor.is_quantized() ? tensor.quantization.scale() : 0},
+                    {"zero_point", tensor.zero_point()}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string ToJson(const Outcome& outcome, const std::string& written) {
+  const Verification& verification = outcome.verification;
+  Json json = {{"passed", verification.passed()},
+               {"samples", verification.samples},
+               {"verified_on", outcome.verified_on},
+               {"outputs", Json::array()},
+               {"layers", Json::array()},
+               {"failures", verification.failures}};
+  for (const OutputResult& output : verification.outputs) {
+    Json& entry = json["outputs"].emplace_back(Describe(output.name, output.deviation));
+    for (const Deviation& period : output.over_time)
+      entry["sqnr_db_over_time"].push_back(period.sqnr_db());
+  }
+  for (const LayerResult& layer : verification.layers) {
+    json["layers"]
+        .emplace_back(Describe(layer.name, layer.total))
+        .update({{"op", layer.op},
+                 {"type", Name(layer.type)},
+                 {"own_sqnr_db", layer.own.sqnr_db()},
+                 {"clipped", layer.clipped}});
+  }
+  if (verification.agreement) json["top1_agreement"] = *verification.agreement;
+  if (verification.first_accuracy) {
+    json["float_accuracy"] = *verification.first_accuracy;
+    json["quantized_accuracy"] = *verification.second_accuracy;
+  }
+  if (outcome.making) {
+    json["float_nodes"] = Json::array();
+    for (const auto& [name, op, reason] : outcome.making->float_nodes)
+      json["float_nodes"].push_back({{"name", name}, {"op", op}, {"reason", reason}});
+    json["recipe"] = ToToml(outcome.recipe);
+  }
+  if (!written.empty()) json["written"] = written;
+  json["warnings"] = outcome.Warnings();
+  return Dump(json);
+}
+
+std::string ToJson(const Model& model) {
+  Json nodes = Json::array();
+  for (int i = 0; i < model.node_count(); ++i) {
+    const ModelNode node = model.node(i);
+    nodes.push_back({{"name", node.name()},
+                     {"op", node.op().name},
+                     {"type", Name(ComputeType(node))},
+                     {"macs", Macs(node)}});
+  }
+  return Dump({{"inputs", Describe(model, model.inputs())},
+               {"outputs", Describe(model, model.outputs())},
+               {"nodes", nodes},
+               {"arena_bytes", model.arena_bytes()},
+               {"weight_bytes", WeightBytes(model)},
+               {"macs", Macs(model)},
+               {"recipe", FindMetadata(model, kRecipeMetadataKey)},
+               {"preprocessing", FindMetadata(model, kPreprocessingKey)}});
+}
+
+std::string ToJson(std::span<const BackendChoice> backends) {
+  Json list = Json::array();
+  for (const BackendChoice& choice : backends) {
+    const bool available = choice.unavailable == nullptr;
+    list.push_back({{"name", choice.name},
+                    {"available", available},
+                    {"reason", available ? "" : choice.unavailable}});
+  }
+  return Dump(list);
+}
+
+}  // namespace octavo

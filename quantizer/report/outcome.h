@@ -1,0 +1,39 @@
+// The result of comparing two models, and what to make of it.
+
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "quantizer/pipeline/findings.h"
+#include "quantizer/verify/verify.h"
+
+namespace octavo {
+
+// Of a model that was just made.
+struct Making : Findings {
+  std::string search_account = {};        // What recipe `auto` did, if it was asked for.
+  bool random_inputs = false;             // No data was given to verify on.
+  std::filesystem::path checkpoint = {};  // Of fine-tuning. Remove it once the model is saved.
+};
+
+struct Outcome {
+  OwnedModel first;
+  OwnedModel second;
+  Verification verification;
+  std::string verified_on;
+  Recipe recipe;  // That made the second model, or else the default.
+  std::optional<Making> making = {};
+
+  bool random_inputs() const { return making && making->random_inputs; }
+  bool searched() const { return making && !making->search_account.empty(); }
+  std::vector<std::string> Warnings() const;
+};
+
+std::string Decibels(const Deviation& deviation);  // "41.7" or "exact"
+std::string Percent(double share);                 // Never "0.00%" for more than none.
+
+// What to try next, most promising first.
+std::vector<std::string> Advise(const Outcome& outcome);
+
+}  // namespace octavo

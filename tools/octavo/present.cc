@@ -1,0 +1,118 @@
+#include "tools/octavo/present.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/ir/summary.h"
+#include "quantizer/report/html.h"
+#include "quantizer/report/json.h"
+#include "support/display.h"
+#include "tools/octavo/terminal.h"
+
+namespace octavo::cli {
+namespace {
+
+constexpr size_t kWorstShown = 3;
+
+std::string LayerTable(const Verification& verification) {
+  constexpr size_t kLongest = 40;
+  std::vector<const LayerResult*> layers = verification.WorstLayers(kLongest);
+  std::ranges::sort(layers);
+  TextTable table(
+      {"layer", "operator", "type", ">SQNR dB", ">own dB", ">max error", ">cosine", ">clipped"});
+  for (const LayerResult* layer : layers) {
+    table.Add({layer->name, layer->op, Name(layer->type), Decibels(layer->total),
+               Decibels(layer->own), fmt::format("{:.3g}", layer->total.max_abs_error()),
+               Fixed(layer->total.cosine(), 5), Percent(layer->clipped)});
+  }
+  const size_t hidden = verification.layers.size() - layers.size();
+  if (layers.empty()) return "";
+  return table.ToString() +
+         (hidden > 0
+              ? fmt::format(
+                    "  ({} layers with less error of their own are left out; --json has all)\n\n",
+                    hidden)
+              : "\n");
+}
+
+std::string OutputTable(const Verification& verification) {
+  TextTable table({"output", ">SQNR dB", ">max error", ">cosine",
+                   verification.outputs[0].over_time.empty() ? "" : "dB over time"});
+  for (const auto& [name, deviation, over_time] : verification.outputs) {
+    std::string periods;
+    for (const Deviation& period : over_time) periods += Fixed(period.sqnr_db(), 0) + " ";
+    table.Add({name, Decibels(deviation), fmt::format("{:.3g}", deviation.max_abs_error()),
+               Fixed(deviation.cosine(), 5), periods});
+  }
+  return table.ToString() + "\n";
+}
+
+std::string MakingSummary(const Outcome& outcome, const std::string& written) {
+  const Making& making = *outcome.making;
+  std::string text;
+  const std::vector<FloatNode>& left = making.float_nodes;
+  if (outcome.recipe.defaults.activations != Precision::kFloat && !left.empty()) {
+    TextTable table({"left in float", "operator", "because"});
+    for (const auto& [name, op, reason] : left) table.Add({name, op, reason});
+    text += table.ToString() + "\n";
+  }
+  if (!making.search_account.empty()) {
+    text += fmt::format(
+        "Recipe auto: {}. `octavo recipe MODEL` prints the recipe of an .octavo file.\n",
+        Printable(making.search_account));
+  }
+  return text + fmt::format("Wrote {}: weights {} (were {}), arena {} (was {}).\n",
+                            Printable(written), HumanBytes(WeightBytes(*outcome.second)),
+                            HumanBytes(WeightBytes(*outcome.first)),
+                            HumanBytes(static_cast<int64_t>(outcome.second->arena_bytes())),
+                            HumanBytes(static_cast<int64_t>(outcome.first->arena_bytes())));
+}
+
+std::string ToText(const Outcome& outcome, const std::string& written) {
+  const Verification& verification = outcome.verification;
+  std::string text = LayerTable(verification) + OutputTable(verification);
+  if (outcome.making) text += MakingSummary(outcome, written);
+  if (verification.first_accuracy) {
+    text +=
+        fmt::format("Top-1 accuracy {} in float and {} quantized. ",
+                    Percent(*verification.first_accuracy), Percent(*verification.second_accuracy));
+  }
+  if (verification.agreement && verification.classifies)
+    text += fmt::format("Top-1 agreement {}.\n", Percent(*verification.agreement));
+  return text + fmt::format("{} on {}.\n", verification.passed() ? "Passed" : "FAILED",
+                            outcome.verified_on);
+}
+
+void ExplainFailure(const Outcome& outcome) {
+  const auto say = [](const std::string& line) {
+    fmt::print(stderr, "octavo: {}\n", Printable(line));
+  };
+  for (const std::string& failure : outcome.verification.failures)
+    say("verification failed: " + failure);
+  for (const LayerResult* layer : outcome.verification.WorstLayers(kWorstShown)) {
+    say(fmt::format("among the worst layers: '{}' ({}), at {} dB on its own", layer->name,
+                    layer->op, Decibels(layer->own)));
+  }
+  say(Advise(outcome)[0]);
+}
+
+}  // namespace
+
+int Present(const Arguments& arguments, const Outcome& outcome, const std::string& written) {
+  if (!arguments.report.empty())
+    WriteReport(outcome, std::filesystem::path(arguments.model).filename().string(),
+                arguments.report);
+  if (arguments.json && outcome.random_inputs()) Warn("verified on " + outcome.verified_on);
+  fmt::print("{}", arguments.json ? ToJson(outcome, written) + "\n" : ToText(outcome, written));
+  if (outcome.verification.passed()) return kSuccess;
+  std::fflush(stdout);
+  ExplainFailure(outcome);
+  if (written != arguments.output) {
+    fmt::print(stderr, "octavo: {} was left as it was, and the model that failed is in {}\n",
+               Printable(arguments.output), Printable(written));
+  }
+  return kVerificationFailed;
+}
+
+}  // namespace octavo::cli
