@@ -9,6 +9,7 @@
 // clang-format off
 OCTAVO_UNARY(abs, kAbs, std::abs(x), x > 0 ? 1 : (x < 0 ? -1 : 0),
              .traits = {.commutes_with_scale = true})
+OCTAVO_UNARY(atan, kAtan, std::atan(x), 1 / (1 + x * x))
 OCTAVO_UNARY(ceil, kCeil, std::ceil(x), NAN)
 // With "clamp": ReLU, ReLU6 and the like.
 OCTAVO_UNARY(clip, kClip, x, 1,
@@ -40,9 +41,11 @@ OCTAVO_UNARY(rsqrt, kRsqrt, 1 / std::sqrt(x), Over(-y, 2 * x))
 OCTAVO_UNARY(sign, kSign, x > 0 ? 1 : (x < 0 ? -1 : x), NAN)
 OCTAVO_UNARY(silu, kSilu, x / (1 + std::exp(-x)), y + Logistic(x) * (1 - y))
 OCTAVO_UNARY(sin, kSin, std::sin(x), std::cos(x))
+OCTAVO_UNARY(sinh, kSinh, std::sinh(x), std::cosh(x))
 OCTAVO_UNARY(softplus, kSoftplus, x > 20 ? x : std::log1p(std::exp(x)), Logistic(x))
 OCTAVO_UNARY(sqrt, kSqrt, std::sqrt(x), Over(0.5F, y))
 OCTAVO_UNARY(square, kSquare, x * x, 2 * x)
+OCTAVO_UNARY(tan, kTan, std::tan(x), 1 + y * y)
 OCTAVO_UNARY(tanh, kTanh, std::tanh(x), 1 - y * y,
              .range = OutputRange::kSignedUnit, .flat_beyond = {3.2F, 6})
 // clang-format on

@@ -16,3 +16,15 @@ set_property(SOURCE emulated_test.cc PROPERTY COMPILE_DEFINITIONS
   OCTAVO_GENERATED="${PROJECT_BINARY_DIR}/generated")
 set_property(SOURCE evex_vnni.cc tile_model.cc PROPERTY COMPILE_OPTIONS
   ${OCTAVO_INTRINSICS_OPTIONS})
+
+# A quick sample of the sanitizer build. The linker takes these objects before the libraries' own.
+set(sanitized runtime/interpreter.cc kernels/cpu/reference/*.cc kernels/cpu/small/[cd]*.cc
+              kernels/cpu/tuned/*.cc kernels/cpu/targets/avx2.cc kernels/cpu/targets/avx512.cc)
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  list(TRANSFORM sanitized PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB sanitized ${sanitized})
+  octavo_test(overrun overrun_test.cc ${sanitized} LIBRARIES octavo_kernel_cases)
+  target_compile_options(overrun_test PRIVATE -O0 -fsanitize=address ${OCTAVO_INTRINSICS_OPTIONS})
+  target_link_options(overrun_test PRIVATE -fsanitize=address)
+  set_target_properties(overrun_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

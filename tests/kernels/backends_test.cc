@@ -18,15 +18,54 @@
 namespace octavo::testing {
 namespace {
 
-// Gives how many of the cases the first of `chain` took itself.
-int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, uint32_t count) {
+// An int16 layer whose sums may pass 32 bits has only the vector epilogue. That needs wide
+// rounding, a constant bias, and results that are sure to fit 30 bits before they are clamped.
+bool NeedsScalarSums(const NodeView& node) {
+  const int32_t channels = node.output(0).shape.last();
+  const double reach = 0x1p22 * node.input(ops::kFilter).elements() / channels;
+  const TensorView bias = node.input(ops::kBias);
+  if (reach <= INT32_MAX) return false;
+  if (!node.get(ops::kWideRounding) || (bias.present() && !bias.is_constant())) return true;
+  for (int32_t c = 0; c < channels; ++c) {
+    const double start =
+        bias.present() ? std::abs(static_cast<double>(bias.values<int64_t>()[c])) : 0;
+    if (std::ldexp(reach + start, ops::Multipliers(node)[c].shift) >= 0x1p30) return true;
+  }
+  return false;
+}
+
+// The only nodes of these cases that a tuned back end may leave to the reference.
+bool MayDecline(const NodeView& node) {
+  const Operator& op = node.op();
+  const TensorView input = node.input(0);
+  const bool wide = input.type == DataType::kInt16;
+  if (op.rule.weights != QuantizationRule::kNone) return wide && NeedsScalarSums(node);
+  // For a copy of whole blocks, the reference's memcpy is the best there is.
+  if (&op == &ops::kConcat) return input.shape.elements(0, node.get(ops::kAxis)) == 1;
+  if (op.traits.moves_data)
+    return ops::ReadWalk(node).rows() == 1 && ops::ReadWalk(node).row_step() == 1;
+  // These have no vector kernel.
+  if (&op == &ops::kMean) return input.shape.last() == 1;
+  if (&op == &ops::kResizeBilinear) return wide || input.type == DataType::kUInt8;
+  if (op.family == &ops::kArgExtremeFamily) return !input.is_quantized() || input.shape.last() < 16;
+  return wide && (op.family == &ops::kUnaryFamily || &op == &ops::kSquaredDifference ||
+                  &op == &ops::kPrelu);
+}
+
+// Gives how many of the cases were not left to the reference. A `complete` chain must take all that
+// MayDecline does not excuse.
+int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, uint32_t count,
+                  bool complete = false) {
   int taken = 0;
   for (uint32_t seed = 0; seed < count; ++seed) {
     const KernelCase test = MakeKernelCase(family, seed);
     Runner runner(test.model, PrepareOptions{.backends = chain,
                                              .threads = static_cast<int>(1 + seed % 3),
                                              .min_parallel_macs = 0});
-    if (runner.prepared().steps()[0].backend == &reference::kBackend) continue;
+    if (runner.prepared().steps()[0].backend == &reference::kBackend) {
+      CHECK_MESSAGE((!complete || MayDecline(test.model->node(0))), "declined: ", test.description);
+      continue;
+    }
     ++taken;
     const std::string difference = CompareWithReference(test, Invoke(runner, test.inputs));
     CHECK_MESSAGE(difference.empty(),
@@ -42,7 +81,7 @@ bool IsTuned(const BackendChoice& backend) {
 
 void CompareAll(const BackendChoice& backend, uint32_t count) {
   for (const KernelFamily family : kKernelFamilies) {
-    const int taken = CompareFamily(backend.chain, family, count);
+    const int taken = CompareFamily(backend.chain, family, count, IsTuned(backend));
     if (IsTuned(backend))
       CHECK_MESSAGE(taken > static_cast<int>(count * 3 / 4), "family ", static_cast<int>(family));
     if (backend.name == std::string_view("gemmlowp") && family == KernelFamily::kConv)

@@ -162,7 +162,8 @@ std::vector<Case> ElementwiseCases() {
   std::vector<Case> cases = {{&ops::kClip, {{20}}, {{ops::kClamp, Floats{-1, 1}}}}};
   for (const Operator* op : AllOperators()) {
     if (training::FindGradientRule(*op) == nullptr) continue;
-    const Range values = positive.contains(op) ? Range{0.5F, 2} : Range{-4, 4};
+    Range values = positive.contains(op) ? Range{0.5F, 2} : Range{-4, 4};
+    if (op == &ops::kTan) values = {-1.2F, 1.2F};  // Between its poles.
     if (op->family == &ops::kUnaryFamily)
       cases.push_back({op, {{20}}, {{ops::kAlpha, 0.3F}}, values});
     if (op->family == &ops::kBinaryFamily) cases.push_back({op, {{2, 1, 3}, {4, 1}}, {}, values});

@@ -1,0 +1,1 @@
+octavo_test(properties random_graph.cc properties_test.cc)

@@ -1,0 +1,98 @@
+// What the manual promises of any model, on random graphs.
+
+#include "formats/read_model.h"
+#include "formats/tflite/export.h"
+#include "formats/tflite/import.h"
+#include "support/error.h"
+#include "tests/properties/random_graph.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+// Floats agree up to rounding, which a few layers may enlarge.
+constexpr double kRoundingDb = 70;
+
+// How many quantized models each of the conditional checks got to see.
+struct Coverage {
+  int all_integer = 0;
+  int exported = 0;
+};
+
+// An output of zeros has no signal to measure an error against, so that error must be small itself.
+bool Agree(const Graph& first, const Graph& second, const Samples& samples, double decibels) {
+  return std::ranges::all_of(Compare(first, second, samples, {.layer_samples = 0}).outputs,
+                             [&](const OutputResult& output) {
+                               return output.deviation.sqnr_db() >= decibels ||
+                                      output.deviation.max_abs_error() <
+                                          std::pow(10, -decibels / 20);
+                             });
+}
+
+// Nothing if TensorFlow Lite cannot express it.
+std::optional<Graph> ThroughTflite(const Graph& graph) {
+  Bytes file;
+  try {
+    file = ExportTflite(graph);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnsupported) throw;
+    return {};
+  }
+  return ToGraph(*CompileSimplified(ImportTflite(AlignedBuffer(file))));
+}
+
+void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_view recipe,
+                 Coverage& coverage) {
+  const QuantizeResult result = QuantizeBy(source, fmt::format("extends = '{}'", recipe), &samples);
+  const OwnedModel model = Compile(result.graph);
+  const OwnedModel loaded{AlignedBuffer(model.bytes())};
+  CHECK(std::ranges::equal(Compile(ToGraph(*loaded)).bytes(), model.bytes()));
+  // Its 8-bit weights leave some 40 dB. Far less means a wrong rewrite, and not rounding.
+  if (recipe == "int16" || recipe == "weights") CHECK(Agree(source, result.graph, samples, 20));
+
+  const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
+  const std::vector<Bytes> expected = RunGraph(result.graph, inputs);
+  const bool all_integer = result.float_nodes.empty() && recipe != "weights";
+  coverage.all_integer += all_integer ? 1 : 0;
+  for (const BackendChoice& backend : BackendChoices()) {
+    if (backend.unavailable != nullptr || !all_integer) continue;
+    Runner runner(loaded,
+                  PrepareOptions{.backends = backend.chain, .threads = 2, .min_parallel_macs = 0});
+    CHECK_MESSAGE(Invoke(runner, inputs) == expected, std::string(backend.name));
+  }
+
+  const std::optional<Graph> exported = ThroughTflite(result.graph);
+  if (!exported) return;
+  ++coverage.exported;
+  CHECK((all_integer ? RunGraph(*exported, inputs) == expected
+                     : Agree(result.graph, *exported, samples, kRoundingDb)));
+}
+
+void CheckSeeds(uint32_t first, int count) {
+  Coverage coverage;
+  for (uint32_t seed = first; seed < first + count; ++seed) {
+    const Graph graph = RandomGraph(seed);
+    INFO("seed ", seed, ": ", OperatorsOf(graph));
+    const MemorySamples samples(graph, 6, seed);
+    const OwnedModel simplified = CompileSimplified(graph);
+    CHECK(Agree(graph, ToGraph(*simplified), samples, kRoundingDb));
+    if (const std::optional<Graph> imported = ThroughTflite(graph))
+      CHECK(Agree(graph, *imported, samples, kRoundingDb));
+    for (const BuiltInRecipe& recipe : BuiltInRecipes()) {
+      INFO("recipe ", std::string(recipe.name));
+      CHECK_NOTHROW(CheckRecipe(graph, samples, recipe.name, coverage));
+    }
+  }
+  CHECK(coverage.all_integer > 3 * count);
+  CHECK(coverage.exported > 2 * count);
+}
+
+TEST_CASE("random graphs survive passes, recipes, saving, export and every back end") {
+  CheckSeeds(0, 100);
+}
+
+TEST_CASE("many more random graphs do" * doctest::test_suite("full")) { CheckSeeds(100, 3000); }
+
+}  // namespace
+}  // namespace octavo::testing
