@@ -8,7 +8,6 @@
 #include "support/error.h"
 
 namespace octavo {
-namespace {
 
 size_t FindIo(const Model& model, std::span<const TensorId> ids, std::string_view name,
               const char* role) {
@@ -22,8 +21,6 @@ size_t FindIo(const Model& model, std::span<const TensorId> ids, std::string_vie
   }
   throw Error("the model has no {} '{}'; it has {}", role, name, known);
 }
-
-}  // namespace
 
 StateLink ParseStateLink(const Model& model, std::string_view text) {
   return WithContext(fmt::format("state link '{}'", text), [&] {
@@ -49,6 +46,12 @@ std::vector<StateLink> RecordedStateLinks(const Model& model) {
 
 bool Streaming::Feeds(size_t input) const {
   return enabled && std::ranges::count(links, input, &StateLink::input) > 0;
+}
+
+SampleSubset SomeSamples(const Samples& samples, size_t count, const Streaming& streaming) {
+  return {
+      samples,
+      SpreadIndices(streaming.enabled ? std::min(samples.size(), count) : samples.size(), count)};
 }
 
 Feeder::Feeder(Runner& runner, const Samples& samples, Streaming streaming, const Model* reader)

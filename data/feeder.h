@@ -19,6 +19,10 @@ struct StateLink {
   bool operator==(const StateLink&) const = default;
 };
 
+// The index of an input or output, given its name or that index. Throws an Error.
+size_t FindIo(const Model& model, std::span<const TensorId> ids, std::string_view name,
+              const char* role);
+
 // Reads "OUTPUT=INPUT", each a name or an index. Throws an Error.
 StateLink ParseStateLink(const Model& model, std::string_view text);
 std::vector<StateLink> RecordedStateLinks(const Model& model);
@@ -30,6 +34,10 @@ struct Streaming {
 
   bool Feeds(size_t input) const;
 };
+
+// At most `count` of the samples: evenly spread, or the start of a stream, which must stay
+// unbroken.
+SampleSubset SomeSamples(const Samples& samples, size_t count, const Streaming& streaming);
 
 class Feeder {
  public:

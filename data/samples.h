@@ -53,8 +53,7 @@ class SampleSubset final : public Samples {
 // Up to `limit` indices below `count`, evenly spread.
 std::vector<size_t> SpreadIndices(size_t count, size_t limit);
 
-// The same on every machine. Floats are uniform in `range`, codes cover their type, and plain
-// integers, which may be indices, are zero.
+// The same on every machine. Values are uniform in their input's range, and codes cover their type.
 class RandomSamples final : public Samples {
  public:
   explicit RandomSamples(size_t count, std::vector<Range> ranges = {})
@@ -66,7 +65,7 @@ class RandomSamples final : public Samples {
 
  private:
   size_t count_;
-  std::vector<Range> ranges_;  // By input; -1 to 1 for those past the end.
+  std::vector<Range> ranges_;  // By input. Past the end: -1 to 1, or 0 for plain integers.
 };
 
 }  // namespace octavo

@@ -150,7 +150,8 @@ std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& imp
     both = Run(*doubled, {joined})[0];
     doubled.reset();
     apart = Run(Compile(graph), samples);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kSystem) throw;
     return {};  // Seeded inputs need not suit it: an index may be out of range.
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {

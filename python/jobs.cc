@@ -8,6 +8,7 @@
 #include <chrono>
 #include <numeric>
 
+#include "formats/write_model.h"
 #include "python/native.h"
 #include "quantizer/jobs/outputs.h"
 #include "quantizer/report/html.h"
@@ -28,14 +29,19 @@ struct Source {
       model.import.shapes.push_back(ParseInputShape(text));
   }
 
-  OwnedModel Load() const { return jobs::Convert(model, {}, {}); }
+  OwnedModel Load() {
+    jobs::SourceModel watched = model;
+    watched.import.on_external_file = [this](const std::string& file) { weights.push_back(file); };
+    return jobs::Convert(watched, {}, {});
+  }
 
   nb::bytes contents;
   jobs::SourceModel model;
+  std::vector<std::string> weights;  // The files beside it that Load read.
 };
 
 // Arrays are read where they are. The items of an iterable are instead copied to one scratch file,
-// since the jobs read samples several times, and memory must not grow with their number.
+// since the jobs read samples several times.
 struct Data {
   explicit Data(const nb::bytes& path) : source(ToBytes(path)) {}
   Data(const std::string& name, bool copies) {
@@ -128,9 +134,15 @@ class Results final : public ArraySink {
 };
 
 Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& calibration,
-                    const Data& data, const jobs::Criteria& criteria, const Options& options) {
-  Outcome outcome = jobs::Quantize(
-      source.model, {recipe, calibration.source, data.source, criteria}, options.job);
+                    const Data& data, const jobs::Criteria& criteria, const std::string& target,
+                    bool allow_float, const Options& options) {
+  Outcome outcome = jobs::Quantize(source.model,
+                                   {.recipe = recipe,
+                                    .calibration = calibration.source,
+                                    .data = data.source,
+                                    .criteria = criteria,
+                                    .search = {jobs::TargetOf("model" + target), allow_float}},
+                                   options.job);
   if (outcome.random_inputs()) options.job.warn("verified on " + outcome.verified_on);
   return outcome;
 }
@@ -160,11 +172,28 @@ nb::list RunJob(const OwnedModel& model, const Data& data, bool dequantize,
   return results.arrays;
 }
 
-void CheckReport(const nb::bytes& path, const std::vector<const Data*>& sources, bool force) {
-  std::vector<std::string> taken;
+void Save(const OwnedModel& model, const Source& source, const nb::bytes& path, bool force) {
+  const std::string file = ToBytes(path);
+  const nb::gil_scoped_release released;
+  CheckModelExtension(file);
+  jobs::CheckOutputPaths({file}, source.weights);
+  if (!force) jobs::CheckReplaceable(file, jobs::FileKind::kModel, "force=True");
+  WriteModel(model, file);
+}
+
+void CheckReport(const nb::bytes& path, const std::vector<const Source*>& models,
+                 const jobs::ChosenRecipe* recipe, const std::vector<const Data*>& sources,
+                 bool force) {
+  std::vector<std::string> taken =
+      recipe != nullptr ? recipe->recipe.files : std::vector<std::string>();
+  for (const Source* source : models) {
+    const ModelFile& file = source->model.file;
+    if (file.folder) taken.push_back(*file.folder / std::filesystem::path(file.name).filename());
+    taken.insert(taken.end(), source->weights.begin(), source->weights.end());
+  }
   for (const Data* data : sources) taken.push_back(data->source.path);
   jobs::CheckOutputPaths({ToBytes(path)}, taken);
-  if (!force) jobs::CheckReplaceable(ToBytes(path), jobs::OutputKind::kReport, "force=True");
+  if (!force) jobs::CheckReplaceable(ToBytes(path), jobs::FileKind::kReport, "force=True");
 }
 
 }  // namespace
@@ -192,10 +221,13 @@ void DefineJobs(nb::module_& module) {
   nb::class_<jobs::Criteria>(module, "Criteria")
       .def(
           "__init__",
-          [](jobs::Criteria* self, const Data& labels,
-             const std::vector<std::optional<double>>& limits) {
-            new (self) jobs::Criteria{{limits.at(0), limits.at(1), limits.at(2)}, labels.source};
+          [](jobs::Criteria* self, const Data& labels, std::optional<double> min_sqnr,
+             std::optional<double> max_error, std::optional<double> max_accuracy_drop,
+             Texts kinds) {
+            new (self)
+                jobs::Criteria{{min_sqnr, max_error, max_accuracy_drop}, labels.source, kinds};
           },
+          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(),
           nb::keep_alive<1, 2>());
   nb::class_<Outcome>(module, "Outcome")
       .def("json", [](const Outcome& outcome) { return ToJson(outcome); })
@@ -207,7 +239,9 @@ void DefineJobs(nb::module_& module) {
         WriteReport(outcome, std::filesystem::path(source.model.file.name).filename(),
                     ToBytes(path));
       });
-  module.def("check_report", CheckReport);
+  module.def("save", Save);
+  module.def("check_report", CheckReport, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg());
   module.def("quantize", QuantizeJob, Released());
   module.def("finetune", FineTuneJob, Released());
   module.def("verify", VerifyJob, Released());

@@ -3,20 +3,10 @@
 #include <cstring>
 
 #include "data/dataset.h"
-#include "formats/write_model.h"
-#include "quantizer/jobs/outputs.h"
 #include "support/error.h"
 
 namespace octavo {
 namespace {
-
-void Save(const OwnedModel& model, const nb::bytes& path, bool force) {
-  const std::string file = ToBytes(path);
-  const nb::gil_scoped_release released;
-  CheckModelExtension(file);
-  if (!force) jobs::CheckReplaceable(file, jobs::OutputKind::kModel, "force=True");
-  WriteModel(model, file);
-}
 
 nb::list Describe(const Model& model, std::span<const TensorId> ids) {
   nb::list list;
@@ -73,8 +63,7 @@ void Define(nb::module_& module) {
 
   nb::class_<OwnedModel>(module, "Model")
       .def("inputs", [](const OwnedModel& model) { return Describe(*model, model->inputs()); })
-      .def("outputs", [](const OwnedModel& model) { return Describe(*model, model->outputs()); })
-      .def("save", Save);
+      .def("outputs", [](const OwnedModel& model) { return Describe(*model, model->outputs()); });
   nb::class_<Runner>(module, "Runner")
       .def("__init__",
            [](Runner* self, const OwnedModel& model, const std::string& backend, int threads) {

@@ -69,7 +69,7 @@ Status CheckOperandCounts(const NodeView& node) {
 }
 
 Status CheckAttributes(const NodeView& node) {
-  int known = 0;
+  int known = node.has(kStrict) ? 1 : 0;
   const auto specs = node.op().family->attributes;
   for (const AttributeSpec& spec : specs) {
     const AttributeView attribute = node.attribute(spec);
@@ -93,7 +93,8 @@ Status CheckAttributes(const NodeView& node) {
   for (int i = 0; i < node.attribute_count(); ++i) {
     const char* name = node.attribute_at(i).name;
     const auto names = [&](const AttributeSpec& spec) { return std::strcmp(spec.name, name) == 0; };
-    if (std::ranges::none_of(specs, names)) return Unsupported("unknown attribute '{}'", name);
+    if (!names(kStrict) && std::ranges::none_of(specs, names))
+      return Unsupported("unknown attribute '{}'", name);
   }
   return InvalidModel("an attribute is given twice");
 }

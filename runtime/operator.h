@@ -108,6 +108,10 @@ struct Operator {
   Traits traits = {};
 };
 
+// Any node may have it. True asks that float results have the reference kernel's very bits, which
+// then do not depend on the machine. A kernel that rounds in another way declines the node.
+inline constexpr Attribute<bool> kStrict{"strict", AttributeRole::kOptional};
+
 using OperatorList = std::span<const Operator* const>;
 
 // Every operator. Firmware passes the loader a shorter list, and the linker drops the rest.

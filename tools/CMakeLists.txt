@@ -1,12 +1,13 @@
 find_package(CLI11 REQUIRED)
 
-octavo_library(octavo_commands COLD SOURCES octavo/*.cc PUBLIC octavo_quantizer PRIVATE CLI11::CLI11)
+file(GLOB sources CONFIGURE_DEPENDS octavo/*.cc)
+add_executable(octavo ${sources})
+target_link_libraries(octavo PRIVATE octavo_quantizer CLI11::CLI11)
+target_compile_options(octavo PRIVATE $<$<CONFIG:Release>:-O2>)
 # Optimizing the argument parser would triple its build time and gain nothing.
 set_source_files_properties(octavo/arguments.cc PROPERTIES
   COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-octavo_precompile(octavo_commands)
-add_executable(octavo octavo/main.cc)
-target_link_libraries(octavo PRIVATE octavo_commands)
+octavo_precompile(octavo)
 
 octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC octavo_support
   PRIVATE octavo_schema)

@@ -6,6 +6,7 @@
 
 #include "formats/tflite/exporters.h"
 #include "graph/edit/layer.h"
+#include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/families.h"
@@ -103,23 +104,42 @@ void WriteClamped(ModelWriter& writer, const Node& node, bool can_fuse,
 
 }  // namespace tflite
 
-Bytes ExportTflite(Graph graph) {
+namespace {
+
+// Gives the nodes that are refused, by operator and reason.
+std::map<std::string, std::vector<std::string>> WriteNodes(tflite::ModelWriter& writer) {
+  Graph& graph = writer.graph();
   const std::set<TensorId> kept = tflite::FindOwnedState(graph);
   ExpandRecurrent(graph, [&](const Node& node) {
     return !kept.contains(node.inputs[ops::kFirstCell]) ||
            tflite::WhyNoFusedLstm(graph, node) != nullptr;
   });
   const std::set<TensorId> owned = tflite::FindOwnedState(graph);
-  tflite::ModelWriter writer(graph);
-  std::map<std::string, std::vector<std::string>> refused;  // By operator and reason.
+  std::map<std::string, std::vector<std::string>> refused;
   for (const Node& node : std::exchange(graph.nodes, {})) {
     try {
       writer.set_prefix(node.name + "/export");
       tflite::ExportNode(writer, node, owned);
     } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kSystem) throw;
       refused[fmt::format("({}): {}", node.op->name, error.what())].push_back(node.name);
     }
   }
+  return refused;
+}
+
+}  // namespace
+
+std::set<std::string> FindInexpressibleNodes(Graph graph) {
+  tflite::ModelWriter writer(graph);
+  std::set<std::string> all;
+  for (const auto& [reason, names] : WriteNodes(writer)) all.insert(names.begin(), names.end());
+  return all;
+}
+
+Bytes ExportTflite(Graph graph) {
+  tflite::ModelWriter writer(graph);
+  const auto refused = WriteNodes(writer);
   if (refused.empty()) return writer.Finish();
   std::string list;
   for (const auto& [reason, names] : refused) {
@@ -127,6 +147,10 @@ Bytes ExportTflite(Graph graph) {
         fmt::format("{}'{}'{} {}", list.empty() ? "" : "; ", names[0],
                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", reason);
   }
+  if (graph.metadata.contains(kRecipeMetadataKey))
+    list +=
+        ". `octavo quantize FLOAT_MODEL --calibration DATA -o MODEL.tflite` chooses among the "
+        "forms that it has";
   throw Error(ErrorKind::kUnsupported, "TensorFlow Lite cannot express {}", list);
 }
 

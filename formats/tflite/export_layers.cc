@@ -6,6 +6,7 @@
 
 #include "formats/tflite/exporters.h"
 #include "graph/edit/layer.h"
+#include "graph/ir/values.h"
 
 namespace octavo::tflite {
 namespace {
@@ -54,6 +55,10 @@ struct Operands {
   Operands(ModelWriter& writer, const Node& node)
       : input(node.inputs[0]), filter(node.inputs[ops::kFilter]), bias(InputOf(node, ops::kBias)) {
     Graph& graph = writer.graph();
+    if (ops::HasFloatSums(GraphNode(graph, node))) {
+      SumInFloat(writer, node);
+      return;
+    }
     const DataType type = writer.type(input);
     if (writer.type(node.outputs[0]) == kInt32) throw Error("it has no ranges found at run time");
     if (writer.type(node.outputs[0]) != type || GraphNode(graph, node).has(ops::kFloatRatio)) {
@@ -81,6 +86,25 @@ struct Operands {
     graph[bias].quantization = {graph[filter].quantization.scales, {0}};
     for (float& scale : graph[bias].quantization.scales)
       scale *= graph[input].quantization.scales[0];
+  }
+
+  // Float sums: a float layer adds up the products of the codes, which is exact below 2^24.
+  void SumInFloat(ModelWriter& writer, const Node& node) {
+    const Quantization data = writer.graph()[input].quantization;
+    const Quantization weights = writer.graph()[filter].quantization;
+    TensorView integers = writer.graph().View(bias);
+    if (!IsSymmetric(weights) || !integers.is_constant())
+      throw Error("it has no layer with float results for these weights and this bias");
+    integers.quantization = {};
+    bias = writer.Constant(Shape(integers.shape), ToReal(integers, integers.data));
+    const TensorId codes = WriteCodesAsFloat(writer, input);
+    input = WriteArithmetic(writer, BuiltinOperator::SUB, codes,
+                            writer.Scalar(codes, data.zero_points[0]), writer.Like(codes));
+    filter = WriteCodesAsFloat(writer, filter);
+    Floats scales(writer.shape(node.outputs[0]).last());
+    for (size_t c = 0; c < scales.size(); ++c)
+      scales[c] = data.scales[0] * weights.scales[c % weights.scales.size()];
+    channel_scales = writer.Constant({static_cast<int32_t>(scales.size())}, scales);
   }
 
   // With a scale for each channel, the layer takes the codes as its weights and its sums are

@@ -6,6 +6,7 @@
 
 #include "graph/edit/editor.h"
 #include "graph/ir/values.h"
+#include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
 
@@ -31,6 +32,11 @@ LayerWeights::LayerWeights(const Graph& graph, const Node& node)
 void LayerWeights::ScaleOutput(int32_t output, float factor) {
   for (int32_t k = 0; k < depth(); ++k) (*this)(output, k) *= factor;
   bias[output] *= factor;
+}
+
+bool LayerWeights::KeepsSign() const {
+  const auto is_negative = [](float value) { return value < 0; };
+  return std::ranges::none_of(filter, is_negative) && std::ranges::none_of(bias, is_negative);
 }
 
 void SetWeights(Editor& editor, Node& node, const LayerWeights& weights) {

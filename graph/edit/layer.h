@@ -37,6 +37,10 @@ struct LayerWeights {
   // Multiplies all that one output channel gives.
   void ScaleOutput(int32_t output, float factor);
 
+  // Whether no weight or bias is negative, as in a mel filter bank. A logarithm or a root after it
+  // may rely on that.
+  bool KeepsSign() const;
+
   ops::AxisSplit split;
   Floats filter;
   Floats bias;  // Zeros if there is none, or it is computed.

@@ -26,6 +26,13 @@ int64_t Macs(const Model& model) {
   return total;
 }
 
+double IntegerShare(const Model& model) {
+  int64_t in_float = 0;
+  for (int i = 0; i < model.node_count(); ++i)
+    in_float += ComputeType(model.node(i)) == DataType::kFloat32 ? Macs(model.node(i)) : 0;
+  return in_float == 0 ? 1 : 1 - static_cast<double>(in_float) / static_cast<double>(Macs(model));
+}
+
 int64_t WeightBytes(const Model& model) {
   int64_t total = 0;
   std::set<const std::byte*> seen;

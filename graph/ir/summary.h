@@ -13,6 +13,9 @@ DataType ComputeType(const NodeView& node);
 
 int64_t Macs(const NodeView& node);
 int64_t Macs(const Model& model);
+// The share of those that integer nodes compute. 1 if there are none.
+double IntegerShare(const Model& model);
+
 int64_t WeightBytes(const Model& model);
 
 }  // namespace octavo

@@ -63,7 +63,7 @@ Ints ToCodeRange(const NodeView& node) {
 }
 
 Attributes LowerWeightedSum(const NodeView& node) {
-  if (node.output(0).type == DataType::kInt32) return {};
+  if (node.output(0).type == DataType::kInt32 || ops::HasFloatSums(node)) return {};
   const TensorView input = node.input(0);
   const TensorView filter = node.input(node.op().rule.weights);
   const float input_scale = ScaleOf(input);

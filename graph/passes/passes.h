@@ -51,7 +51,7 @@ void AbsorbTransposes(Graph& graph);  // Into the weights of a layer that reads 
 void SinkReshapes(Graph& graph);      // Past what could otherwise fold into the layer before.
 
 // Models that come as float nodes between conversions (quantized_nodes.cc).
-void PreferSignedCodes(Graph& graph);  // uint8 becomes int8, except at the ends.
+void PreferSignedCodes(Graph& graph);  // uint8 becomes int8, except in inputs and outputs.
 void RearrangeCodes(Graph& graph);     // Reshapes and transposes get out from between.
 void FuseQuantizedNodes(Graph& graph);
 

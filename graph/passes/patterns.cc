@@ -78,7 +78,8 @@ class CurveMatcher {
       case ops::BinaryKind::kDiv: return a / b;
       case ops::BinaryKind::kMaximum: return std::max(a, b);
       case ops::BinaryKind::kMinimum: return std::min(a, b);
-      default: return std::pow(a, b);
+      case ops::BinaryKind::kPow: return std::pow(a, b);
+      default: return NAN;  // Which agrees with nothing.
     }
   }
 

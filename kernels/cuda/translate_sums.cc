@@ -102,15 +102,21 @@ SumOutput DescribeOutput(const NodeView& node, const Vectors& weights, int32_t d
   const TensorView filter = node.input(ops::kFilter);
   const TensorView bias = node.input(node.op().rule.bias);
   const auto pairs = node.get(ops::kMultipliers);
+  const bool float_sums = ops::HasFloatSums(node);
+  std::vector<float> scales;
+  for (size_t c = 0; float_sums && c < filter.quantization.scales.size(); ++c)
+    scales.push_back(node.input(0).quantization.scale() * filter.quantization.scale(c));
   auto* channels = static_cast<Channel*>(assembler.Reserve(sizeof(Channel) * weights.count()));
   assembler.Add(
-      DescribeChannels{weights, assembler[bias], assembler.Upload(filter.quantization.zero_points),
-                       reinterpret_cast<const Multiplier*>(assembler.Upload(pairs)),
-                       filter.quantization.zero_points.size() > 1, pairs.size() > 2, data_remainder,
-                       channels},
+      DescribeChannels{
+          weights, assembler[bias], assembler.Upload(filter.quantization.zero_points),
+          float_sums ? nullptr : reinterpret_cast<const Multiplier*>(assembler.Upload(pairs)),
+          float_sums ? assembler.Upload(std::span<const float>(scales)) : nullptr,
+          filter.quantization.zero_points.size() > 1, filter.quantization.per_channel(),
+          data_remainder, channels},
       /*once=*/filter.is_constant() && (!bias.present() || bias.is_constant()));
   return {assembler[node.output(0)], ops::ReadOutputCodes(node), node.get(ops::kWideRounding),
-          channels};
+          ops::ReadClamp(node), channels};
 }
 
 void TranslateDepthwise(const NodeView& node, Vectors weights, Assembler& assembler) {
@@ -163,7 +169,9 @@ void ChooseKernel(const Product& product, bool narrow, Assembler& assembler) {
 }  // namespace
 
 bool SupportsSum(const NodeView& node) {
-  if (!IsCodeType(node.input(0).type) || !IsCodeType(node.output(0).type)) return false;
+  if (!IsCodeType(node.input(0).type) ||
+      !(IsCodeType(node.output(0).type) || ops::HasFloatSums(node)))
+    return false;
   if (&node.op() == &ops::kDepthwiseConv) return true;
   const auto [data, weights, product] = LayOut(node);
   return weights.padded() * weights.pieces <= kMaxDepth && data.plane_bytes() <= INT32_MAX &&

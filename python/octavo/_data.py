@@ -1,4 +1,4 @@
-"""Hands arrays, iterables of them and paths to the native jobs, which read all by one set of rules."""
+"""Hands arrays, iterables of them and paths to the native jobs, which read them all alike."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -22,12 +22,14 @@ def to_array(value: object, name: str) -> NDArray[Any]:
         raise Error(f"{name}: it is not an array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise Error(f"{name}: it holds {array.dtype}, expected numbers")
-    return array
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def to_path(path: PathLike, name: str) -> bytes:
     if not os.fspath(path):
         raise Error(f"{name} is empty")
+    if b"\0" in os.fsencode(path):
+        raise Error(f"{name} holds a zero byte")
     return os.fsencode(path)
 
 
@@ -38,8 +40,7 @@ def _is_nested_numbers(value: object) -> bool:
 
 
 def _add_array(source: _native.Data, key: str | None, value: object, name: str) -> None:
-    array = to_array(value, name)
-    array = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+    array = np.asarray(to_array(value, name), order="C")
     source.add_array(
         name, key, array.reshape(-1).view(np.uint8), array.dtype.kind, array.itemsize, array.shape
     )
@@ -63,9 +64,11 @@ def _add_batch(source: _native.Data, batch: object, name: str, inputs: int) -> N
 def to_samples(data: Data | None, name: str, inputs: int) -> _native.Data:
     if data is None or isinstance(data, str | os.PathLike):
         return _native.Data(b"" if data is None else to_path(data, name))
-    whole = isinstance(data, Mapping) or hasattr(data, "__array__") or _is_nested_numbers(data)
-    several = isinstance(data, tuple) and inputs > 1 and hasattr(data[0], "__array__")
-    if whole or several or not isinstance(data, Iterable):
+    whole = isinstance(data, Mapping | memoryview) or hasattr(data, "__array__")
+    several = (
+        isinstance(data, tuple) and inputs > 1 and any(hasattr(x, "__array__") for x in data[:1])
+    )
+    if whole or several or _is_nested_numbers(data) or not isinstance(data, Iterable):
         source = _native.Data(name, False)
         _add_batch(source, data, name, inputs)
         return source

@@ -14,8 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._data import Data, PathLike, to_labels, to_path, to_samples
 from ._model import Model, as_model
+from ._native import Error
 
-Settings: TypeAlias = Mapping[str, bool | int | float | str | list[Any]]
+Settings: TypeAlias = Mapping[str, bool | float | str | Sequence[Any] | Mapping[str, Any]]
+Kind: TypeAlias = Literal["values", "scores", "probabilities", "labels", "embeddings"]
+Kinds: TypeAlias = Kind | Mapping[str, Kind]
 Progress: TypeAlias = Callable[[str, int, int], None]
 
 
@@ -29,7 +32,7 @@ class Reading(TypedDict, total=False):
     std: float | Sequence[float]
     channels: Literal["rgb", "bgr"]
     sample_rate: float
-    header: bool
+    header: bool | Literal["yes", "no"]
     integers: Literal["real", "stored"]
 
 
@@ -41,6 +44,8 @@ class OutputReport:
     sqnr_db: float
     max_abs_error: float
     cosine: float
+    kind: Kind
+    task_sqnr_db: float | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,10 @@ def _report(text: str) -> Report:
 
     def output(fields: dict[str, Any]) -> OutputReport:
         numbers = (fields[key] for key in ("sqnr_db", "max_abs_error", "cosine"))
-        return OutputReport(fields["name"], *(math.nan if x is None else x for x in numbers))
+        sqnr, error, cosine = (math.nan if x is None else x for x in numbers)
+        return OutputReport(
+            fields["name"], sqnr, error, cosine, fields["kind"], fields.get("task_sqnr_db")
+        )
 
     return Report(
         details["passed"],
@@ -75,6 +83,12 @@ def _report(text: str) -> Report:
     )
 
 
+def _count(value: int | None, name: str) -> int | None:
+    if value is not None and not 0 <= operator.index(value) < 2**31:
+        raise Error(f"{name} is {value}, which is out of range")
+    return None if value is None else operator.index(value)
+
+
 def _options(
     reading: Reading, backend: str, threads: int | None, stream: bool, progress: Progress | None
 ) -> _native.Options:
@@ -82,34 +96,53 @@ def _options(
     for key, value in reading.items():
         if key not in Reading.__annotations__:
             raise TypeError(f"unexpected keyword argument '{key}'")
-        if key not in ("header", "integers"):
+        if key not in ("header", "integers") and value is not None:
             steps[key.replace("_", "-")] = ",".join(map(str, np.ravel(np.asarray(value))))
-    header = bool(reading["header"]) if "header" in reading else None
+    headers = {None: None, True: True, False: False, "yes": True, "no": False}
+    if reading.get("header") not in headers:
+        raise Error(f"header is {reading['header']!r}, expected True or False")
+    header = headers[reading.get("header")]
 
     def warn(message: str) -> None:
         warnings.warn(message, stacklevel=3)  # Above this and the job is the caller.
 
-    count = None if threads is None else operator.index(threads)
+    count = _count(threads, "threads")
     return _native.Options(
         steps, header, reading.get("integers"), bool(stream), backend, count, progress, warn
     )
 
 
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(x)}" for k, x in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=lambda x: np.asarray(x).tolist())
+
+
 def _recipe(recipe: PathLike, settings: Settings | None, io: str | None) -> _native.Recipe:
-    overrides = [f"{k}={json.dumps(x, ensure_ascii=False)}" for k, x in (settings or {}).items()]
+    overrides = [f"{k}={_toml(x)}" for k, x in (settings or {}).items()]
     return _native.Recipe(to_path(recipe, "recipe"), overrides, io or "")
 
 
-def _criteria(labels: _native.Data, *limits: float | None) -> _native.Criteria:
-    return _native.Criteria(labels, [None if limit is None else float(limit) for limit in limits])
+def _criteria(labels: _native.Data, kinds: Kinds | None, *limits: float | None) -> _native.Criteria:
+    sqnr, error, drop = (None if limit is None else float(limit) for limit in limits)
+    named = [kinds] if isinstance(kinds, str) else [f"{k}={x}" for k, x in (kinds or {}).items()]
+    return _native.Criteria(labels, sqnr, error, drop, list(named))
 
 
-def _page(report: PathLike | None, force: bool, *sources: _native.Data) -> bytes:
+def _page(
+    report: PathLike | None,
+    force: bool,
+    models: list[Model],
+    recipe: _native.Recipe | None,
+    *sources: _native.Data,
+) -> bytes:
     """Refuses a path that would destroy something, before the work starts."""
     if report is None:
         return b""
     path = to_path(report, "report")
-    _native.check_report(path, list(sources), bool(force))
+    _native.check_report(
+        path, [model._source for model in models], recipe, list(sources), bool(force)
+    )
     return path
 
 
@@ -145,14 +178,17 @@ def quantize(
     model: Model | PathLike,
     calibration: Data | None = None,
     *,
-    recipe: PathLike = "int8",
+    recipe: PathLike = "auto",
     settings: Settings | None = None,
     io: str | None = None,
+    target: Literal[".octavo", ".tflite", ".h"] = ".octavo",
+    allow_float: bool = False,
     data: Data | None = None,
     labels: PathLike | ArrayLike | None = None,
     min_sqnr: float | None = None,
     max_error: float | None = None,
     max_accuracy_drop: float | None = None,
+    output_kind: Kinds | None = None,
     threads: int | None = None,
     stream: bool = False,
     report: PathLike | None = None,
@@ -162,16 +198,21 @@ def quantize(
 ) -> tuple[Model, Report]:
     """Quantizes, then verifies on `data`, or else on calibration samples that it sets aside.
 
-    `settings` overrides keys of the recipe. A missed limit is not an exception: see the report.
+    `settings` overrides keys of the recipe, and `target` tells `auto` what the model will be saved
+    as. A missed limit is not an exception: see the report.
     """
+    if target not in (".octavo", ".tflite", ".h"):
+        raise Error(f"target is {target!r}, expected .octavo, .tflite or .h")
     model = as_model(model)
     options = _options(reading, "auto", threads, stream, progress)
     chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
     fitted = to_samples(calibration, "calibration", len(model.inputs))
     judged = to_samples(data, "data", len(model.inputs))
-    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
-    page = _page(report, force, fitted, judged, classes)
-    outcome = _native.quantize(model._source, chosen, fitted, judged, criteria, options)
+    criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, [model], chosen, fitted, judged, classes)
+    outcome = _native.quantize(
+        model._source, chosen, fitted, judged, criteria, target, bool(allow_float), options
+    )
     return Model(outcome.model(), "quantized model", []), _conclude(outcome, model, page)
 
 
@@ -189,7 +230,9 @@ def finetune(
     min_sqnr: float | None = None,
     max_error: float | None = None,
     max_accuracy_drop: float | None = None,
+    output_kind: Kinds | None = None,
     threads: int | None = None,
+    stream: bool = False,
     report: PathLike | None = None,
     force: bool = False,
     progress: Progress | None = None,
@@ -197,11 +240,12 @@ def finetune(
 ) -> tuple[Model, Report]:
     """Trains with quantization in the loop, and then does as `quantize`."""
     model = as_model(model)
-    options = _options(reading, "auto", threads, False, progress)
+    options = _options(reading, "auto", threads, stream, progress)
     chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
     samples = to_samples(data, "data", len(model.inputs))
-    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
-    page = _page(report, force, samples, classes)
+    criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, [model], chosen, samples, classes)
+    epochs, seed = _count(epochs, "epochs"), _count(seed, "seed")
     outcome = _native.finetune(
         model._source, chosen, samples, criteria, epochs, learning_rate, seed, options
     )
@@ -217,6 +261,7 @@ def verify(
     min_sqnr: float | None = None,
     max_error: float | None = None,
     max_accuracy_drop: float | None = None,
+    output_kind: Kinds | None = None,
     backend: str = "auto",
     threads: int | None = None,
     stream: bool = False,
@@ -229,7 +274,7 @@ def verify(
     first, second = as_model(first), as_model(second)
     options = _options(reading, backend, threads, stream, progress)
     samples, classes = to_samples(data, "data", len(first.inputs)), to_labels(labels)
-    criteria = _criteria(classes, min_sqnr, max_error, max_accuracy_drop)
-    page = _page(report, force, samples, classes)
+    criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
+    page = _page(report, force, [first, second], None, samples, classes)
     outcome = _native.verify(first._native, second._native, samples, criteria, options)
     return _conclude(outcome, first, page)

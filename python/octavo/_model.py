@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._data import PathLike, to_array
+from ._data import PathLike, to_array, to_path
 from ._native import Error
 
 InputShape: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
@@ -66,7 +66,7 @@ class Model:
 
         It takes `force` to replace a file that Octavo did not write, or a read-only one.
         """
-        self._native.save(os.fsencode(path), bool(force))
+        _native.save(self._native, self._source, to_path(path, "path"), bool(force))
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None, str]]:
         return Model, (self._contents, self._title, self._input_shapes, self._path, self._signature)

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "graph/recurrent/expand.h"
-#include "quantizer/calibration/masks.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -49,7 +48,6 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
   const auto key = [&](TensorId id) { return std::string(WithoutStep(graph[id].name)); };
   Statistics statistics{.samples = calibration.samples->size(), .tensors = {}};
   std::vector<Histogram*> histograms(graph.tensors.size());
-  const Masks masks(graph);
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const TensorId id = graph.inputs[i];
     if (graph[id].type != DataType::kFloat32) continue;
@@ -59,10 +57,13 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
   }
   Observe(graph, calibration, "calibrating",
           [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
-            if (graph[id].type != DataType::kFloat32 || masks.unbounded.contains(id)) return;
+            if (graph[id].type != DataType::kFloat32) return;
             Histogram*& histogram = histograms[Index(id)];
             if (histogram == nullptr) histogram = &statistics.tensors[key(id)];
             if (histogram->Add(AsFloats(stored))) return;
+            Floats bounded(AsFloats(stored).begin(), AsFloats(stored).end());
+            std::ranges::replace(bounded, -INFINITY, -1e38F);  // It may be a mask.
+            if (histogram->Add(bounded)) return;
             const bool nan = std::ranges::any_of(AsFloats(stored),
                                                  [](float value) { return std::isnan(value); });
             throw Error("calibration sample {} gives tensor '{}' {}",

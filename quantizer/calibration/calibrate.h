@@ -45,7 +45,7 @@ struct Statistics {
 };
 
 // Of every float tensor, and of those inside recurrent nodes over all their steps. Their names must
-// be unique. A NaN or an infinity is an Error.
+// be unique. A NaN or a positive infinity is an Error.
 Statistics Calibrate(Graph graph, const Calibration& calibration);
 
 Bytes EncodeStatistics(const Statistics& statistics);

@@ -11,10 +11,13 @@ namespace octavo {
 namespace {
 
 bool Allows(const Editor& editor, const Node& node, const ResolvedRecipe& recipe) {
-  const NodeSettings& settings = recipe[node];
+  const ResolvedNode& settings = recipe[node];
+  // Widening a few nodes leaves the equalization as it was.
+  const bool narrow =
+      settings.activations == Precision::kInt8 || recipe.defaults.activations == Precision::kInt8;
   return node.op->family == &ops::kWeightedSumFamily && !node.frozen &&
          HasFloatWeights(editor.graph(), node) && settings.equalize && settings.per_channel &&
-         settings.activations == Precision::kInt8 && !settings.range;
+         narrow && !settings.ignored && !settings.range;
 }
 
 // Whether a layer makes the tensor, and only layers take it, each channel as a channel.

@@ -47,6 +47,15 @@ bool Histogram::Add(std::span<const float> values) {
   range = Union(range, {std::bit_cast<float>(lowest) + 0.0F, std::bit_cast<float>(highest)});
   RaiseTop(peak >> 23);
   const int32_t first_key = (top_octave + 1 - kOctaves) << kMantissaBits;
+  AddLevels(values);
+  if (values.size() < kBinsPerSign) {  // Too few to be worth the table below.
+    for (const float value : values) {
+      const auto bits = std::bit_cast<int32_t>(value);
+      const int32_t bin = ((bits & INT32_MAX) >> kShift) - first_key;
+      ++counts[bin < 0 ? 0 : 1 + bin + ((bits >> 31) & kBinsPerSign)];
+    }
+    return true;
+  }
   // Zeros are common, and counting each in one place would wait for the count before.
   std::array<uint32_t, 1 + 2 * kBinsPerSign + 8> found{};
   for (size_t i = 0; i < values.size(); ++i) {
@@ -57,7 +66,6 @@ bool Histogram::Add(std::span<const float> values) {
     ++found[own ^ ((own ^ spare) & (bin >> 31))];
   }
   for (size_t i = 1; i < found.size(); ++i) counts[i < counts.size() ? i : 0] += found[i];
-  AddLevels(values);
   return true;
 }
 

@@ -1,23 +1,16 @@
-// Attention masks: huge negative numbers on their way into a softmax. Ranges that held them would
-// leave no steps for the scores, so they are found from the graph, whatever calibration has seen.
+// Masks: huge negative numbers on their way into a softmax or a maximum. Ranges that held them
+// would leave no steps for the scores. Any number far enough below the scores gives the same
+// result, so their ranges end there, and quantizing clamps them.
 
 #pragma once
 
-#include <map>
-#include <set>
-#include <vector>
-
-#include "graph/ir/graph.h"
+#include "quantizer/calibration/calibrate.h"
 
 namespace octavo {
 
-struct Masks {
-  explicit Masks(const Graph& graph);
-
-  std::map<TensorId, TensorId> scores_within;          // For the input of a softmax.
-  std::map<TensorId, std::vector<TensorId>> added_to;  // For a mask, the scores.
-  std::set<TensorId> unbounded;  // Those that hold the huge numbers, which may be infinite.
-  std::set<TensorId> parts;      // A mask, and what it is made from.
-};
+// For each tensor that holds such numbers. The scores' own ranges come from `statistics`, or if
+// that is null from `fallback`.
+std::map<TensorId, Range> ClampMasks(const Graph& graph, const Statistics* statistics,
+                                     const std::optional<Range>& fallback);
 
 }  // namespace octavo

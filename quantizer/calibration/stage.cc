@@ -1,18 +1,23 @@
 #include "quantizer/calibration/stage.h"
 
+#include "quantizer/calibration/column_scales.h"
 #include "quantizer/calibration/equalize.h"
+#include "quantizer/calibration/masks.h"
 
 namespace octavo {
 
-Calibrated CalibrateGraph(Graph graph, const ResolvedRecipe& recipe, const Calibration& calibration,
+Calibrated CalibrateGraph(Graph graph, ResolvedRecipe given, const Calibration& calibration,
                           const Statistics* saved, const PassObserver& observer) {
-  Calibrated result{.graph = std::move(graph), .calibration = calibration};
+  Calibrated result{
+      .graph = std::move(graph), .recipe = std::move(given), .calibration = calibration};
+  ResolvedRecipe& recipe = result.recipe;
   if (calibration.samples != nullptr && recipe.calibrate)
     result.screening = ScreenSamples(result.graph, calibration);
   result.calibration.samples = result.screening.kept.get();
   if (saved != nullptr) {  // Equalization would change the tensors that they describe.
     result.statistics = {std::shared_ptr<void>(), saved};
   } else if (result.calibration.samples != nullptr) {
+    ScaleColumns(result.graph, recipe, result.calibration);
     Equalize(result.graph, recipe, result.calibration);
     if (observer) observer("equalize", result.graph);
     result.statistics = std::make_shared<Statistics>(Calibrate(result.graph, result.calibration));
@@ -20,6 +25,7 @@ Calibrated CalibrateGraph(Graph graph, const ResolvedRecipe& recipe, const Calib
     EqualizeByWeights(result.graph, recipe);
     if (observer) observer("equalize", result.graph);
   }
+  result.mask_ranges = ClampMasks(result.graph, result.statistics.get(), recipe.fallback_range);
   return result;
 }
 

@@ -9,15 +9,17 @@
 namespace octavo {
 
 struct Calibrated {
-  Graph graph;
+  Graph graph;  // Later stages add or remove no node.
+  ResolvedRecipe recipe;
   Screening screening = {};
   Calibration calibration =
       {};  // Over the samples that were kept, or none if the recipe uses none.
   std::shared_ptr<const Statistics> statistics = {};  // Null if nothing gives any.
+  std::map<TensorId, Range> mask_ranges = {};
 };
 
 // `saved` statistics, if not null, stand in for running the samples, and must outlive the result.
-Calibrated CalibrateGraph(Graph graph, const ResolvedRecipe& recipe, const Calibration& calibration,
+Calibrated CalibrateGraph(Graph graph, ResolvedRecipe given, const Calibration& calibration,
                           const Statistics* saved, const PassObserver& observer);
 
 }  // namespace octavo

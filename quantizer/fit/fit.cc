@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
@@ -13,50 +14,45 @@
 namespace octavo {
 namespace {
 
-constexpr size_t kMaxSamples = 192;
-constexpr size_t kMemoryBudget = size_t{1} << 30;  // For the float model's activations.
-constexpr int32_t kMaxCorrelatedDepth = 8192;      // Each of its matrices takes 256 MB.
-constexpr double kMacsPerLayer = 4e9;
+constexpr size_t kMemoryBudget = 96 << 20;  // For the float model's activations.
 
-// The float model's inputs for a spread of samples. In a stream they hold the state of their time.
-std::vector<Sweep::Values> RecordInputs(const Graph& graph, const Calibration& calibration) {
-  Runner runner(Compile(graph), RunOptions{.threads = calibration.threads});
-  const size_t limit = std::clamp<size_t>(
-      kMemoryBudget / std::max<size_t>(runner.model().arena_bytes(), 1), 1, kMaxSamples);
-  Feeder feeder(runner, *calibration.samples, calibration.streaming);
-  std::vector<Sweep::Values> inputs(graph.inputs.size());
-  size_t next = 0;
-  for (const size_t sample : SpreadIndices(calibration.samples->size(), limit)) {
-    for (; calibration.streaming.enabled && next < sample; ++next) {
-      feeder.Feed(next);
-      runner.Invoke();
-    }
-    feeder.Feed(sample);
-    for (size_t i = 0; i < inputs.size(); ++i)
-      inputs[i].push_back(AsBytes<std::byte>(runner.input(i)));
-    if (calibration.streaming.enabled) runner.Invoke();
-    next = sample + 1;
-  }
-  return inputs;
+// Small models can afford more samples, and their layers get few windows from each.
+size_t SampleLimit(const Graph& graph) {
+  int64_t macs = 1;
+  for (const Node& node : graph.nodes) macs += Macs(GraphNode(graph, node));
+  return std::clamp<int64_t>(4'000'000'000 / macs, 192, 2048);
 }
 
-// Appends to each group's rows the window of one output pixel.
-void AppendWindow(const ops::Convolution& shape, const Floats& image, int32_t pixel,
-                  std::vector<Floats>& groups) {
+// Writes the real values of one output pixel's window, as a column of each group's matrix.
+void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const Bytes& image,
+                int32_t pixel, int64_t column, std::vector<Matrix>& groups) {
   const auto& [rows, columns] = shape.window;
   const int32_t line = pixel / columns.output;
   const int32_t depth = shape.group_inputs();
-  for (int32_t tap = 0; tap < shape.taps(); ++tap) {
-    const int32_t y = rows.Position(line % rows.output, tap / columns.taps);
-    const int32_t x = columns.Position(pixel % columns.output, tap % columns.taps);
-    const bool inside = rows.Inside(y) && columns.Inside(x);
-    const float* values = inside
-                              ? &image[((line / rows.output * rows.input + y) * columns.input + x) *
-                                       shape.input_channels]
-                              : nullptr;
-    for (size_t g = 0; g < groups.size(); ++g) {
-      for (int32_t i = 0; i < depth; ++i) groups[g].push_back(inside ? values[g * depth + i] : 0);
+  const auto read = [&]<typename T>(T, float scale) {
+    const auto zero = static_cast<float>(tensor.zero_point());
+    for (int32_t tap = 0; tap < shape.taps(); ++tap) {
+      const int32_t y = rows.Position(line % rows.output, tap / columns.taps);
+      const int32_t x = columns.Position(pixel % columns.output, tap % columns.taps);
+      const bool inside = rows.Inside(y) && columns.Inside(x);
+      const T* from = reinterpret_cast<const T*>(image.data()) +
+                      (inside ? ((line / rows.output * rows.input + y) * columns.input + x) *
+                                    shape.input_channels
+                              : 0);
+      for (Matrix& group : groups) {
+        auto to = group.col(column).segment(int64_t{tap} * depth, depth).array();
+        to = (Eigen::Array<T, Eigen::Dynamic, 1>::Map(from, depth).template cast<float>() - zero) *
+             scale;
+        if (!inside) to = 0;
+        from += depth;
+      }
     }
+    return true;
+  };
+  if (!tensor.is_quantized()) {
+    read(float{}, 1);
+  } else {
+    VisitCodeType(tensor.type, [&](auto code) { return read(code, tensor.quantization.scale()); });
   }
 }
 
@@ -71,46 +67,50 @@ bool StateFeedsBack(const Graph& graph, bool stream) {
   return stream && !written.empty();
 }
 
+// The inputs of a layer in each sample.
+struct LayerInputs {
+  const Sweep& sweep;
+  TensorView tensor;
+};
+
 class LayerFitter {
  public:
-  LayerFitter(const Graph& source, const Node& original, const NodeSettings& settings)
-      : settings_(settings),
-        shape_(ops::ReadConvolution(GraphNode(source, original))),
-        weights_(source, original),
-        compensates_(settings.compensated_rounding && shape_.depth() <= kMaxCorrelatedDepth) {
-    for (int32_t g = 0; g < shape_.groups; ++g)
-      fits_.emplace_back(Group(weights_, g), shape_.group_outputs(), compensates_);
-  }
+  LayerFitter(const ops::Convolution& shape, LayerWeights weights, const NodeSettings& settings,
+              int threads)
+      : settings_(settings), shape_(shape), weights_(std::move(weights)), products_(threads) {}
 
-  // Takes in the even samples, or the odd ones.
-  void Observe(size_t half, const TensorView& input, const Sweep::Values& found,
-               const TensorView& float_input, const Sweep::Values& exact) {
-    const int32_t pixels = shape_.batch * shape_.window.rows.output * shape_.window.columns.output;
-    const double depth = shape_.depth();
-    const double cost = shape_.groups * depth * (depth / 2 + 2 * shape_.group_outputs() + 64);
-    const double wanted = std::clamp(kMacsPerLayer / cost, 4096.0, 65536.0);
-    const auto per_sample = static_cast<int32_t>(
-        std::min<double>(pixels, wanted / static_cast<double>(found.size()) + 1));
-    std::mt19937 random(half);
-    std::vector<Floats> found_rows(fits_.size());
-    std::vector<Floats> exact_rows(fits_.size());
-    for (size_t sample = half; sample < found.size(); sample += 2) {
-      const Floats found_image = ToReal(input, found[sample]);
-      const Floats exact_image = ToReal(float_input, exact[sample]);
-      for (int64_t i = 0; i < per_sample; ++i) {  // One pixel from each of equal stretches.
-        const auto pixel = static_cast<int32_t>((i * pixels + random() % pixels) / per_sample);
-        AppendWindow(shape_, found_image, per_sample == pixels ? static_cast<int32_t>(i) : pixel,
-                     found_rows);
-        AppendWindow(shape_, exact_image, per_sample == pixels ? static_cast<int32_t>(i) : pixel,
-                     exact_rows);
-      }
-      if (found_rows[0].size() < size_t{256} * shape_.depth() && sample + 2 < found.size())
-        continue;
-      for (size_t g = 0; g < fits_.size(); ++g) {
-        fits_[g].Add(half, found_rows[g], exact_rows[g]);
-        found_rows[g].clear();
-        exact_rows[g].clear();
-      }
+  // The first half of the windows come from the even samples.
+  void Observe(size_t samples, const LayerInputs& found, const LayerInputs& exact) {
+    constexpr int64_t kWindowsAtOnce = 512;
+    constexpr int64_t kMostValues = 12 << 20;
+    const int64_t pixels =
+        int64_t{shape_.batch} * shape_.window.rows.output * shape_.window.columns.output;
+    const int64_t depth = shape_.depth();
+    const int64_t wanted = std::min(
+        std::clamp<int64_t>(48 * depth, 4096, 16384),
+        std::max<int64_t>(kMostValues / shape_.groups / (depth + 3 * shape_.group_outputs()), 256));
+    const auto count = static_cast<int64_t>(samples);
+    const int64_t each = std::min(pixels, wanted / count + 1);
+    for (int32_t g = 0; g < shape_.groups; ++g)
+      fits_.emplace_back(Group(g), std::array{(count + 1) / 2 * each, count / 2 * each}, products_);
+
+    std::vector found_windows(fits_.size(), Matrix(depth, std::min(kWindowsAtOnce, count * each)));
+    std::vector exact_windows = found_windows;
+    std::mt19937 random(samples);
+    for (int64_t i = 0; i < count * each; ++i) {
+      const int64_t turn = 2 * (i / each);
+      const int64_t sample = turn < count ? turn : (turn - count) | 1;
+      // One pixel from each of equal stretches.
+      const auto pixel = static_cast<int32_t>(
+          each == pixels ? i % each : (i % each * pixels + random() % pixels) / each);
+      const int64_t column = i % kWindowsAtOnce;
+      ReadWindow(shape_, found.tensor, found.sweep.Value(sample, found.tensor.id), pixel, column,
+                 found_windows);
+      ReadWindow(shape_, exact.tensor, exact.sweep.Value(sample, exact.tensor.id), pixel, column,
+                 exact_windows);
+      if (column + 1 < kWindowsAtOnce && i + 1 < count * each) continue;
+      for (size_t g = 0; g < fits_.size(); ++g)
+        fits_[g].Add(found_windows[g].leftCols(column + 1), exact_windows[g].leftCols(column + 1));
     }
   }
 
@@ -118,24 +118,22 @@ class LayerFitter {
     Tensor& filter = graph[node.inputs[ops::kFilter]];
     const Floats scales = filter.quantization.scales;
     const int32_t outputs = shape_.group_outputs();
-    for (int32_t g = 0; compensates_ && g < shape_.groups; ++g) {
+    if (!settings_.compensated_rounding)
+      ToReal(graph.View(node.inputs[ops::kFilter]), *filter.data, weights_.filter);
+    for (int32_t g = 0; g < shape_.groups; ++g) {
       Floats own_scales;
       for (int32_t c = 0; c < outputs; ++c)
         own_scales.push_back(scales[(g * outputs + c) % scales.size()]);
-      const Floats rounded = fits_[g].RoundWithCompensation(own_scales, WeightCodes(settings_));
-      for (int32_t i = 0; i < std::ssize(rounded); ++i)
-        weights_(g * outputs + i / shape_.depth(), i % shape_.depth()) = rounded[i];
+      if (settings_.compensated_rounding)
+        Group(g) = fits_[g].RoundWithCompensation(own_scales, WeightCodes(settings_));
+      // Compensation leaves the mean to the bias, so it needs the correction too.
+      Eigen::VectorXf::Map(&weights_.bias[g * outputs], outputs) +=
+          fits_[g].BiasShifts(Group(g)).cast<float>();
     }
     filter = QuantizeFilter(filter, *node.op, weights_.filter, scales, settings_);
-    ToReal(graph.View(node.inputs[ops::kFilter]), *filter.data, weights_.filter);
+
     const TensorView bias = graph.View(InputOf(node, ops::kBias));
-    // Compensation leaves the mean to the bias, so it needs the correction.
-    if ((!settings_.bias_correction && !compensates_) || (bias.present() && !bias.is_constant()))
-      return;
-    for (int32_t g = 0; g < shape_.groups; ++g) {
-      const Floats shifts = fits_[g].BiasShifts(Group(weights_, g));
-      for (int32_t c = 0; c < outputs; ++c) weights_.bias[g * outputs + c] += shifts[c];
-    }
+    if (bias.present() && !bias.is_constant()) return;
     const std::string name = node.name + "/bias";
     const Quantization& input = graph[node.inputs[0]].quantization;
     Tensor corrected = input.empty()
@@ -147,19 +145,18 @@ class LayerFitter {
   }
 
  private:
-  Floats Group(const LayerWeights& weights, int32_t group) const {
-    Floats values;
-    for (int32_t c = group * shape_.group_outputs(); c < (group + 1) * shape_.group_outputs();
-         ++c) {
-      for (int32_t k = 0; k < weights.depth(); ++k) values.push_back(weights(c, k));
-    }
-    return values;
+  using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
+
+  Eigen::Map<Matrix, 0, Strides> Group(int32_t group) {
+    return {&weights_(group * shape_.group_outputs(), 0), shape_.depth(), shape_.group_outputs(),
+            Strides(static_cast<int64_t>(weights_.IndexOf(1, 0)),
+                    static_cast<int64_t>(weights_.IndexOf(0, 1)))};
   }
 
   const NodeSettings& settings_;
   ops::Convolution shape_;
   LayerWeights weights_;
-  bool compensates_;
+  Products products_;
   std::vector<LinearFit> fits_;
 };
 
@@ -186,28 +183,24 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
   }
   if (layers.empty()) return graph;
 
-  std::vector<Sweep::Values> inputs = RecordInputs(source, calibration);
-  std::vector<Sweep::Values> converted(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorView input = graph.View(graph.inputs[i]);
-    for (const Bytes& stored : inputs[i])
-      Convert(source.View(source.inputs[i]), stored, input,
-              converted[i].emplace_back(input.bytes()));
-  }
-  Sweep exact(source, std::move(inputs), calibration.threads);
-  Sweep found(graph, std::move(converted), calibration.threads);
+  const SampleInputs inputs(source, calibration, SampleLimit(source));
+  Sweep exact(source, inputs, calibration.threads);
+  Sweep found(graph, inputs, calibration.threads);
+  const std::vector<size_t> samples = exact.SamplesThatFit(kMemoryBudget);
   for (size_t done = 0; done < layers.size(); ++done) {
     const auto [source_index, index] = layers[done];
     const Node& original = source.nodes[source_index];
     Node& node = graph.nodes[index];
-    exact.RunUpTo(source_index);
-    found.RunUpTo(index);
-    LayerFitter fitter(source, original, plan.nodes[source_index].settings);
-    for (size_t half = 0; half < 2; ++half) {
-      fitter.Observe(half, graph.View(node.inputs[0]), found[node.inputs[0]],
-                     source.View(original.inputs[0]), exact[original.inputs[0]]);
+    // Fitting would bring in negative weights.
+    if (LayerWeights weights(source, original); !weights.KeepsSign()) {
+      exact.RunUpTo(source_index, samples[source_index]);
+      found.RunUpTo(index, samples[source_index]);
+      LayerFitter fitter(ops::ReadConvolution(GraphNode(source, original)), std::move(weights),
+                         plan.nodes[source_index].settings, calibration.threads);
+      fitter.Observe(samples[source_index], {found, graph.View(node.inputs[0])},
+                     {exact, source.View(original.inputs[0])});
+      fitter.Apply(graph, node);
     }
-    fitter.Apply(graph, node);
     if (calibration.progress) calibration.progress("fitting layers", done + 1, layers.size());
   }
   return graph;

@@ -1,165 +1,155 @@
 // The rounding is that of GPTQ (Frantar and others, 2022), in the equivalent form that needs one
-// Cholesky factorization and no inverse (Chee and others, 2023).
+// Cholesky factorization (Chee and others, 2023).
+//
+// It goes through the inputs in blocks, so its time is in proportion to the number of weights. What
+// a block leaves wrong joins the error that later blocks make up for, as in the Gauss-Seidel
+// method.
 
 #include "quantizer/fit/least_squares.h"
 
 #include <Eigen/Cholesky>
-#include <Eigen/Core>
-
-#include "runtime/arithmetic.h"
 
 namespace octavo {
 namespace {
 
-// Column-major, so that each of our rows is a column here.
-using Matrix = Eigen::MatrixXf;
-using View = Eigen::Map<Matrix>;
-using ConstView = Eigen::Map<const Matrix>;
-using Factors = Eigen::LLT<Eigen::Ref<Matrix>>;
+constexpr int64_t kLargestBlock = 320;
 
-// A least-squares problem: the move of the weights that best predicts the inherited error.
+// A least-squares problem: the move of a block's weights that best predicts the error.
 struct Problem {
-  // Of the rows that any of `parts` has summed.
-  Problem(std::span<const LinearFit::Sums> parts, const ConstView& weights)
-      : covariance(Matrix::Zero(weights.rows(), weights.rows())),
-        cross(Matrix::Zero(weights.rows(), weights.cols())) {
-    using Doubles = Eigen::Map<const Eigen::VectorXd>;
-    const int64_t depth = weights.rows();
-    Eigen::VectorXd found = Eigen::VectorXd::Zero(depth);
-    Eigen::VectorXd errors = found;
-    for (const LinearFit::Sums& part : parts) {
-      rows += part.rows;
-      found += Doubles(part.found.data(), depth);
-      errors += Doubles(part.errors.data(), depth);
-      covariance += ConstView(part.gram.data(), depth, depth);
-      cross += ConstView(part.cross.data(), depth, weights.cols());
-    }
-    const Eigen::VectorXf mean = (found / rows).cast<float>();
-    const Eigen::VectorXf mean_error = weights.transpose() * (errors / rows).cast<float>();
-    covariance /= static_cast<float>(rows);
-    covariance.noalias() -= mean * mean.transpose();
-    cross /= static_cast<float>(rows);
-    cross.noalias() -= mean * mean_error.transpose();
+  Problem operator+(const Problem& other) const {
+    return {count + other.count, gram + other.gram, cross + other.cross};
   }
 
-  // Overwrites the covariance. The damping grows as rows get scarce, where the correlations are
-  // mostly chance.
-  Matrix& Damped() {
-    constexpr double kDamping = 0.003;
-    constexpr double kScarcityDamping = 0.3;
-    const double damping =
-        kDamping + kScarcityDamping * static_cast<double>(covariance.rows()) / rows;
-    covariance.diagonal().array() += static_cast<float>(damping * covariance.diagonal().mean());
-    return covariance;
+  // The damping grows as windows get scarce, where the correlations are mostly chance.
+  Eigen::LLT<Matrix> Factor() const {
+    constexpr float kDamping = 0.003F;
+    constexpr float kScarcityDamping = 0.3F;
+    const float damping =
+        kDamping + kScarcityDamping * static_cast<float>(gram.rows()) / static_cast<float>(count);
+    Matrix damped = gram;
+    damped.diagonal().array() += damping * gram.diagonal().mean();
+    return Eigen::LLT<Matrix>(damped);
   }
 
-  double rows = 0;
-  Matrix covariance;  // Only the lower triangle is valid.
+  Matrix Solve(const Eigen::LLT<Matrix>& factors, Products& products) const {
+    if (cross.cols() <= gram.rows()) return factors.solve(cross);
+    return products(factors.solve(Matrix::Identity(gram.rows(), gram.rows())), cross);
+  }
+
+  int64_t count;
+  Matrix gram;
   Matrix cross;
 };
 
 // How much of the fitted move to make, from 0 to 1. A wide layer can fit noise, which on other
 // samples adds as much error as it seemed to remove, layer after layer. So each half of the samples
 // fits a move, and the other half says which multiple of it is best.
-float TrustedShare(std::span<const LinearFit::Sums, 2> halves, const ConstView& weights) {
-  if (halves[1].rows == 0) return 0;
+float TrustedShare(const std::array<Problem, 2>& halves, Products& products) {
+  if (halves[1].count == 0) return 0;
   float slope = 0;
   float curvature = 0;
   for (size_t half = 0; half < 2; ++half) {
-    Problem problem(halves.subspan(half, 1), weights);
-    const Matrix move = Factors(problem.Damped()).solve(problem.cross);
+    const Matrix move = halves[half].Solve(halves[half].Factor(), products);
     if (!move.allFinite()) continue;
-    problem = Problem(halves.subspan(1 - half, 1), weights);
-    slope += move.cwiseProduct(problem.cross).sum();
-    curvature += move.cwiseProduct(problem.covariance.selfadjointView<Eigen::Lower>() * move).sum();
+    const Problem& other = halves[1 - half];
+    slope += move.cwiseProduct(other.cross).sum();
+    curvature += move.cwiseProduct(products(other.gram, move)).sum();
   }
-  if (slope <= 0) return 0;
+  if (!(slope > 0)) return 0;
   // All the samples have half the noise of either half: the formula of Spearman and Brown.
   return slope < curvature ? 2 * slope / (slope + curvature) : 1;
 }
 
-}  // namespace
-
-LinearFit::LinearFit(std::vector<float> weights, int32_t outputs, bool correlations)
-    : weights_(std::move(weights)), outputs_(outputs), depth_(std::ssize(weights_) / outputs) {
-  for (Sums& sums : halves_) {
-    sums.found.resize(depth_);
-    sums.errors.resize(depth_);
-    sums.gram.resize(correlations ? depth_ * depth_ : 0);
-    sums.cross.resize(correlations ? weights_.size() : 0);
-  }
-}
-
-void LinearFit::Add(size_t half, std::span<const float> found, std::span<const float> exact) {
-  Sums& sums = halves_[half];
-  const int64_t count = std::ssize(found) / depth_;
-  const ConstView raw(found.data(), depth_, count);
-  if (origin_.empty()) {
-    origin_.resize(depth_);
-    View(origin_.data(), depth_, 1) = raw.rowwise().mean();
-  }
-  const Matrix rows = raw.colwise() - Eigen::Map<const Eigen::VectorXf>(origin_.data(), depth_);
-  const Matrix errors = ConstView(exact.data(), depth_, count) - raw;
-  Eigen::Map<Eigen::VectorXd>(sums.found.data(), depth_) += rows.rowwise().sum().cast<double>();
-  Eigen::Map<Eigen::VectorXd>(sums.errors.data(), depth_) += errors.rowwise().sum().cast<double>();
-  sums.rows += static_cast<double>(count);
-  if (sums.gram.empty()) return;
-  View(sums.gram.data(), depth_, depth_).selfadjointView<Eigen::Lower>().rankUpdate(rows);
-  const Matrix inherited = errors.transpose() * ConstView(weights_.data(), depth_, outputs_);
-  View(sums.cross.data(), depth_, outputs_).noalias() += rows * inherited;
-}
-
-std::vector<float> LinearFit::RoundWithCompensation(std::span<const float> scales,
-                                                    CodeRange codes) const {
-  const ConstView weights(weights_.data(), depth_, outputs_);
-  const float share = TrustedShare(halves_, weights);
-  Problem problem(halves_, weights);
-  const Factors factors(problem.Damped());
-  const Matrix targets = (weights + share * factors.solve(problem.cross)).transpose();
-  if (factors.info() != Eigen::Success || !targets.allFinite())
-    return weights_;  // The inputs never vary.
-
-  // With covariance = L L', the loss is the sum over k of (L(k.., k) . error(k..))^2. So go from
-  // the last input to the first, and let each cancel what the later ones put into its term.
-  constexpr int64_t kBlock = 64;
-  const auto& lower = factors.matrixLLT();
-  Matrix errors(outputs_, depth_);
-  std::vector<float> rounded(weights_.size());
-  for (int64_t end = depth_; end > 0; end -= kBlock) {
-    const int64_t begin = std::max<int64_t>(end - kBlock, 0);
-    const Matrix carried =
-        errors.rightCols(depth_ - end) * lower.block(end, begin, depth_ - end, end - begin);
+// With covariance = L L', the loss is the sum over k of (L(k.., k) . error(k..))^2. So go from the
+// last input to the first, and let each cancel what the later ones put into its term. The targets
+// and the result are [outputs, depth].
+Matrix Round(const Matrix& targets, const Matrix& lower, std::span<const float> scales,
+             CodeRange codes) {
+  constexpr int64_t kStrip = 32;
+  const int64_t depth = targets.cols();
+  const Eigen::Map<const Eigen::ArrayXf> steps(scales.data(), targets.rows());
+  Matrix errors(targets.rows(), depth);
+  Matrix rounded(targets.rows(), depth);
+  for (int64_t end = depth; end > 0; end -= kStrip) {
+    const int64_t begin = std::max<int64_t>(end - kStrip, 0);
+    Matrix pulls =
+        errors.rightCols(depth - end) * lower.block(end, begin, depth - end, end - begin);
     for (int64_t k = end - 1; k >= begin; --k) {
-      const Eigen::VectorXf pull =
-          carried.col(k - begin) +
+      auto pull = pulls.col(k - begin);
+      pull.noalias() +=
           errors.middleCols(k + 1, end - k - 1) * lower.col(k).segment(k + 1, end - k - 1);
-      for (int64_t output = 0; output < outputs_; ++output) {
-        const float wanted = targets(output, k) + pull[output] / lower(k, k);
-        const float value =
-            scales[output] * static_cast<float>(QuantizeValue(wanted, scales[output], {0, codes}));
-        rounded[output * depth_ + k] = value;
-        errors(output, k) = targets(output, k) - value;
-      }
+      const auto wanted = (targets.col(k) + pull / lower(k, k)).array() / steps;
+      rounded.col(k) =
+          steps *
+          wanted.max(static_cast<float>(codes.min)).min(static_cast<float>(codes.max)).rint();
+      errors.col(k) = targets.col(k) - rounded.col(k);
     }
   }
   return rounded;
 }
 
-std::vector<float> LinearFit::BiasShifts(std::span<const float> rounded) const {
-  const auto& [even, odd] = halves_;
-  const double rows = even.rows + odd.rows;
-  std::vector<float> shifts;
-  for (int64_t output = 0; output < outputs_; ++output) {
-    double shift = 0;
-    for (int64_t k = 0; k < depth_; ++k) {
-      const double weight = weights_[output * depth_ + k];
-      const double mean = origin_[k] + (even.found[k] + odd.found[k]) / rows;
-      shift += weight * (even.errors[k] + odd.errors[k]) / rows +
-               (weight - rounded[output * depth_ + k]) * mean;
-    }
-    shifts.push_back(static_cast<float>(shift));
+}  // namespace
+
+LinearFit::LinearFit(Matrix weights, const std::array<int64_t, 2>& counts, Products& products)
+    : weights_(std::move(weights)),
+      counts_(counts),
+      products_(products),
+      windows_(weights_.rows(), counts[0] + counts[1]),
+      errors_(windows_.cols(), weights_.cols()),
+      window_sums_(Eigen::VectorXd::Zero(weights_.rows())),
+      error_sums_(Eigen::VectorXd::Zero(weights_.cols())) {}
+
+void LinearFit::Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<const Matrix>& exact) {
+  windows_.middleCols(added_, found.cols()) = found;
+  auto errors = errors_.middleRows(added_, found.cols());
+  errors = products_(exact - found, weights_);
+  for (int64_t i = 0; i < found.cols(); ++i) window_sums_ += found.col(i).cast<double>();
+  error_sums_ += errors.colwise().sum().transpose().cast<double>();
+  added_ += found.cols();
+}
+
+Matrix LinearFit::RoundWithCompensation(std::span<const float> scales, CodeRange codes) {
+  // The means are left to the bias.
+  windows_.colwise() -= (window_sums_ / added_).cast<float>().eval();
+  errors_.rowwise() -= (error_sums_ / added_).cast<float>().transpose().eval();
+  const int64_t depth = weights_.rows();
+  const int64_t blocks = (depth + kLargestBlock - 1) / kLargestBlock;
+  Matrix result = weights_;
+  for (int64_t block = 0; block < blocks; ++block) {
+    const int64_t begin = block * depth / blocks;
+    const int64_t size = (block + 1) * depth / blocks - begin;
+    const auto inputs = windows_.middleRows(begin, size);
+    const auto pose = [&](int64_t first, int64_t count) {
+      const Matrix columns = inputs.middleCols(first, count).transpose();
+      return Problem{count, products_(columns, columns),
+                     products_(columns, errors_.middleRows(first, count))};
+    };
+    const std::array halves = {pose(0, counts_[0]), pose(counts_[0], counts_[1])};
+    const Problem whole = halves[0] + halves[1];
+    const Eigen::LLT<Matrix> factors = whole.Factor();
+    Matrix targets = weights_.middleRows(begin, size);
+    if (const float share = TrustedShare(halves, products_); share > 0)
+      targets += share * whole.Solve(factors, products_);
+    // Inputs that never vary leave it to the bias.
+    const bool solved =
+        factors.info() == Eigen::Success && targets.allFinite() && factors.matrixLLT().allFinite();
+    if (!solved) targets = weights_.middleRows(begin, size);
+    result.middleRows(begin, size) =
+        Round(targets.transpose(),
+              solved ? factors.matrixLLT() : Matrix::Identity(size, size).eval(), scales, codes)
+            .transpose();
+    if (block + 1 < blocks)
+      errors_ -=
+          products_(inputs, result.middleRows(begin, size) - weights_.middleRows(begin, size));
   }
-  return shifts;
+  return result;
+}
+
+Eigen::VectorXd LinearFit::BiasShifts(const Matrix& rounded) const {
+  Eigen::VectorXd shifts = error_sums_;
+  for (int64_t c = 0; c < shifts.size(); ++c)
+    shifts[c] += (weights_.col(c) - rounded.col(c)).cast<double>().dot(window_sums_);
+  return shifts / added_;
 }
 
 }  // namespace octavo

@@ -33,6 +33,10 @@ void CheckSampleRates(const Files& files, Preprocessing& steps) {
 
 }  // namespace
 
+void RequireData(const DataSource& data) {
+  if (data.empty()) throw Error("no data was given");
+}
+
 int ThreadCount(const Options& options) {
   return options.threads.value_or(std::min(UsableCores(), 8));
 }
@@ -82,6 +86,16 @@ VerifyOptions MakeVerifyOptions(const Options& options, const Criteria& criteria
                        .streaming = streaming,
                        .limits = limits,
                        .progress = options.progress};
+  for (const std::string& text : criteria.output_kinds) {
+    WithContext("--output-kind " + text, [&] {
+      const size_t equals = text.rfind('=');
+      const OutputKind kind = ParseOutputKind(text.substr(equals + 1));
+      for (size_t i = 0; equals == std::string::npos && i < model.outputs().size(); ++i)
+        verify.kinds[i] = kind;
+      if (equals != std::string::npos)
+        verify.kinds[FindIo(model, model.outputs(), text.substr(0, equals), "output")] = kind;
+    });
+  }
   if (criteria.labels.empty()) return verify;
   if (samples == nullptr) throw Error("--labels needs the samples that they belong to");
   verify.labels = ReadLabels(criteria.labels, ClassLayout(model), samples->size(), source);

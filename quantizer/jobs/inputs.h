@@ -6,6 +6,8 @@
 
 namespace octavo::jobs {
 
+void RequireData(const DataSource& data);
+
 int ThreadCount(const Options& options);
 void Warn(const Options& options, const std::vector<std::string>& warnings);
 

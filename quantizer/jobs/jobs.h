@@ -38,9 +38,13 @@ struct ChosenRecipe {
 ChosenRecipe ChooseRecipe(const std::string& name, std::span<const std::string> overrides,
                           const std::string& io);
 
+// By the extension of the path that the model will be saved at.
+Target TargetOf(const std::filesystem::path& path);
+
 struct Criteria {
   VerifyLimits limits = {};
   DataSource labels = {};
+  std::vector<std::string> output_kinds = {};  // "NAME=KIND", or just KIND for all outputs.
 };
 
 struct QuantizeRequest {
@@ -50,6 +54,7 @@ struct QuantizeRequest {
   Criteria criteria = {};
   std::vector<std::string> statistics = {};  // Files that Calibrate's results were saved in.
   PassObserver after_pass = {};
+  SearchOptions search = {};  // For recipe `auto`.
 };
 
 // Quantizes and verifies. The result is the outcome's second model, even if it failed.

@@ -9,6 +9,7 @@
 #include "quantizer/training/rewrite.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/text.h"
 
 namespace octavo::jobs {
 namespace {
@@ -43,7 +44,7 @@ class Workload {
 
   QuantizeTask Task() const {
     return {.recipe = request_.recipe.recipe,
-            .search = request_.recipe.search,
+            .search = request_.recipe.search ? std::optional(request_.search) : std::nullopt,
             .quantize = {calibration(), request_.statistics.empty() ? nullptr : &statistics_,
                          request_.after_pass},
             .data = data_.get(),
@@ -53,7 +54,7 @@ class Workload {
   }
 
   Outcome Conclude(VerifiedModel result) const {
-    Making making{std::move(result.quantized), result.search_account, result.random_inputs};
+    Making making{std::move(result.quantized), result.search, result.random_inputs};
     for (size_t i = 0; i < model_->inputs().size(); ++i)
       CheckIntegerData(i, result.model->tensor(result.model->inputs()[i]), making.warnings);
     Outcome outcome{model_,
@@ -155,6 +156,11 @@ ChosenRecipe ChooseRecipe(const std::string& name, std::span<const std::string> 
   return chosen;
 }
 
+Target TargetOf(const std::filesystem::path& path) {
+  if (ExtensionOf(path) == ".tflite") return Target::kTflite;
+  return ExtensionOf(path) == ".h" ? Target::kHeader : Target::kOctavo;
+}
+
 Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
   const Workload work(model, request, options);
   return work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
@@ -162,6 +168,7 @@ Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const
 
 Outcome FineTune(const SourceModel& model, const QuantizeRequest& request,
                  training::Settings settings, const Options& options) {
+  RequireData(request.calibration);
   const Workload work(model, request, options);
   settings.threads = ThreadCount(options);
   settings.progress = options.progress;
@@ -179,6 +186,7 @@ Statistics Calibrate(const SourceModel& model, const Recipe& recipe, const DataS
                      const Options& options) {
   if (!recipe.calibrate)
     throw Error("recipe '{}' has calibrate = false, so it has no use for statistics", recipe.name);
+  RequireData(calibration);
   const QuantizeRequest request{.recipe = {recipe}, .calibration = calibration};
   const Workload work(model, request, options);
   auto [statistics, warnings] = GatherStatistics(work.graph(), recipe, work.calibration());

@@ -56,19 +56,19 @@ bool HoldsData(const fs::path& path) {
   return fs::is_regular_file(path, ignored) && fs::file_size(path, ignored) != 0;
 }
 
-bool IsEarlierOutput(const fs::path& path, OutputKind kind) try {
-  if (kind == OutputKind::kModel) return IsWrittenModel(path);
+bool IsEarlierOutput(const fs::path& path, FileKind kind) try {
+  if (kind == FileKind::kModel) return IsWrittenModel(path);
   const DataFile file = DataFile::Open(path);
   const std::string start = file.ReadText(0, 4096);
-  if (kind == OutputKind::kStatistics) return IsStatisticsFile(std::as_bytes(std::span(start)));
-  if (kind == OutputKind::kReport) return IsReport(start);
+  if (kind == FileKind::kStatistics) return IsStatisticsFile(std::as_bytes(std::span(start)));
+  if (kind == FileKind::kReport) return IsReport(start);
   return IsNpzFile(file) ? NpzReader(file).IsWritten() : IsWrittenNpy(start);
 } catch (const Error&) {
   return false;
 }
 
 // Empty if it may be replaced.
-std::string WhyKept(const fs::path& path, OutputKind kind) {
+std::string WhyKept(const fs::path& path, FileKind kind) {
   constexpr const char* kKinds[] = {"a model", "statistics", "results", "a report"};
   if (!HoldsData(path)) return {};
   // A rename would replace it all the same, as would root.
@@ -83,7 +83,7 @@ std::string WhyKept(const fs::path& path, OutputKind kind) {
 
 }  // namespace
 
-void CheckReplaceable(const fs::path& path, OutputKind kind, std::string_view remedy) {
+void CheckReplaceable(const fs::path& path, FileKind kind, std::string_view remedy) {
   if (const std::string reason = WhyKept(path, kind); !reason.empty())
     throw Error("{}: {}; choose another name, or pass {} to replace it", path.string(), reason,
                 remedy);
@@ -95,7 +95,7 @@ fs::path PathOfFailedModel(const fs::path& output, const std::vector<std::string
     fs::path path = output;
     path.replace_extension(fmt::format(".failed{}{}", number == 1 ? "" : std::to_string(number),
                                        output.extension().string()));
-    if (WhyKept(path, OutputKind::kModel).empty() &&
+    if (WhyKept(path, FileKind::kModel).empty() &&
         std::ranges::none_of(taken,
                              [&](const std::string& other) { return IsSameFile(path, other); })) {
       return path;

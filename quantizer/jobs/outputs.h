@@ -8,11 +8,11 @@
 
 namespace octavo::jobs {
 
-enum class OutputKind : uint8_t { kModel, kStatistics, kResults, kReport };
+enum class FileKind : uint8_t { kModel, kStatistics, kResults, kReport };
 
 // An Error, which offers `remedy`, unless the path holds nothing, or an earlier output of this
 // kind.
-void CheckReplaceable(const std::filesystem::path& path, OutputKind kind, std::string_view remedy);
+void CheckReplaceable(const std::filesystem::path& path, FileKind kind, std::string_view remedy);
 
 // An Error if an output cannot be written, is one of the `taken` paths or another output, or would
 // become a sample in one of those folders. Empty paths are passed over.

@@ -8,6 +8,7 @@ namespace octavo::jobs {
 
 Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSource& data,
                const Criteria& criteria, const Options& options) {
+  RequireData(data);
   CheckComparable(*first, *second);
   const bool second_records = !FindMetadata(*second, kPreprocessingKey).empty();
   DataOptions reading =
@@ -19,7 +20,7 @@ Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSour
       MakeVerifyOptions(options, criteria, *first, reading.streaming, data, samples.get());
   const Recipe recipe =
       ParseRecipe(FindMetadata(*second, kRecipeMetadataKey), "the second model's recipe");
-  if (!verify.limits.any()) verify.limits.min_sqnr = recipe.min_sqnr;
+  verify.limits.DefaultTo(recipe);
   Outcome outcome{first, second, octavo::Verify(first, second, *samples, verify),
                   fmt::format("{} samples", samples->size()), recipe};
   Warn(options, outcome.Warnings());
@@ -28,6 +29,7 @@ Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSour
 
 void Run(const OwnedModel& model, const DataSource& data, bool dequantize, const Options& options,
          ArraySink& results) {
+  RequireData(data);
   const DataOptions reading = MakeDataOptions(options, {&data}, *model, *model);
   Runner runner(model, RunOptions{options.backend, options.threads.value_or(1)});
   const std::unique_ptr<Samples> samples = OpenSamples(data, *model, reading);

@@ -15,7 +15,7 @@ using Warnings = std::vector<std::string>;
 
 Warnings ForcedExpansions(const StageResults& stages) {
   Warnings warnings;
-  for (const auto& [node, role] : stages.prepared.expansions) {
+  for (const auto& [node, role] : stages.expansions) {
     warnings.push_back(fmt::format(
         "{} stays expanded, since the fused kernels cannot follow the recipe for its '{}'", node,
         role));
@@ -113,25 +113,6 @@ Warnings IdleKeys(const StageResults& stages) {
   return warnings;
 }
 
-// Inputs most of whose values round to zero. A few large values can hide that from the SQNR.
-Warnings UnderflowingInputs(const StageResults& stages) {
-  if (stages.recipe.defaults.activations != Precision::kInt8 || !stages.recipe.rules.empty())
-    return {};
-  const auto& [graph, screening, calibration, statistics] = stages.calibrated;
-  TensorRanges ranges(graph, stages.prepared.recipe, statistics.get(), calibration.streaming.links);
-  Warnings warnings;
-  for (const TensorId id : graph.inputs) {
-    if (graph[id].type != DataType::kFloat32) continue;
-    if (const double lost = ranges.UnderflowShare(id, stages.recipe.defaults); lost > 0.75) {
-      warnings.push_back(
-          fmt::format("{:.0f}% of the values of input '{}' round to zero at 8 bits; if small ones "
-                      "matter, use recipe 'int16'",
-                      100 * lost, graph[id].name));
-    }
-  }
-  return warnings;
-}
-
 // Saved statistics stand in for the samples only as far as ranges go.
 Warnings SkippedSteps(const StageResults& stages) {
   if (!stages.saved_statistics) return {};
@@ -139,7 +120,7 @@ Warnings SkippedSteps(const StageResults& stages) {
   Warnings warnings;
   if (std::ranges::none_of(plan.nodes, &NodePlan::quantized) && plan.io.empty())
     warnings.emplace_back("the statistics have no effect: the recipe quantizes no activations");
-  if (CanEqualize(stages.calibrated.graph, stages.prepared.recipe)) {
+  if (CanEqualize(stages.calibrated.graph, stages.calibrated.recipe)) {
     warnings.emplace_back(
         "equalization is skipped, since it would change the tensors that the statistics describe; "
         "set equalize = false to accept that");
@@ -188,8 +169,8 @@ Warnings IntegerNodes(const StageResults& stages) {
 
 Findings Review(const StageResults& stages) {
   Findings findings{{}, {}, RecipeApplied(stages)};
-  for (const auto check : {ForcedExpansions, IdleEntries, OddSamples, IdleKeys, UnderflowingInputs,
-                           SkippedSteps, IntegerNodes})
+  for (const auto check :
+       {ForcedExpansions, IdleEntries, OddSamples, IdleKeys, SkippedSteps, IntegerNodes})
     std::ranges::move(check(stages), std::back_inserter(findings.warnings));
   const std::vector<Node>& nodes = stages.calibrated.graph.nodes;
   for (size_t i = 0; i < nodes.size(); ++i) {

@@ -24,7 +24,7 @@ struct Findings {
 struct StageResults {
   const Graph& source;
   const Recipe& recipe;
-  const Prepared& prepared;  // But for its graph, which `calibrated` has taken over.
+  const std::vector<ForcedExpansion>& expansions;
   const Calibrated& calibrated;
   const Plan& plan;
   const Rewritten& rewritten;

@@ -23,6 +23,10 @@ struct QuantizeResult : Findings {
 QuantizeResult Quantize(const Graph& source, const Recipe& recipe,
                         const QuantizeOptions& options = {});
 
+// Its last step: reviews the stages, gives the fitted graph's tensors their source's names again,
+// and records what later commands need to know.
+QuantizeResult Conclude(Graph graph, const StageResults& stages);
+
 struct GatheredStatistics {
   Statistics statistics;
   std::vector<std::string> warnings;

@@ -1,172 +1,275 @@
 #include "quantizer/pipeline/search.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
-#include <optional>
+#include <set>
 
+#include "formats/tflite/export.h"
 #include "graph/ir/summary.h"
-#include "quantizer/prepare/prepare.h"
-#include "support/error.h"
+#include "quantizer/calibration/column_scales.h"
+#include "quantizer/fit/fit.h"
+#include "quantizer/search/ladder.h"
+#include "quantizer/search/sensitivity.h"
 
 namespace octavo {
 namespace {
 
-using Names = std::vector<std::string>;
+using enum Precision;
 
-constexpr size_t kRankingSamples = 48;
-constexpr size_t kConfirmingSamples = 1000;
-
-Rule RuleFor(std::span<const std::string> names, const std::string& activations,
-             double weight_bits) {
-  return {.names = Names(names.begin(), names.end()),
-          .settings = {{"activations", activations}, {"weight_bits", weight_bits}},
-          .origin = "auto"};
+bool IsPinned(const Recipe& recipe, const char* key) {
+  return std::ranges::count(recipe.overridden, key) > 0;
 }
 
-// A search that stopped just past the limit would miss it on other samples half of the time.
-bool ClearsByTwoStandardErrors(const Verification& verification, double min_sqnr) {
-  return std::ranges::all_of(verification.outputs, [&](const OutputResult& output) {
-    const double margin = 10 * std::log10(1 + 2 * output.deviation.noise_uncertainty());
-    return output.deviation.sqnr_db() >= min_sqnr + margin;
-  });
+bool AllowsFloat(const Recipe& recipe, const SearchOptions& search) {
+  return recipe.io == IoType::kFloat || search.allow_float;
 }
 
-enum class Margin { kNone, kWanted };
+bool MayHaveFloatEnds(const Recipe& recipe, const SearchOptions& search) {
+  return search.target != Target::kTflite && AllowsFloat(recipe, search) && recipe.calibrate &&
+         !IsPinned(recipe, "activations") && !IsPinned(recipe, "float_ends");
+}
 
-class Search {
+struct Trial {
+  SearchResult result;
+  double headroom;
+};
+
+// A calibrated graph, which all mixes of types share.
+class Trials {
  public:
-  Search(const Graph& graph, const OwnedModel& original, const Recipe& base,
-         const QuantizeOptions& options, const Samples& held_out, VerifyOptions verify)
-      : graph_(graph),
-        original_(original),
-        base_(base),
+  Trials(const Graph& source, Recipe recipe, const QuantizeOptions& options,
+         const SearchOptions& search, const Examiner& examiner)
+      : source_(source),
+        recipe_(std::move(recipe)),
         options_(options),
-        held_out_(held_out),
-        verify_(std::move(verify)) {
-    options_.calibration.progress = verify_.progress = {};
-    options_.after_pass = {};
-    verify_.layer_samples = 0;
-    progress_ = options.calibration.progress;
+        search_(search),
+        examiner_(examiner),
+        prepared_(Prepare(source, recipe_, options.after_pass)),
+        calibrated_(CalibrateGraph(std::move(prepared_.graph), prepared_.recipe,
+                                   options.calibration, options.statistics, options.after_pass)),
+        plan_(MakePlan(calibrated_, calibrated_.recipe)) {
+    FindOptions();
   }
 
-  SearchResult Run() {
-    if (std::optional<SearchResult> plain = Try(base_, Margin::kWanted))
-      return Explain(*plain, "no node needed raising");
-    statistics_ = options_.statistics != nullptr
-                      ? *options_.statistics
-                      : GatherStatistics(graph_, base_, options_.calibration).statistics;
-    Recipe recipe = base_;
-    for (const std::string precision : {"int16", "float"}) {
-      const Names ranked = Rank(precision == "int16" ? "int8" : "int16");
-      if (ranked.empty()) break;
-      const auto raised = [&](size_t count) {
-        Recipe result = recipe;
-        result.rules.push_back(RuleFor(std::span(ranked).first(count), precision,
-                                       precision == "float" ? kFloatWeightBits : 8));
-        return result;
-      };
-      std::optional<SearchResult> best = Try(raised(ranked.size()), Margin::kNone);
-      if (!best) {
-        recipe = raised(ranked.size());
-        continue;
+  const Graph& graph() const { return calibrated_.graph; }
+
+  bool CanScaleColumns() const {
+    if (options_.statistics != nullptr || calibrated_.calibration.samples == nullptr) return false;
+    Graph copy = graph();
+    ResolvedRecipe recipe = calibrated_.recipe;
+    for (const Node& node : copy.nodes) recipe.Edit(node).column_scales = true;
+    return ScaleColumns(copy, recipe, calibrated_.calibration);
+  }
+
+  Trial Try(const Mix& mix, const PassObserver& observer = {}) const {
+    const Plan plan = MakePlan(calibrated_, Resolve(mix));
+    const Rewritten rewritten = Rewrite(graph(), plan, observer);
+    SearchResult result{
+        recipe_,
+        {},
+        {.scaled_columns = recipe_.defaults.column_scales,
+         .relative_cost = CostOf(graph(), mix) / CostOf(graph(), Uniform(kInt8, /*forced=*/false)),
+         .float_forbidden = !AllowsFloat(recipe_, search_)}};
+    for (const Precision precision : {kInt16, kFloat}) {
+      Rule rule{.settings = {{"activations", precision == kInt16 ? "int16" : "float"}},
+                .origin = "auto"};
+      if (precision == kFloat && !IsPinned(recipe_, "weight_bits"))
+        rule.settings.push_back({"weight_bits", 1.0 * kFloatWeightBits});
+      for (size_t i = 0; i < mix.size(); ++i) {
+        if (!IsWidened(mix, i) || mix[i] != precision) continue;
+        rule.names.push_back(graph().nodes[i].name);
+        result.account.widened.push_back({graph().nodes[i].name, precision});
       }
-      size_t passing = ranked.size();
-      for (size_t failing = 0; passing - failing > 1;) {
-        const size_t middle = (failing + passing) / 2;
-        std::optional<SearchResult> trial = Try(raised(middle), Margin::kWanted);
-        (trial ? passing : failing) = middle;
-        if (trial) best = std::move(trial);
-      }
-      return Explain(*best,
-                     fmt::format("{} of {} nodes were raised to {}{}", passing, ranked.size(),
-                                 precision, precision == "float" ? ", and the rest to int16" : ""));
+      if (!rule.names.empty()) result.recipe.rules.push_back(std::move(rule));
     }
-    SearchResult fallback{base_, Quantize(graph_, base_, options_), {}};
-    return Explain(
-        fallback,
-        "no mix meets the limits, so nothing was raised. Even with every node in float, " +
-            last_failure_);
+    // The rules that were added need no review.
+    result.quantized = Conclude(FitLayers(calibrated_, plan, rewritten, observer),
+                                {source_, recipe_, prepared_.expansions, calibrated_, plan,
+                                 rewritten, options_.statistics != nullptr});
+    if (result.quantized.recipe_applied)
+      result.quantized.graph.metadata[kRecipeMetadataKey] = ToToml(result.recipe);
+    const double headroom = examiner_.Headroom(Compile(result.quantized.graph));
+    if (getenv("DBG"))
+      fmt::print(stderr, "trial {} widened, cost {:.2f}: {:.1f}\n", result.account.widened.size(),
+                 result.account.relative_cost, headroom);
+    return {std::move(result), headroom};
+  }
+
+  // Every node at `precision`, or as near as it may be. Without `forced`, even one that then
+  // cannot be exported.
+  Mix Uniform(Precision precision, bool forced = true) const {
+    Mix mix;
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const bool raises = precision == kInt16 && nodes_[i].may_be_int16;
+      mix.push_back(raises ? kInt16 : (forced ? nodes_[i].start : Planned(i)));
+    }
+    return mix;
+  }
+
+  // Empty if no node may change.
+  std::optional<Ladder> MakeLadder() const {
+    if (std::ranges::none_of(
+            nodes_, [](const NodeOptions& node) { return node.may_be_int16 || node.may_be_float; }))
+      return {};
+    std::vector<Plan> plans;
+    for (const Precision precision : {kInt8, kInt16}) {
+      Plan& plan = plans.emplace_back(MakePlan(calibrated_, Resolve(Uniform(precision))));
+      // Rounding a layer's results is then the doing of the node that reads them.
+      for (size_t i = 0; recipe_.float_ends && i < nodes_.size(); ++i)
+        plan.nodes[i].float_sums = CanGiveFloatSums(graph(), graph().nodes[i], plan.nodes[i]);
+    }
+    const auto errors = MeasureSensitivities(calibrated_, plans,
+                                             std::bind_front(&Examiner::ErrorWeights, &examiner_));
+    std::vector<NodeOptions> nodes = nodes_;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      nodes[i].int8_error = errors[0][i];
+      nodes[i].int16_error = errors[1][i];
+    }
+    if (getenv("DBG2"))
+      for (size_t i = 0; i < nodes.size(); ++i)
+        fmt::print(stderr, "sens {:.1f} {:.1f} {} {}\n", 10 * log10(errors[0][i] + 1e-20),
+                   10 * log10(errors[1][i] + 1e-20), graph().nodes[i].op->name,
+                   graph().nodes[i].name);
+    return Ladder(graph(), std::move(nodes), recipe_.float_ends);
   }
 
  private:
-  static SearchResult Explain(SearchResult& result, std::string account) {
-    result.account = std::move(account);
-    return std::move(result);
+  Precision Planned(size_t node) const {
+    return plan_.nodes[node].quantized ? plan_.nodes[node].settings.activations : kFloat;
   }
 
-  std::optional<SearchResult> Try(const Recipe& recipe, Margin margin) {
-    if (progress_) progress_(fmt::format("trying mix {}", ++trials_), 0, 1);
-    SearchResult result{recipe, Quantize(graph_, recipe, options_), {}};
-    const OwnedModel model = Compile(result.quantized.graph);
-    const Verification verification = Verify(original_, model, held_out_, verify_);
-    if (!verification.passed()) {
-      last_failure_ = verification.failures[0];
-      return {};
+  bool IsWidened(const Mix& mix, size_t node) const { return mix[node] != Planned(node); }
+
+  ResolvedRecipe Resolve(const Mix& mix) const {
+    ResolvedRecipe recipe = calibrated_.recipe;
+    for (size_t i = 0; i < mix.size(); ++i) {
+      if (!IsWidened(mix, i)) continue;
+      ResolvedNode& settings = recipe.Edit(graph().nodes[i]);
+      settings.activations = mix[i];
+      if (mix[i] == kFloat && !IsPinned(recipe_, "weight_bits"))
+        settings.weight_bits = kFloatWeightBits;
     }
-    const std::optional<double> limit = verify_.limits.min_sqnr;
-    if (margin == Margin::kNone || !limit) return result;
-    if (!ClearsByTwoStandardErrors(verification, *limit)) return {};
-    // A classifier's noise lies in its few undecided samples, which a small set may well lack.
-    const Samples* fitted = options_.calibration.samples;
-    if (fitted != nullptr && fitted->size() > held_out_.size() &&
-        !ClearsByTwoStandardErrors(Measure(model, *fitted, kConfirmingSamples), *limit))
-      return {};
-    return result;
+    return recipe;
   }
 
-  // The outputs' errors on at most `count` of the samples.
-  Verification Measure(const OwnedModel& model, const Samples& samples, size_t count) const {
-    const size_t among =
-        verify_.streaming.enabled ? std::min(samples.size(), count) : samples.size();
-    return Verify(original_, model, SampleSubset(samples, SpreadIndices(among, count)),
-                  {.run = verify_.run, .streaming = verify_.streaming, .layer_samples = 0});
+  std::set<std::string> NotExportable(Precision precision) const {
+    return FindInexpressibleNodes(
+        Rewrite(graph(), MakePlan(calibrated_, Resolve(Uniform(precision))), {}).graph);
   }
 
-  // The nodes that compute, by the output error that each causes as the only quantized one.
-  Names Rank(const std::string& activations) {
-    const Graph prepared = SimplifyFor(graph_, base_);
-    Names all;
-    for (const Node& node : prepared.nodes) {
-      if (!node.frozen && node.op->rule.output != OutputRange::kNotQuantized)
-        all.push_back(node.name);
+  void FindOptions() {
+    const bool tflite = search_.target == Target::kTflite;
+    const bool fixed = IsPinned(recipe_, "activations") || !recipe_.calibrate;
+    for (size_t i = 0; i < graph().nodes.size(); ++i) {
+      const Node& node = graph().nodes[i];
+      // Training has made the rounding of such a result part of the model.
+      const bool free = !fixed && Planned(i) != kFloat &&
+                        (node.outputs.empty() || !graph()[node.outputs[0]].trained_range);
+      nodes_.push_back({.start = Planned(i),
+                        .may_be_int16 = free && Planned(i) == kInt8,
+                        .may_be_float = free && AllowsFloat(recipe_, search_) &&
+                                        (!tflite || IsExactInFloat(*node.op))});
     }
-    std::multimap<double, std::string> ranked;  // Equals stay in order.
-    for (const std::string& name : all) {
-      Recipe alone = base_;
-      alone.rules.push_back(RuleFor(all, "float", kFloatWeightBits));
-      alone.rules.push_back(RuleFor({&name, 1}, activations, base_.defaults.weight_bits));
-      const Graph quantized = Quantize(graph_, alone, {.statistics = &statistics_}).graph;
-      ranked.emplace(Measure(Compile(quantized), held_out_, kRankingSamples).worst_sqnr_db(), name);
-      if (progress_) progress_("ranking layers", ranked.size(), all.size());
+    if (!tflite || fixed) return;
+    const std::set<std::string> refused[] = {NotExportable(kInt8), NotExportable(kInt16)};
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const std::string& name = graph().nodes[i].name;
+      if (refused[1].contains(name)) nodes_[i].may_be_int16 = false;
+      if (refused[0].contains(name) && AllowsFloat(recipe_, search_)) nodes_[i] = {};
     }
-    std::ranges::transform(ranked, all.begin(), [](const auto& entry) { return entry.second; });
-    return all;
   }
 
-  const Graph& graph_;
-  const OwnedModel& original_;
-  const Recipe& base_;
-  QuantizeOptions options_;
-  const Samples& held_out_;
-  VerifyOptions verify_;
-  Progress progress_;
-  Statistics statistics_;
-  std::string last_failure_;
-  int trials_ = 0;
+  const Graph& source_;
+  Recipe recipe_;
+  const QuantizeOptions& options_;
+  const SearchOptions& search_;
+  const Examiner& examiner_;
+  Prepared prepared_;
+  Calibrated calibrated_;
+  Plan plan_;
+  std::vector<NodeOptions> nodes_;
 };
+
+// Each trial fits the whole model, so a large one gets few to find the very lowest rung with.
+int CountRefinements(const Graph& graph) {
+  int64_t macs = 1;
+  for (const Node& node : graph.nodes) macs += Macs(GraphNode(graph, node));
+  return static_cast<int>(std::min<int64_t>(1'500'000'000 / macs, 6));
+}
+
+// Climbs until a rung passes, and then narrows in on the lowest that does. The sensitivities say
+// where to try next, and the bounds keep a poor estimate from taking long.
+Trial Climb(const Trials& trials, const Ladder& ladder, Trial best) {
+  // A model that needs widening has outliers, of which other samples will hold larger ones.
+  constexpr double kAim = 2;
+  constexpr double kNegligibleDb = 0.5;
+  constexpr double kNegligibleCost = 1.03;
+  std::map<size_t, double> headrooms = {{0, best.headroom}};
+  size_t high = 0;  // The rung of `best`.
+  size_t last = 0;
+  for (int turn = 4; best.headroom < kAim && last < ladder.top(); --turn) {
+    const size_t least = last + std::max<size_t>((ladder.top() - last) >> std::max(turn, 0), 1);
+    last = std::clamp(ladder.Climb(last, kAim + 1 - std::max(headrooms[last], -30.0)), least,
+                      ladder.top());
+    Trial trial = trials.Try(ladder.MixAt(last));
+    headrooms[last] = trial.headroom;
+    if (trial.headroom < std::min(best.headroom + kNegligibleDb, kAim)) continue;
+    best = std::move(trial);
+    high = last;
+  }
+  if (high == 0) return best;
+
+  const double goal = best.headroom >= kAim ? kAim : best.headroom - kNegligibleDb;
+  size_t low = std::prev(headrooms.find(high))->first;
+  const auto cost = [&](size_t rung) { return CostOf(trials.graph(), ladder.MixAt(rung)); };
+  for (int left = CountRefinements(trials.graph());
+       left > 0 && high - low > 1 && cost(high) > kNegligibleCost * cost(low); --left) {
+    const size_t inset = std::max<size_t>((high - low) / 4, 1);
+    const size_t rung =
+        std::clamp(ladder.Climb(high, goal - best.headroom), low + inset, high - inset);
+    Trial trial = trials.Try(ladder.MixAt(rung));
+    (trial.headroom >= goal ? high : low) = rung;
+    if (high == rung) best = std::move(trial);
+  }
+  return best;
+}
 
 }  // namespace
 
-SearchResult SearchRecipe(const Graph& graph, const OwnedModel& original, const Recipe& base,
-                          const QuantizeOptions& options, const Samples& held_out,
-                          VerifyOptions verify) {
-  if (!verify.limits.any())
-    throw Error(
-        "recipe 'auto' needs a limit to meet: --min-sqnr, --max-error or --max-accuracy-drop");
-  if (options.calibration.samples == nullptr && options.statistics == nullptr)
-    throw Error("recipe 'auto' needs --calibration");
-  return Search(graph, original, base, options, held_out, std::move(verify)).Run();
+Recipe FirstRecipe(Recipe base, const SearchOptions& search) {
+  constexpr double kValidationSplit = 0.2;
+  if (!IsPinned(base, "validation_split")) base.validation_split = kValidationSplit;
+  // Firmware is better off without float kernels, unless it needs them.
+  if (search.target == Target::kOctavo && base.io == IoType::kFloat &&
+      MayHaveFloatEnds(base, search))
+    base.float_ends = true;
+  return base;
+}
+
+SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
+                          const SearchOptions& search, const Examiner& examiner) {
+  auto trials = std::make_unique<Trials>(graph, recipe, options, search, examiner);
+  Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
+  if (best.headroom >= 0) return std::move(best.result);
+
+  // These two cost next to nothing, but need another calibration.
+  const bool adds_ends = !recipe.float_ends && MayHaveFloatEnds(recipe, search);
+  const bool adds_columns = !IsPinned(recipe, "column_scales") &&
+                            !IsPinned(recipe, "activations") && trials->CanScaleColumns();
+  QuantizeOptions quiet = options;
+  quiet.after_pass = {};
+  if (adds_ends || adds_columns) {
+    recipe.float_ends = recipe.float_ends || adds_ends;
+    recipe.defaults.column_scales = recipe.defaults.column_scales || adds_columns;
+    auto others = std::make_unique<Trials>(graph, recipe, quiet, search, examiner);
+    Trial trial = others->Try(others->Uniform(kInt8));
+    if (adds_ends || trial.headroom > best.headroom) {
+      best = std::move(trial);
+      trials = std::move(others);
+    }
+    if (best.headroom >= 0) return std::move(best.result);
+  }
+  const std::optional<Ladder> ladder = trials->MakeLadder();
+  return ladder ? Climb(*trials, *ladder, std::move(best)).result : std::move(best.result);
 }
 
 }  // namespace octavo

@@ -1,22 +1,43 @@
-// Recipe "auto": finds the cheapest mix of int8, int16 and float that passes verification.
+// Recipe "auto": starts from int8, and widens what costs the outputs most until they are fit.
 
 #pragma once
 
 #include "quantizer/pipeline/quantize.h"
-#include "quantizer/verify/verify.h"
+#include "quantizer/search/examiner.h"
 
 namespace octavo {
 
-struct SearchResult {
-  Recipe recipe;  // `base`, with rules for the nodes that were raised.
-  QuantizeResult quantized;
-  std::string account;  // A sentence on what it took, or why nothing passes.
+// What the model will be saved as.
+enum class Target : uint8_t { kOctavo, kHeader, kTflite };
+
+struct SearchOptions {
+  Target target = Target::kOctavo;
+  bool allow_float = false;  // With integer inputs and outputs too.
 };
 
-// Ranks nodes by the error that each causes alone, and raises as few as it can to int16, and then
-// to float. Trials are verified against `original` on `held_out`.
-SearchResult SearchRecipe(const Graph& graph, const OwnedModel& original, const Recipe& base,
-                          const QuantizeOptions& options, const Samples& held_out,
-                          VerifyOptions verify);
+struct WidenedNode {
+  std::string name;
+  Precision precision;
+};
+
+struct SearchAccount {
+  std::vector<WidenedNode> widened = {};
+  bool scaled_columns = false;
+  double relative_cost = 1;      // An estimate of the time, over that with nothing widened.
+  bool float_forbidden = false;  // By integer inputs and outputs.
+};
+
+struct SearchResult {
+  Recipe recipe;  // The base, with the keys and rules that make this very model.
+  QuantizeResult quantized;
+  SearchAccount account = {};
+};
+
+// The recipe that the search starts from: `base`, with the keys that `auto` changes.
+Recipe FirstRecipe(Recipe base, const SearchOptions& search);
+
+// If no mix satisfies the examiner, it gives the cheapest of those that come nearest.
+SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
+                          const SearchOptions& search, const Examiner& examiner);
 
 }  // namespace octavo

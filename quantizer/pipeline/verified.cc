@@ -1,12 +1,30 @@
 #include "quantizer/pipeline/verified.h"
 
+#include <set>
+
 #include "quantizer/pipeline/search.h"
+#include "runtime/ops/all.h"
 #include "support/error.h"
 
 namespace octavo {
 namespace {
 
 constexpr size_t kRandomSamples = 16;
+
+// How many values a plain integer input can take: the rows of any table that it picks from, or else
+// the two of a flag.
+int32_t CountIndices(const Graph& graph, TensorId input) {
+  std::set<TensorId> copies = {input};
+  std::optional<int32_t> count;
+  for (const Node& node : graph.nodes) {
+    if (copies.contains(node.inputs[0]) && (node.op->traits.moves_data || node.op == &ops::kCast))
+      copies.insert(node.outputs[0]);
+    if (node.op != &ops::kGather || !copies.contains(node.inputs[1])) continue;
+    count = std::min(count.value_or(INT32_MAX),
+                     graph[node.inputs[0]].shape[GraphNode(graph, node).get(ops::kAxis)]);
+  }
+  return count.value_or(2);
+}
 
 // Random inputs should lie where the recipe or training says that real ones do.
 std::vector<Range> ExpectedInputRanges(const Graph& graph, const QuantizeTask& job) {
@@ -15,6 +33,10 @@ std::vector<Range> ExpectedInputRanges(const Graph& graph, const QuantizeTask& j
   passes::HoistTrainedRanges(trained);
   std::vector<Range> ranges;
   for (const TensorId id : graph.inputs) {
+    if (graph[id].type != DataType::kFloat32) {
+      ranges.push_back({0, static_cast<float>(CountIndices(graph, id) - 1)});
+      continue;
+    }
     Range range = trained[id].trained_range.value_or(Range{-1, 1});
     if (const Statistics* statistics = job.quantize.statistics;
         statistics != nullptr && statistics->tensors.contains(graph[id].name)) {
@@ -28,13 +50,50 @@ std::vector<Range> ExpectedInputRanges(const Graph& graph, const QuantizeTask& j
   return ranges;
 }
 
+// Without other data, the calibration samples also say what the outputs are for, and how they
+// spread. The few that are set aside for the verdict would say that poorly.
+SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, QuantizeTask& job) {
+  const Recipe recipe = job.search ? FirstRecipe(job.recipe, *job.search) : job.recipe;
+  const Samples& samples = *job.quantize.calibration.samples;
+  const SampleSplit split(samples.size(), job.verify.streaming.enabled, recipe.validation_split);
+  const SampleSubset fitted(samples, split.fitted);
+  const SampleSubset validation(samples, split.held_out);
+  QuantizeOptions options = job.quantize;
+  options.calibration.samples = &fitted;
+  std::vector<const Samples*> parts = {&fitted};
+  if (split.held_out != split.fitted) parts.push_back(&validation);
+
+  std::optional<Examiner> examiner;
+  if (job.search || job.data == nullptr) examiner.emplace(original, parts, job.verify);
+  if (job.data == nullptr) job.verify.profiles = examiner->profiles();
+  return job.search ? SearchRecipe(graph, recipe, options, *job.search, *examiner)
+                    : SearchResult{recipe, Quantize(graph, recipe, options)};
+}
+
+// Integer inputs and outputs are asked for where there may be no floating point at all.
+void CheckFloatIsAllowed(const SearchResult& found, const SearchOptions& search,
+                         Verification& verification) {
+  const Recipe& recipe = found.recipe;
+  if (recipe.io == IoType::kFloat || search.allow_float || recipe.defaults.dynamic ||
+      recipe.defaults.activations == Precision::kFloat)
+    return;
+  for (const auto& [name, op, reason] : found.quantized.float_nodes) {
+    if (SettingsFor(recipe, op, name).weight_bits == kFloatWeightBits) continue;  // As was asked.
+    verification.failures.push_back(fmt::format(
+        "node '{}' ({}) is in float, since {}; with integer --io that takes --allow-float", name,
+        op, reason));
+    return;
+  }
+}
+
 }  // namespace
 
-SampleSplit::SampleSplit(size_t count, bool stream) {
-  constexpr size_t kShare = 8;
+SampleSplit::SampleSplit(size_t count, bool stream, double share) {
+  const auto due = [&](size_t samples) {
+    return static_cast<size_t>(static_cast<double>(samples) * share + 1e-9);
+  };
   for (size_t i = 0; i < count; ++i) {
-    const bool aside =
-        count >= 2 * kShare && (stream ? i >= count - count / kShare : i % kShare == kShare - 1);
+    const bool aside = due(count) >= 2 && (stream ? i >= count - due(count) : due(i + 1) > due(i));
     (aside ? held_out : fitted).push_back(i);
   }
   if (held_out.empty()) held_out = fitted;
@@ -80,21 +139,26 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
         stand_in->size());
   }
   const Samples& data = stand_in ? *stand_in : *job.data;
-  if (!job.verify.limits.any()) job.verify.limits.min_sqnr = job.recipe.min_sqnr;
+  job.verify.limits.DefaultTo(job.recipe);
   if (job.verify.limits.max_accuracy_drop && job.verify.labels.empty())
     throw Error("a limit on the accuracy drop needs labels");
-  SearchResult found =
-      job.search ? SearchRecipe(graph, original, job.recipe, job.quantize, data, job.verify)
-                 : SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize), {}};
+
+  SearchResult found = calibration == nullptr
+                           ? SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize)}
+                           : QuantizeOnSamples(graph, original, job);
   OwnedModel model = Compile(found.quantized.graph);
   Verification verification = Verify(original, model, data, job.verify);
+  std::optional<SearchAccount> account;
+  if (job.search && calibration != nullptr) account = found.account;
+  if (job.search) CheckFloatIsAllowed(found, *job.search, verification);
   return {std::move(found.quantized),
           std::move(model),
           std::move(found.recipe),
           std::move(verification),
           verified_on,
-          found.account,
-          job.data == nullptr && calibration == nullptr};
+          account,
+          job.data == nullptr && calibration == nullptr,
+          std::move(job.verify)};
 }
 
 }  // namespace octavo

@@ -5,14 +5,14 @@
 #include <memory>
 #include <optional>
 
-#include "quantizer/pipeline/quantize.h"
+#include "quantizer/pipeline/search.h"
 #include "quantizer/verify/verify.h"
 
 namespace octavo {
 
 struct QuantizeTask {
   Recipe recipe;
-  bool search = false;  // Recipe "auto", starting from `recipe`.
+  std::optional<SearchOptions> search = {};  // Recipe "auto", starting from `recipe`.
   QuantizeOptions quantize = {};
   // To verify on. Without it an eighth of the calibration samples is set aside for that, and
   // without those, seeded random inputs serve. Labels go with whichever of the two is used.
@@ -26,8 +26,9 @@ struct VerifiedModel {
   Recipe recipe;
   Verification verification;
   std::string verified_on;  // "25 calibration samples that were set aside"
-  std::string search_account;
+  std::optional<SearchAccount> search;
   bool random_inputs = false;  // No data was given to verify on.
+  VerifyOptions verify;        // As it was verified.
 };
 
 // `graph` is as ReadGraph gave it, and `original` the same model as ReadModel did.
@@ -36,7 +37,9 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
 // Splits samples into those to fit to and those to judge by. A stream is cut once, near its end.
 // With too few to spare any, both parts are the whole.
 struct SampleSplit {
-  SampleSplit(size_t count, bool stream);
+  static constexpr double kVerdictShare = 0.125;
+
+  SampleSplit(size_t count, bool stream, double share = kVerdictShare);
 
   std::vector<size_t> fitted;
   std::vector<size_t> held_out;

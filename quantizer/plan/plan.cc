@@ -7,7 +7,6 @@
 #include "graph/edit/layer.h"
 #include "graph/ir/summary.h"
 #include "graph/recurrent/expand.h"
-#include "quantizer/plan/underflow.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 
@@ -44,24 +43,25 @@ std::set<const Node*> FindCellCarriers(const Graph& graph) {
   return carriers;
 }
 
+// By tensor, the most bits that the recipe gives a node that reads it, or an output that it is.
+std::vector<int> FindWidestReaders(const Graph& graph, const ResolvedRecipe& recipe) {
+  std::vector<int> bits(graph.tensors.size());
+  for (const TensorId id : graph.outputs)
+    bits[Index(id)] = recipe.io == IoType::kFloat ? BitsOf(Precision::kFloat) : 0;
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.inputs) {
+      if (id != kNoTensor)
+        bits[Index(id)] = std::max(bits[Index(id)], BitsOf(recipe[node].activations));
+    }
+  }
+  return bits;
+}
+
 class FormatPlanner {
  public:
   FormatPlanner(const Graph& graph, const ResolvedRecipe& recipe, TensorRanges& ranges,
                 std::span<const StateLink> links)
-      : graph_(graph),
-        recipe_(recipe),
-        ranges_(ranges),
-        links_(links),
-        computed_on_(graph.tensors.size()) {
-    for (const Node& node : std::views::reverse(graph.nodes)) {
-      const bool moves =
-          node.op->rule.output == OutputRange::kSameAsInputs && !node.outputs.empty();
-      for (const TensorId id : node.inputs) {
-        if (id != kNoTensor && (!moves || computed_on_[Index(node.outputs[0])]))
-          computed_on_[Index(id)] = true;
-      }
-    }
-  }
+      : graph_(graph), recipe_(recipe), ranges_(ranges), links_(links) {}
 
   // State is read before it is written, so the first walk only finds what formats it will have.
   Plan Run() {
@@ -126,23 +126,10 @@ class FormatPlanner {
     return operands;
   }
 
-  // As when boxes in pixels are joined with scores: one scale would wipe out the smaller values.
-  bool JoinsUnlikeOutputs(const Node& node, const NodeSettings& settings) {
-    if (node.op != &ops::kConcat || computed_on_[Index(node.outputs[0])] ||
-        recipe_.io != IoType::kFloat)
-      return false;
-    const float ratio = settings.activations == Precision::kInt16 ? 256 : 8;
-    Floats widths;
-    for (const TensorId id : node.inputs) {
-      const std::optional<Range> range = ranges_.Find(id, settings);
-      if (range && range->max > range->min) widths.push_back(range->max - range->min);
-    }
-    return !widths.empty() && std::ranges::max(widths) > ratio * std::ranges::min(widths);
-  }
-
-  std::string WhyFloat(const Node& node, const NodeSettings& settings) {
+  std::string WhyFloat(const Node& node, const NodeSettings& settings) const {
     const QuantizationRule& rule = node.op->rule;
     if (recipe_[node].ignored) return "it is on the ignore list";
+    if (recipe_[node].at_float_end) return "it is cheap, and beside a float input or output";
     if (settings.activations == Precision::kFloat) return "the recipe asks for float";
     if (rule.output == OutputRange::kNotQuantized) return "the operator has no integer form";
     if ((IsLayer(node) || IsRecurrent(node)) && settings.weight_bits == kFloatWeightBits)
@@ -156,17 +143,6 @@ class FormatPlanner {
       return "its rows are too long for the integer form";
     }
     if (GraphNode(graph_, node).get(ops::kBeta) < 0) return "its beta is negative";
-    if (settings.activations == Precision::kInt16 && underflowing_.contains(&node))
-      return "it works on squares, many of which 16 bits would round to zero";
-    if (!node.outputs.empty() && ranges_.IsMask(node.outputs[0]))
-      return "it makes an attention mask";
-    const bool after_unlike =
-        rule.output == OutputRange::kSameAsInputs &&
-        std::ranges::any_of(node.inputs, [&](TensorId id) { return unlike_.contains(id); });
-    if (after_unlike || JoinsUnlikeOutputs(node, settings)) {
-      unlike_.insert(node.outputs.begin(), node.outputs.end());
-      return "it gathers outputs of very different ranges, which one scale would not hold";
-    }
     return {};
   }
 
@@ -235,8 +211,9 @@ class FormatPlanner {
         ComputeType(GraphNode(graph_, node)) != DataType::kFloat32)
       return plan;
     plan.why_float = WhyFloat(node, plan.settings);
+    plan.strict = !plan.why_float.empty() && recipe_.defaults.activations != Precision::kFloat &&
+                  !plan.settings.dynamic && !recipe_[node].ignored && !IsExactInFloat(*node.op);
     if (!plan.why_float.empty()) return plan;
-    if (underflowing_.contains(&node)) plan.settings.activations = Precision::kInt16;
     PlanOperands(node, operands, plan);
     if (plan.dynamic() && DynamicFormOf(node) == DynamicForm::kNone) {
       plan = unchanged;
@@ -244,7 +221,9 @@ class FormatPlanner {
       return plan;
     }
     plan.quantized = true;
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
+    plan.float_sums = recipe_.float_ends && CanGiveFloatSums(graph_, node, plan) &&
+                      widest_reader_[Index(node.outputs[0])] > BitsOf(plan.settings.activations);
+    for (size_t i = 0; !plan.float_sums && i < node.outputs.size(); ++i) {
       if (IsFloat(node.outputs[i])) written_[node.outputs[i]] = plan.OutputFormat(i);
     }
     return plan;
@@ -299,10 +278,8 @@ class FormatPlanner {
   const ResolvedRecipe& recipe_;
   TensorRanges& ranges_;
   std::span<const StateLink> links_;
-  std::vector<bool> computed_on_;  // False if only movement lies between it and the outputs.
+  std::vector<int> widest_reader_ = FindWidestReaders(graph_, recipe_);
   std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
-  std::set<const Node*> underflowing_ = FindUnderflowingSquares(graph_, recipe_, ranges_);
-  std::set<TensorId> unlike_;
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
   Plan plan_;
@@ -322,6 +299,18 @@ DynamicForm DynamicFormOf(const Node& node) {
   return on_codes ? DynamicForm::kOnCodes : DynamicForm::kNone;
 }
 
+bool IsExactInFloat(const Operator& op) {
+  const bool picks = op.rule.output == OutputRange::kSameAsInputs && !op.traits.sums &&
+                     op.family != &ops::kResizeFamily;
+  return picks || op.traits.commutes_with_scale || op.family == &ops::kArgExtremeFamily ||
+         (op.traits.elementwise && op.family != &ops::kUnaryFamily && &op != &ops::kPow);
+}
+
+bool CanGiveFloatSums(const Graph& graph, const Node& node, const NodePlan& plan) {
+  return plan.quantized && IsLayer(node) && !plan.dynamic() && !plan.settings.range &&
+         !graph[node.outputs[0]].trained_range;
+}
+
 bool NodePlan::dynamic() const {
   const auto is_dynamic = [](const std::optional<Format>& format) {
     return format && format->dynamic;
@@ -331,7 +320,7 @@ bool NodePlan::dynamic() const {
 
 Plan MakePlan(const Calibrated& calibrated, const ResolvedRecipe& recipe) {
   const std::vector<StateLink>& links = calibrated.calibration.streaming.links;
-  TensorRanges ranges(calibrated.graph, recipe, calibrated.statistics.get(), links);
+  TensorRanges ranges(calibrated, recipe);
   return FormatPlanner(calibrated.graph, recipe, ranges, links).Run();
 }
 

@@ -31,6 +31,8 @@ DynamicForm DynamicFormOf(const Node& node);
 struct NodePlan {
   NodeSettings settings;
   bool quantized = false;
+  bool float_sums = false;     // A layer takes its sums straight to float, and not to `output`.
+  bool strict = false;         // It is float, and must give the same bits on every back end.
   std::string why_float = {};  // Empty for a node that has no float data either way.
   // By operand. Empty for one that stays as it is, and for a layer's constant weights and bias.
   std::vector<std::optional<Format>> inputs = {};
@@ -43,6 +45,11 @@ struct NodePlan {
   }
   bool dynamic() const;
 };
+
+// Whether all kernels, and other runtimes, give the operator's float results the same bits.
+bool IsExactInFloat(const Operator& op);
+
+bool CanGiveFloatSums(const Graph& graph, const Node& node, const NodePlan& plan);
 
 struct Plan {
   std::vector<NodePlan> nodes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/edit/layer.h"
 #include "graph/ir/format.h"
@@ -16,9 +17,11 @@ namespace {
 constexpr Range kEverything{-INFINITY, INFINITY};
 
 // Of its operands, given what matters of each tensor after it.
-Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later, bool wide) {
-  if (node.op->family == &ops::kUnaryFamily) {
-    const float flat = static_cast<const ops::UnaryOperator*>(node.op)->flat_beyond[wide ? 1 : 0];
+Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later,
+                 Precision precision) {
+  if (node.op->family == &ops::kUnaryFamily && precision != Precision::kFloat) {
+    const float flat = static_cast<const ops::UnaryOperator*>(node.op)
+                           ->flat_beyond[precision == Precision::kInt16 ? 1 : 0];
     if (flat != INFINITY) return {-flat, flat};
   }
   if (!node.op->traits.commutes_with_clamp) return kEverything;
@@ -27,34 +30,34 @@ Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>&
 
 }  // namespace
 
-RelevantRanges::RelevantRanges(const Graph& graph) {
-  for (const bool wide : {false, true}) {
-    std::vector<Range>& ranges = ranges_[wide ? 1 : 0];
-    ranges.assign(graph.tensors.size(), kEverything);
-    std::vector<bool> read(graph.tensors.size());
-    for (const TensorId id : graph.outputs) read[Index(id)] = true;
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      // A recurrent node reads its own results.
-      for (size_t i = 0; IsRecurrent(*node) && i < node->outputs.size(); ++i)
-        ranges[Index(node->outputs[i])] = kEverything;
-      const Range range = RelevantTo(graph, *node, ranges, wide);
-      for (const TensorId id : node->inputs) {
-        if (id == kNoTensor) continue;
-        ranges[Index(id)] = read[Index(id)] ? Union(ranges[Index(id)], range) : range;
-        read[Index(id)] = true;
-      }
+std::vector<Range> FindRelevantRanges(const Graph& graph,
+                                      const std::function<Precision(const Node&)>& precision_of) {
+  std::vector<Range> ranges(graph.tensors.size(), kEverything);
+  std::vector<bool> read(graph.tensors.size());
+  for (const TensorId id : graph.outputs) read[Index(id)] = true;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    // A recurrent node reads its own results.
+    for (size_t i = 0; IsRecurrent(node) && i < node.outputs.size(); ++i)
+      ranges[Index(node.outputs[i])] = kEverything;
+    const Range range = RelevantTo(graph, node, ranges, precision_of(node));
+    for (const TensorId id : node.inputs) {
+      if (id == kNoTensor) continue;
+      ranges[Index(id)] = read[Index(id)] ? Union(ranges[Index(id)], range) : range;
+      read[Index(id)] = true;
     }
   }
+  return ranges;
 }
 
-TensorRanges::TensorRanges(const Graph& graph, const ResolvedRecipe& recipe,
-                           const Statistics* statistics, std::span<const StateLink> links)
-    : graph_(graph),
+TensorRanges::TensorRanges(const Calibrated& calibrated, const ResolvedRecipe& recipe)
+    : graph_(calibrated.graph),
       recipe_(recipe),
-      statistics_(statistics),
-      masks_(graph),
-      producers_(graph.tensors.size()),
-      relevant_(graph) {
+      statistics_(calibrated.statistics.get()),
+      mask_ranges_(calibrated.mask_ranges),
+      producers_(graph_.tensors.size()),
+      relevant_(
+          FindRelevantRanges(graph_, [&](const Node& node) { return recipe[node].activations; })) {
+  const Graph& graph = graph_;
   for (const Node& node : graph.nodes) {
     const std::optional<Range> range = recipe[node].range;
     for (const TensorId id : node.outputs) {
@@ -75,12 +78,12 @@ TensorRanges::TensorRanges(const Graph& graph, const ResolvedRecipe& recipe,
     if (!found && name != "*")
       throw Error("key 'input_range' names '{}', but the model has no such float input", name);
   }
-  for (const StateLink& link : links)
+  for (const StateLink& link : calibrated.calibration.streaming.links)
     linked_[graph.inputs[link.input]] = graph.outputs[link.output];
 }
 
-std::optional<Range> TensorRanges::Calibrated(TensorId id, const NodeSettings& settings) {
-  if (statistics_ == nullptr || masks_.unbounded.contains(id)) return {};
+std::optional<Range> TensorRanges::Estimate(TensorId id, const NodeSettings& settings) {
+  if (statistics_ == nullptr) return {};
   const auto found = statistics_->tensors.find(std::string(WithoutStep(graph_[id].name)));
   if (found == statistics_->tensors.end()) {
     if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
@@ -111,45 +114,9 @@ bool TensorRanges::IsCalibratedOn(TensorId input, DataType type) const {
   return found != statistics_->sample_types.end() && found->second == type;
 }
 
-double TensorRanges::UnderflowShare(TensorId id, const NodeSettings& settings) {
-  if (IsGiven(id) || graph_[id].trained_range) return 0;
-  const std::optional<Range> range = Calibrated(id, settings);
-  if (!range) return 0;
-  const bool wide = settings.activations == Precision::kInt16;
-  const float step = Format::Covering(*range, wide ? DataType::kInt16 : DataType::kInt8).scale();
-  double total = 0;
-  double lost = 0;
-  for (const auto& bin :
-       statistics_->tensors.at(std::string(WithoutStep(graph_[id].name))).Bins()) {
-    if (bin.center() == 0) continue;
-    total += bin.count;
-    if (std::abs(bin.center()) < step / 2) lost += bin.count;
-  }
-  return lost / std::max(total, 1.0);
-}
-
 const char* HowToGiveRanges(const ResolvedRecipe& recipe) {
   return recipe.calibrate ? "pass --calibration, or set fallback_range"
                           : "set fallback_range, or set calibrate = true and give samples";
-}
-
-// Masked scores saturate so far below all others that their share is less than half a step, and a
-// mask reaches just far enough to take any score there.
-std::optional<Range> TensorRanges::Masking(TensorId id, const NodeSettings& settings) {
-  const float depth = settings.activations == Precision::kInt16 ? 12 : 7;
-  if (const auto within = masks_.scores_within.find(id); within != masks_.scores_within.end()) {
-    const std::optional<Range> scores = Find(within->second, settings);
-    return scores ? std::optional(Range{scores->min - depth, scores->max}) : std::nullopt;
-  }
-  const auto added = masks_.added_to.find(id);
-  if (added == masks_.added_to.end()) return {};
-  Range range;
-  for (const TensorId target : added->second) {
-    const std::optional<Range> scores = Find(target, settings);
-    if (!scores) return {};
-    range.min = std::min(range.min, scores->min - scores->max - depth);
-  }
-  return range;
 }
 
 std::optional<Range> TensorRanges::Find(TensorId id, const NodeSettings& settings) {
@@ -158,7 +125,7 @@ std::optional<Range> TensorRanges::Find(TensorId id, const NodeSettings& setting
   if (const auto link = linked_.find(id); link != linked_.end() && !linked_.contains(link->second))
     return Find(link->second, settings);
   if (tensor.trained_range) return tensor.trained_range;
-  if (const std::optional<Range> range = Masking(id, settings)) return range;
+  if (mask_ranges_.contains(id)) return mask_ranges_.at(id);
   if (tensor.is_constant()) {
     Range range;
     for (const float value : tensor.values<float>()) {
@@ -167,8 +134,8 @@ std::optional<Range> TensorRanges::Find(TensorId id, const NodeSettings& setting
     return range;
   }
   const Node* producer = producers_[Index(id)];
-  if (const std::optional<Range> range = Calibrated(id, settings)) {
-    return ComposeClamps(*range, relevant_.Of(id, settings.activations == Precision::kInt16));
+  if (const std::optional<Range> range = Estimate(id, settings)) {
+    return ComposeClamps(*range, relevant_[Index(id)]);
   }
   // Under `dynamic`, inputs are measured and the fallback is for results.
   if (!recipe_.fallback_range ||

@@ -5,16 +5,30 @@
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "graph/ir/summary.h"
+#include "quantizer/prepare/float_ends.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
 namespace {
 
+// An ignored layer still takes in its bias and activation, as it does in what `inspect` shows.
 void Freeze(Graph& graph, const Recipe& recipe) {
   for (Node& node : graph.nodes) {
     const bool integer = !graph[node.inputs[0]].quantization.empty() && !node.op->traits.converts;
-    node.frozen = integer || IsIgnored(recipe, node.op->name, node.name);
+    node.frozen = integer ||
+                  (node.op->family->macs == nullptr && IsIgnored(recipe, node.op->name, node.name));
   }
+}
+
+// Simplifying may give a layer another operator, but leaves it its name.
+Recipe IgnoreLayersByName(const Graph& graph, Recipe recipe) {
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes) {
+    if (node.op == &ops::kMatMul && IsIgnored(recipe, node.op->name, ""))
+      names.push_back(node.name);
+  }
+  recipe.ignore.insert(recipe.ignore.end(), names.begin(), names.end());
+  return recipe;
 }
 
 // A bias must be known when it is rounded, so one that is computed becomes an addition.
@@ -101,7 +115,9 @@ void ChooseForms(Graph& graph, const Recipe& recipe) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
     const NodeSettings settings = SettingsFor(recipe, node.op->name, node.name);
-    if (settings.activations == Precision::kFloat ||
+    const bool all_float = settings.activations == Precision::kFloat &&
+                           recipe.defaults.activations == Precision::kFloat;
+    if (all_float || IsIgnored(recipe, node.op->name, node.name) ||
         graph[node.inputs[0]].type != DataType::kFloat32)
       return;
     if (IsLayer(node)) return SplitComputedBias(editor, node);
@@ -112,8 +128,7 @@ void ChooseForms(Graph& graph, const Recipe& recipe) {
   });
 }
 
-}  // namespace
-
+// Freezes what must not change, absorbs trained ranges, and simplifies the rest.
 Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observer) {
   static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
                                       {"hoist trained ranges", passes::HoistTrainedRanges}};
@@ -128,10 +143,14 @@ Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observe
   return graph;
 }
 
+}  // namespace
+
 Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer) {
-  Expanded expanded = ExpandWhereAsked(std::move(graph), recipe);
+  const Recipe named = IgnoreLayersByName(graph, recipe);
+  Expanded expanded = ExpandWhereAsked(std::move(graph), named);
   Graph simple = SimplifyFor(std::move(expanded.graph), expanded.recipe, observer);
   ResolvedRecipe resolved(expanded.recipe, simple);
+  ChooseFloatEnds(simple, resolved);
   return {std::move(simple), std::move(resolved), std::move(expanded.forced)};
 }
 

@@ -9,15 +9,12 @@
 namespace octavo {
 
 struct Prepared {
-  Graph graph;  // Its tensors have unique names, and later stages add or remove no node.
+  Graph graph;  // Its tensors have unique names.
   ResolvedRecipe recipe;
   std::vector<ForcedExpansion> expansions;
 };
 
 // Expands the recurrent nodes that cannot stay fused, simplifies, and resolves the recipe.
 Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer = {});
-
-// Its middle step: freezes what must not change, absorbs trained ranges, and simplifies the rest.
-Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observer = {});
 
 }  // namespace octavo

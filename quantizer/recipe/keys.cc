@@ -118,6 +118,7 @@ const std::vector<Key<NodeSettings>>& NodeKeys() {
       Number("percentile", &Own::percentile, 50, 100),
       Number("headroom", &Own::headroom, 1, 256),
       Flag("equalize", &Own::equalize),
+      Flag("column_scales", &Own::column_scales),
       Flag("bias_correction", &Own::bias_correction),
       Flag("compensated_rounding", &Own::compensated_rounding),
       Flag("fuse_recurrent", &Own::fuse_recurrent),
@@ -138,7 +139,10 @@ const std::vector<Key<Recipe>>& RecipeKeys() {
          return own.input_range.empty() ? std::optional<Value>() : own.input_range;
        }},
       Interval("fallback_range", &Recipe::fallback_range),
+      Flag("float_ends", &Recipe::float_ends),
+      Number("validation_split", &Recipe::validation_split, 0, 0.5),
       Number("min_sqnr", &Recipe::min_sqnr, -200, 200),
+      Number("min_task_sqnr", &Recipe::min_task_sqnr, -200, 200),
   };
   return kKeys;
 }

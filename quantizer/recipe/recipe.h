@@ -22,7 +22,12 @@ enum class IoType : uint8_t { kFloat, kInt8, kUInt8, kInt16 };
 
 enum class Estimator : uint8_t { kLeastSquares, kMinMax, kPercentile, kEntropy };
 
+constexpr int BitsOf(Precision precision) {
+  return precision == Precision::kFloat ? 32 : (precision == Precision::kInt16 ? 16 : 8);
+}
+
 inline constexpr int kFloatWeightBits = 32;
+inline constexpr double kDefaultMinTaskSqnr = 20;
 
 // The keys that a rule may set for the nodes that it matches.
 struct NodeSettings {
@@ -36,6 +41,7 @@ struct NodeSettings {
   double percentile = 99.99;
   double headroom = 2;  // What an int16 range is multiplied by.
   bool equalize = true;
+  bool column_scales = false;  // Each column of a float input gets its own scale and offset.
   bool bias_correction = true;
   bool compensated_rounding = true;
   bool fuse_recurrent = true;
@@ -65,8 +71,9 @@ struct Rule {
 };
 
 struct Recipe {
-  std::string name;                // Of the built-in recipe, or the file's path.
-  std::vector<std::string> files;  // Those that it was read from.
+  std::string name;                     // Of the built-in recipe, or the file's path.
+  std::vector<std::string> files;       // Those that it was read from.
+  std::vector<std::string> overridden;  // The keys that --set gave.
   NodeSettings defaults;
   std::vector<Rule> rules;          // Later ones override earlier ones.
   std::vector<std::string> ignore;  // Operators and name patterns that stay wholly float.
@@ -74,7 +81,11 @@ struct Recipe {
   IoType io = IoType::kFloat;
   NamedRanges input_range;
   std::optional<Range> fallback_range;
-  std::optional<double> min_sqnr;  // The limit for verification, in dB.
+  bool float_ends = false;
+  double validation_split = 0;  // The share of the samples that nothing is fitted to.
+  // The limits for verification, in dB.
+  std::optional<double> min_sqnr;
+  double min_task_sqnr = kDefaultMinTaskSqnr;
 };
 
 struct BuiltInRecipe {

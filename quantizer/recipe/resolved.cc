@@ -32,8 +32,14 @@ ResolvedRecipe::ResolvedRecipe(const Recipe& recipe, const Graph& graph)
       calibrate(recipe.calibrate),
       io(recipe.io),
       input_range(recipe.input_range),
-      fallback_range(recipe.fallback_range) {
+      fallback_range(recipe.fallback_range),
+      float_ends(recipe.float_ends) {
   for (const Node& node : graph.nodes) nodes_[{node.op, node.name}] = Resolve(recipe, graph, node);
+}
+
+void ResolvedRecipe::SetFloatEnd(const Node& node) {
+  Edit(node).activations = Precision::kFloat;
+  Edit(node).at_float_end = true;
 }
 
 }  // namespace octavo

@@ -10,7 +10,8 @@ namespace octavo {
 
 struct ResolvedNode : NodeSettings {
   bool ignored = false;
-  bool typed_by_rule = false;  // A rule sets its `activations`, so the planner may not widen it.
+  bool typed_by_rule = false;  // A rule sets its `activations`.
+  bool at_float_end = false;
   std::map<std::string, Range> inner_ranges = {};  // Of a recurrent node, by role.
 };
 
@@ -20,6 +21,11 @@ class ResolvedRecipe {
 
   // For a node of that graph.
   const ResolvedNode& operator[](const Node& node) const { return nodes_.at({node.op, node.name}); }
+  // This one also adds a node that is new.
+  ResolvedNode& Edit(const Node& node) { return nodes_[{node.op, node.name}]; }
+
+  // Makes it a float node beside a float input or output.
+  void SetFloatEnd(const Node& node);
 
   // As in Recipe.
   NodeSettings defaults;
@@ -27,6 +33,7 @@ class ResolvedRecipe {
   IoType io;
   NamedRanges input_range;
   std::optional<Range> fallback_range;
+  bool float_ends;
 
  private:
   std::map<std::pair<const Operator*, std::string>, ResolvedNode> nodes_;

@@ -178,6 +178,7 @@ Recipe WithOverrides(Recipe recipe, std::span<const std::string> overrides) {
       if (equals == std::string::npos) throw Error("expected KEY=VALUE");
       Setting setting{std::string(Trim(std::string_view(text).substr(0, equals))),
                       ParseOverride(Trim(std::string_view(text).substr(equals + 1)))};
+      recipe.overridden.push_back(setting.key);
       if (setting.key.starts_with(kNamedRange)) {
         Recipe one;
         recipe::Apply({"input_range", setting.value}, one);

@@ -127,13 +127,16 @@ std::string Summary(const Outcome& outcome) {
   if (verification.agreement && verification.classifies)
     rows += Row({"Top-1 agreement", "", Percent(*verification.agreement)});
   std::string outputs;
-  for (const auto& [name, deviation, over_time] : verification.outputs) {
+  for (const OutputResult& output : verification.outputs) {
+    const Deviation& deviation = output.deviation;
     outputs +=
-        Row({Escape(name), Decibels(deviation), fmt::format("{:.3g}", deviation.max_abs_error()),
-             Fixed(deviation.cosine(), 5)});
+        Row({Escape(output.name), Name(output.kind), TaskDecibels(output), Decibels(deviation),
+             fmt::format("{:.3g}", deviation.max_abs_error()), Fixed(deviation.cosine(), 5)});
   }
   return TableOf({"", "Float", "Quantized"}, rows) + "<h2>Outputs</h2>" +
-         TableOf({"Output", "Signal to noise, dB", "Largest error", "Cosine"}, outputs);
+         TableOf({"Output", "Kind", "For its task, dB", "Signal to noise, dB", "Largest error",
+                  "Cosine"},
+                 outputs);
 }
 
 std::string Layers(const std::vector<LayerResult>& layers) {
@@ -169,6 +172,9 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
     for (const auto& [name, op, reason] : outcome.making->float_nodes)
       left.push_back(fmt::format("{} ({}): {}", name, op, reason));
   }
+  std::vector<std::string> notes = {DescribeDoubt(verification),
+                                    outcome.searched() ? DescribeSearch(outcome) : ""};
+  std::erase(notes, "");
   const char* verdict = verification.passed() ? "passed" : "failed";
   return fmt::format(
              "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
@@ -176,9 +182,10 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
              "<title>{0} - Octavo</title><style>{1}</style></head><body>\n"
              "<h1>{0} <span class=\"{2}\">{2}</span></h1><p class=\"note\">Verified on {3}.</p>\n",
              Escape(title), kStyle, verdict, Escape(outcome.verified_on)) +
-         List(verification.failures, "failed") + List(outcome.Warnings()) + Summary(outcome) +
-         "<h2>What to try next</h2>" + List(Advise(outcome)) + Layers(verification.layers) +
-         (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) + "</body></html>\n";
+         List(verification.failures, "failed") + List(outcome.Warnings()) + List(notes) +
+         Summary(outcome) + "<h2>What to try next</h2>" + List(Advise(outcome)) +
+         Layers(verification.layers) + (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) +
+         "</body></html>\n";
 }
 
 }  // namespace

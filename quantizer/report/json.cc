@@ -39,14 +39,21 @@ Json Describe(const Model& model, std::span<const TensorId> ids) {
 
 std::string ToJson(const Outcome& outcome, const std::string& written) {
   const Verification& verification = outcome.verification;
-  Json json = {{"passed", verification.passed()},
-               {"samples", verification.samples},
-               {"verified_on", outcome.verified_on},
-               {"outputs", Json::array()},
-               {"layers", Json::array()},
+  Json json = {{"passed", verification.passed()},  {"sure", verification.sure},
+               {"samples", verification.samples},  {"verified_on", outcome.verified_on},
+               {"outputs", Json::array()},         {"layers", Json::array()},
                {"failures", verification.failures}};
   for (const OutputResult& output : verification.outputs) {
     Json& entry = json["outputs"].emplace_back(Describe(output.name, output.deviation));
+    entry["kind"] = Name(output.kind);
+    if (const TaskSqnr* worst = output.worst()) {
+      entry["task_sqnr_db"] = worst->decibels;
+      entry["task_sqnr_margin_db"] = worst->decibels - worst->Pessimistic(2);
+    }
+    entry["decisions"] = Json::array();
+    for (const Decisions& decisions : output.decisions)
+      entry["decisions"].push_back(
+          {{"name", decisions.name}, {"changed", decisions.changed}, {"total", decisions.total}});
     for (const Deviation& period : output.over_time)
       entry["sqnr_db_over_time"].push_back(period.sqnr_db());
   }
@@ -68,6 +75,14 @@ std::string ToJson(const Outcome& outcome, const std::string& written) {
     for (const auto& [name, op, reason] : outcome.making->float_nodes)
       json["float_nodes"].push_back({{"name", name}, {"op", op}, {"reason", reason}});
     json["recipe"] = ToToml(outcome.recipe);
+    json["integer_share"] = IntegerShare(*outcome.second);
+  }
+  if (outcome.searched()) {
+    json["widened"] = Json::array();
+    for (const auto& [name, precision] : outcome.making->search->widened)
+      json["widened"].push_back(
+          {{"name", name}, {"type", precision == Precision::kFloat ? "float32" : "int16"}});
+    json["relative_cost"] = outcome.making->search->relative_cost;
   }
   if (!written.empty()) json["written"] = written;
   json["warnings"] = outcome.Warnings();

@@ -6,15 +6,16 @@
 #include <optional>
 
 #include "quantizer/pipeline/findings.h"
+#include "quantizer/pipeline/search.h"
 #include "quantizer/verify/verify.h"
 
 namespace octavo {
 
 // Of a model that was just made.
 struct Making : Findings {
-  std::string search_account = {};        // What recipe `auto` did, if it was asked for.
-  bool random_inputs = false;             // No data was given to verify on.
-  std::filesystem::path checkpoint = {};  // Of fine-tuning. Remove it once the model is saved.
+  std::optional<SearchAccount> search = {};  // What recipe `auto` did, if it searched.
+  bool random_inputs = false;                // No data was given to verify on.
+  std::filesystem::path checkpoint = {};     // Of fine-tuning. Remove it once the model is saved.
 };
 
 struct Outcome {
@@ -26,12 +27,21 @@ struct Outcome {
   std::optional<Making> making = {};
 
   bool random_inputs() const { return making && making->random_inputs; }
-  bool searched() const { return making && !making->search_account.empty(); }
+  bool searched() const { return making && making->search; }
   std::vector<std::string> Warnings() const;
 };
 
 std::string Decibels(const Deviation& deviation);  // "41.7" or "exact"
 std::string Percent(double share);                 // Never "0.00%" for more than none.
+
+// "24.1 ± 0.8", with two standard errors. Empty for labels.
+std::string TaskDecibels(const OutputResult& output);
+
+// What `auto` widened and what that costs, as sentences.
+std::string DescribeSearch(const Outcome& outcome);
+
+// How far the verdict would hold on other samples, as a sentence. Empty if it would.
+std::string DescribeDoubt(const Verification& verification);
 
 // What to try next, most promising first.
 std::vector<std::string> Advise(const Outcome& outcome);

@@ -180,6 +180,7 @@ class Rewriter {
     }
     if (plan.quantized && node.op == &ops::kResizeBilinear)
       node.attributes.Set(ops::kExactPositions, true);
+    if (plan.strict) node.attributes.Set(kStrict, true);
     if (!plan.quantized) {
       if (HasFloatWeights(source_, source_.nodes[index]) &&
           plan.settings.weight_bits != kFloatWeightBits) {
@@ -205,13 +206,13 @@ class Rewriter {
     const NodePlan& plan = plan_.nodes[index];
     if (IsLayer(node)) {
       QuantizeParameters(index, node,
-                         {plan.inputs[0]->scale(), plan.output->scale(),
+                         {plan.inputs[0]->scale(), plan.float_sums ? 0 : plan.output->scale(),
                           plan.inputs[0]->type == DataType::kInt16});
     }
     if (node.op == &ops::kClip && node.attributes.size() == 0) node.op = &ops::kRequantize;
     const std::vector<TensorId> floats = node.outputs;
     for (size_t i = 0; i < floats.size(); ++i) {
-      if (graph_[floats[i]].type == DataType::kFloat32)
+      if (graph_[floats[i]].type == DataType::kFloat32 && !plan.float_sums)
         node.outputs[i] = Twin(floats[i], plan.OutputFormat(i));
     }
     if (plan.recurrent) QuantizeRecurrent(graph_, node, plan.settings, &*plan.recurrent);
@@ -311,6 +312,8 @@ class Rewriter {
 };
 
 }  // namespace
+
+Graph Wrap(const Graph& source, const Plan& plan) { return Rewriter(source, plan).Run().graph; }
 
 Rewritten Rewrite(const Graph& source, const Plan& plan, const PassObserver& observer) {
   Rewritten rewritten = Rewriter(source, plan).Run();

@@ -17,6 +17,9 @@ struct Rewritten {
 
 Rewritten Rewrite(const Graph& source, const Plan& plan, const PassObserver& observer);
 
+// Its first step alone. Each node of the source still writes its float tensors.
+Graph Wrap(const Graph& source, const Plan& plan);
+
 // Gives each quantized tensor its source's name, where the float tensor of that name is gone.
 void RestoreNames(Graph& graph);
 

@@ -7,7 +7,7 @@
 
 namespace octavo {
 
-// The static scales around a layer. Both are 0 if its activations have none.
+// The static scales around a layer. Each is 0 if that side has none.
 struct LayerScales {
   float input = 0;
   float output = 0;

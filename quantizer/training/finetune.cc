@@ -51,11 +51,8 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
   Trained trained = Train(result.quantized, result.recipe, set, settings);
 
   result.model = Compile(result.quantized.graph);
-  VerifyOptions verify = job.verify;
-  verify.labels = SelectLabels(verify.labels, samples.size(), set.split.held_out);
-  if (!verify.limits.any()) verify.limits.min_sqnr = result.recipe.min_sqnr;
   result.verification =
-      Verify(original, result.model, SampleSubset(samples, set.split.held_out), verify);
+      Verify(original, result.model, SampleSubset(samples, set.split.held_out), result.verify);
   result.verified_on =
       fmt::format("{} samples that were set aside to choose the epoch", set.split.held_out.size());
   return {std::move(trained), std::move(result)};

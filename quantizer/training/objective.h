@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "quantizer/training/tape.h"
+#include "quantizer/gradients/tape.h"
 #include "quantizer/training/teacher.h"
 #include "quantizer/verify/verify.h"
 

@@ -15,9 +15,9 @@
 #include <span>
 #include <vector>
 
+#include "quantizer/gradients/tape.h"
 #include "quantizer/recipe/recipe.h"
 #include "quantizer/training/simulation.h"
-#include "quantizer/training/tape.h"
 
 namespace octavo::training {
 

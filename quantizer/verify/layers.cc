@@ -217,10 +217,14 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
   std::vector<Pair> pairs = FindPairs(*first, *second);
   std::multimap<int, size_t> by_first_node;
   for (size_t i = 0; i < pairs.size(); ++i) by_first_node.emplace(pairs[i].first_node, i);
+  std::vector<Range> relevant[2];  // At 8 bits, and at 16.
+  for (const Graph graph = ToGraph(*first); const bool wide : {false, true}) {
+    relevant[wide ? 1 : 0] = FindRelevantRanges(
+        graph, [&](const Node&) { return wide ? Precision::kInt16 : Precision::kInt8; });
+  }
   Stepper original(first, options, samples, streaming, *first);
   Stepper inheriting(second, options, samples, streaming, *first);
   Stepper isolated(second, options, samples, streaming, *first);
-  const RelevantRanges relevant(ToGraph(*first));
   const size_t traced = SamplesToTrace(*second);
   std::vector<std::vector<Pair>> gates(pairs.size());
   for (size_t sample = 0; sample < samples.size(); ++sample) {
@@ -238,8 +242,12 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
       isolated.RunThrough(pair.second_node);
       Pair& owner = pairs[pair.owner];
       const TensorView tensor = second->tensor(pair.second);
-      const Range matters = relevant.Of(
-          pair.first, /*wide=*/tensor.type != DataType::kInt8 && tensor.type != DataType::kUInt8);
+      Range matters = relevant[ElementBits(tensor.type) > 8 ? 1 : 0][Index(pair.first)];
+      // A mask that the range has clamped is still a mask.
+      constexpr float kMask = -9000;
+      if (pair.result.range.min < 0 && pair.result.range.min > kMask / 8 &&
+          std::ranges::min(expected[i]) < kMask)
+        matters.min = std::max(matters.min, pair.result.range.min);
       Floats wanted = Clamped(std::move(expected[i]), matters);
       owner.result.total.Add(wanted, Clamped(inheriting.Read(pair.second, pair.range), matters));
       owner.result.own.Add(wanted, Clamped(isolated.Read(pair.second, pair.range), matters));

@@ -8,6 +8,7 @@
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
+#include "quantizer/verify/verdict.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 
@@ -39,18 +40,6 @@ void CheckIoMatches(const Model& first, const Model& second, bool inputs) {
 int64_t ClassOf(std::span<const float> scores) {
   if (scores.size() == 1) return scores[0] > 0.5F ? 1 : 0;
   return std::ranges::max_element(scores) - scores.begin();
-}
-
-bool EndsInSoftmax(const Model& model) {
-  for (TensorId id = model.outputs()[0]; model.tensor(id).kind == TensorKind::kActivation;) {
-    if (model.placement(id).first_use < 0) break;
-    const ModelNode node = model.node(model.placement(id).first_use);
-    const Operator* op = &node.op();
-    if (op == &ops::kSoftmax || op == &ops::kLogSoftmax || op == &ops::kDynamicSoftmax) return true;
-    if ((op != &ops::kReshape && !op->traits.converts) || node.input(0).id == id) break;
-    id = node.input(0).id;
-  }
-  return false;
 }
 
 class ClassCounter {
@@ -110,34 +99,79 @@ class ClassCounter {
   std::map<int64_t, double> labelled_;
 };
 
+// Runs a model on the samples in turn.
+class OutputStream {
+ public:
+  OutputStream(const OwnedModel& model, const Model& reader, const Samples& samples,
+               const VerifyOptions& options)
+      : runner_(model, options.run),
+        feeder_(runner_, samples, options.streaming, &reader),
+        samples_(samples),
+        progress_(options.progress) {}
+
+  // The outputs of the next `count` samples.
+  OutputValues Next(size_t count, const char* stage) {
+    const Model& model = runner_.model();
+    OutputValues values(model.outputs().size());
+    for (const size_t end = next_ + count; next_ < end; ++next_) {
+      feeder_.Feed(next_);
+      WithContext(fmt::format("sample {}", samples_.Number(next_)), [&] { runner_.Invoke(); });
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i].push_back(ToReal(model.tensor(model.outputs()[i]), runner_.output(i)));
+      if (progress_) progress_(stage, next_ + 1, samples_.size());
+    }
+    return values;
+  }
+
+ private:
+  Runner runner_;
+  Feeder feeder_;
+  const Samples& samples_;
+  const Progress& progress_;
+  size_t next_ = 0;
+};
+
+// Samples go in batches, so that memory does not grow with their number. The first batch, which is
+// usually all of them, gives the profiles.
 void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
                     const VerifyOptions& options, Verification& result) {
-  Runner runners[] = {Runner(first, options.run), Runner(second, options.run)};
-  Feeder feeders[] = {{runners[0], samples, options.streaming},
-                      {runners[1], samples, options.streaming, &*first}};
+  OutputStream float_stream(first, *first, samples, options);
+  OutputStream second_stream(second, *first, samples, options);
   ClassCounter classes(*first, options.labels, samples.size());
   const size_t periods = options.streaming.enabled ? std::min<size_t>(samples.size(), 10) : 0;
-  for (const TensorId id : first->outputs()) {
-    result.outputs.push_back({first->tensor(id).name, {}, std::vector<Deviation>(periods)});
-  }
-  for (size_t sample = 0; sample < samples.size(); ++sample) {
-    for (const int side : {0, 1}) {
-      feeders[side].Feed(sample);
-      WithContext(fmt::format("sample {}", samples.Number(sample)),
-                  [&] { runners[side].Invoke(); });
+  std::vector over_time(first->outputs().size(), std::vector<Deviation>(periods));
+  std::vector<OutputProfile> profiles = options.profiles;
+  std::vector<OutputErrors> errors;
+  for (size_t done = 0, count = 0; done < samples.size(); done += count) {
+    count = std::min(SamplesToHold(*first), samples.size() - done);
+    const OutputValues expected = float_stream.Next(count, "running in float");
+    const OutputValues found = second_stream.Next(count, "verifying");
+    if (profiles.empty()) profiles = ProfileOutputs(*first, expected, options);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (done == 0)
+        errors.emplace_back(first->tensor(first->outputs()[i]).name, profiles[i],
+                            RunLength(samples.size(), options.streaming.enabled));
+      for (size_t k = 0; k < count; ++k) {
+        errors[i].Add(expected[i][k], found[i][k]);
+        if (periods > 0)
+          over_time[i][(done + k) * periods / samples.size()].Add(expected[i][k], found[i][k]);
+        if (i == 0) classes.Add(expected[i][k], found[i][k]);
+      }
     }
-    for (size_t i = 0; i < result.outputs.size(); ++i) {
-      const Floats expected = ToReal(first->tensor(first->outputs()[i]), runners[0].output(i));
-      const Floats found = ToReal(second->tensor(second->outputs()[i]), runners[1].output(i));
-      result.outputs[i].deviation.Add(expected, found);
-      if (periods > 0)
-        result.outputs[i].over_time[sample * periods / samples.size()].Add(expected, found);
-      if (i == 0) classes.Add(expected, found);
-    }
-    if (options.progress) options.progress("verifying", sample + 1, samples.size());
   }
+  for (size_t i = 0; i < errors.size(); ++i)
+    result.outputs.emplace_back(errors[i].Result()).over_time = over_time[i];
   classes.Report(result);
-  result.classifies = !options.labels.empty() || EndsInSoftmax(*first);
+  result.classifies = !options.labels.empty() || profiles[0].top_tie;
+}
+
+// Comparing layers takes three runs and some arithmetic on every value, so large models get fewer.
+size_t SamplesForLayers(const Model& model, size_t wanted) {
+  constexpr int64_t kBudget = 50'000'000;
+  int64_t values = 1;
+  for (int i = 0; i < model.arena_tensor_count(); ++i)
+    values += model.tensor(TensorId{i}).elements();
+  return std::min<size_t>(wanted, std::max<int64_t>(kBudget / values, 4));
 }
 
 // The first model, with its recurrent nodes expanded where the second has their inner tensors.
@@ -152,45 +186,6 @@ OwnedModel ExpandLike(const OwnedModel& first, const Model& second) {
   Graph graph = ToGraph(*first);
   ExpandRecurrent(graph, [&](const Node& node) { return is_expanded(node.name); });
   return Compile(graph);
-}
-
-void Judge(VerifyLimits limits, Verification& result) {
-  if (!limits.any()) limits.min_sqnr = kDefaultMinSqnr;
-  for (const auto& [name, deviation, over_time] : result.outputs) {
-    if (limits.min_sqnr && deviation.sqnr_db() < *limits.min_sqnr) {
-      result.failures.push_back(
-          fmt::format("output '{}' is at {:.1f} dB, below the limit of {:g} dB", name,
-                      deviation.sqnr_db(), *limits.min_sqnr));
-    }
-    if (limits.max_error && deviation.max_abs_error() > *limits.max_error) {
-      result.failures.push_back(
-          fmt::format("output '{}' is off by up to {:.4g}, above the limit of {:g}", name,
-                      deviation.max_abs_error(), *limits.max_error));
-    }
-  }
-  if (result.at_chance) {
-    (limits.max_accuracy_drop ? result.failures : result.warnings)
-        .push_back(fmt::format(
-            "the float model's accuracy of {:.1f}% is no better than chance, so a drop in it says "
-            "nothing; check the order of the labels and the scaling of the samples",
-            100 * *result.first_accuracy));
-  } else if (limits.max_accuracy_drop) {
-    const double drop = 100 * (*result.first_accuracy - *result.second_accuracy);
-    if (drop > *limits.max_accuracy_drop + 1e-9) {
-      result.failures.push_back(
-          fmt::format("accuracy drops by {:.2f} points, above the limit of {:g}", drop,
-                      *limits.max_accuracy_drop));
-    }
-  }
-  for (const LayerResult& layer : result.layers) {
-    if (!layer.is_input || layer.clipped < 0.01) continue;
-    result.warnings.push_back(fmt::format(
-        "input '{}' is clipped: {:.0f}% of its values lie outside the model's range of {:.4g} to "
-        "{:.4g}, and they reach from {:.4g} to {:.4g}; was it calibrated on data scaled the same "
-        "way?",
-        layer.name, 100 * layer.clipped, layer.range.min, layer.range.max, layer.seen.min,
-        layer.seen.max));
-  }
 }
 
 }  // namespace
@@ -210,6 +205,35 @@ std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
   return worst;
 }
 
+void VerifyLimits::DefaultTo(const Recipe& recipe) {
+  if (!any()) min_sqnr = recipe.min_sqnr;
+  min_task_sqnr = recipe.min_task_sqnr;
+}
+
+size_t SamplesToHold(const Model& model) {
+  constexpr int64_t kBudget = 1 << 23;
+  int64_t values = 1;
+  for (const TensorId id : model.outputs()) values += model.tensor(id).elements() + 16;
+  return std::max<int64_t>(kBudget / values, 4);
+}
+
+OutputValues ComputeOutputs(const OwnedModel& model, const Model& reader, const Samples& samples,
+                            const VerifyOptions& options) {
+  return OutputStream(model, reader, samples, options).Next(samples.size(), "running");
+}
+
+std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues& values,
+                                          const VerifyOptions& options) {
+  std::vector<OutputProfile> profiles;
+  for (size_t i = 0; i < values.size(); ++i) {
+    OutputHints hints{.is_state =
+                          std::ranges::count(options.streaming.links, i, &StateLink::output) > 0};
+    if (options.kinds.contains(i)) hints.kind = options.kinds.at(i);
+    profiles.push_back(ProfileOutput(model, i, values[i], hints));
+  }
+  return profiles;
+}
+
 void CheckComparable(const Model& first, const Model& second) {
   CheckIoMatches(first, second, /*inputs=*/true);
   CheckIoMatches(first, second, /*inputs=*/false);
@@ -226,13 +250,10 @@ Verification Verify(const OwnedModel& first, const OwnedModel& second, const Sam
   result.samples = samples.size();
   CompareOutputs(first, second, samples, options, result);
   if (options.layer_samples > 0) {
-    // A stream must stay unbroken, so it gives its start.
-    const size_t among = options.streaming.enabled ? std::min(samples.size(), options.layer_samples)
-                                                   : samples.size();
-    result.layers =
-        CompareLayers(ExpandLike(first, *second), second,
-                      SampleSubset(samples, SpreadIndices(among, options.layer_samples)),
-                      options.streaming, options.run, options.progress);
+    const size_t count = SamplesForLayers(*first, options.layer_samples);
+    result.layers = CompareLayers(ExpandLike(first, *second), second,
+                                  SomeSamples(samples, count, options.streaming), options.streaming,
+                                  options.run, options.progress);
   }
   Judge(options.limits, result);
   return result;

@@ -2,23 +2,27 @@
 
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "data/labels.h"
+#include "quantizer/recipe/recipe.h"
 #include "quantizer/verify/layers.h"
-#include "runtime/arithmetic.h"  // Its local `Limits` would shadow ours if it came later.
+#include "quantizer/verify/output_errors.h"
 
 namespace octavo {
 
-inline constexpr double kDefaultMinSqnr = 15;
-
 struct VerifyLimits {
-  std::optional<double> min_sqnr = {};  // In dB. kDefaultMinSqnr if no limit at all is given.
+  std::optional<double> min_sqnr = {};  // In dB.
   std::optional<double> max_error = {};
   std::optional<double> max_accuracy_drop = {};  // In percentage points. Needs labels.
 
+  double min_task_sqnr = kDefaultMinTaskSqnr;  // It applies only if none of those is given.
+
+  // Takes over the recipe's limits, as far as none is given.
+  void DefaultTo(const Recipe& recipe);
   bool any() const { return min_sqnr || max_error || max_accuracy_drop; }
 };
 
@@ -28,14 +32,11 @@ struct VerifyOptions {
   VerifyLimits limits = {};
   // The class of each row of the first output, for all samples in turn. May be empty.
   std::vector<int64_t> labels = {};
+  std::map<size_t, OutputKind> kinds = {};  // By output, for those that the user has named.
+  // From other samples of the same kind, or empty to take them from these.
+  std::vector<OutputProfile> profiles = {};
   size_t layer_samples = 128;  // The most that the layers are compared on.
   Progress progress = {};
-};
-
-struct OutputResult {
-  std::string name;
-  Deviation deviation = {};
-  std::vector<Deviation> over_time = {};  // In a stream: by tenths of it.
 };
 
 struct Verification {
@@ -46,7 +47,9 @@ struct Verification {
   bool classifies = false;          // Labels or a softmax show that those are classes.
   std::optional<double> first_accuracy;
   std::optional<double> second_accuracy;
-  bool at_chance = false;  // The first model does no better on the labels than guessing would.
+  bool at_chance = false;      // The first model does no better on the labels than guessing would.
+  bool shows_nothing = false;  // The first model's outputs never vary.
+  bool sure = false;           // Other samples like these would hardly give another verdict.
   std::vector<std::string> failures;  // One for each limit that was missed.
   std::vector<std::string> warnings;
 
@@ -55,6 +58,19 @@ struct Verification {
   // Up to `count`, by their own error, the worst first.
   std::vector<const LayerResult*> WorstLayers(size_t count) const;
 };
+
+// A model's outputs as real values: by output, then by sample.
+using OutputValues = std::vector<std::vector<Floats>>;
+
+// For how many samples it is reasonable to hold those at once.
+size_t SamplesToHold(const Model& model);
+
+// The samples are read as the inputs of `reader`.
+OutputValues ComputeOutputs(const OwnedModel& model, const Model& reader, const Samples& samples,
+                            const VerifyOptions& options);
+
+std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues& values,
+                                          const VerifyOptions& options);
 
 // An Error if the models' inputs or outputs do not match.
 void CheckComparable(const Model& first, const Model& second);

@@ -8,6 +8,7 @@
 
 #include "runtime/fixed_point.h"
 #include "runtime/ops/common.h"
+#include "runtime/strict_math.h"
 
 namespace octavo::ops {
 
@@ -23,23 +24,30 @@ struct UnaryOptions {
 struct UnaryOperator : Operator {
   using Function = float (*)(float x, float alpha);
 
-  constexpr UnaryOperator(const char* stored_name, Function real_function, UnaryOptions options)
+  constexpr UnaryOperator(const char* stored_name, Function real_function, Function strict,
+                          UnaryOptions options)
       : Operator{stored_name, &kUnaryFamily, {options.range}, options.traits},
         function(IsBuilt(DataType::kFloat32) ? real_function : nullptr),
+        strict_function(IsBuilt(DataType::kFloat32) ? strict : nullptr),
         flat_beyond{options.flat_beyond[0], options.flat_beyond[1]} {
     traits.elementwise = traits.arithmetic = true;
   }
 
   Function function;
+  Function strict_function;
   float flat_beyond[2];
 };
 
 // The function's parameter, for those that have one. 0 when absent.
 inline constexpr Attribute<float> kAlpha{"alpha", AttributeRole::kOptional};
 
-#define OCTAVO_UNARY(name, constant, value, slope, ...) \
-  inline constexpr UnaryOperator constant{              \
-      #name, [](float x, [[maybe_unused]] float alpha) -> float { return value; }, {__VA_ARGS__}};
+#define OCTAVO_UNARY(name, constant, value, slope, ...)             \
+  template <typename Math>                                          \
+  float constant##Function(float x, [[maybe_unused]] float alpha) { \
+    return value;                                                   \
+  }                                                                 \
+  inline constexpr UnaryOperator constant{                          \
+      #name, constant##Function<LibraryMath>, constant##Function<StrictMath>, {__VA_ARGS__}};
 #include "runtime/ops/unary.inc"
 #undef OCTAVO_UNARY
 

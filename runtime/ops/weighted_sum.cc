@@ -144,7 +144,8 @@ Status CheckWeightedOperands(const NodeView& node) {
   for (int i = rule.bias == QuantizationRule::kNone ? 2 : 3; i < node.input_count(); ++i) {
     if (node.input(i).present()) return InvalidModel("it cannot have input {}", i);
   }
-  OCTAVO_TRY(CheckFloatOrQuantized(input, output));
+  const bool float_sums = HasFloatSums(node);
+  OCTAVO_TRY(float_sums ? CheckQuantized("input", input) : CheckFloatOrQuantized(input, output));
   OCTAVO_TRY(CheckActivation(node));
   if (input.type == DataType::kFloat32) {
     if (filter.type != DataType::kFloat32) OCTAVO_TRY(CheckIntegerFilter(node, input));
@@ -158,7 +159,7 @@ Status CheckWeightedOperands(const NodeView& node) {
     return Unsupported("wide rounding is for int16, not {}", input.type);
   }
   OCTAVO_TRY(CheckIntegerFilter(node, input));
-  return CheckMultipliers(node, filter.quantization.scales.size());
+  return CheckMultipliers(node, float_sums ? 0 : filter.quantization.scales.size());
 }
 
 }  // namespace octavo::ops

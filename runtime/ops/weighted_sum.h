@@ -4,6 +4,7 @@
 //   inputs   data, filter, and optionally a bias of one value per output channel
 //   float    y = clamp(bias + sum(x * w))
 //   integer  y = to_code(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
+//     or     y = clamp(float(bias + sum((x - zx) * (w - zw))) * (sx * sw[channel])), in float32
 //
 // Padding adds nothing. The filter may be computed, and may have a zero point. Float data may have
 // a quantized filter, and integer data an output of another width. An int32 output takes the sums
@@ -76,6 +77,12 @@ Convolution ReadConvolution(const NodeView& node);
 
 // Fills in all but the window, for a filter of [outputs, height, width, inputs per group].
 Status DescribeGroups(const Shape& input, const Shape& filter, Convolution& convolution);
+
+// Whether a layer computes on integers, and takes its sums straight to float.
+inline bool HasFloatSums(const NodeView& node) {
+  return node.op().rule.bias != QuantizationRule::kNone &&
+         Is<DataType::kFloat32>(node.output(0).type) && node.input(0).is_quantized();
+}
 
 // The types, scales and lowered attributes of any operator whose rule has weights.
 Status CheckWeightedOperands(const NodeView& node);

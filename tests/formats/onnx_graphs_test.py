@@ -243,8 +243,8 @@ class Files(TestCase):
 
     def test_what_is_unsupported_is_named(self):
         net = Net()
-        net.save(self.path, net.op("Det", net.op("Tan", net.op("Tan", net.input(2, 2)))))
-        self.refused("unsupported operators: Det (1 node), Tan (2 nodes)")
+        net.save(self.path, net.op("Det", net.op("Acosh", net.op("Acosh", net.input(2, 2)))))
+        self.refused("unsupported operators: Acosh (2 nodes), Det (1 node)")
         net = Net()
         net.save(self.path, net.op("Relu", net.input(2), leak=1))
         self.refused("node 'Relu_0' (Relu): attribute 'leak' is not supported")

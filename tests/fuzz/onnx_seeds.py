@@ -5,7 +5,8 @@ from pathlib import Path
 
 import onnx
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[1] / name) for name in ("formats", "support")]
+sys.path.append(str(Path(__file__).resolve().parents[1] / "formats"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
 from onnx_nodes_test import CASES, bind_inputs, listed_operators, read_tensors
 
 OPERATORS = listed_operators()

@@ -39,6 +39,14 @@ bool MayDecline(const NodeView& node) {
   const Operator& op = node.op();
   const TensorView input = node.input(0);
   const bool wide = input.type == DataType::kInt16;
+  const bool exact = op.family == &ops::kWeightedSumFamily || op.family == &ops::kMatMulFamily ||
+                     op.family == &ops::kBinaryFamily;
+  if (node.get(kStrict) && !exact) return true;
+  if (ops::HasFloatSums(node)) {
+    const TensorView bias = node.input(ops::kBias);
+    return (bias.present() && !bias.is_constant()) ||
+           (wide && node.input(ops::kFilter).elements() / node.output(0).shape.last() >= 512);
+  }
   if (op.rule.weights != QuantizationRule::kNone) return wide && NeedsScalarSums(node);
   // For a copy of whole blocks, the reference's memcpy is the best there is.
   if (&op == &ops::kConcat) return input.shape.elements(0, node.get(ops::kAxis)) == 1;

@@ -21,7 +21,9 @@ class CaseMaker {
         type_(Pick({DataType::kInt8, DataType::kInt8, DataType::kInt8, DataType::kUInt8,
                     DataType::kInt16, DataType::kFloat32})),
         extreme_(OneIn(6)),
-        ties_(OneIn(4)) {}
+        ties_(OneIn(4)),
+        float_sums_(seed % 7 == 3),
+        strict_(seed % 3 == 1) {}
 
   KernelCase Make(KernelFamily family) {
     if (family == KernelFamily::kRawSums) type_ = DataType::kInt8;
@@ -110,6 +112,7 @@ class CaseMaker {
 
   void Finish(const Operator& op, std::vector<TensorId> operands, DataType type,
               Quantization quantization, Attributes attributes) {
+    if (strict_ && type_ == DataType::kFloat32) attributes.Set(kStrict, true);
     graph_.outputs = {AddNode(graph_, op, std::move(operands),
                               {"result", type, {}, std::move(quantization)},
                               std::move(attributes))};
@@ -159,6 +162,7 @@ class CaseMaker {
       }
     }
     MaybeClamp(attributes);
+    if (float_sums_ && !matmul) return Finish(op, operands, DataType::kFloat32, {}, attributes);
     const double spread =
         extreme_ ? 250.0 * depth : Pick({100.0, 100.0, 100.0, 100.0, 20.0, 0.3}) * std::sqrt(depth);
     Finish(op, operands, type_, Scale(type_, 0.05 * 0.01 * spread), attributes);
@@ -348,6 +352,8 @@ class CaseMaker {
   DataType type_;
   bool extreme_;
   bool ties_;
+  bool float_sums_;
+  bool strict_;
   bool raw_ = false;
   Graph graph_;
   std::vector<Bytes> inputs_;
@@ -373,7 +379,8 @@ std::string CompareWithReference(const KernelCase& test, const std::vector<Bytes
       node.op().family->macs == nullptr
           ? 1
           : 1 + static_cast<double>(node.op().family->macs(node)) / output.elements();
-  const bool inexact = output.type == DataType::kFloat32 && &node.op() != &ops::kDequantize;
+  const bool inexact =
+      output.type == DataType::kFloat32 && !node.input(0).is_quantized() && !node.get(kStrict);
   for (size_t i = 0; i < expected.size(); ++i) {
     const double allowed =
         inexact ? 0x1p-20 * (terms * 4 + std::sqrt(terms) * std::abs(expected[i])) : 0;
@@ -381,7 +388,7 @@ std::string CompareWithReference(const KernelCase& test, const std::vector<Bytes
       return fmt::format("{}: value {} is {}, expected {}", test.description, i, found[i],
                          expected[i]);
   }
-  return inexact ? "" : test.description + ": the bytes differ";
+  return output.type == DataType::kFloat32 ? "" : test.description + ": the bytes differ";
 }
 
 }  // namespace octavo::testing

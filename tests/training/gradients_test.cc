@@ -4,7 +4,7 @@
 #include <set>
 
 #include "graph/edit/builder.h"
-#include "quantizer/training/tape.h"
+#include "quantizer/gradients/tape.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"

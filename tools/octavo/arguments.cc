@@ -49,9 +49,9 @@ class Command {
   }
   Command& Json() { return Flag("--json", to_.json, "Print one JSON value"); }
 
-  Command& Recipe() {
-    return Option("--recipe", to_.recipe, "NAME|FILE",
-                  "int8 (the default), int16, dynamic, weights, int4, auto, or a TOML file")
+  Command& Recipe(const char* help =
+                      "int8 (the default), int16, dynamic, weights, int4, auto, or a TOML file") {
+    return Option("--recipe", to_.recipe, "NAME|FILE", help)
         .Option("--set", to_.overrides, "KEY=VALUE",
                 "Override a key of the recipe; repeat for more")
         .Option("--io", to_.io, "TYPE",
@@ -94,10 +94,12 @@ class Command {
     return Option("--labels", to_.labels, "DATA",
                   "Class indices, one-hot rows, or a folder with a subfolder for each class")
         .Option("--min-sqnr", to_.min_sqnr, "DB",
-                "Fail if an output is below this; 15 if no limit is given")
+                "Fail if an output is below this; with no limit, each must be fit for its kind")
         .Option("--max-error", to_.max_error, "X", "Fail if an output value is off by more")
         .Option("--max-accuracy-drop", to_.max_accuracy_drop, "POINTS",
                 "Fail if top-1 accuracy drops by more")
+        .Option("--output-kind", to_.output_kinds, "[NAME=]KIND",
+                "Judge an output as values, scores, probabilities, labels or embeddings")
         .Option("--report", to_.report, "FILE.html", "Write a page with charts and advice")
         .Running()
         .Json();
@@ -122,7 +124,8 @@ void AddCommands(CLI::App& program, Arguments& to) {
               "Take ranges from `octavo calibrate`; repeat to merge files")
       .Option("--data", to.data, "DATA",
               "Samples to verify on, in place of some calibration samples")
-      .Recipe()
+      .Recipe("auto (the default), int8, int16, dynamic, weights, int4, or a TOML file")
+      .Flag("--allow-float", to.allow_float, "Let auto use float nodes even with integer --io")
       .Flag("--dump-passes", to.dump_passes, "Print the graph to standard error after each pass")
       .Verifying();
   Command(program, to, "finetune", FineTuneCommand,

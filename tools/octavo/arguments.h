@@ -22,7 +22,7 @@ struct Arguments {
   std::string calibration;
   std::string labels;
   std::string report;
-  std::string recipe = "int8";
+  std::string recipe;  // Empty for the command's default.
   std::string io;
   std::string backend = "auto";
   std::string checkpoint;
@@ -33,6 +33,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::vector<std::string> statistics;
   std::vector<std::string> state_links;
+  std::vector<std::string> output_kinds;
   std::map<std::string, std::optional<std::string>> preprocessing;
   std::optional<int> threads;
   std::optional<int> epochs;
@@ -43,6 +44,7 @@ struct Arguments {
   std::optional<double> max_error;
   std::optional<double> max_accuracy_drop;
   bool force = false;
+  bool allow_float = false;
   bool json = false;
   bool stream = false;
   bool dequantize = false;
@@ -51,8 +53,5 @@ struct Arguments {
 
 // Gives an exit status if there is nothing more to do, as after --help or a usage error.
 std::optional<int> Parse(int count, const char* const* words, Arguments& arguments);
-
-// The whole program.
-int Main(int count, const char* const* words);
 
 }  // namespace octavo::cli

@@ -15,7 +15,7 @@
 namespace octavo::cli {
 namespace {
 
-using jobs::OutputKind;
+using jobs::FileKind;
 
 // The value of a flag that takes one of two words.
 template <typename T>
@@ -40,12 +40,12 @@ void CheckOutputsAgainst(const Arguments& arguments, std::vector<std::string> ot
                          InputPaths(arguments, std::move(other_inputs)));
 }
 
-void CheckOutputs(const Arguments& arguments, OutputKind kind) {
+void CheckOutputs(const Arguments& arguments, FileKind kind) {
   CheckOutputsAgainst(arguments, {});
-  if (kind == OutputKind::kModel) CheckModelExtension(arguments.output);
+  if (kind == FileKind::kModel) CheckModelExtension(arguments.output);
   if (arguments.force) return;
   jobs::CheckReplaceable(arguments.output, kind, "--force");
-  jobs::CheckReplaceable(arguments.report, OutputKind::kReport, "--force");
+  jobs::CheckReplaceable(arguments.report, FileKind::kReport, "--force");
 }
 
 ImportOptions MakeImportOptions(const Arguments& arguments) {
@@ -80,7 +80,9 @@ jobs::Options MakeOptions(const Arguments& arguments) {
 }
 
 jobs::Criteria MakeCriteria(const Arguments& arguments) {
-  return {{arguments.min_sqnr, arguments.max_error, arguments.max_accuracy_drop}, arguments.labels};
+  return {{arguments.min_sqnr, arguments.max_error, arguments.max_accuracy_drop},
+          arguments.labels,
+          arguments.output_kinds};
 }
 
 void DumpPass(std::string_view pass, const Graph& graph) {
@@ -101,16 +103,18 @@ void DumpPass(std::string_view pass, const Graph& graph) {
   }
 }
 
-jobs::QuantizeRequest MakeRequest(const Arguments& arguments) {
+jobs::QuantizeRequest MakeRequest(const Arguments& arguments, const char* default_recipe = "int8") {
   const jobs::ChosenRecipe chosen =
-      jobs::ChooseRecipe(arguments.recipe, arguments.overrides, arguments.io);
+      jobs::ChooseRecipe(arguments.recipe.empty() ? default_recipe : arguments.recipe,
+                         arguments.overrides, arguments.io);
   CheckOutputsAgainst(arguments, chosen.recipe.files);
   return {chosen,
           arguments.calibration,
           arguments.data,
           MakeCriteria(arguments),
           arguments.statistics,
-          arguments.dump_passes ? DumpPass : PassObserver()};
+          arguments.dump_passes ? DumpPass : PassObserver(),
+          {jobs::TargetOf(arguments.output), arguments.allow_float}};
 }
 
 int SaveAndPresent(const Arguments& arguments, const Outcome& outcome) {
@@ -142,13 +146,14 @@ OwnedModel OpenModel(const Arguments& arguments, bool check_batch) {
 }
 
 int QuantizeCommand(const Arguments& arguments) {
-  CheckOutputs(arguments, OutputKind::kModel);
-  return SaveAndPresent(arguments, jobs::Quantize(MakeSource(arguments), MakeRequest(arguments),
-                                                  MakeOptions(arguments)));
+  CheckOutputs(arguments, FileKind::kModel);
+  return SaveAndPresent(arguments,
+                        jobs::Quantize(MakeSource(arguments), MakeRequest(arguments, "auto"),
+                                       MakeOptions(arguments)));
 }
 
 int FineTuneCommand(const Arguments& arguments) {
-  CheckOutputs(arguments, OutputKind::kModel);
+  CheckOutputs(arguments, FileKind::kModel);
   training::Settings settings{.seed = arguments.seed,
                               .checkpoint = arguments.checkpoint.empty()
                                                 ? arguments.output + ".checkpoint"
@@ -161,7 +166,7 @@ int FineTuneCommand(const Arguments& arguments) {
 }
 
 int CalibrateCommand(const Arguments& arguments) {
-  CheckOutputs(arguments, OutputKind::kStatistics);
+  CheckOutputs(arguments, FileKind::kStatistics);
   const Statistics statistics =
       jobs::Calibrate(MakeSource(arguments), MakeRequest(arguments).recipe.recipe,
                       arguments.calibration, MakeOptions(arguments));
@@ -172,7 +177,7 @@ int CalibrateCommand(const Arguments& arguments) {
 }
 
 int ConvertCommand(const Arguments& arguments) {
-  CheckOutputs(arguments, OutputKind::kModel);
+  CheckOutputs(arguments, FileKind::kModel);
   WriteModel(
       jobs::Convert(MakeSource(arguments), {arguments.fake_quant_bits, arguments.calibration},
                     MakeOptions(arguments)),
@@ -181,7 +186,7 @@ int ConvertCommand(const Arguments& arguments) {
 }
 
 int VerifyCommand(const Arguments& arguments) {
-  CheckOutputs(arguments, OutputKind::kReport);
+  CheckOutputs(arguments, FileKind::kReport);
   const OwnedModel first = ReadModel(arguments.model, MakeImportOptions(arguments));
   const OwnedModel second = ReadModel(arguments.second_model, MakeImportOptions(arguments));
   RequireSignature(arguments.model, arguments.signature, {&*first, &*second});
@@ -194,7 +199,7 @@ int RunCommand(const Arguments& arguments) {
   const bool lone = extension == ".npy";
   if (!lone && extension != ".npz")
     throw Error("{}: results are written as NumPy files; name it .npz or .npy", arguments.output);
-  CheckOutputs(arguments, OutputKind::kResults);
+  CheckOutputs(arguments, FileKind::kResults);
   const OwnedModel model = OpenModel(arguments);
   if (lone && model->outputs().size() != 1) {
     throw Error("{}: an .npy file holds one array, and the model has {} outputs; use .npz",

@@ -37,13 +37,22 @@ std::string LayerTable(const Verification& verification) {
 }
 
 std::string OutputTable(const Verification& verification) {
-  TextTable table({"output", ">SQNR dB", ">max error", ">cosine",
+  const auto decides = [](const OutputResult& output) { return !output.decisions.empty(); };
+  TextTable table({"output", "kind", ">task dB", ">SQNR dB", ">max error", ">cosine",
+                   std::ranges::any_of(verification.outputs, decides) ? "changed" : "",
                    verification.outputs[0].over_time.empty() ? "" : "dB over time"});
-  for (const auto& [name, deviation, over_time] : verification.outputs) {
+  for (const OutputResult& output : verification.outputs) {
+    const Deviation& deviation = output.deviation;
+    std::string changed;
+    if (decides(output)) {
+      const Decisions& first = output.decisions[0];
+      changed = fmt::format("{} of {} {}", first.changed, first.total, first.name);
+    }
     std::string periods;
-    for (const Deviation& period : over_time) periods += Fixed(period.sqnr_db(), 0) + " ";
-    table.Add({name, Decibels(deviation), fmt::format("{:.3g}", deviation.max_abs_error()),
-               Fixed(deviation.cosine(), 5), periods});
+    for (const Deviation& period : output.over_time) periods += Fixed(period.sqnr_db(), 0) + " ";
+    table.Add({output.name, Name(output.kind), TaskDecibels(output), Decibels(deviation),
+               fmt::format("{:.3g}", deviation.max_abs_error()), Fixed(deviation.cosine(), 5),
+               changed, periods});
   }
   return table.ToString() + "\n";
 }
@@ -53,15 +62,16 @@ std::string MakingSummary(const Outcome& outcome, const std::string& written) {
   std::string text;
   const std::vector<FloatNode>& left = making.float_nodes;
   if (outcome.recipe.defaults.activations != Precision::kFloat && !left.empty()) {
+    constexpr size_t kLongest = 20;
     TextTable table({"left in float", "operator", "because"});
-    for (const auto& [name, op, reason] : left) table.Add({name, op, reason});
-    text += table.ToString() + "\n";
+    for (const auto& [name, op, reason] : std::span(left).first(std::min(left.size(), kLongest)))
+      table.Add({name, op, reason});
+    text += table.ToString() +
+            (left.size() > kLongest
+                 ? fmt::format("  (and {} more; --json has all)\n\n", left.size() - kLongest)
+                 : "\n");
   }
-  if (!making.search_account.empty()) {
-    text += fmt::format(
-        "Recipe auto: {}. `octavo recipe MODEL` prints the recipe of an .octavo file.\n",
-        Printable(making.search_account));
-  }
+  if (outcome.searched()) text += Printable(DescribeSearch(outcome)) + "\n";
   return text + fmt::format("Wrote {}: weights {} (were {}), arena {} (was {}).\n",
                             Printable(written), HumanBytes(WeightBytes(*outcome.second)),
                             HumanBytes(WeightBytes(*outcome.first)),
@@ -80,6 +90,7 @@ std::string ToText(const Outcome& outcome, const std::string& written) {
   }
   if (verification.agreement && verification.classifies)
     text += fmt::format("Top-1 agreement {}.\n", Percent(*verification.agreement));
+  if (const std::string doubt = DescribeDoubt(verification); !doubt.empty()) text += doubt + "\n";
   return text + fmt::format("{} on {}.\n", verification.passed() ? "Passed" : "FAILED",
                             outcome.verified_on);
 }

@@ -8,7 +8,8 @@
 
 namespace octavo::cli {
 
-Progress TerminalProgress();           // A bar, if that is a terminal.
+Progress TerminalProgress();  // A bar on a terminal, and else a line every few seconds.
+void ClearProgress();
 void Inform(const std::string& line);  // Progress that is worth a line, even in a log.
 void Warn(const std::string& warning);
 

@@ -11,6 +11,7 @@
 #include "runtime/ops/broadcast.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/walk.h"
+#include "runtime/strict_math.h"
 
 namespace octavo::reference {
 namespace {
@@ -148,7 +149,10 @@ bool PrepareBinary(PrepareContext& context) {
   const ops::RealRange clamp = ops::ReadClamp(node);
   return VisitType(input.type, [&]<typename T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
-      return Bind<T>(context, [kind, clamp](T a, T b) { return clamp.Apply(Apply(kind, a, b)); });
+      return Bind<T>(
+          context, [kind, clamp, strict = kind == BinaryKind::kPow && node.get(kStrict)](T a, T b) {
+            return clamp.Apply(strict ? StrictMath::Pow(a, b) : Apply(kind, a, b));
+          });
     } else {
       return Bind<T>(context,
                      [kind, low = Truncate<T>(clamp.min), high = Truncate<T>(clamp.max)](T a, T b) {

@@ -24,10 +24,10 @@ struct MatMulCall {
       const int32_t right_start = right.matrices[matrix] * right.count * depth;
       for (int32_t row = 0; row < left.count; ++row) {
         for (int32_t column = 0; column < right.count; ++column) {
-          typename Arithmetic::Sum sum = 0;
+          typename Arithmetic::Sum sum = channel.Start();
           for (int32_t i = 0; i < depth; ++i) {
-            sum += channel.Product(
-                data[left_start + row * left.step + i * left.depth_step],
+            sum = channel.Add(
+                sum, data[left_start + row * left.step + i * left.depth_step],
                 LoadElement(weights, right_start + column * right.step + i * right.depth_step));
           }
           channel.Store(index++, sum);

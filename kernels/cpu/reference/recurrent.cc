@@ -210,7 +210,8 @@ void TraceRecurrent(const NodeView& node, const Frame& frame, RecurrentTrace tra
 
 bool PrepareRecurrent(PrepareContext& context) {
   const DataType type = context.node().input(kSequence).type;
-  if (Is<DataType::kFloat32>(type)) return Bind<FloatCell>(context);
+  if (Is<DataType::kFloat32>(type))
+    return context.node().get(kStrict) ? Bind<StrictFloatCell>(context) : Bind<FloatCell>(context);
   return Is<DataType::kInt8>(type) ? Bind<IntegerCell<int8_t>>(context)
                                    : Bind<IntegerCell<int16_t>>(context);
 }

@@ -8,6 +8,7 @@
 
 #include "runtime/backend.h"
 #include "runtime/ops/recurrent.h"
+#include "runtime/strict_math.h"
 
 namespace octavo::reference {
 
@@ -95,6 +96,14 @@ struct FloatCell {
 
   float cell_clip = INFINITY;
   float projection_clip = INFINITY;
+};
+
+struct StrictFloatCell : FloatCell {
+  using FloatCell::FloatCell;
+
+  static float Open(float sum) { return 1 / (1 + StrictMath::Exp(-sum)); }
+  static float Candidate(float sum) { return StrictMath::Tanh(sum); }
+  static float Hidden(float gate, float cell) { return gate * StrictMath::Tanh(cell); }
 };
 
 template <typename Code>

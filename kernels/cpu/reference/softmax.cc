@@ -7,10 +7,12 @@
 #include "kernels/cpu/reference/dynamic.h"
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
+#include "runtime/strict_math.h"
 
 namespace octavo::reference {
 namespace {
 
+template <typename Math>
 struct FloatSoftmax {
   float beta;
 
@@ -18,7 +20,7 @@ struct FloatSoftmax {
     const float peak = beta < 0 ? std::ranges::min(row) : std::ranges::max(row);
     float sum = 0;
     for (size_t i = 0; i < row.size(); ++i) {
-      result[i] = std::exp((row[i] - peak) * beta);
+      result[i] = Math::Exp((row[i] - peak) * beta);
       sum += result[i];
     }
     for (size_t i = 0; i < row.size(); ++i) result[i] /= sum;
@@ -78,6 +80,15 @@ bool BindWide(PrepareContext& context) {
       });
 }
 
+template <typename Math>
+void FloatLogSoftmax(std::span<const float> row, float* result) {
+  const float peak = std::ranges::max(row);
+  float sum = 0;
+  for (const float value : row) sum += Math::Exp(value - peak);
+  const float logarithm = Math::Log(sum);
+  for (const float value : row) *result++ = value - peak - logarithm;
+}
+
 struct QuantizedLogSoftmax {
   Multiplier step;
   OutputCodes codes;
@@ -121,13 +132,8 @@ bool PrepareDynamicSoftmax(PrepareContext& context) {
 bool PrepareLogSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   if (Is<DataType::kFloat32>(node.input(0).type)) {
-    return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
-      const float peak = std::ranges::max(row);
-      float sum = 0;
-      for (const float value : row) sum += std::exp(value - peak);
-      const float logarithm = std::log(sum);
-      for (const float value : row) *result++ = value - peak - logarithm;
-    });
+    return BindRows<float, float>(
+        context, node.get(kStrict) ? FloatLogSoftmax<StrictMath> : FloatLogSoftmax<LibraryMath>);
   }
   const QuantizedLogSoftmax function{ops::Multipliers(node)[0], ops::ReadOutputCodes(node)};
   return VisitCodeType(node.input(0).type, [&]<typename Code>(Code) {
@@ -139,7 +145,9 @@ bool PrepareSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
-    return BindRows<float, float>(context, FloatSoftmax{node.get(ops::kBeta)});
+    const float beta = node.get(ops::kBeta);
+    return node.get(kStrict) ? BindRows<float, float>(context, FloatSoftmax<StrictMath>{beta})
+                             : BindRows<float, float>(context, FloatSoftmax<LibraryMath>{beta});
   }
   if (Is<DataType::kInt16>(type)) return BindWide(context);
   if (Is<DataType::kUInt8>(type)) return BindBytes<uint8_t>(context);

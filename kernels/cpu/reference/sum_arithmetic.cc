@@ -9,6 +9,10 @@ void ScalarEpilogue::Channel::Store(size_t index, Sum sum) const {
     reinterpret_cast<int32_t*>(results)[index] = SaturateToInt32(sum);
     return;
   }
+  if (Is<DataType::kFloat32>(output_type)) {
+    reinterpret_cast<float*>(results)[index] = clamp.Apply(static_cast<float>(sum + bias) * scale);
+    return;
+  }
   const int32_t code = codes.ToCode(wide_rounding ? RescaleWide(sum + bias, multiplier)
                                                   : RescaleLong(sum + bias, multiplier));
   if (Is<DataType::kInt16>(output_type)) {
@@ -29,7 +33,11 @@ ScalarEpilogue::ScalarEpilogue(const NodeView& node)
       data_zero_point_(node.input(0).zero_point()),
       wide_bias_(node.input(node.op().rule.bias).type == DataType::kInt64),
       wide_rounding_(node.get(ops::kWideRounding)),
-      output_type_(node.output(0).type) {}
+      output_type_(node.output(0).type) {
+  if (!ops::HasFloatSums(node)) return;
+  data_scale_ = node.input(0).quantization.scale();
+  clamp_ = ops::ReadClamp(node);
+}
 
 ScalarEpilogue::Channel ScalarEpilogue::ForChannel(const Frame& frame, int32_t channel) const {
   constexpr Sum kLimit = Sum{1} << 61;  // Far into saturation, with room for the products.
@@ -45,7 +53,9 @@ ScalarEpilogue::Channel ScalarEpilogue::ForChannel(const Frame& frame, int32_t c
           .wide_rounding = wide_rounding_,
           .output_type = output_type_,
           .codes = codes_,
-          .results = frame.Write<std::byte>(output_)};
+          .results = frame.Write<std::byte>(output_),
+          .scale = Is<DataType::kFloat32>(output_type_) ? data_scale_ * weights_.scale(channel) : 0,
+          .clamp = clamp_};
 }
 
 }  // namespace octavo::reference

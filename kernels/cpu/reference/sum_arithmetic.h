@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -12,7 +13,9 @@
 
 namespace octavo::reference {
 
-template <typename WeightCode>
+// A strict node starts from its bias and takes one fused multiply-add for each weight in turn, as
+// vector kernels do.
+template <typename WeightCode, bool kFused>
 class FloatSum {
  public:
   using Data = float;
@@ -27,11 +30,17 @@ class FloatSum {
     ops::RealRange clamp;
     float* results;
 
-    Sum Product(float data, float weight) const {
-      return data * (std::is_floating_point_v<Weight> ? weight : weight - weight_zero_point);
+    Sum Start() const { return kFused ? bias : 0; }
+    Sum Add(Sum sum, float data, float weight) const {
+      if constexpr (std::is_floating_point_v<Weight>) {
+        return kFused ? std::fma(data, weight, sum) : sum + data * weight;
+      } else {
+        const float steps = weight - weight_zero_point;
+        return kFused ? std::fma(data, steps * weight_scale, sum) : sum + data * steps;
+      }
     }
     void Store(size_t index, Sum sum) const {
-      results[index] = clamp.Apply(sum * weight_scale + bias);
+      results[index] = clamp.Apply(kFused ? sum : sum * weight_scale + bias);
     }
   };
 
@@ -68,9 +77,12 @@ class ScalarEpilogue {
     DataType output_type;
     OutputCodes codes;
     std::byte* results;
+    float scale;  // These two are for float sums.
+    ops::RealRange clamp;
 
-    Sum Product(int32_t data, int32_t weight) const {
-      return Sum{data - data_zero_point} * (weight - weight_zero_point);
+    static Sum Start() { return 0; }
+    Sum Add(Sum sum, int32_t data, int32_t weight) const {
+      return sum + Sum{data - data_zero_point} * (weight - weight_zero_point);
     }
     void Store(size_t index, Sum sum) const;
   };
@@ -90,6 +102,8 @@ class ScalarEpilogue {
   bool wide_bias_;
   bool wide_rounding_;
   DataType output_type_;
+  float data_scale_ = 0;
+  ops::RealRange clamp_ = {};
 };
 
 template <typename DataCode, typename WeightCode>
@@ -106,7 +120,8 @@ bool VisitSumArithmetic(const NodeView& node, const Function& function) {
   const DataType weights = node.input(node.op().rule.weights).type;
   const auto with = [&]<typename Data, typename Weight>(Data, Weight) {
     if constexpr (std::is_floating_point_v<Data>) {
-      return function(FloatSum<Weight>(node));
+      return node.get(kStrict) ? function(FloatSum<Weight, true>(node))
+                               : function(FloatSum<Weight, false>(node));
     } else {
       return function(IntegerSum<Data, Weight>(node));
     }

@@ -31,7 +31,7 @@ struct TransposeConvCall {
       const Data* group = frame.Read<Data>(input) + output / shape.group_outputs() * depth;
       for (int32_t pixel = 0; pixel < shape.batch * rows.input * columns.input; ++pixel) {
         const int32_t line = pixel / columns.input;
-        typename Arithmetic::Sum sum = 0;
+        typename Arithmetic::Sum sum = channel.Start();
         for (int32_t row = 0; row < rows.taps; ++row) {
           const int32_t y = SourceOf(rows, line % rows.input, row);
           for (int32_t column = 0; y >= 0 && column < columns.taps; ++column) {
@@ -40,8 +40,8 @@ struct TransposeConvCall {
             const int32_t source = (line / rows.input * rows.output + y) * columns.output + x;
             const size_t first = shape.FilterIndex(output, row, column, 0);
             for (int32_t i = 0; i < depth; ++i) {
-              sum += channel.Product(group[source * shape.input_channels + i],
-                                     LoadElement(weights, first + i));
+              sum = channel.Add(sum, group[source * shape.input_channels + i],
+                                LoadElement(weights, first + i));
             }
           }
         }

@@ -9,8 +9,9 @@ bool PrepareUnary(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
+    const auto& op = static_cast<const ops::UnaryOperator&>(node.op());
     return BindMap<float, float>(
-        context, [function = static_cast<const ops::UnaryOperator&>(node.op()).function,
+        context, [function = node.get(kStrict) ? op.strict_function : op.function,
                   alpha = node.get(ops::kAlpha), clamp = ops::ReadClamp(node)](float x) {
           return clamp.Apply(function(x, alpha));
         });

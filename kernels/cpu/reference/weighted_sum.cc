@@ -22,7 +22,7 @@ struct WeightedSumCall {
              int32_t output_channel, int32_t y, int32_t x) const {
     const auto& [rows, columns] = shape.window;
     const int32_t depth = shape.group_inputs();
-    typename Arithmetic::Sum sum = 0;
+    typename Arithmetic::Sum sum = channel.Start();
     for (int32_t row = 0; row < rows.taps; ++row) {
       const int32_t input_y = rows.Position(y, row);
       for (int32_t column = 0; column < columns.taps; ++column) {
@@ -31,7 +31,7 @@ struct WeightedSumCall {
         const Data* pixel = image + (input_y * columns.input + input_x) * shape.input_channels;
         const size_t first = shape.FilterIndex(output_channel, row, column, 0);
         for (int32_t i = 0; i < depth; ++i) {
-          sum += channel.Product(pixel[i], LoadElement(weights, first + i));
+          sum = channel.Add(sum, pixel[i], LoadElement(weights, first + i));
         }
       }
     }

@@ -58,19 +58,25 @@ bool With(PrepareContext& context) {
   return kPrepare(context, kKernels);
 }
 
+// For a kernel whose floats round otherwise than the reference's.
+template <bool (*kPrepare)(PrepareContext&)>
+bool UnlessStrict(PrepareContext& context) {
+  return !context.node().get(kStrict) && kPrepare(context);
+}
+
 template <typename V, const Microkernels& kProducts = kMicrokernels<V>>
 inline constexpr std::array kKernels = {
     Kernel{&ops::kWeightedSumFamily, With<PrepareImageRun, kProducts>},
     Kernel{&ops::kWeightedSumFamily, With<PrepareWeightedSum, kProducts>},
-    Kernel{&ops::kTransposeConvFamily, With<PrepareTransposeConv, kProducts>},
+    Kernel{&ops::kTransposeConvFamily, UnlessStrict<With<PrepareTransposeConv, kProducts>>},
     Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},
-    Kernel{&ops::kRecurrentFamily, With<PrepareRecurrent<V>, kProducts>},
+    Kernel{&ops::kRecurrentFamily, UnlessStrict<With<PrepareRecurrent<V>, kProducts>>},
     Kernel{&ops::kBinaryFamily, PrepareTable<V>},
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
     Kernel{&ops::kUnaryFamily, PrepareTable<V>},
-    Kernel{&ops::kUnaryFamily, PrepareFloatUnary<V>},
-    Kernel{&ops::kSoftmaxFamily, PrepareSoftmax<V>},
-    Kernel{&ops::kLayerNormFamily, PrepareLayerNorm<V>},
+    Kernel{&ops::kUnaryFamily, UnlessStrict<PrepareFloatUnary<V>>},
+    Kernel{&ops::kSoftmaxFamily, UnlessStrict<PrepareSoftmax<V>>},
+    Kernel{&ops::kLayerNormFamily, UnlessStrict<PrepareLayerNorm<V>>},
     Kernel{&ops::kConcatFamily, PrepareCopies<V>},
     Kernel{&ops::kPadFamily, PrepareCopies<V>},
     Kernel{&ops::kSliceFamily, PrepareCopies<V>},
@@ -79,10 +85,10 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kQuantizeFamily, PrepareQuantize<V>},
     Kernel{&ops::kDequantizeFamily, PrepareDequantize<V>},
     Kernel{&ops::kRequantizeFamily, PrepareRequantize<V>},
-    Kernel{&ops::kPoolFamily, PreparePool<V>},
-    Kernel{&ops::kReduceFamily, PrepareReduce<V>},
+    Kernel{&ops::kPoolFamily, UnlessStrict<PreparePool<V>>},
+    Kernel{&ops::kReduceFamily, UnlessStrict<PrepareReduce<V>>},
     Kernel{&ops::kArgExtremeFamily, PrepareArgExtreme<V>},
-    Kernel{&ops::kResizeFamily, PrepareResize<V>},
+    Kernel{&ops::kResizeFamily, UnlessStrict<PrepareResize<V>>},
 };
 
 }  // namespace octavo::simd

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/reference/dynamic.h"
+#include "kernels/cpu/tuned/float_sums.h"
 #include "kernels/cpu/tuned/strategy.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
@@ -57,11 +58,13 @@ struct LayerCall {
   LayerOperands operands;
   Plan plan;
   const std::byte* packed;  // Null if the weights are packed in each run, after the plan's scratch.
+  FloatSums float_sums;
 
   void Run(const Frame& frame) const {
     std::byte* late = frame.scratch + plan.scratch_bytes();
     if (packed == nullptr) plan.Pack(operands.Values(frame), late);
     plan.Run(frame, operands.ForRun(frame, packed == nullptr ? late : packed));
+    float_sums.Convert(frame.Write<std::byte>(operands.output));
   }
 };
 
@@ -70,12 +73,13 @@ bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer
   const LayerOperands operands(context.node());
   const LayerRequest request{kernels, layer, operands.ConstantValues(), operands.constant_bias(),
                              operands.constant()};
-  return operands.fits() &&
+  const std::optional<FloatSums> float_sums = FloatSums::For(context, layer, request.values);
+  return operands.fits() && float_sums &&
          TryStrategies<Plans>(
              context, request, [&]<typename Plan>(const Plan& plan, const std::byte* packed) {
                context.RequestScratch(plan.scratch_bytes() +
                                       (request.pack_now ? 0 : plan.packed_bytes()));
-               context.Bind(LayerCall<Plan>{operands, plan, packed});
+               context.Bind(LayerCall<Plan>{operands, plan, packed, *float_sums});
              });
 }
 

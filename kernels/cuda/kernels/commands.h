@@ -93,6 +93,7 @@ struct alignas(8) Channel {
   int64_t offset;  // Added to the products.
   Multiplier multiplier;
   int32_t zero_point;  // Of the weights.
+  float scale;         // In place of the multiplier, for float sums.
 };
 
 // Fills in a Channel for each vector of the weights, with one warp each.
@@ -100,9 +101,10 @@ struct DescribeChannels {
   Vectors weights;
   Elements bias;
   const int32_t* zero_points;
-  const Multiplier* multipliers;
+  const Multiplier* multipliers;  // Null for float sums, which have these scales.
+  const float* scales;
   bool zero_point_each;
-  bool multiplier_each;
+  bool scale_each;
   int32_t data_remainder;
   Channel* channels;
 
@@ -113,6 +115,7 @@ struct SumOutput {
   Elements results;
   OutputCodes codes;
   bool wide_rounding;
+  ops::RealRange clamp;  // For float sums.
   const Channel* channels;
 };
 

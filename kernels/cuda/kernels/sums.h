@@ -46,8 +46,10 @@ OCTAVO_DEVICE void Run(const DescribeChannels& kernel) {
   if (ThreadIndex() % kWarp != 0) return;
   constexpr int64_t kLimit = int64_t{1} << 61;  // As in the reference.
   if (kernel.bias.data != nullptr) sum += Clamp(LoadWide(kernel.bias, vector), -kLimit, kLimit);
-  kernel.channels[vector] = {sum, kernel.multipliers[kernel.multiplier_each ? vector : 0],
-                             zero_point};
+  const int32_t own = kernel.scale_each ? vector : 0;
+  kernel.channels[vector] = kernel.multipliers != nullptr
+                                ? Channel{sum, kernel.multipliers[own], zero_point, 0}
+                                : Channel{sum, {}, zero_point, kernel.scales[own]};
 }
 
 // It stays a call, since the tensor-core kernel would otherwise hold dozens of copies.
@@ -55,6 +57,11 @@ OCTAVO_DEVICE_CALL void StoreSum(const SumOutput& output, int32_t channel, int32
                                  int64_t sum) {
   const Channel own = output.channels[channel];
   sum += own.offset;
+  if (output.results.type == DataType::kFloat32) {
+    static_cast<float*>(output.results.data)[index] =
+        Clamp(static_cast<float>(sum) * own.scale, output.clamp.min, output.clamp.max);
+    return;
+  }
   Store(output.results, index,
         output.codes.ToCode(output.wide_rounding ? RescaleWide(sum, own.multiplier)
                                                  : RescaleLong(sum, own.multiplier)));

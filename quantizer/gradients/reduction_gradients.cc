@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/gradients.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::training {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "graph/compile/runner.h"
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/gradients.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::training {

@@ -1,4 +1,4 @@
-#include "quantizer/training/fake_quant_gradient.h"
+#include "quantizer/gradients/fake_quant_gradient.h"
 
 #include <Eigen/Core>
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graph/compile/runner.h"
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/gradients.h"
 
 namespace octavo::training {
 
@@ -17,9 +17,13 @@ class Tape {
   // constants. An Error names every operator between them and the outputs that has no gradient.
   Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables);
 
+  // For the gradients of all activations. They stop at each operator that has none.
+  explicit Tape(const Graph& graph, int threads);
+
   // Runs from fresh state, and clears all gradients but the variables'.
   void Forward(std::span<const Bytes> inputs);
   std::span<const float> value(TensorId id) const;
+  std::span<const std::byte> stored(TensorId id) const { return stored_[Index(id)]; }
 
   // The caller adds that of its loss to one or more tensors before Backpropagate. Empty for a
   // tensor that no variable affects. A variable's adds up until the caller clears it.
@@ -27,6 +31,8 @@ class Tape {
   void Backpropagate();
 
  private:
+  Tape(const Graph& graph, const OwnedModel& model, int threads);
+
   void Record(TensorId id, std::span<const std::byte> stored);
 
   const Graph& graph_;

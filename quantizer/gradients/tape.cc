@@ -1,4 +1,4 @@
-#include "quantizer/training/tape.h"
+#include "quantizer/gradients/tape.h"
 
 #include <algorithm>
 #include <set>
@@ -39,13 +39,39 @@ void CheckStateIsReadFirst(const Graph& graph) {
 
 }  // namespace
 
-Tape::Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables)
+Tape::Tape(const Graph& graph, const OwnedModel& model, int threads)
     : graph_(graph),
-      runner_(model, RunOptions{.observe = true}),
+      runner_(model, RunOptions{.threads = threads, .observe = true}),
       rules_(graph.nodes.size()),
       copies_(graph.tensors.size()),
       stored_(graph.tensors.size()),
       gradients_(graph.tensors.size()) {
+  for (size_t i = 0; i < graph.tensors.size(); ++i) {
+    const Tensor& tensor = graph.tensors[i];
+    if (tensor.kind == TensorKind::kState && !tensor.data)
+      copies_[i].resize(ByteSize(tensor.type, tensor.shape));
+    stored_[i] = tensor.data ? *tensor.data : copies_[i];
+  }
+}
+
+Tape::Tape(const Graph& graph, int threads) : Tape(graph, Compile(graph), threads) {
+  const auto want = [&](TensorId id) {
+    if (graph[id].type == DataType::kFloat32)
+      gradients_[Index(id)].resize(graph[id].shape.elements());
+  };
+  const auto is_wanted = [&](TensorId id) { return id != kNoTensor && !gradient(id).empty(); };
+  std::ranges::for_each(graph.inputs, want);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    std::ranges::for_each(node.outputs, want);
+    if (!node.outputs.empty() && is_wanted(node.outputs[0]) &&
+        std::ranges::any_of(node.inputs, is_wanted))
+      rules_[i] = FindGradientRule(*node.op);
+  }
+}
+
+Tape::Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables)
+    : Tape(graph, model, 1) {
   const std::vector<bool> affected = FindAffected(graph, variables);
   const auto want = [&](std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
@@ -70,12 +96,6 @@ Tape::Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId
   }
   if (!lacking.empty()) throw Error("there is no gradient for {}", lacking);
   CheckStateIsReadFirst(graph);
-  for (size_t i = 0; i < graph.tensors.size(); ++i) {
-    const Tensor& tensor = graph.tensors[i];
-    if (tensor.kind == TensorKind::kState && !tensor.data)
-      copies_[i].resize(ByteSize(tensor.type, tensor.shape));
-    stored_[i] = tensor.data ? *tensor.data : copies_[i];
-  }
 }
 
 // The arena is reused as the model runs.

@@ -1,4 +1,4 @@
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/gradients.h"
 
 #include <utility>
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "quantizer/training/fake_quant_gradient.h"
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/fake_quant_gradient.h"
+#include "quantizer/gradients/gradients.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
 

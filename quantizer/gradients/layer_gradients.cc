@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "quantizer/training/gradients.h"
+#include "quantizer/gradients/gradients.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
 

@@ -1,0 +1,75 @@
+"""Times `octavo quantize`, and how that time grows with the model."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench import models, networks, report
+
+IMAGENET = ["--resize", "cover", "--crop", "0.875", "--scale", "1/255"]
+IMAGENET += ["--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    result: str
+
+
+def measure(octavo: Path, model: Path, samples: Path, *flags: str) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        # A child of this process would start with its peak memory, so GNU time stands between.
+        peak = Path(folder, "peak")
+        command: list[str | Path] = ["time", "--quiet", "--format=%M", "--output", peak, octavo]
+        command += ["quantize", model, "--calibration", samples, "-o", Path(folder, "out.octavo")]
+        start = time.perf_counter()
+        process = subprocess.run([*command, "--json", *flags], capture_output=True, check=False)
+        seconds = time.perf_counter() - start
+        if process.returncode not in (0, 1):
+            raise ValueError(process.stderr.decode())
+        found = json.loads(process.stdout)
+        result = f"{'passed' if found['passed'] else 'failed'}, {len(found['widened'])} widened"
+        return Cost(seconds, int(peak.read_text()) / 1024, result)
+
+
+def resnets(octavo: Path) -> str:
+    images = sorted((models.CORPUS.parent / "pictures").glob("*/*"))
+    rows = [["model", "images", "seconds", "MB", "result"]]
+    for layers, count in ((18, 64), (50, 100)):
+        model = models.MADE / f"resnet{layers}.onnx"
+        if not model.exists():
+            networks.resnet(model, layers)
+        with tempfile.TemporaryDirectory() as folder:
+            for image in images[:count]:
+                Path(folder, image.name).symlink_to(image)
+            seconds, megabytes, result = measure(octavo, model, Path(folder), *IMAGENET)
+        rows.append([f"ResNet-{layers}", str(count), f"{seconds:.1f}", f"{megabytes:.0f}", result])
+    return f"## Time to quantize\n\n{report.table(rows)}"
+
+
+def growth(octavo: Path) -> str:
+    # The limit on the chain is one that int8 misses, so that the search runs.
+    series: list[tuple[str, Callable[[Path, int], Path], int, Callable[[int], list[int]], str]] = [
+        ("inputs of a dense layer", networks.dense, 410, lambda size: [size], "20"),
+        ("steps of an LSTM", networks.lstm, 100, lambda size: [size, 32], "20"),
+        ("blocks of three nodes", networks.chain, 30, lambda size: [8, 32], "36"),
+    ]
+    rows = [["ten times the", "from", "seconds", "then", "ratio"]]
+    with tempfile.TemporaryDirectory() as folder:
+        samples = Path(folder, "samples.npy")
+        for name, write, small, shape, limit in series:
+            seconds = []
+            for size in (small, 10 * small):
+                model = write(Path(folder, "model.onnx"), size)
+                np.save(samples, np.random.default_rng(0).normal(size=[200, *shape(size)]))
+                runs = (measure(octavo, model, samples, "--min-sqnr", limit) for _ in range(3))
+                seconds.append(min(runs).seconds)
+            figures = [*(f"{x:.2f}" for x in seconds), f"{seconds[1] / seconds[0]:.1f}"]
+            rows.append([name, str(small), *figures])
+    return f"## How that time grows\n\n{report.table(rows)}"

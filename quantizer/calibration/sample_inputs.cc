@@ -1,0 +1,43 @@
+#include "quantizer/calibration/sample_inputs.h"
+
+#include <random>
+
+#include "graph/ir/values.h"
+
+namespace octavo {
+
+SampleInputs::SampleInputs(const Graph& graph, const Calibration& calibration, size_t limit)
+    : graph_(graph),
+      samples_(*calibration.samples),
+      chosen_(SpreadIndices(samples_.size(), limit)) {
+  if (calibration.streaming.enabled && !calibration.streaming.links.empty()) {
+    Runner runner(Compile(graph), RunOptions{.threads = calibration.threads});
+    Feeder feeder(runner, samples_, calibration.streaming);
+    for (size_t sample = 0; recorded_.size() < chosen_.size(); ++sample) {
+      feeder.Feed(sample);
+      if (sample == chosen_[recorded_.size()]) {
+        std::vector<Bytes>& inputs = recorded_[sample];
+        for (size_t i = 0; i < graph.inputs.size(); ++i)
+          inputs.push_back(AsBytes<std::byte>(runner.input(i)));
+      }
+      runner.Invoke();
+    }
+  }
+  // Only the generator's raw output is the same in every standard library.
+  std::mt19937 random(chosen_.size());
+  for (size_t i = chosen_.size(); i > 1; --i) std::swap(chosen_[i - 1], chosen_[random() % i]);
+}
+
+std::vector<Bytes> SampleInputs::Read(size_t index, const Graph& reader) const {
+  std::vector<Bytes> inputs;
+  for (size_t i = 0; i < graph_.inputs.size(); ++i) {
+    const TensorView from = graph_.View(graph_.inputs[i]);
+    const TensorView to = reader.View(reader.inputs[i]);
+    Bytes stored = recorded_.empty() ? Bytes(from.bytes()) : recorded_.at(chosen_[index])[i];
+    if (recorded_.empty()) samples_.Read(chosen_[index], i, from, stored);
+    Convert(from, stored, to, inputs.emplace_back(to.bytes()));
+  }
+  return inputs;
+}
+
+}  // namespace octavo

@@ -1,0 +1,116 @@
+#include "quantizer/search/examiner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ir/summary.h"
+#include "quantizer/verify/verdict.h"
+
+namespace octavo {
+namespace {
+
+// A search that stopped just past the limit would miss it on other samples half of the time. The
+// verdict's own samples are few, too.
+constexpr double kStandardErrors = 2.5;
+constexpr double kMarginDb = 1;
+
+double Decibels(double amplitude_ratio) { return 20 * std::log10(amplitude_ratio); }
+
+double HeadroomOf(const OutputResult& result, const VerifyLimits& limits) {
+  double headroom = result.has_nan ? -Deviation::kLimitDb : Deviation::kLimitDb;
+  const auto note = [&](double decibels) { headroom = std::min(headroom, decibels - kMarginDb); };
+  const Deviation& deviation = result.deviation;
+  if (limits.min_sqnr) {
+    note(TaskSqnr{"", deviation.sqnr_db(), deviation.noise_uncertainty()}.Pessimistic(
+             kStandardErrors) -
+         *limits.min_sqnr);
+  }
+  // The largest error grows with the number of samples.
+  if (limits.max_error && deviation.max_abs_error() > 0)
+    note(std::max(Decibels(*limits.max_error / deviation.max_abs_error() / 1.5),
+                  -Deviation::kLimitDb));
+  if (limits.any()) return headroom;
+  for (const TaskSqnr& sqnr : result.task)
+    note(sqnr.Pessimistic(kStandardErrors) - limits.min_task_sqnr);
+  if (result.unmasked > 0) note(-Deviation::kLimitDb);
+  return headroom;
+}
+
+}  // namespace
+
+Examiner::Examiner(const OwnedModel& original, std::span<const Samples* const> parts,
+                   VerifyOptions options)
+    : original_(original), options_(std::move(options)) {
+  constexpr int64_t kMacsForEach = 100'000'000'000;
+  const size_t affordable = std::clamp<int64_t>(kMacsForEach / (Macs(*original) + 1), 24,
+                                                options_.streaming.enabled ? 4096 : 1024);
+  OutputValues all(original->outputs().size());
+  for (const Samples* samples : parts) {
+    SampleSubset some =
+        SomeSamples(*samples, std::min(affordable, SamplesToHold(*original)), options_.streaming);
+    OutputValues expected = ComputeOutputs(original, *original, some, options_);
+    for (size_t i = 0; i < all.size(); ++i)
+      all[i].insert(all[i].end(), expected[i].begin(), expected[i].end());
+    parts_.push_back({std::move(some), std::move(expected)});
+  }
+  options_.profiles = ProfileOutputs(*original, all, options_);
+  for (const std::vector<Floats>& samples : all) {
+    double power = 1e-30;
+    for (const Floats& values : samples) {
+      for (const double value : values) power += std::isfinite(value) ? value * value : 0;
+    }
+    powers_.push_back(power / static_cast<double>(samples.size()));
+  }
+}
+
+double Examiner::Headroom(size_t output, const std::vector<OutputValues>& found) const {
+  const VerifyLimits& limits = options_.limits;
+  OutputProfile profile = options_.profiles[output];
+  // Any change of class may cost accuracy, and about every other one does.
+  const bool classes = output == 0 && limits.max_accuracy_drop;
+  if (classes && profile.columns > 1) profile.top_tie = 0;
+  if (classes)
+    profile.threshold = profile.columns > 1 ? std::nullopt : std::optional(Threshold{0.5F, 0});
+
+  double headroom = Deviation::kLimitDb;
+  OutputErrors pooled("", profile, 1);
+  for (size_t p = 0; p < parts_.size(); ++p) {
+    OutputErrors errors("", profile,
+                        RunLength(parts_[p].samples.size(), options_.streaming.enabled));
+    for (size_t sample = 0; sample < parts_[p].samples.size(); ++sample) {
+      for (OutputErrors* sum : {&errors, &pooled})
+        sum->Add(parts_[p].expected[output][sample], found[p][output][sample]);
+    }
+    headroom = std::min(headroom, HeadroomOf(errors.Result(), limits));
+  }
+  // Changed decisions are too few to count in each part. Half of the allowance is the margin.
+  for (const Decisions& decisions : pooled.Result().decisions) {
+    if (decisions.changed == 0 || (limits.any() && !classes)) continue;
+    const double allowed =
+        classes ? static_cast<double>(decisions.total) * *limits.max_accuracy_drop / 100
+                : AllowedChanges(decisions, limits.min_task_sqnr) / 2;
+    headroom = std::min(headroom, Decibels(std::max(allowed, classes ? 0.5 : 1) /
+                                           static_cast<double>(decisions.changed)));
+    if (classes) break;
+  }
+  return headroom;
+}
+
+double Examiner::Headroom(const OwnedModel& model) const {
+  std::vector<OutputValues> found;
+  for (const Part& part : parts_)
+    found.push_back(ComputeOutputs(model, *original_, part.samples, options_));
+  double headroom = Deviation::kLimitDb;
+  for (size_t i = 0; i < powers_.size(); ++i) headroom = std::min(headroom, Headroom(i, found));
+  return headroom;
+}
+
+Floats Examiner::ErrorWeights(size_t output, std::span<const float> values) const {
+  const OutputProfile& profile = options_.profiles[output];
+  if (!options_.limits.min_sqnr && !options_.limits.max_error) return profile.ErrorWeights(values);
+  Floats weights(values.size(),
+                 static_cast<float>(options_.limits.min_sqnr ? 1 / std::sqrt(powers_[output]) : 1));
+  return weights;
+}
+
+}  // namespace octavo

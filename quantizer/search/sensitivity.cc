@@ -1,0 +1,151 @@
+#include "quantizer/search/sensitivity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <list>
+#include <random>
+
+#include "graph/ir/summary.h"
+#include "graph/ir/values.h"
+#include "graph/recurrent/expand.h"
+#include "quantizer/calibration/sample_inputs.h"
+#include "quantizer/gradients/tape.h"
+#include "quantizer/rewrite/rewrite.h"
+
+namespace octavo {
+namespace {
+
+using training::Tape;
+
+// Errors that are alike across elements add up in the first term. The second is what independent
+// ones would give, and is far steadier.
+double ErrorAtOutputs(std::span<const float> exact, std::span<const float> found,
+                      std::span<const float> gradient) {
+  double sum = 0;
+  double squares = 0;
+  for (size_t i = 0; i < exact.size(); ++i) {
+    const double term = (double{found[i]} - exact[i]) * gradient[i];
+    if (!std::isfinite(term)) continue;
+    sum += term;
+    squares += term * term;
+  }
+  return (sum * sum + squares) / 2;
+}
+
+double ShareChanged(const Floats& exact, const Floats& found) {
+  double changed = 0;
+  for (size_t i = 0; i < exact.size(); ++i) changed += exact[i] != found[i] ? 1 : 0;
+  return changed / static_cast<double>(exact.size());
+}
+
+// The quantized nodes of one plan, each between its own conversions.
+class Probe {
+ public:
+  Probe(const Graph& source, const Plan& plan, int threads)
+      : source_(source),
+        graph_(Wrap(source, plan)),
+        runner_(Compile(graph_), RunOptions{.threads = threads, .observe = true}),
+        errors_(source.nodes.size()) {
+    for (size_t i = 0; i < source.nodes.size(); ++i) {
+      for (const TensorId id : source.nodes[i].outputs) producers_[id] = i;
+    }
+  }
+
+  void Add(const SampleInputs& inputs, size_t sample, Tape& tape, double weight) {
+    Interpreter& interpreter = runner_.interpreter();
+    interpreter.ResetState();
+    const std::vector<Bytes> stored = inputs.Read(sample, graph_);
+    for (size_t i = 0; i < stored.size(); ++i)
+      std::ranges::copy(stored[i], runner_.input(i).begin());
+    for (size_t step = 0; step < graph_.nodes.size(); ++step) {
+      ThrowIfFailed(interpreter.RunStep(step));
+      const ModelNode compiled = runner_.model().node(static_cast<int>(step));
+      for (size_t i = 0; i < graph_.nodes[step].outputs.size(); ++i) {
+        const TensorId id = graph_.nodes[step].outputs[i];
+        if (!producers_.contains(id)) continue;
+        const std::span<std::byte> found = interpreter.mutable_tensor(compiled.output_ids()[i]);
+        const TensorView tensor = source_.View(id);
+        const Floats real = ToReal(tensor, found);
+        errors_[producers_[id]] +=
+            weight * (tensor.type == DataType::kFloat32
+                          ? ErrorAtOutputs(tape.value(id), real, tape.gradient(id))
+                          : ShareChanged(ToReal(tensor, tape.stored(id)), real));
+        std::ranges::copy(tape.stored(id), found.begin());
+      }
+    }
+  }
+
+  const std::vector<double>& errors() const { return errors_; }
+
+ private:
+  const Graph& source_;
+  Graph graph_;
+  Runner runner_;
+  std::map<TensorId, size_t> producers_;
+  std::vector<double> errors_;
+};
+
+// No gradient comes back through an arg_max or a comparison, so what those read counts as an
+// output.
+std::vector<TensorId> FindDeadEnds(const Graph& graph) {
+  std::vector<TensorId> ends;
+  for (const Node& node : graph.nodes) {
+    if (!node.outputs.empty() && graph[node.outputs[0]].type == DataType::kFloat32 &&
+        training::FindGradientRule(*node.op) != nullptr)
+      continue;
+    std::ranges::copy_if(node.inputs, std::back_inserter(ends), [&](TensorId id) {
+      return id != kNoTensor && graph[id].kind == TensorKind::kActivation &&
+             graph[id].type == DataType::kFloat32;
+    });
+  }
+  return ends;
+}
+
+Floats RelativeWeights(std::span<const float> values) {
+  double power = 1e-30;
+  for (const double value : values) power += std::isfinite(value) ? value * value : 0;
+  Floats weights(values.size(), static_cast<float>(1 / std::sqrt(power)));
+  return weights;
+}
+
+}  // namespace
+
+std::vector<std::vector<double>> MeasureSensitivities(const Calibrated& calibrated,
+                                                      std::span<const Plan> plans,
+                                                      const ErrorWeights& weights) {
+  const Calibration& calibration = calibrated.calibration;
+  Graph graph = calibrated.graph;
+  ExpandRecurrent(graph);
+  int64_t work = 1;  // In multiply-accumulates, of which a node's overhead is some thousands.
+  for (const Node& node : graph.nodes) work += Macs(GraphNode(graph, node)) + 20'000;
+  const size_t passes = std::clamp<int64_t>(8'000'000'000 / work, 6, 256);
+
+  const SampleInputs inputs(calibrated.graph, calibration, passes);
+  const std::vector<TensorId> dead_ends = FindDeadEnds(graph);
+  Tape tape(graph, calibration.threads);
+  std::list<Probe> probes;
+  for (const Plan& plan : plans) probes.emplace_back(calibrated.graph, plan, calibration.threads);
+  std::mt19937 random(passes);
+  const auto seed = [&](TensorId id, const Floats& sizes) {
+    const std::span<float> gradient = tape.gradient(id);
+    for (size_t i = 0; i < gradient.size(); ++i)
+      gradient[i] += random() % 2 == 0 ? sizes[i] : -sizes[i];
+  };
+  for (size_t pass = 0; pass < passes; ++pass) {
+    tape.Forward(inputs.Read(pass % inputs.size(), graph));
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const TensorId id = graph.outputs[i];
+      if (!tape.gradient(id).empty()) seed(id, weights(i, tape.value(id)));
+    }
+    for (const TensorId id : dead_ends) seed(id, RelativeWeights(tape.value(id)));
+    tape.Backpropagate();
+    for (Probe& probe : probes)
+      probe.Add(inputs, pass % inputs.size(), tape, 1 / static_cast<double>(passes));
+    if (calibration.progress) calibration.progress("ranking nodes", pass + 1, passes);
+  }
+  std::vector<std::vector<double>> errors;
+  for (const Probe& probe : probes) errors.push_back(probe.errors());
+  return errors;
+}
+
+}  // namespace octavo

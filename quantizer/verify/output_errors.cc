@@ -1,0 +1,110 @@
+#include "quantizer/verify/output_errors.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace octavo {
+
+double TaskSqnr::Pessimistic(double standard_errors) const {
+  return decibels - 10 * std::log10(1 + standard_errors * uncertainty);
+}
+
+const TaskSqnr* OutputResult::worst() const {
+  return task.empty() ? nullptr : &*std::ranges::min_element(task, {}, &TaskSqnr::decibels);
+}
+
+OutputErrors::OutputErrors(std::string name, const OutputProfile& profile, size_t run_length)
+    : profile_(profile),
+      result_{std::move(name), profile.kind},
+      run_length_(run_length),
+      noises_(profile.measures.size()) {}
+
+void OutputErrors::AddTopClasses(std::span<const float> expected, std::span<const float> found) {
+  for (size_t at = 0; at < expected.size(); at += profile_.columns) {
+    const auto ours = expected.subspan(at, profile_.columns);
+    const auto theirs = found.subspan(at, profile_.columns);
+    const float best = std::ranges::max(ours);
+    // Where all scores are below a threshold, it does not matter which is highest.
+    if (profile_.IsMasked(best) || (profile_.threshold && best < profile_.threshold->level))
+      continue;
+    ++top_classes_.total;
+    if (best - ours[std::ranges::max_element(theirs) - theirs.begin()] > *profile_.top_tie)
+      ++top_classes_.changed;
+  }
+}
+
+void OutputErrors::AddCrossings(std::span<const float> expected, std::span<const float> found) {
+  const auto& [level, tie, covers] = *profile_.threshold;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!Covers(covers, i) || profile_.IsMasked(expected[i])) continue;
+    ++sides_.total;
+    positives_ += expected[i] > level ? 1 : 0;
+    if (std::abs(expected[i] - level) > tie && (expected[i] > level) != (found[i] > level))
+      ++sides_.changed;
+  }
+}
+
+void OutputErrors::Add(std::span<const float> expected, std::span<const float> found) {
+  result_.deviation.Add(expected, found);
+  if (samples_ == 0) first_.assign(expected.begin(), expected.end());
+  result_.varies = result_.varies || !std::ranges::equal(expected, first_);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    result_.has_nan = result_.has_nan || std::isnan(expected[i]) || std::isnan(found[i]);
+    if (profile_.IsMasked(expected[i]) && !profile_.IsMasked(found[i])) ++result_.unmasked;
+    if (profile_.kind != OutputKind::kLabels) continue;
+    ++labels_.total;
+    labels_.changed += expected[i] != found[i] ? 1 : 0;
+    unusual_labels_ += expected[i] != profile_.usual_label ? 1 : 0;
+  }
+  for (size_t m = 0; m < noises_.size(); ++m) {
+    const Measure& measure = profile_.measures[m];
+    if (samples_ % run_length_ == 0) noises_[m].emplace_back();
+    Noise& noise = noises_[m].back();
+    if (measure.means.empty()) noise.spread += measure.spread;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (profile_.IsMasked(expected[i]) || !Covers(measure.covers, i)) continue;
+      const size_t column = i % profile_.columns;
+      const double value = measure.Value(expected[i], column);
+      if (!measure.means.empty() && std::isfinite(value))
+        noise.spread += (value - measure.means[column]) * (value - measure.means[column]) *
+                        measure.corrections[column];
+      const double error = expected[i] == found[i] ? 0 : measure.Value(found[i], column) - value;
+      noise.error += std::isfinite(error) ? error * error : 1e100;
+    }
+  }
+  ++samples_;
+  if (profile_.top_tie) AddTopClasses(expected, found);
+  if (profile_.threshold) AddCrossings(expected, found);
+}
+
+OutputResult OutputErrors::Result() const {
+  OutputResult result = result_;
+  for (size_t m = 0; m < noises_.size(); ++m) {
+    Noise total;
+    for (const Noise& noise : noises_[m])
+      total = {total.error + noise.error, total.spread + noise.spread};
+    TaskSqnr sqnr{profile_.measures[m].name, Deviation::kLimitDb, 0};
+    if (total.error > 0) {
+      sqnr.decibels = std::clamp(10 * std::log10(total.spread / total.error), -Deviation::kLimitDb,
+                                 Deviation::kLimitDb);
+      // The variance of a ratio of two sums, to first order.
+      double variance = 0;
+      for (const Noise& noise : noises_[m])
+        variance +=
+            std::pow(noise.error / total.error - noise.spread / std::max(total.spread, 1e-300), 2);
+      const auto count = static_cast<double>(noises_[m].size());
+      sqnr.uncertainty = count > 1 ? std::sqrt(variance * count / (count - 1)) : 1;
+    }
+    result.task.push_back(sqnr);
+  }
+  // Agreeing on nearly everything says little where one answer is nearly always right.
+  const Decisions detections{"detections", 0.05, sides_.changed,
+                             std::min(positives_, sides_.total - positives_)};
+  const Decisions unusual{"less common labels", 0.1, labels_.changed, unusual_labels_};
+  if (profile_.top_tie) result.decisions.push_back(top_classes_);
+  if (profile_.threshold) result.decisions.insert(result.decisions.end(), {sides_, detections});
+  if (profile_.kind == OutputKind::kLabels) result.decisions = {labels_, unusual};
+  return result;
+}
+
+}  // namespace octavo

@@ -1,0 +1,302 @@
+#include "quantizer/verify/profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "quantizer/verify/origins.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+using Scale = Measure::Scale;
+
+constexpr const char* kKindNames[] = {"values", "scores", "probabilities", "labels", "embeddings"};
+constexpr size_t kMaxQuantities = 32;  // More columns than this are taken for one quantity.
+constexpr double kRare = 0.1;
+
+double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+// Masks are huge negative numbers, far from all the other values. Unlike a column that is merely
+// large, they are all one number, or stand in a column beside ordinary values.
+float FindMaskLevel(const std::vector<Floats>& results, size_t columns) {
+  float lowest = 0;
+  for (const Floats& sample : results) {
+    for (const float value : sample) lowest = value < lowest ? value : lowest;
+  }
+  const float level = std::max(0.9F * lowest, -1e8F);
+  if (level > -900) return -INFINITY;
+  std::vector<uint8_t> seen(columns);
+  bool one_number = true;
+  for (const Floats& sample : results) {
+    for (size_t i = 0; i < sample.size(); ++i) {
+      const bool masked = sample[i] <= level;
+      if (!masked && 32 * std::abs(sample[i]) > -level) return -INFINITY;
+      seen[i % columns] |= masked ? 1 : 2;
+      one_number = one_number && (!masked || sample[i] == lowest);
+    }
+  }
+  const bool any_left = std::ranges::count(seen, 1) < std::ssize(seen);
+  return any_left && (one_number || std::ranges::count(seen, 3) > 0) ? level / 2 : -INFINITY;
+}
+
+class Profiler {
+ public:
+  Profiler(const Model& model, size_t output, const std::vector<Floats>& results,
+           const OutputHints& hints)
+      : results_(results), hints_(hints), origins_(FindOrigins(model, model.outputs()[output])) {
+    const Shape shape = model.tensor(model.outputs()[output]).shape;
+    profile_.columns = shape.rank() == 0 ? 1 : shape.last();
+    profile_.mask_level = FindMaskLevel(results, profile_.columns);
+    rebuilds_input_ = std::ranges::any_of(model.inputs(), [&](TensorId id) {
+      return model.tensor(id).shape == shape && profile_.columns > kMaxQuantities;
+    });
+  }
+
+  OutputProfile Run() {
+    profile_.kind = hints_.kind ? *hints_.kind : GuessKind();
+    switch (profile_.kind) {
+      case OutputKind::kValues: AddValues(); break;
+      case OutputKind::kScores: AddScores(); break;
+      case OutputKind::kProbabilities: AddProbabilities(); break;
+      case OutputKind::kLabels: AddLabels(); break;
+      case OutputKind::kEmbeddings: Add({""}); break;
+    }
+    return profile_;
+  }
+
+ private:
+  struct Moments {
+    double count = 0;
+    double mean = 0;
+    double squares = 0;  // About the mean.
+
+    void Add(double value) {
+      const double step = value - mean;
+      mean += step / ++count;
+      squares += step * (value - mean);
+    }
+    double variance() const { return count > 1 ? squares / (count - 1) : 0; }
+  };
+
+  Origin origin() const { return origins_.size() == 1 ? origins_[0] : Origin::kOther; }
+  size_t rows() const { return results_.size() * results_[0].size() / profile_.columns; }
+
+  // Calls visit(sample, column, value on the measure's scale) for each value that counts.
+  template <typename Visit>
+  void ForEach(const Measure& measure, const Visit& visit) const {
+    for (size_t sample = 0; sample < results_.size(); ++sample) {
+      const Floats& values = results_[sample];
+      for (size_t i = 0, column = 0; i < values.size(); ++i) {
+        if (std::isfinite(values[i]) && !profile_.IsMasked(values[i]) && Covers(measure.covers, i))
+          visit(sample, column, measure.Value(values[i], column));
+        if (++column == profile_.columns) column = 0;
+      }
+    }
+  }
+
+  std::vector<Moments> ByColumn(const Measure& measure = {""}) const {
+    std::vector<Moments> columns(profile_.columns);
+    ForEach(measure, [&](size_t, size_t column, double value) { columns[column].Add(value); });
+    return columns;
+  }
+
+  // Whether the columns' spreads differ by more than chance would make those of one quantity.
+  bool HasUnlikeColumns() const {
+    if (profile_.columns > kMaxQuantities || hints_.is_state || origin() == Origin::kRecurrent)
+      return false;
+    double least = INFINITY;
+    double most = 0;
+    for (const Moments& column : ByColumn()) {
+      if (column.variance() > 0) least = std::min(least, column.variance());
+      most = std::max(most, column.variance());
+    }
+    return std::sqrt(most / least) > 2.5 * (1 + 4 / std::sqrt(static_cast<double>(rows())));
+  }
+
+  // As a detector's logits are.
+  bool HasRarePositives() const {
+    Moments positive;
+    ForEach({""}, [&](size_t, size_t, double value) { positive.Add(value > 0 ? 1 : 0); });
+    return positive.mean > 0 && positive.mean < kRare;
+  }
+
+  bool TopColumnVaries() const {
+    std::optional<ptrdiff_t> first;
+    for (const Floats& sample : results_) {
+      for (size_t at = 0; at < sample.size(); at += profile_.columns) {
+        const auto row = std::span(sample).subspan(at, profile_.columns);
+        const ptrdiff_t top = std::ranges::max_element(row) - row.begin();
+        if (first && top != *first) return true;
+        first = top;
+      }
+    }
+    return false;
+  }
+
+  OutputKind GuessKind() const {
+    constexpr size_t kShortestEmbedding = 16;
+    if (origin() == Origin::kChoice) return OutputKind::kLabels;
+    if (hints_.is_state) return OutputKind::kValues;
+    if (origin() == Origin::kSoftmax || origin() == Origin::kLogSoftmax ||
+        origin() == Origin::kLogistic)
+      return OutputKind::kProbabilities;
+    if (origin() == Origin::kFeatures && profile_.columns >= kShortestEmbedding)
+      return OutputKind::kEmbeddings;
+    if (origin() != Origin::kLayer || rebuilds_input_) return OutputKind::kValues;
+    return HasRarePositives() || (TopColumnVaries() && !HasUnlikeColumns()) ? OutputKind::kScores
+                                                                            : OutputKind::kValues;
+  }
+
+  // The spread is about each column's mean, but at least `overall_share` of that about the mean of
+  // all. Where nothing varies in a column the latter serves, or else the power about zero.
+  void Add(Measure measure, double overall_share = 0) {
+    const auto samples = static_cast<double>(results_.size());
+    for (const Moments& column : ByColumn(measure)) {
+      measure.spread += column.variance() * column.count / samples;
+      measure.means.push_back(column.mean);
+      measure.corrections.push_back(column.count / std::max(column.count - 1, 1.0));
+    }
+    if (measure.spread == 0 || measure.scale != Scale::kLinear ||
+        profile_.kind == OutputKind::kProbabilities || profile_.threshold)
+      measure.means.clear();
+    Moments all;
+    ForEach(measure, [&](size_t, size_t, double value) { all.Add(value); });
+    const double per_sample = all.count / samples;
+    measure.spread = std::max(measure.spread, overall_share * all.variance() * per_sample);
+    if (measure.spread == 0) measure.spread = all.variance() * per_sample;
+    if (measure.spread == 0) measure.spread = all.mean * all.mean * per_sample;
+    // So that 20 dB is an error of a tenth in the odds, however widely they range.
+    if (measure.scale == Scale::kLogOdds) measure.spread = std::min(measure.spread, per_sample);
+    profile_.measures.push_back(std::move(measure));
+  }
+
+  void AddValues() {
+    std::vector<bool> probabilities;
+    for (const Origin own : origins_)
+      probabilities.push_back(own == Origin::kLogistic || own == Origin::kSoftmax);
+    if (origins_.size() > 1 && std::ranges::count(probabilities, true) > 0 && !hints_.is_state) {
+      profile_.threshold = {0.5F, 0.025F, probabilities};  // As beside boxes in pixels.
+      Add({"in its probabilities", Scale::kLinear, probabilities});
+      probabilities.flip();
+      if (std::ranges::count(probabilities, true) > 0) Add({"", Scale::kLinear, probabilities});
+      return;
+    }
+    if (!HasUnlikeColumns()) return Add({""});
+    const std::vector<Moments> columns = ByColumn();
+    for (size_t column = 0; column < profile_.columns; ++column) {
+      std::vector<bool> covers(profile_.columns);
+      covers[column] = true;
+      if (columns[column].variance() > 0 || columns[column].mean != 0)
+        Add({fmt::format("in column {}", column), Scale::kLinear, covers});
+    }
+  }
+
+  void AddScores() {
+    Add({""});
+    const double deviation =
+        std::sqrt(profile_.measures[0].spread / static_cast<double>(results_[0].size()));
+    if (profile_.columns > 1) profile_.top_tie = static_cast<float>(0.2 * deviation);
+    if (HasRarePositives()) Add({"in its highest scores", Scale::kLogistic});
+    if (HasRarePositives() || profile_.columns == 1) profile_.threshold = {0, 0.1F};
+  }
+
+  // Empty unless, in nearly every sample, each probability or each one's complement is small.
+  std::optional<Measure> FindSmallProbabilities() const {
+    Measure measure{"in log-odds", Scale::kLogOdds};
+    for (const Moments& column : ByColumn()) measure.complemented.push_back(column.mean > 0.5);
+    std::vector<double> peaks(results_.size());
+    ForEach({""}, [&](size_t sample, size_t column, double value) {
+      peaks[sample] = std::max(peaks[sample], measure.complemented[column] ? 1 - value : value);
+    });
+    std::ranges::sort(peaks);
+    if (peaks[peaks.size() * 9 / 10] >= kRare) return {};
+    measure.floor = std::max(peaks[peaks.size() / 2] / 100, 1e-5);
+    return measure;
+  }
+
+  void AddProbabilities() {
+    const bool logarithms = origin() == Origin::kLogSoftmax;
+    const bool one_of_many = profile_.columns > 1 && origin() != Origin::kLogistic;
+    // Samples that are all of one class still have the spread between the classes.
+    Add({"", logarithms ? Scale::kExponential : Scale::kLinear}, one_of_many ? 0.1 : 0);
+    if (one_of_many) {
+      profile_.top_tie = logarithms ? 0.2F : 0.1F;
+    } else if (!logarithms) {
+      profile_.threshold = {0.5F, 0.025F};
+    }
+    if (logarithms || (one_of_many && profile_.columns > 2)) return;
+    if (const std::optional<Measure> small = FindSmallProbabilities()) Add(*small);
+  }
+
+  void AddLabels() {
+    std::map<double, size_t> counts;
+    ForEach({""}, [&](size_t, size_t, double value) { ++counts[value]; });
+    const auto usual =
+        std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+    if (usual != counts.end()) profile_.usual_label = static_cast<float>(usual->first);
+  }
+
+  const std::vector<Floats>& results_;
+  const OutputHints& hints_;
+  std::vector<Origin> origins_;
+  bool rebuilds_input_ = false;  // As an autoencoder does.
+  OutputProfile profile_;
+};
+
+}  // namespace
+
+const char* Name(OutputKind kind) { return kKindNames[static_cast<int>(kind)]; }
+
+OutputKind ParseOutputKind(std::string_view name) {
+  const auto* found = std::ranges::find(kKindNames, name == "indices" ? "labels" : name);
+  if (found == std::end(kKindNames))
+    throw Error("'{}' is no kind of output; expected one of {}", name, fmt::join(kKindNames, ", "));
+  return static_cast<OutputKind>(found - std::begin(kKindNames));
+}
+
+double Measure::Value(float value, size_t column) const {
+  switch (scale) {
+    case Scale::kLinear: return value;
+    case Scale::kExponential: return std::exp(std::min(value, 1.0F));
+    case Scale::kLogistic: return Logistic(value);
+    case Scale::kLogOdds: break;
+  }
+  const double small = std::clamp(complemented[column] ? 1.0 - value : value, floor, 1 - floor);
+  return std::log(small / (1 - small));
+}
+
+double Measure::Slope(float value, size_t column) const {
+  const double y = Value(value, column);
+  switch (scale) {
+    case Scale::kLinear: return 1;
+    case Scale::kExponential: return y;
+    case Scale::kLogistic: return y * (1 - y);
+    case Scale::kLogOdds: break;
+  }
+  return 1 / (Logistic(y) * Logistic(-y));
+}
+
+Floats OutputProfile::ErrorWeights(std::span<const float> expected) const {
+  Floats weights(expected.size());
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (IsMasked(expected[i]) || !std::isfinite(expected[i])) continue;
+    double square = 0;
+    for (const Measure& measure : measures) {
+      if (Covers(measure.covers, i) && measure.spread > 0)
+        square += std::pow(measure.Slope(expected[i], i % columns), 2) / measure.spread;
+    }
+    weights[i] = static_cast<float>(std::sqrt(square));
+  }
+  return weights;
+}
+
+OutputProfile ProfileOutput(const Model& model, size_t output, const std::vector<Floats>& results,
+                            const OutputHints& hints) {
+  return Profiler(model, output, results, hints).Run();
+}
+
+}  // namespace octavo

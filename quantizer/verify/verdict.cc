@@ -1,0 +1,130 @@
+#include "quantizer/verify/verdict.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace octavo {
+namespace {
+
+// No limit can be met by evidence that shows nothing.
+void CheckEvidence(Verification& result) {
+  for (const OutputResult& output : result.outputs) {
+    if (output.has_nan)
+      result.failures.push_back(fmt::format("output '{}' holds a NaN", output.name));
+  }
+  result.shows_nothing =
+      result.samples > 1 && std::ranges::none_of(result.outputs, &OutputResult::varies);
+  if (result.shows_nothing) {
+    result.failures.push_back(fmt::format(
+        "the float model's outputs are the same for all {} samples, so they show nothing",
+        result.samples));
+  }
+}
+
+// A verdict is sure if two standard errors either way would not change it.
+bool IsSure(double decibels, double uncertainty, double limit) {
+  return std::abs(decibels - limit) > 10 * std::log10(1 + 2 * uncertainty);
+}
+
+void CheckFitness(const OutputResult& output, double limit, Verification& result) {
+  const auto fail = [&](const std::string& reason) {
+    result.failures.push_back(
+        fmt::format("output '{}' ({}) {}", output.name, Name(output.kind), reason));
+  };
+  if (output.unmasked > 0)
+    fail(fmt::format("has {} masked entries that no longer are", output.unmasked));
+  if (const TaskSqnr* worst = output.worst()) {
+    result.sure = result.sure && IsSure(worst->decibels, worst->uncertainty, limit);
+    if (worst->decibels < limit) {
+      fail(fmt::format("is at {:.1f} dB {}, below the limit of {:g} dB", worst->decibels,
+                       worst->name.empty() ? "about its spread" : worst->name, limit));
+    }
+  }
+  for (const Decisions& decisions : output.decisions) {
+    // Among few decisions, a single one that changes may be chance.
+    constexpr size_t kFewest = 8;
+    const double allowed = AllowedChanges(decisions, limit);
+    const auto changed = static_cast<double>(decisions.changed);
+    if (std::abs(changed - allowed) < 2 * std::sqrt(changed) ||
+        (output.kind == OutputKind::kLabels && allowed < 1 && decisions.total > 0))
+      result.sure = false;
+    if (changed <= std::max(allowed, result.samples >= kFewest ? 1.0 : 0.0)) continue;
+    fail(fmt::format("has {} changes among {} {}, above the limit of {:.3g}", decisions.changed,
+                     decisions.total, decisions.name, allowed));
+    break;
+  }
+}
+
+void CheckGivenLimits(const OutputResult& output, const VerifyLimits& limits,
+                      Verification& result) {
+  const Deviation& deviation = output.deviation;
+  if (limits.min_sqnr) {
+    result.sure =
+        result.sure && IsSure(deviation.sqnr_db(), deviation.noise_uncertainty(), *limits.min_sqnr);
+    if (deviation.sqnr_db() < *limits.min_sqnr) {
+      result.failures.push_back(
+          fmt::format("output '{}' is at {:.1f} dB, below the limit of {:g} dB", output.name,
+                      deviation.sqnr_db(), *limits.min_sqnr));
+    }
+  }
+  if (limits.max_error && deviation.max_abs_error() > *limits.max_error) {
+    result.failures.push_back(
+        fmt::format("output '{}' is off by up to {:.4g}, above the limit of {:g}", output.name,
+                    deviation.max_abs_error(), *limits.max_error));
+  }
+}
+
+void CheckAccuracy(const VerifyLimits& limits, Verification& result) {
+  if (result.at_chance) {
+    (limits.max_accuracy_drop ? result.failures : result.warnings)
+        .push_back(fmt::format(
+            "the float model's accuracy of {:.1f}% is no better than chance, so a drop in it says "
+            "nothing; check the order of the labels and the scaling of the samples",
+            100 * *result.first_accuracy));
+  } else if (limits.max_accuracy_drop) {
+    const double drop = 100 * (*result.first_accuracy - *result.second_accuracy);
+    if (drop > *limits.max_accuracy_drop + 1e-9) {
+      result.failures.push_back(
+          fmt::format("accuracy drops by {:.2f} points, above the limit of {:g}", drop,
+                      *limits.max_accuracy_drop));
+    }
+  }
+}
+
+void WarnOfClippedInputs(Verification& result) {
+  for (const LayerResult& layer : result.layers) {
+    if (!layer.is_input || layer.clipped < 0.01) continue;
+    result.warnings.push_back(fmt::format(
+        "input '{}' is clipped: {:.0f}% of its values lie outside the model's range of {:.4g} to "
+        "{:.4g}, and they reach from {:.4g} to {:.4g}; was it calibrated on data scaled the same "
+        "way?",
+        layer.name, 100 * layer.clipped, layer.range.min, layer.range.max, layer.seen.min,
+        layer.seen.max));
+  }
+}
+
+}  // namespace
+
+// Decisions change in proportion to the size of the error.
+double AllowedChanges(const Decisions& decisions, double min_task_sqnr) {
+  return static_cast<double>(decisions.total) * decisions.allowed_share *
+         std::pow(10, (kDefaultMinTaskSqnr - min_task_sqnr) / 20);
+}
+
+void Judge(const VerifyLimits& limits, Verification& result) {
+  result.sure = result.samples > 1;
+  CheckEvidence(result);
+  for (const OutputResult& output : result.outputs) {
+    if (limits.any()) {
+      CheckGivenLimits(output, limits, result);
+    } else {
+      CheckFitness(output, limits.min_task_sqnr, result);
+    }
+  }
+  CheckAccuracy(limits, result);
+  WarnOfClippedInputs(result);
+}
+
+}  // namespace octavo

@@ -1,0 +1,126 @@
+#include "runtime/strict_math.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <numbers>
+
+namespace octavo {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::pi;
+
+// e^x - 1 by its Taylor series, for |x| up to ln(2) / 2.
+double SmallExpm1(double x) {
+  constexpr double kTerms[] = {1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040, 1.0 / 720,
+                               1.0 / 120,     1.0 / 24,     1.0 / 6,     1.0 / 2,    1};
+  double sum = 0;
+  for (const double term : kTerms) sum = (sum + term) * x;
+  return sum;
+}
+
+double WideExp(double x) {
+  if (std::isnan(x)) return x;
+  x = std::clamp(x, -300.0, 300.0);  // Past the range of a float.
+  const auto power = static_cast<int64_t>(x * std::numbers::log2e + (x < 0 ? -0.5 : 0.5));
+  return (1 + SmallExpm1(x - static_cast<double>(power) * ln2)) *
+         std::bit_cast<double>((power + 1023) << 52);
+}
+
+double WideExpm1(double x) { return std::abs(x) < ln2 / 2 ? SmallExpm1(x) : WideExp(x) - 1; }
+
+// x + sign x^3 / 3 + x^5 / 5 + sign x^7 / 7..., for |x| up to 0.2: atanh, or with -1 atan.
+double OddSeries(double x, double sign) {
+  constexpr double kTerms[] = {1.0 / 15, 1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1};
+  double sum = 0;
+  for (const double term : kTerms) sum = sum * (sign * x * x) + term;
+  return sum * x;
+}
+
+double WideLog(double x) {
+  if (x == 0) return -INFINITY;
+  if (!(x > 0)) return NAN;
+  if (std::isinf(x)) return x;
+  // x = 2^power * m, with m from the root of a half to the root of two.
+  const auto bits = std::bit_cast<int64_t>(x);
+  const int64_t power = (bits - std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)) >> 52;
+  const auto m = std::bit_cast<double>(bits - (power << 52));
+  return static_cast<double>(power) * ln2 + 2 * OddSeries((m - 1) / (m + 1), 1);
+}
+
+// The Taylor series of the cosine, or with `power` 1 the sine. The remainder is exact.
+double Wave(double x, int power) {
+  x = std::remainder(x, 2 * pi);
+  double sum = 1;
+  for (int n = 28 + power; n > 1; n -= 2) sum = 1 - sum * x * x / (n * (n - 1));
+  return power == 1 ? sum * x : sum;
+}
+
+constexpr double kErfSeriesEnd = 2.5;
+
+double SmallErf(double x) {
+  double term = x;
+  double sum = x;
+  for (int n = 3; std::abs(term) > 1e-13 * std::abs(sum); n += 2) sum += term *= 2 * x * x / n;
+  return 2 * std::numbers::inv_sqrtpi * WideExp(-x * x) * sum;
+}
+
+// Laplace's continued fraction.
+double LargeErfc(double x) {
+  double fraction = x;
+  for (int n = 24; n > 0; --n) fraction = x + 0.5 * n / fraction;
+  return std::numbers::inv_sqrtpi * WideExp(-x * x) / fraction;
+}
+
+float Narrow(double x) { return static_cast<float>(x); }
+
+}  // namespace
+
+float StrictMath::Atan(float x) {
+  double tangent = std::clamp<double>(x, -1e30, 1e30);
+  for (int halving = 0; halving < 3; ++halving) tangent /= 1 + std::sqrt(1 + tangent * tangent);
+  return Narrow(8 * OddSeries(tangent, -1));
+}
+
+float StrictMath::Cos(float x) { return Narrow(Wave(x, 0)); }
+
+float StrictMath::Erf(float x) {
+  return Narrow(std::abs(x) < kErfSeriesEnd ? SmallErf(x)
+                                            : std::copysign(1 - LargeErfc(std::abs(x)), x));
+}
+
+float StrictMath::Erfc(float x) {
+  if (std::abs(x) < kErfSeriesEnd) return Narrow(1 - SmallErf(x));
+  return Narrow(x > 0 ? LargeErfc(x) : 2 - LargeErfc(-x));
+}
+
+float StrictMath::Exp(float x) { return Narrow(WideExp(x)); }
+
+float StrictMath::Expm1(float x) { return Narrow(WideExpm1(x)); }
+
+float StrictMath::Log(float x) { return Narrow(WideLog(x)); }
+
+float StrictMath::Log1p(float x) {
+  return Narrow(std::abs(x) < 0.25 ? 2 * OddSeries(x / (2.0 + x), 1) : WideLog(1.0 + x));
+}
+
+float StrictMath::Pow(float x, float y) {
+  if (y == 0 || x == 1) return 1;
+  if (x < 0 && std::floor(y) != y) return NAN;
+  const float size = Narrow(WideExp(y * WideLog(std::abs(x))));
+  return std::signbit(x) && std::abs(std::remainder(y, 2.0)) == 1 ? -size : size;
+}
+
+float StrictMath::Sin(float x) { return Narrow(Wave(x, 1)); }
+
+float StrictMath::Sinh(float x) { return Narrow((WideExpm1(x) - WideExpm1(-x)) / 2); }
+
+float StrictMath::Tan(float x) { return Narrow(Wave(x, 1) / Wave(x, 0)); }
+
+float StrictMath::Tanh(float x) {
+  const double rise = WideExpm1(2.0 * x);
+  return Narrow(rise / (rise + 2));
+}
+
+}  // namespace octavo
