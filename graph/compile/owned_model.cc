@@ -1,9 +1,11 @@
 #include "graph/compile/owned_model.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace octavo {
 namespace {
@@ -18,6 +20,20 @@ std::vector<T> ToVector(std::span<const T> values) {
 OwnedModel::OwnedModel(AlignedBuffer bytes)
     : bytes_(std::make_shared<const AlignedBuffer>(std::move(bytes))) {
   ThrowIfFailed(Model::Load(bytes_->span(), AllOperators(), model_));
+}
+
+void OwnedModel::ShareConstantsWith(Graph& graph) const {
+  std::map<uint64_t, std::span<const std::byte>> own;
+  for (int i = model_.arena_tensor_count(); i < model_.tensor_count(); ++i)
+    own[Hash(model_.tensor(TensorId{i}).data)] = model_.tensor(TensorId{i}).data;
+  std::map<const void*, ConstantData> shared;
+  for (Tensor& tensor : graph.tensors) {
+    const auto found = tensor.data ? own.find(Hash(*tensor.data)) : own.end();
+    if (found == own.end() || !std::ranges::equal(found->second, *tensor.data)) continue;
+    const auto [entry, added] = shared.try_emplace(found->second.data());
+    if (added) entry->second = BorrowData(bytes_, found->second);
+    tensor.data = entry->second;
+  }
 }
 
 std::string_view FindMetadata(const Model& model, std::string_view key) {

@@ -24,6 +24,9 @@ class OwnedModel {
   const Model* operator->() const { return &model_; }
   std::span<const std::byte> bytes() const { return bytes_->span(); }
 
+  // Makes the graph refer to these bytes for each constant that they hold too, in place of a copy.
+  void ShareConstantsWith(Graph& graph) const;
+
  private:
   std::shared_ptr<const AlignedBuffer> bytes_;
   Model model_;

@@ -2,9 +2,17 @@
 
 #include <random>
 
+#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 
 namespace octavo {
+
+size_t SamplesWithin(const Graph& graph, double macs, size_t least) {
+  constexpr int64_t kOverhead = 2000;  // Of a node.
+  int64_t each = 1;
+  for (const Node& node : graph.nodes) each += Macs(GraphNode(graph, node)) + kOverhead;
+  return std::max(static_cast<size_t>(macs / static_cast<double>(each)), least);
+}
 
 SampleInputs::SampleInputs(const Graph& graph, const Calibration& calibration, size_t limit)
     : graph_(graph),

@@ -7,6 +7,9 @@
 
 namespace octavo {
 
+// How many runs of the graph come to so many multiply-accumulates, or `least` if that is more.
+size_t SamplesWithin(const Graph& graph, double macs, size_t least);
+
 class SampleInputs {
  public:
   // Both outlive it. The order is shuffled, so that any first few are a fair choice too.

@@ -4,7 +4,6 @@
 #include <random>
 #include <set>
 
-#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
@@ -15,13 +14,6 @@ namespace octavo {
 namespace {
 
 constexpr size_t kMemoryBudget = 96 << 20;  // For the float model's activations.
-
-// Small models can afford more samples, and their layers get few windows from each.
-size_t SampleLimit(const Graph& graph) {
-  int64_t macs = 1;
-  for (const Node& node : graph.nodes) macs += Macs(GraphNode(graph, node));
-  return std::clamp<int64_t>(4'000'000'000 / macs, 192, 2048);
-}
 
 // Writes the real values of one output pixel's window, as a column of each group's matrix.
 void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const Bytes& image,
@@ -82,12 +74,12 @@ class LayerFitter {
   // The first half of the windows come from the even samples.
   void Observe(size_t samples, const LayerInputs& found, const LayerInputs& exact) {
     constexpr int64_t kWindowsAtOnce = 512;
-    constexpr int64_t kMostValues = 12 << 20;
+    constexpr int64_t kMostValues = 6 << 20;
     const int64_t pixels =
         int64_t{shape_.batch} * shape_.window.rows.output * shape_.window.columns.output;
     const int64_t depth = shape_.depth();
     const int64_t wanted = std::min(
-        std::clamp<int64_t>(48 * depth, 4096, 16384),
+        std::clamp<int64_t>(48 * depth, 8192, 32768),
         std::max<int64_t>(kMostValues / shape_.groups / (depth + 3 * shape_.group_outputs()), 256));
     const auto count = static_cast<int64_t>(samples);
     const int64_t each = std::min(pixels, wanted / count + 1);
@@ -183,7 +175,10 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
   }
   if (layers.empty()) return graph;
 
-  const SampleInputs inputs(source, calibration, SampleLimit(source));
+  // Small models can afford more samples, and their layers get few windows from each.
+  const size_t limit =
+      std::min({SamplesWithin(source, 4e9, 192), SamplesWithin(source, 2e11, 48), size_t{2048}});
+  const SampleInputs inputs(source, calibration, limit);
   Sweep exact(source, inputs, calibration.threads);
   Sweep found(graph, inputs, calibration.threads);
   const std::vector<size_t> samples = exact.SamplesThatFit(kMemoryBudget);

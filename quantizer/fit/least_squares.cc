@@ -23,7 +23,7 @@ struct Problem {
   // The damping grows as windows get scarce, where the correlations are mostly chance.
   Eigen::LLT<Matrix> Factor() const {
     constexpr float kDamping = 0.003F;
-    constexpr float kScarcityDamping = 0.3F;
+    constexpr float kScarcityDamping = 0.6F;
     const float damping =
         kDamping + kScarcityDamping * static_cast<float>(gram.rows()) / static_cast<float>(count);
     Matrix damped = gram;

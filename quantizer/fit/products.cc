@@ -22,6 +22,13 @@ Matrix Products::operator()(const Eigen::Ref<const Matrix>& left,
   constexpr int64_t kLeastMacs = 1 << 20;  // Below this, setting up a model takes longer.
   if (left.size() * right.cols() < kLeastMacs || std::min(left.cols(), right.cols()) < 8)
     return left.transpose() * right;
+  constexpr int64_t kLargestCopy = 2 << 20;
+  if (const int64_t half = right.cols() / 2; right.size() > kLargestCopy && half >= 256) {
+    Matrix both(left.cols(), right.cols());
+    both << (*this)(left, right.leftCols(half)),
+        (*this)(left, right.rightCols(right.cols() - half));
+    return both;
+  }
   const std::array shape = {left.rows(), left.cols(), right.cols()};
   if (!runners_.contains(shape)) {
     runners_.try_emplace(shape,

@@ -29,6 +29,7 @@ class Workload {
         calibration_(Open(request.calibration)),
         data_(Open(request.data)) {
     RequireSignature(source.file.name, source.import.signature, {&*model_});
+    model_.ShareConstantsWith(graph_);
     if (!reading_.preprocessing.given.empty()) graph_.metadata[kPreprocessingKey] = preprocessing();
   }
 

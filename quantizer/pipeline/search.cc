@@ -6,6 +6,7 @@
 #include "formats/tflite/export.h"
 #include "graph/ir/summary.h"
 #include "quantizer/calibration/column_scales.h"
+#include "quantizer/calibration/sample_inputs.h"
 #include "quantizer/fit/fit.h"
 #include "quantizer/search/ladder.h"
 #include "quantizer/search/sensitivity.h"
@@ -57,7 +58,10 @@ class Trials {
     Graph copy = graph();
     ResolvedRecipe recipe = calibrated_.recipe;
     for (const Node& node : copy.nodes) recipe.Edit(node).column_scales = true;
-    return ScaleColumns(copy, recipe, calibrated_.calibration);
+    const SampleSubset some(
+        *calibrated_.calibration.samples,
+        SpreadIndices(calibrated_.calibration.samples->size(), SamplesWithin(copy, 1e10, 8)));
+    return ScaleColumns(copy, recipe, {&some, calibrated_.calibration.streaming});
   }
 
   Trial Try(const Mix& mix, const PassObserver& observer = {}) const {
@@ -105,11 +109,10 @@ class Trials {
     return mix;
   }
 
-  // Empty if no node may change.
-  std::optional<Ladder> MakeLadder() const {
+  Ladder MakeLadder() const {
     if (std::ranges::none_of(
             nodes_, [](const NodeOptions& node) { return node.may_be_int16 || node.may_be_float; }))
-      return {};
+      return {graph(), nodes_, recipe_.float_ends};
     std::vector<Plan> plans;
     for (const Precision precision : {kInt8, kInt16}) {
       Plan& plan = plans.emplace_back(MakePlan(calibrated_, Resolve(Uniform(precision))));
@@ -121,15 +124,21 @@ class Trials {
                                              std::bind_front(&Examiner::ErrorWeights, &examiner_));
     std::vector<NodeOptions> nodes = nodes_;
     for (size_t i = 0; i < nodes.size(); ++i) {
-      nodes[i].int8_error = errors[0][i];
-      nodes[i].int16_error = errors[1][i];
+      // What int16 leaves of a layer's error is its weights', and fitting removes most of that.
+      constexpr double kLeftByFitting = 0.125;
+      const bool fitted = graph().nodes[i].op->family == &ops::kWeightedSumFamily &&
+                          plan_.nodes[i].settings.compensated_rounding;
+      const double removed =
+          fitted ? (1 - kLeftByFitting) * std::min(errors[0][i], errors[1][i]) : 0;
+      nodes[i].int8_error = errors[0][i] - removed;
+      nodes[i].int16_error = errors[1][i] - removed;
     }
     if (getenv("DBG2"))
       for (size_t i = 0; i < nodes.size(); ++i)
         fmt::print(stderr, "sens {:.1f} {:.1f} {} {}\n", 10 * log10(errors[0][i] + 1e-20),
                    10 * log10(errors[1][i] + 1e-20), graph().nodes[i].op->name,
                    graph().nodes[i].name);
-    return Ladder(graph(), std::move(nodes), recipe_.float_ends);
+    return {graph(), std::move(nodes), recipe_.float_ends};
   }
 
  private:
@@ -193,26 +202,29 @@ class Trials {
 int CountRefinements(const Graph& graph) {
   int64_t macs = 1;
   for (const Node& node : graph.nodes) macs += Macs(GraphNode(graph, node));
-  return static_cast<int>(std::min<int64_t>(1'500'000'000 / macs, 6));
+  return static_cast<int>(std::min<int64_t>(1'000'000'000 / macs, 6));
 }
 
 // Climbs until a rung passes, and then narrows in on the lowest that does. The sensitivities say
 // where to try next, and the bounds keep a poor estimate from taking long.
-Trial Climb(const Trials& trials, const Ladder& ladder, Trial best) {
+Trial Climb(const Trials& trials, const Ladder& ladder, Trial best, double at_bottom) {
   // A model that needs widening has outliers, of which other samples will hold larger ones.
   constexpr double kAim = 2;
   constexpr double kNegligibleDb = 0.5;
   constexpr double kNegligibleCost = 1.03;
-  std::map<size_t, double> headrooms = {{0, best.headroom}};
+  std::map<size_t, double> headrooms = {{0, at_bottom}};
+  const int refinements = CountRefinements(trials.graph());
   size_t high = 0;  // The rung of `best`.
   size_t last = 0;
-  for (int turn = 4; best.headroom < kAim && last < ladder.top(); --turn) {
+  for (int turn = 4; best.headroom < (refinements > 0 ? kAim : 0) && last < ladder.top(); --turn) {
     const size_t least = last + std::max<size_t>((ladder.top() - last) >> std::max(turn, 0), 1);
-    last = std::clamp(ladder.Climb(last, kAim + 1 - std::max(headrooms[last], -30.0)), least,
-                      ladder.top());
+    last = std::clamp(
+        ladder.Climb(last, kAim + (refinements > 0 ? 1 : 3) - std::max(headrooms[last], -30.0)),
+        least, ladder.top());
     Trial trial = trials.Try(ladder.MixAt(last));
     headrooms[last] = trial.headroom;
-    if (trial.headroom < std::min(best.headroom + kNegligibleDb, kAim)) continue;
+    if (trial.headroom < std::min(best.headroom + kNegligibleDb, refinements > 0 ? kAim : 0))
+      continue;
     best = std::move(trial);
     high = last;
   }
@@ -221,7 +233,7 @@ Trial Climb(const Trials& trials, const Ladder& ladder, Trial best) {
   const double goal = best.headroom >= kAim ? kAim : best.headroom - kNegligibleDb;
   size_t low = std::prev(headrooms.find(high))->first;
   const auto cost = [&](size_t rung) { return CostOf(trials.graph(), ladder.MixAt(rung)); };
-  for (int left = CountRefinements(trials.graph());
+  for (int left = refinements;
        left > 0 && high - low > 1 && cost(high) > kNegligibleCost * cost(low); --left) {
     const size_t inset = std::max<size_t>((high - low) / 4, 1);
     const size_t rung =
@@ -248,28 +260,36 @@ Recipe FirstRecipe(Recipe base, const SearchOptions& search) {
 SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
                           const SearchOptions& search, const Examiner& examiner) {
   auto trials = std::make_unique<Trials>(graph, recipe, options, search, examiner);
-  Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
-  if (best.headroom >= 0) return std::move(best.result);
-
-  // These two cost next to nothing, but need another calibration.
+  // These two cost next to nothing at run time, but need another calibration.
   const bool adds_ends = !recipe.float_ends && MayHaveFloatEnds(recipe, search);
   const bool adds_columns = !IsPinned(recipe, "column_scales") &&
                             !IsPinned(recipe, "activations") && trials->CanScaleColumns();
-  QuantizeOptions quiet = options;
-  quiet.after_pass = {};
-  if (adds_ends || adds_columns) {
+
+  // For a large model the ladder is quicker to make than a trial, and may show one to be hopeless.
+  std::optional<Ladder> ladder;
+  if (!adds_ends && !adds_columns && !options.after_pass &&
+      CountRefinements(trials->graph()) == 0) {
+    constexpr double kHopelessDb = -3;
+    ladder.emplace(trials->MakeLadder());
+    const double guess = examiner.GuessHeadroom(ladder->removable_error()).value_or(0);
+    if (getenv("DBG")) fmt::print(stderr, "trial guess {:.1f}\n", guess);
+    if (guess < kHopelessDb) return Climb(*trials, *ladder, {{}, -INFINITY}, guess).result;
+  }
+  Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
+  if (best.headroom < 0 && (adds_ends || adds_columns)) {
     recipe.float_ends = recipe.float_ends || adds_ends;
     recipe.defaults.column_scales = recipe.defaults.column_scales || adds_columns;
-    auto others = std::make_unique<Trials>(graph, recipe, quiet, search, examiner);
-    Trial trial = others->Try(others->Uniform(kInt8));
+    auto others = std::make_unique<Trials>(graph, recipe, options, search, examiner);
+    Trial trial = others->Try(others->Uniform(kInt8), options.after_pass);
     if (adds_ends || trial.headroom > best.headroom) {
       best = std::move(trial);
       trials = std::move(others);
     }
-    if (best.headroom >= 0) return std::move(best.result);
   }
-  const std::optional<Ladder> ladder = trials->MakeLadder();
-  return ladder ? Climb(*trials, *ladder, std::move(best)).result : std::move(best.result);
+  if (best.headroom >= 0) return std::move(best.result);
+  if (!ladder) ladder.emplace(trials->MakeLadder());
+  const double headroom = best.headroom;
+  return Climb(*trials, *ladder, std::move(best), headroom).result;
 }
 
 }  // namespace octavo

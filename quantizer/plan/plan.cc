@@ -307,8 +307,14 @@ bool IsExactInFloat(const Operator& op) {
 }
 
 bool CanGiveFloatSums(const Graph& graph, const Node& node, const NodePlan& plan) {
-  return plan.quantized && IsLayer(node) && !plan.dynamic() && !plan.settings.range &&
-         !graph[node.outputs[0]].trained_range;
+  if (!plan.quantized || !IsLayer(node) || plan.dynamic() || plan.settings.range ||
+      graph[node.outputs[0]].trained_range)
+    return false;
+  // Vector kernels give 32-bit sums, which more products of int16 than this might pass.
+  constexpr int64_t kDeepestWide = 511;
+  return plan.settings.activations == Precision::kInt8 ||
+         graph[node.inputs[ops::kFilter]].shape.elements() / graph[node.outputs[0]].shape.last() <=
+             kDeepestWide;
 }
 
 bool NodePlan::dynamic() const {

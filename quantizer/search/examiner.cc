@@ -30,8 +30,14 @@ double HeadroomOf(const OutputResult& result, const VerifyLimits& limits) {
     note(std::max(Decibels(*limits.max_error / deviation.max_abs_error() / 1.5),
                   -Deviation::kLimitDb));
   if (limits.any()) return headroom;
+  // The default limit is a round figure, so a handful of samples should not widen a model for it.
+  constexpr double kLargestDoubtDb = 2.5;
   for (const TaskSqnr& sqnr : result.task)
-    note(sqnr.Pessimistic(kStandardErrors) - limits.min_task_sqnr);
+    note(std::max(sqnr.Pessimistic(kStandardErrors), sqnr.decibels - kLargestDoubtDb) -
+         limits.min_task_sqnr);
+  if (getenv("DBG3"))
+    for (const TaskSqnr& q : result.task)
+      fmt::print(stderr, "  part {} {:.1f} {:.1f}\n", q.name, q.decibels, q.Pessimistic(2.5));
   if (result.unmasked > 0) note(-Deviation::kLimitDb);
   return headroom;
 }
@@ -103,6 +109,14 @@ double Examiner::Headroom(const OwnedModel& model) const {
   double headroom = Deviation::kLimitDb;
   for (size_t i = 0; i < powers_.size(); ++i) headroom = std::min(headroom, Headroom(i, found));
   return headroom;
+}
+
+std::optional<double> Examiner::GuessHeadroom(double error) const {
+  constexpr double kUsualUncertaintyDb = 2;
+  const VerifyLimits& limits = options_.limits;
+  if (!(error > 0) || (limits.any() && !limits.min_sqnr)) return {};
+  return -10 * std::log10(error) - kUsualUncertaintyDb - kMarginDb -
+         limits.min_sqnr.value_or(limits.min_task_sqnr);
 }
 
 Floats Examiner::ErrorWeights(size_t output, std::span<const float> values) const {

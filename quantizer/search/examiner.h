@@ -19,6 +19,9 @@ class Examiner {
   // samples too.
   double Headroom(const OwnedModel& model) const;
 
+  // A guess at that from the sum of the sensitivities. Empty if the limits do not allow one.
+  std::optional<double> GuessHeadroom(double error) const;
+
   // For MeasureSensitivities, as the limits count errors.
   Floats ErrorWeights(size_t output, std::span<const float> values) const;
 

@@ -29,6 +29,8 @@ class Ladder {
 
   size_t top() const { return steps_.size(); }
 
+  double removable_error() const { return errors_[0]; }
+
   Mix MixAt(size_t rung) const;
 
   // The lowest rung that leaves so many decibels less of the removable error than `rung` does. That

@@ -5,7 +5,6 @@
 #include <list>
 #include <random>
 
-#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/calibration/sample_inputs.h"
@@ -49,6 +48,7 @@ class Probe {
     for (size_t i = 0; i < source.nodes.size(); ++i) {
       for (const TensorId id : source.nodes[i].outputs) producers_[id] = i;
     }
+    for (Tensor& tensor : graph_.tensors) tensor.data = nullptr;  // The runner has its own copy.
   }
 
   void Add(const SampleInputs& inputs, size_t sample, Tape& tape, double weight) {
@@ -116,9 +116,7 @@ std::vector<std::vector<double>> MeasureSensitivities(const Calibrated& calibrat
   const Calibration& calibration = calibrated.calibration;
   Graph graph = calibrated.graph;
   ExpandRecurrent(graph);
-  int64_t work = 1;  // In multiply-accumulates, of which a node's overhead is some thousands.
-  for (const Node& node : graph.nodes) work += Macs(GraphNode(graph, node)) + 20'000;
-  const size_t passes = std::clamp<int64_t>(8'000'000'000 / work, 6, 256);
+  const size_t passes = std::min<size_t>(SamplesWithin(graph, 4e9, 4), 192);
 
   const SampleInputs inputs(calibrated.graph, calibration, passes);
   const std::vector<TensorId> dead_ends = FindDeadEnds(graph);

@@ -121,20 +121,6 @@ void Gather(const std::byte* data, int32_t first, int32_t step, int32_t count, s
   }
 }
 
-// Whether constant weights keep every sum of int16 data within 32 bits, though others might not.
-bool SumsFit(const Layer& layer, const LayerValues& values) {
-  if (layer.input_type != DataType::kInt16 || layer.filter.type != DataType::kInt8 ||
-      values.filter == nullptr || layer.filter.output_step != layer.shape.depth())
-    return false;
-  const auto* weight = reinterpret_cast<const int8_t*>(values.filter);
-  for (int32_t c = 0; c < layer.shape.output_channels; ++c) {
-    int64_t total = 0;
-    for (int32_t k = 0; k < layer.shape.depth(); ++k) total += std::abs(*weight++);
-    if (total > UINT16_MAX) return false;
-  }
-  return true;
-}
-
 template <typename Visit>
 void WithCodeType(DataType filter, const Visit& visit) {
   if (filter == DataType::kInt4) return visit(PackedInt4{});
@@ -233,7 +219,7 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
       !raw && !(constant_bias && TryVectorEpilogue(layer, values, arithmetic));
   if (arithmetic.scalar_epilogue && depthwise) return {};
   const bool spills = arithmetic.epilogue == Epilogue::kWide && !depthwise;
-  if (!spills && layer.Reach() > INT32_MAX && !(raw && SumsFit(layer, values))) return {};
+  if (!spills && layer.Reach() > INT32_MAX) return {};
   return arithmetic;
 }
 
