@@ -4,11 +4,11 @@ import argparse
 import math
 from pathlib import Path
 
-from bench import accuracy, machine, models, report
+from bench import accuracy, machine, models, quantizer, report, tasks
 from bench.contenders import LITERT, Octavo, peers_for
 from bench.race import Race
 
-SUITES = ("speed", "scaling", "accuracy")
+SUITES = ("speed", "scaling", "accuracy", "tasks", "quantizer")
 BATCH = 10
 
 
@@ -95,6 +95,11 @@ def main() -> None:
         if "accuracy" in suites:
             print(f"\n{accuracy.compare(octavo)}", flush=True)
             print(f"\n{accuracy.by_recipe(octavo)}")
+        if "tasks" in suites:
+            print(f"\n{tasks.compare(octavo)}", flush=True)
+        if "quantizer" in suites:
+            with machine.pinned(2):
+                print(f"\n{quantizer.resnets(octavo)}\n\n{quantizer.growth(octavo)}")
     except ValueError as error:
         parser.error(str(error))
 

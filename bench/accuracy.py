@@ -15,7 +15,7 @@ TASKS = {
     "kws": "kws",
     "anomaly": "anomaly",
 }
-OTHER_RECIPES = ("int16", "dynamic", "weights", "int4")
+OTHER_RECIPES = ("auto", "int16", "dynamic", "weights", "int4")
 
 
 def _run(*command: str | Path) -> str:
@@ -56,7 +56,17 @@ def compare(octavo: Path) -> str:
         for name, task in TASKS.items():
             original, samples = _files(name)
             models.with_tensorflow("bench.quantize_tflite", original, samples, theirs)
-            _run(octavo, "quantize", original, "--calibration", samples, "-o", ours)
+            _run(
+                octavo,
+                "quantize",
+                original,
+                "--calibration",
+                samples,
+                "--recipe",
+                "int8",
+                "-o",
+                ours,
+            )
             (low, their_top), (high, our_top) = (
                 _judge(octavo, original, model, task) for model in (theirs, ours)
             )

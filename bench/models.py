@@ -58,7 +58,8 @@ def _make_lstm(octavo: Path) -> None:
     MADE.mkdir(parents=True, exist_ok=True)
     lstm_model.write(original, steps=100, features=128, cells=512)
     np.save(samples, np.random.default_rng(0).uniform(-1, 1, (8, 100, 128)).astype(np.float32))
-    flags = ["--calibration", str(samples), "--io", "int8", "-o", str(MADE / "lstm512_int8.tflite")]
+    flags = ["--calibration", str(samples), "--recipe", "int8", "--io", "int8"]
+    flags += ["-o", str(MADE / "lstm512_int8.tflite")]
     subprocess.run([str(octavo), "quantize", str(original), *flags], check=True, stdout=sys.stderr)
 
 

@@ -59,7 +59,7 @@ def with_octavo(program: Path, model: Path, samples: list[Inputs], output: Path)
     data = output.with_suffix(".npz")
     arrays: dict[str, Any] = {name: np.stack([s[name] for s in samples]) for name in samples[0]}
     np.savez(data, **arrays)
-    command = [program, "quantize", model, "--calibration", data, "-o", output]
+    command = [program, "quantize", model, "--calibration", data, "--recipe", "int8", "-o", output]
     # Status 1 only says that it is inaccurate on these samples.
     if subprocess.run(list(map(str, command))).returncode not in (0, 1):
         sys.exit(2)

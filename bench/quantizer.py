@@ -44,6 +44,7 @@ def resnets(octavo: Path) -> str:
     for layers, count in ((18, 64), (50, 100)):
         model = models.MADE / f"resnet{layers}.onnx"
         if not model.exists():
+            models.MADE.mkdir(parents=True, exist_ok=True)
             networks.resnet(model, layers)
         with tempfile.TemporaryDirectory() as folder:
             for image in images[:count]:

@@ -143,9 +143,9 @@ void ApplyGains(Editor& editor, const Group& group, const Floats& gains) {
 // Each channel's range in the even samples, and in the odd ones.
 using Halves = std::array<std::vector<Range>, 2>;
 
-// How far each channel could grow before it reached the largest.
-std::vector<double> FindRoom(const Halves& halves) {
-  constexpr float kAgreement = 0.8F;  // The halves differ by this much in any case.
+// How far each channel could grow before it reached the largest. Halves whose ratio is above
+// `agreement` count as the same.
+std::vector<double> FindRoom(const Halves& halves, float agreement) {
   Range whole;
   for (const Range& channel : std::views::join(halves)) whole = Union(whole, channel);
   std::vector<double> rooms;
@@ -159,7 +159,7 @@ std::vector<double> FindRoom(const Halves& halves) {
         std::minmax({halves[0][c].max - halves[0][c].min, halves[1][c].max - halves[1][c].min});
     // Calibration will say where an infinity is.
     rooms.push_back(high > 0 && std::isfinite(whole.max - whole.min)
-                        ? std::max(room * std::pow(std::min(low / high / kAgreement, 1.0F), 3), 1.0)
+                        ? std::max(room * std::pow(std::min(low / high / agreement, 1.0F), 3), 1.0)
                         : 1);
   }
   return rooms;
@@ -173,6 +173,32 @@ double ShareOfRoom(const Group& group, const ResolvedRecipe& recipe) {
     return 0.9;
   const auto has_few_bits = [&](const Node* node) { return recipe[*node].weight_bits < 8; };
   return std::ranges::any_of(group.readers, has_few_bits) ? 0 : 0.4;
+}
+
+// With few bits, the input channel with the largest weights sets the step for all. These gains even
+// out the channels' largest weights, and lift small channels a little.
+Floats GainsForCoarseWeights(const Editor& editor, const Group& group, const Halves& ranges) {
+  std::vector<double> peaks(ranges[0].size(), 1e-12);  // As eighth powers, over each output's norm.
+  for (const Node* reader : group.readers) {
+    const ops::Convolution shape = ops::ReadConvolution(editor.View(*reader));
+    const LayerWeights weights(editor.graph(), *reader);
+    for (int32_t c = 0; shape.groups == 1 && c < weights.outputs(); ++c) {
+      double power = 1e-30;
+      for (int32_t k = 0; k < weights.depth(); ++k)
+        power += double{weights(c, k)} * weights(c, k) / weights.depth();
+      for (int32_t k = 0; k < weights.depth(); ++k)
+        peaks[k % shape.input_channels] +=
+            std::pow(double{weights(c, k)} * weights(c, k) / power, 4);
+    }
+  }
+  const double largest = std::ranges::max(peaks);
+  const std::vector<double> rooms = FindRoom(ranges, 0.5F);
+  Floats gains;
+  for (size_t c = 0; c < peaks.size(); ++c) {
+    const double size = std::max(std::pow(peaks[c] / largest, 0.125), 0.2);
+    gains.push_back(static_cast<float>(size * std::pow(std::min(rooms[c], 8.0), 0.1)));
+  }
+  return gains;
 }
 
 }  // namespace
@@ -236,15 +262,21 @@ void Equalize(Graph& graph, const ResolvedRecipe& recipe, const Calibration& cal
   Editor editor(graph);
   for (const Group& group : FindGroups(editor, recipe)) {
     // The geometric mean over the group's tensors.
-    const double exponent = ShareOfRoom(group, recipe) / static_cast<double>(group.tensors.size());
+    const double share = ShareOfRoom(group, recipe);
+    const double exponent = share / static_cast<double>(group.tensors.size());
     Floats gains(graph[group.tensors[0]].shape.last(), 1);
     for (const TensorId id : group.tensors) {
       Halves& halves = channels.at(id);
       if (samples.size() == 1) halves[1] = halves[0];
-      const std::vector<double> rooms = FindRoom(halves);
+      const std::vector<double> rooms = FindRoom(halves, share > 0.5 ? 0.95F : 0.8F);
       for (size_t c = 0; c < gains.size(); ++c)
         gains[c] *= static_cast<float>(std::pow(rooms[c], exponent));
     }
+    const auto scales_freely = [&](const Node* node) {
+      return ScalesFreely(ClampOf(graph, *node));
+    };
+    if (share == 0 && std::ranges::all_of(group.producers, scales_freely))
+      gains = GainsForCoarseWeights(editor, group, channels.at(group.readers[0]->inputs[0]));
     ApplyGains(editor, group, gains);
   }
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/ir/values.h"
+#include "graph/lowering/lower.h"
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
 #include "quantizer/rewrite/weights.h"
@@ -108,21 +109,24 @@ class LayerFitter {
 
   void Apply(Graph& graph, Node& node) {
     Tensor& filter = graph[node.inputs[ops::kFilter]];
-    const Floats scales = filter.quantization.scales;
+    Floats scales = filter.quantization.scales;
     const int32_t outputs = shape_.group_outputs();
     if (!settings_.compensated_rounding)
       ToReal(graph.View(node.inputs[ops::kFilter]), *filter.data, weights_.filter);
     for (int32_t g = 0; g < shape_.groups; ++g) {
-      Floats own_scales;
-      for (int32_t c = 0; c < outputs; ++c)
-        own_scales.push_back(scales[(g * outputs + c) % scales.size()]);
-      if (settings_.compensated_rounding)
-        Group(g) = fits_[g].RoundWithCompensation(own_scales, WeightCodes(settings_));
+      if (settings_.compensated_rounding) {
+        const bool own = scales.size() > 1;
+        Eigen::ArrayXf group_scales = Eigen::ArrayXf::Constant(outputs, scales[0]);
+        if (own) group_scales = Eigen::ArrayXf::Map(&scales[g * outputs], outputs);
+        Group(g) = fits_[g].RoundWithCompensation(group_scales, own, WeightCodes(settings_));
+        if (own) Eigen::ArrayXf::Map(&scales[g * outputs], outputs) = group_scales;
+      }
       // Compensation leaves the mean to the bias, so it needs the correction too.
       Eigen::VectorXf::Map(&weights_.bias[g * outputs], outputs) +=
           fits_[g].BiasShifts(Group(g)).cast<float>();
     }
     filter = QuantizeFilter(filter, *node.op, weights_.filter, scales, settings_);
+    Lower(graph, node);
 
     const TensorView bias = graph.View(InputOf(node, ops::kBias));
     if (bias.present() && !bias.is_constant()) return;
@@ -177,7 +181,7 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
 
   // Small models can afford more samples, and their layers get few windows from each.
   const size_t limit =
-      std::min({SamplesWithin(source, 4e9, 192), SamplesWithin(source, 2e11, 48), size_t{2048}});
+      std::min({SamplesWithin(source, 3e10, 192), SamplesWithin(source, 2e11, 48), size_t{2048}});
   const SampleInputs inputs(source, calibration, limit);
   Sweep exact(source, inputs, calibration.threads);
   Sweep found(graph, inputs, calibration.threads);

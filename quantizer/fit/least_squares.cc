@@ -1,18 +1,18 @@
-// The rounding is that of GPTQ (Frantar and others, 2022), in the equivalent form that needs one
-// Cholesky factorization (Chee and others, 2023).
-//
-// It goes through the inputs in blocks, so its time is in proportion to the number of weights. What
-// a block leaves wrong joins the error that later blocks make up for, as in the Gauss-Seidel
+// The fit goes through the inputs in blocks, so its time is in proportion to the number of weights.
+// What a block leaves wrong joins the error that later blocks make up for, as in the Gauss-Seidel
 // method.
 
 #include "quantizer/fit/least_squares.h"
 
 #include <Eigen/Cholesky>
 
+#include <algorithm>
+#include <numeric>
+
+#include "quantizer/fit/rounding.h"
+
 namespace octavo {
 namespace {
-
-constexpr int64_t kLargestBlock = 320;
 
 // A least-squares problem: the move of a block's weights that best predicts the error.
 struct Problem {
@@ -23,7 +23,7 @@ struct Problem {
   // The damping grows as windows get scarce, where the correlations are mostly chance.
   Eigen::LLT<Matrix> Factor() const {
     constexpr float kDamping = 0.003F;
-    constexpr float kScarcityDamping = 0.6F;
+    constexpr float kScarcityDamping = 0.4F;
     const float damping =
         kDamping + kScarcityDamping * static_cast<float>(gram.rows()) / static_cast<float>(count);
     Matrix damped = gram;
@@ -60,32 +60,18 @@ float TrustedShare(const std::array<Problem, 2>& halves, Products& products) {
   return slope < curvature ? 2 * slope / (slope + curvature) : 1;
 }
 
-// With covariance = L L', the loss is the sum over k of (L(k.., k) . error(k..))^2. So go from the
-// last input to the first, and let each cancel what the later ones put into its term. The targets
-// and the result are [outputs, depth].
-Matrix Round(const Matrix& targets, const Matrix& lower, std::span<const float> scales,
-             CodeRange codes) {
-  constexpr int64_t kStrip = 32;
-  const int64_t depth = targets.cols();
-  const Eigen::Map<const Eigen::ArrayXf> steps(scales.data(), targets.rows());
-  Matrix errors(targets.rows(), depth);
-  Matrix rounded(targets.rows(), depth);
-  for (int64_t end = depth; end > 0; end -= kStrip) {
-    const int64_t begin = std::max<int64_t>(end - kStrip, 0);
-    Matrix pulls =
-        errors.rightCols(depth - end) * lower.block(end, begin, depth - end, end - begin);
-    for (int64_t k = end - 1; k >= begin; --k) {
-      auto pull = pulls.col(k - begin);
-      pull.noalias() +=
-          errors.middleCols(k + 1, end - k - 1) * lower.col(k).segment(k + 1, end - k - 1);
-      const auto wanted = (targets.col(k) + pull / lower(k, k)).array() / steps;
-      rounded.col(k) =
-          steps *
-          wanted.max(static_cast<float>(codes.min)).min(static_cast<float>(codes.max)).rint();
-      errors.col(k) = targets.col(k) - rounded.col(k);
-    }
-  }
-  return rounded;
+// Gives the moved weights as [outputs, depth], and the Cholesky factor to round them by.
+std::pair<Matrix, Matrix> Solve(const std::array<Problem, 2>& halves, const Matrix& weights,
+                                Products& products) {
+  const Problem whole = halves[0] + halves[1];
+  const Eigen::LLT<Matrix> factors = whole.Factor();
+  Matrix targets = weights;
+  if (const float share = TrustedShare(halves, products); share > 0)
+    targets += share * whole.Solve(factors, products);
+  if (factors.info() == Eigen::Success && targets.allFinite() && factors.matrixLLT().allFinite())
+    return {targets.transpose(), factors.matrixL()};
+  return {weights.transpose(),
+          Matrix::Identity(weights.rows(), weights.rows())};  // The inputs never vary.
 }
 
 }  // namespace
@@ -108,39 +94,47 @@ void LinearFit::Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<cons
   added_ += found.cols();
 }
 
-Matrix LinearFit::RoundWithCompensation(std::span<const float> scales, CodeRange codes) {
+Matrix LinearFit::RoundWithCompensation(Eigen::ArrayXf& scales, bool free_scales, CodeRange codes) {
+  // At 4 bits the weights' error is most of a model's, and worth a search as far as time allows.
+  constexpr double kSearchWork = 4e8;
+  constexpr double kWidestBeam = 64;
+  const int64_t depth = weights_.rows();
+  const auto width =
+      codes.max > 7 ? 0
+                    : static_cast<int>(std::min(
+                          kSearchWork / static_cast<double>(weights_.size() * depth), kWidestBeam));
+  const int64_t largest_block = width > 0 ? 640 : 320;
+  const int64_t blocks = (depth + largest_block - 1) / largest_block;
+
   // The means are left to the bias.
   windows_.colwise() -= (window_sums_ / added_).cast<float>().eval();
   errors_.rowwise() -= (error_sums_ / added_).cast<float>().transpose().eval();
-  const int64_t depth = weights_.rows();
-  const int64_t blocks = (depth + kLargestBlock - 1) / kLargestBlock;
   Matrix result = weights_;
   for (int64_t block = 0; block < blocks; ++block) {
+    // The inputs that vary most go last, and so are rounded first, while most others are free.
     const int64_t begin = block * depth / blocks;
-    const int64_t size = (block + 1) * depth / blocks - begin;
-    const auto inputs = windows_.middleRows(begin, size);
+    std::vector<int64_t> order((block + 1) * depth / blocks - begin);
+    std::iota(order.begin(), order.end(), begin);
+    const Eigen::VectorXf powers = windows_.middleRows(begin, std::ssize(order))
+                                       .leftCols(std::min<int64_t>(added_, 1024))
+                                       .rowwise()
+                                       .squaredNorm();
+    std::ranges::stable_sort(order, {}, [&](int64_t k) { return powers[k - begin]; });
+    const Matrix inputs = windows_(order, Eigen::all);
+    const Matrix original = weights_(order, Eigen::all);
+
     const auto pose = [&](int64_t first, int64_t count) {
       const Matrix columns = inputs.middleCols(first, count).transpose();
       return Problem{count, products_(columns, columns),
                      products_(columns, errors_.middleRows(first, count))};
     };
-    const std::array halves = {pose(0, counts_[0]), pose(counts_[0], counts_[1])};
-    const Problem whole = halves[0] + halves[1];
-    const Eigen::LLT<Matrix> factors = whole.Factor();
-    Matrix targets = weights_.middleRows(begin, size);
-    if (const float share = TrustedShare(halves, products_); share > 0)
-      targets += share * whole.Solve(factors, products_);
-    // Inputs that never vary leave it to the bias.
-    const bool solved =
-        factors.info() == Eigen::Success && targets.allFinite() && factors.matrixLLT().allFinite();
-    if (!solved) targets = weights_.middleRows(begin, size);
-    result.middleRows(begin, size) =
-        Round(targets.transpose(),
-              solved ? factors.matrixLLT() : Matrix::Identity(size, size).eval(), scales, codes)
-            .transpose();
-    if (block + 1 < blocks)
-      errors_ -=
-          products_(inputs, result.middleRows(begin, size) - weights_.middleRows(begin, size));
+    const auto [targets, lower] =
+        Solve({pose(0, counts_[0]), pose(counts_[0], counts_[1])}, original, products_);
+    if (width > 0 && blocks == 1 && free_scales)
+      scales = RefineScales(targets, lower, scales, codes, width / 8);
+    const Matrix rounded = RoundByBeamSearch(targets, lower, scales, codes, width).transpose();
+    result(order, Eigen::all) = rounded;
+    if (block + 1 < blocks) errors_ -= products_(inputs, rounded - original);
   }
   return result;
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 
 #include "quantizer/fit/products.h"
 #include "runtime/arithmetic.h"
@@ -24,8 +23,8 @@ class LinearFit {
   // First moves the weights to make up for the error in their inputs, as far as each half bears out
   // the other. Then rounds them one input at a time, passing each rounding error on to the weights
   // of correlated inputs that are still free. The result is real values on the grid of each
-  // output's scale. Call it once, after all windows are in.
-  Matrix RoundWithCompensation(std::span<const float> scales, CodeRange codes);
+  // output's scale, which it may change if `free_scales`. Call it once, after all windows are in.
+  Matrix RoundWithCompensation(Eigen::ArrayXf& scales, bool free_scales, CodeRange codes);
 
   // What to add to each bias, so that with `rounded` weights the mean result is the float model's.
   Eigen::VectorXd BiasShifts(const Matrix& rounded) const;

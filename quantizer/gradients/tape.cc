@@ -39,7 +39,7 @@ void CheckStateIsReadFirst(const Graph& graph) {
 
 }  // namespace
 
-Tape::Tape(const Graph& graph, const OwnedModel& model, int threads)
+Tape::Tape(const OwnedModel& model, int threads, const Graph& graph)
     : graph_(graph),
       runner_(model, RunOptions{.threads = threads, .observe = true}),
       rules_(graph.nodes.size()),
@@ -54,7 +54,7 @@ Tape::Tape(const Graph& graph, const OwnedModel& model, int threads)
   }
 }
 
-Tape::Tape(const Graph& graph, int threads) : Tape(graph, Compile(graph), threads) {
+Tape::Tape(const Graph& graph, int threads) : Tape(Compile(graph), threads, graph) {
   const auto want = [&](TensorId id) {
     if (graph[id].type == DataType::kFloat32)
       gradients_[Index(id)].resize(graph[id].shape.elements());
@@ -71,7 +71,7 @@ Tape::Tape(const Graph& graph, int threads) : Tape(graph, Compile(graph), thread
 }
 
 Tape::Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables)
-    : Tape(graph, model, 1) {
+    : Tape(model, 1, graph) {
   const std::vector<bool> affected = FindAffected(graph, variables);
   const auto want = [&](std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
@@ -104,17 +104,22 @@ void Tape::Record(TensorId id, std::span<const std::byte> stored) {
   stored_[Index(id)] = copies_[Index(id)];
 }
 
-void Tape::Forward(std::span<const Bytes> inputs) {
+void Tape::Forward(std::span<const Bytes> inputs, bool fresh) {
   Interpreter& interpreter = runner_.interpreter();
-  interpreter.ResetState();
+  if (fresh) interpreter.ResetState();
   for (size_t i = 0; i < inputs.size(); ++i) {
     std::ranges::copy(inputs[i], runner_.input(i).begin());
     Record(graph_.inputs[i], inputs[i]);
   }
   for (size_t step = 0; step < graph_.nodes.size(); ++step) {
-    ThrowIfFailed(interpreter.RunStep(step));
     const std::vector<TensorId>& outputs = graph_.nodes[step].outputs;
     const ModelNode compiled = runner_.model().node(static_cast<int>(step));
+    for (size_t i = 0; rules_[step] != nullptr && i < graph_.nodes[step].inputs.size(); ++i) {
+      const TensorId id = graph_.nodes[step].inputs[i];
+      if (id != kNoTensor && graph_[id].kind == TensorKind::kState)
+        Record(id, interpreter.tensor(compiled.input_ids()[i]));
+    }
+    ThrowIfFailed(interpreter.RunStep(step));
     for (size_t i = 0; i < outputs.size(); ++i) {
       Record(outputs[i], interpreter.tensor(compiled.output_ids()[i]));
       std::ranges::fill(gradient(outputs[i]), 0.0F);

@@ -20,8 +20,8 @@ class Tape {
   // For the gradients of all activations. They stop at each operator that has none.
   explicit Tape(const Graph& graph, int threads);
 
-  // Runs from fresh state, and clears all gradients but the variables'.
-  void Forward(std::span<const Bytes> inputs);
+  // Clears all gradients but the variables'. None goes back into an earlier run through state.
+  void Forward(std::span<const Bytes> inputs, bool fresh = true);
   std::span<const float> value(TensorId id) const;
   std::span<const std::byte> stored(TensorId id) const { return stored_[Index(id)]; }
 
@@ -31,7 +31,7 @@ class Tape {
   void Backpropagate();
 
  private:
-  Tape(const Graph& graph, const OwnedModel& model, int threads);
+  Tape(const OwnedModel& model, int threads, const Graph& graph);
 
   void Record(TensorId id, std::span<const std::byte> stored);
 

@@ -133,11 +133,6 @@ class Trials {
       nodes[i].int8_error = errors[0][i] - removed;
       nodes[i].int16_error = errors[1][i] - removed;
     }
-    if (getenv("DBG2"))
-      for (size_t i = 0; i < nodes.size(); ++i)
-        fmt::print(stderr, "sens {:.1f} {:.1f} {} {}\n", 10 * log10(errors[0][i] + 1e-20),
-                   10 * log10(errors[1][i] + 1e-20), graph().nodes[i].op->name,
-                   graph().nodes[i].name);
     return {graph(), std::move(nodes), recipe_.float_ends};
   }
 
@@ -272,7 +267,6 @@ SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptio
     constexpr double kHopelessDb = -3;
     ladder.emplace(trials->MakeLadder());
     const double guess = examiner.GuessHeadroom(ladder->removable_error()).value_or(0);
-    if (getenv("DBG")) fmt::print(stderr, "trial guess {:.1f}\n", guess);
     if (guess < kHopelessDb) return Climb(*trials, *ladder, {{}, -INFINITY}, guess).result;
   }
   Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);

@@ -35,9 +35,6 @@ double HeadroomOf(const OutputResult& result, const VerifyLimits& limits) {
   for (const TaskSqnr& sqnr : result.task)
     note(std::max(sqnr.Pessimistic(kStandardErrors), sqnr.decibels - kLargestDoubtDb) -
          limits.min_task_sqnr);
-  if (getenv("DBG3"))
-    for (const TaskSqnr& q : result.task)
-      fmt::print(stderr, "  part {} {:.1f} {:.1f}\n", q.name, q.decibels, q.Pessimistic(2.5));
   if (result.unmasked > 0) note(-Deviation::kLimitDb);
   return headroom;
 }

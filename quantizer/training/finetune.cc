@@ -11,15 +11,13 @@ namespace {
 // Beyond a step at a time, weights jump at random.
 constexpr double kMaxLearningRate = 1;
 
-void CheckRequest(const Graph& graph, const QuantizeTask& job, const Settings& settings) {
+void CheckRequest(const Graph& graph, const Settings& settings) {
   if (settings.epochs < 1)
     throw Error("the number of epochs is {}, expected at least 1", settings.epochs);
   if (!(settings.learning_rate > 0 && settings.learning_rate <= kMaxLearningRate)) {
     throw Error("the learning rate is {}, expected above 0 and at most {}", settings.learning_rate,
                 kMaxLearningRate);
   }
-  if (job.verify.streaming.enabled)
-    throw Error("fine-tuning runs each sample from fresh state, and cannot take a stream");
   for (const Node& node : graph.nodes) {
     const Tensor& input = graph[node.inputs[0]];
     if (!input.quantization.empty() && !input.is_constant()) {
@@ -33,10 +31,10 @@ void CheckRequest(const Graph& graph, const QuantizeTask& job, const Settings& s
 
 FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& job,
                    const Settings& settings) {
-  CheckRequest(graph, job, settings);
+  CheckRequest(graph, settings);
   const Samples& samples = *job.quantize.calibration.samples;
-  const TrainingSet set{original, samples, job.verify.labels,
-                        SampleSplit(samples.size(), /*stream=*/false)};
+  TrainingSet set{original, samples, job.verify.labels,
+                  SampleSplit(samples.size(), job.verify.streaming.enabled)};
   if (set.split.fitted == set.split.held_out) {
     throw Error(
         "{} samples are too few to set any aside; fine-tuning needs 16, and works best with "
@@ -48,6 +46,7 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
     throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
                 result.recipe.name);
   }
+  set.verify = result.verify;
   Trained trained = Train(result.quantized, result.recipe, set, settings);
 
   result.model = Compile(result.quantized.graph);

@@ -11,7 +11,7 @@ namespace {
 
 // Softened probabilities show how the float model ranks the classes that it rejects.
 constexpr float kTemperature = 8;
-// A squared error counts as a share of its tensor's power. Logits have a power of some tens, so
+// A squared error counts as a share of its output's spread. Logits have one of some tens, so
 // this puts it on a par with the divergence of probabilities.
 constexpr double kValueWeight = 16;
 // Each layer's results say far more than the outputs alone, which few samples cannot pin down.
@@ -90,7 +90,9 @@ Objective::Head Objective::FindHead(const Graph& graph, TensorId output) {
   return {Kind::kValues, output, static_cast<size_t>(graph[output].shape.last())};
 }
 
-Objective::Objective(const Graph& simulation, const std::vector<TensorId>& features) {
+Objective::Objective(const Graph& simulation, const std::vector<TensorId>& features,
+                     std::vector<OutputProfile> profiles)
+    : profiles_(std::move(profiles)) {
   for (const TensorId id : simulation.outputs) heads_.push_back(FindHead(simulation, id));
   for (const TensorId id : features) features_.push_back({Kind::kValues, id});
 }
@@ -99,15 +101,28 @@ void Objective::Observe(const Example& example) {
   const auto power = [](const Floats& values) {
     return SquaredError(values, Floats(values.size()));
   };
-  for (size_t i = 0; i < heads_.size(); ++i) heads_[i].power += power(example.outputs[i]);
   for (size_t i = 0; i < features_.size(); ++i) features_[i].power += power(example.features[i]);
   ++observed_;
 }
 
-double Objective::SeedValues(const Head& head, double weight, const Floats& wanted,
-                             Tape& tape) const {
+// Errors count as they do in the verdict.
+double Objective::SeedValues(size_t output, const Floats& wanted, Tape& tape) const {
+  const Floats weights = profiles_[output].ErrorWeights(wanted);
+  const std::span<const float> found = tape.value(heads_[output].entry);
+  const std::span<float> gradient = tape.gradient(heads_[output].entry);
+  double loss = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const double error = weights[i] == 0 ? 0 : double{weights[i]} * (found[i] - wanted[i]);
+    gradient[i] += static_cast<float>(2 * kValueWeight * weights[i] * error);
+    loss += kValueWeight * error * error;
+  }
+  return loss;
+}
+
+double Objective::SeedFeature(const Head& head, const Floats& wanted, Tape& tape) const {
   if (tape.gradient(head.entry).empty()) return 0;
-  weight *= observed_ / head.power;
+  const double weight =
+      kFeatureWeight / static_cast<double>(features_.size()) * observed_ / head.power;
   AddDifference(tape.gradient(head.entry), 2 * weight, tape.value(head.entry), wanted);
   return weight * SquaredError(tape.value(head.entry), wanted);
 }
@@ -115,8 +130,7 @@ double Objective::SeedValues(const Head& head, double weight, const Floats& want
 double Objective::Seed(const Example& example, Tape& tape) const {
   double loss = 0;
   for (size_t i = 0; i < features_.size(); ++i) {
-    loss += SeedValues(features_[i], kFeatureWeight / static_cast<double>(features_.size()),
-                       example.features[i], tape);
+    loss += SeedFeature(features_[i], example.features[i], tape);
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
     const Head& head = heads_[i];
@@ -133,7 +147,7 @@ double Objective::Seed(const Example& example, Tape& tape) const {
       loss += weight * Divergence(wanted, found, head.length == 1);
     };
     if (head.kind == Kind::kValues) {
-      loss += SeedValues(head, kValueWeight, example.outputs[i], tape);
+      loss += SeedValues(i, example.outputs[i], tape);
     } else if (head.kind == Kind::kSoftmax) {
       diverge(1, kTemperature,
               Probabilities(Logarithms(example.outputs[i]), head.length, 1 / kTemperature));
@@ -143,18 +157,6 @@ double Objective::Seed(const Example& example, Tape& tape) const {
     if (i == 0 && !example.classes.empty()) diverge(kLabelWeight, 1, example.classes);
   }
   return loss;
-}
-
-double Objective::Error(const Example& example, std::span<const Floats> outputs) const {
-  double error = 0;
-  for (size_t i = 0; i < heads_.size(); ++i)
-    error += SquaredError(outputs[i], example.outputs[i]) * observed_ / heads_[i].power;
-  if (example.classes.empty()) return error;
-  const Head& head = heads_[0];
-  const Floats scores =
-      head.kind == Kind::kValues ? Probabilities(outputs[0], head.length, 1) : outputs[0];
-  return error + kLabelWeight * SquaredError(scores, example.classes) *
-                     static_cast<double>(head.length) / static_cast<double>(scores.size());
 }
 
 }  // namespace octavo::training

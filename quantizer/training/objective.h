@@ -7,6 +7,7 @@
 
 #include "quantizer/gradients/tape.h"
 #include "quantizer/training/teacher.h"
+#include "quantizer/verify/profile.h"
 #include "quantizer/verify/verify.h"
 
 namespace octavo::training {
@@ -16,17 +17,14 @@ Floats ToClasses(const ClassLayout& layout, std::span<const int64_t> labels);
 
 class Objective {
  public:
-  Objective(const Graph& simulation, const std::vector<TensorId>& features);
+  Objective(const Graph& simulation, const std::vector<TensorId>& features,
+            std::vector<OutputProfile> profiles);
 
-  // Notes the usual size of each output and feature, so that all count alike. Call it first.
+  // Notes the usual size of each feature, so that all count alike. Call it first.
   void Observe(const Example& example);
 
   // Gives the loss on the example that the tape has just run, and adds its gradient to the tape.
   double Seed(const Example& example, Tape& tape) const;
-
-  // For choosing between integer models: squared error as a share of each output's power, and with
-  // labels the squared error of the class probabilities too.
-  double Error(const Example& example, std::span<const Floats> outputs) const;
 
  private:
   enum class Kind : uint8_t { kValues, kSoftmax, kLogistic };
@@ -42,8 +40,10 @@ class Objective {
 
   static Head FindHead(const Graph& graph, TensorId output);
 
-  double SeedValues(const Head& head, double weight, const Floats& wanted, Tape& tape) const;
+  double SeedFeature(const Head& head, const Floats& wanted, Tape& tape) const;
+  double SeedValues(size_t output, const Floats& wanted, Tape& tape) const;
 
+  std::vector<OutputProfile> profiles_;
   std::vector<Head> heads_;
   std::vector<Head> features_;
   double observed_ = 0;

@@ -28,10 +28,10 @@ Teacher::Teacher(const OwnedModel& model, const Graph& integer)
   }
 }
 
-void Teacher::FillTargets(Example& example) {
+void Teacher::FillTargets(Example& example, bool fresh) {
   const Model& model = runner_.model();
   Interpreter& interpreter = runner_.interpreter();
-  interpreter.ResetState();
+  if (fresh) interpreter.ResetState();
   for (size_t i = 0; i < example.inputs.size(); ++i)
     std::ranges::copy(example.inputs[i], runner_.input(i).begin());
   example.features.resize(features_.size());

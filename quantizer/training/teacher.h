@@ -25,8 +25,8 @@ class Teacher {
   // The results of the integer graph's layers that the float model has too.
   const std::vector<TensorId>& features() const { return features_; }
 
-  // Fills in the outputs and features, from fresh state.
-  void FillTargets(Example& example);
+  // Fills in the outputs and features: from fresh state, or from what the last example left.
+  void FillTargets(Example& example, bool fresh);
 
  private:
   struct Counterpart {

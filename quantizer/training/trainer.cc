@@ -6,10 +6,12 @@
 #include <future>
 #include <numbers>
 #include <random>
+#include <ranges>
 
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
 #include "quantizer/training/checkpoint.h"
+#include "quantizer/training/examples.h"
 #include "quantizer/training/objective.h"
 #include "quantizer/training/parameters.h"
 #include "runtime/ops/common.h"
@@ -25,78 +27,21 @@ constexpr size_t kParts = 8;
 // Of the samples set aside, which are run after every epoch.
 constexpr size_t kMaxHeldOut = 512;
 
-// A sample, shifted and with a share of another blended in. The float model says what each should
-// give, so a few hundred samples go much further.
-struct Draw {
-  size_t sample;
-  size_t other = 0;
-  float share = 0;
-  uint32_t shifts = 0;  // A seed, or 0 to leave it in place.
-};
-
-// Only the generator's raw output is the same in every standard library.
-std::vector<Draw> DrawEpoch(std::vector<size_t> samples, unsigned seed, int epoch, bool varies) {
-  std::seed_seq sequence{seed, static_cast<unsigned>(epoch)};
-  std::mt19937 random(sequence);
-  for (size_t i = samples.size(); i > 1; --i) std::swap(samples[i - 1], samples[random() % i]);
-  std::vector<Draw> draws;
-  for (const size_t sample : samples) {
-    const size_t other = samples[random() % samples.size()];
-    const float uniform = static_cast<float>(random() % 1024) / 1024;
-    const auto shifts = static_cast<uint32_t>(random());
-    draws.push_back(varies ? Draw{sample, other, std::max(uniform - 0.5F, 0.0F), shifts}
-                           : Draw{sample});
-  }
-  return draws;
-}
-
-void Blend(std::span<float> values, std::span<const float> others, float share) {
-  for (size_t i = 0; i < values.size(); ++i) values[i] += share * (others[i] - values[i]);
-}
-
-// Moves an image or spectrogram by up to an eighth along each of its long axes, repeating its
-// edge.
-void Shift(std::span<float> values, const Shape& shape, uint32_t seed) {
-  constexpr int32_t kLong = 16;
-  std::minstd_rand random(seed);
-  for (int axis = 1; shape.rank() > 2 && axis < shape.rank(); ++axis) {
-    const ops::AxisSplit split(shape, axis);
-    if (split.extent < kLong) continue;
-    const int32_t reach = split.extent / 8;
-    const int32_t distance = static_cast<int32_t>(random() % (2 * reach + 1)) - reach;
-    const Floats old(values.begin(), values.end());
-    for (int32_t run = 0; run < split.outer * split.extent; ++run) {
-      const int32_t at = run % split.extent;
-      const int32_t from = run - at + std::clamp(at + distance, 0, split.extent - 1);
-      std::copy_n(&old[from * split.inner], split.inner, &values[run * split.inner]);
-    }
-  }
-}
-
-std::span<float> AsFloats(Bytes& bytes) {
-  return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
-}
-
-// `inputs` are as `reader` takes them.
-std::vector<Floats> Evaluate(Runner& runner, const Model& reader, std::span<const Bytes> inputs) {
-  const Model& model = runner.model();
-  runner.interpreter().ResetState();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    Convert(reader.tensor(reader.inputs()[i]), inputs[i], model.tensor(model.inputs()[i]),
-            runner.input(i));
-  }
-  runner.Invoke();
-  std::vector<Floats> outputs;
-  for (const TensorId id : model.outputs())
-    outputs.push_back(ToReal(model.tensor(id), runner.output(outputs.size())));
-  return outputs;
-}
-
-// On the samples set aside. The error of the integer model's outputs is what must not get worse,
-// but a few borderline samples decide it. The loss is steadier, and chooses among the epochs that
-// pass.
+// On the samples set aside. The verdict on the integer model is what must not get worse, but a few
+// borderline samples decide it. The loss is steadier, and chooses among the epochs that pass.
 struct Score {
-  double error = 0;
+  bool IsNoWorseThan(const Score& start) const {
+    if (start.verification.passed() && !verification.passed()) return false;
+    for (size_t i = 0; i < verification.outputs.size(); ++i) {
+      const TaskSqnr* worst = verification.outputs[i].worst();
+      if (worst != nullptr &&
+          worst->decibels < start.verification.outputs[i].worst()->Pessimistic(1))
+        return false;
+    }
+    return true;
+  }
+
+  Verification verification;
   double loss = 0;
 };
 
@@ -104,17 +49,28 @@ class Trainer {
  public:
   Trainer(const Graph& integer, const Recipe& recipe, const TrainingSet& set,
           const Settings& settings)
-      : set_(set), settings_(settings), parameters_(integer, recipe) {
+      : set_(set),
+        settings_(settings),
+        verify_(set.verify),
+        examples_(set.teacher, set.samples, set.labels, set.verify.streaming),
+        parameters_(integer, recipe) {
     while (teachers_.size() < std::min<size_t>(settings.threads, kParts))
       teachers_.push_back(std::make_unique<Teacher>(set.teacher, integer));
-    for (const size_t i : SpreadIndices(set.split.held_out.size(), kMaxHeldOut))
-      held_out_.push_back({set.split.held_out[i]});
+    const size_t aside = set.split.held_out.size();
+    const std::vector<size_t> some = SpreadIndices(
+        verify_.streaming.enabled ? std::min(aside, kMaxHeldOut) : aside, kMaxHeldOut);
+    for (const size_t i : some) held_out_.push_back(set.split.held_out[i]);
+    held_out_runs_ = examples_.InOrder(held_out_);
+    verify_.labels = SelectLabels(verify_.labels, aside, some);
+    verify_.layer_samples = 0;
+    verify_.progress = {};
     const Simulation simulation(parameters_.Apply(parameters_.start()));
     const std::vector<TensorId> variables = parameters_.Variables(simulation);
     if (variables.empty()) throw Error("the recipe quantizes nothing that training could change");
     const Tape check(simulation.graph, Compile(simulation.graph), variables);
-    objective_.emplace(simulation.graph, teachers_[0]->features());
-    for (const Draw& draw : held_out_) objective_->Observe(MakeExample(draw, *teachers_[0]));
+    objective_.emplace(simulation.graph, teachers_[0]->features(), verify_.profiles);
+    for (const Draw& draw : std::views::join(held_out_runs_))
+      objective_->Observe(examples_.Make(draw, *teachers_[0]));
   }
 
   const Floats& start() const { return parameters_.start(); }
@@ -126,17 +82,14 @@ class Trainer {
   }
 
   Score Judge(const Graph& integer) const {
-    Runner runner(Compile(integer));
+    const SampleSubset aside(set_.samples, held_out_);
+    Score score{Verify(set_.teacher, Compile(integer), aside, verify_)};
     const Simulation simulation(integer);
     Tape tape(simulation.graph, Compile(simulation.graph), parameters_.Variables(simulation));
-    const auto count = static_cast<double>(held_out_.size());
-    Score score;
-    for (const Draw& draw : held_out_) {
-      const Example example = MakeExample(draw, *teachers_[0]);
-      score.error +=
-          objective_->Error(example, Evaluate(runner, *set_.teacher, example.inputs)) / count;
-      tape.Forward(example.inputs);
-      score.loss += objective_->Seed(example, tape) / count;
+    for (const Draw& draw : std::views::join(held_out_runs_)) {
+      const Example example = examples_.Make(draw, *teachers_[0]);
+      tape.Forward(example.inputs, draw.fresh);
+      score.loss += objective_->Seed(example, tape) / static_cast<double>(held_out_.size());
     }
     return score;
   }
@@ -154,13 +107,11 @@ class Trainer {
 
   // False if training has diverged.
   bool RunEpoch(Checkpoint& state) const {
-    const Model& teacher = *set_.teacher;
-    const bool varies = std::ranges::all_of(teacher.inputs(), [&](TensorId id) {
-      return teacher.tensor(id).type == DataType::kFloat32;
-    });
-    const std::vector<Draw> draws =
-        DrawEpoch(set_.split.fitted, settings_.seed, state.epochs, varies);
-    const size_t batches = (draws.size() + kBatchSize - 1) / kBatchSize;
+    const std::vector<Run> draws =
+        examples_.DrawEpoch(set_.split.fitted, settings_.seed, state.epochs);
+    const size_t batches = (set_.split.fitted.size() - 1) /
+                               (kBatchSize * std::min<size_t>(held_out_runs_[0].size(), 4)) +
+                           1;
     for (size_t batch = 0; batch < batches; ++batch) {
       const size_t first = draws.size() * batch / batches;
       const Floats gradient =
@@ -176,36 +127,7 @@ class Trainer {
   }
 
  private:
-  Example Read(size_t sample) const {
-    const Model& model = *set_.teacher;
-    Example example;
-    for (size_t i = 0; i < model.inputs().size(); ++i) {
-      const TensorView input = model.tensor(model.inputs()[i]);
-      set_.samples.Read(sample, i, input, example.inputs.emplace_back(input.bytes()));
-    }
-    const size_t rows = set_.labels.size() / set_.samples.size();
-    example.classes =
-        ToClasses(ClassLayout(model), std::span(set_.labels).subspan(sample * rows, rows));
-    return example;
-  }
-
-  Example MakeExample(const Draw& draw, Teacher& teacher) const {
-    Example example = Read(draw.sample);
-    if (draw.share > 0) {
-      Example other = Read(draw.other);
-      for (size_t i = 0; i < other.inputs.size(); ++i)
-        Blend(AsFloats(example.inputs[i]), AsFloats(other.inputs[i]), draw.share);
-      Blend(example.classes, other.classes, draw.share);
-    }
-    const Model& model = *set_.teacher;
-    for (size_t i = 0; draw.shifts != 0 && i < example.inputs.size(); ++i) {
-      Shift(AsFloats(example.inputs[i]), model.tensor(model.inputs()[i]).shape, draw.shifts);
-    }
-    teacher.FillTargets(example);
-    return example;
-  }
-
-  Floats Gradient(const Floats& values, std::span<const Draw> batch) const {
+  Floats Gradient(const Floats& values, std::span<const Run> batch) const {
     const Simulation simulation(parameters_.Apply(values));
     const OwnedModel model = Compile(simulation.graph);
     const std::vector<TensorId> variables = parameters_.Variables(simulation);
@@ -215,10 +137,12 @@ class Trainer {
       Tape tape(simulation.graph, model, variables);
       for (size_t part = next++; part < kParts; part = next++) {
         for (size_t i = part; i < batch.size(); i += kParts) {
-          const Example example = MakeExample(batch[i], *teacher);
-          tape.Forward(example.inputs);
-          objective_->Seed(example, tape);
-          tape.Backpropagate();
+          for (const Draw& draw : batch[i]) {
+            const Example example = examples_.Make(draw, *teacher);
+            tape.Forward(example.inputs, draw.fresh);
+            objective_->Seed(example, tape);
+            tape.Backpropagate();
+          }
         }
         parameters_.Collect(simulation, values, tape, parts[part]);
       }
@@ -256,9 +180,12 @@ class Trainer {
 
   const TrainingSet& set_;
   const Settings& settings_;
+  VerifyOptions verify_;
+  Examples examples_;
   Parameters parameters_;
   std::vector<std::unique_ptr<Teacher>> teachers_;  // One for each thread.
-  std::vector<Draw> held_out_;
+  std::vector<size_t> held_out_;
+  std::vector<Run> held_out_runs_;
   std::optional<Objective> objective_;
 };
 
@@ -301,7 +228,7 @@ Trained Train(QuantizeResult& quantized, const Recipe& recipe, const TrainingSet
       break;
     }
     const Score score = trainer.Judge(trainer.Lowered(state.values));
-    if (score.error <= start.error && score.loss < state.best_loss) {
+    if (score.IsNoWorseThan(start) && score.loss < state.best_loss) {
       state.best_loss = score.loss;
       state.best_epoch = state.epochs;
       state.best_values = state.values;

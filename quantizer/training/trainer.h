@@ -34,6 +34,7 @@ struct TrainingSet {
   const Samples& samples;
   const std::vector<int64_t>& labels;  // As for VerifyOptions; may be empty.
   SampleSplit split;
+  VerifyOptions verify = {};  // For the samples set aside, with the outputs' profiles.
 };
 
 struct Trained {

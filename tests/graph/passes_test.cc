@@ -227,7 +227,7 @@ TEST_CASE("on random graphs and recipes, every pass keeps the graph valid and it
     const Graph quantized = Quantize(graph, ParseRecipe(recipes[seed % 8], "r"),
                                      {.calibration = {&samples}, .after_pass = check})
                                 .graph;
-    CHECK(Compare(graph, quantized, samples).worst_sqnr_db() > kDefaultMinSqnr);
+    CHECK(Compare(graph, quantized, samples).worst_sqnr_db() > 15);
   }
 }
 

@@ -9,6 +9,7 @@ octavo_test(kernels
   emulated_test.cc
   evex_vnni.cc
   overflow_test.cc
+  strict_math_test.cc
   LIBRARIES octavo_kernel_cases octavo_tile_model)
 add_dependencies(kernels_test octavo octavo-bench)
 set_property(SOURCE emulated_test.cc PROPERTY COMPILE_DEFINITIONS

@@ -1,8 +1,11 @@
 // What the manual promises of any model, on random graphs.
 
+#include <random>
+
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
+#include "graph/ir/values.h"
 #include "support/error.h"
 #include "tests/properties/random_graph.h"
 #include "tests/support/quantizing.h"
@@ -69,6 +72,32 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
                      : Agree(result.graph, *exported, samples, kRoundingDb)));
 }
 
+// Float nodes that a recipe asks for are strict, so any mix of types has one result.
+void CheckMix(const Graph& source, const MemorySamples& samples, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::string recipe = "float_ends = true\n";
+  for (const Node& node : source.nodes) {
+    constexpr const char* kTypes[] = {"", "activations = 'int16'", "activations = 'float'",
+                                      "activations = 'float'\nweight_bits = 32"};
+    recipe += fmt::format("[[rule]]\nnames = '{}'\n{}\n", node.name, kTypes[random() % 4]);
+  }
+  const Graph graph = QuantizeBy(source, recipe, &samples).graph;
+  const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
+  const auto run = [&](const BackendChoice& backend) {
+    Runner runner(Compile(graph),
+                  PrepareOptions{.backends = backend.chain, .threads = 2, .min_parallel_macs = 0});
+    std::vector<Floats> outputs;  // As values, since a zero may have either sign.
+    for (const Bytes& stored : Invoke(runner, inputs))
+      outputs.push_back(ToReal(graph.View(graph.outputs[outputs.size()]), stored));
+    return outputs;
+  };
+  const std::vector<Floats> expected = run(*FindBackend("reference"));
+  for (const BackendChoice& backend : BackendChoices()) {
+    if (backend.unavailable == nullptr)
+      CHECK_MESSAGE(run(backend) == expected, std::string(backend.name));
+  }
+}
+
 void CheckSeeds(uint32_t first, int count) {
   Coverage coverage;
   for (uint32_t seed = first; seed < first + count; ++seed) {
@@ -79,6 +108,7 @@ void CheckSeeds(uint32_t first, int count) {
     CHECK(Agree(graph, ToGraph(*simplified), samples, kRoundingDb));
     if (const std::optional<Graph> imported = ThroughTflite(graph))
       CHECK(Agree(graph, *imported, samples, kRoundingDb));
+    CHECK_NOTHROW(CheckMix(graph, samples, seed));
     for (const BuiltInRecipe& recipe : BuiltInRecipes()) {
       INFO("recipe ", std::string(recipe.name));
       CHECK_NOTHROW(CheckRecipe(graph, samples, recipe.name, coverage));

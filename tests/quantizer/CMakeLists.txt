@@ -5,3 +5,6 @@ octavo_test(quantizer
   recipe_test.cc
   recurrent_test.cc
   LIBRARIES octavo_shared_cases)
+octavo_python_test(verdict OCTAVO_ONNX_PYTHON)
+octavo_python_test(auto OCTAVO_ONNX_PYTHON)
+octavo_python_test(limits OCTAVO_ONNX_PYTHON full)

@@ -6,7 +6,7 @@
 #include "graph/edit/layer.h"
 #include "graph/lowering/lower.h"
 #include "quantizer/calibration/estimators.h"
-#include "quantizer/pipeline/search.h"
+#include "support/error.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -60,27 +60,6 @@ TEST_CASE("what a later node flattens is neither error nor clipping") {
   }
 }
 
-TEST_CASE("squares that would round to zero get a wider type") {
-  Net net;
-  const TensorId real = net.Add(ops::kSquare, {net.Input({1, 64})});
-  const TensorId power = net.Add(ops::kAdd, {real, net.Add(ops::kSquare, {net.Input({1, 64})})});
-  const Graph graph = net.Finish({net.Add(ops::kSqrt, {power})});
-  const MemorySamples even(graph, 16, 1);
-  MemorySamples peaked = even;
-  for (std::vector<Floats>& sample : peaked.values) sample[0][0] *= 200;
-  const auto root_type = [&](std::string_view recipe, const Samples& samples) {
-    const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
-    return quantized[std::ranges::find(quantized.nodes, &ops::kSqrt, &Node::op)->inputs[0]].type;
-  };
-  CHECK(root_type("", even) == DataType::kInt8);
-  CHECK(root_type("extends = 'int16'", even) == DataType::kInt16);
-  CHECK(root_type("", peaked) == DataType::kInt16);
-  CHECK(root_type("extends = 'int16'", peaked) == DataType::kFloat32);
-  CHECK(root_type("[[rule]]\nactivations = 'int8'", peaked) == DataType::kInt8);
-  for (std::vector<Floats>& sample : peaked.values) sample[0][0] *= 10;
-  CHECK_CONTAINS(QuantizeBy(graph, "", &peaked).warnings.at(0), "input 'x0' round to zero");
-}
-
 TEST_CASE("layers that share their weights still do, and keep their own biases") {
   Net net;
   const TensorId weights = net.Random({8, 8}, -0.5F, 0.5F);
@@ -132,22 +111,6 @@ TEST_CASE("the bias of a channel with no weights to speak of survives") {
                 4.5F) < 0.03F);
     }
   }
-}
-
-TEST_CASE("scores joined with boxes keep their precision") {
-  Net net;
-  const TensorId x = net.Input({8, 6});
-  const TensorId boxes =
-      net.Add(ops::kMul, {net.Add(ops::kLogistic, {net.Dense(x, 4)}), net.Constant({}, {640})});
-  const Graph graph = net.Finish({net.Add(
-      ops::kConcat, {boxes, net.Add(ops::kLogistic, {net.Dense(x, 4)})}, {{ops::kAxis, 0}})});
-  const MemorySamples samples(graph, 32, 1);
-  const Floats input = RandomFloats(48, 7);
-  const Floats expected = Evaluate<float>(graph, input);
-  const Floats found = Evaluate<float>(QuantizeBy(graph, "", &samples).graph, input);
-  Deviation scores;
-  scores.Add(std::span(expected).last(32), std::span(found).last(32));
-  CHECK(scores.sqnr_db() > 25);
 }
 
 TEST_CASE("depthwise channels whose ranges differ 300-fold are equalized") {
@@ -278,21 +241,73 @@ TEST_CASE("noise is uncertain when few samples hold it") {
   CHECK(uncertainty({0, 0, 0, 3}) == doctest::Approx(std::sqrt(0.75)));
 }
 
-TEST_CASE("recipe auto raises only what a limit needs, or says why it cannot") {
-  const Graph graph = Perceptron();
-  const MemorySamples samples(graph, 64, 1);
-  const auto search = [&](double limit) {
-    return SearchRecipe(graph, Compile(graph), {}, {.calibration = {&samples}}, samples,
-                        {.limits = {.min_sqnr = limit}});
+TEST_CASE("a residual stream whose channels differ 100-fold is equalized") {
+  Net net;
+  const Floats sizes = {100, 1, 1, 1, 1, 1, 1, 1};
+  Floats inverses;
+  for (const float size : sizes) inverses.push_back(1 / size);
+  const TensorId x = net.Input({16, 8});
+  const auto branch = [&] {
+    return net.Add(ops::kMul, {net.Dense(x, 8), net.Constant({8}, sizes)});
   };
-  CHECK(search(20).recipe.rules.empty());
-  const double plain =
-      Compare(graph, QuantizeBy(graph, "", &samples).graph, samples).worst_sqnr_db();
-  CHECK_FALSE(search(plain - 0.01).recipe.rules.empty());  // Too close to hold on other samples.
-  const SearchResult raised = search(plain + 0.5);
-  CHECK(raised.recipe.rules.at(0).names.size() < 3);
-  CHECK(Compare(graph, raised.quantized.graph, samples).worst_sqnr_db() >= plain + 0.5);
-  CHECK_CONTAINS(search(250).account, "no mix meets the limits");
+  const TensorId first = branch();
+  const TensorId stream = net.Relu(net.Add(ops::kAdd, {first, branch()}));
+  const Graph graph =
+      net.Finish({net.Add(ops::kFullyConnected, {stream, net.Constant({1, 8}, inverses)})});
+  const MemorySamples samples(graph, 64, 1);
+  CHECK(Sqnr(graph, "", samples) > Sqnr(graph, "equalize = false", samples) + 6);
+}
+
+TEST_CASE("a layer wider than one block of the fit still gains from it") {
+  Net net;
+  const TensorId wide = net.Dense(net.Input({64, 16}), 1000);
+  const Graph graph = net.Finish({net.Dense(net.Relu(wide), 16)});
+  const MemorySamples samples(graph, 64, 1);
+  CHECK(Sqnr(graph, "activations = 'float'", samples) >
+        Sqnr(graph, "activations = 'float'\ncompensated_rounding = false", samples) + 3);
+}
+
+TEST_CASE("fitting brings no negative value into a logarithm") {
+  Net net;
+  const TensorId power =
+      net.Add(ops::kExp, {net.Add(ops::kMul, {net.Input({4, 16}), net.Constant({}, {12})})});
+  Floats bands(size_t{8} * 16);
+  for (size_t band = 0; band < 8; ++band) {
+    bands[band * 18] = 0.3F;
+    bands[band * 18 + 1] = 1;
+  }
+  const Graph graph = net.Finish(
+      {net.Add(ops::kLog, {net.Add(ops::kFullyConnected, {power, net.Constant({8, 16}, bands)})})});
+  CHECK(Sqnr(graph, "activations = 'float'", MemorySamples(graph, 64, 1)) > 40);
+}
+
+TEST_CASE("a logistic's input keeps the range that the logistic's own type can use") {
+  Net net;
+  const TensorId sums =
+      net.Add(ops::kFullyConnected, {net.Input({1, 1}), net.Constant({1, 1}, {20})});
+  const Graph graph = net.Finish({net.Add(ops::kLogistic, {sums})});
+  const MemorySamples samples(graph, 256, 1);
+  const auto lowest = [&](const char* type) {
+    const Graph quantized =
+        QuantizeBy(graph, fmt::format("[[rule]]\noperators = 'logistic'\nactivations = '{}'", type),
+                   &samples)
+            .graph;
+    return std::log(Evaluate<float>(quantized, Floats{-0.45F})[0]);
+  };
+  CHECK(lowest("int16") == doctest::Approx(-9).epsilon(0.03));
+  CHECK(lowest("float") == doctest::Approx(-9).epsilon(0.02));
+}
+
+TEST_CASE("an ignored matrix product keeps its bias in float too") {
+  Net net;
+  const TensorId product =
+      net.Add(ops::kMatMul, {net.Dense(net.Input({2, 8}), 8), net.Random({8, 4})});
+  const Graph graph = net.Finish({net.Add(ops::kAdd, {product, net.Random({4})})});
+  const MemorySamples samples(graph, 16, 1);
+  for (const char* recipe : {"ignore = 'matmul_1'", "ignore = 'matmul'"}) {
+    CHECK(OperatorsOf(QuantizeBy(graph, recipe, &samples).graph) ==
+          "quantize fully_connected dequantize fully_connected");
+  }
 }
 
 }  // namespace

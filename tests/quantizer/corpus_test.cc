@@ -27,13 +27,14 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
     return SharedPath("corpus/data/" + task + part + ".npy");
   };
   const auto calibration = OpenSamples(data(".calibration"), *model);
-  QuantizeTask job{.recipe = LoadRecipe(recipe),
+  QuantizeTask job{.recipe = LoadRecipe(recipe == "auto" ? "int8" : recipe),
                    .quantize = {.calibration = {calibration.get()}},
                    .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
-  job.search = search_for_db.has_value();
+  if (recipe == "auto") job.search.emplace();
   const VerifiedModel result = QuantizeAndVerify(graph, model, std::move(job));
-  for (int i = 0; recipe != "weights" && i < result.model->node_count(); ++i)
+  for (int i = 0; recipe != "weights" && recipe != "auto" && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
+  if (recipe == "auto" && !search_for_db) CHECK(result.search->widened.empty());
   if (!std::filesystem::exists(data(".eval")))
     return Verify(model, result.model, *calibration, {.layer_samples = 0});
   const auto samples = OpenSamples(data(".eval"), *model);
@@ -49,7 +50,7 @@ double PointsLost(const Verification& verification) {
          samples;
 }
 
-TEST_CASE("the default beats TensorFlow's converter by 3 dB on each model and 5 on average") {
+TEST_CASE("int8 beats TensorFlow's converter by 3 dB on each model and 5 on average") {
   SKIP_WITHOUT_SHARED();
   const std::tuple<const char*, const char*, double> converters[] = {
       {"resnet8", "cifar10", 22.7},
@@ -68,6 +69,20 @@ TEST_CASE("the default beats TensorFlow's converter by 3 dB on each model and 5 
   CHECK(total >= 25);
 }
 
+TEST_CASE("the default widens nothing in the small models, and beats release 0.1.0 by 1.5 dB") {
+  SKIP_WITHOUT_SHARED();
+  const std::tuple<const char*, const char*, double> released[] = {
+      {"resnet8", "cifar10", 31.1},
+      {"resnet8_large", "cifar10", 31.4},
+      {"vww", "vww", 36.3},
+      {"kws", "kws", 34.1},
+      {"mnist_lstm", "mnist", 42.2}};
+  double gain = 0;
+  for (const auto& [name, task, before] : released)
+    gain += QuantizeCorpusModel(name, task, "auto").worst_sqnr_db() - before;
+  CHECK(gain / std::size(released) >= 1.5);
+}
+
 TEST_CASE("every other recipe works on the corpus") {
   SKIP_WITHOUT_SHARED();
   for (const std::string recipe : {"int16", "dynamic", "weights", "int4"}) {
@@ -84,7 +99,7 @@ TEST_CASE("every other recipe works on the corpus") {
 
 TEST_CASE("auto's 35 dB on resnet8 holds on other samples" * doctest::test_suite("full")) {
   SKIP_WITHOUT_SHARED();
-  CHECK(QuantizeCorpusModel("resnet8", "cifar10", "int8", 35).worst_sqnr_db() >= 35);
+  CHECK(QuantizeCorpusModel("resnet8", "cifar10", "auto", 35).worst_sqnr_db() >= 35);
 }
 
 TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
@@ -94,9 +109,8 @@ TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
 
 TEST_CASE("streamed speech models keep their state outputs too") {
   SKIP_WITHOUT_SHARED();
-  const std::tuple<std::string, const char*, double> streams[] = {{"silero_vad_onnx", "int8", 18},
-                                                                  {"silero_vad_onnx", "int16", 30},
-                                                                  {"gtcrn_onnx", "int16", 25},
+  const std::tuple<std::string, std::string, double> streams[] = {{"silero_vad_onnx", "auto", 30},
+                                                                  {"gtcrn_onnx", "auto", 25},
                                                                   {"dtln_onnx", "int8", 24},
                                                                   {"dtln_onnx", "int16", 38}};
   for (const auto& [name, recipe, limit] : streams) {
@@ -108,11 +122,12 @@ TEST_CASE("streamed speech models keep their state outputs too") {
     for (size_t i = 1; i < model->outputs().size(); ++i) stream.links.push_back({i, i});
     const auto samples =
         OpenSamples(SharedPath("corpus/cases/" + name + ".stream.inputs.npz"), *model, {stream});
-    const VerifiedModel result =
-        QuantizeAndVerify(graph, model,
-                          {.recipe = LoadRecipe(recipe),
-                           .quantize = {.calibration = {samples.get(), stream}},
-                           .verify = {.streaming = stream, .layer_samples = 0}});
+    const VerifiedModel result = QuantizeAndVerify(
+        graph, model,
+        {.recipe = LoadRecipe(recipe == "auto" ? "int8" : recipe),
+         .search = recipe == "auto" ? std::optional(SearchOptions()) : std::nullopt,
+         .quantize = {.calibration = {samples.get(), stream}},
+         .verify = {.streaming = stream, .limits = {.min_sqnr = limit}, .layer_samples = 0}});
     CHECK_MESSAGE(result.verification.worst_sqnr_db() >= limit, name, " under ",
                   std::string(recipe));
   }

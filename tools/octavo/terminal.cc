@@ -21,13 +21,6 @@ Progress TerminalProgress() {
     // Jobs copy the function, and the copies must keep one time.
     const auto due = std::make_shared<Clock::time_point>(Clock::now() + std::chrono::seconds(1));
     return [due](std::string_view stage, size_t done, size_t total) {
-      if (getenv("DBGT")) {
-        static auto t0 = Clock::now();
-        if (done == total || done == 1)
-          fmt::print(stderr, "T {} {} {:.1f}\n", stage, done,
-                     std::chrono::duration<double>(Clock::now() - t0).count());
-        return;
-      }
       if (Clock::now() < *due) return;
       *due = Clock::now() + std::chrono::seconds(3);
       fmt::print(stderr, "{}: {} of {}\n", stage, done, total);

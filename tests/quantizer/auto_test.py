@@ -1,0 +1,169 @@
+"""With no flags but the samples, a model is fit for its task on fresh ones."""
+
+import json
+import os
+import subprocess
+import sys
+import unittest
+
+import numpy as np
+from command import ROOT
+from tasks import TaskTest, dense, spread_db, trunk
+
+HARD_CASES = ROOT.parent / "shared" / "hard-cases"
+
+
+class Tasks(TaskTest):
+    def succeeds(self, int8_status=1):
+        self.quantize("--recipe", "int8", "--data", "fresh.npz", status=int8_status)
+        self.assertNotIn("float32", self.types())
+        self.assertGreaterEqual(self.quantize()["integer_share"], 0.75)
+        return self.fresh()
+
+    def test_raw_columns_straight_into_a_layer(self):
+        units = np.array([1e4, 1e-3, 1, 50, 1, 1], np.float32)
+        weights = self.net.normal(6, 48) / units[:, None]
+        x = self.net.op(
+            "Add", self.net.op("MatMul", self.net.input(1, 6), weights), -5 * units @ weights
+        )
+        y = dense(self.net, trunk(self.net, x, 48), 48, 1)
+        self.prepare(y, draw=lambda count: [(5 + self.normal(count)[0]) * units])
+        self.assertGreater(spread_db(*self.succeeds()), 20)
+        self.assertEqual(self.quantize()["widened"], [])
+
+    def test_boxes_in_pixels_beside_probabilities(self):
+        net = self.net
+        x = trunk(net, net.input(1, 30, 8), 8)
+        parts = dense(net, x, 48, 4, 200, 320), net.op("Sigmoid", dense(net, x, 48, 40, 3, -3))
+        self.prepare(net.op("Concat", *parts, axis=2))
+        expected, found = self.succeeds()
+        self.assertGreater(spread_db(expected[..., 4:], found[..., 4:]), 20)
+
+    def test_rare_second_class_of_a_softmax(self):
+        logits = dense(
+            self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 2, 1.5, np.array([7, 0])
+        )
+        self.prepare(self.net.op("Softmax", logits))
+        expected, found = self.succeeds()
+        self.assertLess(np.abs(np.log(found[..., 1] / expected[..., 1])).mean(), 0.1)
+
+    def test_logits_masked_by_infinity(self):
+        net = self.net
+        x = net.input(1, 8)
+        self.prepare(
+            net.op("Where", net.op("Less", x, -0.5), -np.inf, dense(net, trunk(net, x, 8), 48, 8))
+        )
+        expected, found = self.succeeds()
+        np.testing.assert_array_equal(np.isinf(found), np.isinf(expected))
+        self.assertGreater(np.mean(expected.argmax(-1) == found.argmax(-1)), 0.95)
+
+    def spectrum(self):
+        """Squares in the middle of a model, whose logarithm needs more than 8 bits."""
+        net = self.net
+        x = dense(net, net.input(1, 16), 16, 16)
+        power = net.op("Add", net.op("Mul", x, x), 1e-3)
+        y = dense(net, trunk(net, net.op("Log", power), 16, 96), 96, 4)
+        loudness = lambda count: 10 ** self.random.uniform(-1, 0.5, (count, 1, 1))  # noqa: E731
+        self.prepare(y, draw=lambda count: [self.normal(count)[0] * loudness(count)])
+
+    def test_quiet_and_loud_samples_through_a_logarithm(self):
+        self.spectrum()
+        self.assertGreater(spread_db(*self.succeeds()), 20)
+
+    def test_the_recorded_recipe_makes_the_same_model(self):
+        self.spectrum()
+        made = self.quantize()
+        self.assertNotEqual(made["widened"], [])
+        self.assertGreater(made["relative_cost"], 1)
+        self.write("found.toml", made["recipe"])
+        self.quantize("--recipe", "found.toml", out="again.octavo")
+        self.assertEqual(*((self.folder / x).read_bytes() for x in ("out.octavo", "again.octavo")))
+
+    def test_every_back_end_gives_the_same_bits(self):
+        self.spectrum()
+        self.quantize()
+        self.assertIn("float32", self.types())
+        names = [backend["name"] for backend in self.json("backends") if backend["available"]]
+        results = [self.run_model("out.octavo", "fresh.npz", "--backend", x)[0] for x in names]
+        for name, result in zip(names, results, strict=True):
+            np.testing.assert_array_equal(result, results[0], name)
+
+    def test_set_is_never_overridden(self):
+        self.spectrum()
+        self.assertEqual(self.quantize("--set", "activations=int8", status=1)["widened"], [])
+        self.assertEqual(self.types(), {"int8"})
+        self.assertNotIn("weight_bits = 32", self.quantize("--set", "weight_bits=8")["recipe"])
+
+    def test_integer_io_stays_in_integers_or_names_the_flag(self):
+        self.spectrum()
+        command = ["quantize", "model.onnx", "--calibration", "calibration.npz", "-o", "io.octavo"]
+        command += ["--io", "int16", "--min-sqnr", "32"]
+        self.assertIn("--allow-float", self.octavo(*command, status=1).stderr)
+        self.assertNotIn("float32", self.types("io.octavo"))
+        self.octavo(*command, "--allow-float")
+
+    def test_a_limit_that_needs_most_products_in_float_fails(self):
+        self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
+        self.assertGreaterEqual(self.quantize("--min-sqnr", "90", status=1)["integer_share"], 0.5)
+
+    def test_for_tflite_it_takes_only_forms_that_export(self):
+        net = self.net
+        ones = np.ones(48, np.float32)
+        x = net.op("LayerNormalization", trunk(net, net.input(1, 8), 8), ones, ones)
+        self.prepare(dense(net, x, 48, 1, bias=1000))
+        self.quantize()
+        self.refused("`octavo quantize", "convert", "out.octavo", "-o", "out.tflite")
+        self.quantize(out="out.tflite")
+        self.assertGreater(spread_db(*self.fresh("out.tflite")), 20)
+
+    def test_random_token_ids_are_valid_and_vary(self):
+        net = self.net
+        ids = net.input(1, 5)
+        net.inputs[0].type.tensor_type.elem_type = 7
+        net.save(
+            self.folder / "model.onnx", dense(net, net.op("Gather", net.normal(9, 8), ids), 8, 4)
+        )
+        self.octavo("quantize", "model.onnx", "--recipe", "dynamic", "-o", "out.octavo")
+
+
+@unittest.skipUnless(HARD_CASES.is_dir(), "needs ../shared")
+class HardCases(TaskTest):
+    NOT_IMPORTED = "attention_op cumsum_positions fp16_onnx nms_head ort_dynamic sklearn_mlp stft_front_end uneven_lengths"
+
+    def verdicts(self, folder):
+        names = {case.parent.name for case in folder.glob("*/case.json")}
+        names -= set(self.NOT_IMPORTED.split())
+        command = [
+            sys.executable,
+            "-B",
+            HARD_CASES / "check.py",
+            os.environ["OCTAVO"],
+            folder,
+            *names,
+        ]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()[:-1]
+        self.assertEqual(len(lines), len(names))
+        return lines
+
+    def variant(self, *flags):
+        """The cases with other flags, and without their limits on time and memory."""
+        for path in HARD_CASES.glob("*/case.json"):
+            case = json.loads(path.read_text())
+            case = {key: x for key, x in case.items() if key not in ("seconds", "megabytes")}
+            case["flags"] = case["flags"] or flags
+            copy = self.write(f"{path.parent.name}/case.json", json.dumps(case))
+            for file in set(path.parent.iterdir()) - {path}:
+                copy.with_name(file.name).symlink_to(file)
+        return self.verdicts(self.folder)
+
+    def test_each_is_right(self):
+        for line in self.variant():
+            self.assertIn("RIGHT", line)
+
+    def test_int8_never_passes_falsely(self):
+        for line in self.variant("--recipe", "int8", "--data", "evaluation.npz"):
+            self.assertRegex(line, "RIGHT|FAILS LOUDLY")
+
+
+if __name__ == "__main__":
+    unittest.main()
