@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bench import models
 
 RATE = 16000
+LOWEST_HZ = 20  # A microphone passes nothing lower.
 VOICES = ("en-us", "en-gb", "en-us+f3", "en-gb+f2", "en-gb-scotland+m3", "en-us+m7")
 
 
@@ -42,6 +43,7 @@ def noisy(part: str, seconds: int) -> NDArray[np.float32]:
         piece = np.concatenate([phrase, np.zeros(random.integers(RATE // 4, 2 * RATE))])
         spectrum = np.fft.rfft(random.normal(size=len(piece)))
         spectrum /= np.arange(1, len(spectrum) + 1) ** random.uniform(0, 0.7)
+        spectrum[: LOWEST_HZ * len(piece) // RATE] = 0
         noise = np.fft.irfft(spectrum, len(piece))
         pieces.append(piece + noise * phrase.std() / noise.std() / 10 ** random.uniform(0.25, 1.5))
     return np.concatenate(pieces)[: seconds * RATE].astype(np.float32)

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "support/error.h"
-#include "support/hash.h"
 
 namespace octavo {
 namespace {
@@ -23,13 +22,16 @@ OwnedModel::OwnedModel(AlignedBuffer bytes)
 }
 
 void OwnedModel::ShareConstantsWith(Graph& graph) const {
-  std::map<uint64_t, std::span<const std::byte>> own;
+  const auto as_key = [](std::span<const std::byte> data) {
+    return std::string_view(reinterpret_cast<const char*>(data.data()), data.size());
+  };
+  std::map<std::string_view, std::span<const std::byte>> own;
   for (int i = model_.arena_tensor_count(); i < model_.tensor_count(); ++i)
-    own[Hash(model_.tensor(TensorId{i}).data)] = model_.tensor(TensorId{i}).data;
+    own[as_key(model_.tensor(TensorId{i}).data)] = model_.tensor(TensorId{i}).data;
   std::map<const void*, ConstantData> shared;
   for (Tensor& tensor : graph.tensors) {
-    const auto found = tensor.data ? own.find(Hash(*tensor.data)) : own.end();
-    if (found == own.end() || !std::ranges::equal(found->second, *tensor.data)) continue;
+    const auto found = tensor.data ? own.find(as_key(*tensor.data)) : own.end();
+    if (found == own.end()) continue;
     const auto [entry, added] = shared.try_emplace(found->second.data());
     if (added) entry->second = BorrowData(bytes_, found->second);
     tensor.data = entry->second;

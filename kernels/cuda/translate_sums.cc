@@ -103,15 +103,13 @@ SumOutput DescribeOutput(const NodeView& node, const Vectors& weights, int32_t d
   const TensorView bias = node.input(node.op().rule.bias);
   const auto pairs = node.get(ops::kMultipliers);
   const bool float_sums = ops::HasFloatSums(node);
-  std::vector<float> scales;
-  for (size_t c = 0; float_sums && c < filter.quantization.scales.size(); ++c)
-    scales.push_back(node.input(0).quantization.scale() * filter.quantization.scale(c));
   auto* channels = static_cast<Channel*>(assembler.Reserve(sizeof(Channel) * weights.count()));
   assembler.Add(
       DescribeChannels{
           weights, assembler[bias], assembler.Upload(filter.quantization.zero_points),
           float_sums ? nullptr : reinterpret_cast<const Multiplier*>(assembler.Upload(pairs)),
-          float_sums ? assembler.Upload(std::span<const float>(scales)) : nullptr,
+          float_sums ? assembler.Upload(filter.quantization.scales) : nullptr,
+          float_sums ? node.input(0).quantization.scale() : 0,
           filter.quantization.zero_points.size() > 1, filter.quantization.per_channel(),
           data_remainder, channels},
       /*once=*/filter.is_constant() && (!bias.present() || bias.is_constant()));

@@ -86,9 +86,21 @@ class MaskFinder {
       const bool positive =
           graph_[id].is_constant() && std::ranges::min(graph_[id].values<float>()) > 0;
       Cover(id, positive ? Range{0, reach} : Range{-reach, 0});
-      if (producers_.contains(id))
-        left.insert(left.end(), producers_[id]->inputs.begin(), producers_[id]->inputs.end());
+      if (!producers_.contains(id)) continue;
+      CoverFlag(*producers_[id]);
+      left.insert(left.end(), producers_[id]->inputs.begin(), producers_[id]->inputs.end());
     }
+  }
+
+  // Where a mask is a flag times a constant, calibration may never have seen the flag set.
+  void CoverFlag(const Node& node) {
+    if (node.op != &ops::kMul) return;
+    TensorId flag = node.inputs[ops::kLeft];
+    TensorId level = node.inputs[ops::kRight];
+    if (IsHugeConstant(flag)) std::swap(flag, level);
+    if (!IsHugeConstant(level) || huge_.contains(flag)) return;
+    const bool positive = std::ranges::min(graph_[level].values<float>()) > 0;
+    Cover(flag, Union(Seen(flag).value_or(Range()), positive ? Range{-1, 0} : Range{0, 1}));
   }
 
   const Graph& graph_;

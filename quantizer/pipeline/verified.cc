@@ -10,6 +10,8 @@ namespace octavo {
 namespace {
 
 constexpr size_t kRandomSamples = 16;
+// Random inputs can show that a model is broken, but not that it is fit for its task.
+constexpr double kMinSqnrOnNoise = 15;
 
 // How many values a plain integer input can take: the rows of any table that it picks from, or else
 // the two of a flag.
@@ -124,6 +126,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
     verified_on = fmt::format("{} samples", job.data->size());
   } else if (calibration == nullptr) {
     if (!job.verify.labels.empty()) throw Error("labels need the samples that they belong to");
+    job.verify.on_noise = true;
     stand_in = std::make_unique<RandomSamples>(kRandomSamples, ExpectedInputRanges(graph, job));
     verified_on = fmt::format("{} seeded random inputs, since no data was given", kRandomSamples);
   } else {
@@ -140,6 +143,8 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   }
   const Samples& data = stand_in ? *stand_in : *job.data;
   job.verify.limits.DefaultTo(job.recipe);
+  if (job.verify.on_noise)
+    job.verify.limits.min_task_sqnr = std::min(job.verify.limits.min_task_sqnr, kMinSqnrOnNoise);
   if (job.verify.limits.max_accuracy_drop && job.verify.labels.empty())
     throw Error("a limit on the accuracy drop needs labels");
 

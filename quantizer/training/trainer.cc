@@ -32,6 +32,8 @@ constexpr size_t kMaxHeldOut = 512;
 struct Score {
   bool IsNoWorseThan(const Score& start) const {
     if (start.verification.passed() && !verification.passed()) return false;
+    // Labels may lead away from the float model, and to better answers.
+    if (verification.second_accuracy > start.verification.second_accuracy) return true;
     for (size_t i = 0; i < verification.outputs.size(); ++i) {
       const TaskSqnr* worst = verification.outputs[i].worst();
       if (worst != nullptr &&

@@ -65,6 +65,10 @@ class Profiler {
       case OutputKind::kLabels: AddLabels(); break;
       case OutputKind::kEmbeddings: Add({""}); break;
     }
+    if (hints_.on_noise) {
+      profile_.top_tie.reset();
+      profile_.threshold.reset();
+    }
     return profile_;
   }
 
@@ -154,13 +158,15 @@ class Profiler {
   // The spread is about each column's mean, but at least `overall_share` of that about the mean of
   // all. Where nothing varies in a column the latter serves, or else the power about zero.
   void Add(Measure measure, double overall_share = 0) {
+    if (hints_.on_noise && measure.scale > Scale::kExponential) return;
+    if (hints_.on_noise) overall_share = 1;
     const auto samples = static_cast<double>(results_.size());
     for (const Moments& column : ByColumn(measure)) {
       measure.spread += column.variance() * column.count / samples;
       measure.means.push_back(column.mean);
       measure.corrections.push_back(column.count / std::max(column.count - 1, 1.0));
     }
-    if (measure.spread == 0 || measure.scale != Scale::kLinear ||
+    if (measure.spread == 0 || hints_.on_noise || measure.scale != Scale::kLinear ||
         profile_.kind == OutputKind::kProbabilities || profile_.threshold)
       measure.means.clear();
     Moments all;

@@ -69,6 +69,9 @@ struct OutputProfile {
 struct OutputHints {
   std::optional<OutputKind> kind = {};  // The user's word.
   bool is_state = false;                // It is fed back as an input.
+  // The inputs are noise. A model answers all noise much alike, so the spread over the samples
+  // says little, and so do its decisions.
+  bool on_noise = false;
 };
 
 // `results` holds the model's output in each of one or more samples.

@@ -226,8 +226,9 @@ std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues
                                           const VerifyOptions& options) {
   std::vector<OutputProfile> profiles;
   for (size_t i = 0; i < values.size(); ++i) {
-    OutputHints hints{.is_state =
-                          std::ranges::count(options.streaming.links, i, &StateLink::output) > 0};
+    OutputHints hints{
+        .is_state = std::ranges::count(options.streaming.links, i, &StateLink::output) > 0,
+        .on_noise = options.on_noise};
     if (options.kinds.contains(i)) hints.kind = options.kinds.at(i);
     profiles.push_back(ProfileOutput(model, i, values[i], hints));
   }

@@ -35,6 +35,7 @@ struct VerifyOptions {
   std::map<size_t, OutputKind> kinds = {};  // By output, for those that the user has named.
   // From other samples of the same kind, or empty to take them from these.
   std::vector<OutputProfile> profiles = {};
+  bool on_noise = false;       // The samples are random numbers.
   size_t layer_samples = 128;  // The most that the layers are compared on.
   Progress progress = {};
 };

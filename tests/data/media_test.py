@@ -94,8 +94,8 @@ class ImagesTest(CopyingTest):
     def test_preprocessing_is_recorded(self):
         self.copier(1, 6, 8, 3)
         image = Image.fromarray(RANDOM.integers(0, 256, (20, 30, 3), np.uint8))
-        for name in ("p/0/a.png", "p/2/a.png"):
-            image.save(self.write(name, ""))
+        image.save(self.write("p/0/a.png", ""))
+        image.rotate(180).save(self.write("p/2/a.png", ""))
         flags = ("--scale", "1/255", "--mean", "-1,0,-2", "--std", "2", "--channels", "bgr")
         resized = np.asarray(image.resize((8, 6), Image.BILINEAR))
         expected = (resized[..., ::-1] / 255 + [1, 0, 2]) / 2

@@ -80,7 +80,9 @@ class ExportsTest(CommandTest):
         np.savez(f"{path}.in.npz", samples)
         if recipe != "float":
             flags = ["--recipe", recipe, "--calibration", f"{path}.in.npz", "--min-sqnr=-200"]
-            self.octavo("quantize", source, *flags, "-o", "model.octavo")
+            (self.folder / "model.octavo").unlink(missing_ok=True)
+            shows_nothing = name == "nothing"
+            self.octavo("quantize", source, *flags, "-o", "model.octavo", status=int(shows_nothing))
             source = "model.octavo"
         self.octavo("convert", source, "-o", path)
         self.octavo("run", source, "--input", f"{path}.in.npz", "-o", f"{path}.ours.npz")
@@ -95,7 +97,8 @@ class ExportsTest(CommandTest):
             recipes = [recipe for recipe in RECIPES if (name, recipe) not in INEXPRESSIBLE]
             paths += [self.export(name, source, recipe, samples) for recipe in recipes]
         images = np.load(EXAMPLE / "eval.npy")[:20]
-        return paths + [self.export("example", MODEL, recipe, images) for recipe in RECIPES]
+        recipes = (*RECIPES, "auto")
+        return paths + [self.export("example", MODEL, recipe, images) for recipe in recipes]
 
     def run_in(self, runtime, paths, python=sys.executable):
         """Octavo's result and the runtime's, by the name of each file that it does not refuse."""
@@ -112,7 +115,7 @@ class ExportsTest(CommandTest):
     def assert_close(self, results, integer_tolerance):
         for name, (ours, theirs) in results.items():
             with self.subTest(name):
-                tolerance = integer_tolerance if ".int" in name else 2e-5
+                tolerance = integer_tolerance if ".int" in name or ".auto" in name else 2e-5
                 allowed = tolerance * np.abs(ours).max()
                 np.testing.assert_allclose(theirs, ours, rtol=0, atol=allowed)
 
@@ -137,7 +140,9 @@ class ExportsTest(CommandTest):
         self.assert_close(results, integer_tolerance=0)
 
         results = self.run_in("micro", paths)
-        self.assertLessEqual({"example.weights", "example.int8", "dense.weights"}, set(results))
+        self.assertLessEqual(
+            {"example.weights", "example.int8", "example.auto", "dense.weights"}, set(results)
+        )
         self.assert_close(results, integer_tolerance=ROUNDING)
 
     def test_a_sum_with_too_fine_a_scale_is_refused(self):

@@ -21,7 +21,7 @@ namespace {
 Verification QuantizeCorpusModel(const std::string& name, const std::string& task,
                                  const std::string& recipe,
                                  std::optional<double> search_for_db = {}) {
-  const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + "_float.tflite"));
+  const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + (name.ends_with(".onnx") ? "" : "_float.tflite")));
   const OwnedModel model = CompileSimplified(graph);
   const auto data = [&](const char* part) {
     return SharedPath("corpus/data/" + task + part + ".npy");
@@ -76,6 +76,7 @@ TEST_CASE("the default widens nothing in the small models, and beats release 0.1
       {"resnet8_large", "cifar10", 31.4},
       {"vww", "vww", 36.3},
       {"kws", "kws", 34.1},
+      {"mnist_cnn_onnx.onnx", "mnist", 37.7},
       {"mnist_lstm", "mnist", 42.2}};
   double gain = 0;
   for (const auto& [name, task, before] : released)

@@ -242,6 +242,7 @@ TEST_CASE("labels pull the model toward them") {
   const RandomSamples samples(256);
   const auto share_of = [&](int64_t favoured, bool labelled) {
     QuantizeTask job = subject.Job(samples, "int8");
+    job.verify.limits.min_sqnr = 0;
     if (labelled) job.verify.labels.assign(samples.size(), favoured);
     const OwnedModel model = subject.Tune(job, {.epochs = 10, .learning_rate = 0.1}).result.model;
     return *Verify(subject.model, model, samples, {.labels = std::vector(samples.size(), favoured)})

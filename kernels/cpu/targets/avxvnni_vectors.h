@@ -69,9 +69,11 @@ template <Encoding kEncoding>
 inline constexpr std::array kAvxVnniKernels = {
     Kernel{&ops::kWeightedSumFamily, WithDots<kEncoding, tuned::PrepareImageRun>},
     Kernel{&ops::kWeightedSumFamily, WithDots<kEncoding, tuned::PrepareWeightedSum>},
-    Kernel{&ops::kTransposeConvFamily, WithDots<kEncoding, tuned::PrepareTransposeConv>},
+    Kernel{&ops::kTransposeConvFamily,
+           simd::UnlessStrict<WithDots<kEncoding, tuned::PrepareTransposeConv>>},
     Kernel{&ops::kMatMulFamily, WithDots<kEncoding, tuned::PrepareMatMul>},
-    Kernel{&ops::kRecurrentFamily, WithDots<kEncoding, simd::PrepareRecurrent<Avx2>>},
+    Kernel{&ops::kRecurrentFamily,
+           simd::UnlessStrict<WithDots<kEncoding, simd::PrepareRecurrent<Avx2>>>},
 };
 
 }  // namespace octavo::targets

@@ -103,6 +103,7 @@ struct DescribeChannels {
   const int32_t* zero_points;
   const Multiplier* multipliers;  // Null for float sums, which have these scales.
   const float* scales;
+  float data_scale;
   bool zero_point_each;
   bool scale_each;
   int32_t data_remainder;

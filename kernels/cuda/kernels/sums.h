@@ -47,9 +47,10 @@ OCTAVO_DEVICE void Run(const DescribeChannels& kernel) {
   constexpr int64_t kLimit = int64_t{1} << 61;  // As in the reference.
   if (kernel.bias.data != nullptr) sum += Clamp(LoadWide(kernel.bias, vector), -kLimit, kLimit);
   const int32_t own = kernel.scale_each ? vector : 0;
-  kernel.channels[vector] = kernel.multipliers != nullptr
-                                ? Channel{sum, kernel.multipliers[own], zero_point, 0}
-                                : Channel{sum, {}, zero_point, kernel.scales[own]};
+  kernel.channels[vector] =
+      kernel.multipliers != nullptr
+          ? Channel{sum, kernel.multipliers[own], zero_point, 0}
+          : Channel{sum, {}, zero_point, kernel.data_scale * kernel.scales[own]};
 }
 
 // It stays a call, since the tensor-core kernel would otherwise hold dozens of copies.
