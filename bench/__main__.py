@@ -82,12 +82,15 @@ def main() -> None:
     backends = list(dict.fromkeys(arguments.backend or ["auto"]))
     race = Race(rounds, seconds)
     try:
-        groups = models.select(arguments.models, octavo)
-        print(f"- CPU: {machine.describe_cpu()}. Threads: {threads}, pinned.")
-        print(
-            f"- Times are per inference: the median of the medians of interleaved rounds ({rounds} "
-            f"of {seconds:g} s each). A ratio above 1 means that Octavo is faster."
-        )
+        timed = "speed" in suites or "scaling" in suites
+        groups = models.select(arguments.models, octavo) if timed else []
+        print(f"- CPU: {machine.describe_cpu()}.")
+        if timed:
+            print(
+                f"- Threads: {threads}, pinned. Times are per inference: the median of the medians "
+                f"of interleaved rounds ({rounds} of {seconds:g} s each). A ratio above 1 means "
+                "that Octavo is faster."
+            )
         if "speed" in suites:
             speed(groups, [Octavo(program, name, threads) for name in backends], threads, race)
         if "scaling" in suites:

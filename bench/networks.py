@@ -21,7 +21,7 @@ class Network:
         self._random = np.random.default_rng(0)
 
     def weights(self, *shape: int) -> NDArray[np.float32]:
-        return (self._random.standard_normal(shape) / np.sqrt(shape[-1])).astype(np.float32)
+        return self._random.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
 
     def op(self, kind: str, *operands: str | NDArray[Any], **attributes: Any) -> str:
         names = []

@@ -10,6 +10,7 @@
 #include "quantizer/calibration/sample_inputs.h"
 #include "quantizer/gradients/tape.h"
 #include "quantizer/rewrite/rewrite.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {

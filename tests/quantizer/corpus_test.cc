@@ -21,7 +21,8 @@ namespace {
 Verification QuantizeCorpusModel(const std::string& name, const std::string& task,
                                  const std::string& recipe,
                                  std::optional<double> search_for_db = {}) {
-  const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + (name.ends_with(".onnx") ? "" : "_float.tflite")));
+  const Graph graph = ReadGraph(
+      SharedPath("corpus/models/" + name + (name.ends_with(".onnx") ? "" : "_float.tflite")));
   const OwnedModel model = CompileSimplified(graph);
   const auto data = [&](const char* part) {
     return SharedPath("corpus/data/" + task + part + ".npy");

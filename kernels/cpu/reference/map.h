@@ -53,7 +53,7 @@ struct RowsCall {
 // `function` takes a row along the last axis and where its results go, after the Frame if it
 // needs that.
 template <typename In, typename Out, typename RowFunction>
-bool BindRows(PrepareContext& context, const RowFunction& function) {
+bool BindRows(PrepareContext& context, RowFunction function) {
   const TensorView input = context.node().input(0);
   return context.Bind(RowsCall<In, Out, RowFunction>{
       input, context.node().output(0), input.elements(), input.shape.last(), function});
