@@ -3,7 +3,7 @@
 #pragma once
 
 #include "quantizer/pipeline/quantize.h"
-#include "quantizer/search/examiner.h"
+#include "quantizer/search/evaluator.h"
 
 namespace octavo {
 
@@ -20,24 +20,29 @@ struct WidenedNode {
   Precision precision;
 };
 
-struct SearchAccount {
+// What keeps the search from some of its steps.
+enum class SearchLimit : uint8_t { kNone, kPinned, kNoFloat, kIntegerIo, kTflite };
+
+struct SearchSummary {
   std::vector<WidenedNode> widened = {};
   bool scaled_columns = false;
-  double relative_cost = 1;      // An estimate of the time, over that with nothing widened.
-  bool float_forbidden = false;  // By integer inputs and outputs.
+  double relative_cost = 1;  // An estimate of the time, over that with nothing widened.
+  bool unfused = false;      // Recurrent nodes were expanded into their parts.
+  SearchLimit limit = SearchLimit::kNone;
 };
 
 struct SearchResult {
   Recipe recipe;  // The base, with the keys and rules that make this very model.
   QuantizeResult quantized;
-  SearchAccount account = {};
+  SearchSummary summary = {};
+  bool clears_limits = false;  // It is known to, on the evaluator's samples.
 };
 
 // The recipe that the search starts from: `base`, with the keys that `auto` changes.
 Recipe FirstRecipe(Recipe base, const SearchOptions& search);
 
-// If no mix satisfies the examiner, it gives the cheapest of those that come nearest.
+// If no mix satisfies the evaluator, it gives the cheapest of those that come nearest.
 SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
-                          const SearchOptions& search, const Examiner& examiner);
+                          const SearchOptions& search, const Evaluator& evaluator);
 
 }  // namespace octavo

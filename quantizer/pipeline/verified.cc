@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "graph/ir/summary.h"
 #include "quantizer/pipeline/search.h"
+#include "quantizer/search/ranking.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 
@@ -53,8 +55,10 @@ std::vector<Range> ExpectedInputRanges(const Graph& graph, const QuantizeTask& j
 }
 
 // Without other data, the calibration samples also say what the outputs are for, and how they
-// spread. The few that are set aside for the verdict would say that poorly.
-SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, QuantizeTask& job) {
+// spread. The few that are set aside for the verdict would say that poorly, and may all be easy
+// ones. So `failures` gets what the others show.
+SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, QuantizeTask& job,
+                               std::vector<std::string>& failures) {
   const Recipe recipe = job.search ? FirstRecipe(job.recipe, *job.search) : job.recipe;
   const Samples& samples = *job.quantize.calibration.samples;
   const SampleSplit split(samples.size(), job.verify.streaming.enabled, recipe.validation_split);
@@ -65,11 +69,26 @@ SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, Q
   std::vector<const Samples*> parts = {&fitted};
   if (split.held_out != split.fitted) parts.push_back(&validation);
 
-  std::optional<Examiner> examiner;
-  if (job.search || job.data == nullptr) examiner.emplace(original, parts, job.verify);
-  if (job.data == nullptr) job.verify.profiles = examiner->profiles();
-  return job.search ? SearchRecipe(graph, recipe, options, *job.search, *examiner)
-                    : SearchResult{recipe, Quantize(graph, recipe, options)};
+  std::optional<Evaluator> evaluator;
+  if (job.search || job.data == nullptr) evaluator.emplace(original, parts, job.verify);
+  if (job.data == nullptr) job.verify.profiles = evaluator->profiles();
+  SearchResult found = job.search ? SearchRecipe(graph, recipe, options, *job.search, *evaluator)
+                                  : SearchResult{recipe, Quantize(graph, recipe, options)};
+  if (job.data == nullptr && !found.clears_limits && (job.search || !job.verify.limits.any()))
+    failures = evaluator->Failures(Compile(found.quantized.graph));
+  return found;
+}
+
+// Unless the user has asked for float nodes.
+void CheckIntegerShare(const Recipe& asked, const Model& model, Verification& verification) {
+  const double share = IntegerShare(model);
+  if (share >= kLeastIntegerShare || !asked.ignore.empty() ||
+      asked.defaults.activations == Precision::kFloat ||
+      asked.defaults.weight_bits == kFloatWeightBits)
+    return;
+  verification.failures.push_back(
+      fmt::format("only {:.0f}% of the multiply-accumulates are in integers, which is under half",
+                  100 * share));
 }
 
 // Integer inputs and outputs are asked for where there may be no floating point at all.
@@ -122,6 +141,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   std::optional<SampleSubset> fitted;
   std::unique_ptr<Samples> stand_in;
   std::string verified_on;
+  bool verified_on_fitted = false;
   if (job.data != nullptr) {
     verified_on = fmt::format("{} samples", job.data->size());
   } else if (calibration == nullptr) {
@@ -133,6 +153,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
     SampleSplit split(calibration->size(), job.verify.streaming.enabled);
     if (!job.recipe.calibrate)
       split.fitted = split.held_out = SpreadIndices(calibration->size(), calibration->size());
+    verified_on_fitted = job.recipe.calibrate && split.fitted == split.held_out;
     job.verify.labels = SelectLabels(job.verify.labels, calibration->size(), split.held_out);
     job.quantize.calibration.samples = &fitted.emplace(*calibration, split.fitted);
     stand_in = std::make_unique<SampleSubset>(*calibration, split.held_out);
@@ -148,20 +169,30 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   if (job.verify.limits.max_accuracy_drop && job.verify.labels.empty())
     throw Error("a limit on the accuracy drop needs labels");
 
+  std::vector<std::string> other_failures;
   SearchResult found = calibration == nullptr
                            ? SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize)}
-                           : QuantizeOnSamples(graph, original, job);
+                           : QuantizeOnSamples(graph, original, job, other_failures);
   OwnedModel model = Compile(found.quantized.graph);
   Verification verification = Verify(original, model, data, job.verify);
-  std::optional<SearchAccount> account;
-  if (job.search && calibration != nullptr) account = found.account;
+  if (verification.passed()) {
+    for (const std::string& failure : other_failures)
+      verification.failures.push_back("on the other calibration samples, " + failure);
+  }
+  if (!other_failures.empty()) verification.doubt = Doubt::kNone;
+  if (verified_on_fitted && verification.passed()) verification.doubt = Doubt::kFitted;
+  std::optional<SearchSummary> summary;
+  if (job.search && calibration != nullptr) {
+    summary = found.summary;
+    CheckIntegerShare(job.recipe, *model, verification);
+  }
   if (job.search) CheckFloatIsAllowed(found, *job.search, verification);
   return {std::move(found.quantized),
           std::move(model),
           std::move(found.recipe),
           std::move(verification),
           verified_on,
-          account,
+          summary,
           job.data == nullptr && calibration == nullptr,
           std::move(job.verify)};
 }

@@ -26,7 +26,7 @@ struct VerifiedModel {
   Recipe recipe;
   Verification verification;
   std::string verified_on;  // "25 calibration samples that were set aside"
-  std::optional<SearchAccount> search;
+  std::optional<SearchSummary> search;
   bool random_inputs = false;  // No data was given to verify on.
   VerifyOptions verify;        // As it was verified.
 };

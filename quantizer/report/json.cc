@@ -39,7 +39,7 @@ Json Describe(const Model& model, std::span<const TensorId> ids) {
 
 std::string ToJson(const Outcome& outcome, const std::string& written) {
   const Verification& verification = outcome.verification;
-  Json json = {{"passed", verification.passed()},  {"sure", verification.sure},
+  Json json = {{"passed", verification.passed()},  {"sure", verification.doubt == Doubt::kNone},
                {"samples", verification.samples},  {"verified_on", outcome.verified_on},
                {"outputs", Json::array()},         {"layers", Json::array()},
                {"failures", verification.failures}};

@@ -21,6 +21,29 @@ const char* RemedyForClipping(const Recipe& recipe, const LayerResult& layer) {
                    : "calibrate on more varied samples, or try --set estimator=minmax";
 }
 
+std::string RemedyForSearch(const Recipe& recipe, SearchLimit limit) {
+  const char* wider_io = recipe.io == IoType::kInt16 ? "--io float" : "--io int16 or --io float";
+  switch (limit) {
+    case SearchLimit::kPinned:
+      return "With `activations` set, auto may widen nothing: leave it out.";
+    case SearchLimit::kNoFloat:
+      return fmt::format(
+          "No mix of int8 and int16 met the limits. Pass --allow-float to let nodes be float, or "
+          "{} "
+          "if the outputs themselves need more bits.",
+          wider_io);
+    case SearchLimit::kIntegerIo:
+      return fmt::format("No mix met the limits. The outputs may need more bits: try {}.",
+                         wider_io);
+    case SearchLimit::kTflite:
+      return "No mix that TensorFlow Lite can express met the limits. An .octavo or .h file allows "
+             "more forms.";
+    case SearchLimit::kNone: break;
+  }
+  return "No mix with half of its multiply-accumulates in integers met the limits: give more "
+         "samples, loosen the limits, or try --recipe weights.";
+}
+
 }  // namespace
 
 std::vector<std::string> Outcome::Warnings() const {
@@ -46,12 +69,13 @@ std::string TaskDecibels(const OutputResult& output) {
 
 std::string DescribeSearch(const Outcome& outcome) {
   constexpr size_t kNamed = 3;
-  const SearchAccount& account = *outcome.making->search;
+  const SearchSummary& summary = *outcome.making->search;
   std::vector<std::string> steps;
-  if (account.scaled_columns) steps.emplace_back("gave input columns their own scales");
+  if (summary.scaled_columns) steps.emplace_back("gave input columns their own scales");
+  if (summary.unfused) steps.emplace_back("expanded the recurrent nodes");
   for (const Precision precision : {Precision::kInt16, Precision::kFloat}) {
     std::vector<std::string> names;
-    for (const WidenedNode& node : account.widened) {
+    for (const WidenedNode& node : summary.widened) {
       if (node.precision == precision) names.push_back("'" + node.name + "'");
     }
     if (names.empty()) continue;
@@ -61,22 +85,26 @@ std::string DescribeSearch(const Outcome& outcome) {
                     names.size() > kNamed ? fmt::format(" and {} more", names.size() - kNamed) : "",
                     precision == Precision::kFloat ? "float" : "int16"));
   }
-  if (account.widened.empty()) {
+  if (summary.widened.empty()) {
     steps.emplace_back("widened nothing");
   } else {
-    steps.back() += fmt::format(", for an estimated {:.2f} times the time", account.relative_cost);
+    steps.back() += fmt::format(", for an estimated {:.2f} times the time", summary.relative_cost);
   }
   return fmt::format("Recipe auto {}. {} of the multiply-accumulates are in integers.",
                      fmt::join(steps, ", and "), Percent(IntegerShare(*outcome.second)));
 }
 
 std::string DescribeDoubt(const Verification& verification) {
-  if (verification.sure || verification.shows_nothing) return "";
-  return fmt::format(
-      "The verdict is not sure: {} too few for a result this near the limit. Give more with "
-      "--data.",
-      verification.samples == 1 ? "one sample is"
-                                : fmt::format("{} samples are", verification.samples));
+  if (verification.doubt == Doubt::kNone || verification.shows_nothing) return "";
+  const std::string reason =
+      verification.doubt == Doubt::kFitted
+          ? "the samples are too few to set any aside, so the model was fitted to them"
+      : verification.samples == 1
+          ? "one sample is too few"
+          : fmt::format(
+                "{} samples are too few{}", verification.samples,
+                verification.doubt == Doubt::kNearLimit ? " for a result this near the limit" : "");
+  return fmt::format("The verdict is not sure: {}. Give more with --data.", reason);
 }
 
 std::vector<std::string> Advise(const Outcome& outcome) {
@@ -108,12 +136,7 @@ std::vector<std::string> Advise(const Outcome& outcome) {
                                        "--min-sqnr.",
                                        wider));
   } else if (outcome.searched()) {
-    advice.emplace_back(
-        outcome.making->search->float_forbidden
-            ? "No mix of int8 and int16 met the limits. Pass --allow-float, or --io float, to let "
-              "nodes be float."
-            : "No mix with half of its multiply-accumulates in integers met the limits: give more "
-              "samples, loosen the limits, or try --recipe weights.");
+    advice.push_back(RemedyForSearch(outcome.recipe, outcome.making->search->limit));
   } else {
     advice.push_back(fmt::format(
         "Try {}--recipe auto with calibration samples, which widens only the layers that need it.",

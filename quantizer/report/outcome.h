@@ -13,7 +13,7 @@ namespace octavo {
 
 // Of a model that was just made.
 struct Making : Findings {
-  std::optional<SearchAccount> search = {};  // What recipe `auto` did, if it searched.
+  std::optional<SearchSummary> search = {};  // What recipe `auto` did, if it searched.
   bool random_inputs = false;                // No data was given to verify on.
   std::filesystem::path checkpoint = {};     // Of fine-tuning. Remove it once the model is saved.
 };

@@ -47,6 +47,7 @@ Examples::Examples(const OwnedModel& model, const Samples& samples,
     : model_(*model), samples_(samples), labels_(labels), stream_(streaming.enabled) {
   constexpr size_t kStepsInRun = 16;
   if (!stream_) return;
+  // A model lists its state before its other tensors.
   if (model_.tensor(TensorId{0}).kind == TensorKind::kState) run_length_ = kStepsInRun;
   Runner runner(model);
   Feeder feeder(runner, samples, streaming);

@@ -95,4 +95,24 @@ std::vector<Origin> FindOrigins(const Model& model, TensorId output) {
   return Tracer(model).Of(model.tensor(output));
 }
 
+Axis FindChannels(const Model& model, TensorId output) {
+  TensorView tensor = model.tensor(output);
+  while (tensor.kind == TensorKind::kActivation && model.placement(tensor.id).first_use >= 0) {
+    const ModelNode node = model.node(model.placement(tensor.id).first_use);
+    const Traits& traits = node.op().traits;
+    if (&node.op() == &ops::kTranspose) {
+      const auto order = node.get(ops::kPermutation);
+      const int rank = tensor.shape.rank();
+      const auto axis = static_cast<int>(std::ranges::find(order, rank - 1) - order.begin());
+      return {static_cast<size_t>(tensor.shape[axis]),
+              static_cast<size_t>(tensor.shape.elements(axis + 1, rank))};
+    }
+    if (!(traits.elementwise || traits.converts || traits.rearranges) ||
+        node.input(0).elements() != tensor.elements())
+      break;
+    tensor = node.input(0);
+  }
+  return {static_cast<size_t>(tensor.shape.rank() == 0 ? 1 : tensor.shape.last())};
+}
+
 }  // namespace octavo

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "quantizer/verify/moments.h"
+
 namespace octavo {
 
 double TaskSqnr::Pessimistic(double standard_errors) const {
@@ -17,17 +19,20 @@ OutputErrors::OutputErrors(std::string name, const OutputProfile& profile, size_
     : profile_(profile),
       result_{std::move(name), profile.kind},
       run_length_(run_length),
-      noises_(profile.measures.size()) {}
+      noises_(profile.measures.size()),
+      tops_(profile.top_tie ? profile.columns : 0) {}
 
 void OutputErrors::AddTopClasses(std::span<const float> expected, std::span<const float> found) {
   for (size_t at = 0; at < expected.size(); at += profile_.columns) {
     const auto ours = expected.subspan(at, profile_.columns);
     const auto theirs = found.subspan(at, profile_.columns);
-    const float best = std::ranges::max(ours);
+    const auto top = std::ranges::max_element(ours);
+    const float best = *top;
     // Where all scores are below a threshold, it does not matter which is highest.
     if (profile_.IsMasked(best) || (profile_.threshold && best < profile_.threshold->level))
       continue;
     ++top_classes_.total;
+    ++tops_[top - ours.begin()];
     if (best - ours[std::ranges::max_element(theirs) - theirs.begin()] > *profile_.top_tie)
       ++top_classes_.changed;
   }
@@ -47,7 +52,16 @@ void OutputErrors::AddCrossings(std::span<const float> expected, std::span<const
 void OutputErrors::Add(std::span<const float> expected, std::span<const float> found) {
   result_.deviation.Add(expected, found);
   if (samples_ == 0) first_.assign(expected.begin(), expected.end());
-  result_.varies = result_.varies || !std::ranges::equal(expected, first_);
+  // A few units in the last place are no variation.
+  result_.varies = result_.varies || !std::ranges::equal(expected, first_, [](float a, float b) {
+                     return a == b || std::abs(a - b) < 1e-6F * std::abs(b);
+                   });
+  if (profile_.stride == 1) return AddRows(expected, found);
+  const Axis columns{profile_.columns, profile_.stride};
+  AddRows(ToRows(columns, expected), ToRows(columns, found));
+}
+
+void OutputErrors::AddRows(std::span<const float> expected, std::span<const float> found) {
   for (size_t i = 0; i < expected.size(); ++i) {
     result_.has_nan = result_.has_nan || std::isnan(expected[i]) || std::isnan(found[i]);
     if (profile_.IsMasked(expected[i]) && !profile_.IsMasked(found[i])) ++result_.unmasked;
@@ -61,6 +75,7 @@ void OutputErrors::Add(std::span<const float> expected, std::span<const float> f
     if (samples_ % run_length_ == 0) noises_[m].emplace_back();
     Noise& noise = noises_[m].back();
     if (measure.means.empty()) noise.spread += measure.spread;
+    Moments errors;
     for (size_t i = 0; i < expected.size(); ++i) {
       if (profile_.IsMasked(expected[i]) || !Covers(measure.covers, i)) continue;
       const size_t column = i % profile_.columns;
@@ -69,8 +84,13 @@ void OutputErrors::Add(std::span<const float> expected, std::span<const float> f
         noise.spread += (value - measure.means[column]) * (value - measure.means[column]) *
                         measure.corrections[column];
       const double error = expected[i] == found[i] ? 0 : measure.Value(found[i], column) - value;
-      noise.error += std::isfinite(error) ? error * error : 1e100;
+      if (measure.centred && std::isfinite(error)) {
+        errors.Add(error);
+      } else {
+        noise.error += std::isfinite(error) ? error * error : 1e100;
+      }
     }
+    noise.error += errors.squares;
   }
   ++samples_;
   if (profile_.top_tie) AddTopClasses(expected, found);
@@ -101,7 +121,11 @@ OutputResult OutputErrors::Result() const {
   const Decisions detections{"detections", 0.05, sides_.changed,
                              std::min(positives_, sides_.total - positives_)};
   const Decisions unusual{"less common labels", 0.1, labels_.changed, unusual_labels_};
-  if (profile_.top_tie) result.decisions.push_back(top_classes_);
+  if (profile_.top_tie) {
+    result.decisions = {top_classes_,
+                        {"less common top classes", 0.05, top_classes_.changed,
+                         top_classes_.total - std::ranges::max(tops_)}};
+  }
   if (profile_.threshold) result.decisions.insert(result.decisions.end(), {sides_, detections});
   if (profile_.kind == OutputKind::kLabels) result.decisions = {labels_, unusual};
   return result;

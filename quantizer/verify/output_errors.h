@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,11 @@ struct TaskSqnr {
 
 // Decisions that differ from the float model's, aside from its near-ties.
 struct Decisions {
+  // Over 1, more have changed than the default limit allows.
+  double severity() const {
+    return static_cast<double>(changed) / std::max(static_cast<double>(total) * allowed_share, 1.0);
+  }
+
   const char* name;      // "top classes"
   double allowed_share;  // At the default limit.
   int64_t changed = 0;
@@ -61,6 +67,7 @@ class OutputErrors {
     double spread = 0;
   };
 
+  void AddRows(std::span<const float> expected, std::span<const float> found);
   void AddTopClasses(std::span<const float> expected, std::span<const float> found);
   void AddCrossings(std::span<const float> expected, std::span<const float> found);
 
@@ -73,6 +80,7 @@ class OutputErrors {
   Decisions top_classes_{"top classes", 0.02};
   Decisions sides_{"sides of the threshold", 0.01};
   Decisions labels_{"labels", 0.02};
+  std::vector<int64_t> tops_;  // By column, how often the float model has it on top.
   int64_t positives_ = 0;
   int64_t unusual_labels_ = 0;
 };

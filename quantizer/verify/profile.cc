@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "quantizer/verify/origins.h"
+#include "quantizer/verify/moments.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -15,7 +15,6 @@ namespace {
 using Scale = Measure::Scale;
 
 constexpr const char* kKindNames[] = {"values", "scores", "probabilities", "labels", "embeddings"};
-constexpr size_t kMaxQuantities = 32;  // More columns than this are taken for one quantity.
 constexpr double kRare = 0.1;
 
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
@@ -49,10 +48,21 @@ class Profiler {
            const OutputHints& hints)
       : results_(results), hints_(hints), origins_(FindOrigins(model, model.outputs()[output])) {
     const Shape shape = model.tensor(model.outputs()[output]).shape;
-    profile_.columns = shape.rank() == 0 ? 1 : shape.last();
-    profile_.mask_level = FindMaskLevel(results, profile_.columns);
+    const Axis channels = FindChannels(model, model.outputs()[output]);
+    Axis axis{static_cast<size_t>(shape.rank() == 0 ? 1 : shape.last())};
+    ranks_ = channels.extent == 1 && origin() == Origin::kLayer && axis.extent > 1 &&
+             axis.extent == results[0].size();
+    if (channels.stride > 1 && !hints.is_state) axis = channels;
+    const bool has_classes = origin() == Origin::kSoftmax || origin() == Origin::kLogSoftmax;
+    if (!has_classes && origin() != Origin::kChoice && !hints.is_state)
+      axis = FindQuantities(shape, results, axis);
+    profile_.columns = axis.extent;
+    profile_.stride = axis.stride;
+    for (Floats& sample : results_) sample = ToRows<float>(axis, sample);
+    if (origins_.size() > 1) origins_ = ToRows<Origin>(axis, origins_);
+    profile_.mask_level = FindMaskLevel(results_, profile_.columns);
     rebuilds_input_ = std::ranges::any_of(model.inputs(), [&](TensorId id) {
-      return model.tensor(id).shape == shape && profile_.columns > kMaxQuantities;
+      return model.tensor(id).shape == shape && shape.elements() > int64_t{kMaxQuantities};
     });
   }
 
@@ -73,19 +83,6 @@ class Profiler {
   }
 
  private:
-  struct Moments {
-    double count = 0;
-    double mean = 0;
-    double squares = 0;  // About the mean.
-
-    void Add(double value) {
-      const double step = value - mean;
-      mean += step / ++count;
-      squares += step * (value - mean);
-    }
-    double variance() const { return count > 1 ? squares / (count - 1) : 0; }
-  };
-
   Origin origin() const { return origins_.size() == 1 ? origins_[0] : Origin::kOther; }
   size_t rows() const { return results_.size() * results_[0].size() / profile_.columns; }
 
@@ -108,17 +105,11 @@ class Profiler {
     return columns;
   }
 
-  // Whether the columns' spreads differ by more than chance would make those of one quantity.
-  bool HasUnlikeColumns() const {
-    if (profile_.columns > kMaxQuantities || hints_.is_state || origin() == Origin::kRecurrent)
-      return false;
-    double least = INFINITY;
-    double most = 0;
-    for (const Moments& column : ByColumn()) {
-      if (column.variance() > 0) least = std::min(least, column.variance());
-      most = std::max(most, column.variance());
-    }
-    return std::sqrt(most / least) > 2.5 * (1 + 4 / std::sqrt(static_cast<double>(rows())));
+  std::vector<std::vector<size_t>> ColumnsByUnit() const {
+    if (hints_.is_state || origin() == Origin::kRecurrent) return {};
+    std::vector<double> deviations;
+    for (const Moments& column : ByColumn()) deviations.push_back(std::sqrt(column.variance()));
+    return GroupByUnit(deviations, rows());
   }
 
   // As a detector's logits are.
@@ -126,6 +117,19 @@ class Profiler {
     Moments positive;
     ForEach({""}, [&](size_t, size_t, double value) { positive.Add(value > 0 ? 1 : 0); });
     return positive.mean > 0 && positive.mean < kRare;
+  }
+
+  // A classifier that was trained class by class has rare positives too, but one in most rows.
+  // Independent events cannot have that.
+  bool PicksOneClass() const {
+    size_t with_one = 0;
+    for (const Floats& sample : results_) {
+      for (size_t at = 0; at < sample.size(); at += profile_.columns) {
+        const auto row = std::span(sample).subspan(at, profile_.columns);
+        with_one += std::ranges::count_if(row, [](float value) { return value > 0; }) == 1 ? 1 : 0;
+      }
+    }
+    return 2 * with_one > rows();
   }
 
   bool TopColumnVaries() const {
@@ -150,9 +154,9 @@ class Profiler {
       return OutputKind::kProbabilities;
     if (origin() == Origin::kFeatures && profile_.columns >= kShortestEmbedding)
       return OutputKind::kEmbeddings;
-    if (origin() != Origin::kLayer || rebuilds_input_) return OutputKind::kValues;
-    return HasRarePositives() || (TopColumnVaries() && !HasUnlikeColumns()) ? OutputKind::kScores
-                                                                            : OutputKind::kValues;
+    const bool scores = origin() == Origin::kLayer && !rebuilds_input_ && ColumnsByUnit().empty() &&
+                        (HasRarePositives() || TopColumnVaries());
+    return scores ? OutputKind::kScores : OutputKind::kValues;
   }
 
   // The spread is about each column's mean, but at least `overall_share` of that about the mean of
@@ -191,23 +195,44 @@ class Profiler {
       if (std::ranges::count(probabilities, true) > 0) Add({"", Scale::kLinear, probabilities});
       return;
     }
-    if (!HasUnlikeColumns()) return Add({""});
-    const std::vector<Moments> columns = ByColumn();
-    for (size_t column = 0; column < profile_.columns; ++column) {
+    const std::vector<std::vector<size_t>> groups = ColumnsByUnit();
+    if (groups.empty()) return Add({""});
+    std::vector<bool> rest(profile_.columns, true);
+    for (const std::vector<size_t>& group : groups) {
       std::vector<bool> covers(profile_.columns);
-      covers[column] = true;
-      if (columns[column].variance() > 0 || columns[column].mean != 0)
-        Add({fmt::format("in column {}", column), Scale::kLinear, covers});
+      for (const size_t column : group) {
+        covers[column] = true;
+        rest[column] = false;
+      }
+      Add({fmt::format("in column {}{}", group[0],
+                       group.size() > 1 ? fmt::format(" and {} like it", group.size() - 1) : ""),
+           Scale::kLinear, covers});
     }
+    const std::vector<Moments> columns = ByColumn();
+    for (size_t column = 0; column < rest.size(); ++column)
+      rest[column] = rest[column] && columns[column].mean != 0;
+    if (std::ranges::count(rest, true) > 0) Add({"in its constant columns", Scale::kLinear, rest});
+  }
+
+  // What the items of a list have in common does not change their order.
+  void AddRanks() {
+    std::vector<Moments> lists(results_.size());
+    ForEach({""}, [&](size_t sample, size_t, double value) { lists[sample].Add(value); });
+    Measure measure{.name = "within each list", .centred = true};
+    for (const Moments& list : lists)
+      measure.spread += list.squares / static_cast<double>(lists.size());
+    if (measure.spread > 0) profile_.measures.push_back(std::move(measure));
   }
 
   void AddScores() {
     Add({""});
+    const bool detects = HasRarePositives() && !PicksOneClass();
+    if (ranks_ && !detects && !hints_.on_noise) AddRanks();
     const double deviation =
-        std::sqrt(profile_.measures[0].spread / static_cast<double>(results_[0].size()));
+        std::sqrt(profile_.measures.back().spread / static_cast<double>(results_[0].size()));
     if (profile_.columns > 1) profile_.top_tie = static_cast<float>(0.2 * deviation);
-    if (HasRarePositives()) Add({"in its highest scores", Scale::kLogistic});
-    if (HasRarePositives() || profile_.columns == 1) profile_.threshold = {0, 0.1F};
+    if (detects) Add({"in its highest scores", Scale::kLogistic});
+    if (detects || profile_.columns == 1) profile_.threshold = {0, 0.1F};
   }
 
   // Empty unless, in nearly every sample, each probability or each one's complement is small.
@@ -246,10 +271,11 @@ class Profiler {
     if (usual != counts.end()) profile_.usual_label = static_cast<float>(usual->first);
   }
 
-  const std::vector<Floats>& results_;
+  std::vector<Floats> results_;  // In rows.
   const OutputHints& hints_;
   std::vector<Origin> origins_;
   bool rebuilds_input_ = false;  // As an autoencoder does.
+  bool ranks_ = false;           // One set of weights scores each item of a list.
   OutputProfile profile_;
 };
 
@@ -290,10 +316,11 @@ Floats OutputProfile::ErrorWeights(std::span<const float> expected) const {
   Floats weights(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     if (IsMasked(expected[i]) || !std::isfinite(expected[i])) continue;
+    const size_t place = PlaceInRows({columns, stride}, i);
     double square = 0;
     for (const Measure& measure : measures) {
-      if (Covers(measure.covers, i) && measure.spread > 0)
-        square += std::pow(measure.Slope(expected[i], i % columns), 2) / measure.spread;
+      if (Covers(measure.covers, place) && measure.spread > 0)
+        square += std::pow(measure.Slope(expected[i], place % columns), 2) / measure.spread;
     }
     weights[i] = static_cast<float>(std::sqrt(square));
   }

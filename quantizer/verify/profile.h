@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/ir/attributes.h"
+#include "quantizer/verify/columns.h"
 #include "runtime/model.h"
 
 namespace octavo {
@@ -18,7 +19,7 @@ enum class OutputKind : uint8_t { kValues, kScores, kProbabilities, kLabels, kEm
 const char* Name(OutputKind kind);
 OutputKind ParseOutputKind(std::string_view name);  // Throws an Error.
 
-// Error over spread: for some of an output's elements, on some scale. Columns are the last axis.
+// Error over spread: for some of an output's elements, on some scale. Elements count as in ToRows.
 struct Measure {
   enum class Scale : uint8_t { kLinear, kExponential, kLogistic, kLogOdds };
 
@@ -32,6 +33,7 @@ struct Measure {
   // For log-odds: the columns whose complement is the small probability, and the least that counts.
   std::vector<bool> complemented = {};
   double floor = 0;
+  bool centred = false;  // An error that all of a sample's elements share does not count.
 
   double spread = 0;  // A sample's sum of squares about the columns' means.
   // Those means, if the samples that are judged give their own spread about them. They do not where
@@ -59,6 +61,7 @@ struct OutputProfile {
 
   OutputKind kind = OutputKind::kValues;
   size_t columns = 1;
+  size_t stride = 1;  // From one column to the next.
   float mask_level = -INFINITY;
   std::vector<Measure> measures = {};
   std::optional<float> top_tie = {};  // The top class counts where it leads by more than this.

@@ -8,15 +8,16 @@
 namespace octavo {
 namespace {
 
+constexpr size_t kFewSamples = 8;
+
 // No limit can be met by evidence that shows nothing.
 void CheckEvidence(Verification& result) {
   for (const OutputResult& output : result.outputs) {
     if (output.has_nan)
       result.failures.push_back(fmt::format("output '{}' holds a NaN", output.name));
   }
-  result.shows_nothing =
-      result.samples > 1 && std::ranges::none_of(result.outputs, &OutputResult::varies);
-  if (result.shows_nothing) {
+  if (result.samples > 1 && std::ranges::none_of(result.outputs, &OutputResult::varies)) {
+    result.shows_nothing = true;
     result.failures.push_back(fmt::format(
         "the float model's outputs are the same for all {} samples, so they show nothing",
         result.samples));
@@ -24,8 +25,9 @@ void CheckEvidence(Verification& result) {
 }
 
 // A verdict is sure if two standard errors either way would not change it.
-bool IsSure(double decibels, double uncertainty, double limit) {
-  return std::abs(decibels - limit) > 10 * std::log10(1 + 2 * uncertainty);
+void NoteDoubt(double decibels, double uncertainty, double limit, Verification& result) {
+  if (std::abs(decibels - limit) <= 10 * std::log10(1 + 2 * uncertainty))
+    result.doubt = Doubt::kNearLimit;
 }
 
 void CheckFitness(const OutputResult& output, double limit, Verification& result) {
@@ -36,21 +38,20 @@ void CheckFitness(const OutputResult& output, double limit, Verification& result
   if (output.unmasked > 0)
     fail(fmt::format("has {} masked entries that no longer are", output.unmasked));
   if (const TaskSqnr* worst = output.worst()) {
-    result.sure = result.sure && IsSure(worst->decibels, worst->uncertainty, limit);
+    NoteDoubt(worst->decibels, worst->uncertainty, limit, result);
     if (worst->decibels < limit) {
       fail(fmt::format("is at {:.1f} dB {}, below the limit of {:g} dB", worst->decibels,
                        worst->name.empty() ? "about its spread" : worst->name, limit));
     }
   }
   for (const Decisions& decisions : output.decisions) {
-    // Among few decisions, a single one that changes may be chance.
-    constexpr size_t kFewest = 8;
     const double allowed = AllowedChanges(decisions, limit);
     const auto changed = static_cast<double>(decisions.changed);
     if (std::abs(changed - allowed) < 2 * std::sqrt(changed) ||
         (output.kind == OutputKind::kLabels && allowed < 1 && decisions.total > 0))
-      result.sure = false;
-    if (changed <= std::max(allowed, result.samples >= kFewest ? 1.0 : 0.0)) continue;
+      result.doubt = Doubt::kNearLimit;
+    // A single decision that changes may be chance.
+    if (changed <= std::max(allowed, result.samples >= kFewSamples ? 1.0 : 0.0)) continue;
     fail(fmt::format("has {} changes among {} {}, above the limit of {:.3g}", decisions.changed,
                      decisions.total, decisions.name, allowed));
     break;
@@ -61,8 +62,7 @@ void CheckGivenLimits(const OutputResult& output, const VerifyLimits& limits,
                       Verification& result) {
   const Deviation& deviation = output.deviation;
   if (limits.min_sqnr) {
-    result.sure =
-        result.sure && IsSure(deviation.sqnr_db(), deviation.noise_uncertainty(), *limits.min_sqnr);
+    NoteDoubt(deviation.sqnr_db(), deviation.noise_uncertainty(), *limits.min_sqnr, result);
     if (deviation.sqnr_db() < *limits.min_sqnr) {
       result.failures.push_back(
           fmt::format("output '{}' is at {:.1f} dB, below the limit of {:g} dB", output.name,
@@ -114,7 +114,6 @@ double AllowedChanges(const Decisions& decisions, double min_task_sqnr) {
 }
 
 void Judge(const VerifyLimits& limits, Verification& result) {
-  result.sure = result.samples > 1;
   CheckEvidence(result);
   for (const OutputResult& output : result.outputs) {
     if (limits.any()) {
@@ -123,6 +122,7 @@ void Judge(const VerifyLimits& limits, Verification& result) {
       CheckFitness(output, limits.min_task_sqnr, result);
     }
   }
+  if (result.samples < kFewSamples) result.doubt = Doubt::kFewSamples;
   CheckAccuracy(limits, result);
   WarnOfClippedInputs(result);
 }

@@ -162,7 +162,8 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
   for (size_t i = 0; i < errors.size(); ++i)
     result.outputs.emplace_back(errors[i].Result()).over_time = over_time[i];
   classes.Report(result);
-  result.classifies = !options.labels.empty() || profiles[0].top_tie;
+  // The agreement is along the last axis, as labels are.
+  result.classifies = !options.labels.empty() || (profiles[0].top_tie && profiles[0].stride == 1);
 }
 
 // Comparing layers takes three runs and some arithmetic on every value, so large models get fewer.
@@ -189,12 +190,6 @@ OwnedModel ExpandLike(const OwnedModel& first, const Model& second) {
 }
 
 }  // namespace
-
-double Verification::worst_sqnr_db() const {
-  double worst = Deviation::kLimitDb;
-  for (const OutputResult& output : outputs) worst = std::min(worst, output.deviation.sqnr_db());
-  return worst;
-}
 
 std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
   std::vector<const LayerResult*> worst;

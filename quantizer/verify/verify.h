@@ -40,6 +40,9 @@ struct VerifyOptions {
   Progress progress = {};
 };
 
+// Why other samples like these might give another verdict.
+enum class Doubt : uint8_t { kNone, kNearLimit, kFewSamples, kFitted };
+
 struct Verification {
   size_t samples = 0;
   std::vector<OutputResult> outputs;
@@ -50,12 +53,11 @@ struct Verification {
   std::optional<double> second_accuracy;
   bool at_chance = false;      // The first model does no better on the labels than guessing would.
   bool shows_nothing = false;  // The first model's outputs never vary.
-  bool sure = false;           // Other samples like these would hardly give another verdict.
+  Doubt doubt = Doubt::kNone;
   std::vector<std::string> failures;  // One for each limit that was missed.
   std::vector<std::string> warnings;
 
   bool passed() const { return failures.empty(); }
-  double worst_sqnr_db() const;
   // Up to `count`, by their own error, the worst first.
   std::vector<const LayerResult*> WorstLayers(size_t count) const;
 };

@@ -145,7 +145,7 @@ TEST_CASE("a chain of 10,000 nodes converts, quantizes and runs" * doctest::test
                           &samples)
           .graph;
   CHECK(quantized.nodes.size() == 10'002);
-  CHECK(testing::Compare(graph, quantized, samples).worst_sqnr_db() > 30);
+  CHECK(testing::WorstSqnr(testing::Compare(graph, quantized, samples)) > 30);
 }
 
 }  // namespace

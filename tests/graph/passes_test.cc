@@ -14,8 +14,7 @@ std::string After(void (*pass)(Graph&), const Graph& graph) {
   Graph changed = graph;
   pass(changed);
   passes::RemoveDeadNodes(changed);
-  CHECK(Compare(graph, changed, MemorySamples(graph, 4, 1), {.layer_samples = 0}).worst_sqnr_db() >
-        100);
+  CHECK(WorstSqnr(Compare(graph, changed, MemorySamples(graph, 4, 1), {.layer_samples = 0})) > 100);
   return OperatorsOf(changed);
 }
 
@@ -215,7 +214,7 @@ TEST_CASE("on random graphs and recipes, every pass keeps the graph valid and it
     const auto check = [&](std::string_view pass, const Graph& current) {
       CAPTURE(std::string(pass));
       Validate(current);
-      const double kept = Compare(previous, current, samples, {.layer_samples = 0}).worst_sqnr_db();
+      const double kept = WorstSqnr(Compare(previous, current, samples, {.layer_samples = 0}));
       if (pass == "merge requantizations") {
         if (seed % 8 == 0) CheckWithinOneStep(previous, current, samples);
       } else if (pass != "wrap" && pass != "fit layers" && pass != "absorb trained ranges" &&
@@ -227,7 +226,7 @@ TEST_CASE("on random graphs and recipes, every pass keeps the graph valid and it
     const Graph quantized = Quantize(graph, ParseRecipe(recipes[seed % 8], "r"),
                                      {.calibration = {&samples}, .after_pass = check})
                                 .graph;
-    CHECK(Compare(graph, quantized, samples).worst_sqnr_db() > 15);
+    CHECK(WorstSqnr(Compare(graph, quantized, samples)) > 15);
   }
 }
 

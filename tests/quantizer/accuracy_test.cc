@@ -20,8 +20,8 @@ Graph Perceptron() {
 }
 
 double Sqnr(const Graph& graph, std::string_view recipe, const Samples& calibration) {
-  return Compare(graph, QuantizeBy(graph, recipe, &calibration).graph, MemorySamples(graph, 64, 99))
-      .worst_sqnr_db();
+  return WorstSqnr(
+      Compare(graph, QuantizeBy(graph, recipe, &calibration).graph, MemorySamples(graph, 64, 99)));
 }
 
 TEST_CASE("verify fails a model with one wrong scale, and names that layer") {

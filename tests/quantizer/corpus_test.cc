@@ -62,10 +62,10 @@ TEST_CASE("int8 beats TensorFlow's converter by 3 dB on each model and 5 on aver
   double total = 0;
   for (const auto& [name, task, theirs] : converters) {
     const Verification verification = QuantizeCorpusModel(name, task, "int8");
-    CHECK_MESSAGE(verification.worst_sqnr_db() >= theirs + 3, std::string(name));
+    CHECK_MESSAGE(WorstSqnr(verification) >= theirs + 3, std::string(name));
     if (verification.first_accuracy)
       CHECK_MESSAGE(PointsLost(verification) <= 1, std::string(name));
-    total += verification.worst_sqnr_db() - theirs;
+    total += WorstSqnr(verification) - theirs;
   }
   CHECK(total >= 25);
 }
@@ -81,7 +81,7 @@ TEST_CASE("the default widens nothing in the small models, and beats release 0.1
       {"mnist_lstm", "mnist", 42.2}};
   double gain = 0;
   for (const auto& [name, task, before] : released)
-    gain += QuantizeCorpusModel(name, task, "auto").worst_sqnr_db() - before;
+    gain += WorstSqnr(QuantizeCorpusModel(name, task, "auto")) - before;
   CHECK(gain / std::size(released) >= 1.5);
 }
 
@@ -92,8 +92,8 @@ TEST_CASE("every other recipe works on the corpus") {
       const Verification verification =
           QuantizeCorpusModel(name, name == "resnet8" ? "cifar10" : name, recipe);
       if (recipe != "int4")
-        CHECK_MESSAGE(verification.worst_sqnr_db() >= (recipe == "dynamic" ? 20 : 26), name,
-                      " under ", recipe);
+        CHECK_MESSAGE(WorstSqnr(verification) >= (recipe == "dynamic" ? 20 : 26), name, " under ",
+                      recipe);
       if (recipe == "int4" && name == "resnet8") CHECK(PointsLost(verification) <= 1.5);
     }
   }
@@ -101,7 +101,7 @@ TEST_CASE("every other recipe works on the corpus") {
 
 TEST_CASE("auto's 35 dB on resnet8 holds on other samples" * doctest::test_suite("full")) {
   SKIP_WITHOUT_SHARED();
-  CHECK(QuantizeCorpusModel("resnet8", "cifar10", "auto", 35).worst_sqnr_db() >= 35);
+  CHECK(WorstSqnr(QuantizeCorpusModel("resnet8", "cifar10", "auto", 35)) >= 35);
 }
 
 TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
@@ -130,8 +130,7 @@ TEST_CASE("streamed speech models keep their state outputs too") {
          .search = recipe == "auto" ? std::optional(SearchOptions()) : std::nullopt,
          .quantize = {.calibration = {samples.get(), stream}},
          .verify = {.streaming = stream, .limits = {.min_sqnr = limit}, .layer_samples = 0}});
-    CHECK_MESSAGE(result.verification.worst_sqnr_db() >= limit, name, " under ",
-                  std::string(recipe));
+    CHECK_MESSAGE(WorstSqnr(result.verification) >= limit, name, " under ", std::string(recipe));
   }
 }
 
@@ -156,13 +155,11 @@ TEST_CASE("every float operator quantizes under every recipe, and runs") {
     for (const BuiltInRecipe& recipe : BuiltInRecipes()) {
       double sqnr = 0;
       const std::string error = ErrorOf([&] {
-        sqnr =
-            Verify(
-                model,
-                Compile(Quantize(graph, LoadRecipe(recipe.name), {.calibration = {samples.get()}})
-                            .graph),
-                *samples, {})
-                .worst_sqnr_db();
+        sqnr = WorstSqnr(Verify(
+            model,
+            Compile(
+                Quantize(graph, LoadRecipe(recipe.name), {.calibration = {samples.get()}}).graph),
+            *samples, {}));
       });
       CHECK_MESSAGE((error == "no error" && sqnr > (recipe.name == "int4" ? 6 : 15)),
                     fmt::format("{} under {}: {:.1f} dB, {}", test.name, recipe.name, sqnr, error));
@@ -192,7 +189,7 @@ TEST_CASE("an exported model reads back with the same names and results, or is r
     const Verification verification =
         Verify(model, again, *OpenSamples(test.arrays + ".inputs.npz", *model),
                {.streaming = {test.stream}, .layer_samples = 0});
-    CHECK(verification.worst_sqnr_db() >= (test.tolerance == 0 ? Deviation::kLimitDb : 100));
+    CHECK(WorstSqnr(verification) >= (test.tolerance == 0 ? Deviation::kLimitDb : 100));
     for (size_t i = 0; i < model->outputs().size(); ++i)
       CHECK(verification.outputs[i].name == again->tensor(again->outputs()[i]).name);
     for (size_t i = 0; i < model->inputs().size(); ++i) {

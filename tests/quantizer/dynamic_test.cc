@@ -106,7 +106,7 @@ BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
     CHECK(ComputeType(GraphNode(quantized, node)) == DataType::kInt8);
   const std::vector<Bytes> input = {ToBytes(RandomFloats(405, 3))};
   CHECK(RunGraph(quantized, input, {backend.name}) == RunGraph(quantized, input));
-  CHECK(Compare(graph, quantized, MemorySamples(graph, 4, 1)).worst_sqnr_db() > 20);
+  CHECK(WorstSqnr(Compare(graph, quantized, MemorySamples(graph, 4, 1))) > 20);
   const Runner runner(Compile(quantized), RunOptions{backend.name});
   for (const Step& step : runner.prepared().steps()) {
     const bool multiplies = Macs(runner.model().node(step.first_node)) > 0;

@@ -67,7 +67,7 @@ TEST_CASE("rules and the ignore list choose each node's type") {
   CHECK(OperatorsOf(mixed.graph) ==
         "quantize fully_connected requantize fully_connected requantize softmax dequantize");
   CHECK_CONTAINS(mixed.warnings.at(0), "test.toml:4 matches no node");
-  CHECK(Compare(graph, mixed.graph, samples).worst_sqnr_db() > 30);
+  CHECK(WorstSqnr(Compare(graph, mixed.graph, samples)) > 30);
   CHECK_CONTAINS(mixed.graph.metadata.at(kRecipeMetadataKey), "\"*_2\"");
 }
 
@@ -129,7 +129,7 @@ TEST_CASE("a recipe sets the type and range of inputs and outputs") {
     CHECK(Name(quantized[quantized.outputs[0]].type) == io);
     CHECK(quantized[quantized.inputs[0]].name == "x0");
     CHECK(quantized[quantized.outputs[0]].name == "softmax_3");
-    CHECK(Compare(graph, quantized, samples).worst_sqnr_db() > 30);
+    CHECK(WorstSqnr(Compare(graph, quantized, samples)) > 30);
   }
   const Graph ranged = QuantizeBy(graph, "input_range = [0, 255]", &samples).graph;
   CHECK(ranged[ranged.inputs[0]].quantization == Quantization{{1}, {-128}});

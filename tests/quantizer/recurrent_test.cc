@@ -87,8 +87,8 @@ TEST_CASE("each variant agrees with its decomposition, and quantizes") {
     const MemorySamples fresh(graph, 8, 2);
     Graph expanded = graph;
     ExpandRecurrent(expanded);
-    CHECK(Compare(expanded, graph, fresh, {.run = {"reference"}, .layer_samples = 0})
-              .worst_sqnr_db() > 110);
+    CHECK(WorstSqnr(Compare(expanded, graph, fresh, {.run = {"reference"}, .layer_samples = 0})) >
+          110);
     for (const auto& [recipe, limit, agreement] :
          {std::tuple("", 25, (variant & kProjected) != 0 ? 35 : 42),
           {"extends = 'int16'", 30, 60},
@@ -96,11 +96,11 @@ TEST_CASE("each variant agrees with its decomposition, and quantizes") {
       const QuantizeResult fused = QuantizeBy(graph, recipe, &calibration);
       CHECK(OperatorsOf(fused.graph) ==
             fmt::format("quantize {} dequantize", variant >= kGru ? "gru" : "lstm"));
-      CHECK(Compare(graph, fused.graph, fresh).worst_sqnr_db() >= limit);
+      CHECK(WorstSqnr(Compare(graph, fused.graph, fresh)) >= limit);
       const QuantizeResult unfused =
           QuantizeBy(graph, std::string(recipe) + "\nfuse_recurrent = false", &calibration);
       CHECK(unfused.float_nodes.empty());
-      CHECK(Compare(fused.graph, unfused.graph, fresh, {.layer_samples = 0}).worst_sqnr_db() >=
+      CHECK(WorstSqnr(Compare(fused.graph, unfused.graph, fresh, {.layer_samples = 0})) >=
             agreement);
     }
   }

@@ -72,6 +72,13 @@ Verification Compare(const Graph& first, const Graph& second, const Samples& sam
   return Verify(Compile(first), Compile(second), samples, options);
 }
 
+double WorstSqnr(const Verification& verification) {
+  double worst = Deviation::kLimitDb;
+  for (const OutputResult& output : verification.outputs)
+    worst = std::min(worst, output.deviation.sqnr_db());
+  return worst;
+}
+
 std::string OperatorsOf(const Graph& graph) {
   std::string names;
   for (const Node& node : graph.nodes)

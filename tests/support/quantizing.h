@@ -52,6 +52,8 @@ QuantizeResult QuantizeBy(const Graph& graph, std::string_view recipe,
 Verification Compare(const Graph& first, const Graph& second, const Samples& samples,
                      const VerifyOptions& options = {});
 
+double WorstSqnr(const Verification& verification);  // Among its outputs, in dB.
+
 // "quantize conv dequantize"
 std::string OperatorsOf(const Graph& graph);
 int CountOf(const Graph& graph, const Operator& op);

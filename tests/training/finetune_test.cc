@@ -150,8 +150,8 @@ TEST_CASE("training improves on its start under each kind of recipe") {
     INFO(std::string(setting));
     const QuantizeTask job = subject.Job(samples, "int4", {kPlainRounding, setting});
     const FineTuned tuned = subject.Tune(job, {.epochs = 10});
-    CHECK(tuned.result.verification.worst_sqnr_db() >
-          QuantizeAndVerify(subject.graph, subject.model, job).verification.worst_sqnr_db());
+    CHECK(WorstSqnr(tuned.result.verification) >
+          WorstSqnr(QuantizeAndVerify(subject.graph, subject.model, job).verification));
   }
 }
 
@@ -190,8 +190,8 @@ TEST_CASE("recurrent layers train through their decomposition, and stay fused") 
     const RandomSamples samples(256);
     const QuantizeTask job = subject.Job(samples, "int4");
     const VerifiedModel tuned = subject.Tune(job, {.epochs = 10}).result;
-    CHECK(tuned.verification.worst_sqnr_db() >
-          QuantizeAndVerify(subject.graph, subject.model, job).verification.worst_sqnr_db());
+    CHECK(WorstSqnr(tuned.verification) >
+          WorstSqnr(QuantizeAndVerify(subject.graph, subject.model, job).verification));
     CHECK(std::ranges::count(tuned.quantized.graph.nodes, op, &Node::op) == 1);
     CHECK(StepsFromSimulation(tuned.quantized.graph, *subject.model, samples) <= 1);
   }
@@ -306,9 +306,9 @@ Verification CheckCloserThanQuantize(const std::string& name, const std::string&
       subject.model, QuantizeAndVerify(subject.graph, subject.model, job).model, unseen, options);
   const Verification after = Verify(subject.model, tuned.model, unseen, options);
   MESSAGE(fmt::format("{}: {:.1f} dB and {} before, {:.1f} dB and {} after, {} in float", name,
-                      before.worst_sqnr_db(), *before.second_accuracy, after.worst_sqnr_db(),
+                      WorstSqnr(before), *before.second_accuracy, WorstSqnr(after),
                       *after.second_accuracy, *after.first_accuracy));
-  CHECK(after.worst_sqnr_db() > before.worst_sqnr_db());
+  CHECK(WorstSqnr(after) > WorstSqnr(before));
   CHECK(StepsFromSimulation(tuned.quantized.graph, *subject.model, unseen) <= 1);
   return after;
 }

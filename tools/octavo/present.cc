@@ -45,8 +45,9 @@ std::string OutputTable(const Verification& verification) {
     const Deviation& deviation = output.deviation;
     std::string changed;
     if (decides(output)) {
-      const Decisions& first = output.decisions[0];
-      changed = fmt::format("{} of {} {}", first.changed, first.total, first.name);
+      const Decisions& worst =
+          *std::ranges::max_element(output.decisions, {}, &Decisions::severity);
+      changed = fmt::format("{} of {} {}", worst.changed, worst.total, worst.name);
     }
     std::string periods;
     for (const Deviation& period : output.over_time) periods += Fixed(period.sqnr_db(), 0) + " ";

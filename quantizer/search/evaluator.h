@@ -6,12 +6,12 @@
 
 namespace octavo {
 
-class Examiner {
+class Evaluator {
  public:
   // `parts` are samples that the trials are fitted to, which show rare events best, and then any
   // that they are not. Of a large part only some are used.
-  Examiner(const OwnedModel& original, std::span<const Samples* const> parts,
-           VerifyOptions options);
+  Evaluator(const OwnedModel& original, std::span<const Samples* const> parts,
+            VerifyOptions options);
 
   const std::vector<OutputProfile>& profiles() const { return options_.profiles; }
 
@@ -19,7 +19,11 @@ class Examiner {
   // samples too.
   double Headroom(const OwnedModel& model) const;
 
-  // A guess at that from the sum of the sensitivities. Empty if the limits do not allow one.
+  // Why the model fails on these samples, with no margin. They favour it, so that is conclusive.
+  std::vector<std::string> Failures(const OwnedModel& model) const;
+
+  // A guess at the headroom from the sum of the sensitivities. Empty if the limits do not allow
+  // one.
   std::optional<double> GuessHeadroom(double error) const;
 
   // For MeasureSensitivities, as the limits count errors.

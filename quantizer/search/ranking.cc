@@ -1,4 +1,4 @@
-#include "quantizer/search/ladder.h"
+#include "quantizer/search/ranking.h"
 
 #include <algorithm>
 #include <cmath>
@@ -57,7 +57,7 @@ double CostOf(const Graph& graph, const Mix& mix) {
   return cost;
 }
 
-Ladder::Ladder(const Graph& graph, std::vector<NodeOptions> nodes, bool float_sums)
+Ranking::Ranking(const Graph& graph, std::vector<NodeOptions> nodes, bool float_sums)
     : graph_(graph), nodes_(std::move(nodes)), float_sums_(float_sums) {
   for (size_t i = 0; i < nodes_.size(); ++i) {
     const NodeOptions& node = nodes_[i];
@@ -92,13 +92,14 @@ Ladder::Ladder(const Graph& graph, std::vector<NodeOptions> nodes, bool float_su
   for (size_t i = steps_.size(); i-- > 0;) errors_[i] = errors_[i + 1] + steps_[i].gain;
 }
 
-void Ladder::LimitFloat() {
+void Ranking::LimitFloat() {
   const auto macs = [&](size_t node) { return Macs(GraphNode(graph_, graph_.nodes[node])); };
   int64_t total = 0;
   for (size_t i = 0; i < nodes_.size(); ++i) total += nodes_[i].start == kFloat ? 0 : macs(i);
   int64_t in_float = 0;
   std::vector<Step> waiting = std::exchange(steps_, {});
-  for (const int64_t most : {total / 4, total / 2}) {
+  for (const double share : {kGoodIntegerShare, kLeastIntegerShare}) {
+    const auto most = static_cast<int64_t>(static_cast<double>(total) * (1 - share));
     for (const Step& step : std::exchange(waiting, {})) {
       const int64_t own = step.precision == kFloat ? macs(step.node) : 0;
       const bool fits = in_float + own <= most;
@@ -110,7 +111,7 @@ void Ladder::LimitFloat() {
 
 // A node that only rearranges values takes the type that they come in or are wanted in, whichever
 // is narrower. Nor does any other node that copies them gain from more bits than they have.
-void Ladder::FollowNeighbours(Mix& mix) const {
+void Ranking::FollowNeighbours(Mix& mix) const {
   std::vector<Precision> given(graph_.tensors.size(), kFloat);
   for (size_t i = 0; i < mix.size(); ++i) {
     const Node& node = graph_.nodes[i];
@@ -135,16 +136,16 @@ void Ladder::FollowNeighbours(Mix& mix) const {
   }
 }
 
-Mix Ladder::MixAt(size_t rung) const {
+Mix Ranking::MixAfter(size_t steps) const {
   Mix mix;
   for (const NodeOptions& node : nodes_) mix.push_back(node.start);
-  for (const Step& step : std::span(steps_).first(rung)) mix[step.node] = step.precision;
-  if (rung > 0) FollowNeighbours(mix);
+  for (const Step& step : std::span(steps_).first(steps)) mix[step.node] = step.precision;
+  if (steps > 0) FollowNeighbours(mix);
   return mix;
 }
 
-size_t Ladder::Climb(size_t rung, double decibels) const {
-  const double wanted = errors_[rung] * std::pow(10, -decibels / 10);
+size_t Ranking::StepsToGain(size_t steps, double decibels) const {
+  const double wanted = errors_[steps] * std::pow(10, -decibels / 10);
   return std::ranges::lower_bound(errors_, wanted, std::greater()) - errors_.begin();
 }
 

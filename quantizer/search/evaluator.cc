@@ -1,4 +1,4 @@
-#include "quantizer/search/examiner.h"
+#include "quantizer/search/evaluator.h"
 
 #include <algorithm>
 #include <cmath>
@@ -41,8 +41,8 @@ double HeadroomOf(const OutputResult& result, const VerifyLimits& limits) {
 
 }  // namespace
 
-Examiner::Examiner(const OwnedModel& original, std::span<const Samples* const> parts,
-                   VerifyOptions options)
+Evaluator::Evaluator(const OwnedModel& original, std::span<const Samples* const> parts,
+                     VerifyOptions options)
     : original_(original), options_(std::move(options)) {
   constexpr int64_t kMacsForEach = 100'000'000'000;
   const size_t affordable = std::clamp<int64_t>(kMacsForEach / (Macs(*original) + 1), 24,
@@ -66,7 +66,7 @@ Examiner::Examiner(const OwnedModel& original, std::span<const Samples* const> p
   }
 }
 
-double Examiner::Headroom(size_t output, const std::vector<OutputValues>& found) const {
+double Evaluator::Headroom(size_t output, const std::vector<OutputValues>& found) const {
   const VerifyLimits& limits = options_.limits;
   OutputProfile profile = options_.profiles[output];
   // Any change of class may cost accuracy, and about every other one does.
@@ -99,7 +99,7 @@ double Examiner::Headroom(size_t output, const std::vector<OutputValues>& found)
   return headroom;
 }
 
-double Examiner::Headroom(const OwnedModel& model) const {
+double Evaluator::Headroom(const OwnedModel& model) const {
   std::vector<OutputValues> found;
   for (const Part& part : parts_)
     found.push_back(ComputeOutputs(model, *original_, part.samples, options_));
@@ -108,7 +108,30 @@ double Examiner::Headroom(const OwnedModel& model) const {
   return headroom;
 }
 
-std::optional<double> Examiner::GuessHeadroom(double error) const {
+std::vector<std::string> Evaluator::Failures(const OwnedModel& model) const {
+  VerifyLimits limits = options_.limits;
+  // These two grow with the number of samples or need labels, so they hold only where they are
+  // given.
+  limits.max_error = limits.max_accuracy_drop = std::nullopt;
+  if (options_.limits.any() && !limits.any()) return {};
+  std::vector<OutputErrors> errors;
+  for (size_t i = 0; i < powers_.size(); ++i)
+    errors.emplace_back(original_->tensor(original_->outputs()[i]).name, options_.profiles[i], 1);
+  Verification result;
+  for (const Part& part : parts_) {
+    const OutputValues found = ComputeOutputs(model, *original_, part.samples, options_);
+    for (size_t i = 0; i < errors.size(); ++i) {
+      for (size_t sample = 0; sample < part.samples.size(); ++sample)
+        errors[i].Add(part.expected[i][sample], found[i][sample]);
+    }
+    result.samples += part.samples.size();
+  }
+  for (const OutputErrors& output : errors) result.outputs.push_back(output.Result());
+  Judge(limits, result);
+  return result.failures;
+}
+
+std::optional<double> Evaluator::GuessHeadroom(double error) const {
   constexpr double kUsualUncertaintyDb = 2;
   const VerifyLimits& limits = options_.limits;
   if (!(error > 0) || (limits.any() && !limits.min_sqnr)) return {};
@@ -116,7 +139,7 @@ std::optional<double> Examiner::GuessHeadroom(double error) const {
          limits.min_sqnr.value_or(limits.min_task_sqnr);
 }
 
-Floats Examiner::ErrorWeights(size_t output, std::span<const float> values) const {
+Floats Evaluator::ErrorWeights(size_t output, std::span<const float> values) const {
   const OutputProfile& profile = options_.profiles[output];
   if (!options_.limits.min_sqnr && !options_.limits.max_error) return profile.ErrorWeights(values);
   Floats weights(values.size(),
