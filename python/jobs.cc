@@ -148,13 +148,18 @@ Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, cons
 }
 
 Outcome FineTuneJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& data,
-                    const jobs::Criteria& criteria, std::optional<int> epochs,
+                    const jobs::Criteria& criteria, bool allow_float, std::optional<int> epochs,
                     std::optional<double> learning_rate, std::optional<unsigned> seed,
                     const Options& options) {
   training::Settings settings{.seed = seed.value_or(0)};
   settings.epochs = epochs.value_or(settings.epochs);
   settings.learning_rate = learning_rate.value_or(settings.learning_rate);
-  return jobs::FineTune(source.model, {recipe, data.source, {}, criteria}, settings, options.job);
+  return jobs::FineTune(source.model,
+                        {.recipe = recipe,
+                         .calibration = data.source,
+                         .criteria = criteria,
+                         .search = {.allow_float = allow_float}},
+                        settings, options.job);
 }
 
 Outcome VerifyJob(const OwnedModel& first, const OwnedModel& second, const Data& data,

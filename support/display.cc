@@ -45,6 +45,10 @@ std::string Fixed(double value, int decimals) {
   return text.data();
 }
 
+std::string Count(size_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
 std::string HumanBytes(int64_t bytes) {
   if (bytes < 10'000) return std::to_string(bytes) + " B";
   const auto value = static_cast<double>(bytes);

@@ -224,6 +224,7 @@ def finetune(
     recipe: PathLike = "int8",
     settings: Settings | None = None,
     io: str | None = None,
+    allow_float: bool = False,
     epochs: int | None = None,
     learning_rate: float | None = None,
     seed: int | None = None,
@@ -247,7 +248,15 @@ def finetune(
     page = _page(report, force, [model], chosen, samples, classes)
     epochs, seed = _count(epochs, "epochs"), _count(seed, "seed")
     outcome = _native.finetune(
-        model._source, chosen, samples, criteria, epochs, learning_rate, seed, options
+        model._source,
+        chosen,
+        samples,
+        criteria,
+        bool(allow_float),
+        epochs,
+        learning_rate,
+        seed,
+        options,
     )
     return Model(outcome.model(), "quantized model", []), _conclude(outcome, model, page)
 

@@ -2,6 +2,7 @@
 
 #include "graph/ir/metadata.h"
 #include "quantizer/jobs/inputs.h"
+#include "support/display.h"
 #include "support/error.h"
 
 namespace octavo::jobs {
@@ -22,7 +23,7 @@ Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSour
       ParseRecipe(FindMetadata(*second, kRecipeMetadataKey), "the second model's recipe");
   verify.limits.DefaultTo(recipe);
   Outcome outcome{first, second, octavo::Verify(first, second, *samples, verify),
-                  fmt::format("{} samples", samples->size()), recipe};
+                  Count(samples->size(), "sample"), recipe};
   Warn(options, outcome.Warnings());
   return outcome;
 }

@@ -6,6 +6,7 @@
 #include "quantizer/pipeline/search.h"
 #include "quantizer/search/ranking.h"
 #include "runtime/ops/all.h"
+#include "support/display.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -143,7 +144,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   std::string verified_on;
   bool verified_on_fitted = false;
   if (job.data != nullptr) {
-    verified_on = fmt::format("{} samples", job.data->size());
+    verified_on = Count(job.data->size(), "sample");
   } else if (calibration == nullptr) {
     if (!job.verify.labels.empty()) throw Error("labels need the samples that they belong to");
     job.verify.on_noise = true;
@@ -157,10 +158,9 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
     job.verify.labels = SelectLabels(job.verify.labels, calibration->size(), split.held_out);
     job.quantize.calibration.samples = &fitted.emplace(*calibration, split.fitted);
     stand_in = std::make_unique<SampleSubset>(*calibration, split.held_out);
-    verified_on = fmt::format(
-        fmt::runtime(split.fitted == split.held_out ? "the {} calibration samples"
-                                                    : "{} calibration samples that were set aside"),
-        stand_in->size());
+    verified_on = Count(stand_in->size(), "calibration sample");
+    verified_on = split.fitted == split.held_out ? "the " + verified_on
+                                                 : verified_on + " that were set aside";
   }
   const Samples& data = stand_in ? *stand_in : *job.data;
   job.verify.limits.DefaultTo(job.recipe);

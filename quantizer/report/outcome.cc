@@ -29,8 +29,7 @@ std::string RemedyForSearch(const Recipe& recipe, SearchLimit limit) {
     case SearchLimit::kNoFloat:
       return fmt::format(
           "No mix of int8 and int16 met the limits. Pass --allow-float to let nodes be float, or "
-          "{} "
-          "if the outputs themselves need more bits.",
+          "{} if the outputs themselves need more bits.",
           wider_io);
     case SearchLimit::kIntegerIo:
       return fmt::format("No mix met the limits. The outputs may need more bits: try {}.",

@@ -16,12 +16,13 @@ void CheckEvidence(Verification& result) {
     if (output.has_nan)
       result.failures.push_back(fmt::format("output '{}' holds a NaN", output.name));
   }
-  if (result.samples > 1 && std::ranges::none_of(result.outputs, &OutputResult::varies)) {
-    result.shows_nothing = true;
-    result.failures.push_back(fmt::format(
-        "the float model's outputs are the same for all {} samples, so they show nothing",
-        result.samples));
-  }
+  if (!result.shows_nothing) return;
+  result.failures.push_back(
+      result.samples == 1
+          ? "the only sample is constant, so it shows nothing"
+          : fmt::format(
+                "the float model's outputs are the same for all {} samples, so they show nothing",
+                result.samples));
 }
 
 // A verdict is sure if two standard errors either way would not change it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -166,6 +167,20 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
   result.classifies = !options.labels.empty() || (profiles[0].top_tie && profiles[0].stride == 1);
 }
 
+// A lone sample has no others to differ from, so only its inputs can show that it is blank.
+bool IsBlank(const Model& model, const Samples& samples) {
+  size_t count = 0;
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    const TensorView tensor = model.tensor(model.inputs()[i]);
+    Bytes stored(ByteSize(tensor.type, tensor.shape));
+    samples.Read(0, i, tensor, stored);
+    const Floats values = ToReal(tensor, stored);
+    if (std::ranges::adjacent_find(values, std::not_equal_to()) != values.end()) return false;
+    count = std::max(count, values.size());
+  }
+  return count > 1;
+}
+
 // Comparing layers takes three runs and some arithmetic on every value, so large models get fewer.
 size_t SamplesForLayers(const Model& model, size_t wanted) {
   constexpr int64_t kBudget = 50'000'000;
@@ -245,6 +260,9 @@ Verification Verify(const OwnedModel& first, const OwnedModel& second, const Sam
   Verification result;
   result.samples = samples.size();
   CompareOutputs(first, second, samples, options, result);
+  result.shows_nothing = samples.size() == 1
+                             ? IsBlank(*first, samples)
+                             : std::ranges::none_of(result.outputs, &OutputResult::varies);
   if (options.layer_samples > 0) {
     const size_t count = SamplesForLayers(*first, options.layer_samples);
     result.layers = CompareLayers(ExpandLike(first, *second), second,

@@ -52,7 +52,7 @@ struct Verification {
   std::optional<double> first_accuracy;
   std::optional<double> second_accuracy;
   bool at_chance = false;      // The first model does no better on the labels than guessing would.
-  bool shows_nothing = false;  // The first model's outputs never vary.
+  bool shows_nothing = false;  // The first model's outputs never vary, or a lone sample is blank.
   Doubt doubt = Doubt::kNone;
   std::vector<std::string> failures;  // One for each limit that was missed.
   std::vector<std::string> warnings;

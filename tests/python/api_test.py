@@ -100,6 +100,9 @@ class PackageTest(unittest.TestCase):
         settings = {"per_channel": False, "estimator": "minmax"}
         _, report = octavo.quantize(self.model, IMAGES, settings=settings)
         self.assertIn("per_channel = false", report.details["recipe"])
+        settings = {"input_range": {self.model.inputs[0].name: np.array([0, 510])}}
+        quantized, _ = octavo.quantize(self.model, IMAGES, settings=settings)
+        self.assertEqual(quantized.inputs[0].scale, 2)
 
     def test_interpreter_agrees_with_run(self):
         (expected,) = octavo.run(self.quantized, IMAGES)
@@ -113,6 +116,7 @@ class PackageTest(unittest.TestCase):
         stored = np.round(IMAGES[0] / tensor.scale + tensor.zero_point).astype(np.int8)
         strided = np.repeat(stored, 2, axis=1)[:, ::2]
         np.testing.assert_array_equal(interpreter.invoke(strided)[0], expected[0])
+        np.testing.assert_array_equal(interpreter.invoke(IMAGES[0].astype(">f4"))[0], expected[0])
 
     def test_input_shape(self):
         batched = octavo.load(MODEL.read_bytes(), input_shape=(4, 28, 28, 1))
@@ -134,12 +138,22 @@ class PackageTest(unittest.TestCase):
         self.quantized.save(path, force=True)
         self.model.save(path)
 
+    def test_no_output_replaces_an_input(self):
+        path = Path(shutil.copy(MODEL, self.folder))
+        np.save(samples := self.folder / "x.npy", IMAGES)
+        before = samples.read_bytes()
+        for report in (path, samples):
+            with self.assertRaises(octavo.Error):
+                octavo.quantize(path, samples, report=report, force=True)
+        self.assertEqual((path.read_bytes(), samples.read_bytes()), (MODEL.read_bytes(), before))
+
     def test_data_flags_are_keywords(self):
         table = self.folder / "x.csv"
         rows = np.vstack([np.arange(28 * 28), IMAGES.reshape(32, -1)])
         np.savetxt(table, rows, "%d", ",")
         found = octavo.run(MODEL, table, header=True)
         np.testing.assert_array_equal(found, octavo.run(MODEL, IMAGES))
+        self.assertEqual(len(octavo.run(MODEL, table, header="no")[0]), 33)
         with self.assertRaisesRegex(TypeError, "'heading'"):
             octavo.run(MODEL, table, heading=True)
 
@@ -188,6 +202,11 @@ class PackageTest(unittest.TestCase):
             (lambda: octavo.run(MODEL, np.full((28, 28), np.nan)), "^data: sample 0: .* NaN"),
             (lambda: octavo.run(MODEL, np.array(["a"])), "expected numbers"),
             (lambda: octavo.verify(MODEL, MODEL, IMAGES, LABELS[1:]), "^labels: "),
+            (lambda: octavo.run(MODEL, None), "data"),
+            (lambda: octavo.verify(MODEL, MODEL, None), "data"),
+            (lambda: octavo.finetune(MODEL, None), "data"),
+            (lambda: octavo.run(MODEL, IMAGES, threads=2**40), "^threads is"),
+            (lambda: octavo.load(f"{MODEL}\0.onnx"), "NUL"),
             (lambda: octavo.Interpreter(MODEL, backend="abacus"), "unknown back end"),
             (lambda: interpreter.invoke(IMAGES), r"takes \[1, 28, 28, 1\]"),
             (lambda: interpreter.invoke(np.full((28, 28), np.inf, np.float32)), "infinity"),

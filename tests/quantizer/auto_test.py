@@ -11,6 +11,7 @@ from command import ROOT
 from tasks import TaskTest, dense, spread_db, trunk
 
 HARD_CASES = ROOT.parent / "shared" / "hard-cases"
+UNITS = np.array([1e4, 1e-3, 1, 50, 1, 1], np.float32)
 
 
 class Tasks(TaskTest):
@@ -21,15 +22,33 @@ class Tasks(TaskTest):
         return self.fresh()
 
     def test_raw_columns_straight_into_a_layer(self):
-        units = np.array([1e4, 1e-3, 1, 50, 1, 1], np.float32)
-        weights = self.net.normal(6, 48) / units[:, None]
+        weights = self.net.normal(6, 48) / UNITS[:, None]
         x = self.net.op(
-            "Add", self.net.op("MatMul", self.net.input(1, 6), weights), -5 * units @ weights
+            "Add", self.net.op("MatMul", self.net.input(1, 6), weights), -5 * UNITS @ weights
         )
         y = dense(self.net, trunk(self.net, x, 48), 48, 1)
-        self.prepare(y, draw=lambda count: [(5 + self.normal(count)[0]) * units])
+        self.prepare(y, draw=lambda count: [(5 + self.normal(count)[0]) * UNITS])
         self.assertGreater(spread_db(*self.succeeds()), 20)
         self.assertEqual(self.quantize()["widened"], [])
+
+    def test_raw_columns_through_a_transpose_into_an_lstm(self):
+        net = self.net
+        x = net.op("Transpose", net.input(1, 12, 6), perm=[1, 0, 2])
+        weights = 0.4 * net.normal(1, 128, 6) / UNITS, 0.1 * net.normal(1, 128, 32)
+        _, hidden = net.op("LSTM", x, *weights, hidden_size=32, outputs=2)
+        self.prepare(dense(net, hidden, 32, 1), draw=lambda count: [self.normal(count)[0] * UNITS])
+        self.assertGreater(spread_db(*self.succeeds()), 20)
+        self.assertIn("column_scales = true", self.quantize()["recipe"])
+
+    def test_a_single_step_cell_is_expanded_to_widen_its_parts(self):
+        net = self.net
+        x, hidden, cell = net.input(1, 1, 32), net.input(1, 1, 32), net.input(1, 1, 32)
+        weights = 0.1 * net.normal(1, 128, 32), 0.1 * net.normal(1, 128, 32)
+        *_, cell = net.op("LSTM", x, *weights, "", "", hidden, cell, hidden_size=32, outputs=3)
+        self.prepare(cell)
+        result = self.quantize("--min-sqnr", "48")
+        self.assertIn("fuse_recurrent = false", result["recipe"])
+        self.assertGreaterEqual(result["integer_share"], 0.75)
 
     def test_boxes_in_pixels_beside_probabilities(self):
         net = self.net
@@ -101,6 +120,8 @@ class Tasks(TaskTest):
         self.assertIn("--allow-float", self.octavo(*command, status=1).stderr)
         self.assertNotIn("float32", self.types("io.octavo"))
         self.octavo(*command, "--allow-float")
+        command = ["finetune", "model.onnx", "--data", *command[3:], "--recipe", "auto"]
+        self.octavo(*command, "--epochs", "1", "--allow-float")
 
     def test_a_limit_that_needs_most_products_in_float_fails(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))

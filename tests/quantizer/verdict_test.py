@@ -8,10 +8,10 @@ from tasks import TaskTest, dense, trunk
 
 
 class Verdict(TaskTest):
-    def judge(self, build, fault, *flags, status=1):
+    def judge(self, build, fault, *flags, status=1, draw=None):
         """Compares build(net) with fault(net, build(net)), and gives the first output's fields."""
         self.net, other = Net(), Net()
-        self.prepare(build(self.net))
+        self.prepare(build(self.net), draw=draw)
         other.save(self.folder / "other.onnx", fault(other, build(other)))
         arguments = ["model.onnx", "other.onnx", "--data", "fresh.npz", *flags]
         self.result = self.json("verify", *arguments, status=status)
@@ -36,6 +36,53 @@ class Verdict(TaskTest):
             return dense(net, net.input(1, 8), 8, 3, gain=np.array([1000, 1, 100]))
 
         self.fails(build, lambda net, y: net.op("Round", y), "values", "in column 1")
+
+    def test_channels_first_are_columns_too(self):
+        def build(net):
+            y = dense(net, net.input(1, 40, 8), 8, 3, gain=np.array([1000, 1, 100]))
+            return net.op("Transpose", y, perm=[0, 2, 1])
+
+        self.fails(build, lambda net, y: net.op("Round", y), "values", "in column 1")
+
+    def test_many_columns_are_grouped_by_their_units(self):
+        def build(net):
+            return dense(net, net.input(1, 8), 8, 60, gain=np.repeat([1000, 1], 30))
+
+        self.fails(build, lambda net, y: net.op("Round", y), "values", "like it")
+
+    def test_a_ranking_is_judged_within_each_list(self):
+        def build(net):
+            query = dense(net, net.input(1, 1, 8), 8, 8, gain=30)
+            return net.op("Flatten", dense(net, net.op("Add", net.input(1, 20, 8), query), 8, 1))
+
+        self.fails(build, lambda net, y: net.op("Round", y), "scores", "within each list")
+
+    def test_a_rare_top_class_counts_by_itself(self):
+        def build(net):
+            return net.op("Softmax", dense(net, net.input(1, 8), 8, 2, 3, np.array([9, 0])))
+
+        self.judge(build, lambda net, y: net.op("Mul", y, np.array([1, 0.2], np.float32)))
+        self.assertIn("less common top classes", " ".join(self.result["failures"]))
+
+    def test_mostly_negative_values_in_different_units_are_no_detections(self):
+        def build(net):
+            gain = np.array([1000, 1, 100])
+            return dense(net, net.input(1, 8), 8, 3, gain, -2 * gain)
+
+        self.fails(build, lambda net, y: net.op("Round", y), "values", "in column 1")
+
+    def test_one_positive_in_each_row_is_a_classifier_and_no_detector(self):
+        def draw(count):
+            classes = np.eye(20)[self.random.integers(20, size=(count, 1))]
+            return [classes + 0.05 * self.normal(count)[0]]
+
+        def build(net):
+            scores = net.op("MatMul", net.input(1, 20), 20 * np.eye(20, dtype=np.float32))
+            return net.op("Add", scores, np.full(20, -10, np.float32))
+
+        output = self.judge(build, lambda net, y: y, status=0, draw=draw)
+        self.assertEqual([x["name"] for x in output["decisions"]][0], "top classes")
+        self.assertNotIn("detections", [x["name"] for x in output["decisions"]])
 
     @staticmethod
     def masked(net):
@@ -108,6 +155,29 @@ class Verdict(TaskTest):
             lambda net: net.op("Log", net.input(1, 8)), lambda net, y: y, "--max-error", "1e39"
         )
         self.assertIn("holds a NaN", self.result["failures"][0])
+
+    def test_a_lone_sample_must_vary_and_is_never_sure(self):
+        self.prepare(dense(self.net, self.net.input(1, 8), 8, 4))
+        verify = ["verify", "model.onnx", "model.onnx", "--data", "one.npy"]
+        np.save(self.folder / "one.npy", np.zeros((1, 8), np.float32))
+        self.assertIn("shows nothing", self.json(*verify, status=1)["failures"][0])
+        np.save(self.folder / "one.npy", self.net.values[0])
+        self.assertFalse(self.json(*verify)["sure"])
+
+    def test_a_verdict_on_fitted_samples_is_not_sure(self):
+        self.prepare(dense(self.net, self.net.input(1, 8), 8, 4), count=12)
+        self.assertFalse(self.quantize()["sure"])
+        self.assertTrue(self.quantize("--data", "fresh.npz")["sure"])
+
+    def test_easy_samples_set_aside_do_not_hide_a_miss_on_the_others(self):
+        def draw(count):
+            (x,) = self.normal(count)
+            x[np.arange(count) % 8 != 7] *= 0.01  # Every eighth is set aside.
+            return [x]
+
+        self.prepare(dense(self.net, self.net.input(1, 8), 8, 1), draw=draw)
+        flags = ["--recipe", "int8", "--set", "fallback_range=-8,8", "--set", "input_range=-8,8"]
+        self.assertIn("other calibration samples", self.quantize(*flags, status=1)["failures"][0])
 
     def test_few_samples_near_the_limit_are_not_sure(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 1))

@@ -20,6 +20,7 @@
 #include "support/error.h"
 #include "support/file.h"
 #include "tests/support/graphs.h"
+#include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {

@@ -113,6 +113,7 @@ class Command {
 void AddCommands(CLI::App& program, Arguments& to) {
   constexpr const char* kModelOutput =
       "Where to write the model: .octavo, .tflite or a C header .h";
+  constexpr const char* kAllowFloat = "Let auto use float nodes even with integer --io";
   Command(program, to, "quantize", QuantizeCommand,
           "Quantize a float model, then verify it by running both",
           "model.tflite --calibration samples.npy -o model.octavo")
@@ -125,7 +126,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Option("--data", to.data, "DATA",
               "Samples to verify on, in place of some calibration samples")
       .Recipe("auto (the default), int8, int16, dynamic, weights, int4, or a TOML file")
-      .Flag("--allow-float", to.allow_float, "Let auto use float nodes even with integer --io")
+      .Flag("--allow-float", to.allow_float, kAllowFloat)
       .Flag("--dump-passes", to.dump_passes, "Print the graph to standard error after each pass")
       .Verifying();
   Command(program, to, "finetune", FineTuneCommand,
@@ -136,6 +137,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Option("--data", to.calibration, "DATA",
               "Samples to calibrate and train on; an eighth is set aside", true)
       .Recipe()
+      .Flag("--allow-float", to.allow_float, kAllowFloat)
       .Option("--epochs", to.epochs, "N", "Passes over the samples; the default is 30")
       .Option("--learning-rate", to.learning_rate, "STEPS",
               "How far a weight may move in one update; the default is 0.02")
