@@ -93,6 +93,7 @@ def load(
         shapes = [] if input_shape is None else [text(input_shape)]
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(bytes(source), "model", shapes, None, signature)
+    to_path(source, "path")
     try:
         contents = Path(source).read_bytes()
     except OSError as error:

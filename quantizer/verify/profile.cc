@@ -119,6 +119,13 @@ class Profiler {
     return positive.mean > 0 && positive.mean < kRare;
   }
 
+  // Their spreads may differ from class to class, but a logistic has no use for very wide ones.
+  bool CouldBeLogits() const {
+    constexpr double kWidest = 50;
+    return std::ranges::all_of(
+        ByColumn(), [](const Moments& column) { return column.variance() < kWidest * kWidest; });
+  }
+
   // A classifier that was trained class by class has rare positives too, but one in most rows.
   // Independent events cannot have that.
   bool PicksOneClass() const {
@@ -154,8 +161,9 @@ class Profiler {
       return OutputKind::kProbabilities;
     if (origin() == Origin::kFeatures && profile_.columns >= kShortestEmbedding)
       return OutputKind::kEmbeddings;
-    const bool scores = origin() == Origin::kLayer && !rebuilds_input_ && ColumnsByUnit().empty() &&
-                        (HasRarePositives() || TopColumnVaries());
+    if (origin() != Origin::kLayer || rebuilds_input_) return OutputKind::kValues;
+    const bool scores = ColumnsByUnit().empty() ? HasRarePositives() || TopColumnVaries()
+                                                : HasRarePositives() && CouldBeLogits();
     return scores ? OutputKind::kScores : OutputKind::kValues;
   }
 
@@ -197,6 +205,10 @@ class Profiler {
     }
     const std::vector<std::vector<size_t>> groups = ColumnsByUnit();
     if (groups.empty()) return Add({""});
+    AddColumns(groups);
+  }
+
+  void AddColumns(const std::vector<std::vector<size_t>>& groups) {
     std::vector<bool> rest(profile_.columns, true);
     for (const std::vector<size_t>& group : groups) {
       std::vector<bool> covers(profile_.columns);
@@ -233,6 +245,8 @@ class Profiler {
     if (profile_.columns > 1) profile_.top_tie = static_cast<float>(0.2 * deviation);
     if (detects) Add({"in its highest scores", Scale::kLogistic});
     if (detects || profile_.columns == 1) profile_.threshold = {0, 0.1F};
+    // They may yet be mostly negative quantities, so a guess at the kind must not hide a column.
+    if (const auto groups = ColumnsByUnit(); !groups.empty() && !hints_.kind) AddColumns(groups);
   }
 
   // Empty unless, in nearly every sample, each probability or each one's complement is small.

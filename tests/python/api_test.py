@@ -206,7 +206,7 @@ class PackageTest(unittest.TestCase):
             (lambda: octavo.verify(MODEL, MODEL, None), "data"),
             (lambda: octavo.finetune(MODEL, None), "data"),
             (lambda: octavo.run(MODEL, IMAGES, threads=2**40), "^threads is"),
-            (lambda: octavo.load(f"{MODEL}\0.onnx"), "NUL"),
+            (lambda: octavo.load(f"{MODEL}\0.onnx"), "zero byte"),
             (lambda: octavo.Interpreter(MODEL, backend="abacus"), "unknown back end"),
             (lambda: interpreter.invoke(IMAGES), r"takes \[1, 28, 28, 1\]"),
             (lambda: interpreter.invoke(np.full((28, 28), np.inf, np.float32)), "infinity"),

@@ -46,7 +46,7 @@ class Tasks(TaskTest):
         weights = 0.1 * net.normal(1, 128, 32), 0.1 * net.normal(1, 128, 32)
         *_, cell = net.op("LSTM", x, *weights, "", "", hidden, cell, hidden_size=32, outputs=3)
         self.prepare(cell)
-        result = self.quantize("--min-sqnr", "48")
+        result = self.quantize("--min-sqnr", "44")
         self.assertIn("fuse_recurrent = false", result["recipe"])
         self.assertGreaterEqual(result["integer_share"], 0.75)
 

@@ -59,9 +59,9 @@ class Verdict(TaskTest):
 
     def test_a_rare_top_class_counts_by_itself(self):
         def build(net):
-            return net.op("Softmax", dense(net, net.input(1, 8), 8, 2, 3, np.array([9, 0])))
+            return net.op("Softmax", dense(net, net.input(1, 8), 8, 3, 3, np.array([9, 0, 0])))
 
-        self.judge(build, lambda net, y: net.op("Mul", y, np.array([1, 0.2], np.float32)))
+        self.judge(build, lambda net, y: net.op("Mul", y, np.array([1, 0.2, 0.2], np.float32)))
         self.assertIn("less common top classes", " ".join(self.result["failures"]))
 
     def test_mostly_negative_values_in_different_units_are_no_detections(self):
@@ -115,6 +115,15 @@ class Verdict(TaskTest):
 
         self.fails(build, fault, "scores", "in its highest scores")
         self.judge(build, fault, "--output-kind", "values", status=0)
+
+    def test_a_detector_whose_classes_spread_unlike_is_judged_both_ways(self):
+        def build(net):
+            gain = np.array([20, 0.5, 10, 20])
+            return dense(net, net.input(50, 8), 8, 4, gain, -2.5 * gain)
+
+        self.fails(build, lambda net, y: net.op("Min", y, -0.5), "scores", "in its highest scores")
+        self.judge(build, lambda net, y: net.op("Mul", net.op("Round", net.op("Mul", y, 2.0)), 0.5))
+        self.assertIn("in column 1", self.result["failures"][0])
 
     def test_small_probabilities_are_judged_in_log_odds(self):
         def build(net):
@@ -172,11 +181,11 @@ class Verdict(TaskTest):
     def test_easy_samples_set_aside_do_not_hide_a_miss_on_the_others(self):
         def draw(count):
             (x,) = self.normal(count)
-            x[np.arange(count) % 8 != 7] *= 0.01  # Every eighth is set aside.
+            x[::8] *= 10  # Those that are set aside come last in each eight.
             return [x]
 
         self.prepare(dense(self.net, self.net.input(1, 8), 8, 1), draw=draw)
-        flags = ["--recipe", "int8", "--set", "fallback_range=-8,8", "--set", "input_range=-8,8"]
+        flags = ["--recipe", "int8", "--set", "input_range=-5,5"]
         self.assertIn("other calibration samples", self.quantize(*flags, status=1)["failures"][0])
 
     def test_few_samples_near_the_limit_are_not_sure(self):
