@@ -104,7 +104,7 @@ Mix Trials::Uniform(Precision precision, bool forced) const {
   return mix;
 }
 
-Ranking Trials::MakeRanking() const {
+Ranking Trials::MakeRanking() {
   if (std::ranges::none_of(
           nodes_, [](const NodeOptions& node) { return node.may_be_int16 || node.may_be_float; }))
     return {graph(), nodes_, recipe_.float_ends};

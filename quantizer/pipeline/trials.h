@@ -38,7 +38,7 @@ class Trials {
   // cannot be exported.
   Mix Uniform(Precision precision, bool forced = true) const;
 
-  Ranking MakeRanking() const;
+  Ranking MakeRanking();
 
  private:
   Precision Planned(size_t node) const;

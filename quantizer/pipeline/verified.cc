@@ -3,6 +3,7 @@
 #include <set>
 
 #include "graph/ir/summary.h"
+#include "hosted/heap.h"
 #include "quantizer/pipeline/search.h"
 #include "quantizer/search/ranking.h"
 #include "runtime/ops/all.h"
@@ -173,6 +174,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   SearchResult found = calibration == nullptr
                            ? SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize)}
                            : QuantizeOnSamples(graph, original, job, other_failures);
+  ReleaseFreeMemory();
   OwnedModel model = Compile(found.quantized.graph);
   Verification verification = Verify(original, model, data, job.verify);
   if (verification.passed()) {

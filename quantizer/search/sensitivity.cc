@@ -111,7 +111,7 @@ Floats RelativeWeights(std::span<const float> values) {
 
 }  // namespace
 
-std::vector<std::vector<double>> MeasureSensitivities(const Calibrated& calibrated,
+std::vector<std::vector<double>> MeasureSensitivities(Calibrated& calibrated,
                                                       std::span<const Plan> plans,
                                                       const ErrorWeights& weights) {
   const Calibration& calibration = calibrated.calibration;
@@ -121,7 +121,10 @@ std::vector<std::vector<double>> MeasureSensitivities(const Calibrated& calibrat
 
   const SampleInputs inputs(calibrated.graph, calibration, passes);
   const std::vector<TensorId> dead_ends = FindDeadEnds(graph);
-  Tape tape(graph, calibration.threads);
+  const OwnedModel model = Compile(graph);
+  model.ShareConstantsWith(graph);
+  model.ShareConstantsWith(calibrated.graph);
+  Tape tape(graph, model, calibration.threads);
   std::list<Probe> probes;
   for (const Plan& plan : plans) probes.emplace_back(calibrated.graph, plan, calibration.threads);
   std::mt19937 random(passes);

@@ -13,8 +13,9 @@ namespace octavo {
 // Gives the weight of each element's error, from an output's index and its float values.
 using ErrorWeights = std::function<Floats(size_t output, std::span<const float> values)>;
 
-// For each plan and each node, the mean weighted squared error at the outputs.
-std::vector<std::vector<double>> MeasureSensitivities(const Calibrated& calibrated,
+// For each plan and each node, the mean weighted squared error at the outputs. To save a copy of
+// the weights, the graph's constants move into the model that this compiles; no value changes.
+std::vector<std::vector<double>> MeasureSensitivities(Calibrated& calibrated,
                                                       std::span<const Plan> plans,
                                                       const ErrorWeights& weights);
 

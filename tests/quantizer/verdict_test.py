@@ -181,11 +181,12 @@ class Verdict(TaskTest):
     def test_easy_samples_set_aside_do_not_hide_a_miss_on_the_others(self):
         def draw(count):
             (x,) = self.normal(count)
-            x[::8] *= 10  # Those that are set aside come last in each eight.
+            x[::8] *= 4  # Those that are set aside come last in each eight.
             return [x]
 
         self.prepare(dense(self.net, self.net.input(1, 8), 8, 1), draw=draw)
-        flags = ["--recipe", "int8", "--set", "input_range=-5,5"]
+        flags = ["--recipe", "int8", "--set", "input_range=-4,4"]
+        flags += ["--set", "compensated_rounding=false"]
         self.assertIn("other calibration samples", self.quantize(*flags, status=1)["failures"][0])
 
     def test_few_samples_near_the_limit_are_not_sure(self):
