@@ -31,6 +31,12 @@ def _files(name: str) -> tuple[Path, Path]:
     return models.CORPUS / f"{name}_float.tflite", data / f"{TASKS[name]}.calibration.npy"
 
 
+def _quantize(octavo: Path, name: str, recipe: str, output: Path) -> None:
+    output.unlink(missing_ok=True)  # A model that fails verification replaces no file.
+    original, samples = _files(name)
+    _run(octavo, "quantize", original, "--calibration", samples, "--recipe", recipe, "-o", output)
+
+
 def _judge(octavo: Path, original: Path, quantized: Path, task: str) -> tuple[float, str]:
     """The output's signal-to-noise ratio, and the change in top-1 accuracy."""
     data = models.CORPUS.parent / "data"
@@ -56,17 +62,7 @@ def compare(octavo: Path) -> str:
         for name, task in TASKS.items():
             original, samples = _files(name)
             models.with_tensorflow("bench.quantize_tflite", original, samples, theirs)
-            _run(
-                octavo,
-                "quantize",
-                original,
-                "--calibration",
-                samples,
-                "--recipe",
-                "int8",
-                "-o",
-                ours,
-            )
+            _quantize(octavo, name, "int8", ours)
             (low, their_top), (high, our_top) = (
                 _judge(octavo, original, model, task) for model in (theirs, ours)
             )
@@ -83,11 +79,10 @@ def by_recipe(octavo: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         ours = Path(folder, "model.octavo")
         for name, task in TASKS.items():
-            original, samples = _files(name)
+            original, _ = _files(name)
             rows.append([name])
             for recipe in OTHER_RECIPES:
-                flags: list[str | Path] = ["--calibration", samples, "--recipe", recipe]
-                _run(octavo, "quantize", original, *flags, "-o", ours)
+                _quantize(octavo, name, recipe, ours)
                 sqnr, change = _judge(octavo, original, ours, task)
                 rows[-1].append(f"{sqnr:.1f}" + (f" ({change})" if change else ""))
     return f"## Other recipes: dB, and the change in top-1\n\n{report.table(rows)}"

@@ -153,4 +153,18 @@ SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptio
   return std::move(best.result);
 }
 
+void RefitToAllSamples(const Graph& graph, QuantizeOptions options, const Evaluator& evaluator,
+                       SearchResult& found) {
+  if (!found.clears_limits || !found.summary.widened.empty() ||
+      IsPinned(found.recipe, "validation_split") || CountRefinements(graph) == 0)
+    return;
+  Recipe recipe = found.recipe;
+  recipe.validation_split = 0;
+  options.after_pass = {};
+  QuantizeResult refitted = Quantize(graph, recipe, options);
+  if (evaluator.Headroom(Compile(refitted.graph)) < 0) return;
+  found.recipe = std::move(recipe);
+  found.quantized = std::move(refitted);
+}
+
 }  // namespace octavo

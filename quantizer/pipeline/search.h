@@ -45,4 +45,10 @@ Recipe FirstRecipe(Recipe base, const SearchOptions& search);
 SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
                           const SearchOptions& search, const Evaluator& evaluator);
 
+// Where the search widened nothing, the samples that checked its trial have done their job. This
+// fits a small model again to all of `options`' samples, and keeps that if it clears the limits
+// too.
+void RefitToAllSamples(const Graph& graph, QuantizeOptions options, const Evaluator& evaluator,
+                       SearchResult& found);
+
 }  // namespace octavo

@@ -76,6 +76,7 @@ SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, Q
   if (job.data == nullptr) job.verify.profiles = evaluator->profiles();
   SearchResult found = job.search ? SearchRecipe(graph, recipe, options, *job.search, *evaluator)
                                   : SearchResult{recipe, Quantize(graph, recipe, options)};
+  if (job.search && parts.size() > 1) RefitToAllSamples(graph, job.quantize, *evaluator, found);
   if (job.data == nullptr && !found.clears_limits && (job.search || !job.verify.limits.any()))
     failures = evaluator->Failures(Compile(found.quantized.graph));
   return found;

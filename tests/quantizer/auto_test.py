@@ -98,6 +98,12 @@ class Tasks(TaskTest):
         self.quantize("--recipe", "found.toml", out="again.octavo")
         self.assertEqual(*((self.folder / x).read_bytes() for x in ("out.octavo", "again.octavo")))
 
+    def test_a_model_that_needs_no_widening_is_fitted_to_all_samples(self):
+        self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
+        self.quantize()
+        self.quantize("--recipe", "int8", "--set", "float_ends=true", out="all.octavo")
+        np.testing.assert_array_equal(self.fresh()[1], self.fresh("all.octavo")[1])
+
     def test_every_back_end_gives_the_same_bits(self):
         self.spectrum()
         self.quantize()
