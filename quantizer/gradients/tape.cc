@@ -54,7 +54,7 @@ Tape::Tape(const OwnedModel& model, int threads, const Graph& graph)
   }
 }
 
-Tape::Tape(const Graph& graph, const OwnedModel& model, int threads) : Tape(model, threads, graph) {
+Tape::Tape(const Graph& graph, int threads, const OwnedModel& model) : Tape(model, threads, graph) {
   const auto want = [&](TensorId id) {
     if (graph[id].type == DataType::kFloat32)
       gradients_[Index(id)].resize(graph[id].shape.elements());

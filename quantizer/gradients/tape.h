@@ -18,7 +18,7 @@ class Tape {
   Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables);
 
   // For the gradients of all activations. They stop at each operator that has none.
-  Tape(const Graph& graph, const OwnedModel& model, int threads);
+  Tape(const Graph& graph, int threads, const OwnedModel& model);
 
   // Clears all gradients but the variables'. None goes back into an earlier run through state.
   void Forward(std::span<const Bytes> inputs, bool fresh = true);

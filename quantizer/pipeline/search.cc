@@ -25,6 +25,13 @@ int CountRefinements(const Graph& graph) {
   return static_cast<int>(std::min<int64_t>(1'000'000'000 / macs, 6));
 }
 
+bool IsQuickToFit(const Graph& graph) {
+  constexpr size_t kMostWeightBytes = 8 << 20;
+  size_t bytes = 0;
+  for (const Tensor& tensor : graph.tensors) bytes += tensor.data ? tensor.data->size() : 0;
+  return bytes <= kMostWeightBytes && CountRefinements(graph) > 0;
+}
+
 // Takes more steps until a trial passes, and then narrows in on the fewest that do. The
 // sensitivities say where to try next, and the bounds keep a poor estimate from taking long.
 Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double first_headroom) {
@@ -156,7 +163,7 @@ SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptio
 void RefitToAllSamples(const Graph& graph, QuantizeOptions options, const Evaluator& evaluator,
                        SearchResult& found) {
   if (!found.clears_limits || !found.summary.widened.empty() ||
-      IsPinned(found.recipe, "validation_split") || CountRefinements(graph) == 0)
+      IsPinned(found.recipe, "validation_split") || !IsQuickToFit(graph))
     return;
   Recipe recipe = found.recipe;
   recipe.validation_split = 0;

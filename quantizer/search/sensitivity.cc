@@ -124,7 +124,7 @@ std::vector<std::vector<double>> MeasureSensitivities(Calibrated& calibrated,
   const OwnedModel model = Compile(graph);
   model.ShareConstantsWith(graph);
   model.ShareConstantsWith(calibrated.graph);
-  Tape tape(graph, model, calibration.threads);
+  Tape tape(graph, calibration.threads, model);
   std::list<Probe> probes;
   for (const Plan& plan : plans) probes.emplace_back(calibrated.graph, plan, calibration.threads);
   std::mt19937 random(passes);
