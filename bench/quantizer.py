@@ -63,14 +63,18 @@ def growth(octavo: Path) -> str:
     ]
     rows = [["ten times the", "from", "seconds", "then", "ratio"]]
     with tempfile.TemporaryDirectory() as folder:
-        samples = Path(folder, "samples.npy")
         for name, write, small, shape, limit in series:
-            seconds = []
+            files = []
             for size in (small, 10 * small):
-                model = write(Path(folder, "model.onnx"), size)
+                samples = Path(folder, f"{size}.npy")
                 np.save(samples, np.random.default_rng(0).normal(size=[200, *shape(size)]))
-                runs = (measure(octavo, model, samples, "--min-sqnr", limit) for _ in range(3))
-                seconds.append(min(runs).seconds)
+                files.append((write(Path(folder, f"{size}.onnx"), size), samples))
+            # The two sizes take turns, so that a slow spell of the machine meets both.
+            turns = [
+                [measure(octavo, *pair, "--min-sqnr", limit).seconds for pair in files]
+                for _ in range(5)
+            ]
+            seconds = np.median(turns, axis=0)
             figures = [*(f"{x:.2f}" for x in seconds), f"{seconds[1] / seconds[0]:.1f}"]
             rows.append([name, str(small), *figures])
     return f"## How that time grows\n\n{report.table(rows)}"

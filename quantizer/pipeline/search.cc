@@ -5,6 +5,7 @@
 #include <map>
 
 #include "graph/ir/summary.h"
+#include "graph/recurrent/expand.h"
 #include "quantizer/pipeline/trials.h"
 #include "runtime/ops/recurrent.h"
 
@@ -25,11 +26,13 @@ int CountRefinements(const Graph& graph) {
   return static_cast<int>(std::min<int64_t>(1'000'000'000 / macs, 6));
 }
 
-bool IsQuickToFit(const Graph& graph) {
+// A recurrent node is slow to calibrate, and has no weights that are fitted to the samples.
+bool IsWorthRefitting(const Graph& graph) {
   constexpr size_t kMostWeightBytes = 8 << 20;
   size_t bytes = 0;
   for (const Tensor& tensor : graph.tensors) bytes += tensor.data ? tensor.data->size() : 0;
-  return bytes <= kMostWeightBytes && CountRefinements(graph) > 0;
+  return bytes <= kMostWeightBytes && CountRefinements(graph) > 0 &&
+         std::ranges::none_of(graph.nodes, IsRecurrent);
 }
 
 // Takes more steps until a trial passes, and then narrows in on the fewest that do. The
@@ -163,7 +166,7 @@ SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptio
 void RefitToAllSamples(const Graph& graph, QuantizeOptions options, const Evaluator& evaluator,
                        SearchResult& found) {
   if (!found.clears_limits || !found.summary.widened.empty() ||
-      IsPinned(found.recipe, "validation_split") || !IsQuickToFit(graph))
+      IsPinned(found.recipe, "validation_split") || !IsWorthRefitting(graph))
     return;
   Recipe recipe = found.recipe;
   recipe.validation_split = 0;
