@@ -81,7 +81,7 @@ class Verdict(TaskTest):
             return net.op("Add", scores, np.full(20, -10, np.float32))
 
         output = self.judge(build, lambda net, y: y, status=0, draw=draw)
-        self.assertEqual([x["name"] for x in output["decisions"]][0], "top classes")
+        self.assertEqual(output["decisions"][0]["name"], "top classes")
         self.assertNotIn("detections", [x["name"] for x in output["decisions"]])
 
     @staticmethod
