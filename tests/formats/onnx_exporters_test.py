@@ -95,7 +95,7 @@ class Recurrent(TestCase):
                 model, inputs = Sequence(layer).eval(), (steps, *state)
                 torch.onnx.export(model, inputs, self.path, dynamo=dynamo, verbose=False)
                 self.assert_matches(self.path, [x.numpy() for x in inputs], tolerance=1e-5)
-                flags = ["--calibration", samples, "--min-sqnr", 28, *links]
+                flags = ["--calibration", samples, "--recipe=int8", "--min-sqnr", 28, *links]
                 octavo("quantize", self.path, *flags, "-o", quantized)
                 self.assertIn(layer.mode.lower(), operators(quantized))
                 self.assertNotIn("float32", {node["type"] for node in nodes(quantized)})

@@ -18,6 +18,16 @@ def normal(*shape):
     return RANDOM.standard_normal(shape).astype(np.float32)
 
 
+def with_reference_depthwise(path):
+    """The reference kernel takes 4-bit weights, but is not registered for their version, 7."""
+    model = flatbuffer_utils.read_model(str(path))
+    for code in model.operatorCodes:
+        if code.builtinCode == schema.BuiltinOperator.DEPTHWISE_CONV_2D and code.version == 7:
+            code.version = 3
+    flatbuffer_utils.write_model(model, str(copy := path.with_name("reference.tflite")))
+    return copy
+
+
 def run_oracle(path, inputs, resolver=RESOLVERS.BUILTIN_REF, stream=False):
     try:
         interpreter = tf.lite.Interpreter(str(path), experimental_op_resolver_type=resolver)
@@ -265,6 +275,7 @@ class TensorFlowTest(CommandTest):
                     "--calibration",
                     "x.npy",
                     "--stream",
+                    "--recipe=int8",
                     "--min-sqnr",
                     28,
                     "-o",
@@ -312,11 +323,10 @@ class TensorFlowTest(CommandTest):
                     self.octavo("convert", "m.octavo", "-o", "m.tflite")
                     inputs = [np.load(data)[:10].astype(np.float32)]
                     ours = self.run_model("m.octavo", inputs)
-                    self.assert_same(ours, run_oracle(self.folder / "m.tflite", inputs), 0)
-                    if recipe == "int8":
-                        self.assert_same(
-                            ours, run_oracle(self.folder / "m.tflite", inputs, RESOLVERS.AUTO), 0.1
-                        )
+                    path = self.folder / "m.tflite"
+                    self.assert_same(ours, run_oracle(with_reference_depthwise(path), inputs), 0)
+                    if recipe != "int16":
+                        self.assert_same(ours, run_oracle(path, inputs, RESOLVERS.AUTO), 0.1)
 
     @unittest.skipUnless(CORPUS.is_dir(), "the shared models are absent")
     def test_exported_operators_give_our_results(self):
