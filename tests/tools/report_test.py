@@ -51,7 +51,7 @@ class ReportTest(CommandTest):
     def test_the_page_shows_its_charts_and_names_as_text(self):
         self.write_model()
         flags = ("--calibration=x.npy", "--set=estimator=minmax", "--report=r.html")
-        self.octavo("quantize", "m.onnx", "-o", "m.octavo", *flags)
+        self.octavo("quantize", "m.onnx", "--recipe=int8", "-o", "m.octavo", *flags)
         page = self.folder / "r.html"
         page.write_text(page.read_text() + PROBE)
         command = [
