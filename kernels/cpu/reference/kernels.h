@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cpu/reference/reference.h"
 #include "runtime/ops/all.h"
 
@@ -49,11 +51,17 @@ inline constexpr Kernel kKernels[] = {
     {&ops::kWeightedSumFamily, PrepareWeightedSum},
 };
 
-// It is found at compile time, so that firmware links no other.
-consteval Kernel KernelOf(const Operator& op) {
-  const Kernel* kernel = kKernels;
-  while (kernel->family != op.family) ++kernel;
-  return *kernel;
+// It is found at compile time, so that firmware links no other. The addresses are compared as
+// template arguments: GCC cannot do it with == under -fno-delete-null-pointer-checks, which its
+// sanitizer implies.
+template <const Family* family, size_t index = 0>
+consteval Kernel KernelOf() {
+  if constexpr (std::is_same_v<std::integral_constant<const Family*, kKernels[index].family>,
+                               std::integral_constant<const Family*, family>>) {
+    return kKernels[index];
+  } else {
+    return KernelOf<family, index + 1>();
+  }
 }
 
 }  // namespace octavo::reference

@@ -27,7 +27,7 @@ OCTAVO_KERNEL(small, depthwise_conv, kDepthwiseConv, small::PrepareDepthwise)
 OCTAVO_KERNEL(small, fully_connected, kFullyConnected, small::PrepareConvolution)
 
 #define OCTAVO_OPERATOR(name, constant) \
-  OCTAVO_KERNEL(reference, name, constant, reference::KernelOf(ops::constant).prepare)
+  OCTAVO_KERNEL(reference, name, constant, reference::KernelOf<ops::constant.family>().prepare)
 #include "runtime/ops/all.inc"
 #undef OCTAVO_OPERATOR
 
