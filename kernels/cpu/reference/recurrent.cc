@@ -17,19 +17,23 @@ struct Matrix {
   DataType type = DataType::kFloat32;
   std::span<const float> scales;  // Only for float data.
 
+  // Not a lambda, whose captures GCC reloads for each weight when it optimizes for size.
+  template <typename Weight, typename Sum, typename Data>
+  Sum DotAs(const Frame& frame, int32_t row, const Data* data, int32_t depth, Sum zero) const {
+    const Weight* weights = frame.Read<Weight>(values);
+    Sum sum = 0;
+    for (int32_t i = 0; i < depth; ++i)
+      sum += (data[i] - zero) * LoadElement(weights, size_t{1} * row * depth + i);
+    return sum;
+  }
+
   template <typename Sum, typename Data>
   Sum Dot(const Frame& frame, int32_t row, const Data* data, int32_t depth, Sum zero) const {
-    const auto dot = [&]<typename Weight>(Weight) {
-      const Weight* weights = frame.Read<Weight>(values);
-      Sum sum = 0;
-      for (int32_t i = 0; i < depth; ++i)
-        sum += (data[i] - zero) * LoadElement(weights, size_t{1} * row * depth + i);
-      return sum;
-    };
     if constexpr (std::is_floating_point_v<Data>) {
-      if (type == DataType::kFloat32) return dot(float{});
+      if (type == DataType::kFloat32) return DotAs<float>(frame, row, data, depth, zero);
     }
-    Sum sum = Is<DataType::kInt4>(type) ? dot(PackedInt4{}) : dot(int8_t{});
+    Sum sum = Is<DataType::kInt4>(type) ? DotAs<PackedInt4>(frame, row, data, depth, zero)
+                                        : DotAs<int8_t>(frame, row, data, depth, zero);
     if constexpr (std::is_floating_point_v<Data>) sum *= scales[row % scales.size()];
     return sum;
   }
