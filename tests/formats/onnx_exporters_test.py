@@ -150,7 +150,7 @@ class MiniLm(TestCase):
             a, b = (sample[1][0] @ state[0] for state in states)
             cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
         print(f"MiniLM under int16: cosine at least {min(cosines):.4f} on {len(cosines)} sentences")
-        self.assertGreater(min(cosines), 0.99)
+        self.assertGreater(min(cosines), 0.999)
 
 
 if __name__ == "__main__":
