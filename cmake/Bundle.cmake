@@ -14,6 +14,7 @@ add_custom_command(
           -Dversion=${PROJECT_VERSION} -Dbundle=${bundle} -P ${CMAKE_CURRENT_LIST_DIR}/bundle/Gather.cmake
   COMMAND ${CMAKE_COMMAND} -E tar czf ${bundle_archive} octavo-runtime
   DEPENDS ${bundled_sources} ${bundled_others} ${PROJECT_SOURCE_DIR}/schema/octavo.fbs
+          ${PROJECT_SOURCE_DIR}/schema/open_shapes.fbs
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
   COMMENT "Gathering ${bundle_archive}"
   VERBATIM)

@@ -65,6 +65,11 @@ class ArraySink {
   // Starts the next array. Its elements follow through Append, with its index.
   virtual void Add(const std::string& key, ElementType type, const Extents& shape) = 0;
   virtual void Append(size_t array, std::span<const std::byte> elements) = 0;
+
+  // True to get each sample's arrays alone, as their shapes may differ. EndSample follows them,
+  // and indices start again.
+  virtual bool takes_samples_apart() const { return false; }
+  virtual void EndSample() {}
 };
 
 }  // namespace octavo

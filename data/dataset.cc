@@ -12,6 +12,8 @@
 #include "data/folder.h"
 #include "data/input_keys.h"
 #include "data/npz.h"
+#include "data/open_samples.h"
+#include "graph/compile/open_shapes.h"
 #include "graph/ir/values.h"
 #include "support/error.h"
 
@@ -47,10 +49,16 @@ std::string LayoutHint(const Extents& array, const Extents& tensor) {
 class ArraySource final : public InputSource {
  public:
   ArraySource(Array array, const TensorView& tensor) : array_(std::move(array)) {
-    const Extents wanted(tensor.shape.begin(), tensor.shape.end());
     if (array_.elements() == 0)
       throw Error("{}: it has shape {}, so holds no samples", array_.name(),
                   ToString(array_.shape()));
+    if (tensor.open_axes != 0 && !(shape_ = FitOpenAxes(array_.shape(), tensor))) {
+      throw Error(
+          "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis",
+          array_.name(), ToString(array_.shape()), tensor.name, DescribeOpenShape(tensor));
+    }
+    const Shape shape = shape_.value_or(tensor.shape);
+    const Extents wanted(shape.begin(), shape.end());
     count_ = CountSamples(array_.shape(), wanted);
     if (count_ > 0) return;
     const int64_t items =
@@ -70,6 +78,7 @@ class ArraySource final : public InputSource {
   }
 
   size_t size() const override { return count_; }
+  std::optional<Shape> ShapeOf(size_t /*sample*/) const override { return shape_; }
 
   std::optional<DataType> code_type() const override {
     for (const DataType type : {DataType::kInt8, DataType::kUInt8, DataType::kInt16}) {
@@ -89,6 +98,7 @@ class ArraySource final : public InputSource {
 
  private:
   Array array_;
+  std::optional<Shape> shape_;
   size_t count_;
 };
 
@@ -111,6 +121,9 @@ class FileSamples final : public Samples {
   std::optional<DataType> CodeType(size_t input) const override {
     return sources_[input] ? sources_[input]->code_type() : std::nullopt;
   }
+  std::optional<Shape> ShapeOf(size_t sample, size_t input) const override {
+    return sources_[input] ? sources_[input]->ShapeOf(sample) : std::nullopt;
+  }
   void Read(size_t sample, size_t input, const TensorView& tensor,
             std::span<std::byte> stored) const override {
     sources_[input]->Read(sample, tensor, stored);
@@ -128,10 +141,13 @@ class ConvertedSource final : public InputSource {
       : source_(std::move(source)), read_as_(read_as) {}
 
   size_t size() const override { return source_->size(); }
+  std::optional<Shape> ShapeOf(size_t sample) const override { return source_->ShapeOf(sample); }
   void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
-    Bytes read(read_as_.bytes());
-    source_->Read(sample, read_as_, read);
-    Convert(read_as_, read, tensor, stored);
+    TensorView read_as = read_as_;
+    read_as.shape = tensor.shape;
+    Bytes read(read_as.bytes());
+    source_->Read(sample, read_as, read);
+    Convert(read_as, read, tensor, stored);
   }
 
  private:
@@ -150,14 +166,16 @@ class JoinedSource final : public InputSource {
       if (part == 0) code_type_ = source->code_type();
       if (code_type_ != source->code_type()) code_type_.reset();
       starts_.push_back(starts_.back() + source->size());
+      shapes_.push_back(source->ShapeOf(0));
     }
   }
 
   size_t size() const override { return starts_.back(); }
   std::optional<DataType> code_type() const override { return code_type_; }
+  std::optional<Shape> ShapeOf(size_t sample) const override { return shapes_[PartOf(sample)]; }
 
   void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const override {
-    const size_t part = std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
+    const size_t part = PartOf(sample);
     const std::lock_guard lock(mutex_);
     if (!current_ || current_part_ != part) current_ = open_(part, tensor);
     current_part_ = part;
@@ -165,7 +183,12 @@ class JoinedSource final : public InputSource {
   }
 
  private:
+  size_t PartOf(size_t sample) const {
+    return std::ranges::upper_bound(starts_, sample) - starts_.begin() - 1;
+  }
+
   Open open_;
+  std::vector<std::optional<Shape>> shapes_;  // By part.
   std::optional<DataType> code_type_;
   std::vector<size_t> starts_ = {0};  // Each part's first sample, and then their number.
   mutable std::mutex mutex_;
@@ -206,7 +229,12 @@ class InputOpener {
         OtherReading(NameOf(part), raw, tensor, [&](const TensorView& reader) {
           return reader.is_quantized() && (raw || source->code_type() == reader.type);
         });
-    if (raw) source = Open(part, other.value_or(tensor));
+    if (raw) {
+      TensorView read_as = other.value_or(tensor);
+      read_as.shape = tensor.shape;
+      read_as.open_axes = tensor.open_axes;
+      source = Open(part, read_as);
+    }
     if (!other) return source;
     return std::make_unique<ConvertedSource>(std::move(source), *other);
   }
@@ -306,8 +334,9 @@ std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
     if (!options.streaming.Feeds(i)) wanted.push_back(i);
   }
   std::vector<std::unique_ptr<InputSource>> sources(model.inputs().size());
+  const ModelDims dims(model);
   for (const size_t i : wanted) {
-    const TensorView tensor = model.tensor(model.inputs()[i]);
+    const TensorView tensor = dims.View(model.inputs()[i]);
     const InputOpener open(model, i, wanted, options);
     sources[i] = data.path.empty() ? open(data.batches, tensor) : open(data.Files(), tensor);
   }

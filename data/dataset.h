@@ -21,6 +21,8 @@ class InputSource {
   virtual size_t size() const = 0;
   // The type that all its values were saved in, if that is int8, uint8 or int16.
   virtual std::optional<DataType> code_type() const { return {}; }
+  // As Samples::ShapeOf.
+  virtual std::optional<Shape> ShapeOf(size_t /*sample*/) const { return {}; }
   virtual void Read(size_t sample, const TensorView& tensor, std::span<std::byte> stored) const = 0;
 };
 
@@ -42,7 +44,7 @@ std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
                                      const DataOptions& options = {});
 
 // An array of one sample, or of many along a new first axis or along the batch axis. Axes of length
-// 1 do not count.
+// 1 do not count, and the tensor's `open_axes` take the array's extents.
 std::unique_ptr<InputSource> OpenArraySource(Array array, const TensorView& tensor);
 
 // Converts real values, or checks plain integers. An Error for one that the tensor cannot take.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "data/open_samples.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/common.h"
 #include "support/error.h"
@@ -58,27 +59,40 @@ Feeder::Feeder(Runner& runner, const Samples& samples, Streaming streaming, cons
     : runner_(runner),
       samples_(samples),
       streaming_(std::move(streaming)),
-      reader_(reader != nullptr ? *reader : runner.model()) {}
+      reader_(reader != nullptr ? *reader : runner.stored()) {}
 
 void Feeder::Feed(size_t sample) {
   const Model& model = runner_.model();
   if (!streaming_.enabled || sample == 0) runner_.interpreter().ResetState();
   // An output may be a view of an input, so all are gathered before any is written.
   std::vector<Bytes> inputs;
+  std::vector<Shape> shapes;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
-    const TensorView input = model.tensor(model.inputs()[i]);
-    Bytes& stored = inputs.emplace_back(input.bytes());
+    TensorView input = model.tensor(model.inputs()[i]);
     if (!streaming_.Feeds(i)) {
-      const TensorView read_as = reader_.tensor(reader_.inputs()[i]);
-      Bytes read(read_as.bytes());
-      samples_.Read(sample, i, read_as, read);
-      Convert(read_as, read, input, stored);
+      TensorView read_as = reader_.tensor(reader_.inputs()[i]);
+      const Bytes read = ReadSample(samples_, sample, i, read_as);
+      if (read_as.shape.rank() == input.shape.rank() || read_as.elements() != input.elements())
+        input.shape = read_as.shape;
+      Convert(read_as, read, input, inputs.emplace_back(input.bytes()));
     } else if (sample == 0) {
-      FromReal(input, Floats(input.elements()), stored);
+      FromReal(input, Floats(input.elements()), inputs.emplace_back(input.bytes()));
     } else {
       const size_t output = std::ranges::find(streaming_.links, i, &StateLink::input)->output;
-      Convert(model.tensor(model.outputs()[output]), runner_.output(output), input, stored);
+      const TensorView state = model.tensor(model.outputs()[output]);
+      if (state.elements() != input.elements()) input.shape = state.shape;
+      Convert(state, runner_.output(output), input, inputs.emplace_back(input.bytes()));
     }
+    shapes.push_back(input.shape);
+  }
+  if (runner_.shapes().axis_count() > 0)
+    WithContext(fmt::format("sample {}", samples_.Number(sample)),
+                [&] { runner_.ResizeInputs(shapes); });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView input = model.tensor(model.inputs()[i]);
+    if (input.bytes() == inputs[i].size()) continue;
+    throw Error("sample {} has shape {}, and input '{}' takes {}", samples_.Number(sample),
+                ToString(shapes[i]), input.name, ToString(input.shape));
   }
   for (size_t i = 0; i < inputs.size(); ++i) std::ranges::copy(inputs[i], runner_.input(i).begin());
 }

@@ -52,7 +52,7 @@ class Feeder {
   Runner& runner_;
   const Samples& samples_;
   Streaming streaming_;
-  const Model& reader_;
+  Model reader_;
 };
 
 }  // namespace octavo

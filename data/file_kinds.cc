@@ -1,5 +1,6 @@
 #include "data/file_kinds.h"
 
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -7,6 +8,7 @@
 #include "data/npy.h"
 #include "data/sounds.h"
 #include "data/table.h"
+#include "runtime/arithmetic.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -23,10 +25,14 @@ bool TakesPixels(const TensorView& tensor) {
 
 class ImageSource final : public InputSource {
  public:
-  ImageSource(DataFile file, Preprocessing steps)
-      : file_(std::move(file)), steps_(std::move(steps)) {}
+  ImageSource(DataFile file, const TensorView& tensor, Preprocessing steps)
+      : file_(std::move(file)), steps_(std::move(steps)) {
+    if (tensor.open_axes != 0)
+      shape_ = WithContext(file_.name(), [&] { return FitOpenAxes(file_, tensor); });
+  }
 
   size_t size() const override { return 1; }
+  std::optional<Shape> ShapeOf(size_t /*sample*/) const override { return shape_; }
   void Read(size_t /*sample*/, const TensorView& tensor,
             std::span<std::byte> stored) const override {
     WithContext(file_.name(), [&] {
@@ -51,9 +57,17 @@ class ImageSource final : public InputSource {
  private:
   DataFile file_;
   Preprocessing steps_;
+  std::optional<Shape> shape_;
 };
 
-Array OpenRaw(const DataFile& file, const TensorView& tensor) {
+Array OpenRaw(const DataFile& file, TensorView tensor) {
+  if (tensor.open_axes != 0) {  // It is one sample.
+    if (!std::has_single_bit(tensor.open_axes))
+      throw Error("{}: a raw file cannot tell the extents of input '{}'", file.name(), tensor.name);
+    int32_t& extent = tensor.shape[std::countr_zero(tensor.open_axes)];
+    extent = 1;
+    extent = std::max(SaturateToInt32(static_cast<int64_t>(file.size() / tensor.bytes())), 1);
+  }
   if (file.size() % tensor.bytes() != 0 || file.size() == 0) {
     throw Error("{}: it has {} bytes, but a raw sample of input '{}' is {} {}, which is {} bytes",
                 file.name(), file.size(), tensor.name, Name(tensor.type), ToString(tensor.shape),
@@ -65,6 +79,8 @@ Array OpenRaw(const DataFile& file, const TensorView& tensor) {
 }
 
 Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<bool> has_header) {
+  if (tensor.open_axes != 0)
+    return ReadTable(file, tensor.shape.last()).ToArray(has_header.value_or(false));
   const Table table = ReadTable(file, tensor.elements());
   // One sample may also be laid out as a matrix, or as a column.
   const auto is_one_sample = [&](int64_t rows) {
@@ -119,7 +135,7 @@ std::unique_ptr<InputSource> OpenSingleInputFile(const DataFile& file,
   if (format == DataFormat::kSound)
     return OpenArraySource(ReadSound(file, tensor, options.preprocessing.sample_rate), tensor);
   if (format == DataFormat::kImage)
-    return std::make_unique<ImageSource>(file, options.preprocessing);
+    return std::make_unique<ImageSource>(file, tensor, options.preprocessing);
   if (format == DataFormat::kTable || ExtensionOf(path) == ".txt") {
     return OpenArraySource(OpenRows(file, tensor, options.header), tensor);
   }

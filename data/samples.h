@@ -24,7 +24,11 @@ class Samples {
   // The type that all the data for an input was saved in, if that is int8, uint8 or int16.
   virtual std::optional<DataType> CodeType(size_t /*input*/) const { return {}; }
 
+  // The shape that a sample gives an input whose axes are open. Nothing if it is the model's own.
+  virtual std::optional<Shape> ShapeOf(size_t /*sample*/, size_t /*input*/) const { return {}; }
+
   // Writes the value that one sample gives to one input of a model, in that tensor's own type.
+  // The tensor has the sample's shape.
   // Throws an Error that names the file and the sample if it does not fit or is not finite.
   // Several threads may call it at once.
   virtual void Read(size_t sample, size_t input, const TensorView& tensor,
@@ -40,6 +44,9 @@ class SampleSubset final : public Samples {
   size_t size() const override { return chosen_.size(); }
   size_t Number(size_t sample) const override { return all_.Number(chosen_[sample]); }
   std::optional<DataType> CodeType(size_t input) const override { return all_.CodeType(input); }
+  std::optional<Shape> ShapeOf(size_t sample, size_t input) const override {
+    return all_.ShapeOf(chosen_[sample], input);
+  }
   void Read(size_t sample, size_t input, const TensorView& tensor,
             std::span<std::byte> stored) const override {
     all_.Read(chosen_[sample], input, tensor, stored);

@@ -136,7 +136,7 @@ Array ReadWindows(const DataFile& file, const TensorView& tensor, double sample_
     if (count * sizeof(double) > kMaxUnpackedBytes)
       throw Error("it unpacks to over {} bytes, which is the limit", kMaxUnpackedBytes);
   }
-  const int64_t length = tensor.elements();
+  const int64_t length = tensor.open_axes != 0 ? std::max<int64_t>(count, 1) : tensor.elements();
   const int64_t windows = std::max<int64_t>((count + length - 1) / length, 1);
   const std::vector<double> silence(windows * length - count);
   values.Append(std::as_bytes(std::span(silence)));

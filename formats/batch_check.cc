@@ -8,6 +8,7 @@
 
 #include "graph/compile/runner.h"
 #include "graph/ir/values.h"
+#include "runtime/ops/all.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -55,7 +56,7 @@ Floats Interleave(const Floats& first, const Floats& second, int64_t run) {
 
 // The outputs of each sample.
 std::vector<Values> Run(const OwnedModel& model, const std::vector<Values>& samples) {
-  Runner runner(model);
+  Runner runner(model, RunOptions{.follow_data = false});
   std::vector<Values> results;
   for (const Values& inputs : samples) {
     runner.interpreter().ResetState();
@@ -161,18 +162,55 @@ std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& imp
   return {};
 }
 
+// Whether the node treats each index of its first input's first axis alone.
+bool KeepsFirstAxis(const GraphNode& node) {
+  const Operator& op = node.op();
+  const int rank = node.input(0).shape.rank();
+  if (op.traits.reduces || &op == &ops::kConcat) {
+    const auto axes = node.get(ops::kAxes);
+    return node.has(ops::kAxes) ? std::ranges::count(axes, 0) == 0 : node.get(ops::kAxis) != 0;
+  }
+  if (&op == &ops::kTranspose) return node.get(ops::kPermutation)[0] == 0;
+  if (&op == &ops::kPad) return node.get(ops::kAmounts)[0] == 0;
+  return op.traits.elementwise || op.traits.converts || &op == &ops::kReshape ||
+         op.family == &ops::kWeightedSumFamily || op.family == &ops::kPoolFamily ||
+         op.family == &ops::kResizeFamily || (op.traits.normalizes_rows && rank > 1);
+}
+
+// Most models show by their structure that they mix nothing, which saves running them: each open
+// tensor starts with the batch, and each node keeps that axis.
+bool PlainlyKeepsBatch(const Graph& graph) {
+  if (graph.axes.size() != 1 || graph.axes[0].kind != AxisKind::kBatch) return false;
+  return std::ranges::all_of(graph.nodes, [&](const Node& node) {
+    const auto is_open = [&](TensorId id) { return id != kNoTensor && graph[id].is_open(); };
+    const auto starts_with_batch = [&](TensorId id) {
+      const Dims dims = id == kNoTensor ? Dims() : graph[id].dims();
+      return !dims.is_open() || (dims[0].AsAxis() == 0 && !dims.elements(1, dims.rank()).is_open());
+    };
+    if (std::ranges::none_of(node.inputs, is_open)) return !node.attributes.is_open();
+    return std::ranges::all_of(node.inputs, starts_with_batch) &&
+           std::ranges::all_of(node.outputs, starts_with_batch) &&
+           std::ranges::all_of(node.outputs, is_open) && KeepsFirstAxis(GraphNode(graph, node)) &&
+           (node.op->family->macs == nullptr || !is_open(node.inputs[ops::kFilter]));
+  });
+}
+
 }  // namespace
 
-void CheckBatchAxes(const Graph& graph,
-                    const std::function<Graph(std::vector<InputShape>)>& import) {
-  if (graph.batch_axes.empty()) return;
+std::optional<std::string> FindMixing(const Graph& graph, const Import& import) {
+  if (graph.batch_axes.empty() || PlainlyKeepsBatch(graph)) return {};
+  std::set<size_t> inputs;
+  for (const auto& [input, axis] : graph.batch_axes) {
+    if (!inputs.insert(input).second) return "an input that has it twice";
+  }
+  const std::optional<std::string> node = FindMixedShape(graph, import);
+  return node ? node : FindMixedOutput(graph, import);
+}
+
+void ThrowNotABatch(const Graph& graph, const std::string& mixer) {
   std::map<size_t, Shape> open;
   for (const auto& [input, axis] : graph.batch_axes)
     open.try_emplace(input, graph[graph.inputs[input]].shape).first->second[axis] = 0;
-  std::optional<std::string> mixed = FindMixedShape(graph, import);
-  if (open.size() < graph.batch_axes.size()) mixed = "an input that has it twice";
-  if (!mixed) mixed = FindMixedOutput(graph, import);
-  if (!mixed) return;
   std::string flags;
   for (const auto& [input, shape] : open) {
     flags += fmt::format(" --input-shape {}=", graph[graph.inputs[input]].name);
@@ -183,7 +221,7 @@ void CheckBatchAxes(const Graph& graph,
   throw Error(
       "the open axis of input '{}' is not a batch, since {} mixes values along it; pass{}, with "
       "the length of one sample for <size>",
-      graph[graph.inputs[open.begin()->first]].name, *mixed, flags);
+      graph[graph.inputs[open.begin()->first]].name, mixer, flags);
 }
 
 }  // namespace octavo

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/edit/input_shapes.h"
@@ -10,9 +12,12 @@
 
 namespace octavo {
 
-// An Error unless two samples joined along the graph's `batch_axes` give what they give apart.
-// `import` reads the same model at other shapes. A model that takes no other extent passes.
-void CheckBatchAxes(const Graph& graph,
-                    const std::function<Graph(std::vector<InputShape>)>& import);
+// Nothing if two samples joined along the graph's `batch_axes` give what they give apart, or if the
+// model takes no other extent. Otherwise what mixes them. `import` gives the model at other shapes.
+std::optional<std::string> FindMixing(const Graph& graph,
+                                      const std::function<Graph(std::vector<InputShape>)>& import);
+
+// For a graph in which those axes could not stay open.
+[[noreturn]] void ThrowNotABatch(const Graph& graph, const std::string& mixer);
 
 }  // namespace octavo

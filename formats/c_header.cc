@@ -4,7 +4,11 @@
 #include <iterator>
 #include <vector>
 
+#include "graph/compile/open_shapes.h"
+#include "graph/edit/open_axes.h"
+#include "hosted/heap.h"
 #include "kernels/cpu/small/linkable.h"
+#include "runtime/open/c_api.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -30,8 +34,8 @@ std::string ToIdentifier(std::string_view name) {
 }
 
 // Without anything that could end a comment, start a trigraph or splice lines.
-std::string ToComment(std::string_view text) {
-  std::string result(text.substr(0, 64));
+std::string ToComment(std::string_view text, size_t longest = 64) {
+  std::string result(text.substr(0, longest));
   std::ranges::replace_if(
       result, [](char c) { return c < ' ' || c > '~' || c == '*' || c == '?' || c == '\\'; }, '_');
   return result;
@@ -42,6 +46,9 @@ std::vector<LinkableKernel> ChooseKernels(const Model& model) {
   const auto all = LinkableKernels();
   std::vector<bool> used(all.size());
   for (int i = 0; i < model.node_count(); ++i) {
+    // A kernel may decline other extents, and the last one for an operator declines nothing.
+    for (size_t k = 0; !model.open_shapes().empty() && k < all.size(); ++k)
+      used[k] = used[k] || all[k].kernel->operators[0] == &model.node(i).op();
     const auto found = std::ranges::find_if(all, [&](const LinkableKernel& linkable) {
       PrepareContext context(model, i, i + 1, 1, BumpAllocator({}));
       return linkable.kernel->operators[0] == &model.node(i).op() &&
@@ -72,24 +79,46 @@ Needs Measure(const OwnedModel& model, const std::vector<LinkableKernel>& chosen
       model.bytes().data(), model.bytes().size(), {kernels.data(), kernels.size()}, 1};
   Needs needs;
   octavo_error error;
-  if (octavo_model_bytes(&config, &needs.model, &error) == OCTAVO_OK) {
-    AlignedBuffer memory(needs.model);
-    const octavo_model* created = nullptr;
-    if (octavo_model_create(&config, memory.span().data(), needs.model, &created, &error) ==
-        OCTAVO_OK) {
-      needs.interpreter = octavo_interpreter_bytes(created);
-      return needs;
-    }
+  const bool open = kernels[0] == &octavo_open_shapes;
+  if (!open && octavo_model_bytes(&config, &needs.model, &error) != OCTAVO_OK)
+    throw Error("{}", error.message);
+  if (open) ThrowIfFailed(MeasureOpenModel(&config, WithHeapMemory, needs.model));
+  AlignedBuffer memory(needs.model);
+  const octavo_model* created = nullptr;
+  if (octavo_model_create(&config, memory.span().data(), needs.model, &created, &error) !=
+      OCTAVO_OK)
+    throw Error("{}", error.message);
+  needs.interpreter = octavo_interpreter_bytes(created);
+  return needs;
+}
+
+// Firmware has no heap to plan again in. So a batch without a bound is fixed, and a length needs
+// one.
+OwnedModel WithBounds(const OwnedModel& model) {
+  const ModelDims dims(*model);
+  for (const OpenAxis& axis : dims.axes()) {
+    if (axis.kind != AxisKind::kLength || axis.bound > 0) continue;
+    throw Error(
+        "axis '{0}' is open, and a header needs its bound: pass --dim {0}=MAX, or fix it with "
+        "--input-shape",
+        axis.name);
   }
-  throw Error("{}", error.message);
+  const auto is_unbounded = [](const OpenAxis& axis) {
+    return axis.kind == AxisKind::kBatch && axis.bound == 0;
+  };
+  if (std::ranges::none_of(dims.axes(), is_unbounded)) return model;
+  Graph graph = ToGraph(*model);
+  FixAxes(graph, is_unbounded);
+  return Compile(graph);
 }
 
 std::string DescribeTensors(const Model& model, const char* role, std::span<const TensorId> ids) {
+  const ModelDims dims(model);
   std::string text;
   for (size_t i = 0; i < ids.size(); ++i) {
     const TensorView tensor = model.tensor(ids[i]);
     text += fmt::format(" * {} {}: '{}', {} {}", role, i, ToComment(tensor.name), Name(tensor.type),
-                        ToString(tensor.shape));
+                        ToComment(ToString(dims[ids[i]], dims.axes()), SIZE_MAX));
     if (tensor.is_quantized()) {
       text += fmt::format(", scale {}, zero point {}", tensor.quantization.scale(),
                           tensor.zero_point());
@@ -100,7 +129,7 @@ std::string DescribeTensors(const Model& model, const char* role, std::span<cons
 }
 
 uint32_t TypesOf(const Model& model) {
-  uint32_t types = 0;
+  uint32_t types = model.open_shapes().empty() ? 0 : kOpenShapesBit;
   for (int i = 0; i < model.node_count(); ++i) types |= TypesNeeded(model.node(i));
   return types;
 }
@@ -116,7 +145,7 @@ constexpr char kTemplate[] = R"(/* Written by Octavo {version}. Include it in on
 
 /* For octavo_model_create. A 32-bit processor needs less, as its pointers are smaller. */
 #define {NAME}_MEMORY_BYTES {model_bytes}
-/* For octavo_interpreter_create: exact on every processor. */
+/* For octavo_interpreter_create: exact on every processor, unless shapes are open. */
 #define {NAME}_ARENA_BYTES {arena_bytes}
 /* Compile the runtime with this as OCTAVO_TYPES to leave out the other element types. */
 #define {NAME}_OCTAVO_TYPES {types:#x}
@@ -148,8 +177,11 @@ bool IsCHeader(std::span<const std::byte> text) {
       .starts_with(form.substr(0, form.find('{')));
 }
 
-std::string ToCHeader(const OwnedModel& model, std::string_view name) {
-  const std::vector<LinkableKernel> chosen = ChooseKernels(*model);
+std::string ToCHeader(const OwnedModel& source, std::string_view name) {
+  const OwnedModel model = WithBounds(source);
+  std::vector<LinkableKernel> chosen = ChooseKernels(*model);
+  if (!model->open_shapes().empty())
+    chosen.insert(chosen.begin(), {"octavo_open_shapes", &octavo_open_shapes});
   const Needs needs = Measure(model, chosen);
   std::string declarations;
   std::string kernels;

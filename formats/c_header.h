@@ -11,7 +11,7 @@ namespace octavo {
 
 // The model's bytes, its memory needs on the small back end, and the kernels that it uses. The
 // header's identifiers start with `name`, made into one if it is not.
-std::string ToCHeader(const OwnedModel& model, std::string_view name);
+std::string ToCHeader(const OwnedModel& source, std::string_view name);
 
 // Whether the text starts as those do.
 bool IsCHeader(std::span<const std::byte> text);

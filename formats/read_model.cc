@@ -1,13 +1,15 @@
 #include "formats/read_model.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "formats/batch_check.h"
 #include "formats/onnx/import.h"
+#include "formats/open_import.h"
 #include "formats/tflite/import.h"
 #include "graph/edit/budget.h"
+#include "graph/edit/open_axes.h"
 #include "graph/passes/passes.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -40,25 +42,22 @@ OwnedModel Load(AlignedBuffer bytes) {
   return model;
 }
 
-Graph Translate(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
-  if (IsTfliteFile(bytes.span())) return ImportTflite(std::move(bytes), options);
-  if (!IsOctavoFile(bytes.span())) {
-    if (IsOnnxFile(bytes.span())) return ImportOnnx(std::move(bytes), file.folder, options);
-    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
-  }
-  Graph graph = ToGraph(*Load(std::move(bytes)));
-  if (!options.shapes.empty()) ResizeInputs(graph, options.shapes);
-  return graph;
-}
-
 Graph Import(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
-  Graph graph = Translate(std::move(bytes), file, options);
-  if (options.check_batch) {
-    CheckBatchAxes(graph, [&](std::vector<InputShape> shapes) {
-      return Translate(file.Read(), file, {std::move(shapes), options.signature});
-    });
+  const bool tflite = IsTfliteFile(bytes.span());
+  if (!tflite && IsOctavoFile(bytes.span())) {
+    Graph graph = ToGraph(*Load(std::move(bytes)));
+    if (options.changes_model()) ApplyShapeOptions(graph, options);
+    return graph;
   }
-  return graph;
+  if (!tflite && !IsOnnxFile(bytes.span()))
+    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
+  std::optional unread = std::move(bytes);  // An importer frees them as soon as it can.
+  const auto translate = [&](const ImportOptions& own) {
+    AlignedBuffer contents = unread ? *std::exchange(unread, {}) : file.Read();
+    return tflite ? ImportTflite(std::move(contents), own)
+                  : ImportOnnx(std::move(contents), file.folder, own);
+  };
+  return ImportOpen(translate, options, /*has_extents=*/tflite);
 }
 
 }  // namespace
@@ -76,7 +75,7 @@ OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
   AlignedBuffer bytes = file.Read();
   return WithContext(file.name, [&] {
     const bool foreign = !IsOctavoFile(bytes.span());
-    if (options.shapes.empty() && !foreign) return Load(std::move(bytes));
+    if (!options.changes_model() && !foreign) return Load(std::move(bytes));
     Graph graph = Import(std::move(bytes), file, options);
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });

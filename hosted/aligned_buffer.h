@@ -37,7 +37,6 @@ class AlignedBuffer {
   std::span<std::byte> span() { return {data_.get(), size()}; }
   std::span<const std::byte> span() const { return {data_.get(), size()}; }
   size_t size() const { return data_ ? size_ : 0; }
-  void Shrink(size_t size) { size_ = std::min(size_, size); }  // It keeps the memory.
 
  private:
   static constexpr size_t kHugePage = size_t{2} << 20;

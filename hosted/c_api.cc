@@ -1,13 +1,21 @@
 // The part of the C interface that needs an operating system.
 
-#include "runtime/c_api.h"
-
 #include <array>
 #include <exception>
+#include <memory>
 #include <mutex>
+#include <utility>
 
+#include "hosted/heap.h"
 #include "hosted/hosted_interpreter.h"
+#include "hosted/mapped_file.h"
 #include "kernels/cuda/backend.h"
+#include "runtime/open/c_api.h"
+
+struct octavo_file {
+  octavo::MappedFile mapped;
+  bool loaded = false;
+};
 
 namespace octavo {
 namespace {
@@ -17,6 +25,8 @@ struct Found {
   octavo_kernel kernel;
   const octavo_kernel* list;
 };
+
+constexpr OpenCalls kOpenCalls{MeasureOpenModel, CreateOpenModel, WithHeapMemory};
 
 Status FindKernels(const char* name, octavo_backend& backend) {
   static std::array<Found, 32> found;  // More than there are back ends.
@@ -28,7 +38,7 @@ Status FindKernels(const char* name, octavo_backend& backend) {
     return other.list == nullptr || other.kernel.backends.data() == options.backends.data();
   });
   if (entry.list == nullptr)
-    entry = {{AllOperators(), options.backends, /*keep_inputs=*/true}, &entry.kernel};
+    entry = {{AllOperators(), options.backends, /*keep_inputs=*/true, &kOpenCalls}, &entry.kernel};
   backend = {&entry.list, 1};
   return {};
 }
@@ -64,6 +74,39 @@ octavo_status octavo_backend_find(const char* name, octavo_backend* backend, oct
     return octavo::FindKernels(name, *backend);
   });
 }
+
+octavo_status octavo_file_open(const char* path, octavo_file** file, octavo_config* config,
+                               octavo_error* error) {
+  return octavo::ReportExceptions(error, [&] {
+    if (path == nullptr || file == nullptr || config == nullptr)
+      return octavo::InvalidArgument("an argument is null");
+    auto opened = std::make_unique<octavo_file>();
+    OCTAVO_TRY(opened->mapped.Open(path));
+    config->data = opened->mapped.bytes().data();
+    config->bytes = opened->mapped.bytes().size();
+    *file = opened.release();
+    return octavo::Status();
+  });
+}
+
+octavo_status octavo_file_load(octavo_file* file, const octavo_config* config,
+                               const octavo_extent* bounds, size_t count, int keep_weights,
+                               void* memory, size_t bytes, const octavo_model** model,
+                               octavo_error* error) {
+  return octavo::ReportExceptions(error, [&] {
+    if (file == nullptr || config == nullptr || model == nullptr ||
+        (bounds == nullptr && count > 0))
+      return octavo::InvalidArgument("an argument is null");
+    if (config->data != file->mapped.bytes().data() || std::exchange(file->loaded, true))
+      return octavo::InvalidArgument("the file is not the configuration's, or was loaded before");
+    OCTAVO_TRY(octavo::CreateBoundedModel(config, {bounds, count},
+                                          {static_cast<std::byte*>(memory), bytes},
+                                          keep_weights != 0 ? nullptr : &file->mapped, *model));
+    return file->mapped.Detach((*model)->prepared.model());
+  });
+}
+
+void octavo_file_close(octavo_file* file) { delete file; }
 
 void octavo_model_release(const octavo_model* model) {
   if (model != nullptr) octavo::cuda::Release(model->prepared);

@@ -1,9 +1,13 @@
 #include "hosted/hosted_interpreter.h"
 
+#include <algorithm>
+#include <bit>
 #include <string>
 
 #include "hosted/backends.h"
 #include "kernels/cuda/backend.h"
+#include "runtime/arithmetic.h"
+#include "runtime/open/binding.h"
 
 namespace octavo {
 
@@ -21,20 +25,103 @@ Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   return {};
 }
 
-HostedInterpreter::~HostedInterpreter() { cuda::Release(prepared_); }
+// Either `fixed` is in use, or the other two.
+struct HostedInterpreter::Plan {
+  AlignedBuffer model_memory;
+  AlignedBuffer interpreter_memory;
+  PreparedModel fixed;
+  std::unique_ptr<OpenModel> open;
+  Binding binding;
 
-Status HostedInterpreter::Create(const Model& model, const PrepareOptions& options) {
+  ~Plan() { cuda::Release(fixed); }
+};
+
+HostedInterpreter::HostedInterpreter() = default;
+HostedInterpreter::~HostedInterpreter() = default;
+
+Status HostedInterpreter::Create(const Model& model, const PrepareOptions& options,
+                                 const HostedOptions& hosted) {
   if (options.threads < 1 || options.threads > kMaxThreads) {
     return InvalidArgument("the thread count is {}, expected 1 to {}", options.threads,
                            kMaxThreads);
   }
-  size_t prepared_bytes = 0;
-  OCTAVO_TRY(PreparedModel::Measure(model, options, prepared_bytes));
-  prepared_memory_ = AlignedBuffer(prepared_bytes);
-  OCTAVO_TRY(PreparedModel::Prepare(model, options, prepared_memory_.span(), prepared_));
-  interpreter_memory_ = AlignedBuffer(prepared_.interpreter_bytes());
+  OCTAVO_TRY(OpenShapes::Load(model, shapes_));
+  model_ = stored_ = model;
+  backends_.assign(options.backends.begin(), options.backends.end());
+  options_ = options;
+  options_.backends = backends_;
+  follow_data_ = hosted.follow_data;
+  for (int i = 0; i < shapes_.axis_count(); ++i) extents_.push_back(shapes_.axis(i).extent);
   if (options.threads > 1) pool_ = std::make_unique<ThreadPool>(options.threads);
-  return Interpreter::Create(prepared_, interpreter_memory_.span(), pool_.get(), interpreter_);
+  return hosted.reserve || (follow_data_ && DependsOnData(model)) ? Grow(extents_) : PlanFixed();
+}
+
+Status HostedInterpreter::PlanFixed() {
+  plan_ = std::make_unique<Plan>();
+  size_t bytes = 0;
+  OCTAVO_TRY(PreparedModel::Measure(stored_, options_, bytes));
+  plan_->model_memory = AlignedBuffer(bytes);
+  OCTAVO_TRY(PreparedModel::Prepare(stored_, options_, plan_->model_memory.span(), plan_->fixed));
+  plan_->interpreter_memory = AlignedBuffer(plan_->fixed.interpreter_bytes());
+  return Interpreter::Create(plan_->fixed, plan_->interpreter_memory.span(), pool_.get(),
+                             interpreter_);
+}
+
+Status HostedInterpreter::PlanOpen(std::span<const int32_t> bounds,
+                                   std::span<const int32_t> extents) {
+  auto plan = std::make_unique<Plan>();
+  plan->open = std::make_unique<OpenModel>();
+  const OpenOptions options{.prepare = options_, .bounds = bounds, .follow_data = follow_data_};
+  OpenModel::Need need;
+  while (!need.exact || need.bytes > plan->model_memory.size()) {
+    plan->model_memory = AlignedBuffer(need.bytes);
+    OCTAVO_TRY(plan->open->Prepare(stored_, options, plan->model_memory.span(), need));
+  }
+  plan->interpreter_memory = AlignedBuffer(plan->open->binding_bytes());
+  Interpreter interpreter;
+  OCTAVO_TRY(
+      plan->binding.Create(*plan->open, plan->interpreter_memory.span(), pool_.get(), interpreter));
+  OCTAVO_TRY(plan->binding.Resize(extents));
+  if (plan_) OCTAVO_TRY(CopyState(interpreter_, interpreter));
+  interpreter_ = interpreter;
+  model_ = interpreter.model();
+  plan_ = std::move(plan);
+  return {};
+}
+
+// Doubling makes that rare. But the model may not take the doubled extents, and then not even the
+// largest of each axis so far.
+Status HostedInterpreter::Grow(std::span<const int32_t> extents) {
+  std::vector<int32_t> largest(extents.begin(), extents.end());
+  std::vector<int32_t> roomy;
+  for (int i = 0; i < shapes_.axis_count(); ++i) {
+    if (plan_ && plan_->open) largest[i] = std::max(largest[i], plan_->open->bounds()[i]);
+    const int32_t doubled = SaturateToInt32(std::bit_ceil(static_cast<uint32_t>(largest[i])));
+    roomy.push_back(shapes_.axis(i).bound > 0 ? shapes_.axis(i).bound : doubled);
+  }
+  if (PlanOpen(roomy, extents).ok() || (largest != roomy && PlanOpen(largest, extents).ok()))
+    return {};
+  return PlanOpen(extents, extents);
+}
+
+Status HostedInterpreter::Resize(std::span<const int32_t> extents) {
+  if (std::ranges::equal(extents, extents_)) return {};
+  bool fits = plan_->open != nullptr;
+  for (int i = 0; i < shapes_.axis_count(); ++i) {
+    OCTAVO_TRY(CheckExtent(shapes_.axis(i), extents[i], shapes_.axis(i).bound));
+    fits = fits && extents[i] <= plan_->open->bounds()[i];
+  }
+  OCTAVO_TRY(fits ? plan_->binding.Resize(extents) : Grow(extents));
+  std::ranges::copy(extents, extents_.begin());
+  return {};
+}
+
+const PreparedModel& HostedInterpreter::prepared() const {
+  return plan_->open ? plan_->binding.prepared() : plan_->fixed;
+}
+
+size_t HostedInterpreter::memory_bytes() const {
+  return plan_->model_memory.size() + plan_->interpreter_memory.size();
 }
 
 }  // namespace octavo

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "formats/write_model.h"
+#include "graph/compile/open_shapes.h"
 #include "python/native.h"
 #include "quantizer/jobs/outputs.h"
 #include "quantizer/report/html.h"
@@ -20,11 +21,13 @@ namespace {
 
 struct Source {
   Source(nb::bytes bytes, const nb::bytes& name, const std::optional<nb::bytes>& folder,
-         const std::vector<std::string>& input_shapes, const std::string& signature)
+         const std::vector<std::string>& input_shapes, const std::string& signature,
+         const std::vector<std::string>& bounds, const std::vector<std::string>& fixed_inputs)
       : contents(std::move(bytes)),
         model{{ToBytes(name), std::as_bytes(std::span(contents.c_str(), contents.size())),
                folder ? std::optional(ToBytes(*folder)) : std::nullopt},
-              {.signature = signature}} {
+              {.signature = signature, .fixed_inputs = fixed_inputs}} {
+    for (const std::string& text : bounds) model.import.bounds.push_back(ParseAxisBound(text));
     for (const std::string& text : input_shapes)
       model.import.shapes.push_back(ParseInputShape(text));
   }
@@ -116,6 +119,14 @@ class Options {
 // Collects results in memory that Python owns.
 class Results final : public ArraySink {
  public:
+  explicit Results(const Model& model) {
+    const ModelDims dims(model);
+    apart_ = std::ranges::any_of(model.outputs(),
+                                 [&](TensorId id) { return dims.View(id).open_axes != 0; });
+  }
+
+  bool takes_samples_apart() const override { return apart_; }
+  void EndSample() override { next_.clear(); }
   void Add(const std::string& /*key*/, ElementType type, const Extents& shape) override {
     const nb::gil_scoped_acquire acquired;
     nb::bytearray stored;
@@ -130,6 +141,7 @@ class Results final : public ArraySink {
   nb::list arrays;
 
  private:
+  bool apart_;
   std::vector<std::byte*> next_;
 };
 
@@ -169,7 +181,7 @@ Outcome VerifyJob(const OwnedModel& first, const OwnedModel& second, const Data&
 
 nb::list RunJob(const OwnedModel& model, const Data& data, bool dequantize,
                 const Options& options) {
-  Results results;
+  Results results(*model);
   {
     const nb::gil_scoped_release released;
     jobs::Run(model, data.source, dequantize, options.job, results);
@@ -207,7 +219,8 @@ void DefineJobs(nb::module_& module) {
   using Text = const std::string&;
   using Texts = const std::vector<std::string>&;
   nb::class_<Source>(module, "Source")
-      .def(nb::init<nb::bytes, const nb::bytes&, const std::optional<nb::bytes>&, Texts, Text>())
+      .def(nb::init<nb::bytes, const nb::bytes&, const std::optional<nb::bytes>&, Texts, Text,
+                    Texts, Texts>())
       .def("load", &Source::Load, Released());
   nb::class_<Data>(module, "Data")
       .def(nb::init<const nb::bytes&>())

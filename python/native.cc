@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "data/dataset.h"
+#include "graph/compile/open_shapes.h"
+#include "graph/edit/builder.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -10,14 +12,27 @@ namespace {
 
 nb::list Describe(const Model& model, std::span<const TensorId> ids) {
   nb::list list;
+  const ModelDims dims(model);
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
+    nb::list open;
+    for (const Dim& dim : dims[id]) {
+      dim.is_open() ? open.append(ToText(ToString(dim, dims.axes()))) : open.append(nb::none());
+    }
     list.append(nb::make_tuple(ToText(tensor.name), Name(tensor.type),
                                std::vector(tensor.shape.begin(), tensor.shape.end()),
                                tensor.is_quantized() ? tensor.quantization.scale() : 0.0F,
-                               tensor.zero_point()));
+                               tensor.zero_point(), open));
   }
   return list;
+}
+
+void Resize(Runner& runner, const std::vector<std::vector<int32_t>>& extents) {
+  if (extents.size() != runner.model().inputs().size()) throw nb::index_error();
+  std::vector<Shape> shapes;
+  for (const std::vector<int32_t>& own : extents) shapes.push_back(ToShape(own));
+  const nb::gil_scoped_release released;
+  runner.ResizeInputs(shapes);
 }
 
 void CheckInput(const Runner& runner, size_t index, size_t found, bool in_bytes) {
@@ -40,9 +55,11 @@ void SetNumbers(Runner& runner, size_t index, const Vector<const double>& number
                runner.model().tensor(runner.model().inputs()[index]), runner.input(index));
 }
 
-nb::bytearray Output(const Runner& runner, size_t index) {
+nb::tuple Output(const Runner& runner, size_t index) {
   if (index >= runner.model().outputs().size()) throw nb::index_error();
-  return nb::bytearray(runner.output(index).data(), runner.output(index).size());
+  const Shape shape = runner.model().tensor(runner.model().outputs()[index]).shape;
+  return nb::make_tuple(nb::bytearray(runner.output(index).data(), runner.output(index).size()),
+                        ToInts(shape));
 }
 
 void TranslateError(const std::exception_ptr& thrown, void* type) {
@@ -70,6 +87,7 @@ void Define(nb::module_& module) {
              const nb::gil_scoped_release released;
              new (self) Runner(model, RunOptions{backend, threads});
            })
+      .def("resize", Resize)
       .def("set_stored", SetStored)
       .def("set_numbers", SetNumbers)
       .def(

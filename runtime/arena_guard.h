@@ -45,6 +45,10 @@ class ArenaGuard {
     }
   }
   ~ArenaGuard() { ASAN_UNPOISON_MEMORY_REGION(arena_.data(), arena_.size()); }
+  // For a step that reads other nodes' conditions, or changes its own extents.
+  static void Lift(const Frame& frame) {
+    ASAN_UNPOISON_MEMORY_REGION(frame.arena, frame.scratch - frame.arena);
+  }
   ArenaGuard(const ArenaGuard&) = delete;
   ArenaGuard& operator=(const ArenaGuard&) = delete;
 
@@ -53,6 +57,7 @@ class ArenaGuard {
 #else
  public:
   ArenaGuard(const PreparedModel& /*prepared*/, const Step& /*step*/, const Frame& /*frame*/) {}
+  static void Lift(const Frame& /*frame*/) {}
 #endif
 };
 

@@ -2,6 +2,9 @@
 //
 // A back end is a list of kernels. Each node is offered to them in turn, until one binds a call
 // for it. All choices, packing and memory requests happen then; the call only computes.
+//
+// Where shapes are open, a node is offered again whenever its extents change. What depends only on
+// constants, such as packed weights, is made once, and later offers just find it.
 
 #pragma once
 
@@ -89,20 +92,48 @@ struct BoundCall {
   Status (*run)(const void* call, const Frame& frame) = nullptr;
   const void* call = nullptr;
   int32_t node_count = 1;
+  uint32_t packed_inputs = 0;  // A bit for each input of the first node that the call never reads.
   uint64_t scratch_bytes = 0;
+};
+
+// Tells apart the things that kernels make from one node's constants.
+struct PackKey {
+  const void* kind;      // Any address that is particular to the code that makes it.
+  uint64_t layout = 0;   // All of the choices that its bytes depend on.
+  int32_t part = 0;      // Which of the node's matrices it is for.
+  int32_t follower = 0;  // The node's distance from the one on offer.
+};
+
+// Keeps those for a model with open shapes.
+class PackStore {
+ public:
+  struct Found {
+    std::byte* memory;  // Null while the need is being measured, or if it is not available.
+    bool is_new;
+  };
+
+  // False once the model is prepared. Only what was packed until then is available.
+  bool is_packing() const { return is_packing_; }
+  virtual bool CanGet(int node, const PackKey& key) const = 0;
+  virtual Found Get(int node, const PackKey& key, uint64_t bytes) = 0;
+
+ protected:
+  ~PackStore() = default;
+  bool is_packing_ = false;
 };
 
 // One offer of a node to a kernel. Whatever a kernel that declines has asked for is taken back.
 class PrepareContext {
  public:
   PrepareContext(const Model& model, int node_index, int fusion_end, int threads,
-                 const BumpAllocator& allocator)
+                 const BumpAllocator& allocator, PackStore* store = nullptr)
       : model_(model),
         node_(model.node(node_index)),
         node_index_(node_index),
         fusion_end_(fusion_end),
         threads_(threads),
-        allocator_(allocator) {}
+        allocator_(allocator),
+        store_(store) {}
 
   const NodeView& node() const { return node_; }
   // The most tasks that are worth running at once.
@@ -117,12 +148,42 @@ class PrepareContext {
   }
   void FuseFollowers(int count) { bound_.node_count = 1 + count; }
 
-  // Memory that lasts as long as the prepared model, for packed weights. It is null while the
-  // need is being measured: skip the packing then, but decide and ask exactly as otherwise.
+  // Memory that lasts as long as the call, for tables that depend on extents. It is null while the
+  // need is being measured: skip filling it then, but decide and ask exactly as otherwise.
   template <typename T>
   T* Allocate(uint64_t count) {
     return allocator_.Allocate<T>(count, kArenaAlignment);
   }
+
+  // Memory for what depends only on constants and `key`, which `fill(memory)` writes. It is null
+  // likewise, and also unless CanPack.
+  template <typename T, typename Fill>
+  const T* Pack(const PackKey& key, uint64_t count, const Fill& fill) {
+    const auto [memory, is_new] =
+        !is_bound_again() ? PackStore::Found{Allocate<std::byte>(count * sizeof(T)), true}
+                          : store_->Get(node_index_ + key.follower, key, count * sizeof(T));
+    if (memory != nullptr && is_new) fill(reinterpret_cast<T*>(memory));
+    return reinterpret_cast<const T*>(memory);
+  }
+  bool CanPack(const PackKey& key) const {
+    return !is_bound_again() || store_->CanGet(node_index_ + key.follower, key);
+  }
+  // Whenever the extents change.
+  bool is_bound_again() const { return kBuildsOpenShapes && store_ != nullptr; }
+  // True when a kernel should also pack the layouts that other extents of open axes would need.
+  bool is_packing_ahead() const { return is_bound_again() && store_->is_packing(); }
+
+  // The result of `compute`, which is slow and depends only on constants and `key`.
+  template <typename Compute, typename T = std::invoke_result_t<Compute>>
+  T Remember(const PackKey& key, const Compute& compute) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    const T* kept =
+        !is_bound_again() ? nullptr : Pack<T>(key, 1, [&](T* to) { new (to) T(compute()); });
+    return kept != nullptr ? *kept : compute();
+  }
+
+  // Says that the call has a packed form of this input, and never reads the model's.
+  void MarkPacked(int input) { bound_.packed_inputs |= 1U << input; }
 
   void RequestScratch(uint64_t bytes) { bound_.scratch_bytes = bytes; }
 
@@ -154,6 +215,7 @@ class PrepareContext {
   int fusion_end_;
   int threads_;
   BumpAllocator allocator_;
+  PackStore* store_;
   BoundCall bound_;
 };
 

@@ -1,21 +1,7 @@
 #include "runtime/c_api.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
-
-#include "runtime/interpreter.h"
-
-// It lies at the start of its caller's memory.
-
-struct octavo_interpreter final : octavo::Executor {
-  void Run(int count, Task task, const void* context) override {
-    threads.run(threads.pool, count, task, context);
-  }
-
-  octavo_executor threads = {};
-  octavo::Interpreter interpreter;
-};
 
 namespace octavo {
 namespace {
@@ -27,8 +13,6 @@ static_assert(OCTAVO_FLOAT16 == static_cast<int>(DataType::kFloat16));
 // The same on every processor, so that the converter can state an interpreter's exact need.
 constexpr size_t kInterpreterHeaderBytes = 128;
 static_assert(sizeof(octavo_interpreter) <= kInterpreterHeaderBytes);
-
-constexpr size_t kMaxListLength = 128;
 
 // One list of all the kernels together, in `storage`. Null asks only for its length.
 template <typename T>
@@ -43,26 +27,17 @@ size_t Gather(const octavo_backend& backend, std::span<T const> octavo_kernel::*
   return count;
 }
 
-// The part of a model's memory before that of its PreparedModel. The pointers are null if the
-// memory is too small.
-struct ModelHeader {
-  ModelHeader(const octavo_backend& backend, std::span<std::byte> memory)
-      : operator_count(Gather<const Operator*>(backend, &octavo_kernel::operators, nullptr)),
-        backend_count(Gather<const Backend*>(backend, &octavo_kernel::backends, nullptr)) {
-    BumpAllocator allocator(memory);
-    model = allocator.Allocate<octavo_model>(1);
-    operators = allocator.Allocate<const Operator*>(operator_count);
-    backends = allocator.Allocate<const Backend*>(backend_count);
-    bytes = static_cast<size_t>(AlignUp(allocator.used(), kArenaAlignment));
-  }
+}  // namespace
 
-  size_t operator_count;
-  size_t backend_count;
-  octavo_model* model;
-  const Operator** operators;
-  const Backend** backends;
-  size_t bytes;
-};
+ModelHeader::ModelHeader(const octavo_backend& backend, std::span<std::byte> memory)
+    : operator_count(Gather<const Operator*>(backend, &octavo_kernel::operators, nullptr)),
+      backend_count(Gather<const Backend*>(backend, &octavo_kernel::backends, nullptr)) {
+  BumpAllocator allocator(memory);
+  model = allocator.Allocate<octavo_model>(1);
+  operators = allocator.Allocate<const Operator*>(operator_count);
+  backends = allocator.Allocate<const Backend*>(backend_count);
+  bytes = static_cast<size_t>(AlignUp(allocator.used(), kArenaAlignment));
+}
 
 Status Load(const octavo_config& config, const ModelHeader& header, Model& model,
             PrepareOptions& options) {
@@ -82,17 +57,20 @@ Status CheckConfig(const octavo_config* config) {
   return InvalidArgument("the configuration has no back end");
 }
 
+Status CheckBuffer(const char* purpose, std::span<const std::byte> memory, size_t need) {
+  return CheckMemory(purpose, memory.data() == nullptr ? std::span<std::byte>() : memory, need);
+}
+
+namespace {
+
 // Not inlined, so that its lists leave the stack before the model is created.
 [[gnu::noinline]] Status MeasureModel(const octavo_config* config, size_t& bytes) {
   OCTAVO_TRY(CheckConfig(config));
+  if (const OpenCalls* open = OpenCallsOf(*config))
+    return open->measure(config, open->with_memory, bytes);
   ModelHeader header(config->backend, {});
-  if (std::max(header.operator_count, header.backend_count) > kMaxListLength) {
-    return InvalidArgument("the back end lists more than {} kernels", kMaxListLength);
-  }
-  std::array<const Operator*, kMaxListLength> operators;
-  std::array<const Backend*, kMaxListLength> backends;
-  header.operators = operators.data();
-  header.backends = backends.data();
+  HeaderLists lists;
+  OCTAVO_TRY(lists.Lend(header));
   Model model;
   PrepareOptions options;
   OCTAVO_TRY(Load(*config, header, model, options));
@@ -101,12 +79,10 @@ Status CheckConfig(const octavo_config* config) {
   return {};
 }
 
-Status CheckBuffer(const char* purpose, std::span<const std::byte> memory, size_t need) {
-  return CheckMemory(purpose, memory.data() == nullptr ? std::span<std::byte>() : memory, need);
-}
-
 Status CreateModel(const octavo_config* config, std::span<std::byte> memory,
                    const octavo_model*& result) {
+  OCTAVO_TRY(CheckConfig(config));
+  if (const OpenCalls* open = OpenCallsOf(*config)) return open->create(config, memory, result);
   size_t need = 0;
   OCTAVO_TRY(MeasureModel(config, need));
   OCTAVO_TRY(CheckBuffer("the model", memory, need));
@@ -130,8 +106,11 @@ Status CreateInterpreter(const octavo_model* model, std::span<std::byte> memory,
   OCTAVO_TRY(CheckBuffer("the interpreter", memory, octavo_interpreter_bytes(model)));
   auto* created = new (memory.data()) octavo_interpreter;
   if (executor != nullptr) created->threads = *executor;
-  OCTAVO_TRY(Interpreter::Create(model->prepared, memory.subspan(kInterpreterHeaderBytes),
-                                 executor == nullptr ? nullptr : created, created->interpreter));
+  Executor* threads = executor == nullptr ? nullptr : created;
+  memory = memory.subspan(kInterpreterHeaderBytes);
+  OCTAVO_TRY(kBuildsOpenShapes && model->start != nullptr
+                 ? model->start(*model, memory, threads, *created)
+                 : Interpreter::Create(model->prepared, memory, threads, created->interpreter));
   result = created;
   return {};
 }

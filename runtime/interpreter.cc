@@ -71,4 +71,14 @@ std::span<std::byte> Interpreter::mutable_tensor(TensorId id) const {
   return {frame_.Write<std::byte>(view), view.bytes()};
 }
 
+Status CopyState(const Interpreter& from, const Interpreter& to) {
+  if (from.model().inputs().data() != to.model().inputs().data())
+    return InvalidArgument("the interpreters are of different models");
+  for (int i = 0; i < from.model().arena_tensor_count(); ++i) {
+    if (from.model().tensor(TensorId{i}).kind == TensorKind::kState)
+      std::ranges::copy(from.tensor(TensorId{i}), to.mutable_tensor(TensorId{i}).begin());
+  }
+  return {};
+}
+
 }  // namespace octavo

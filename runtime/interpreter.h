@@ -43,4 +43,7 @@ class Interpreter {
   Frame frame_;
 };
 
+// Between two interpreters of one model.
+Status CopyState(const Interpreter& from, const Interpreter& to);
+
 }  // namespace octavo

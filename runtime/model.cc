@@ -26,17 +26,24 @@ bool IsAligned(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kModelAlignment == 0;
 }
 
+Status Damaged() { return InvalidModel("the file is cut short or damaged"); }
+
+int64_t SizeOf(const schema::Tensor& tensor) {
+  return ByteSize(static_cast<DataType>(tensor.type()), Shape(SpanOf<int32_t>(tensor.shape())));
+}
+
 Status CheckContainer(std::span<const std::byte> bytes) {
   if (!IsOctavoFile(bytes)) return InvalidModel("not an Octavo model: it lacks the identifier");
   if (!IsAligned(bytes.data())) {
     return InvalidArgument("the model must be aligned to {} bytes in memory", kModelAlignment);
   }
-  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return Unsupported("the file exceeds 2 GiB");
+  // The weights segment may take the file past what a FlatBuffer can address.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   // An honest table takes at least 4 bytes, so this stops only files that reuse one many times.
-  const auto max_tables = static_cast<flatbuffers::uoffset_t>(bytes.size() / 4);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+  const auto max_tables = static_cast<flatbuffers::uoffset_t>(size / 4);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size,
                                  /*max_depth=*/8, max_tables);
-  if (!schema::VerifyModelBuffer(verifier)) return InvalidModel("the file is cut short or damaged");
+  if (!schema::VerifyModelBuffer(verifier)) return Damaged();
   const uint32_t version = schema::GetModel(bytes.data())->version();
   if (version == 0) return InvalidModel("the file has no format version");
   if (version > kFormatVersion) {
@@ -64,6 +71,11 @@ Status CheckEncoding(const schema::Tensor& tensor) {
     return InvalidModel("its quantization has no scale");
   }
   return {};
+}
+
+// Whether `size` bytes at `offset` start aligned, and end within `total`.
+bool LiesWithin(uint64_t offset, uint64_t size, size_t total) {
+  return offset % kModelAlignment == 0 && offset <= total && size <= total - offset;
 }
 
 Status CheckIds(std::span<const TensorId> ids, int32_t lowest, int32_t count) {
@@ -119,12 +131,23 @@ bool IsOctavoFile(std::span<const std::byte> bytes) {
   return bytes.size() >= kIdentifierEnd && schema::ModelBufferHasIdentifier(bytes.data());
 }
 
+Status FindOpenShapes(std::span<const std::byte> bytes, std::span<const std::byte>& found) {
+  OCTAVO_TRY(CheckContainer(bytes));
+  found = SpanOf<std::byte>(schema::GetModel(bytes.data())->open_shapes());
+  return {};
+}
+
+std::span<const std::byte> FindSegment(std::span<const std::byte> bytes) {
+  const auto start = static_cast<size_t>(schema::GetModel(bytes.data())->segment_offset());
+  return bytes.subspan(CheckContainer(bytes.first(start)).ok() ? start : bytes.size());
+}
+
 Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Model& model) {
   OCTAVO_TRY(CheckContainer(bytes));
   Model loaded;
   loaded.root_ = schema::GetModel(bytes.data());
   loaded.operators_ = operators;
-  OCTAVO_TRY(loaded.CheckTensors());
+  OCTAVO_TRY(loaded.CheckTensors(bytes));
   OCTAVO_TRY(loaded.CheckReferences());
   for (int i = 0; i < loaded.node_count(); ++i) {
     OCTAVO_TRY(AtNode(CheckNode(loaded.node(i)), loaded, i));
@@ -135,10 +158,18 @@ Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Mod
   return {};
 }
 
-Status Model::CheckTensors() {
+Status Model::CheckTensors(std::span<const std::byte> bytes) {
+  const uint64_t start = root_->segment_offset();
+  if (!LiesWithin(start, 0, bytes.size())) return Damaged();
+  bytes = bytes.subspan(static_cast<size_t>(start));
+  segment_ = bytes.data();
   for (int i = 0; i < tensor_count(); ++i) {
     const schema::Tensor& stored = *root_->tensors()->Get(i);
     Status status = CheckEncoding(stored);
+    if (status.ok() && stored.offset() >= 0 &&
+        !LiesWithin(stored.offset(), SizeOf(stored), bytes.size())) {
+      return Damaged();
+    }
     if (status.ok()) status = CheckTensor(tensor(TensorId{i}));
     if (status.ok() && stored.kind() != schema::TensorKind::Constant &&
         arena_tensor_count_++ != i) {
@@ -165,6 +196,7 @@ int Model::tensor_count() const { return static_cast<int>(root_->tensors()->size
 
 TensorView Model::tensor(TensorId id) const {
   if (id == kNoTensor) return {};
+  if (kBuildsOpenShapes && decoded_ != nullptr) return decoded_->tensors[Index(id)];
   const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
   QuantizationView quantization;
   if (const schema::Quantization* parameters = stored.quantization()) {
@@ -177,7 +209,8 @@ TensorView Model::tensor(TensorId id) const {
           .kind = static_cast<TensorKind>(stored.kind()),
           .shape = Shape(SpanOf<int32_t>(stored.shape())),
           .quantization = quantization,
-          .data = SpanOf<std::byte>(stored.data())};
+          .data = stored.offset() < 0 ? SpanOf<std::byte>(stored.data())
+                                      : std::span(segment_ + stored.offset(), SizeOf(stored))};
 }
 
 Placement Model::placement(TensorId id) const {
@@ -198,12 +231,16 @@ int Model::node_count() const { return static_cast<int>(root_->nodes()->size());
 
 ModelNode Model::node(int index) const {
   const schema::Node* stored = root_->nodes()->Get(index);
-  return {*this, stored, FindOperator(operators_, stored->op()->c_str())};
+  if (kBuildsOpenShapes && decoded_ != nullptr) return {*this, stored, decoded_->nodes[index]};
+  return {*this, stored, {FindOperator(operators_, stored->op()->c_str()), nullptr}};
 }
 
 std::span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root_->inputs()); }
 std::span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root_->outputs()); }
 size_t Model::arena_bytes() const { return root_->arena_bytes(); }
+std::span<const std::byte> Model::open_shapes() const {
+  return SpanOf<std::byte>(root_->open_shapes());
+}
 
 int Model::metadata_count() const {
   return root_->metadata() == nullptr ? 0 : static_cast<int>(root_->metadata()->size());
@@ -229,6 +266,7 @@ TensorView ModelNode::output(int index) const { return model_.tensor(output_ids(
 int ModelNode::attribute_count() const { return static_cast<int>(node_->attributes()->size()); }
 
 AttributeView ModelNode::attribute_at(int index) const {
+  if (kBuildsOpenShapes && attributes_ != nullptr) return attributes_[index];
   const schema::Attribute& stored = *node_->attributes()->Get(index);
   AttributeType type = AttributeType::kInts;
   if (stored.floats() != nullptr) type = AttributeType::kFloats;

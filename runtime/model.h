@@ -22,11 +22,17 @@ struct Model;
 struct Node;
 }  // namespace schema
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr size_t kMaxArenaBytes = INT32_MAX;
 
 // Whether the bytes carry the format's identifier.
 bool IsOctavoFile(std::span<const std::byte> bytes);
+
+// What Model::open_shapes() would give, without the cost of checking the rest.
+Status FindOpenShapes(std::span<const std::byte> bytes, std::span<const std::byte>& found);
+
+// The weights segment of a file that loads: nothing in it is part of the FlatBuffer. May be empty.
+std::span<const std::byte> FindSegment(std::span<const std::byte> bytes);
 
 // The bits of OCTAVO_TYPES that a node's kernel needs.
 uint32_t TypesNeeded(const NodeView& node);
@@ -36,6 +42,17 @@ struct Placement {
   uint32_t offset = 0;
   int32_t first_use = 0;  // The node that writes it; -1 for inputs and state.
   int32_t last_use = 0;   // The last node that reads it; the node count for outputs and state.
+};
+
+// A model's tensors and nodes, decoded so that their extents can be replaced: see SizedModel.
+struct DecodedModel {
+  struct Node {
+    const Operator* op;
+    AttributeView* attributes;
+  };
+
+  TensorView* tensors;
+  Node* nodes;
 };
 
 class ModelNode;
@@ -61,6 +78,8 @@ class Model {
   std::span<const TensorId> inputs() const;
   std::span<const TensorId> outputs() const;
   size_t arena_bytes() const;
+  // For OpenShapes::Load, which checks it. Empty if all shapes are fixed.
+  std::span<const std::byte> open_shapes() const;
 
   struct Metadata {
     const char* key;
@@ -70,10 +89,14 @@ class Model {
   Metadata metadata(int index) const;
 
  private:
-  Status CheckTensors();
+  friend class SizedModel;
+
+  Status CheckTensors(std::span<const std::byte> bytes);
   Status CheckReferences() const;
 
   const schema::Model* root_ = nullptr;
+  const std::byte* segment_ = nullptr;
+  const DecodedModel* decoded_ = nullptr;  // If it is there, it stands for what is stored.
   OperatorList operators_;
   int arena_tensor_count_ = 0;
 };
@@ -94,12 +117,13 @@ class ModelNode final : public NodeView {
 
  private:
   friend class Model;
-  ModelNode(const Model& model, const schema::Node* node, const Operator* op)
-      : model_(model), node_(node), op_(op) {}
+  ModelNode(const Model& model, const schema::Node* node, DecodedModel::Node decoded)
+      : model_(model), node_(node), op_(decoded.op), attributes_(decoded.attributes) {}
 
   Model model_;
   const schema::Node* node_;
   const Operator* op_;
+  const AttributeView* attributes_;  // Null for the stored ones.
 };
 
 // A failure, with the node that it concerns named before it.

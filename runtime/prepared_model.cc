@@ -47,6 +47,11 @@ int32_t StepOf(std::span<const Step> steps, int32_t node) {
 
 }  // namespace
 
+int UsefulThreads(const Model& model, const PrepareOptions& options) {
+  const int64_t enough = options.min_parallel_macs;
+  return options.threads > 1 && WorkOf(model, enough) < enough ? 1 : options.threads;
+}
+
 Status CheckMemory(const char* purpose, std::span<const std::byte> memory, uint64_t need) {
   if (reinterpret_cast<uintptr_t>(memory.data()) % kArenaAlignment != 0) {
     return InvalidArgument("the memory for {} must be aligned to {} bytes", purpose,
@@ -88,8 +93,7 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   offsets_ = allocator.Allocate<uint32_t>(tensor_count);
 
   PrepareOptions chosen = options;
-  const int64_t enough = options.min_parallel_macs;
-  if (options.threads > 1 && WorkOf(model_, enough) < enough) chosen.threads = 1;
+  chosen.threads = UsefulThreads(model_, options);
   for (int index = 0; index < model_.node_count(); ++step_count_) {
     BoundCall bound;
     const Backend* backend = BindNode(model_, index, chosen, allocator, bound);
@@ -98,6 +102,7 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
     }
     if (steps_ != nullptr) {
       steps_[step_count_] = {bound.run, bound.call, backend, index, bound.node_count};
+      if (kBuildsOpenShapes && options.observer != nullptr) options.observer->Bound(model_.node(index), bound);
     }
     scratch_bytes_ = std::max(scratch_bytes_, bound.scratch_bytes);
     index += bound.node_count;

@@ -15,6 +15,15 @@
 
 namespace octavo {
 
+// Hears of each step as its call is bound, but not while the need is being measured.
+class StepObserver {
+ public:
+  virtual void Bound(const ModelNode& first, const BoundCall& call) = 0;
+
+ protected:
+  ~StepObserver() = default;
+};
+
 struct PrepareOptions {
   // In order of preference; the reference usually comes last.
   std::span<const Backend* const> backends;
@@ -27,6 +36,7 @@ struct PrepareOptions {
   // A model of fewer multiply-accumulates than this keeps to one thread. Below some 50 µs, two
   // cores that share no cache are slower than one: twice as slow at 20 µs, on two Zen 4 dies.
   int64_t min_parallel_macs = 12'000'000;
+  StepObserver* observer = nullptr;
 };
 
 // One bound call: a node, or a fused run of them.
@@ -38,6 +48,9 @@ struct Step {
   int32_t node_count;
 };
 
+// How many of the threads are worth using for a model of this size.
+int UsefulThreads(const Model& model, const PrepareOptions& options);
+
 class PreparedModel {
  public:
   // The exact size of the memory that Prepare needs with the same options.
@@ -45,6 +58,14 @@ class PreparedModel {
   // `memory` is aligned to kArenaAlignment. On failure `prepared` is unchanged.
   static Status Prepare(const Model& model, const PrepareOptions& options,
                         std::span<std::byte> memory, PreparedModel& prepared);
+
+  // One without steps, which only tells its model and what an interpreter needs.
+  static PreparedModel Outline(const Model& model, size_t interpreter_bytes) {
+    PreparedModel outline;
+    outline.model_ = model;
+    outline.arena_bytes_ = interpreter_bytes;
+    return outline;
+  }
 
   const Model& model() const { return model_; }
   std::span<const Step> steps() const { return {steps_, step_count_}; }
@@ -60,6 +81,8 @@ class PreparedModel {
   }
 
  private:
+  friend class Binding;
+
   Status Build(const PrepareOptions& options, BumpAllocator& allocator);
   void PlanAgain(std::span<PlannedTensor> tensors, bool keep_inputs);
   void UseStoredPlan(bool keep_inputs);

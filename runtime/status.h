@@ -75,8 +75,8 @@ Status InvalidArgument(const char* format, const auto&... arguments) {
 
 #define OCTAVO_TRY(...)                                                          \
   do {                                                                           \
-    if (const ::octavo::Status octavo_status = __VA_ARGS__; !octavo_status.ok()) \
-      return octavo_status;                                                      \
+    if (const ::octavo::Status octavo_tried = __VA_ARGS__; !octavo_tried.ok())  \
+      return octavo_tried;                                                       \
   } while (false)
 
 }  // namespace octavo

@@ -33,6 +33,10 @@ constexpr bool IsBuilt(DataType type) {
   return ((OCTAVO_TYPES >> static_cast<int>(type)) & 1) != 0;
 }
 
+// One more bit keeps the code for open shapes.
+inline constexpr uint32_t kOpenShapesBit = 1U << 16;
+inline constexpr bool kBuildsOpenShapes = (OCTAVO_TYPES & kOpenShapesBit) != 0;
+
 // `type == kWanted`, in a form that lets the compiler drop the branch of a type that is left out.
 template <DataType kWanted>
 [[gnu::always_inline]] constexpr bool Is(DataType type) {
@@ -125,6 +129,7 @@ struct TensorView {
   const char* name = "";
   DataType type = DataType::kFloat32;
   TensorKind kind = TensorKind::kActivation;
+  uint8_t open_axes = 0;  // A bit for each axis whose extent may be another in a later run.
   Shape shape;
   QuantizationView quantization;
   std::span<const std::byte> data;  // A constant's values, or a state's initial ones.

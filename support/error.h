@@ -20,6 +20,7 @@ enum class ErrorKind : uint8_t {
   kInvalidInput,  // A file, a value or an option is wrong.
   kInvalidNode,   // A tensor or node breaks its operator's rules.
   kUnsupported,   // It is valid, but has no kernel, no integer form or no form in some format.
+  kOpenShape,     // It would be fine if the axes that it depends on were fixed.
   kLimit,         // It exceeds a limit on size or memory.
   kSystem,        // The operating system failed a request.
 };

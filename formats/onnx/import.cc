@@ -42,8 +42,9 @@ Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>&
                 document.opset, kOldestOpset);
   }
   Graph graph;
-  onnx::AddInputs(document.graph.inputs, options.shapes, graph);
-  onnx::Importer(graph, document.opset, document.bytes).Run(document.graph);
+  onnx::AddInputs(document.graph.inputs, options, graph);
+  onnx::Importer(graph, document.opset, document.bytes).Run(document.graph, options.fixed_inputs);
+  graph.symbols.clear();
   graph.source_batch = 0;
   Validate(graph);
   RunPasses(graph, kPasses);

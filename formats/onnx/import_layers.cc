@@ -39,17 +39,17 @@ struct WindowSettings {
   bool same() const { return auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower; }
   int64_t Span(int axis, int32_t taps) const { return int64_t{taps - 1} * dilations[axis] + 1; }
 
-  void SharePadding(int axis, int64_t total) {
-    const int64_t before = auto_pad == AutoPad::kSameUpper ? total / 2 : total - total / 2;
-    padding[2 * axis] = SaturateToInt32(total < 0 ? 0 : before);
-    padding[2 * axis + 1] = SaturateToInt32(total - padding[2 * axis]);
+  void SharePadding(int axis, const Dim& total) {
+    const Dim half = auto_pad == AutoPad::kSameUpper ? FloorDivide(total, 2) : CeilDivide(total, 2);
+    padding[2 * axis] = Max(half, 0);
+    padding[2 * axis + 1] = total - padding[2 * axis];
   }
 
-  void ResolveSame(const Shape& image, const Ints& taps) {
+  void ResolveSame(const Dims& image, const Ints& taps) {
     for (int axis = 0; same() && axis < 2; ++axis) {
-      const int32_t extent = image[1 + axis];
-      const int64_t reach = (extent - 1) / strides[axis] * strides[axis] + Span(axis, taps[axis]);
-      SharePadding(axis, std::max<int64_t>(reach - extent, 0));
+      const Dim& extent = image[1 + axis];
+      const Dim last = FloorDivide(extent - 1, strides[axis]) * strides[axis];
+      SharePadding(axis, Max(last + Span(axis, taps[axis]) - extent, 0));
     }
   }
 
@@ -57,14 +57,14 @@ struct WindowSettings {
     Attributes attributes;
     if (strides != Ints{1, 1}) attributes.Set(ops::kStrides, strides);
     if (dilations != Ints{1, 1}) attributes.Set(ops::kDilations, dilations);
-    if (padding != Ints(4)) attributes.Set(ops::kPadding, padding);
+    if (padding != Dims(4)) attributes.Set(ops::kPadding, padding);
     return attributes;
   }
 
   Ints strides;
   Ints dilations;
   AutoPad auto_pad;
-  Ints padding = Ints(4);
+  Dims padding = Dims(4);
 };
 
 std::vector<TensorId> WithBias(std::vector<TensorId> operands, TensorId bias) {
@@ -93,9 +93,9 @@ void TranslateConvTranspose(NodeReader& node) {
   TensorId filter = ReadFilter(node, node.Input(1), rank);
   const Shape stored = node.shape(filter);
   const int32_t groups = node.Int("group", 1);
-  if (groups < 1 || stored[0] % groups != 0 || stored[0] != node.shape(image)[3]) {
+  if (groups < 1 || stored[0] % groups != 0 || stored[0] != node.dims(image)[3].fixed()) {
     throw Error("a filter of shape {} in {} groups cannot take {} channels", ToString(stored),
-                groups, node.shape(image)[3]);
+                groups, node.dims(image)[3].fixed());
   }
   if (groups == 1) {
     filter = node.Transpose(filter, {1, 2, 3, 0});
@@ -111,16 +111,15 @@ void TranslateConvTranspose(NodeReader& node) {
   if (std::ssize(wanted) == rank) wanted.erase(wanted.begin(), wanted.begin() + 2);
   wanted = Spatial("output_shape", wanted, rank, 1);
   for (int axis = 0; axis < 2; ++axis) {
-    const int64_t extent = node.shape(image)[1 + axis];
-    const int64_t full =
+    const Dim extent = node.dims(image)[1 + axis];
+    const Dim full =
         (extent - 1) * window.strides[axis] + window.Span(axis, stored[2 + axis]) + extra[axis];
     if (node.Has("output_shape")) {
       window.SharePadding(axis, full - wanted[axis]);
     } else if (window.same()) {
       window.SharePadding(axis, full - extent * window.strides[axis]);
     }
-    window.padding[2 * axis + 1] =
-        SaturateToInt32(int64_t{window.padding[2 * axis + 1]} - extra[axis]);
+    window.padding[2 * axis + 1] = window.padding[2 * axis + 1] - extra[axis];
   }
   const TensorId result = node.Add(
       ops::kTransposeConv, WithBias({image, filter}, node.OptionalInput(2)), window.ToAttributes());
@@ -128,14 +127,13 @@ void TranslateConvTranspose(NodeReader& node) {
 }
 
 // With "ceil_mode" a last window may hang over the end, as long as it starts before the padding.
-Ints Overhang(const WindowSettings& window, const Shape& image, const Ints& taps) {
-  Ints overhang(2);
+Dims Overhang(const WindowSettings& window, const Dims& image, const Ints& taps) {
+  Dims overhang;
   for (int axis = 0; axis < 2; ++axis) {
-    const int64_t start = int64_t{image[1 + axis]} + window.padding[2 * axis];
-    const int64_t slack = start + window.padding[2 * axis + 1] - taps[axis];
-    const int32_t stride = window.strides[axis];
-    const int64_t last = slack <= 0 ? 0 : (slack + stride - 1) / stride * stride;
-    if (last < start) overhang[axis] = SaturateToInt32(last - slack);
+    const Dim start = image[1 + axis] + window.padding[2 * axis];
+    const Dim slack = start + window.padding[2 * axis + 1] - taps[axis];
+    const Dim last = CeilDivide(Max(slack, 0), window.strides[axis]) * window.strides[axis];
+    overhang.push_back(Less(last, start) * (last - slack));
   }
   return overhang;
 }
@@ -147,18 +145,18 @@ TensorId Pool(NodeReader& node, const Operator& op, TensorId input, bool counts_
   const Ints taps = Spatial("kernel_shape", node.IntList("kernel_shape"), rank, 1);
   WindowSettings window(node, rank);
   if (window.dilations != Ints{1, 1}) throw Error("a pool with dilations is not supported");
-  window.ResolveSame(node.shape(image), taps);
+  window.ResolveSame(node.dims(image), taps);
   const bool ceil = node.Int("ceil_mode", 0) != 0 && !window.same();
-  const Ints overhang = ceil ? Overhang(window, node.shape(image), taps) : Ints(2);
-  Ints& padding = window.padding;
-  if (counts_padding && padding != Ints(4)) {
+  const Dims overhang = ceil ? Overhang(window, node.dims(image), taps) : Dims(2);
+  Dims& padding = window.padding;
+  if (counts_padding && padding != Dims(4)) {
     image = node.Add(
         ops::kPad, {image},
-        {{ops::kAmounts, Ints{0, 0, padding[0], padding[1], padding[2], padding[3], 0, 0}}});
-    padding = Ints(4);
+        {{ops::kAmounts, Dims{0, 0, padding[0], padding[1], padding[2], padding[3], 0, 0}}});
+    padding = Dims(4);
   }
   for (int axis = 0; axis < 2; ++axis) {
-    padding[2 * axis + 1] = SaturateToInt32(int64_t{padding[2 * axis + 1]} + overhang[axis]);
+    padding[2 * axis + 1] = padding[2 * axis + 1] + overhang[axis];
   }
   Attributes attributes = window.ToAttributes();
   attributes.Set(ops::kWindowSize, taps);
@@ -197,12 +195,12 @@ TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bi
   filter = ReadFilter(node, filter, rank);
   const Shape stored = node.shape(filter);
   const int32_t groups = node.Int("group", 1);
-  if (int64_t{stored[1]} * groups != node.shape(image)[3]) {
+  if (int64_t{stored[1]} * groups != node.dims(image)[3].fixed()) {
     throw Error("a filter of shape {} in {} groups cannot take {} channels", ToString(stored),
-                groups, node.shape(image)[3]);
+                groups, node.dims(image)[3].fixed());
   }
   WindowSettings window(node, rank);
-  window.ResolveSame(node.shape(image), {stored[2], stored[3]});
+  window.ResolveSame(node.dims(image), {stored[2], stored[3]});
   const bool depthwise = groups > 1 && stored[1] == 1;
   filter = node.Transpose(filter, depthwise ? Ints{1, 2, 3, 0} : Ints{0, 2, 3, 1});
   return node.FromImage(node.Add(depthwise ? ops::kDepthwiseConv : ops::kConv,
@@ -220,7 +218,7 @@ TensorId Multiply(NodeReader& node, TensorId left, TensorId right) {
   if (row) left = node.Reshape(left, {1, -1});
   if (column) right = node.Reshape(right, {-1, 1});
   const TensorId product = node.Add(ops::kMatMul, {left, right});
-  Shape shape = node.shape(product);
+  Dims shape = node.dims(product);
   if (row) shape = WithoutAxis(shape, -2);
   if (column) shape = WithoutAxis(shape, -1);
   return node.Reshape(product, shape);
@@ -238,8 +236,8 @@ TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend) 
   if (node.importer().IsFixed(right)) {
     const TensorId filter = transposed ? right : node.Transpose(right, {1, 0});
     const int32_t outputs = node.shape(filter)[0];
-    const bool is_bias = addend != kNoTensor && node.shape(addend).last() == outputs &&
-                         node.shape(addend).elements() == outputs;
+    const bool is_bias = addend != kNoTensor && node.dims(addend).last() == outputs &&
+                         node.dims(addend).elements() == outputs;
     const TensorId bias =
         is_bias ? node.Reshape(std::exchange(addend, kNoTensor), {outputs}) : kNoTensor;
     product =

@@ -8,7 +8,7 @@
 namespace octavo::onnx {
 namespace {
 
-void CheckCount(const char* role, const Ints& values, size_t count) {
+void CheckCount(const char* role, const Dims& values, size_t count) {
   if (values.size() != count) throw Error("it has {} {}, expected {}", values.size(), role, count);
 }
 
@@ -23,8 +23,8 @@ void TranslateTranspose(NodeReader& node) {
 
 void TranslateSlice(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Ints starts = node.IntListOrInput("starts", 1);
-  const Ints ends = node.IntListOrInput("ends", 2);
+  const Dims starts = node.DimsOrInput("starts", 1);
+  const Dims ends = node.DimsOrInput("ends", 2);
   Ints axes = node.IntListOrInput("axes", 3);
   Ints steps = node.IntListOrInput("steps", 4);
   if (axes.empty()) axes = AxesBetween(0, static_cast<int>(starts.size()));
@@ -32,13 +32,15 @@ void TranslateSlice(NodeReader& node) {
   CheckCount("ends", ends, starts.size());
   CheckCount("axes", axes, starts.size());
   CheckCount("steps", steps, starts.size());
-  Ints ranges = WholeRanges(node.rank(x));
+  Dims ranges = WholeRanges(node.rank(x));
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = ResolveAxis(axes[i], node.rank(x));
     // Unlike Python, ONNX takes a backward slice from before the beginning to hold the first
     // element.
-    const int32_t start = std::max(starts[i], -node.shape(x)[axis]);
-    std::ranges::copy(Ints{start, ends[i], steps[i]}, ranges.begin() + 3 * axis);
+    const bool may_precede =
+        starts[i].value() < -1 && (steps[i] < 0 || !node.dims(x)[axis].is_open());
+    const Dim start = may_precede ? Max(starts[i], 0 - node.dims(x)[axis]) : starts[i];
+    std::ranges::copy(Dims{start, ends[i], steps[i]}, ranges.begin() + 3 * axis);
   }
   node.SetOutput(node.Slice(x, ranges));
 }
@@ -46,23 +48,22 @@ void TranslateSlice(NodeReader& node) {
 void TranslateSplit(NodeReader& node) {
   const TensorId x = node.Input(0);
   const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
-  const int32_t extent = node.shape(x)[axis];
+  const Dim extent = node.dims(x)[axis];
   const auto parts = static_cast<int32_t>(node.output_count());
   node.Require("num_outputs", parts);
-  Ints sizes = node.IntListOrInput("split", 1);
+  Dims sizes = node.DimsOrInput("split", 1);
   if (sizes.empty() && parts > 0) {
-    const int32_t size = (extent - 1) / parts + 1;
-    for (int32_t left = extent; std::ssize(sizes) < parts; left -= sizes.back())
-      sizes.push_back(std::min(size, left));
+    const Dim size = CeilDivide(extent, parts);
+    for (Dim left = extent; sizes.rank() < parts; left = left - sizes.back())
+      sizes.push_back(Min(size, left));
   }
   CheckCount("sizes", sizes, parts);
-  if (std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != extent || sizes.empty() ||
-      std::ranges::min(sizes) < 0) {
-    throw Error("its sizes do not add up to the extent of {}", extent);
-  }
-  for (int32_t i = 0, begin = 0; i < parts; begin += sizes[i++]) {
+  const Dim total = std::accumulate(sizes.begin(), sizes.end(), Dim());
+  if (total.value() != extent.value() || sizes.empty() || std::ranges::min(sizes.values()) < 0)
+    throw Error("its sizes do not add up to the extent of {}", extent.value());
+  Dim begin = 0;
+  for (int32_t i = 0; i < parts; begin = begin + sizes[i++])
     node.SetOutput(node.Slice(x, axis, begin, begin + sizes[i]), i);
-  }
 }
 
 void TranslateGather(NodeReader& node) {
@@ -73,13 +74,13 @@ void TranslateGather(NodeReader& node) {
     return node.SetOutput(node.Add(ops::kGather, {x, indices}, {{ops::kAxis, axis}}));
   }
   // PyTorch's x[:, 3], which as a slice need not be checked at run time.
-  const int32_t extent = node.shape(x)[axis];
-  int32_t index = node.Integers(indices, "index")[0];
-  if (index < -extent || index >= extent)
-    throw Error("index {} is outside an axis of {}", index, extent);
-  if (index < 0) index += extent;
-  node.SetOutput(
-      node.Reshape(node.Slice(x, axis, index, index + 1), WithoutAxis(node.shape(x), axis)));
+  const Dim extent = node.dims(x)[axis];
+  const int32_t index = node.Integers(indices, "index")[0];
+  if (index < -extent.value() || index >= extent.value())
+    throw Error("index {} is outside an axis of {}", index, extent.value());
+  const Dim first = index < 0 && !extent.is_open() ? extent + index : index;
+  const TensorId picked = node.Slice(x, axis, first, first == -1 ? INT32_MAX : first + 1);
+  node.SetOutput(node.Reshape(picked, WithoutAxis(node.dims(x), axis)));
 }
 
 Attributes AlongAxis(NodeReader& node, TensorId x) {
@@ -120,20 +121,21 @@ TensorId PadValue(NodeReader& node, TensorId x) {
 void TranslatePad(NodeReader& node) {
   TensorId x = node.Input(0);
   const int rank = node.rank(x);
-  const Ints pads = node.IntListOrInput("pads", 1);
+  const Dims pads = node.DimsOrInput("pads", 1);
   Ints axes = node.IntListOrInput("axes", 3);
   if (axes.empty()) axes = AxesBetween(0, rank);
   CheckCount("pads", pads, 2 * axes.size());
-  Ints amounts(2 * rank);
-  Ints kept = WholeRanges(rank);
+  Dims amounts(2 * rank);
+  Dims kept = WholeRanges(rank);
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = ResolveAxis(axes[i], rank);
-    const int32_t before = std::max(pads[i], -INT32_MAX);
-    const int32_t after = pads[axes.size() + i];
-    amounts[2 * axis] = std::max(before, 0);
-    amounts[2 * axis + 1] = std::max(after, 0);
-    if (before < 0) kept[3 * axis] = -before;
-    if (after < 0) kept[3 * axis + 1] = after;
+    const Dim before = Max(pads[i], -INT32_MAX);
+    const Dim& after = pads[axes.size() + i];
+    amounts[2 * axis] = Max(before, 0);
+    amounts[2 * axis + 1] = Max(after, 0);
+    kept[3 * axis] = Max(0 - before, 0);
+    if (after.range().min < 0)
+      kept[3 * axis + 1] = after.is_open() ? node.dims(x)[axis] + Min(after, 0) : after;
   }
   if (kept != WholeRanges(rank)) x = node.Slice(x, kept);
   constexpr ops::PadMode kModes[] = {ops::PadMode::kConstant, ops::PadMode::kReflect,
@@ -147,12 +149,13 @@ void TranslatePad(NodeReader& node) {
 
 void TranslateTile(NodeReader& node) {
   node.SetOutput(node.Add(ops::kTile, {node.Input(0)},
-                          {{ops::kRepeats, node.Integers(node.Input(1), "repeats")}}));
+                          {{ops::kRepeats, node.Values(node.Input(1), "repeats")}}));
 }
 
 void TranslateExpand(NodeReader& node) {
-  const Shape shape = ToShape(node.Integers(node.Input(1), "shape"));
-  if (HasNegativeExtent(shape)) throw Error("cannot expand to {}", ToString(shape));
+  const Dims shape = node.Values(node.Input(1), "shape");
+  if (HasNegativeExtent(ToShape(shape.values())))
+    throw Error("cannot expand to {}", ToString(shape, node.graph().axes));
   node.SetOutput(node.BroadcastTo(node.Input(0), shape));
 }
 
@@ -161,8 +164,8 @@ void TranslateDepthToSpace(NodeReader& node) {
   const int32_t block = node.Int("blocksize");
   if (block < 1 || block > INT16_MAX) throw Error("the block size is {}", block);
   if (node.Choice("mode", {"DCR", "CRD"}) == 1) {
-    const Shape shape = node.shape(image);
-    const auto pixels = static_cast<int32_t>(shape.elements(0, shape.rank() - 1));
+    const Dims shape = node.dims(image);
+    const Dim pixels = shape.elements(0, shape.rank() - 1);
     image = node.Reshape(
         node.Transpose(node.Reshape(image, {pixels, -1, block * block}), {0, 2, 1}), shape);
   }
@@ -174,22 +177,36 @@ void TranslateSpaceToDepth(NodeReader& node) {
       node.SpaceToDepth(node.ChannelsLast(node.Input(0)), node.Int("blocksize"))));
 }
 
+// True where `column - row` is at least k, or else at most k.
+TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, int64_t k, bool upper) {
+  if (rows.is_open() || columns.is_open()) {
+    const auto count = [&](const Dim& extent, int64_t first) {
+      return node.Add(ops::kArange, {node.Int64s({}, {first}), node.Int64s({}, {1})},
+                      {{ops::kCount, Dims{extent}}});
+    };
+    const TensorId row = node.Reshape(count(rows, k), {rows, 1});
+    const TensorId column = count(columns, 0);
+    return node.Add(ops::kLessEqual, {upper ? row : column, upper ? column : row}, {},
+                    node.Temporary(DataType::kBool));
+  }
+  node.importer().budget().Require(rows.value() * columns.value());
+  std::vector<uint8_t> kept;
+  for (int64_t row = 0; row < rows.value(); ++row) {
+    for (int64_t column = 0; column < columns.value(); ++column)
+      kept.push_back((upper ? column - row >= k : column - row <= k) ? 1 : 0);
+  }
+  return node.Constant(DataType::kBool, {rows.fixed(), columns.fixed()}, MakeData(kept));
+}
+
 void TranslateTrilu(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Shape shape = node.shape(x);
+  const Dims shape = node.dims(x);
   const Ints diagonal = node.IntListOrInput("k", 1);
-  const int64_t k = diagonal.empty() ? 0 : diagonal[0];
   const bool upper = node.Int("upper", 1) != 0;
-  const int32_t rows = shape[ResolveAxis(-2, shape.rank())];
-  if (shape.elements() == 0) throw Error("an empty tensor is not supported");
-  node.importer().budget().Require(int64_t{rows} * shape.last());
-  std::vector<uint8_t> kept;
-  for (int32_t row = 0; row < rows; ++row) {
-    for (int32_t column = 0; column < shape.last(); ++column) {
-      kept.push_back((upper ? column - row >= k : column - row <= k) ? 1 : 0);
-    }
-  }
-  const TensorId mask = node.Constant(DataType::kBool, {rows, shape.last()}, MakeData(kept));
+  const Dim& rows = shape[ResolveAxis(-2, shape.rank())];
+  if (node.is_empty(x)) throw Error("an empty tensor is not supported");
+  const TensorId mask =
+      Triangle(node, rows, shape.last(), diagonal.empty() ? 0 : diagonal[0], upper);
   const TensorId zero = node.Scalar(x, 0);
   node.SetOutput(node.Add(ops::kSelect, {mask, x, zero}, {}, node.TemporaryLike(x)));
 }

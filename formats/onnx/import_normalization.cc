@@ -28,7 +28,8 @@ TensorId Standardize(NodeReader& node, TensorId x, const Ints& axes) {
   return node.Add(ops::kMul, {moments.centred, moments.inverse_deviation});
 }
 
-TensorId PerChannel(NodeReader& node, size_t index, int32_t channels) {
+TensorId PerChannel(NodeReader& node, size_t index, const Dim& count) {
+  const int32_t channels = count.fixed();
   const TensorId id = node.Input(index);
   if (node.shape(id) == Shape{channels}) return id;
   throw Error("input {} has shape {}, expected [{}]", index, ToString(node.shape(id)), channels);
@@ -43,7 +44,7 @@ void TranslateBatchNormalization(NodeReader& node) {
   node.Require("spatial", 1);
   node.Require("training_mode", 0);
   const TensorId x = node.ChannelsLast(node.Input(0));
-  const auto operand = [&](size_t index) { return PerChannel(node, index, node.shape(x).last()); };
+  const auto operand = [&](size_t index) { return PerChannel(node, index, node.dims(x).last()); };
   const TensorId gain = node.Add(ops::kMul, {operand(1), InverseDeviation(node, operand(4))});
   const TensorId offset =
       node.Add(ops::kSub, {operand(2), node.Add(ops::kMul, {operand(3), gain})});
@@ -52,8 +53,8 @@ void TranslateBatchNormalization(NodeReader& node) {
 
 void TranslateInstanceNormalization(NodeReader& node) {
   const TensorId x = node.ChannelsLast(node.Input(0));
-  const TensorId gain = PerChannel(node, 1, node.shape(x).last());
-  const TensorId offset = PerChannel(node, 2, node.shape(x).last());
+  const TensorId gain = PerChannel(node, 1, node.dims(x).last());
+  const TensorId offset = PerChannel(node, 2, node.dims(x).last());
   const TensorId standard = Standardize(node, x, AxesBetween(1, node.rank(x) - 1));
   node.SetOutput(node.ChannelsFirst(ScaleAndShift(node, standard, gain, offset)));
 }
@@ -61,15 +62,16 @@ void TranslateInstanceNormalization(NodeReader& node) {
 void TranslateGroupNormalization(NodeReader& node) {
   node.Require("stash_type", 1);
   const TensorId x = node.ChannelsLast(node.Input(0));
-  const Shape shape = node.shape(x);
+  const Dims shape = node.dims(x);
+  const int32_t channels = shape.last().fixed();
   const int32_t groups = node.Int("num_groups");
-  if (groups < 1 || shape.last() % groups != 0) {
-    throw Error("{} channels cannot form {} groups", shape.last(), groups);
+  if (groups < 1 || channels % groups != 0) {
+    throw Error("{} channels cannot form {} groups", channels, groups);
   }
-  const int32_t members = shape.last() / groups;
+  const int32_t members = channels / groups;
   // Before opset 21 the gain and offset are those of a group.
   const auto operand = [&](size_t index) {
-    return node.Reshape(PerChannel(node, index, node.opset() < 21 ? groups : shape.last()),
+    return node.Reshape(PerChannel(node, index, node.opset() < 21 ? groups : channels),
                         {groups, -1});
   };
   const TensorId gain = operand(1);
@@ -124,13 +126,13 @@ void TranslateSoftmax(NodeReader& node) {
 }  // namespace
 
 TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t opset) {
-  const Shape shape = node.shape(input);
+  const Dims shape = node.dims(input);
   const int axis = ResolveAxis(node.Int("axis", opset < 13 ? 1 : -1), shape.rank());
   if (opset >= 13 || axis == shape.rank() - 1) {
     return node.MoveAxis(node.Add(op, {node.MoveAxis(input, axis, -1)}), -1, axis);
   }
   // Until then it took all the axes from that one on as a single row.
-  const auto rows = static_cast<int32_t>(shape.elements(0, axis));
+  const Dim rows = shape.elements(0, axis);
   return node.Reshape(node.Add(op, {node.Reshape(input, {rows, -1})}), shape);
 }
 

@@ -34,7 +34,7 @@ Quantization ReadScales(NodeReader& node, size_t index, const Shape& shape, int 
 // Input `index` holds codes, and the next two their scale and zero point.
 TensorId Dequantize(NodeReader& node, size_t index, int axis = 1) {
   const TensorId codes = node.Input(index);
-  const Quantization quantization = ReadScales(node, index + 1, node.shape(codes), axis);
+  const Quantization quantization = ReadScales(node, index + 1, node.graph()[codes].shape, axis);
   if (quantization.scales.size() > 1 && !node.graph()[codes].is_constant()) {
     throw Error("a scale for each channel is supported only for constants");
   }
@@ -63,7 +63,7 @@ void Quantize(NodeReader& node, TensorId x, size_t index, int axis = 1,
     type = widened != nullptr ? widened->Exactly() : node.type(zero);
   }
   if (!IsCodeType(type)) throw Error("quantizing to {} is not supported", Name(type));
-  const Quantization quantization = ReadScales(node, index, node.shape(x), axis);
+  const Quantization quantization = ReadScales(node, index, node.graph()[x].shape, axis);
   if (node.graph()[x].is_constant())
     return node.SetOutput(QuantizeConstant(node, x, type, quantization));
   if (quantization.scales.size() > 1)

@@ -36,7 +36,7 @@ class RecurrentTranslator {
     for (int32_t direction = 0; direction < directions_; ++direction) {
       const RecurrentOutputs outputs = AddDirection(direction);
       const auto with_axis = [&](TensorId id, int axis) {
-        return node_.Reshape(id, WithAxis(node_.shape(id), axis));
+        return node_.Reshape(id, WithAxis(node_.dims(id), axis));
       };
       results[0].push_back(with_axis(outputs.sequence, state_axis + 1));
       results[1].push_back(with_axis(gru_ ? outputs.cell : outputs.hidden, state_axis));
@@ -47,18 +47,18 @@ class RecurrentTranslator {
   }
 
  private:
-  void Expect(Operand operand, const Shape& shape) const {
+  void Expect(Operand operand, const Dims& shape) const {
     const TensorId id = node_.OptionalInput(operand);
-    if (id == kNoTensor || node_.shape(id) == shape) return;
+    if (id == kNoTensor || node_.dims(id).values() == shape.values()) return;
     throw Error("input {} has shape {}, expected {}", static_cast<int>(operand),
-                ToString(node_.shape(id)), ToString(shape));
+                ToString(node_.graph()[id].shape), ToString(Shape(shape.values())));
   }
 
   void CheckOperands() const {
     ThrowIfFailed(ops::CheckRank("the sequence", node_.graph().View(node_.Input(kX)), 3));
-    const Shape x = node_.shape(node_.Input(kX));
+    const Dims x = node_.dims(node_.Input(kX));
     const int32_t rows = SaturateToInt32(std::ssize(gates_) * cells_);
-    const Shape state = WithAxis({x[batch_axis_], cells_}, 1 - batch_axis_, directions_);
+    const Dims state = WithAxis({x[batch_axis_], cells_}, 1 - batch_axis_, directions_);
     node_.Require("hidden_size", cells_);
     node_.Input(kW);
     Expect(kW, {directions_, rows, x[2]});
@@ -72,11 +72,20 @@ class RecurrentTranslator {
     }
     const TensorId lengths = node_.OptionalInput(kLengths);
     if (lengths == kNoTensor) return;
-    const Ints values = node_.Integers(lengths, "sequence_lens");
-    if (std::ssize(values) != x[batch_axis_] ||
-        std::ranges::count(values, x[1 - batch_axis_]) != x[batch_axis_]) {
+    if (!IsFullLength(lengths, x[batch_axis_], x[1 - batch_axis_]))
       throw Error("sequences of different lengths are not supported");
-    }
+  }
+
+  // For an open batch, exporters repeat the one length.
+  bool IsFullLength(TensorId lengths, const Dim& batch, const Dim& steps) const {
+    const Graph& graph = node_.graph();
+    const auto tiles = [&](const Node& own) {
+      return own.op == &ops::kTile && own.outputs[0] == lengths;
+    };
+    const auto tile = std::ranges::find_if(graph.nodes, tiles);
+    const Dims values =
+        node_.Values(tile == graph.nodes.end() ? lengths : tile->inputs[0], "sequence_lens");
+    return node_.dims(lengths) == Dims{batch} && std::ranges::count(values, steps) == values.rank();
   }
 
   void CheckActivations() const {
@@ -92,7 +101,7 @@ class RecurrentTranslator {
   TensorId Block(Operand operand, int32_t direction, size_t index) const {
     const TensorId id = node_.OptionalInput(operand);
     if (id == kNoTensor) return id;
-    Ints ranges = WholeRanges(node_.rank(id));
+    Dims ranges = WholeRanges(node_.rank(id));
     const int32_t first = static_cast<int32_t>(index) * cells_;
     std::ranges::copy(Ints{direction, direction + 1, 1, first, first + cells_}, ranges.begin());
     const TensorId block = node_.Slice(id, ranges);

@@ -10,7 +10,7 @@ struct ReductionSettings {
       : input(node.Input(0)),
         axes(ResolveAxes(node.IntListOrInput("axes", 1), node.rank(input))),
         keep(node.Int("keepdims", 1) != 0) {
-    if (node.shape(input).elements() == 0) throw Error("an empty tensor is not supported");
+    if (node.is_empty(input)) throw Error("an empty tensor is not supported");
     if (node.Int("noop_with_empty_axes", 0) == 0 && axes.empty())
       axes = AxesBetween(0, node.rank(input));
   }
@@ -35,30 +35,32 @@ void TranslateLogSumExp(NodeReader& node) {
                                  {{ops::kClamp, Floats{-3e38F, 3e38F}}});
   const TensorId terms = node.Add(ops::kExp, {node.Add(ops::kSub, {input, peak})});
   const TensorId logarithm = node.Add(ops::kLog, {Reduce(node, ops::kSum, terms, axes, keep)});
-  node.SetOutput(node.Add(ops::kAdd, {logarithm, node.Reshape(peak, node.shape(logarithm))}));
+  node.SetOutput(node.Add(ops::kAdd, {logarithm, node.Reshape(peak, node.dims(logarithm))}));
 }
 
 template <const Operator& kOp>
 void TranslateArgExtreme(NodeReader& node) {
   TensorId input = node.Input(0);
-  const Shape shape = node.shape(input);
+  const Dims shape = node.dims(input);
   const int axis = ResolveAxis(node.Int("axis", 0), shape.rank());
   const bool last = node.Int("select_last_index", 0) != 0;
   if (last) {
-    Ints ranges = WholeRanges(shape.rank());
+    Dims ranges = WholeRanges(shape.rank());
     std::ranges::copy(Ints{-1, INT32_MIN, -1}, ranges.begin() + 3 * axis);
     input = node.Slice(input, ranges);
   }
   TensorId index = node.Add(kOp, {input}, {{ops::kAxis, axis}}, node.Temporary(DataType::kInt64));
-  if (last) index = node.Add(ops::kSub, {node.Scalar(index, shape[axis] - 1), index});
-  node.SetOutput(node.Int("keepdims", 1) != 0
-                     ? node.Reshape(index, WithAxis(node.shape(index), axis))
-                     : index);
+  if (last)
+    index = node.Add(ops::kSub, {node.Extents(DataType::kInt64, {}, {shape[axis] - 1}), index});
+  node.SetOutput(
+      node.Int("keepdims", 1) != 0 ? node.Reshape(index, WithAxis(node.dims(index), axis)) : index);
 }
 
 void TranslateTopK(NodeReader& node) {
   node.Ignore("sorted");  // Ours always are.
-  const Ints count = node.IntListOrInput("k", 1);
+  const TensorId k = node.Has("k") ? kNoTensor : node.Input(1);
+  const bool counted =
+      k != kNoTensor && !node.graph()[k].is_constant() && !node.graph().symbols.contains(k);
   const int axis = node.Int("axis", -1);
   const bool smallest = node.Int("largest", 1) == 0;
   TensorId input = node.MoveAxis(node.Input(0), axis, -1);
@@ -66,10 +68,15 @@ void TranslateTopK(NodeReader& node) {
     throw Error("largest 0 is not supported for {}", Name(node.type(input)));
   }
   if (smallest) input = node.Add(ops::kNeg, {input});
-  const TensorId values = node.TemporaryLike(input);
-  const TensorId indices = node.Temporary(DataType::kInt32);
+  const Dims count = counted ? Dims{node.dims(input).last()} : node.DimsOrInput("k", 1);
+  TensorId values = node.TemporaryLike(input);
+  TensorId indices = node.Temporary(DataType::kInt32);
   node.Append(
       {node.graph()[values].name, &ops::kTopK, {input}, {values, indices}, {{ops::kCount, count}}});
+  if (counted) {
+    values = node.Trim(values, node.rank(input) - 1, k);
+    indices = node.Trim(indices, node.rank(input) - 1, k);
+  }
   node.SetOutput(node.MoveAxis(smallest ? node.Add(ops::kNeg, {values}) : values, -1, axis));
   node.SetOutput(node.MoveAxis(node.Cast(indices, DataType::kInt64), -1, axis), 1);
 }

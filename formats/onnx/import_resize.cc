@@ -11,44 +11,52 @@ namespace {
 enum class Mapping : uint8_t { kHalfPixel, kPyTorch, kAlignCorners, kAsymmetric, kTensorFlow };
 
 struct Target {
-  Shape shape;
+  Dims shape;
   Floats zoom;
+  bool by_sizes;
 };
 
-std::vector<double> NumbersOrNone(NodeReader& node, size_t index, const char* role) {
-  const TensorId id = node.OptionalInput(index);
-  return id == kNoTensor ? std::vector<double>() : node.Numbers(id, role);
+// floor(scale * extent), which float32 gives exactly if the scale has few bits.
+Dim Scale(const Dim& extent, float scale) {
+  if (!extent.is_open())
+    return SaturatingCast<int32_t>(std::floor(scale * static_cast<float>(extent.value())));
+  constexpr float kSteps = 64;
+  if (!(scale > 0 && scale <= kSteps) || scale * kSteps != std::floor(scale * kSteps))
+    throw Error(ErrorKind::kOpenShape, "a scale of {} needs a fixed extent", scale);
+  return FloorDivide(extent * static_cast<int32_t>(scale * kSteps), static_cast<int32_t>(kSteps));
 }
 
-Target ReadTarget(NodeReader& node, const Shape& input, bool early) {
-  std::vector<double> scales = NumbersOrNone(node, early ? 1 : 2, "scales");
+Target ReadTarget(NodeReader& node, const Dims& input, bool early) {
+  std::vector<double> scales;
+  if (const TensorId id = node.OptionalInput(early ? 1 : 2); id != kNoTensor)
+    scales = node.Numbers(id, "scales");
   if (const Floats* listed = node.Find<Floats>("scales"))
     scales.assign(listed->begin(), listed->end());
-  const std::vector<double> sizes = NumbersOrNone(node, 3, "sizes");
+  const Dims sizes = node.DimsOrInput("sizes", 3);
   Ints axes = node.IntList("axes");
   if (axes.empty()) axes = AxesBetween(0, input.rank());
   if (scales.empty() == sizes.empty() || scales.size() + sizes.size() != axes.size()) {
     throw Error("it has {} scales and {} sizes, expected {} of one kind", scales.size(),
                 sizes.size(), axes.size());
   }
-  Target target{input, Floats(input.rank(), 1)};
+  Target target{input, Floats(input.rank(), 1), scales.empty()};
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = ResolveAxis(axes[i], input.rank());
-    const auto from = static_cast<float>(input[axis]);
-    const double extent =
-        scales.empty() ? sizes[i] : std::floor(static_cast<float>(scales[i]) * from);
-    if (!(extent >= 1 && extent <= INT32_MAX))
-      throw Error("axis {} would have extent {}", axis, extent);
-    target.shape[axis] = static_cast<int32_t>(extent);
-    target.zoom[axis] =
-        scales.empty() ? static_cast<float>(extent) / from : static_cast<float>(scales[i]);
+    const Dim extent =
+        scales.empty() ? sizes[i] : Scale(input[axis], static_cast<float>(scales[i]));
+    if (extent.value() < 1) throw Error("axis {} would have extent {}", axis, extent.value());
+    target.shape[axis] = extent;
+    target.zoom[axis] = scales.empty() ? static_cast<float>(extent.value()) /
+                                             static_cast<float>(input[axis].value())
+                                       : static_cast<float>(scales[i]);
   }
   return target;
 }
 
-// `from`, `to` and `zoom` are [height, width].
-Attributes Describe(NodeReader& node, bool early, bool nearest, const Ints& from, const Ints& to,
-                    const Floats& zoom) {
+// `from` and `target` are [height, width].
+Attributes Describe(NodeReader& node, bool early, bool nearest, const Dims& from,
+                    const Target& target) {
+  const auto& [to, zoom, by_sizes] = target;
   const auto mapping =
       early ? Mapping::kAsymmetric
             : static_cast<Mapping>(node.Choice("coordinate_transformation_mode",
@@ -68,8 +76,11 @@ Attributes Describe(NodeReader& node, bool early, bool nearest, const Ints& from
   }
   bool whole = true;
   for (size_t i = 0; i < 2; ++i) {
-    whole = whole && zoom[i] == static_cast<float>(to[i]) / static_cast<float>(from[i]);
-    if (mapping == Mapping::kPyTorch && to[i] == 1 && from[i] > 1) {
+    const float ratio = static_cast<float>(to[i].value()) / static_cast<float>(from[i].value());
+    whole =
+        whole && zoom[i] == ratio && (by_sizes || !from[i].is_open() || ratio == std::floor(ratio));
+    if (mapping == Mapping::kPyTorch && to[i].value() == 1 && (from[i].value() > 1 || to[i] == 1) &&
+        from[i] != 1) {
       throw Error("pytorch_half_pixel to an extent of 1 is not supported");
     }
     if (early && nearest && zoom[i] < 1)
@@ -99,19 +110,25 @@ void TranslateResize(NodeReader& node) {
     node.Ignore(name);
   node.OptionalInput(1);
   const TensorId x = node.Input(0);
-  const Shape input = node.shape(x);
+  const Dims input = node.dims(x);
   const int rank = input.rank();
   const Target target = ReadTarget(node, input, early);
-  const bool channels_last = rank == 4 && target.zoom[1] != 1;
+  const auto changes = [&](int axis) {
+    if (target.zoom[axis] == 1 && target.shape[axis] != input[axis])
+      throw Error(ErrorKind::kOpenShape, "it would resize axis {} at some extents", axis);
+    return target.zoom[axis] != 1;
+  };
+  const bool channels_last = rank == 4 && changes(1);
   const TensorId image = channels_last ? x : node.ToImage(x);
-  if (target.zoom[0] != 1 || target.zoom[channels_last ? 3 : 1] != 1) {
+  if (changes(0) || changes(channels_last ? 3 : 1)) {
     throw Error("resizing the batch or the channels is not supported");
   }
   const int width = channels_last ? 2 : rank - 1;
   const Attributes attributes =
-      Describe(node, early, nearest, {node.shape(image)[1], input[width]},
-               {rank == 3 ? 1 : target.shape[width - 1], target.shape[width]},
-               {target.zoom[width - 1], target.zoom[width]});
+      Describe(node, early, nearest, {node.dims(image)[1], input[width]},
+               {{rank == 3 ? 1 : target.shape[width - 1], target.shape[width]},
+                {target.zoom[width - 1], target.zoom[width]},
+                target.by_sizes});
   const TensorId result =
       node.Add(nearest ? ops::kResizeNearest : ops::kResizeBilinear, {image}, attributes);
   node.SetOutput(channels_last ? result : node.FromImage(result, rank));

@@ -1,4 +1,4 @@
-// Reshapes, constants, tensors made from shapes, and branches on them.
+// Reshapes, constants, and tensors made from shapes.
 
 #include <algorithm>
 
@@ -7,41 +7,46 @@
 namespace octavo::onnx {
 namespace {
 
+std::string Describe(const NodeReader& node, const Dims& shape) {
+  return ToString(shape, node.graph().axes);
+}
+
 void TranslateReshape(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Shape from = node.shape(x);
-  Shape shape = ToShape(node.Integers(node.Input(1), "shape"));
+  const Dims from = node.dims(x);
+  Dims shape = node.Values(node.Input(1), "shape");
   const bool literal_zeros = node.Int("allowzero", 0) != 0;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == 0 && !literal_zeros) shape[axis] = from[ResolveAxis(axis, from.rank())];
-    if (shape[axis] == -1 && from.elements() == 0) shape[axis] = 0;
-    if (shape[axis] < -1) throw Error("cannot reshape to {}", ToString(shape));
+    if (shape[axis] == -1 && node.is_empty(x)) shape[axis] = 0;
+    if (shape[axis].value() < -1) throw Error("cannot reshape to {}", Describe(node, shape));
   }
-  if (from.elements() == 0 && shape.elements() != 0) {
-    throw Error("cannot reshape {} to {}", ToString(from), ToString(shape));
-  }
+  if (node.is_empty(x) && ToShape(shape.values()).elements() != 0)
+    throw Error("cannot reshape {} to {}", Describe(node, from), Describe(node, shape));
   node.SetOutput(node.Reshape(x, shape));
 }
 
 void TranslateFlatten(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Shape shape = node.shape(x);
+  const Dims shape = node.dims(x);
   int axis = node.Int("axis", 1);
   if (axis != shape.rank()) axis = ResolveAxis(axis, shape.rank());
-  node.SetOutput(node.Reshape(x, {SaturateToInt32(shape.elements(0, axis)),
-                                  SaturateToInt32(shape.elements(axis, shape.rank()))}));
+  node.SetOutput(node.Reshape(x, {shape.elements(0, axis), shape.elements(axis, shape.rank())}));
 }
 
+// Without a list it takes the axes of extent 1, and an open one counts as longer.
 void TranslateSqueeze(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Shape from = node.shape(x);
+  const Dims from = node.dims(x);
   const Ints axes = ResolveAxes(node.IntListOrInput("axes", 1), from.rank());
-  Shape shape;
+  Dims shape;
   for (int axis = 0; axis < from.rank(); ++axis) {
+    if (axes.empty() && from[axis].is_open() && from[axis].value() == 1)
+      throw Error(ErrorKind::kOpenShape, "its rank would depend on an open axis");
     if (axes.empty() ? from[axis] != 1 : std::ranges::count(axes, axis) == 0) {
       shape.push_back(from[axis]);
-    } else if (from[axis] != 1) {
-      throw Error("cannot squeeze axis {} of {}", axis, ToString(from));
+    } else if (from[axis].value() != 1) {
+      throw Error("cannot squeeze axis {} of {}", axis, Describe(node, from));
     }
   }
   node.SetOutput(node.Reshape(x, shape));
@@ -49,7 +54,7 @@ void TranslateSqueeze(NodeReader& node) {
 
 void TranslateUnsqueeze(NodeReader& node) {
   const TensorId x = node.Input(0);
-  Shape shape = node.shape(x);
+  Dims shape = node.dims(x);
   const Ints axes = node.IntListOrInput("axes", 1);
   for (const int axis : ResolveAxes(axes, shape.rank() + static_cast<int>(axes.size())))
     shape = WithAxis(shape, axis);
@@ -68,8 +73,8 @@ void TranslateDropout(NodeReader& node) {
 }
 
 void TranslateShape(NodeReader& node) {
-  const Shape shape = node.shape(node.Input(0));
-  const TensorId all = node.Int64s({shape.rank()}, {shape.begin(), shape.end()});
+  const Dims shape = node.dims(node.Input(0));
+  const TensorId all = node.Extents(DataType::kInt64, {shape.rank()}, shape);
   node.SetOutput(node.Slice(all, 0, node.Int("start", 0), node.Int("end", INT32_MAX)));
 }
 
@@ -90,7 +95,8 @@ void TranslateConstant(NodeReader& node) {
 }
 
 void TranslateConstantOfShape(NodeReader& node) {
-  const Shape shape = ToShape(node.Integers(node.Input(0), "shape"));
+  const Dims dims = node.Values(node.Input(0), "shape");
+  const Shape shape = ToShape(dims.values());
   StoredTensor* stored = node.Find<StoredTensor>("value");
   const TensorId value =
       stored != nullptr ? node.importer().AddConstant(std::move(*stored)) : node.Constant({}, {0});
@@ -98,27 +104,13 @@ void TranslateConstantOfShape(NodeReader& node) {
     throw Error("cannot fill {} with a value of shape {}", ToString(shape),
                 ToString(node.shape(value)));
   }
-  node.SetOutput(node.BroadcastTo(node.Reshape(value, {}), shape));
+  node.SetOutput(node.BroadcastTo(node.Reshape(value, {}), dims));
 }
 
 void TranslateRange(NodeReader& node) {
   const TensorId start = node.Input(0);
   const TensorId limit = node.Input(1);
-  const std::vector<double> values = node.Sequence(start, limit, node.Input(2));
-  node.SetOutput(node.ConstantLike(start, {static_cast<int32_t>(values.size())}, values));
-}
-
-void TranslateIf(NodeReader& node) {
-  const std::vector<double> condition = node.Numbers(node.Input(0), "condition");
-  if (condition.size() != 1)
-    throw Error("its condition has {} values, expected 1", condition.size());
-  const bool holds = condition[0] != 0;
-  node.Ignore(holds ? "else_branch" : "then_branch");
-  const auto* branch =
-      node.Find<std::shared_ptr<StoredGraph>>(holds ? "then_branch" : "else_branch");
-  if (branch == nullptr) throw Error("a branch is missing");
-  const std::vector<TensorId> outputs = node.importer().Inline(**branch);
-  for (size_t i = 0; i < outputs.size(); ++i) node.SetOutput(outputs[i], i);
+  node.SetOutput(node.Range(start, limit, node.Input(2)));
 }
 
 }  // namespace
@@ -130,13 +122,12 @@ Translators ShapeTranslators() {
       {"Dropout", TranslateDropout, kTakesCodes},
       {"Flatten", TranslateFlatten, kTakesCodes},
       {"Identity", [](NodeReader& node) { node.SetOutput(node.Input(0)); }, kTakesCodes},
-      {"If", TranslateIf},
       {"Range", TranslateRange},
       {"Reshape", TranslateReshape, kTakesCodes},
       {"Shape", TranslateShape, kTakesCodes},
       {"Size",
        [](NodeReader& node) {
-         node.SetOutput(node.Int64s({}, {node.shape(node.Input(0)).elements()}));
+         node.SetOutput(node.Extents(DataType::kInt64, {}, {node.dims(node.Input(0)).elements()}));
        },
        kTakesCodes},
       {"Squeeze", TranslateSqueeze, kTakesCodes},

@@ -4,16 +4,18 @@
 #include <ranges>
 
 #include "formats/onnx/translators.h"
+#include "graph/edit/input_shapes.h"
 #include "graph/ir/check.h"
 
 namespace octavo::onnx {
 namespace {
 
 const Translator* FindTranslator(const std::string& op) {
-  static const Translators kTables[] = {
-      LayerTranslators(),     ElementwiseTranslators(), NormalizationTranslators(),
-      ReductionTranslators(), MovementTranslators(),    ShapeTranslators(),
-      ResizeTranslators(),    QuantizedTranslators(),   RecurrentTranslators()};
+  static const Translators kTables[] = {LayerTranslators(),         ElementwiseTranslators(),
+                                        NormalizationTranslators(), ReductionTranslators(),
+                                        MovementTranslators(),      ShapeTranslators(),
+                                        ResizeTranslators(),        QuantizedTranslators(),
+                                        RecurrentTranslators(),     ControlTranslators()};
   for (const Translators& table : kTables) {
     const auto found = std::ranges::find(table, op, &Translator::op);
     if (found != table.end()) return &*found;
@@ -31,10 +33,11 @@ void CheckOperators(const StoredGraph& graph) {
   ThrowIfAnyUnsupported(unsupported);
 }
 
-void Importer::Run(StoredGraph& stored) {
+void Importer::Run(StoredGraph& stored, std::span<const std::string> fixed_inputs) {
   CountReads(stored);
   scopes_.emplace_back();
   for (const TensorId id : graph_.inputs) Bind(graph_[id].name, id);
+  FixInputs(graph_, fixed_inputs);
   if (stored.outputs.empty()) throw Error("the model has no output");
   const std::vector<TensorId> outputs = Inline(stored);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -92,7 +95,7 @@ bool Importer::IsFixed(TensorId id) {
   };
   for (; examined_ < graph_.nodes.size(); ++examined_) {
     const Node& node = graph_.nodes[examined_];
-    if (std::ranges::all_of(node.inputs, known))
+    if (std::ranges::all_of(node.inputs, known) && !node.attributes.is_open())
       fixed_.insert(node.outputs.begin(), node.outputs.end());
   }
   return known(id);
@@ -129,6 +132,8 @@ void Importer::Translate(StoredNode& node) {
   reader.CheckAllRead();
   // The nodes of a branch have been named already.
   const size_t own = node.op == "If" ? graph_.nodes.size() : first;
+  for (size_t i = first; i < own; ++i)
+    read_by_nodes_.insert(graph_.nodes[i].inputs.begin(), graph_.nodes[i].inputs.end());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];
     if (name.empty()) continue;

@@ -23,8 +23,8 @@ class Importer {
   Importer(Graph& graph, int64_t opset, uint64_t source_bytes)
       : graph_(graph), opset_(opset), budget_(source_bytes) {}
 
-  // Takes the constants out of `stored`.
-  void Run(StoredGraph& stored);
+  // Takes the constants out of `stored`. The other argument is as for FixInputs.
+  void Run(StoredGraph& stored, std::span<const std::string> fixed_inputs);
   // Translates a graph that has no inputs and sees the names around it. Gives its outputs.
   std::vector<TensorId> Inline(StoredGraph& stored);
 

@@ -1,16 +1,13 @@
-// Settles the shapes of a model's inputs.
+// The inputs of an ONNX graph, whose shapes may be open.
 
 #pragma once
 
-#include <span>
-
 #include "formats/onnx/document.h"
-#include "graph/edit/input_shapes.h"
+#include "graph/edit/import_options.h"
 
 namespace octavo::onnx {
 
-// A given shape also settles its symbols in the other inputs, and an open batch is otherwise 1.
-// Anything else that is open is an Error that shows the flags to pass.
-void AddInputs(std::span<const Port> ports, std::span<const InputShape> shapes, Graph& graph);
+// Adds them to an empty graph.
+void AddInputs(std::span<const Port> ports, const ImportOptions& options, Graph& graph);
 
 }  // namespace octavo::onnx

@@ -82,6 +82,12 @@ Ints NodeReader::IntListOrInput(const std::string& name, size_t index) {
   return id == kNoTensor ? Ints() : Integers(id, name.c_str());
 }
 
+Dims NodeReader::DimsOrInput(const std::string& name, size_t index) {
+  if (Has(name)) return IntList(name);
+  const TensorId id = OptionalInput(index);
+  return id == kNoTensor ? Dims() : Values(id, name.c_str());
+}
+
 void NodeReader::CheckAllRead() const {
   for (const auto& [name, value] : node_.attributes) {
     if (!asked_.contains(name)) throw Error("attribute '{}' is not supported", name);
@@ -95,7 +101,7 @@ void NodeReader::CheckAllRead() const {
 
 TensorId NodeReader::Cast(TensorId input, DataType to) {
   if (type(input) == to) return input;
-  if (shape(input).elements() == 0) return Constant(to, shape(input), MakeData(Bytes()));
+  if (is_empty(input)) return Constant(to, shape(input), MakeData(Bytes()));
   return Add(ops::kCast, {input}, {}, Temporary(to));
 }
 
@@ -122,11 +128,11 @@ TensorId NodeReader::ToImage(TensorId input) {
     throw Error("rank {} is not supported, only one or two spatial axes", rank(input));
   }
   const TensorId moved = ChannelsLast(input);
-  return rank(input) == 4 ? moved : Reshape(moved, WithAxis(shape(moved), 1));
+  return rank(input) == 4 ? moved : Reshape(moved, WithAxis(dims(moved), 1));
 }
 
 TensorId NodeReader::FromImage(TensorId image, int rank) {
-  return ChannelsFirst(rank == 4 ? image : Reshape(image, WithoutAxis(shape(image), 1)));
+  return ChannelsFirst(rank == 4 ? image : Reshape(image, WithoutAxis(dims(image), 1)));
 }
 
 }  // namespace octavo::onnx

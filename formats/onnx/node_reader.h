@@ -48,8 +48,10 @@ class NodeReader : public Builder {
   size_t Choice(const std::string& name, std::initializer_list<std::string_view> choices);
   // Refuses any value but this one, which is the default.
   void Require(const std::string& name, int32_t value);
+  using Builder::Require;
   // For a list that later opsets moved from an attribute to a constant input.
   Ints IntListOrInput(const std::string& name, size_t index);
+  Dims DimsOrInput(const std::string& name, size_t index);  // It may follow the open axes.
 
   // Null if it is absent.
   template <typename T>

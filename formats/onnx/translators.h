@@ -28,6 +28,7 @@ Translators ShapeTranslators();     // Reshapes, constants, and branches on them
 Translators ResizeTranslators();
 Translators QuantizedTranslators();
 Translators RecurrentTranslators();
+Translators ControlTranslators();
 
 // What the quantized operators share with the float ones, whose attributes they have.
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);

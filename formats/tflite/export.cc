@@ -6,6 +6,7 @@
 
 #include "formats/tflite/exporters.h"
 #include "graph/edit/layer.h"
+#include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
@@ -53,6 +54,8 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
                     {}});
     return;
   }
+  if (HasOpenSteps(writer.graph(), node) && !owned.contains(node.inputs[ops::kFirstCell]))
+    throw Error(ErrorKind::kOpenShape, "it cannot be unrolled");
   if (node.op == &ops::kLstm) {
     if (!owned.contains(node.inputs[ops::kFirstCell]))
       throw Error("its integer LSTM always keeps its state between runs, and this one does not");
@@ -111,8 +114,8 @@ std::map<std::string, std::vector<std::string>> WriteNodes(tflite::ModelWriter& 
   Graph& graph = writer.graph();
   const std::set<TensorId> kept = tflite::FindOwnedState(graph);
   ExpandRecurrent(graph, [&](const Node& node) {
-    return !kept.contains(node.inputs[ops::kFirstCell]) ||
-           tflite::WhyNoFusedLstm(graph, node) != nullptr;
+    return !HasOpenSteps(graph, node) && (!kept.contains(node.inputs[ops::kFirstCell]) ||
+                                          tflite::WhyNoFusedLstm(graph, node) != nullptr);
   });
   const std::set<TensorId> owned = tflite::FindOwnedState(graph);
   std::map<std::string, std::vector<std::string>> refused;
@@ -122,7 +125,11 @@ std::map<std::string, std::vector<std::string>> WriteNodes(tflite::ModelWriter& 
       tflite::ExportNode(writer, node, owned);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kSystem) throw;
-      refused[fmt::format("({}): {}", node.op->name, error.what())].push_back(node.name);
+      const bool open = error.kind() == ErrorKind::kOpenShape;
+      refused[fmt::format(
+                  "({}): {}", node.op->name,
+                  open ? "it needs the fixed shapes that --input-shape gives" : error.what())]
+          .push_back(node.name);
     }
   }
   return refused;
@@ -131,6 +138,7 @@ std::map<std::string, std::vector<std::string>> WriteNodes(tflite::ModelWriter& 
 }  // namespace
 
 std::set<std::string> FindInexpressibleNodes(Graph graph) {
+  FixAxes(graph, [](const OpenAxis& axis) { return axis.kind == AxisKind::kBatch; });
   tflite::ModelWriter writer(graph);
   std::set<std::string> all;
   for (const auto& [reason, names] : WriteNodes(writer)) all.insert(names.begin(), names.end());
@@ -138,6 +146,19 @@ std::set<std::string> FindInexpressibleNodes(Graph graph) {
 }
 
 Bytes ExportTflite(Graph graph) {
+  // TensorFlow Lite Micro computes no shapes, so a batch that nobody asked for stays open only
+  // where that is free.
+  const auto is_plain_batch = [](const OpenAxis& axis) {
+    return axis.kind == AxisKind::kBatch && axis.bound == 0;
+  };
+  if (std::ranges::any_of(graph.axes, is_plain_batch)) {
+    Graph open = graph;
+    tflite::ModelWriter writer(open);
+    if (WriteNodes(writer).empty() &&
+        (!writer.computes_shapes() || !std::ranges::all_of(graph.axes, is_plain_batch)))
+      return writer.Finish();
+    FixAxes(graph, is_plain_batch);
+  }
   tflite::ModelWriter writer(graph);
   const auto refused = WriteNodes(writer);
   if (refused.empty()) return writer.Finish();

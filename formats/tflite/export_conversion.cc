@@ -54,7 +54,7 @@ void FakeQuant(ModelWriter& writer, const Node& node) {
 }  // namespace
 
 TensorId WriteCodesAsFloat(ModelWriter& writer, TensorId codes) {
-  const TensorId floats = writer.Unquantized(kFloat32, writer.shape(codes));
+  const TensorId floats = writer.Unquantized(kFloat32, writer.dims(codes));
   if (!writer.graph()[codes].is_constant()) return writer.Write(Code::CAST, {codes}, floats);
   // Its runtimes work out a DEQUANTIZE of a constant just once.
   const TensorId unscaled = writer.graph().AddTensor(writer.graph()[codes]);

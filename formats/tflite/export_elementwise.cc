@@ -32,7 +32,7 @@ void Binary(ModelWriter& writer, const Node& node) {
   if (node.op == &ops::kSquaredDifference) RefuseTypes(writer, node, {kUInt8, kInt16, kInt64});
   if (node.op == &ops::kPrelu) RefuseTypes(writer, node, {kInt16, kInt32, kInt64});
   if (writer.rank(node.outputs[0]) > (kFusing.contains(node.op) ? 5 : 4) &&
-      writer.shape(node.inputs[0]) != writer.shape(node.inputs[ops::kRight])) {
+      writer.dims(node.inputs[0]) != writer.dims(node.inputs[ops::kRight])) {
     throw Error("it does not broadcast over so many axes");
   }
   if (const GraphNode view(writer.graph(), node);
@@ -70,7 +70,7 @@ void WriteTable(ModelWriter& writer, const Node& node) {
     writer.Constant(function.output_type, {codes.max - codes.min + 1}, MakeData(entries), table);
   });
   const TensorId lowest = writer.Vector({codes.min});
-  const TensorId wide = writer.Write(Code::CAST, {input}, writer.Like(lowest, writer.shape(input)));
+  const TensorId wide = writer.Write(Code::CAST, {input}, writer.Like(lowest, writer.dims(input)));
   const TensorId index =
       WriteArithmetic(writer, Code::SUB, wide, writer.Scalar(lowest, codes.min), writer.Like(wide));
   writer.Write(Code::GATHER, {table, index}, node.outputs[0],
@@ -149,8 +149,7 @@ void Unary(ModelWriter& writer, const Node& node) {
   WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
     if (WriteComposite(writer, node, alpha, output)) return;
     if (is_clip) {
-      writer.Write(Code::RESHAPE, {node.inputs[0], writer.Vector(ToInts(writer.shape(output)))},
-                   output);
+      writer.WriteReshape(node.inputs[0], output);
     } else if (node.op == &ops::kLeakyRelu) {
       writer.Write(Code::LEAKY_RELU, node.inputs, output,
                    MakeOptions(CreateLeakyReluOptions, alpha));
@@ -191,7 +190,7 @@ void LayerNorm(ModelWriter& writer, const Node& node) {
   const TensorId x = node.inputs[0];
   if (writer.type(x) != kFloat32)
     throw Error("it has no integer layer norm; --set ignore=layer_norm keeps these in float");
-  Shape column = writer.shape(x);
+  Dims column = writer.dims(x);
   column[column.rank() - 1] = 1;
   const auto mean = [&](TensorId id) {
     return writer.Write(Code::MEAN, {id, writer.Vector({column.rank() - 1})},

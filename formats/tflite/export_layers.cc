@@ -13,7 +13,7 @@ namespace {
 
 using enum DataType;
 
-// The padding that gives this window, if either does.
+// The padding that gives this window at the present extents, if either does.
 std::optional<Padding> PaddingOf(const ops::Window& window) {
   bool same = true;
   bool valid = true;
@@ -27,19 +27,37 @@ std::optional<Padding> PaddingOf(const ops::Window& window) {
                : (same ? std::optional(Padding::SAME) : std::nullopt);
 }
 
+bool HasOpenSides(const ModelWriter& writer, const Node& node) {
+  const Dims image = writer.dims(node.inputs[0]);
+  return node.op != &ops::kFullyConnected && (image[1].is_open() || image[2].is_open());
+}
+
+// The same for a convolution or a pool, at all extents.
+std::optional<Padding> PaddingOf(const ModelWriter& writer, const Node& node,
+                                 const ops::Window& window) {
+  if (!HasOpenSides(writer, node)) return PaddingOf(window);
+  if (GraphNode(writer.graph(), node).get(ops::kSamePadding)) return Padding::SAME;
+  const Dims padding = node.attributes.dims(ops::kPadding);
+  if (padding.empty() || padding == Dims(4)) return Padding::VALID;
+  // At a stride, theirs depends on the extent.
+  if (padding.is_open() || window.rows.stride > 1 || window.columns.stride > 1) return {};
+  return PaddingOf(window);
+}
+
 // `fill` is kNoTensor for real zero.
-TensorId WritePadding(ModelWriter& writer, TensorId input, const ops::Window& window,
-                      TensorId fill) {
-  Shape shape = writer.shape(input);
-  Ints amounts(8);
+TensorId WritePadding(ModelWriter& writer, const Node& node, TensorId input,
+                      const ops::Window& window, TensorId fill) {
+  const Dims padding = node.attributes.dims(ops::kPadding);
+  Dims shape = writer.dims(input);
+  Dims amounts(8);
   for (const int i : {1, 2}) {
     const ops::WindowAxis& axis = i == 1 ? window.rows : window.columns;
-    amounts[2 * i] = axis.padding;
-    amounts[2 * i + 1] =
-        std::max((axis.output - 1) * axis.stride + axis.span() - axis.input - axis.padding, 0);
-    shape[i] += amounts[2 * i] + amounts[2 * i + 1];
+    const int32_t reach = (axis.output - 1) * axis.stride + axis.span() - axis.input - axis.padding;
+    amounts[2 * i] = shape[i].is_open() ? padding[2 * i - 2] : axis.padding;
+    amounts[2 * i + 1] = shape[i].is_open() ? padding[2 * i - 1] : std::max(reach, 0);
+    shape[i] = shape[i] + amounts[2 * i] + amounts[2 * i + 1];
   }
-  std::vector<TensorId> inputs = {input, writer.Constant(kInt32, {4, 2}, MakeData(amounts))};
+  std::vector<TensorId> inputs = {input, writer.Table({4, 2}, amounts)};
   if (fill != kNoTensor) inputs.push_back(fill);
   return writer.Write(fill == kNoTensor ? BuiltinOperator::PAD : BuiltinOperator::PADV2, inputs,
                       writer.Like(input, shape));
@@ -75,7 +93,7 @@ struct Operands {
       throw Error("it takes int4 weights only for int8 data, and not transposed");
     if (bias == kNoTensor) {
       const DataType wanted = type == kFloat32 ? kFloat32 : (type == kInt16 ? kInt64 : kInt32);
-      const Shape shape = {writer.shape(node.outputs[0]).last()};
+      const Shape shape = {writer.dims(node.outputs[0]).last().fixed()};
       bias = writer.Constant(wanted, shape, MakeData(Bytes(ByteSize(wanted, shape))));
     }
     if (type == kFloat32) return;
@@ -101,7 +119,7 @@ struct Operands {
     input = WriteArithmetic(writer, BuiltinOperator::SUB, codes,
                             writer.Scalar(codes, data.zero_points[0]), writer.Like(codes));
     filter = WriteCodesAsFloat(writer, filter);
-    Floats scales(writer.shape(node.outputs[0]).last());
+    Floats scales(writer.dims(node.outputs[0]).last().fixed());
     for (size_t c = 0; c < scales.size(); ++c)
       scales[c] = data.scales[0] * weights.scales[c % weights.scales.size()];
     channel_scales = writer.Constant({static_cast<int32_t>(scales.size())}, scales);
@@ -112,11 +130,12 @@ struct Operands {
   void DequantizeFilter(ModelWriter& writer, const Node& node) {
     const Quantization quantization = writer.graph()[filter].quantization;
     if (!IsLayer(node) || quantization.scales.size() <= 1 || !IsSymmetric(quantization)) {
-      filter = WriteDequantize(writer, filter, writer.Like(input, writer.shape(filter)));
+      filter = WriteDequantize(writer, filter, writer.Like(input, writer.dims(filter)));
       return;
     }
     filter = WriteCodesAsFloat(writer, filter);
-    channel_scales = writer.Constant({writer.shape(node.outputs[0]).last()}, quantization.scales);
+    channel_scales =
+        writer.Constant({writer.dims(node.outputs[0]).last().fixed()}, quantization.scales);
     bias_after_scales = std::exchange(bias, kNoTensor);
   }
 
@@ -150,17 +169,16 @@ void MatMul(ModelWriter& writer, const Node& node);
 // Integer kernels up to TensorFlow Lite 2.14 misread a result that is not a matrix.
 void WriteFullyConnected(ModelWriter& writer, const Operands& operands, TensorId output,
                          ActivationFunctionType activation) {
-  const Shape shape = writer.shape(output);
+  const Dims shape = writer.dims(output);
   const bool keep_dims = shape.rank() != 2 && writer.type(output) == kFloat32;
   const bool reshapes = shape.rank() != 2 && !keep_dims;
-  const auto rows = static_cast<int32_t>(shape.elements() / shape.last());
+  const Dim rows = shape.elements(0, shape.rank() - 1);
   const TensorId result = writer.Write(
       BuiltinOperator::FULLY_CONNECTED, {operands.input, operands.filter, operands.bias},
       reshapes ? writer.Like(output, {rows, shape.last()}) : output,
       MakeOptions(CreateFullyConnectedOptions, activation, 0, keep_dims, false,
                   operands.bias_type));
-  if (reshapes)
-    writer.Write(BuiltinOperator::RESHAPE, {result, writer.Vector(ToInts(shape))}, output);
+  if (reshapes) writer.WriteReshape(result, output);
 }
 
 void WeightedSum(ModelWriter& writer, const Node& node) {
@@ -182,8 +200,8 @@ void WeightedSum(ModelWriter& writer, const Node& node) {
   const bool depthwise = node.op == &ops::kDepthwiseConv;
   if (depthwise && operands.bias_type == TensorType::INT32)
     throw Error("its int16 depthwise convolution takes only an int64 bias");
-  const std::optional<Padding> given = PaddingOf(shape.window);
-  if (!given) operands.input = WritePadding(writer, operands.input, shape.window, kNoTensor);
+  const std::optional<Padding> given = PaddingOf(writer, node, shape.window);
+  if (!given) operands.input = WritePadding(writer, node, operands.input, shape.window, kNoTensor);
   const Padding padding = given.value_or(Padding::VALID);
   operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
     const std::vector inputs = {operands.input, operands.filter, operands.bias};
@@ -215,23 +233,26 @@ void TransposeConv(ModelWriter& writer, const Node& node) {
     operands.bias = writer.Write(BuiltinOperator::TILE, {operands.bias, writer.Vector({1})},
                                  writer.Like(operands.bias));
   }
+  // Its geometry repeats with the stride, unless the padding itself is open.
+  if (node.attributes.is_open()) throw Error(ErrorKind::kOpenShape, "its padding is open");
   const std::optional<Padding> padding = PaddingOf(shape.window);
   operands.Write(writer, node, [&](TensorId output, ActivationFunctionType activation) {
-    Shape whole = writer.shape(output);
+    Dims whole = writer.dims(output);
     for (int i = 1; !padding && i < 3; ++i) {
       const ops::WindowAxis& axis = i == 1 ? rows : columns;
-      whole[i] = std::max((axis.output - 1) * axis.stride + axis.taps, axis.padding + axis.input);
+      const int32_t reach = (axis.output - 1) * axis.stride + axis.taps;
+      whole[i] = whole[i] + (std::max(reach, axis.padding + axis.input) - axis.input);
     }
     const TensorId result =
         writer.Write(BuiltinOperator::TRANSPOSE_CONV,
-                     {writer.Vector(ToInts(whole)), operands.filter, operands.input, operands.bias},
+                     {writer.Vector(whole), operands.filter, operands.input, operands.bias},
                      padding ? output : writer.Like(output, whole),
                      MakeOptions(CreateTransposeConvOptions, padding.value_or(Padding::VALID),
                                  columns.stride, rows.stride, activation, operands.bias_type));
     if (padding) return;
     writer.Write(BuiltinOperator::SLICE,
                  {result, writer.Vector({0, rows.padding, columns.padding, 0}),
-                  writer.Vector(ToInts(writer.shape(output)))},
+                  writer.Vector(writer.dims(output))},
                  output);
   });
 }
@@ -253,10 +274,12 @@ void MatMul(ModelWriter& writer, const Node& node) {
 void Pool(ModelWriter& writer, const Node& node) {
   const ops::Window window = ops::ReadPool(GraphNode(writer.graph(), node)).window;
   const bool average = node.op == &ops::kAveragePool;
-  const std::optional<Padding> padding = PaddingOf(window);
+  const std::optional<Padding> padding = PaddingOf(writer, node, window);
+  if (node.attributes.dims(ops::kWindowSize).is_open())
+    throw Error(ErrorKind::kOpenShape, "its window is open");
   if (!padding && average) throw Error("its average pool has only SAME and VALID padding");
   const TensorId input = padding ? node.inputs[0]
-                                 : WritePadding(writer, node.inputs[0], window,
+                                 : WritePadding(writer, node, node.inputs[0], window,
                                                 writer.Scalar(node.inputs[0], -INFINITY));
   WriteClamped(writer, node, true, [&](TensorId output, ActivationFunctionType activation) {
     writer.Write(
@@ -289,9 +312,8 @@ void ArgExtreme(ModelWriter& writer, const Node& node) {
 }
 
 void TopK(ModelWriter& writer, const Node& node) {
-  const Ints count = {writer.shape(node.outputs[0]).last()};
   writer.Write({BuiltinOperator::TOPK_V2,
-                {node.inputs[0], writer.Constant(kInt32, {}, MakeData(count))},
+                {node.inputs[0], writer.Table({}, {writer.dims(node.outputs[0]).last()})},
                 node.outputs});
 }
 

@@ -4,43 +4,72 @@
 namespace octavo::tflite {
 namespace {
 
-Ints Values(const ModelWriter& writer, const Node& node, const ListAttribute<int32_t>& spec) {
-  const auto values = GraphNode(writer.graph(), node).get(spec);
-  return {values.begin(), values.end()};
-}
-
 void LimitRank(const ModelWriter& writer, const Node& node, int limit) {
   if (writer.rank(node.inputs[0]) > limit) throw Error("it takes at most {} axes", limit);
 }
 
 void Reshape(ModelWriter& writer, const Node& node) {
-  writer.Write(BuiltinOperator::RESHAPE,
-               {node.inputs[0], writer.Vector(ToInts(writer.shape(node.outputs[0])))},
-               node.outputs[0]);
+  writer.WriteReshape(node.inputs[0], node.outputs[0]);
+}
+
+// It cannot refuse extents, but it can fail on them: the shape then has a zero in it.
+void Require(ModelWriter& writer, const Node& node) {
+  Dims shape = writer.dims(node.outputs[0]);
+  if (shape.empty()) throw Error(ErrorKind::kOpenShape, "it needs a shape");
+  shape[0] = shape[0] * Min(node.attributes.dims(ops::kHolds)[0], 1);
+  writer.Write(BuiltinOperator::RESHAPE, {node.inputs[0], writer.Vector(shape)}, node.outputs[0]);
+}
+
+void Extents(ModelWriter& writer, const Node& node) {
+  const TensorId output = node.outputs[0];
+  writer.Write(BuiltinOperator::CAST,
+               {writer.Table(writer.shape(output), node.attributes.dims(ops::kValues))}, output);
+}
+
+void Sequence(ModelWriter& writer, const Node& node) {
+  const TensorId output = node.outputs[0];
+  const Dims count = writer.dims(output);
+  const TensorId steps =
+      writer.Write(BuiltinOperator::RANGE,
+                   {writer.Table({}, {0}), writer.Table({}, count), writer.Table({}, {1})},
+                   writer.Unquantized(DataType::kInt32, count));
+  const TensorId cast = writer.Write(BuiltinOperator::CAST, {steps}, writer.Like(output));
+  const TensorId offsets = WriteArithmetic(writer, BuiltinOperator::MUL, cast,
+                                           node.inputs[ops::kStep], writer.Like(output));
+  WriteArithmetic(writer, BuiltinOperator::ADD, offsets, node.inputs[0], output);
 }
 
 void Transpose(ModelWriter& writer, const Node& node) {
   LimitRank(writer, node, 6);
   writer.Write(BuiltinOperator::TRANSPOSE,
-               {node.inputs[0], writer.Vector(Values(writer, node, ops::kPermutation))},
+               {node.inputs[0], writer.Vector(node.attributes.dims(ops::kPermutation))},
                node.outputs[0]);
 }
 
 void Slice(ModelWriter& writer, const Node& node) {
   LimitRank(writer, node, 5);
-  const Shape shape = writer.shape(node.inputs[0]);
-  const Ints ranges = Values(writer, node, ops::kRanges);
-  Ints begins;
-  Ints ends;
-  Ints steps;
+  const Dims shape = writer.dims(node.inputs[0]);
+  const Dims ranges = node.attributes.dims(ops::kRanges);
+  Dims begins;
+  Dims ends;
+  Dims steps;
   int32_t open_ends = 0;  // An end before the first element cannot be written as a number.
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    const ops::SliceAxis taken(shape[axis], ranges[3 * axis], ranges[3 * axis + 1],
-                               ranges[3 * axis + 2]);
-    begins.push_back(taken.first);
-    ends.push_back(taken.first + (taken.count - 1) * taken.step + (taken.step > 0 ? 1 : -1));
-    steps.push_back(taken.step);
-    if (ends.back() < 0) open_ends |= 1 << axis;
+    const Dim* range = &ranges[3 * axis];
+    if (shape[axis].is_open() || range[0].is_open() || range[1].is_open()) {  // It clamps as we do.
+      const bool endless = !range[1].is_open() && std::abs(range[1].value()) >= INT32_MAX;
+      begins.push_back(range[0]);
+      ends.push_back(endless ? 0 : range[1]);
+      steps.push_back(range[2]);
+      if (endless) open_ends |= 1 << axis;
+      continue;
+    }
+    const ops::SliceAxis taken(shape[axis].fixed(), range[0].fixed(), range[1].fixed(),
+                               range[2].fixed());
+    begins.emplace_back(taken.first);
+    ends.emplace_back(taken.first + (taken.count - 1) * taken.step + (taken.step > 0 ? 1 : -1));
+    steps.emplace_back(taken.step);
+    if (ends.back().value() < 0) open_ends |= 1 << axis;
   }
   writer.Write(BuiltinOperator::STRIDED_SLICE,
                {node.inputs[0], writer.Vector(begins), writer.Vector(ends), writer.Vector(steps)},
@@ -51,7 +80,7 @@ void Slice(ModelWriter& writer, const Node& node) {
 void Tile(ModelWriter& writer, const Node& node) {
   RefuseTypes(writer, node, {DataType::kInt16});
   writer.Write(BuiltinOperator::TILE,
-               {node.inputs[0], writer.Vector(Values(writer, node, ops::kRepeats))},
+               {node.inputs[0], writer.Vector(node.attributes.dims(ops::kRepeats))},
                node.outputs[0]);
 }
 
@@ -66,8 +95,8 @@ void Pad(ModelWriter& writer, const Node& node) {
   LimitRank(writer, node, 5);
   const auto mode = GraphNode(writer.graph(), node).get(ops::kPadMode);
   if (mode == ops::PadMode::kEdge) throw Error("it does not pad with the edge");
-  const TensorId amounts = writer.Constant(DataType::kInt32, {writer.rank(node.inputs[0]), 2},
-                                           MakeData(Values(writer, node, ops::kAmounts)));
+  const TensorId amounts =
+      writer.Table({writer.rank(node.inputs[0]), 2}, node.attributes.dims(ops::kAmounts));
   if (mode != ops::PadMode::kConstant) {
     writer.Write(BuiltinOperator::MIRROR_PAD, {node.inputs[0], amounts}, node.outputs[0],
                  MakeOptions(CreateMirrorPadOptions, mode == ops::PadMode::kReflect
@@ -82,11 +111,12 @@ void Pad(ModelWriter& writer, const Node& node) {
 }
 
 // Theirs takes no negative index: some of its runtimes refuse one, and others read out of bounds.
-TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Ints& extents) {
-  if (writer.graph()[indices].is_constant()) {
+TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Dims& extents) {
+  if (writer.graph()[indices].is_constant() &&
+      (!extents.is_open() || std::ranges::min(writer.Numbers(indices, "indices")) >= 0)) {
     std::vector<double> values = writer.Numbers(indices, "indices");
     for (size_t i = 0; i < values.size(); ++i)
-      values[i] += values[i] < 0 ? extents[i % extents.size()] : 0;
+      values[i] += values[i] < 0 ? extents[i % extents.size()].fixed() : 0;
     return writer.ConstantLike(indices, writer.shape(indices), values);
   }
   const auto apply = [&](BuiltinOperator code, TensorId a, double b) {
@@ -95,15 +125,19 @@ TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Ints
   const TensorId if_negative =
       apply(BuiltinOperator::MAXIMUM, apply(BuiltinOperator::MINIMUM, indices, 0), -1);
   const Shape shape = extents.size() == 1 ? Shape{} : Shape{static_cast<int32_t>(extents.size())};
-  const TensorId offsets = WriteArithmetic(
-      writer, BuiltinOperator::MUL, if_negative,
-      writer.ConstantLike(indices, shape, {extents.begin(), extents.end()}), writer.Like(indices));
+  const Ints present = extents.values();
+  const TensorId sizes =
+      extents.is_open() ? writer.Write(BuiltinOperator::CAST, {writer.Table(shape, extents)},
+                                       writer.Like(indices, shape))
+                        : writer.ConstantLike(indices, shape, {present.begin(), present.end()});
+  const TensorId offsets =
+      WriteArithmetic(writer, BuiltinOperator::MUL, if_negative, sizes, writer.Like(indices));
   return WriteArithmetic(writer, BuiltinOperator::SUB, indices, offsets, writer.Like(indices));
 }
 
 void GatherNd(ModelWriter& writer, const Node& node) {
-  Ints extents = ToInts(writer.shape(node.inputs[0]));
-  extents.resize(writer.shape(node.inputs[ops::kIndices]).last());
+  Dims extents = writer.dims(node.inputs[0]);
+  extents.resize(writer.dims(node.inputs[ops::kIndices]).last().fixed());
   writer.Write(BuiltinOperator::GATHER_ND,
                {node.inputs[0], WriteIndicesFromStart(writer, node.inputs[ops::kIndices], extents)},
                node.outputs[0]);
@@ -113,7 +147,7 @@ void Gather(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   const int32_t axis = view.get(ops::kAxis);
   const TensorId indices = WriteIndicesFromStart(writer, node.inputs[ops::kIndices],
-                                                 {writer.shape(node.inputs[0])[axis]});
+                                                 {writer.dims(node.inputs[0])[axis]});
   writer.Write(BuiltinOperator::GATHER, {node.inputs[0], indices}, node.outputs[0],
                MakeOptions(CreateGatherOptions, axis, view.get(ops::kBatchDims)));
 }
@@ -124,7 +158,9 @@ std::vector<Exporter> MovementExporters() {
   return {{&ops::kReshapeFamily, Reshape}, {&ops::kTransposeFamily, Transpose},
           {&ops::kSliceFamily, Slice},     {&ops::kTileFamily, Tile},
           {&ops::kConcatFamily, Concat},   {&ops::kPadFamily, Pad},
-          {&ops::kGatherFamily, Gather},   {&ops::kGatherNdFamily, GatherNd}};
+          {&ops::kGatherFamily, Gather},   {&ops::kGatherNdFamily, GatherNd},
+          {&ops::kExtentsFamily, Extents}, {&ops::kSequenceFamily, Sequence},
+          {&ops::kRequireFamily, Require}};
 }
 
 }  // namespace octavo::tflite

@@ -2,6 +2,7 @@
 // spelt out: neighbours are gathered, and blended with the weights that lowering gave them.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "formats/tflite/exporters.h"
@@ -26,11 +27,34 @@ bool PlacesAlike(const NodeView& node, std::span<const int32_t> theirs) {
   return true;
 }
 
+// Whether two conventions that agree at the present extents do so at all.
+bool ScalesAlike(const ModelWriter& writer, const Node& node) {
+  const GraphNode view(writer.graph(), node);
+  const Dims from = writer.dims(node.inputs[0]);
+  const Dims to = writer.dims(node.outputs[0]);
+  return std::ranges::all_of(Ints{1, 2}, [&](int axis) {
+    if (!from[axis].is_open() && !to[axis].is_open()) return true;
+    const int64_t factor = to[axis].value() / from[axis].value();
+    if (to[axis] == from[axis] * factor && std::has_single_bit(static_cast<uint64_t>(factor)) &&
+        view.get(ops::kCoordinates) != ops::Coordinates::kAlignCorners)
+      return true;
+    return !view.has(ops::kZoom) &&
+           (!view.get(ops::kExactPositions) ||
+            (node.op == &ops::kResizeBilinear && view.input(0).type == kFloat32));
+  });
+}
+
 bool WriteBuiltin(ModelWriter& writer, const Node& node) {
-  const Ints size = {writer.shape(node.outputs[0])[1], writer.shape(node.outputs[0])[2]};
+  if (!ScalesAlike(writer, node)) return false;
+  const Dims size = node.attributes.dims(ops::kSize);
   const bool nearest = node.op == &ops::kResizeNearest;
   using enum ops::Coordinates;
   for (const ops::Coordinates coordinates : {kAsymmetric, kAlignCorners, kHalfPixel}) {
+    // A float position may only seem the same, at these extents.
+    const bool open =
+        node.attributes.is_open() || writer.dims(node.inputs[0]).elements(1, 3).is_open();
+    if (open && !nearest && coordinates != GraphNode(writer.graph(), node).get(ops::kCoordinates))
+      continue;
     Node trial = node;
     trial.attributes = {{ops::kSize, size},
                         {ops::kCoordinates, coordinates},
@@ -70,7 +94,7 @@ struct Neighbours {
   }
 
   TensorId Gather(ModelWriter& writer, TensorId image, int side, TensorId into = kNoTensor) const {
-    Shape shape = writer.shape(image);
+    Dims shape = writer.dims(image);
     shape[axis] = static_cast<int32_t>(indices[side].size());
     return writer.Write(Code::GATHER, {image, writer.Vector(indices[side])},
                         into != kNoTensor ? into : writer.Like(image, shape),
@@ -104,7 +128,7 @@ struct Neighbours {
 TensorId WriteByteShift(ModelWriter& writer, TensorId sums, int shift) {
   const TensorId scaled = writer.Write(Code::CAST, {sums}, writer.Like(sums));
   writer.graph()[scaled].quantization = {{1}, {0}};
-  const TensorId codes = writer.Unquantized(kInt8, writer.shape(sums));
+  const TensorId codes = writer.Unquantized(kInt8, writer.dims(sums));
   writer.graph()[codes].quantization = {{std::ldexp(1.0F, shift)}, {0}};
   return writer.Write(Code::QUANTIZE, {scaled}, codes);
 }
@@ -128,6 +152,9 @@ TensorId WriteLongShift(ModelWriter& writer, TensorId sums, int shift) {
 
 void Resize(ModelWriter& writer, const Node& node) {
   if (WriteBuiltin(writer, node)) return;
+  const Dims image = writer.dims(node.inputs[0]);
+  if (node.attributes.is_open() || image[1].is_open() || image[2].is_open())
+    throw Error(ErrorKind::kOpenShape, "its positions are open");
   const Neighbours rows(GraphNode(writer.graph(), node), 1);
   const Neighbours columns(GraphNode(writer.graph(), node), 2);
   const TensorId input = node.inputs[0];
@@ -145,7 +172,7 @@ void Resize(ModelWriter& writer, const Node& node) {
     return columns.Blend(writer, bits, [&](int column) {
       const TensorId corners = columns.Gather(writer, lines, column);
       if (wide == type) return corners;
-      return writer.Write(Code::CAST, {corners}, writer.Unquantized(wide, writer.shape(corners)));
+      return writer.Write(Code::CAST, {corners}, writer.Unquantized(wide, writer.dims(corners)));
     });
   });
   if (wide != type)

@@ -7,7 +7,9 @@
 
 #include "formats/tflite/translators.h"
 #include "formats/tflite/vocabulary.h"
+#include "graph/edit/open_axes.h"
 #include "graph/ir/check.h"
+#include "graph/passes/passes.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -128,20 +130,19 @@ void KeepMetadata(const Model& model, Graph& graph) {
   }
 }
 
-// The file gives an open axis the extent 1, and marks it in a second shape.
-void FindBatchAxes(const SubGraph& subgraph, std::span<const InputShape> shapes, Graph& graph) {
+// The file gives an open axis some extent, and marks it in a second shape.
+std::vector<DeclaredAxes> FindOpenAxes(const SubGraph& subgraph, const Graph& graph) {
+  std::vector<DeclaredAxes> open;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const octavo::Tensor& input = graph[graph.inputs[i]];
     const Ints declared =
         ToVector(subgraph.tensors()->Get(subgraph.inputs()->Get(i))->shape_signature());
-    const bool given = std::ranges::any_of(shapes, [&](const InputShape& shape) {
-      return shape.name.empty() || shape.name == input.name;
-    });
-    if (!given && !declared.empty() && declared[0] < 0 && input.shape.rank() > 0 &&
-        input.shape[0] == 1) {
-      graph.batch_axes.emplace_back(i, 0);
+    DeclaredAxes& axes = open.emplace_back(graph[graph.inputs[i]].shape.rank());
+    for (size_t axis = 0; axis < std::min(axes.size(), declared.size()); ++axis) {
+      if (declared[axis] < 0 && graph[graph.inputs[i]].shape[static_cast<int>(axis)] > 0)
+        axes[axis] = "";
     }
   }
+  return open;
 }
 
 Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptions& options) {
@@ -158,16 +159,19 @@ Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptio
       graph.inputs.push_back(tensors.GetWritten(i));
     }
   });
-  SetInputShapes(graph, options.shapes);
-  FindBatchAxes(subgraph, options.shapes, graph);
+  DeclareAxes(graph, FindOpenAxes(subgraph, graph), options);
+  const std::vector<TensorId> declared = graph.inputs;
+  FixInputs(graph, options.fixed_inputs);
   importer.Translate(subgraph, tensors);
   WithContext("the model's outputs", [&] {
     for (const int32_t i : ToVector(subgraph.outputs())) graph.outputs.push_back(tensors.Get(i));
   });
   if (graph.outputs.empty()) throw Error("the model has no output");
   graph.source_batch = 0;
-  if (signature != nullptr) KeepSignature(source, *signature, subgraph, graph);
+  if (signature != nullptr && graph.inputs == declared)
+    KeepSignature(source, *signature, subgraph, graph);
   KeepMetadata(source.model, graph);
+  if (!std::exchange(graph.symbols, {}).empty()) passes::RemoveDeadNodes(graph);
   MakeNamesUnique(graph);
   Validate(graph);
   return std::move(graph);

@@ -49,8 +49,8 @@ void LogicalNot(OperatorReader& reader) {
 
 // The first form of SELECT lets a vector choose along the first axis.
 void Select(OperatorReader& reader) {
-  Shape shape = reader.shape(reader.input(0));
-  while (shape.rank() < reader.rank(reader.input(1))) shape.push_back(1);
+  Dims shape = reader.dims(reader.input(0));
+  while (shape.rank() < reader.rank(reader.input(1))) shape.emplace_back(1);
   reader.Finish(ops::kSelect,
                 {reader.Reshape(reader.input(0), shape), reader.input(1), reader.input(2)});
 }

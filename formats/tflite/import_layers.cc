@@ -29,19 +29,18 @@ void Convolution(OperatorReader& reader) {
 
 void TransposeConv(OperatorReader& reader) {
   const auto& options = reader.options<TransposeConvOptions>();
-  const Ints size = reader.ConstantInts(0, "output shape");
+  const Dims size = reader.InputDims(0, "output shape");
   const Shape filter = reader.shape(reader.input(1));
-  const Shape input = reader.shape(reader.input(2));
+  const Dims input = reader.dims(reader.input(2));
   if (size.size() != 4 || filter.rank() != 4 || input.rank() != 4) {
     throw Error("its output shape, filter and input must each have four axes");
   }
   const Ints strides = {options.stride_h(), options.stride_w()};
-  Ints padding;
+  Dims padding;
   for (const int axis : {1, 2}) {
-    const int64_t excess =
-        (input[axis] - int64_t{1}) * strides[axis - 1] + filter[axis] - size[axis];
-    const int64_t before = IsSame(options.padding()) ? std::max<int64_t>(excess, 0) / 2 : 0;
-    padding.insert(padding.end(), {SaturateToInt32(before), SaturateToInt32(excess - before)});
+    const Dim excess = (input[axis] - 1) * strides[axis - 1] + filter[axis] - size[axis];
+    const Dim before = IsSame(options.padding()) ? FloorDivide(Max(excess, 0), 2) : 0;
+    padding.insert(padding.end(), {before, excess - before});
   }
   reader.Finish(ops::kTransposeConv, {reader.input(2), reader.input(1), reader.optional_input(3)},
                 WithActivation(options.fused_activation_function(),
@@ -89,7 +88,7 @@ void ArgExtreme(OperatorReader& reader) {
 }
 
 void TopK(OperatorReader& reader) {
-  reader.Finish(ops::kTopK, {reader.input(0)}, {{ops::kCount, reader.ConstantInt(1, "k")}});
+  reader.Finish(ops::kTopK, {reader.input(0)}, {{ops::kCount, reader.InputDims(1, "k")}});
 }
 
 template <const octavo::Operator& kOperator, typename Options>
@@ -98,7 +97,7 @@ void Resize(OperatorReader& reader) {
   if (options.align_corners() && options.half_pixel_centers()) {
     throw Error("it has both align_corners and half_pixel_centers");
   }
-  Attributes attributes{{ops::kSize, reader.ConstantInts(1, "size")}};
+  Attributes attributes{{ops::kSize, reader.InputDims(1, "size")}};
   if (options.align_corners() || options.half_pixel_centers()) {
     attributes.Set(ops::kCoordinates, options.align_corners() ? ops::Coordinates::kAlignCorners
                                                               : ops::Coordinates::kHalfPixel);

@@ -66,7 +66,7 @@ TensorId AddDirection(OperatorReader& reader, const RecurrentInputs& inputs, boo
     octavo::Tensor& variable = graph[inputs[state]];
     if (variable.kind != TensorKind::kState)
       throw Error("its state '{}' is not a variable tensor", variable.name);
-    variable.shape = {reader.shape(sequence)[time_major ? 1 : 0],
+    variable.shape = {reader.dims(sequence)[time_major ? 1 : 0].fixed(),
                       reader.shape(weights)[state == ops::kFirstCell ? 0 : 1]};
     variable.data = nullptr;
   }

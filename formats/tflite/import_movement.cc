@@ -7,7 +7,7 @@
 namespace octavo::tflite {
 namespace {
 
-void ExpectCount(const Ints& values, size_t count, const char* role) {
+void ExpectCount(const Dims& values, size_t count, const char* role) {
   if (values.size() != count)
     throw Error("its {} has {} values, expected {}", role, values.size(), count);
 }
@@ -19,8 +19,7 @@ void Transpose(OperatorReader& reader) {
 }
 
 void Tile(OperatorReader& reader) {
-  reader.Finish(ops::kTile, {reader.input(0)},
-                {{ops::kRepeats, reader.ConstantInts(1, "repeats")}});
+  reader.Finish(ops::kTile, {reader.input(0)}, {{ops::kRepeats, reader.InputDims(1, "repeats")}});
 }
 
 // Inputs with a scale other than the output's are brought to it first.
@@ -47,19 +46,19 @@ void Pack(OperatorReader& reader) {
   const int axis = reader.options<PackOptions>().axis();
   std::vector<TensorId> parts;
   for (size_t i = 0; i < reader.inputs().size(); ++i) {
-    parts.push_back(reader.Reshape(reader.input(i), WithAxis(reader.shape(reader.input(i)), axis)));
+    parts.push_back(reader.Reshape(reader.input(i), WithAxis(reader.dims(reader.input(i)), axis)));
   }
   reader.Concat(parts, axis, reader.output());
 }
 
 void Unpack(OperatorReader& reader) {
-  const Shape shape = reader.shape(reader.input(0));
+  const Dims shape = reader.dims(reader.input(0));
   const int axis = ResolveAxis(reader.options<UnpackOptions>().axis(), shape.rank());
-  if (shape[axis] != std::ssize(reader.outputs())) {
-    throw Error("axis {} of {} does not unpack into {}", axis, ToString(shape),
+  if (shape[axis].fixed() != std::ssize(reader.outputs())) {
+    throw Error("axis {} of {} does not unpack into {}", axis, ToString(shape, reader.graph().axes),
                 reader.outputs().size());
   }
-  for (int32_t i = 0; i < shape[axis]; ++i) {
+  for (int32_t i = 0; i < shape[axis].fixed(); ++i) {
     reader.Reshape(reader.Slice(reader.input(0), axis, i, i + 1), WithoutAxis(shape, axis),
                    reader.output(i));
   }
@@ -67,7 +66,7 @@ void Unpack(OperatorReader& reader) {
 
 // One of the sizes may be -1, for whatever the others leave.
 void SplitInto(OperatorReader& reader, TensorId input, int axis, Ints sizes) {
-  const int32_t extent = reader.shape(input)[axis];
+  const int32_t extent = reader.dims(input)[axis].fixed();
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), int64_t{0}); };
   ExpectCount(sizes, reader.outputs().size(), "list of sizes");
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
@@ -86,7 +85,7 @@ void Split(OperatorReader& reader) {
   const TensorId input = reader.input(1);
   const int axis = ResolveAxis(reader.ConstantInt(0, "axis"), reader.rank(input));
   const auto parts = std::max(static_cast<int32_t>(reader.outputs().size()), 1);
-  SplitInto(reader, input, axis, Ints(parts, reader.shape(input)[axis] / parts));
+  SplitInto(reader, input, axis, Ints(parts, reader.dims(input)[axis].fixed() / parts));
 }
 
 void SplitV(OperatorReader& reader) {
@@ -95,75 +94,81 @@ void SplitV(OperatorReader& reader) {
 }
 
 void Slice(OperatorReader& reader) {
-  const Shape shape = reader.shape(reader.input(0));
-  const Ints begins = reader.ConstantInts(1, "begin");
-  const Ints sizes = reader.ConstantInts(2, "size");
+  const Shape shape = reader.graph()[reader.input(0)].shape;
+  const Dims begins = reader.InputDims(1, "begin");
+  const Dims sizes = reader.InputDims(2, "size");
   ExpectCount(begins, shape.rank(), "begin");
   ExpectCount(sizes, shape.rank(), "size");
-  Ints ranges;
+  Dims ranges;
+  Dim holds = 1;  // A slice that reaches past the end is an error, where ours would be cut short.
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (begins[axis] < 0 || sizes[axis] < -1 || int64_t{begins[axis]} + sizes[axis] > shape[axis]) {
-      throw Error("{} elements from {} on lie outside axis {} of {}", sizes[axis], begins[axis],
-                  axis, ToString(shape));
+    const Dim end = begins[axis] + sizes[axis];
+    if (begins[axis].value() < 0 || sizes[axis].value() < -1 || end.value() > shape[axis]) {
+      throw Error("{} elements from {} on lie outside axis {} of {}", sizes[axis].value(),
+                  begins[axis].value(), axis, ToString(shape));
     }
-    ranges.insert(ranges.end(),
-                  {begins[axis], sizes[axis] == -1 ? INT32_MAX : begins[axis] + sizes[axis], 1});
+    holds = Min(holds, 1 - Less(reader.dims(reader.input(0))[axis], end));
+    ranges.insert(ranges.end(), {begins[axis], sizes[axis] == -1 ? INT32_MAX : end, 1});
   }
-  reader.Slice(reader.input(0), ranges, reader.output());
+  reader.Slice(reader.Require(reader.input(0), holds), ranges, reader.output());
 }
 
 void StridedSlice(OperatorReader& reader) {
   const auto& options = reader.options<StridedSliceOptions>();
-  const Shape shape = reader.shape(reader.input(0));
-  const Ints begins = reader.ConstantInts(1, "begin");
-  const Ints ends = reader.ConstantInts(2, "end");
+  const Dims shape = reader.dims(reader.input(0));
+  const std::string described = ToString(shape, reader.graph().axes);
+  const Dims begins = reader.InputDims(1, "begin");
+  const Dims ends = reader.InputDims(2, "end");
   const Ints steps = reader.ConstantInts(3, "strides");
   ExpectCount(ends, begins.size(), "end");
   ExpectCount(steps, begins.size(), "list of strides");
   const auto count = static_cast<int>(begins.size());
-  if (count > 2 * kMaxRank) throw Error("it has {} ranges for shape {}", count, ToString(shape));
-  Ints ranges = WholeRanges(shape.rank());
-  Ints result;
+  if (count > 2 * kMaxRank) throw Error("it has {} ranges for shape {}", count, described);
+  Dims ranges = WholeRanges(shape.rank());
+  Ints result;  // The input's axis that each of the result's is, or -1 for a new one.
   int axis = 0;
   for (int i = 0; i < count; ++i) {
     const auto in = [&](int32_t mask) { return (mask >> i & 1) != 0; };
     if (in(options.ellipsis_mask())) {
       int later = 0;
       for (int k = i + 1; k < count; ++k) later += 1 - (options.new_axis_mask() >> k & 1);
-      while (axis < shape.rank() - later) result.push_back(shape[axis++]);
+      while (axis < shape.rank() - later) result.push_back(axis++);
       continue;
     }
     if (in(options.new_axis_mask())) {
-      result.push_back(1);
+      result.push_back(-1);
       continue;
     }
-    if (axis == shape.rank()) throw Error("it has more ranges than {} has axes", ToString(shape));
+    if (axis == shape.rank()) throw Error("it has more ranges than {} has axes", described);
     const bool forward = steps[i] > 0;
     if (steps[i] == 0) throw Error("stride {} is zero", i);
-    int32_t* range = &ranges[3 * axis];
+    Dim* range = &ranges[3 * axis];
     range[0] = in(options.begin_mask()) ? (forward ? 0 : -1) : begins[i];
-    range[1] = options.offset() ? SaturateToInt32(int64_t{range[0]} + ends[i]) : ends[i];
+    range[1] = options.offset() ? range[0] + ends[i] : ends[i];
     if (in(options.end_mask())) range[1] = forward ? INT32_MAX : INT32_MIN;
     range[2] = steps[i];
     if (in(options.shrink_axis_mask())) {
-      range[1] = range[0] == -1 ? INT32_MAX : SaturateToInt32(range[0] + int64_t{1});
+      range[1] = range[0] == -1 ? INT32_MAX : range[0] + 1;
       range[2] = 1;
     } else {
-      result.push_back(ops::SliceAxis(shape[axis], range[0], range[1], range[2]).count);
+      result.push_back(axis);
     }
     ++axis;
   }
-  while (axis < shape.rank()) result.push_back(shape[axis++]);
+  while (axis < shape.rank()) result.push_back(axis++);
   if (options.new_axis_mask() == 0 && options.shrink_axis_mask() == 0) {
     reader.Slice(reader.input(0), ranges, reader.output());
-  } else {
-    reader.Reshape(reader.Slice(reader.input(0), ranges), ToShape(result), reader.output());
+    return;
   }
+  const TensorId sliced = reader.Slice(reader.input(0), ranges);
+  Dims dims;
+  for (const int32_t own : result) dims.push_back(own < 0 ? 1 : reader.dims(sliced)[own]);
+  reader.Reshape(sliced, dims, reader.output());
 }
 
 void Reverse(OperatorReader& reader) {
   const int rank = reader.rank(reader.input(0));
-  Ints ranges = WholeRanges(rank);
+  Dims ranges = WholeRanges(rank);
   for (const int32_t axis : ResolveAxes(reader.ConstantInts(1, "axes"), rank)) {
     std::ranges::copy(Ints{-1, INT32_MIN, -1}, &ranges[3 * axis]);
   }
@@ -171,7 +176,7 @@ void Reverse(OperatorReader& reader) {
 }
 
 void Pad(OperatorReader& reader) {
-  Attributes attributes{{ops::kAmounts, reader.ConstantInts(1, "padding")}};
+  Attributes attributes{{ops::kAmounts, reader.InputDims(1, "padding")}};
   if (reader.code() == BuiltinOperator::MIRROR_PAD) {
     const bool reflect = reader.options<MirrorPadOptions>().mode() == MirrorPadMode::REFLECT;
     attributes.Set(ops::kPadMode, reflect ? ops::PadMode::kReflect : ops::PadMode::kSymmetric);
@@ -219,28 +224,28 @@ struct Blocks {
   explicit Blocks(OperatorReader& reader)
       : input(reader.input(0)),
         sizes(reader.ConstantInts(1, "block shape")),
-        margins(reader.ConstantInts(2, "margins")),
+        margins(reader.InputDims(2, "margins")),
         flat(reader.rank(input) == 3) {
     if (flat) {
-      input = reader.Reshape(input, WithAxis(reader.shape(input), 2));
+      input = reader.Reshape(input, WithAxis(reader.dims(input), 2));
       sizes.push_back(1);
       margins.insert(margins.end(), {0, 0});
     }
     ThrowIfFailed(ops::CheckRank("input", reader.graph().View(input), 4));
     ExpectCount(sizes, 2, "block shape");
     ExpectCount(margins, 4, "list of margins");
-    if (std::ranges::min(sizes) < 1 || std::ranges::min(margins) < 0) {
+    if (std::ranges::min(sizes) < 1 || std::ranges::min(margins.values()) < 0) {
       throw Error("its blocks must be positive and its margins not negative");
     }
   }
 
-  void Finish(OperatorReader& reader, TensorId result, const Shape& shape) const {
+  void Finish(OperatorReader& reader, TensorId result, const Dims& shape) const {
     reader.Reshape(result, flat ? WithoutAxis(shape, 2) : shape, reader.output());
   }
 
   TensorId input;
   Ints sizes;
-  Ints margins;
+  Dims margins;
   bool flat;
 };
 
@@ -249,10 +254,10 @@ void SpaceToBatch(OperatorReader& reader) {
   const auto& [input, sizes, margins, flat] = blocks;
   const TensorId padded = reader.Add(
       ops::kPad, {input},
-      {{ops::kAmounts, Ints{0, 0, margins[0], margins[1], margins[2], margins[3], 0, 0}}});
-  const Shape shape = reader.shape(padded);
-  const int32_t height = shape[1] / sizes[0];
-  const int32_t width = shape[2] / sizes[1];
+      {{ops::kAmounts, Dims{0, 0, margins[0], margins[1], margins[2], margins[3], 0, 0}}});
+  const Dims shape = reader.dims(padded);
+  const Dim height = FloorDivide(shape[1], sizes[0]);
+  const Dim width = FloorDivide(shape[2], sizes[1]);
   const TensorId split =
       reader.Reshape(padded, {shape[0], height, sizes[0], width, sizes[1], shape[3]});
   blocks.Finish(reader, reader.Transpose(split, {2, 4, 0, 1, 3, 5}), {-1, height, width, shape[3]});
@@ -261,17 +266,17 @@ void SpaceToBatch(OperatorReader& reader) {
 void BatchToSpace(OperatorReader& reader) {
   const Blocks blocks(reader);
   const auto& [input, sizes, margins, flat] = blocks;
-  const Shape shape = reader.shape(input);
+  const Dims shape = reader.dims(input);
   const TensorId split =
       reader.Reshape(input, {sizes[0], sizes[1], -1, shape[1], shape[2], shape[3]});
-  const int32_t height = shape[1] * sizes[0];
-  const int32_t width = shape[2] * sizes[1];
+  const Dim height = shape[1] * sizes[0];
+  const Dim width = shape[2] * sizes[1];
   const TensorId whole =
       reader.Reshape(reader.Transpose(split, {2, 3, 0, 4, 1, 5}), {-1, height, width, shape[3]});
   const TensorId cropped =
-      reader.Slice(whole, {0, INT32_MAX, 1, margins[0], std::max(height - margins[1], 0), 1,
-                           margins[2], std::max(width - margins[3], 0), 1, 0, INT32_MAX, 1});
-  blocks.Finish(reader, cropped, reader.shape(cropped));
+      reader.Slice(whole, {0, INT32_MAX, 1, margins[0], Max(height - margins[1], 0), 1, margins[2],
+                           Max(width - margins[3], 0), 1, 0, INT32_MAX, 1});
+  blocks.Finish(reader, cropped, reader.dims(cropped));
 }
 
 }  // namespace

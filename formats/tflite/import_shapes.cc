@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "formats/tflite/translators.h"
+#include "graph/ir/open_shapes.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
 
@@ -11,22 +12,24 @@ namespace {
 // The shape is the second input if that is a vector, and otherwise an option.
 void Reshape(OperatorReader& reader) {
   const TensorId operand = reader.optional_input(1);
-  Ints shape;
+  Dims shape;
   if (operand != kNoTensor && reader.rank(operand) == 1) {
-    shape = reader.ConstantInts(1, "shape");
+    shape = reader.InputDims(1, "shape");
   } else {
     shape = ToVector(reader.options<ReshapeOptions>().new_shape());
-    if (shape == Ints{0}) shape.clear();  // How old converters wrote a scalar.
+    if (shape == Dims{0}) shape.clear();  // How old converters wrote a scalar.
   }
-  reader.Reshape(reader.input(0), ToShape(shape), reader.output());
+  reader.Reshape(reader.input(0), shape, reader.output());
 }
 
 void Squeeze(OperatorReader& reader) {
-  const Shape input = reader.shape(reader.input(0));
+  const Dims input = reader.dims(reader.input(0));
   const Ints axes =
       ResolveAxes(ToVector(reader.options<SqueezeOptions>().squeeze_dims()), input.rank());
-  Shape shape;
+  Dims shape;
   for (int axis = 0; axis < input.rank(); ++axis) {
+    if (axes.empty() && input[axis].is_open() && input[axis].value() == 1)
+      throw Error(ErrorKind::kOpenShape, "its rank would depend on an open axis");
     const bool dropped = axes.empty() ? input[axis] == 1 : std::ranges::binary_search(axes, axis);
     if (!dropped) shape.push_back(input[axis]);
   }
@@ -34,46 +37,43 @@ void Squeeze(OperatorReader& reader) {
 }
 
 void ExpandDims(OperatorReader& reader) {
-  const Shape shape = WithAxis(reader.shape(reader.input(0)), reader.ConstantInt(1, "axis"));
+  const Dims shape = WithAxis(reader.dims(reader.input(0)), reader.ConstantInt(1, "axis"));
   reader.Reshape(reader.input(0), shape, reader.output());
 }
 
-void WriteVector(OperatorReader& reader, const std::vector<double>& values) {
-  reader.ConstantLike(reader.output(), {static_cast<int32_t>(values.size())}, values,
-                      reader.output());
+void WriteVector(OperatorReader& reader, const Dims& values) {
+  reader.Extents(reader.type(reader.output()), {values.rank()}, values, reader.output());
 }
 
-void ShapeOf(OperatorReader& reader) {
-  const Shape shape = reader.shape(reader.input(0));
-  WriteVector(reader, {shape.begin(), shape.end()});
-}
+void ShapeOf(OperatorReader& reader) { WriteVector(reader, reader.dims(reader.input(0))); }
 
 void RankOf(OperatorReader& reader) {
   reader.ConstantLike(reader.output(), {}, {1.0 * reader.rank(reader.input(0))}, reader.output());
 }
 
 void BroadcastArgs(OperatorReader& reader) {
-  Shape shape;
-  ThrowIfFailed(ops::BroadcastShapes(ToShape(reader.ConstantInts(0, "shape")),
-                                     ToShape(reader.ConstantInts(1, "shape")), shape));
-  WriteVector(reader, {shape.begin(), shape.end()});
+  const Dims left = reader.InputDims(0, "shape");
+  const Dims right = reader.InputDims(1, "shape");
+  Shape present;
+  ThrowIfFailed(ops::BroadcastShapes(ToShape(left.values()), ToShape(right.values()), present));
+  WriteVector(reader, left.is_open() || right.is_open() ? Broadcast(left, right) : present);
 }
 
 void Range(OperatorReader& reader) {
-  WriteVector(reader, reader.Sequence(reader.input(0), reader.input(1), reader.input(2)));
+  reader.Range(reader.input(0), reader.input(1), reader.input(2), reader.output());
 }
 
 void Fill(OperatorReader& reader) {
-  reader.BroadcastTo(reader.input(1), ToShape(reader.ConstantInts(0, "shape")), reader.output());
+  reader.BroadcastTo(reader.input(1), reader.InputDims(0, "shape"), reader.output());
 }
 
 void ZerosLike(OperatorReader& reader) {
-  reader.BroadcastTo(reader.Scalar(reader.output(), 0), reader.shape(reader.input(0)),
+  reader.BroadcastTo(reader.Scalar(reader.output(), 0), reader.dims(reader.input(0)),
                      reader.output());
 }
 
 void BroadcastTo(OperatorReader& reader) {
-  reader.BroadcastTo(reader.input(0), ToShape(reader.ConstantInts(1, "shape")), reader.output());
+  reader.BroadcastTo(reader.input(0), reader.InputDims(1, "shape"), reader.output());
 }
 
 void OneHot(OperatorReader& reader) {
@@ -84,7 +84,7 @@ void OneHot(OperatorReader& reader) {
   Ints extents(reader.rank(indices) + 1 - axis, 1);
   extents[0] = static_cast<int32_t>(classes.size());
   const TensorId hot = reader.Add(ops::kEqual,
-                                  {reader.Reshape(indices, WithAxis(reader.shape(indices), axis)),
+                                  {reader.Reshape(indices, WithAxis(reader.dims(indices), axis)),
                                    reader.ConstantLike(indices, ToShape(extents), classes)},
                                   {}, reader.Temporary(DataType::kBool));
   // TensorFlow Lite copies the two codes, whatever scales they came with.

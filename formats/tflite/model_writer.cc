@@ -97,8 +97,11 @@ class Encoder {
         std::ranges::count(resources_, id) > 0 ? TensorType::RESOURCE : TypeOf(tensor.type);
     const uint32_t buffer = tensor.is_constant() ? BufferOf(tensor.data) : 0;
     const Ints shape = ToInts(tensor.shape);
+    Ints signature;
+    for (const Dim& dim : tensor.open_shape) signature.push_back(dim.is_open() ? -1 : dim.fixed());
     return CreateTensorDirect(builder_, &shape, type, buffer, tensor.name.c_str(), parameters,
-                              tensor.kind == TensorKind::kState);
+                              tensor.kind == TensorKind::kState, {},
+                              tensor.is_open() ? &signature : nullptr);
   }
 
   // Gives the index of the code, whose version is then at least this one.
@@ -161,18 +164,72 @@ TensorId ModelWriter::Write(OperatorRecord record) {
   return added.outputs.empty() ? kNoTensor : added.outputs[0];
 }
 
-TensorId ModelWriter::Like(TensorId id, const Shape& shape) {
-  const Shape kept = shape;  // It may refer into the graph.
+TensorId ModelWriter::Like(TensorId id, const Dims& shape) {
   const TensorId made = TemporaryLike(id);
-  graph()[made].shape = kept;
+  graph()[made].SetDims(shape);
   return made;
 }
 
-TensorId ModelWriter::Unquantized(DataType type, const Shape& shape) {
-  const Shape kept = shape;
+TensorId ModelWriter::Unquantized(DataType type, const Dims& shape) {
   const TensorId made = Temporary(type);
-  graph()[made].shape = kept;
+  graph()[made].SetDims(shape);
   return made;
+}
+
+// As a vector of one int32. Its operands are the ids of earlier ones.
+TensorId ModelWriter::WriteExpression(const Expression& expression) {
+  using enum Expression::Operation;
+  const auto [operation, left, right] = expression;
+  if (operation == kNumber) return Vector({left});
+  const TensorId result = Unquantized(DataType::kInt32, {1});
+  if (operation != kAxis) {
+    const std::vector operands = {TensorId{left}, TensorId{right}};
+    if (operation == kAdd || operation == kMultiply) {
+      return Write(
+          operation == kAdd ? BuiltinOperator::ADD : BuiltinOperator::MUL, operands, result,
+          operation == kAdd ? MakeOptions(CreateAddOptions, ActivationFunctionType::NONE, true)
+                            : MakeOptions(CreateMulOptions, ActivationFunctionType::NONE));
+    }
+    if (operation == kFloorDivide) return Write(BuiltinOperator::FLOOR_DIV, operands, result);
+    return Write(operation == kMinimum ? BuiltinOperator::MINIMUM : BuiltinOperator::MAXIMUM,
+                 operands, result);
+  }
+  for (const TensorId input : graph().inputs) {
+    const Dims shape = dims(input);
+    const auto axis = std::ranges::find(shape, left, &Dim::AsAxis) - shape.begin();
+    if (axis == shape.rank()) continue;
+    const TensorId all =
+        Write(BuiltinOperator::SHAPE, {input}, Unquantized(DataType::kInt32, {shape.rank()}),
+              MakeOptions(CreateShapeOptions, TensorType::INT32));
+    return Write(BuiltinOperator::SLICE, {all, Vector({axis}), Vector({1})}, result);
+  }
+  throw Error("axis '{}' is that of no input", graph().axes[left].name);
+}
+
+TensorId ModelWriter::Table(const Shape& shape, const Dims& values) {
+  if (!values.is_open()) return Constant(DataType::kInt32, shape, MakeData(values.values()));
+  std::vector<TensorId> parts;
+  for (const Dim& value : values) {
+    const auto make = [&](const Expression& own) {
+      return static_cast<int32_t>(WriteExpression(own));
+    };
+    parts.push_back(TensorId{value.Build(make, made_)});
+  }
+  const TensorId vector =
+      parts.size() == 1
+          ? parts[0]
+          : Write(BuiltinOperator::CONCATENATION, parts,
+                  Unquantized(DataType::kInt32, {values.rank()}),
+                  MakeOptions(CreateConcatenationOptions, 0, ActivationFunctionType::NONE));
+  return shape.rank() == 1 ? vector : WriteReshape(vector, Unquantized(DataType::kInt32, shape));
+}
+
+// A lone open extent needs no arithmetic.
+TensorId ModelWriter::WriteReshape(TensorId input, TensorId output) {
+  Dims shape = dims(output);
+  if (std::ranges::count_if(shape, &Dim::is_open) == 1)
+    *std::ranges::find_if(shape, &Dim::is_open) = -1;
+  return Write(BuiltinOperator::RESHAPE, {input, Vector(shape)}, output);
 }
 
 TensorId ModelWriter::Handle(TensorId state) {

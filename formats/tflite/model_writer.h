@@ -47,18 +47,23 @@ class ModelWriter : public Builder {
     return Write({code, std::move(inputs), {output}, std::move(options)});
   }
 
-  TensorId Like(TensorId id, const Shape& shape);
-  TensorId Like(TensorId id) { return Like(id, shape(id)); }
-  TensorId Unquantized(DataType type, const Shape& shape);
-  TensorId Vector(const Ints& values) {
-    return Constant(DataType::kInt32, {static_cast<int32_t>(values.size())}, MakeData(values));
-  }
+  TensorId Like(TensorId id, const Dims& shape);
+  TensorId Like(TensorId id) { return Like(id, dims(id)); }
+  TensorId Unquantized(DataType type, const Dims& shape);
+  // Those that follow open axes are computed from the inputs' shapes.
+  TensorId Table(const Shape& shape, const Dims& values);
+  TensorId Vector(const Dims& values) { return Table({values.rank()}, values); }
+  TensorId WriteReshape(TensorId input, TensorId output);
+  bool computes_shapes() const { return !made_.empty(); }
   // The handle of the resource variable that stands for some state.
   TensorId Handle(TensorId state);
 
   Bytes Finish();
 
  private:
+  TensorId WriteExpression(const Expression& expression);
+
+  std::map<uint64_t, int32_t> made_;  // For Dim::Build.
   std::vector<OperatorRecord> operators_;
   std::vector<OperatorRecord> initializers_;
   std::map<TensorId, TensorId> handles_;

@@ -16,9 +16,9 @@ OperatorReader::OperatorReader(const Operator& stored, BuiltinOperator code, Ten
   for (const int32_t index : ToVector(stored.inputs())) {
     const TensorId id = inputs_.emplace_back(index == -1 ? kNoTensor : tensors.Get(index));
     // Translators compute with extents before any node is checked. Zero is an empty tensor.
-    if (id != kNoTensor && HasNegativeExtent(shape(id))) {
+    if (id != kNoTensor && HasNegativeExtent(graph()[id].shape)) {
       throw Error("tensor '{}' has shape {}, with a negative extent", graph()[id].name,
-                  ToString(shape(id)));
+                  ToString(graph()[id].shape));
     }
   }
   for (const int32_t index : ToVector(stored.outputs())) {

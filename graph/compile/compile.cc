@@ -1,11 +1,10 @@
 // Writes a graph in the .octavo format.
 
 #include <algorithm>
-#include <cstring>
 #include <map>
-#include <set>
 #include <vector>
 
+#include "graph/compile/open_shapes.h"
 #include "graph/compile/owned_model.h"
 #include "graph/ir/check.h"
 #include "runtime/planner.h"
@@ -113,60 +112,22 @@ MemoryPlan PlanMemory(const Graph& graph) {
   return plan;
 }
 
-// An upper bound on the size of the file. The builder must be given its memory in one piece, or
-// it would hold up to twice that, and it aborts past 2 GiB.
-size_t BoundFileSize(const Graph& graph) {
-  constexpr size_t kPerTable = 256;  // Its fields, a shape, vector lengths and padding.
-  size_t bytes = kPerTable + 4 * (graph.inputs.size() + graph.outputs.size());
-  std::set<ConstantData> constants;
-  for (const Tensor& tensor : graph.tensors) {
-    bytes += kPerTable + tensor.name.size() + tensor.source.size();
-    bytes += 8 * tensor.quantization.scales.size() + 4 * tensor.source_gains.size();
-    if (tensor.data && constants.insert(tensor.data).second) bytes += tensor.data->size();
-  }
-  for (const Node& node : graph.nodes) {
-    bytes += kPerTable + node.name.size() + 4 * (node.inputs.size() + node.outputs.size());
-    for (int i = 0; i < node.attributes.size(); ++i) {
-      bytes += kPerTable + 4 * node.attributes.at(i).size();
-    }
-  }
-  for (const auto& [key, value] : graph.metadata) bytes += kPerTable + key.size() + value.size();
-  if (bytes >= FLATBUFFERS_MAX_BUFFER_SIZE) {
-    throw Error("the model takes about {} bytes, and a file holds at most 2 GiB", bytes);
-  }
-  return bytes;
-}
-
-// Has the builder work in the buffer that the model will keep, which saves a copy of the weights.
-class BufferAllocator final : public flatbuffers::Allocator {
- public:
-  uint8_t* allocate(size_t size) override {
-    return reinterpret_cast<uint8_t*>(buffers_.emplace_back(size).span().data());
-  }
-  void deallocate(uint8_t* /*memory*/, size_t /*size*/) override {}
-
-  // The builder fills the last buffer from its end.
-  AlignedBuffer Take(size_t used) {
-    AlignedBuffer buffer = std::move(buffers_.back());
-    std::memmove(buffer.span().data(), buffer.span().last(used).data(), used);
-    buffer.Shrink(used);
-    return buffer;
-  }
-
- private:
-  std::vector<AlignedBuffer> buffers_;
-};
+// Smaller constants stay in the FlatBuffer, where they need less padding.
+constexpr size_t kLeastSegmentBytes = 1024;
 
 class Encoder {
  public:
-  explicit Encoder(const Graph& graph)
-      : graph_(graph), builder_(BoundFileSize(graph), &allocator_) {}
+  explicit Encoder(const Graph& graph) : graph_(graph) {}
 
   AlignedBuffer Encode(const MemoryPlan& plan) {
-    // The builder works backwards, so this puts the bulk at the end and the structure together.
     for (const Tensor& tensor : graph_.tensors) {
-      if (tensor.data && !data_.contains(tensor.data)) {
-        data_[tensor.data] = EncodeBytes(*tensor.data, kModelAlignment);
+      if (!tensor.data || places_.contains(tensor.data)) continue;
+      Place& place = places_[tensor.data];
+      if (tensor.data->size() < kLeastSegmentBytes) {
+        place.inside = EncodeBytes(*tensor.data, kModelAlignment);
+      } else {
+        place.offset = static_cast<int64_t>(AlignUp(segment_bytes_, kModelAlignment));
+        segment_bytes_ = place.offset + tensor.data->size();
       }
     }
     std::vector<Offset<schema::Tensor>> tensors;
@@ -184,16 +145,55 @@ class Encoder {
     }
     const Ints inputs = ToInts(graph_.inputs);
     const Ints outputs = ToInts(graph_.outputs);
+    const Bytes open = EncodeOpenShapes(graph_);
+    const ByteVector open_shapes = open.empty() ? ByteVector() : EncodeBytes(open, kModelAlignment);
+    const auto stored_tensors = builder_.CreateVector(tensors);
+    const auto stored_nodes = builder_.CreateVector(nodes);
+    const auto stored_inputs = builder_.CreateVector(inputs);
+    const auto stored_outputs = builder_.CreateVector(outputs);
+    const auto stored_metadata = builder_.CreateVector(metadata);
+    constexpr uint64_t kNotKnownYet = 1;  // Zero would leave the field out.
     schema::FinishModelBuffer(
-        builder_, schema::CreateModelDirect(builder_, kFormatVersion, &tensors, &nodes, &inputs,
-                                            &outputs, plan.arena_bytes, &metadata));
-    return allocator_.Take(builder_.GetSize());
+        builder_, schema::CreateModel(builder_, kFormatVersion, stored_tensors, stored_nodes,
+                                      stored_inputs, stored_outputs, plan.arena_bytes,
+                                      stored_metadata, kNotKnownYet, open_shapes));
+    return WithSegment();
   }
 
  private:
   template <typename T>
   using Offset = flatbuffers::Offset<T>;
   using ByteVector = Offset<flatbuffers::Vector<uint8_t>>;
+
+  // One or the other.
+  struct Place {
+    ByteVector inside = {};
+    int64_t offset = -1;
+  };
+
+  AlignedBuffer WithSegment() const {
+    const uint64_t start = AlignUp(builder_.GetSize(), kModelAlignment);
+    AlignedBuffer file(start + segment_bytes_);
+    const auto write = [&](uint64_t at, std::span<const std::byte> bytes) {
+      const auto rest = file.span().subspan(at);
+      const size_t padded = std::min<size_t>(AlignUp(bytes.size(), kModelAlignment), rest.size());
+      std::fill(std::ranges::copy(bytes, rest.data()).out, rest.data() + padded, std::byte{0});
+    };
+    write(0, std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
+    flatbuffers::GetMutableRoot<flatbuffers::Table>(file.span().data())
+        ->SetField<uint64_t>(schema::Model::VT_SEGMENT_OFFSET, start, 0);
+    for (const auto& [data, place] : places_) {
+      if (place.offset >= 0) write(start + place.offset, *data);
+    }
+    return file;
+  }
+
+  // The builder would abort past its limit.
+  void Reserve(uint64_t bytes) const {
+    constexpr uint64_t kForTheRest = 64 << 20;
+    if (builder_.GetSize() + bytes + kForTheRest >= FLATBUFFERS_MAX_BUFFER_SIZE)
+      throw Error(ErrorKind::kLimit, "aside from its weights, a model holds at most 2 GiB");
+  }
 
   // Below, each part is made in a statement of its own: the order of a call's arguments is up to
   // the compiler, and would make the file's bytes depend on it.
@@ -205,6 +205,7 @@ class Encoder {
   }
 
   ByteVector EncodeBytes(std::span<const std::byte> bytes, size_t alignment) {
+    Reserve(bytes.size());
     builder_.ForceVectorAlignment(bytes.size(), 1, alignment);
     return builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
   }
@@ -220,6 +221,9 @@ class Encoder {
   }
 
   Offset<schema::Tensor> EncodeTensor(const Tensor& tensor, const Placement& placement) {
+    Reserve(tensor.name.size() + tensor.source.size() + 8 * tensor.quantization.scales.size() +
+            4 * tensor.source_gains.size());
+    const Place place = tensor.data ? places_.at(tensor.data) : Place();
     const auto name = builder_.CreateSharedString(tensor.name);
     const auto shape = builder_.CreateVector(tensor.shape.begin(), tensor.shape.rank());
     const auto quantization = EncodeQuantization(tensor.quantization);
@@ -229,14 +233,14 @@ class Encoder {
     if (!tensor.source_gains.empty()) gains = builder_.CreateVector(tensor.source_gains);
     return schema::CreateTensor(builder_, name, static_cast<schema::DataType>(tensor.type),
                                 static_cast<schema::TensorKind>(tensor.kind), shape, quantization,
-                                tensor.data ? data_.at(tensor.data) : ByteVector(),
-                                placement.offset, placement.first_use, placement.last_use, source,
-                                gains);
+                                place.inside, placement.offset, placement.first_use,
+                                placement.last_use, source, gains, place.offset);
   }
 
   Offset<schema::Attribute> EncodeAttribute(const AttributeView& attribute) {
     const auto name = builder_.CreateSharedString(attribute.name);
     const size_t size = attribute.size();
+    Reserve(4 * size);
     if (attribute.type == AttributeType::kInts) {
       return schema::CreateAttribute(builder_, name,
                                      builder_.CreateVector(attribute.ints.data(), size));
@@ -253,6 +257,7 @@ class Encoder {
     for (int i = 0; i < node.attributes.size(); ++i) {
       attributes.push_back(EncodeAttribute(node.attributes.at(i)));
     }
+    Reserve(node.name.size() + 4 * (node.inputs.size() + node.outputs.size()));
     const auto name = builder_.CreateSharedString(node.name);
     const auto op = builder_.CreateSharedString(node.op->name);
     const auto inputs = builder_.CreateVector(ToInts(node.inputs));
@@ -262,16 +267,17 @@ class Encoder {
   }
 
   const Graph& graph_;
-  BufferAllocator allocator_;
   flatbuffers::FlatBufferBuilder builder_;
-  std::map<ConstantData, ByteVector> data_;
+  std::map<ConstantData, Place> places_;
+  uint64_t segment_bytes_ = 0;
 };
 
 }  // namespace
 
 OwnedModel Compile(const Graph& graph) {
   Validate(graph);
-  const Graph ordered = InFileOrder(graph);
+  Graph ordered = InFileOrder(graph);
+  InferOpenShapes(ordered);
   return OwnedModel(Encoder(ordered).Encode(PlanMemory(ordered)));
 }
 

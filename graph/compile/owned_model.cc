@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "graph/compile/open_shapes.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -77,6 +78,7 @@ Graph ToGraph(const Model& model) {
     const auto [key, value] = model.metadata(i);
     graph.metadata[key] = {reinterpret_cast<const char*>(value.data()), value.size()};
   }
+  DecodeOpenShapes(model, graph);
   return graph;
 }
 

@@ -6,7 +6,9 @@
 
 #include "graph/compile/runner.h"
 #include "graph/edit/input_shapes.h"
+#include "graph/edit/symbols.h"
 #include "graph/ir/check.h"
+#include "graph/ir/open_shapes.h"
 #include "graph/lowering/lower.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
@@ -16,7 +18,8 @@ namespace octavo {
 namespace {
 
 bool IsWorthFolding(const Graph& graph, const Node& node) {
-  if (node.op == &ops::kDequantize || node.op == &ops::kFakeQuant) return false;
+  if (node.op == &ops::kDequantize || node.op == &ops::kFakeQuant || node.attributes.is_open())
+    return false;
   int64_t growth = 0;
   std::set<ConstantData> read;
   for (const TensorId id : node.inputs) {
@@ -61,7 +64,23 @@ void Builder::Append(Node node) {
   Rebatch(graph_, node);
   InferShapes(graph_, node);
   Lower(graph_, node);
-  if (!FoldNode(graph_, node)) graph_.nodes.push_back(std::move(node));
+  if (FoldNode(graph_, node)) return;
+  if (const std::optional<Symbols> symbols = FoldSymbols(graph_, node)) {
+    const TensorId output = node.outputs[0];
+    if (symbols->denominator == 1) {
+      Extents(type(output), shape(output), symbols->numerators, output);
+      return;
+    }
+    graph_.symbols[output] = *symbols;
+  }
+  graph_.nodes.push_back(std::move(node));
+}
+
+Shape Builder::shape(TensorId id) const {
+  const Tensor& tensor = graph_[id];
+  if (!tensor.is_open()) return tensor.shape;
+  throw Error(ErrorKind::kOpenShape, "it needs a fixed shape, and '{}' has {}", tensor.name,
+              ToString(tensor.open_shape, graph_.axes));
 }
 
 TensorId Builder::Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes,
@@ -82,7 +101,7 @@ TensorId Builder::Constant(DataType type, const Shape& shape, ConstantData data,
   if (into == kNoTensor) into = Temporary(type);
   Tensor& tensor = graph_[into];
   tensor.type = type;
-  tensor.shape = shape;
+  tensor.SetDims(shape);
   tensor.kind = TensorKind::kConstant;
   tensor.data = std::move(data);
   return into;
@@ -115,6 +134,8 @@ TensorId Builder::ConstantLike(TensorId like, const Shape& shape, const std::vec
 std::vector<double> Builder::Numbers(TensorId id, const char* role) const {
   const Tensor& tensor = graph_[id];
   if (tensor.shape.elements() == 0) return {};
+  if (graph_.symbols.contains(id))
+    throw Error(ErrorKind::kOpenShape, "its {} '{}' follows an open axis", role, tensor.name);
   if (!tensor.is_constant()) {
     throw Error("its {} '{}' is computed at run time, but must be a constant", role, tensor.name);
   }
@@ -136,6 +157,61 @@ Ints Builder::Integers(TensorId id, const char* role) const {
   return values;
 }
 
+Dims Builder::Values(TensorId id, const char* role) const {
+  const auto found = graph_.symbols.find(id);
+  if (found == graph_.symbols.end() || found->second.denominator != 1) return Integers(id, role);
+  Dims values = found->second.numerators;
+  for (Dim& value : values) value = value.is_open() ? value : value.fixed();
+  return values;
+}
+
+TensorId Builder::Extents(DataType type, const Shape& shape, const Dims& values, TensorId into) {
+  if (into == kNoTensor) into = Temporary(type);
+  std::vector<double> numbers;
+  for (const Dim& value : values) numbers.push_back(static_cast<double>(value.value()));
+  if (!values.is_open()) return ConstantLike(into, shape, numbers, into);
+  Add(ops::kExtents, {ConstantLike(into, shape, std::vector<double>(values.size()))},
+      {{ops::kValues, values}}, into);
+  graph_.symbols[into] = {values};
+  return into;
+}
+
+TensorId Builder::Require(TensorId input, const Dim& holds) {
+  if (!holds.is_open() && holds != 0) return input;
+  const std::optional<Symbols> symbols = SymbolsOf(graph_, input);
+  if (symbols) throw Error(ErrorKind::kOpenShape, "a shape depends on a branch");
+  return Add(ops::kRequire, {input}, {{ops::kHolds, Dims{holds}}});
+}
+
+TensorId Builder::Trim(TensorId input, int axis, TensorId count) {
+  if (!counts_.contains(count)) {
+    if (graph_.axes.size() == kMaxOpenAxes)
+      throw Error("it has more than {} open axes", kMaxOpenAxes);
+    graph_.axes.push_back(
+        {fmt::format("count_{}", graph_.axes.size()), AxisKind::kCount, INT32_MAX});
+    counts_[count] = Dim::Axis(static_cast<int>(graph_.axes.size() - 1), graph_.axes.back());
+  }
+  return Add(ops::kTrim, {input, count}, {{ops::kAxis, axis}, {ops::kCount, Dims{counts_[count]}}});
+}
+
+TensorId Builder::Range(TensorId start, TensorId limit, TensorId step, TensorId into) {
+  if (!graph_.symbols.contains(start) && !graph_.symbols.contains(limit)) {
+    const std::vector<double> values = Sequence(start, limit, step);
+    return ConstantLike(into == kNoTensor ? start : into, {static_cast<int32_t>(values.size())},
+                        values, into);
+  }
+  Dims ends;
+  for (const TensorId id : {start, limit, step}) {
+    const std::optional<Symbols> symbols = SymbolsOf(graph_, id);
+    if (!symbols || symbols->numerators.size() != 1 || symbols->denominator != 1)
+      throw Error(ErrorKind::kOpenShape, "an open range needs whole numbers");
+    ends.push_back(symbols->numerators[0]);
+  }
+  const int32_t sign = ends[2].fixed() < 0 ? -1 : 1;
+  const Dim count = CeilDivide((ends[1] - ends[0]) * sign, ends[2] * sign);
+  return Add(ops::kArange, {start, step}, {{ops::kCount, Dims{count}}}, into);
+}
+
 std::vector<double> Builder::Sequence(TensorId start, TensorId limit, TensorId step) const {
   const auto scalar = [&](TensorId id, const char* role) {
     const std::vector<double> values = Numbers(id, role);
@@ -154,32 +230,36 @@ std::vector<double> Builder::Sequence(TensorId start, TensorId limit, TensorId s
   return values;
 }
 
-TensorId Builder::Reshape(TensorId input, const Shape& shape, TensorId into) {
-  if (into == kNoTensor && shape == this->shape(input) &&
-      graph_[input].kind != TensorKind::kState) {
+TensorId Builder::Reshape(TensorId input, const Dims& shape, TensorId into) {
+  const Shape present = ToShape(shape.values());
+  if (into == kNoTensor && shape == dims(input) && graph_[input].kind != TensorKind::kState) {
     return input;
   }
-  if (this->shape(input).elements() == 0) return ConstantLike(input, shape, {}, into);
-  return Add(ops::kReshape, {input}, {{ops::kShape, ToInts(shape)}}, into);
+  if (is_empty(input)) return ConstantLike(input, present, {}, into);
+  return Add(ops::kReshape, {input}, {{ops::kShape, shape}}, into);
 }
 
 TensorId Builder::Transpose(TensorId input, const Ints& permutation, TensorId into) {
   return Add(ops::kTranspose, {input}, {{ops::kPermutation, permutation}}, into);
 }
 
-TensorId Builder::Slice(TensorId input, const Ints& ranges, TensorId into) {
-  Shape result = shape(input);
-  for (int axis = 0; axis < result.rank() && std::ssize(ranges) == 3 * result.rank(); ++axis) {
-    const int32_t* range = &ranges[3 * axis];
-    if (range[2] != 0)
-      result[axis] = ops::SliceAxis(result[axis], range[0], range[1], range[2]).count;
+TensorId Builder::Slice(TensorId input, const Dims& ranges, TensorId into) {
+  Dims result = dims(input);
+  for (int axis = 0; axis < result.rank() && ranges.rank() == 3 * result.rank(); ++axis) {
+    const Dim* range = &ranges[3 * axis];
+    if (range[2] == 0) continue;
+    result[axis] = result[axis].is_open() || range[0].is_open() || range[1].is_open()
+                       ? SliceCount(result[axis], range[0], range[1], range[2].fixed())
+                       : ops::SliceAxis(result[axis].fixed(), range[0].fixed(), range[1].fixed(),
+                                        range[2].fixed())
+                             .count;
   }
-  if (result.elements() == 0) return ConstantLike(input, result, {}, into);
+  if (result.elements() == 0) return ConstantLike(input, Shape(result.values()), {}, into);
   return Add(ops::kSlice, {input}, {{ops::kRanges, ranges}}, into);
 }
 
-TensorId Builder::Slice(TensorId input, int axis, int32_t begin, int32_t end, TensorId into) {
-  Ints ranges = WholeRanges(rank(input));
+TensorId Builder::Slice(TensorId input, int axis, const Dim& begin, const Dim& end, TensorId into) {
+  Dims ranges = WholeRanges(rank(input));
   axis = ResolveAxis(axis, rank(input));
   ranges[3 * axis] = begin;
   ranges[3 * axis + 1] = end;
@@ -190,23 +270,29 @@ TensorId Builder::Concat(std::vector<TensorId> inputs, int axis, TensorId into) 
   if (inputs.empty() || std::ranges::count(inputs, kNoTensor) > 0)
     throw Error("an input is missing");
   const TensorId first = inputs[0];
-  std::erase_if(inputs, [&](TensorId id) { return shape(id).elements() == 0; });
+  std::erase_if(inputs, [&](TensorId id) { return is_empty(id); });
   if (inputs.size() <= 1) return Copy(inputs.empty() ? first : inputs[0], into);
   axis = ResolveAxis(axis, rank(inputs[0]));
   return Add(ops::kConcat, std::move(inputs), {{ops::kAxis, axis}}, into);
 }
 
-TensorId Builder::BroadcastTo(TensorId input, const Shape& shape, TensorId into) {
-  Shape result;
-  ThrowIfFailed(ops::BroadcastShapes(this->shape(input), shape, result));
-  if (std::ranges::count(shape, 0) > 0) return ConstantLike(input, shape, {}, into);
-  Shape padded = this->shape(input);
+TensorId Builder::BroadcastTo(TensorId input, const Dims& shape, TensorId into) {
+  const Shape present = ToShape(shape.values());
+  Shape unused;
+  ThrowIfFailed(ops::BroadcastShapes(graph_[input].shape, present, unused));
+  if (std::ranges::count(shape, Dim(0)) > 0) return ConstantLike(input, present, {}, into);
+  const Dims result = Broadcast(dims(input), shape);
+  Dims padded = dims(input);
   while (padded.rank() < result.rank()) padded = WithAxis(padded, 0);
   if (padded == result) return Reshape(input, result, into);
-  Ints repeats;
-  for (int axis = 0; axis < result.rank(); ++axis)
+  Dims repeats;
+  Dim holds = 1;  // That no open axis of the input has to be repeated.
+  for (int axis = 0; axis < result.rank(); ++axis) {
     repeats.push_back(padded[axis] == 1 ? result[axis] : 1);
-  return Add(ops::kTile, {Reshape(input, padded)}, {{ops::kRepeats, repeats}}, into);
+    if (padded[axis] != 1) holds = Min(holds, Equal(padded[axis], result[axis]));
+  }
+  return Add(ops::kTile, {Require(Reshape(input, padded), holds)}, {{ops::kRepeats, repeats}},
+             into);
 }
 
 void Builder::Assign(TensorId state, TensorId value) {
@@ -216,16 +302,16 @@ void Builder::Assign(TensorId state, TensorId value) {
 TensorId Builder::SpaceToDepth(TensorId input, int32_t block, TensorId into) {
   ThrowIfFailed(ops::CheckRank("input", graph_.View(input), 4));
   if (block < 1) throw Error("the block size is {}", block);
-  const Shape image = shape(input);
-  const int32_t height = image[1] / block;
-  const int32_t width = image[2] / block;
+  const Dims image = dims(input);
+  const Dim height = FloorDivide(image[1], block);
+  const Dim width = FloorDivide(image[2], block);
   const TensorId split = Reshape(input, {image[0], height, block, width, block, image[3]});
   return Reshape(Transpose(split, {0, 1, 3, 2, 4, 5}), {image[0], height, width, -1}, into);
 }
 
 TensorId Builder::DepthToSpace(TensorId input, int32_t block, TensorId into) {
   ThrowIfFailed(ops::CheckRank("input", graph_.View(input), 4));
-  const Shape image = shape(input);
+  const Dims image = dims(input);
   const TensorId split = Reshape(input, {image[0], image[1], image[2], block, block, -1});
   return Reshape(Transpose(split, {0, 1, 3, 2, 4, 5}),
                  {image[0], image[1] * block, image[2] * block, -1}, into);
@@ -257,20 +343,18 @@ Ints ResolveAxes(Ints axes, int rank) {
   return axes;
 }
 
-Shape WithAxis(const Shape& shape, int axis, int32_t extent) {
-  Ints extents = ToInts(shape);
-  extents.insert(extents.begin() + ResolveAxis(axis, shape.rank() + 1), extent);
-  return ToShape(extents);
+Dims WithAxis(Dims shape, int axis, const Dim& extent) {
+  shape.insert(shape.begin() + ResolveAxis(axis, shape.rank() + 1), extent);
+  return shape;
 }
 
-Shape WithoutAxis(const Shape& shape, int axis) {
-  Ints extents = ToInts(shape);
-  extents.erase(extents.begin() + ResolveAxis(axis, shape.rank()));
-  return Shape(extents);
+Dims WithoutAxis(Dims shape, int axis) {
+  shape.erase(shape.begin() + ResolveAxis(axis, shape.rank()));
+  return shape;
 }
 
-Ints WholeRanges(int rank) {
-  Ints ranges;
+Dims WholeRanges(int rank) {
+  Dims ranges;
   for (int axis = 0; axis < rank; ++axis) ranges.insert(ranges.end(), {0, INT32_MAX, 1});
   return ranges;
 }

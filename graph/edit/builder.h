@@ -1,5 +1,5 @@
 // Appends checked, lowered nodes to a graph, and works out at once those whose inputs are all
-// constants. Importers build with it, so shape arithmetic never becomes a node.
+// constants. Importers build with it, so shape arithmetic becomes numbers or expressions.
 
 #pragma once
 
@@ -20,7 +20,10 @@ class Builder {
 
   void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
   Graph& graph() const { return graph_; }
-  Shape shape(TensorId id) const { return graph_[id].shape; }
+  Dims dims(TensorId id) const { return graph_[id].dims(); }
+  // An Error of kind kOpenShape unless it is fixed, so that no present extent is built in.
+  Shape shape(TensorId id) const;
+  bool is_empty(TensorId id) const { return graph_[id].shape.elements() == 0; }
   int rank(TensorId id) const { return graph_[id].shape.rank(); }
   DataType type(TensorId id) const { return graph_[id].type; }
 
@@ -45,17 +48,30 @@ class Builder {
   std::vector<double> Numbers(TensorId id, const char* role) const;
   Ints Integers(TensorId id, const char* role) const;  // Saturated to 32 bits.
 
-  // start, start + step... short of `limit`, from three constant scalars.
+  // The same where they may follow the open axes.
+  Dims Values(TensorId id, const char* role) const;
+  // A tensor of such values.
+  TensorId Extents(DataType type, const Shape& shape, const Dims& values,
+                   TensorId into = kNoTensor);
+  // The same tensor, in a model that is valid only where `holds` is not 0.
+  TensorId Require(TensorId input, const Dim& holds);
+  // The first entries along an axis, as many as the one value of `count` will say.
+  TensorId Trim(TensorId input, int axis, TensorId count);
+
+  // start, start + step... short of `limit`, from three scalars that are constants or extents.
+  TensorId Range(TensorId start, TensorId limit, TensorId step, TensorId into = kNoTensor);
+  // Its values, from three constants.
   std::vector<double> Sequence(TensorId start, TensorId limit, TensorId step) const;
 
-  TensorId Copy(TensorId input, TensorId into) { return Reshape(input, shape(input), into); }
-  TensorId Reshape(TensorId input, const Shape& shape, TensorId into = kNoTensor);
+  TensorId Copy(TensorId input, TensorId into) { return Reshape(input, dims(input), into); }
+  TensorId Reshape(TensorId input, const Dims& shape, TensorId into = kNoTensor);
   TensorId Transpose(TensorId input, const Ints& permutation, TensorId into = kNoTensor);
   // These two allow the empty constants that shape arithmetic makes.
-  TensorId Slice(TensorId input, const Ints& ranges, TensorId into = kNoTensor);
+  TensorId Slice(TensorId input, const Dims& ranges, TensorId into = kNoTensor);
   TensorId Concat(std::vector<TensorId> inputs, int axis, TensorId into = kNoTensor);
-  TensorId Slice(TensorId input, int axis, int32_t begin, int32_t end, TensorId into = kNoTensor);
-  TensorId BroadcastTo(TensorId input, const Shape& shape, TensorId into = kNoTensor);
+  TensorId Slice(TensorId input, int axis, const Dim& begin, const Dim& end,
+                 TensorId into = kNoTensor);
+  TensorId BroadcastTo(TensorId input, const Dims& shape, TensorId into = kNoTensor);
   void Assign(TensorId state, TensorId value);
   // Move square blocks of pixels into the channels of a channels-last image, and back.
   TensorId SpaceToDepth(TensorId input, int32_t block, TensorId into = kNoTensor);
@@ -67,6 +83,7 @@ class Builder {
   Graph& graph_;
   std::string prefix_;
   int made_ = 0;
+  std::map<TensorId, Dim> counts_;  // The axis that each count of a Trim sets.
 };
 
 // Computes the node's outputs and makes them constants, unless it reads anything but constants,
@@ -81,9 +98,9 @@ bool HasNegativeExtent(const Shape& shape);
 int ResolveAxis(int64_t axis, int rank);
 // The same for each, in rising order and without repeats.
 Ints ResolveAxes(Ints axes, int rank);
-Shape WithAxis(const Shape& shape, int axis, int32_t extent = 1);
-Shape WithoutAxis(const Shape& shape, int axis);
+Dims WithAxis(Dims shape, int axis, const Dim& extent = 1);
+Dims WithoutAxis(Dims shape, int axis);
 // The "ranges" of a slice that takes everything.
-Ints WholeRanges(int rank);
+Dims WholeRanges(int rank);
 
 }  // namespace octavo

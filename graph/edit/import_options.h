@@ -11,14 +11,36 @@
 
 namespace octavo {
 
+struct AxisBound {
+  std::string name;
+  int32_t bound;
+};
+
+// Reads "NAME=MAX".
+AxisBound ParseAxisBound(std::string_view text);
+
+// Which of the axes that no option names stay open. ReadGraph tries these in turn.
+struct Opening {
+  bool batch = true;
+  bool lengths = true;
+  int32_t length = 64;  // The extent that those are imported at, unless the source has one.
+};
+
 struct ImportOptions {
   std::vector<InputShape> shapes = {};
   // Chooses among the signatures of a .tflite file. A model that has none takes no notice.
   std::string signature = {};
   // Told of each other file that holds part of the model, at least once.
   std::function<void(const std::filesystem::path&)> on_external_file = {};
-  // An open first axis is given the extent 1. This checks that it is a batch, by running the model.
+  // An open first axis is taken for a batch. This checks that it is one, by running the model.
   bool check_batch = true;
+  std::vector<AxisBound> bounds = {};  // These axes stay open, even if `shapes` has an extent.
+  std::vector<std::string> fixed_inputs = {};  // "NAME=VALUE", for inputs to make constants.
+  Opening opening = {};
+  // Told of each axis that `opening` decides about, with the source's extent or else 1.
+  std::function<void(const OpenAxis&)> on_open_axis = {};
+
+  bool changes_model() const { return !shapes.empty() || !bounds.empty() || !fixed_inputs.empty(); }
 };
 
 }  // namespace octavo

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <ranges>
 #include <set>
 
+#include "graph/edit/builder.h"
+#include "graph/edit/import_options.h"
 #include "graph/ir/check.h"
 #include "graph/lowering/lower.h"
 #include "runtime/ops/reshape.h"
@@ -30,6 +34,24 @@ TensorId FindInput(const Graph& graph, const std::string& name) {
     if (graph[id].name == name) return id;
   }
   throw Error("the model has no input named '{}'; it has {}", name, InputNames(graph));
+}
+
+std::vector<double> ParseValues(std::string_view text, const Tensor& input) {
+  const bool whole = input.type != DataType::kFloat32 && input.quantization.empty();
+  const CodeRange range = RangeOf(input.type);
+  std::vector<double> values;
+  for (const auto part : std::views::split(text, ',')) {
+    const std::string_view word(part.begin(), part.end());
+    double value = word == "true" ? 1 : 0;
+    if (word != "true" && word != "false" &&
+        (word.empty() || std::from_chars(word.begin(), word.end(), value).ptr != word.end() ||
+         !std::isfinite(value)))
+      throw Error("'{}' is not a number", word);
+    if (whole && (value != std::floor(value) || value < range.min || value > range.max))
+      throw Error("an input of {} cannot hold {}", Name(input.type), word);
+    values.push_back(value);
+  }
+  return values;
 }
 
 }  // namespace
@@ -69,12 +91,52 @@ void SetInputShapes(Graph& graph, std::span<const InputShape> shapes) {
                   ToString(shape));
     }
     if (id == graph.inputs[0] && shape[0] != input.shape[0]) graph.source_batch = input.shape[0];
-    input.shape = shape;
+    input.SetDims(shape);
+  }
+}
+
+AxisBound ParseAxisBound(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const char* end = text.data() + text.size();
+  AxisBound result{std::string(text.substr(0, equals)), 0};
+  if (equals == std::string_view::npos ||
+      std::from_chars(text.data() + equals + 1, end, result.bound).ptr != end || result.bound < 1)
+    throw Error("--dim '{}' is not an axis and its largest extent, as in sequence=512", text);
+  return result;
+}
+
+void FixInputs(Graph& graph, std::span<const std::string> settings) {
+  for (const std::string& text : settings) {
+    WithContext("--fix-input " + text, [&] {
+      const size_t equals = text.rfind('=');
+      if (equals == std::string::npos || equals == 0) throw Error("expected NAME=VALUE");
+      const TensorId id = FindInput(graph, text.substr(0, equals));
+      const Tensor input = graph[id];
+      std::vector<double> values = ParseValues(std::string_view(text).substr(equals + 1), input);
+      if (values.size() != 1 && (input.is_open() || std::ssize(values) != input.shape.elements())) {
+        throw Error("it has {} values, and the input has shape {}", values.size(),
+                    ToString(input.dims(), graph.axes));
+      }
+      const size_t index = std::ranges::find(graph.inputs, id) - graph.inputs.begin();
+      graph.inputs.erase(graph.inputs.begin() + static_cast<ptrdiff_t>(index));
+      std::erase_if(graph.batch_axes, [&](const auto& place) { return place.first == index; });
+      for (auto& [own, axis] : graph.batch_axes) own -= own > index ? 1 : 0;
+      std::vector<Node> later = std::exchange(graph.nodes, {});
+      Builder builder(graph, input.name);
+      if (values.size() == 1) {
+        builder.BroadcastTo(builder.Scalar(id, values[0]), input.dims(), id);
+      } else {
+        builder.ConstantLike(id, input.shape, values, id);
+      }
+      std::ranges::move(later, std::back_inserter(graph.nodes));
+    });
   }
 }
 
 void Rebatch(const Graph& graph, Node& node) {
-  if (graph.source_batch < 1 || node.op != &ops::kReshape) return;
+  if (graph.source_batch < 1 || node.op != &ops::kReshape || node.attributes.is_open() ||
+      graph.inputs.empty() || graph[graph.inputs[0]].shape.rank() == 0)
+    return;
   const auto stored = GraphNode(graph, node).get(ops::kShape);
   if (stored.empty() || stored.size() > kMaxRank) return;
   const int32_t batch = graph[graph.inputs[0]].shape[0];

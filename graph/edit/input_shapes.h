@@ -21,6 +21,10 @@ InputShape ParseInputShape(std::string_view text);
 // Sets the shapes of the named inputs, and of nothing else.
 void SetInputShapes(Graph& graph, std::span<const InputShape> shapes);
 
+// Makes inputs constants, each from "NAME=VALUE". VALUE is one number for all elements, or a list
+// with commas.
+void FixInputs(Graph& graph, std::span<const std::string> settings);
+
 // If the node is a reshape with the source's batch size built into its first extent, scales that.
 void Rebatch(const Graph& graph, Node& node);
 

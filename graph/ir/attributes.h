@@ -10,12 +10,12 @@
 #include <variant>
 #include <vector>
 
+#include "graph/ir/dim.h"
 #include "runtime/node.h"
 #include "runtime/operator.h"
 
 namespace octavo {
 
-using Ints = std::vector<int32_t>;
 using Floats = std::vector<float>;
 using Bytes = std::vector<std::byte>;
 
@@ -36,8 +36,13 @@ class Attributes {
       value = std::vector{static_cast<Stored>(scalar)};
     }
 
+    template <std::same_as<Dims> List>
+    Entry(const AttributeSpec& own_spec, const List& list)
+        : spec(own_spec), value(list.values()), open(list) {}
+
     AttributeSpec spec;
     Value value;
+    Dims open = {};
   };
 
   Attributes() = default;
@@ -49,8 +54,21 @@ class Attributes {
   void Set(const Attribute<T>& spec, std::type_identity_t<T> scalar) {
     Set(spec, Entry(spec, scalar).value);
   }
+  template <std::same_as<Dims> List>
+  void Set(const AttributeSpec& spec, const List& list) {
+    Set(spec.name, list);
+  }
+  void Set(const char* name, const Dims& list);
   void Set(const AttributeView& attribute);
-  void Erase(const AttributeSpec& spec) { values_.erase(spec.name); }
+  void Erase(const AttributeSpec& spec);
+
+  // Whether any integer follows an open axis. Views show those at the present extents.
+  bool is_open() const { return !open_.empty(); }
+  // The integers of an attribute. Empty if it is absent.
+  Dims dims(const char* name) const;
+  Dims dims(const AttributeSpec& spec) const { return dims(spec.name); }
+  void Substitute(Substitution& substitute);
+  void Fix() { open_.clear(); }  // At the present extents.
 
   // In order of name, so that equal attributes are written alike.
   int size() const { return static_cast<int>(values_.size()); }
@@ -60,6 +78,7 @@ class Attributes {
 
  private:
   std::map<std::string, Value> values_;
+  std::map<std::string, Dims> open_;
 };
 
 }  // namespace octavo

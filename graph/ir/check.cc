@@ -1,7 +1,9 @@
 #include "graph/ir/check.h"
 
+#include <algorithm>
 #include <vector>
 
+#include "graph/ir/open_shapes.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -13,6 +15,19 @@ void CheckTensors(const Graph& graph, std::span<const TensorId> ids) {
     const Status status = CheckTensor(graph.View(id));
     if (!status.ok())
       throw Error(ErrorKind::kInvalidNode, "tensor '{}': {}", graph[id].name, status.message());
+  }
+}
+
+void InferOpenShapes(Graph& graph, const Node& node) {
+  const bool open = HasOpenOperand(graph, node);
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    Tensor& output = graph[node.outputs[i]];
+    output.open_shape.clear();
+    if (!open) continue;
+    const Dims dims = InferDims(graph, node, i);
+    if (!std::ranges::equal(dims.values(), output.shape))
+      throw Error(ErrorKind::kOpenShape, "its shape cannot be told from the open axes");
+    output.SetDims(dims);
   }
 }
 
@@ -69,7 +84,14 @@ void InferShapes(Graph& graph, const Node& node) {
     }
     for (size_t i = 0; i < shapes.size(); ++i) graph[node.outputs[i]].shape = shapes[i];
     CheckTensors(graph, node.outputs);
+    InferOpenShapes(graph, node);
   });
+}
+
+void InferOpenShapes(Graph& graph) {
+  if (graph.axes.empty()) return;
+  for (const Node& node : graph.nodes)
+    WithContext(Describe(node), [&] { InferOpenShapes(graph, node); });
 }
 
 void Validate(const Graph& graph) {

@@ -19,6 +19,9 @@ void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts);
 // Checks the node's inputs and attributes, and sets the shapes of its outputs.
 void InferShapes(Graph& graph, const Node& node);
 
+// Brings the expressions of all shapes up to date, after edits that set only the present ones.
+void InferOpenShapes(Graph& graph);
+
 // Checks all that the loader will, but for the memory plan. The graph must have been lowered.
 void Validate(const Graph& graph);
 

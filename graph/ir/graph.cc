@@ -32,6 +32,11 @@ ConstantData MakeData(std::span<const std::byte> bytes) {
   return MakeData(Bytes(bytes.begin(), bytes.end()));
 }
 
+void Tensor::SetDims(const Dims& dims) {
+  shape = Shape(dims.values());
+  open_shape = dims.is_open() ? dims : Dims();
+}
+
 TensorId Graph::AddTensor(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return TensorId(tensors.size() - 1);
@@ -89,6 +94,8 @@ Graph IsolateNode(const Graph& graph, const Node& node) {
   }
   for (TensorId& id : copy.outputs) id = result.AddTensor(graph[id]);
   result.outputs = copy.outputs;
+  copy.attributes.Fix();
+  for (Tensor& tensor : result.tensors) tensor.open_shape.clear();
   return result;
 }
 

@@ -47,7 +47,7 @@ ConstantData MakeData(const std::vector<T>& values) {
 struct Tensor {
   std::string name;
   DataType type = DataType::kFloat32;
-  Shape shape = {};
+  Shape shape = {};  // At the present extents of the open axes.
   Quantization quantization = {};
   TensorKind kind = TensorKind::kActivation;
   ConstantData data = nullptr;  // A constant's values, or a state's initial ones.
@@ -56,8 +56,13 @@ struct Tensor {
   Floats source_gains = {};  // What the source's values were multiplied by, along the last axis.
   // While quantizing: the range that training gave it.
   std::optional<Range> trained_range = {};
+  Dims open_shape = {};  // Empty if the shape is fixed.
 
   bool is_constant() const { return kind == TensorKind::kConstant; }
+  bool is_open() const { return !open_shape.empty(); }
+  // Whatever must hold at all extents is decided by these, and not by `shape`.
+  Dims dims() const { return is_open() ? open_shape : shape; }
+  void SetDims(const Dims& dims);
 
   template <typename T>
   std::span<const T> values() const {
@@ -75,16 +80,24 @@ struct Node {
   bool frozen = false;
 };
 
+// The values of a tensor as fractions, where they follow from the open axes alone.
+struct Symbols {
+  Dims numerators = {};
+  int64_t denominator = 1;
+};
+
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::map<std::string, std::string> metadata;  // Values may be binary.
+  std::vector<OpenAxis> axes;
 
+  std::map<TensorId, Symbols> symbols;  // While importing: the results of shape arithmetic.
   // The batch size that the source's reshapes were written for, if the inputs now have another.
   int32_t source_batch = 0;
-  // The axes that the source leaves open and that import took for a batch of 1: (input, axis).
+  // After import: where the inputs have an axis that was taken for a batch, as (input, axis).
   std::vector<std::pair<size_t, int>> batch_axes;
 
   // References and views of tensors last only until the next AddTensor.
@@ -116,7 +129,8 @@ class GraphNode final : public NodeView {
 // Numbers the later of any two activations or states that share a name. Inputs and outputs stay.
 void MakeNamesUnique(Graph& graph);
 
-// A graph of one node. Its inputs are those operands that are activations, in order and once each.
+// A graph of one node, fixed at the present extents. Its inputs are those operands that are
+// activations, in order and once each.
 Graph IsolateNode(const Graph& graph, const Node& node);
 
 // "node 'conv_3' (conv)", for messages.

@@ -9,7 +9,7 @@ namespace octavo {
 DataType ComputeType(const NodeView& node) {
   const Operator& op = node.op();
   if (&op == &ops::kJoinRanges || &op == &ops::kRescale) return DataType::kInt8;
-  if (&op == &ops::kQuantize || &op == &ops::kRequantize || &op == &ops::kSelect) {
+  if (&op == &ops::kQuantize || &op == &ops::kRequantize || op.family == &ops::kSelectFamily) {
     return node.output(0).type;
   }
   return node.input(0).type;

@@ -92,12 +92,7 @@ Attributes LowerReduce(const NodeView& node) {
     return {{ops::kMultipliers, Ints{multiplier.fraction, multiplier.shift - headroom}},
             {ops::kHeadroom, headroom}};
   }
-  if (&node.op() == &ops::kMean) {
-    const int32_t count = ops::ReadReduction(node).reduced.size();
-    const int shift = std::min(BitLength(count) - 1, multiplier.shift - Multiplier::kMinShift);
-    multiplier = {static_cast<int32_t>((int64_t{multiplier.fraction} << shift) / count),
-                  multiplier.shift - shift};
-  }
+  if (&node.op() == &ops::kMean) multiplier = MeanMultiplier(node);
   return {{ops::kMultipliers, Ints{multiplier.fraction, multiplier.shift}}};
 }
 

@@ -12,11 +12,9 @@
 #include "graph/ir/attributes.h"
 #include "runtime/fixed_point.h"
 #include "runtime/node.h"
+#include "runtime/open/lowering.h"
 
 namespace octavo::lowering {
-
-// The nearest Multiplier. Factors too small for any shift become zero; too large, they saturate.
-Multiplier ToMultiplier(double factor);
 
 // The value of attribute "multipliers".
 Ints ToMultipliers(std::span<const double> factors);

@@ -15,21 +15,6 @@
 
 namespace octavo::lowering {
 
-Multiplier ToMultiplier(double factor) {
-  constexpr int64_t kOne = int64_t{1} << 31;
-  if (!(std::abs(factor) < kOne - 1)) {
-    return {factor < 0 ? -INT32_MAX : INT32_MAX, Multiplier::kMaxShift};
-  }
-  int shift = 0;
-  int64_t fraction = std::llround(std::frexp(factor, &shift) * kOne);
-  if (fraction == kOne) {
-    fraction /= 2;
-    ++shift;
-  }
-  if (shift < Multiplier::kMinShift) return {};
-  return {static_cast<int32_t>(fraction), shift};
-}
-
 Ints ToMultipliers(std::span<const double> factors) {
   Ints pairs;
   for (const double factor : factors) {

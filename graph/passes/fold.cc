@@ -12,7 +12,7 @@ namespace {
 
 // One value for each index of the last axis of `like`, if that is all that the constant varies by.
 std::optional<Floats> PerChannel(const Graph& graph, TensorId constant, TensorId like) {
-  if (!IsFloatConstant(graph, constant)) return {};
+  if (!IsFloatConstant(graph, constant) || graph[like].dims().last().is_open()) return {};
   const auto values = graph[constant].values<float>();
   const int32_t channels = graph[like].shape.last();
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return {};
@@ -36,7 +36,7 @@ bool FoldIntoLayer(Editor& editor, Node& node, int side) {
   const TensorId result = node.inputs[side];
   Node* layer = editor.ExclusiveProducer(result);
   if (layer == nullptr || !IsLayer(*layer) || editor.View(*layer).has(ops::kClamp) ||
-      graph[result].shape != graph[node.outputs[0]].shape || graph[result].trained_range) {
+      graph[result].dims() != graph[node.outputs[0]].dims() || graph[result].trained_range) {
     return false;
   }
   // With computed weights, nothing in the file bounds the length of a bias.
@@ -140,11 +140,11 @@ void FoldPads(Graph& graph) {
         editor.View(node).get(ops::kSamePadding)) {
       return;
     }
-    const auto amounts = editor.View(*pad).get(ops::kAmounts);
+    const Dims amounts = pad->attributes.dims(ops::kAmounts);
     if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return;
-    Ints padding(amounts.begin() + 2, amounts.begin() + 6);
-    const auto own = editor.View(node).get(ops::kPadding);
-    for (size_t i = 0; i < own.size(); ++i) padding[i] += own[i];
+    Dims padding(amounts.begin() + 2, amounts.begin() + 6);
+    const Dims own = node.attributes.dims(ops::kPadding);
+    for (size_t i = 0; i < own.size(); ++i) padding[i] = padding[i] + own[i];
     node.attributes.Set(ops::kPadding, padding);
     editor.SetInput(node, 0, pad->inputs[0]);
   });

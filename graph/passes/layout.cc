@@ -29,18 +29,19 @@ Ints Inverse(const Ints& permutation) {
 }
 
 // Reorders a list that has the same number of values for each axis.
-Ints Permute(std::span<const int32_t> values, const Ints& permutation) {
-  Ints result;
+template <typename List>
+List Permute(const List& values, const Ints& permutation) {
+  List result;
   for (const int32_t axis : permutation) {
     const size_t width = values.size() / permutation.size();
-    const auto own = values.subspan(axis * width, width);
+    const auto own = std::span(values).subspan(axis * width, width);
     result.insert(result.end(), own.begin(), own.end());
   }
   return result;
 }
 
 // Whether it only shifts axes of extent 1, and so leaves every element where it is.
-bool MovesNothing(const Shape& shape, Ints permutation) {
+bool MovesNothing(const Dims& shape, Ints permutation) {
   std::erase_if(permutation, [&](int32_t axis) { return shape[axis] == 1; });
   return std::ranges::is_sorted(permutation);
 }
@@ -85,12 +86,12 @@ class Sinker {
 
   // An identity leaves a copy, through which later nodes still see its source.
   TensorId Emit(const std::string& name, const View& view, TensorId into) {
-    const Shape from = graph_[view.source].shape;
+    const Dims from = graph_[view.source].dims();
     Node node{
         name, &ops::kTranspose, {view.source}, {into}, {{ops::kPermutation, view.permutation}}};
     if (MovesNothing(from, view.permutation)) {
       node.op = &ops::kReshape;
-      node.attributes = {{ops::kShape, Permute(ToInts(from), view.permutation)}};
+      node.attributes = {{ops::kShape, Permute(from, view.permutation)}};
     }
     builder_.Append(std::move(node));
     if (!graph_[into].is_constant()) views_[into] = view;
@@ -99,8 +100,8 @@ class Sinker {
 
   // An operand, broadcast to the rank of `inverse`, in the layout of the source.
   TensorId InSourceLayout(TensorId id, const Ints& inverse) {
-    if (graph_[id].shape.elements() == 1 && builder_.rank(id) < std::ssize(inverse)) return id;
-    Shape shape = graph_[id].shape;
+    if (graph_[id].dims().elements() == 1 && builder_.rank(id) < std::ssize(inverse)) return id;
+    Dims shape = graph_[id].dims();
     while (shape.rank() < std::ssize(inverse)) shape = WithAxis(shape, 0);
     const View view = Compose(builder_.Reshape(id, shape), inverse);
     if (std::ranges::is_sorted(view.permutation)) return view.source;
@@ -136,7 +137,7 @@ class Sinker {
       if (graph_[id].is_constant()) continue;
       const bool full = graph_[id].shape.rank() == rank;
       const View view = full ? Compose(id, Inverse(chosen->permutation)) : View{id, {}};
-      if (!full || !MovesNothing(graph_[view.source].shape, view.permutation)) moved += size(id);
+      if (!full || !MovesNothing(graph_[view.source].dims(), view.permutation)) moved += size(id);
     }
     if (moved >= size(chosen->source)) return {};
     return chosen->permutation;
@@ -149,7 +150,7 @@ class Sinker {
     if (traits.normalizes_rows) return permutation.back() == std::ssize(permutation) - 1;
     for (const ListAttribute<int32_t>& spec : {ops::kRanges, ops::kRepeats, ops::kAmounts}) {
       if (Read(node, spec).empty()) continue;
-      node.attributes.Set(spec, Permute(Read(node, spec), Inverse(permutation)));
+      node.attributes.Set(spec, Permute(node.attributes.dims(spec), Inverse(permutation)));
       return true;
     }
     const GraphNode view(graph_, node);
@@ -186,9 +187,9 @@ class Sinker {
     const auto found = views_.find(node.inputs[0]);
     if (found == views_.end()) return false;
     const View view = found->second;
-    const Shape from = graph_[node.inputs[0]].shape;
-    const Shape to = graph_[node.outputs[0]].shape;
-    const Shape source = graph_[view.source].shape;
+    const Dims from = graph_[node.inputs[0]].dims();
+    const Dims to = graph_[node.outputs[0]].dims();
+    const Dims source = graph_[view.source].dims();
     if (from == to) {
       Emit(node.name, view, node.outputs[0]);
       return true;
@@ -197,10 +198,11 @@ class Sinker {
     // For each axis of the result, the axis of the source where its run starts.
     Ints places(to.rank(), -1);
     int32_t previous = -1;
-    int64_t surplus = 1;  // What the run has taken and not yet given out.
+    Dim surplus = 1;  // What the run has taken and not yet given out.
     for (int axis = 0, next = 0; axis < to.rank(); ++axis) {
       if (axis > 0) places[axis] = places[axis - 1];
-      while (surplus % to[axis] != 0) {
+      while (FloorDivide(surplus, to[axis]) * to[axis] != surplus) {
+        if (next == from.rank()) return false;  // Open extents that agree only in value.
         const int32_t place = view.permutation[next];
         if (from[next++] == 1) continue;
         if (surplus == 1 && (axis == 0 || places[axis] == places[axis - 1]) &&
@@ -209,15 +211,16 @@ class Sinker {
         } else if (place < previous || source.elements(previous + 1, place) != 1) {
           return false;
         }
-        surplus *= source[place];
+        surplus = surplus * source[place];
         previous = place;
       }
-      surplus /= to[axis];
+      surplus = FloorDivide(surplus, to[axis]);
     }
+    if (from.elements() != to.elements()) return false;
     Ints order = Identity(to.rank());
     std::ranges::sort(order, {}, [&](int32_t axis) { return std::pair(places[axis], axis); });
     node.inputs[0] = view.source;
-    node.attributes.Set(ops::kShape, Permute(ToInts(to), order));
+    node.attributes.Set(ops::kShape, Permute(to, order));
     AppendTransposed(std::move(node), Inverse(order));
     return true;
   }
@@ -235,7 +238,7 @@ TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const
   Tensor weights = editor[stored];  // A copy, since new tensors move the old ones.
   if (!weights.is_constant() || weights.quantization.axis != 0) return kNoTensor;
   const auto permutation = editor.View(transpose).get(ops::kPermutation);
-  Shape unfolded = builder.shape(transpose.outputs[0]);
+  Shape unfolded = editor[transpose.outputs[0]].shape;
   unfolded[0] = weights.shape[0];
   const TensorId plain = builder.Constant(weights.type, unfolded, weights.data);
   const TensorId moved =
@@ -266,7 +269,7 @@ void AbsorbTransposes(Graph& graph) {
     }
     if (producer == nullptr || producer->op != &ops::kTranspose || reader->op != &ops::kReshape)
       return;
-    const Shape image = graph[producer->outputs[0]].shape;
+    const Dims image = graph[producer->outputs[0]].dims();
     if (editor.View(*producer).get(ops::kPermutation)[0] != 0 ||
         image.elements(1, image.rank()) != graph[node.inputs[ops::kFilter]].shape[1])
       return;
@@ -286,9 +289,9 @@ void SinkReshapes(Graph& graph) {
     if (!node.op->traits.arithmetic) return;
     const Node* reshape = editor.ExclusiveProducer(node.inputs[0]);
     if (reshape == nullptr || reshape->op != &ops::kReshape) return;
-    const Shape shape = graph[node.outputs[0]].shape;
+    const Dims shape = graph[node.outputs[0]].dims();
     const TensorId source = reshape->inputs[0];
-    if (shape != graph[node.inputs[0]].shape || shape.last() != graph[source].shape.last() ||
+    if (shape != graph[node.inputs[0]].dims() || shape.last() != graph[source].dims().last() ||
         shape.rank() >= graph[source].shape.rank())
       return;
     const TensorId other = InputOf(node, ops::kRight);

@@ -8,7 +8,10 @@ namespace octavo {
 void RunPasses(Graph& graph, std::span<const Pass> passes, const PassObserver& observer) {
   for (const Pass& pass : passes) {
     pass.run(graph);
-    WithContext(fmt::format("after pass '{}'", pass.name), [&] { Validate(graph); });
+    WithContext(fmt::format("after pass '{}'", pass.name), [&] {
+      Validate(graph);
+      InferOpenShapes(graph);
+    });
     if (observer) observer(pass.name, graph);
   }
 }

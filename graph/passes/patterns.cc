@@ -48,7 +48,7 @@ class CurveMatcher {
           producer != nullptr && TakesPart(*producer)) {
         candidates.insert(candidates.end(), producer->inputs.begin(), producer->inputs.end());
       }
-      if (editor_[argument].shape != editor_[node.outputs[0]].shape) continue;
+      if (editor_[argument].dims() != editor_[node.outputs[0]].dims()) continue;
       size_t steps = 0;
       const Floats curve = Evaluate(node, argument, steps);
       for (const ops::UnaryOperator* function : kFunctions) {
@@ -155,7 +155,7 @@ class NormMatcher {
   static bool IsParameter(const Graph& graph, TensorId id, const Norm& norm) {
     if (!IsFloatConstant(graph, id)) return false;
     const Shape& shape = graph[id].shape;
-    const Shape& input = graph[norm.input].shape;
+    const Dims input = graph[norm.input].dims();
     const int lacking = input.rank() - shape.rank();
     for (int axis = 0; lacking >= 0 && axis < shape.rank(); ++axis) {
       if (shape[axis] != 1 &&
@@ -219,7 +219,7 @@ class NormMatcher {
   bool PaddedVariance(TensorId id) {
     return Either(id, ops::kAdd, [&](TensorId variance, TensorId epsilon) {
       norm_.epsilon = ScalarOf(editor_, epsilon).value_or(-1);
-      return norm_.epsilon >= 0 && editor_[id].shape == editor_[variance].shape &&
+      return norm_.epsilon >= 0 && editor_[id].dims() == editor_[variance].dims() &&
              Variance(variance);
     });
   }
@@ -274,11 +274,11 @@ void TakeParameter(Editor& editor, Node*& last, const Operator& op, const Norm& 
 }
 
 void BuildNorm(Builder& builder, const Norm& norm, const std::string& name, TensorId output) {
-  const Shape shape = builder.shape(norm.input);
-  const auto length = static_cast<int32_t>(shape.elements(norm.first_axis, shape.rank()));
-  Shape rows(std::span(shape.begin(), norm.first_axis));
-  rows.push_back(length);
-  Shape row = shape;
+  const Dims shape = builder.dims(norm.input);
+  const int32_t length = shape.elements(norm.first_axis, shape.rank()).fixed();
+  Dims rows(shape.begin(), shape.begin() + norm.first_axis);
+  rows.emplace_back(length);
+  Dims row = shape;
   for (int axis = 0; axis < norm.first_axis; ++axis) row[axis] = 1;
   const auto vector = [&](TensorId id, float otherwise) {
     if (id == kNoTensor) return builder.Constant({length}, Floats(length, otherwise));
@@ -317,8 +317,9 @@ void RecognizeLayerNorms(Graph& graph) {
       std::optional<Norm> norm = NormMatcher(editor).Match(node);
       if (!norm) return;
       // Its gain and offset are spelled out, and nothing in the file bounds their length.
-      const Shape shape = graph[norm->input].shape;
-      if (shape.elements(norm->first_axis, shape.rank()) > 1 << 20) return;
+      const Dims shape = graph[norm->input].dims();
+      const Dim length = shape.elements(norm->first_axis, shape.rank());
+      if (length.is_open() || length.value() > 1 << 20) return;
       Node* last = &node;
       if (norm->gain == kNoTensor && norm->offset == kNoTensor)
         TakeParameter(editor, last, ops::kMul, *norm, norm->gain);

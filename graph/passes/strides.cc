@@ -9,8 +9,8 @@ namespace {
 
 // The strides of a node that reads only every so many pixels of `id`, from the first; else empty.
 Ints SamplingOf(const Editor& editor, const Node& node, TensorId id) {
-  if (node.frozen || !node.op->traits.convolves || node.inputs[0] != id ||
-      std::ranges::count(node.inputs, id) != 1)
+  if (node.frozen || node.attributes.is_open() || !node.op->traits.convolves ||
+      node.inputs[0] != id || std::ranges::count(node.inputs, id) != 1)
     return {};
   const auto [rows, columns] = ops::ReadConvolution(editor.View(node)).window;
   const auto padding = editor.View(node).get(ops::kPadding);
@@ -33,7 +33,7 @@ bool CanSample(const Editor& editor, TensorId id) {
          (editor[id].type == DataType::kFloat32 || !editor[id].quantization.empty()) &&
          std::ranges::all_of(node->inputs, [&](TensorId input) {
            return editor[input].kind == TensorKind::kActivation &&
-                  editor[input].shape == editor[id].shape;
+                  editor[input].dims() == editor[id].dims();
          });
 }
 
@@ -67,8 +67,9 @@ void Sample(Editor& editor, TensorId last, const Ints& strides) {
       });
       editor.SetInput(node, i, input);
     }
-    Shape& shape = editor[id].shape;
-    for (const int axis : {0, 1}) shape[1 + axis] = (shape[1 + axis] - 1) / strides[axis] + 1;
+    Dims shape = editor[id].dims();
+    for (const int axis : {0, 1}) shape[1 + axis] = CeilDivide(shape[1 + axis], strides[axis]);
+    editor[id].SetDims(shape);
   }
 }
 

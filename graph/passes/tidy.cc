@@ -18,21 +18,27 @@ bool TouchesState(const Graph& graph, const Node& node) {
   });
 }
 
-bool IsIdentity(const GraphNode& node) {
-  const Operator* op = &node.op();
-  if (node.output_count() != 1 || node.input(0).shape != node.output(0).shape ||
+bool IsIdentity(const Graph& graph, const Node& own) {
+  const GraphNode node(graph, own);
+  const Operator* op = own.op;
+  if (node.output_count() != 1 || graph[own.inputs[0]].dims() != graph[own.outputs[0]].dims() ||
       !ops::CheckSameCodes(node.input(0), node.output(0)).ok()) {
     return false;
   }
   if (op == &ops::kTranspose) return std::ranges::is_sorted(node.get(ops::kPermutation));
-  if (op == &ops::kSlice)
-    return ops::ReadWalk(node).rows() == 1 && ops::ReadWalk(node).row_step() == 1;
+  if (op == &ops::kSlice) {
+    const Dims dims = graph[own.inputs[0]].dims();
+    for (int axis = 0; axis < dims.rank(); ++axis) {
+      if (dims[axis] != 1 && node.get(ops::kRanges)[3 * axis + 2] != 1) return false;
+    }
+    return true;
+  }
   if (op == &ops::kClip) return !node.has(ops::kClamp) && !node.output(0).is_quantized();
   return op->traits.moves_data || op == &ops::kPad || op == &ops::kCast;
 }
 
 bool SameFormat(const Tensor& a, const Tensor& b) {
-  return a.type == b.type && a.shape == b.shape && a.quantization == b.quantization &&
+  return a.type == b.type && a.dims() == b.dims() && a.quantization == b.quantization &&
          a.trained_range == b.trained_range;
 }
 
@@ -86,7 +92,7 @@ void RemoveIdentities(Graph& graph) {
         !graph[node.inputs[0]].trained_range) {
       editor.SetInput(node, 0, before->inputs[0]);
     }
-    if (IsIdentity(editor.View(node)) && !graph[node.outputs[0]].trained_range) {
+    if (IsIdentity(graph, node) && !graph[node.outputs[0]].trained_range) {
       editor.Bypass(node, node.inputs[0]);
     }
   });

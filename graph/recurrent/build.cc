@@ -14,8 +14,7 @@ RecurrentOutputs AddRecurrent(Builder& builder, const Operator& op, RecurrentInp
     throw Error("it needs a sequence of rank 3, and matrices of weights");
   }
   Node node{"", &op, {}, {}, std::move(attributes)};
-  const int32_t batch =
-      builder.shape(sequence)[GraphNode(graph, node).get(ops::kTimeMajor) ? 1 : 0];
+  const Dim batch = builder.dims(sequence)[GraphNode(graph, node).get(ops::kTimeMajor) ? 1 : 0];
   const auto start_at_zero = [&](TensorId& state, int32_t extent) {
     if (state == kNoTensor) state = builder.BroadcastTo(builder.Constant({}, {0}), {batch, extent});
   };

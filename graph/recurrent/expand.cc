@@ -29,11 +29,11 @@ class Expander {
       step_ = shape_.reverse ? steps - 1 - turn : turn;
       const TensorId slice =
           builder_.Slice(Operand(ops::kSequence), axis, step_, step_ + 1, Inner("step"));
-      input_ = builder_.Reshape(slice, {shape_.batch, shape_.features}, Inner("input"));
+      input_ = builder_.Reshape(slice, {builder_.dims(cell_)[0], shape_.features}, Inner("input"));
       shape_.gru ? GruStep() : LstmStep();
       // The next step multiplies this one's result, so it sees the same rounding as later nodes.
       results[step_] = previous_ =
-          builder_.Reshape(hidden_, WithAxis(builder_.shape(hidden_), axis), Inner("result"));
+          builder_.Reshape(hidden_, WithAxis(builder_.dims(hidden_), axis), Inner("result"));
     }
     builder_.Copy(hidden_, node_.outputs[ops::kLastHidden]);
     builder_.Copy(cell_, node_.outputs[ops::kLastCell]);
@@ -140,6 +140,12 @@ void Expand(Builder& builder, Node node, int32_t steps) {
 
 }  // namespace
 
+bool HasOpenSteps(const Graph& graph, const Node& node) {
+  return IsRecurrent(node) && graph[node.inputs[ops::kSequence]]
+                                  .dims()[GraphNode(graph, node).get(ops::kTimeMajor) ? 0 : 1]
+                                  .is_open();
+}
+
 void ExpandRecurrent(Graph& graph, const std::function<bool(const Node&)>& chosen) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
@@ -147,6 +153,11 @@ void ExpandRecurrent(Graph& graph, const std::function<bool(const Node&)>& chose
         (chosen && !chosen(node)))
       return;
     const int32_t steps = ops::ReadRecurrence(editor.View(node)).steps;
+    if (HasOpenSteps(graph, node)) {
+      throw Error(ErrorKind::kOpenShape,
+                  "{}: unrolling it needs a fixed number of steps; give --input-shape",
+                  Describe(node));
+    }
     constexpr int32_t kMaxSteps = kMaxNodes / 32;
     if (steps > kMaxSteps) {
       throw Error(

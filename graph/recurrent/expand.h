@@ -17,6 +17,8 @@ namespace octavo {
 void ExpandRecurrent(Graph& graph, const std::function<bool(const Node&)>& chosen = {});
 
 inline bool IsRecurrent(const Node& node) { return node.op->family == &ops::kRecurrentFamily; }
+// Whether it is recurrent over an open axis, and so cannot be unrolled.
+bool HasOpenSteps(const Graph& graph, const Node& node);
 
 // A name without its "@<step>", which all steps of one inner tensor share.
 std::string_view WithoutStep(std::string_view name);

@@ -152,6 +152,18 @@ def _conclude(outcome: _native.Outcome, model: Model, page: bytes) -> Report:
     return _report(outcome.json())
 
 
+def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """Takes the results of all samples as one array, or of each as an array of [1, *shape]."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(part.shape == parts[0].shape for part in parts):
+        return np.concatenate(parts)
+    joined = np.empty(len(parts), object)
+    for index, part in enumerate(parts):
+        joined[index] = part[0]
+    return joined
+
+
 def run(
     model: Model | PathLike,
     data: Data,
@@ -165,13 +177,16 @@ def run(
 ) -> list[NDArray[Any]]:
     """Runs every sample, and returns an array of [samples, *shape] for each output.
 
-    Each sample starts from fresh state, unless `stream` is set.
+    Each sample starts from fresh state, unless `stream` is set. Where an output's shape differs
+    between samples, its array holds one array for each.
     """
     model = as_model(model)
     options = _options(reading, backend, threads, stream, progress)
     samples = to_samples(data, "data", len(model.inputs))
     results = _native.run(model._native, samples, bool(dequantize), options)
-    return [np.frombuffer(stored, dtype).reshape(shape) for stored, dtype, shape in results]
+    arrays = [np.frombuffer(stored, dtype).reshape(shape) for stored, dtype, shape in results]
+    count = len(model.outputs)
+    return [_join(arrays[index::count]) for index in range(count)]
 
 
 def quantize(

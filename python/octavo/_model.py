@@ -20,19 +20,28 @@ InputShape: TypeAlias = Sequence[int] | Mapping[str, Sequence[int]]
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or output. If it has a scale, real = scale * (stored - zero_point)."""
+    """An input or output. If it has a scale, real = scale * (stored - zero_point).
+
+    `open_shape` has the name or expression of each axis that is open, and None for the others.
+    Along those, `shape` is only an example.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     scale: float | None
     zero_point: int
+    open_shape: tuple[str | None, ...] = ()
 
 
-def _describe(tensors: list[tuple[str, str, list[int], float, int]]) -> tuple[TensorInfo, ...]:
+def _describe(
+    tensors: list[tuple[str, str, list[int], float, int, list[str | None]]],
+) -> tuple[TensorInfo, ...]:
     return tuple(
-        TensorInfo(name, np.dtype(dtype), tuple(shape), scale or None, zero_point)
-        for name, dtype, shape, scale, zero_point in tensors
+        TensorInfo(
+            name, np.dtype(dtype), tuple(shape), scale or None, zero_point, tuple(open_shape)
+        )
+        for name, dtype, shape, scale, zero_point, open_shape in tensors
     )
 
 
@@ -46,17 +55,25 @@ class Model:
         input_shapes: list[str],
         path: Path | None = None,
         signature: str = "",
+        bounds: Sequence[str] = (),
+        fixed_inputs: Sequence[str] = (),
     ) -> None:
         # The quantizer starts from the source's own nodes, so the file is kept as it came.
-        self._contents = contents
+        self._arguments = (contents, title, input_shapes, path, signature, bounds, fixed_inputs)
         self._title = title
-        self._input_shapes = input_shapes
         self._path = path
-        self._signature = signature
         folder = (
             os.fsencode(path.parent) if path else None
         )  # An ONNX file may have weights beside it.
-        self._source = _native.Source(contents, os.fsencode(title), folder, input_shapes, signature)
+        self._source = _native.Source(
+            contents,
+            os.fsencode(title),
+            folder,
+            input_shapes,
+            signature,
+            list(bounds),
+            list(fixed_inputs),
+        )
         self._native = self._source.load()
         self.inputs = _describe(self._native.inputs())
         self.outputs = _describe(self._native.outputs())
@@ -68,20 +85,26 @@ class Model:
         """
         _native.save(self._native, self._source, to_path(path, "path"), bool(force))
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str, list[str], Path | None, str]]:
-        return Model, (self._contents, self._title, self._input_shapes, self._path, self._signature)
+    def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
+        return Model, self._arguments
 
     def __repr__(self) -> str:
         return f"<octavo.Model {self._title}>"
 
 
 def load(
-    source: PathLike | bytes, input_shape: InputShape | None = None, *, signature: str = ""
+    source: PathLike | bytes,
+    input_shape: InputShape | None = None,
+    *,
+    signature: str = "",
+    dims: Mapping[str, int] | None = None,
+    fix_inputs: Mapping[str, ArrayLike] | None = None,
 ) -> Model:
     """Opens an .octavo, .tflite or .onnx file, or its contents.
 
     `input_shape` converts it for another batch or size: one shape, or shapes by input name.
-    `signature` chooses among those of a .tflite file.
+    `signature` chooses among those of a .tflite file. `dims` gives open axes a bound, and
+    `fix_inputs` makes inputs constants.
     """
 
     def text(shape: Sequence[int]) -> str:
@@ -91,14 +114,21 @@ def load(
         shapes = [f"{name}={text(shape)}" for name, shape in input_shape.items()]
     else:
         shapes = [] if input_shape is None else [text(input_shape)]
+    bounds = [f"{name}={operator.index(bound)}" for name, bound in (dims or {}).items()]
+    fixed = [
+        f"{name}=" + ",".join(map(repr, to_array(value, name).astype(np.float64).ravel().tolist()))
+        for name, value in (fix_inputs or {}).items()
+    ]
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(bytes(source), "model", shapes, None, signature)
+        return Model(bytes(source), "model", shapes, None, signature, bounds, fixed)
     to_path(source, "path")
     try:
         contents = Path(source).read_bytes()
     except OSError as error:
         raise Error(f"{source}: cannot read it: {error.strerror}") from error
-    return Model(contents, os.fspath(source), shapes, Path(source).absolute(), signature)
+    return Model(
+        contents, os.fspath(source), shapes, Path(source).absolute(), signature, bounds, fixed
+    )
 
 
 def as_model(model: Model | PathLike) -> Model:
@@ -109,43 +139,71 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
     return [extent for extent in shape if extent != 1]
 
 
+def _fit(shape: tuple[int, ...], tensor: TensorInfo) -> list[int]:
+    """The input's shape for an array of this one. Axes of length 1 may be missing or added."""
+    is_open = [name is not None for name in tensor.open_shape]
+    longer = [axis for axis, extent in enumerate(tensor.shape) if is_open[axis] or extent != 1]
+    # An open first axis may be missing too, as a batch of one usually is.
+    for axes in (range(len(is_open)), longer, longer[1:] if longer[:1] == [0] else longer):
+        for extents in (list(shape), _squeezed(shape)):
+            fitted = [1] * len(is_open)
+            for axis, extent in zip(axes, extents, strict=False):
+                fitted[axis] = extent
+            wanted = [fitted[i] if is_open[i] else n for i, n in enumerate(tensor.shape)]
+            if len(axes) == len(extents) and fitted == wanted:
+                return fitted
+    if _squeezed(shape) == _squeezed(tensor.shape):
+        return list(tensor.shape)
+    takes = ", ".join(
+        name or str(n) for name, n in zip(tensor.open_shape, tensor.shape, strict=True)
+    )
+    raise Error(f"input '{tensor.name}' takes [{takes}], got {list(shape)}")
+
+
 class Interpreter:
     """One running copy of a model. Recurrent state carries over between calls, until `reset`."""
 
     def __init__(self, model: Model | PathLike, *, backend: str = "auto", threads: int = 1) -> None:
         self.model = as_model(model)
         self._runner = _native.Runner(self.model._native, backend, threads)
+        self._shapes: list[tuple[int, ...]] | None = None  # Of the last call's arrays.
         self._lock = threading.Lock()  # A run releases the GIL.
 
     def invoke(self, *inputs: ArrayLike) -> list[NDArray[Any]]:
         """Runs one sample, given an array for each input, and returns each output as it is stored.
 
         An array of a quantized input's own type is taken as stored integers, and any other as real
-        values.
+        values. Open axes take their extents from the arrays.
         """
         if len(inputs) != len(self.model.inputs):
             raise Error(f"the model has {len(self.model.inputs)} inputs, got {len(inputs)} arrays")
+        tensors = self.model.inputs
+        arrays = [
+            to_array(value, f"input '{t.name}'") for value, t in zip(inputs, tensors, strict=True)
+        ]
+        shapes = [array.shape for array in arrays]
         with self._lock:
-            for index, value in enumerate(inputs):
-                self._set(index, value)
+            if shapes != self._shapes:
+                self._runner.resize(
+                    [_fit(shape, t) for shape, t in zip(shapes, tensors, strict=True)]
+                )
+                self._shapes = shapes
+            for index, array in enumerate(arrays):
+                self._set(index, array)
             self._runner.invoke()
-            return [
-                np.frombuffer(self._runner.output(index), output.dtype).reshape(output.shape)
-                for index, output in enumerate(self.model.outputs)
-            ]
+            results = []
+            for index, output in enumerate(self.model.outputs):
+                stored, shape = self._runner.output(index)
+                results.append(np.frombuffer(stored, output.dtype).reshape(shape))
+            return results
 
     def reset(self) -> None:
         """Returns recurrent state to its initial values."""
         with self._lock:
             self._runner.reset()
 
-    def _set(self, index: int, value: ArrayLike) -> None:
+    def _set(self, index: int, array: NDArray[Any]) -> None:
         tensor = self.model.inputs[index]
-        array = to_array(value, f"input '{tensor.name}'")
-        if _squeezed(array.shape) != _squeezed(tensor.shape):
-            raise Error(
-                f"input '{tensor.name}' takes {list(tensor.shape)}, got {list(array.shape)}"
-            )
         if array.dtype == tensor.dtype and (array.dtype.kind != "f" or np.isfinite(array).all()):
             self._runner.set_stored(index, array.ravel().view(np.uint8))
         else:

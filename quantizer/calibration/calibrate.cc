@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/open_samples.h"
+#include "graph/edit/open_axes.h"
 #include "graph/recurrent/expand.h"
 #include "support/error.h"
 
@@ -43,15 +45,16 @@ void Observe(const Graph& graph, const Calibration& calibration, std::string_vie
   }
 }
 
-Statistics Calibrate(Graph graph, const Calibration& calibration) {
+namespace {
+
+void AddStatistics(Graph graph, const Calibration& calibration, Statistics& statistics) {
   ExpandRecurrent(graph);
   const auto key = [&](TensorId id) { return std::string(WithoutStep(graph[id].name)); };
-  Statistics statistics{.samples = calibration.samples->size(), .tensors = {}};
   std::vector<Histogram*> histograms(graph.tensors.size());
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const TensorId id = graph.inputs[i];
     if (graph[id].type != DataType::kFloat32) continue;
-    statistics.tensors[key(id)].levels.emplace();
+    if (!statistics.tensors.contains(key(id))) statistics.tensors[key(id)].levels.emplace();
     if (const auto type = calibration.samples->CodeType(i))
       statistics.sample_types[key(id)] = *type;
   }
@@ -70,6 +73,32 @@ Statistics Calibrate(Graph graph, const Calibration& calibration) {
                         calibration.samples->Number(sample), graph[id].name,
                         nan ? "a NaN" : "an infinity");
           });
+}
+
+}  // namespace
+
+Statistics Calibrate(Graph graph, const Calibration& calibration) {
+  const Samples& samples = *calibration.samples;
+  Statistics statistics{.samples = samples.size(), .tensors = {}};
+  if (std::ranges::none_of(graph.nodes,
+                           [&](const Node& node) { return HasOpenSteps(graph, node); })) {
+    AddStatistics(std::move(graph), calibration, statistics);
+    return statistics;
+  }
+  // The inside of a recurrent node shows once it is unrolled, which takes a number of steps.
+  std::map<Ints, std::vector<size_t>> by_extents;
+  for (size_t i = 0; i < samples.size(); ++i) by_extents[ExtentsOf(graph, samples, i)].push_back(i);
+  if (calibration.streaming.enabled && by_extents.size() > 1)
+    throw Error(
+        "the samples of a stream through an LSTM or GRU must have one length to calibrate on");
+  size_t done = 0;
+  for (const auto& [extents, chosen] : by_extents) {
+    const SampleSubset some(samples, chosen);
+    AddStatistics(FixedAt(graph, extents), {&some, calibration.streaming, calibration.threads},
+                  statistics);
+    done += chosen.size();
+    if (calibration.progress) calibration.progress("calibrating", done, samples.size());
+  }
   return statistics;
 }
 

@@ -30,7 +30,9 @@ void Observe(const Graph& graph, const Calibration& calibration, std::string_vie
              const TensorObserver& observer);
 
 struct Statistics {
-  static constexpr uint32_t kVersion = 2;
+  static constexpr uint32_t kVersion = 3;
+  // Earlier ones name the tensors of a graph that was imported with fixed shapes.
+  static constexpr uint32_t kFirstOpenVersion = 3;
 
   uint64_t model = 0;  // What AdoptStatistics checks.
   uint64_t samples = 0;

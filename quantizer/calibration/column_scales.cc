@@ -6,8 +6,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "data/open_samples.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
+#include "graph/edit/open_axes.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -34,22 +36,34 @@ std::optional<Source> FindSource(const Editor& editor, TensorId id, const Resolv
   return Source{index, std::move(nodes)};
 }
 
+// For each element of the rearranged input, its place in the input, at some extents.
+Ints FindPlaces(const Graph& graph, const Source& source, std::span<const int32_t> extents) {
+  Graph chain = graph;  // An editor holds its nodes, so it has none.
+  for (const Node* node : std::views::reverse(source.nodes)) chain.nodes.push_back(*node);
+  SetExtents(chain, extents);
+  Ints places(chain[chain.inputs[source.input]].shape.elements());
+  std::iota(places.begin(), places.end(), 0);
+  for (const Node& node : chain.nodes) {
+    if (node.op->family->aliasing == Aliasing::kView) continue;
+    Ints moved;
+    ops::ReadWalk(GraphNode(chain, node)).ForEach([&](int32_t i) { moved.push_back(places[i]); });
+    places = std::move(moved);
+  }
+  return places;
+}
+
 // The ranges along the last axis of the rearranged input.
 std::vector<Range> MeasureColumns(const Graph& graph, const Source& source, const Samples& samples,
                                   size_t count) {
-  const TensorView tensor = graph.View(graph.inputs[source.input]);
-  Ints places(tensor.elements());
-  std::iota(places.begin(), places.end(), 0);
-  for (const Node* node : std::views::reverse(source.nodes)) {
-    if (node->op->family->aliasing == Aliasing::kView) continue;
-    Ints moved;
-    ops::ReadWalk(GraphNode(graph, *node)).ForEach([&](int32_t i) { moved.push_back(places[i]); });
-    places = std::move(moved);
-  }
+  TensorView tensor = graph.View(graph.inputs[source.input]);
   std::vector<Range> columns(count, {INFINITY, -INFINITY});
-  Floats values(tensor.elements());
+  Ints extents;
+  Ints places;
   for (size_t sample = 0; sample < samples.size(); ++sample) {
-    samples.Read(sample, source.input, tensor, std::as_writable_bytes(std::span(values)));
+    const Ints own = ExtentsOf(graph, samples, sample);
+    if (std::exchange(extents, own) != own || sample == 0) places = FindPlaces(graph, source, own);
+    const Bytes stored = ReadSample(samples, sample, source.input, tensor);
+    const Floats values = ToReal(tensor, stored);
     for (size_t first = 0; first < values.size(); first += count) {
       for (size_t c = 0; c < count; ++c) {
         const float value = values[places[first + c]];
@@ -159,7 +173,7 @@ std::optional<bool> TakesOffsets(const Graph& graph, const Node& node) {
     return !ops::ReadRecurrence(view).normalized;  // There the bias comes after the norm.
   }
   if (node.op->family != &ops::kWeightedSumFamily || !HasFloatWeights(graph, node) ||
-      graph[node.inputs[0]].shape.last() != ops::ReadConvolution(view).input_channels)
+      graph[node.inputs[0]].dims().last() != ops::ReadConvolution(view).input_channels)
     return {};
   return !view.get(ops::kSamePadding) && !view.has(ops::kPadding) &&
          !LayerWeights(graph, node).KeepsSign();

@@ -49,7 +49,7 @@ class GroupFinder {
       }
       for (Node* reader : editor_.Readers(id)) {
         if (TakesGains(*reader) && ops::ReadConvolution(editor_.View(*reader)).input_channels ==
-                                       editor_[id].shape.last()) {
+                                       editor_[id].dims().last()) {
           group.readers.push_back(reader);
         } else {
           valid = Cross(*reader, group) && valid;
@@ -87,7 +87,8 @@ class GroupFinder {
       return false;
     const auto is_alike = [&](TensorId id) {
       return id != kNoTensor && editor_[id].kind == TensorKind::kActivation &&
-             editor_[id].shape.last() == view.output(0).shape.last();
+             editor_[id].dims().last() == editor_[node.outputs[0]].dims().last() &&
+             !editor_[id].dims().last().is_open();
     };
     const bool keeps_channels =
         !traits.reduces ||

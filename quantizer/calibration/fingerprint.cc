@@ -37,8 +37,14 @@ uint64_t Fingerprint(std::span<const std::byte> model,
   for (const std::filesystem::path& file : external_data) add(ReadFile(file).span());
   if (const auto signature = graph.metadata.find(kSignatureKey); signature != graph.metadata.end())
     add(std::as_bytes(std::span(std::string_view(signature->second.c_str()))));
-  for (const TensorId id : graph.inputs)
-    add(std::as_bytes(std::span(graph[id].shape.begin(), graph[id].shape.end())));
+  for (const TensorId id : graph.inputs) {
+    Ints extents = graph[id].dims().values();
+    for (int axis = 0; axis < graph[id].open_shape.rank(); ++axis) {
+      const int open = graph[id].open_shape[axis].AsAxis();
+      if (open >= 0 && graph.axes[open].kind != AxisKind::kBatch) extents[axis] = 0;
+    }
+    add(std::as_bytes(std::span(extents)));
+  }
   return hash;
 }
 

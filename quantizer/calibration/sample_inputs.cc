@@ -2,8 +2,10 @@
 
 #include <random>
 
+#include "data/open_samples.h"
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
+#include "support/error.h"
 
 namespace octavo {
 
@@ -19,7 +21,7 @@ SampleInputs::SampleInputs(const Graph& graph, const Calibration& calibration, s
       samples_(*calibration.samples),
       chosen_(SpreadIndices(samples_.size(), limit)) {
   if (calibration.streaming.enabled && !calibration.streaming.links.empty()) {
-    Runner runner(Compile(graph), RunOptions{.threads = calibration.threads});
+    Runner runner(Compile(graph), RunOptions{.threads = calibration.threads, .follow_data = false});
     Feeder feeder(runner, samples_, calibration.streaming);
     for (size_t sample = 0; recorded_.size() < chosen_.size(); ++sample) {
       feeder.Feed(sample);
@@ -36,13 +38,20 @@ SampleInputs::SampleInputs(const Graph& graph, const Calibration& calibration, s
   for (size_t i = chosen_.size(); i > 1; --i) std::swap(chosen_[i - 1], chosen_[random() % i]);
 }
 
+Ints SampleInputs::Extents(size_t index) const {
+  return ExtentsOf(graph_, samples_, chosen_[index]);
+}
+
 std::vector<Bytes> SampleInputs::Read(size_t index, const Graph& reader) const {
   std::vector<Bytes> inputs;
   for (size_t i = 0; i < graph_.inputs.size(); ++i) {
-    const TensorView from = graph_.View(graph_.inputs[i]);
-    const TensorView to = reader.View(reader.inputs[i]);
-    Bytes stored = recorded_.empty() ? Bytes(from.bytes()) : recorded_.at(chosen_[index])[i];
-    if (recorded_.empty()) samples_.Read(chosen_[index], i, from, stored);
+    TensorView from = graph_.View(graph_.inputs[i]);
+    TensorView to = reader.View(reader.inputs[i]);
+    to.shape = from.shape = samples_.ShapeOf(chosen_[index], i).value_or(from.shape);
+    const Bytes stored = recorded_.empty() ? ReadSample(samples_, chosen_[index], i, from)
+                                           : recorded_.at(chosen_[index])[i];
+    if (stored.size() != from.bytes())
+      throw Error("state '{}' changes its shape, which calibration cannot follow", from.name);
     Convert(from, stored, to, inputs.emplace_back(to.bytes()));
   }
   return inputs;

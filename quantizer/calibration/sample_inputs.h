@@ -17,6 +17,8 @@ class SampleInputs {
 
   size_t size() const { return chosen_.size(); }
 
+  Ints Extents(size_t index) const;  // By axis of the graph.
+
   // As the inputs of `reader` store them, which is the graph or a quantized form of it.
   std::vector<Bytes> Read(size_t index, const Graph& reader) const;
 

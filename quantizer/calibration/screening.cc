@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "data/open_samples.h"
+
 namespace octavo {
 namespace {
 
@@ -34,14 +36,14 @@ Screening ScreenSamples(const Graph& graph, const Calibration& calibration) {
   const Samples& samples = *calibration.samples;
   std::vector<bool> outlying(samples.size());
   for (size_t input = 0; input < graph.inputs.size(); ++input) {
-    const TensorView tensor = graph.View(graph.inputs[input]);
+    TensorView tensor = graph.View(graph.inputs[input]);
     if (tensor.type != DataType::kFloat32 || calibration.streaming.Feeds(input)) continue;
-    Floats values(tensor.elements());
     Floats first;
     Floats peaks;
     bool varies = false;
     for (size_t sample = 0; sample < samples.size(); ++sample) {
-      samples.Read(sample, input, tensor, std::as_writable_bytes(std::span(values)));
+      const Bytes stored = ReadSample(samples, sample, input, tensor);
+      const Floats values = ToReal(tensor, stored);
       if (sample == 0) first = values;
       varies = varies || values != first;
       const auto [low, high] = std::ranges::minmax(values);

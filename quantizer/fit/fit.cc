@@ -49,6 +49,19 @@ void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const B
   }
 }
 
+// The geometry of a layer at other extents of the open axes.
+ops::Convolution ConvolutionAt(const Graph& graph, const Node& node, const Ints& extents) {
+  if (!graph[node.inputs[0]].is_open()) return ops::ReadConvolution(GraphNode(graph, node));
+  Substitution substitute(extents);
+  Graph alone = IsolateNode(graph, node);
+  Dims input = graph[node.inputs[0]].dims();
+  substitute(input);
+  alone[alone.nodes[0].inputs[0]].SetDims(input);
+  alone.nodes[0].attributes = node.attributes;
+  alone.nodes[0].attributes.Substitute(substitute);
+  return ops::ReadConvolution(GraphNode(alone, alone.nodes[0]));
+}
+
 // Whether any node reads state that is not fresh, which running one node at a time cannot show.
 bool StateFeedsBack(const Graph& graph, bool stream) {
   std::set<TensorId> written;
@@ -72,36 +85,43 @@ class LayerFitter {
               int threads)
       : settings_(settings), shape_(shape), weights_(std::move(weights)), products_(threads) {}
 
-  // The first half of the windows come from the even samples.
-  void Observe(size_t samples, const LayerInputs& found, const LayerInputs& exact) {
+  // `shapes` has the geometry in each sample. The first half of the windows come from even samples.
+  void Observe(std::span<const ops::Convolution> shapes, const LayerInputs& found,
+               const LayerInputs& exact) {
     constexpr int64_t kWindowsAtOnce = 512;
     constexpr int64_t kMostValues = 6 << 20;
-    const int64_t pixels =
-        int64_t{shape_.batch} * shape_.window.rows.output * shape_.window.columns.output;
     const int64_t depth = shape_.depth();
     const int64_t wanted = std::min(
         std::clamp<int64_t>(48 * depth, 8192, 32768),
         std::max<int64_t>(kMostValues / shape_.groups / (depth + 3 * shape_.group_outputs()), 256));
-    const auto count = static_cast<int64_t>(samples);
-    const int64_t each = std::min(pixels, wanted / count + 1);
-    for (int32_t g = 0; g < shape_.groups; ++g)
-      fits_.emplace_back(Group(g), std::array{(count + 1) / 2 * each, count / 2 * each}, products_);
+    std::vector<std::pair<size_t, int32_t>> windows;  // Each is a sample and a pixel.
+    std::array<int64_t, 2> halves = {};
+    std::mt19937 random(shapes.size());
+    for (const size_t half : {0, 1}) {
+      for (size_t sample = half; sample < shapes.size(); sample += 2) {
+        const auto& [rows, columns] = shapes[sample].window;
+        const int64_t pixels = int64_t{shapes[sample].batch} * rows.output * columns.output;
+        const int64_t each = std::min(pixels, wanted / std::ssize(shapes) + 1);
+        // One pixel from each of equal stretches.
+        for (int64_t i = 0; i < each; ++i)
+          windows.emplace_back(sample,
+                               each == pixels ? i : (i * pixels + random() % pixels) / each);
+        halves[half] += each;
+      }
+    }
+    for (int32_t g = 0; g < shape_.groups; ++g) fits_.emplace_back(Group(g), halves, products_);
 
-    std::vector found_windows(fits_.size(), Matrix(depth, std::min(kWindowsAtOnce, count * each)));
+    const int64_t count = std::ssize(windows);
+    std::vector found_windows(fits_.size(), Matrix(depth, std::min(kWindowsAtOnce, count)));
     std::vector exact_windows = found_windows;
-    std::mt19937 random(samples);
-    for (int64_t i = 0; i < count * each; ++i) {
-      const int64_t turn = 2 * (i / each);
-      const int64_t sample = turn < count ? turn : (turn - count) | 1;
-      // One pixel from each of equal stretches.
-      const auto pixel = static_cast<int32_t>(
-          each == pixels ? i % each : (i % each * pixels + random() % pixels) / each);
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [sample, pixel] = windows[i];
       const int64_t column = i % kWindowsAtOnce;
-      ReadWindow(shape_, found.tensor, found.sweep.Value(sample, found.tensor.id), pixel, column,
-                 found_windows);
-      ReadWindow(shape_, exact.tensor, exact.sweep.Value(sample, exact.tensor.id), pixel, column,
-                 exact_windows);
-      if (column + 1 < kWindowsAtOnce && i + 1 < count * each) continue;
+      ReadWindow(shapes[sample], found.tensor, found.sweep.Value(sample, found.tensor.id), pixel,
+                 column, found_windows);
+      ReadWindow(shapes[sample], exact.tensor, exact.sweep.Value(sample, exact.tensor.id), pixel,
+                 column, exact_windows);
+      if (column + 1 < kWindowsAtOnce && i + 1 < count) continue;
       for (size_t g = 0; g < fits_.size(); ++g)
         fits_[g].Add(found_windows[g].leftCols(column + 1), exact_windows[g].leftCols(column + 1));
     }
@@ -196,7 +216,14 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
       found.RunUpTo(index, samples[source_index]);
       LayerFitter fitter(ops::ReadConvolution(GraphNode(source, original)), std::move(weights),
                          plan.nodes[source_index].settings, calibration.threads);
-      fitter.Observe(samples[source_index], {found, graph.View(node.inputs[0])},
+      std::map<Ints, ops::Convolution> known;
+      std::vector<ops::Convolution> shapes;
+      for (size_t i = 0; i < samples[source_index]; ++i) {
+        const auto [entry, added] = known.try_emplace(inputs.Extents(i));
+        if (added) entry->second = ConvolutionAt(source, original, entry->first);
+        shapes.push_back(entry->second);
+      }
+      fitter.Observe(shapes, {found, graph.View(node.inputs[0])},
                      {exact, source.View(original.inputs[0])});
       fitter.Apply(graph, node);
     }

@@ -42,6 +42,7 @@ std::vector<size_t> Sweep::SamplesThatFit(size_t bytes) const {
 void Sweep::Run(size_t first_node, size_t end_node, size_t first_sample, size_t end_sample) {
   if (first_sample == end_sample) return;
   Graph part;
+  part.axes = graph_.axes;
   std::vector<TensorId> inputs;  // By their ids in the whole graph.
   std::vector<TensorId> outputs;
   std::map<TensorId, TensorId> renamed = {{kNoTensor, kNoTensor}};
@@ -64,7 +65,8 @@ void Sweep::Run(size_t first_node, size_t end_node, size_t first_sample, size_t 
   for (const TensorId id : outputs) part.outputs.push_back(renamed[id]);
 
   std::optional<Runner> runner;
-  if (!outputs.empty()) runner.emplace(Compile(part), RunOptions{.threads = threads_});
+  if (!outputs.empty())
+    runner.emplace(Compile(part), RunOptions{.threads = threads_, .follow_data = false});
   for (size_t sample = first_sample; sample < end_sample; ++sample) {
     if (sample == values_.size()) {
       values_.emplace_back();
@@ -73,6 +75,7 @@ void Sweep::Run(size_t first_node, size_t end_node, size_t first_sample, size_t 
         values_[sample][graph_.inputs[i]] = std::move(read[i]);
     }
     std::map<TensorId, Bytes>& values = values_[sample];
+    if (runner) runner->SetExtents(inputs_.Extents(sample));
     for (size_t i = 0; runner && i < inputs.size(); ++i)
       std::ranges::copy(values.at(inputs[i]), runner->input(i).begin());
     std::erase_if(values,

@@ -13,12 +13,15 @@ namespace octavo::training {
 // One thread uses it at a time.
 class Tape {
  public:
-  // `model` is `graph` compiled, and the graph outlives the tape. `variables` are float inputs or
-  // constants. An Error names every operator between them and the outputs that has no gradient.
+  // `model` is `graph` compiled. The graph has fixed shapes, and outlives the tape.
+  // `variables` are float inputs or constants. An Error names every operator between them and the
+  // outputs that has no gradient.
   Tape(const Graph& graph, const OwnedModel& model, std::span<const TensorId> variables);
 
   // For the gradients of all activations. They stop at each operator that has none.
   Tape(const Graph& graph, int threads, const OwnedModel& model);
+
+  const Graph& graph() const { return graph_; }
 
   // Clears all gradients but the variables'. None goes back into an earlier run through state.
   void Forward(std::span<const Bytes> inputs, bool fresh = true);

@@ -77,7 +77,8 @@ OwnedModel Convert(const SourceModel& model, const ConvertRequest& request, cons
 Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSource& data,
                const Criteria& criteria, const Options& options);
 
-// Gives `results` an array of [samples, *shape] for each output, as they are computed.
+// Gives `results` an array of [samples, *shape] for each output, as they are computed; or if it
+// takes samples apart, of [1, *shape] for each sample.
 void Run(const OwnedModel& model, const DataSource& data, bool dequantize, const Options& options,
          ArraySink& results);
 

@@ -1,14 +1,18 @@
 // The jobs that make a model, or the statistics for one.
 
 #include "data/file_kinds.h"
+#include "data/open_samples.h"
+#include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/calibration/fingerprint.h"
 #include "quantizer/jobs/inputs.h"
 #include "quantizer/recipe/keys.h"
 #include "quantizer/training/finetune.h"
 #include "quantizer/training/rewrite.h"
+#include "runtime/ops/logic.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/hash.h"
 #include "support/text.h"
 
 namespace octavo::jobs {
@@ -21,15 +25,18 @@ class Workload {
       : source_(source),
         request_(request),
         options_(options),
+        saved_(ReadStatistics()),
         graph_(Import()),
         model_(CompileSimplified(graph_)),
-        statistics_(ReadStatistics()),
+        reader_(model_),
+        statistics_(MergeStatistics()),
         reading_(MakeDataOptions(options, {&request.calibration, &request.data}, *model_, *model_,
                                  statistics_.preprocessing)),
         calibration_(Open(request.calibration)),
         data_(Open(request.data)) {
     RequireSignature(source.file.name, source.import.signature, {&*model_});
     model_.ShareConstantsWith(graph_);
+    if (calibration_ || data_) MoveToUsualExtents(calibration_ ? *calibration_ : *data_);
     if (!reading_.preprocessing.given.empty()) graph_.metadata[kPreprocessingKey] = preprocessing();
   }
 
@@ -37,7 +44,10 @@ class Workload {
   const OwnedModel& model() const { return model_; }
   std::string preprocessing() const { return reading_.preprocessing.ToText(); }
   uint64_t fingerprint() const {
-    return Fingerprint(source_.file.Read().span(), external_data_, graph_);
+    uint64_t hash = Fingerprint(source_.file.Read().span(), external_data_, graph_);
+    for (const std::string& text : source_.import.fixed_inputs)
+      hash = Hash(std::as_bytes(std::span(text)), hash);
+    return hash;
   }
   Calibration calibration() const {
     return {calibration_.get(), reading_.streaming, ThreadCount(options_), options_.progress};
@@ -75,20 +85,44 @@ class Workload {
       if (source_.import.on_external_file) source_.import.on_external_file(file);
       if (std::ranges::count(external_data_, file) == 0) external_data_.push_back(file);
     };
+    const auto is_fixed = [](const Statistics& part) {
+      return part.version < Statistics::kFirstOpenVersion;
+    };
+    if (std::ranges::any_of(saved_, is_fixed)) import.opening = {.batch = false, .lengths = false};
     return ReadGraph(source_.file, import);
   }
 
-  Statistics ReadStatistics() const {
-    Statistics merged;
-    const uint64_t own = request_.statistics.empty() ? 0 : fingerprint();
+  // Stages estimate their costs from the graph's shapes, so those should be a sample's.
+  void MoveToUsualExtents(const Samples& samples) {
+    const Ints extents = UsualExtents(graph_, samples);
+    if (extents == ExtentsOf(graph_)) return;
+    const bool branches = std::ranges::count(graph_.nodes, &ops::kBranch, &Node::op) > 0;
+    WithContext(branches
+                    ? "quantizing runs both sides of each branch, unless --fix-input settles it"
+                    : "at the samples' shapes",
+                [&] { SetExtents(graph_, extents); });
+    model_ = CompileSimplified(graph_);
+  }
+
+  std::vector<Statistics> ReadStatistics() const {
+    std::vector<Statistics> parts;
     for (const std::string& path : request_.statistics) {
       const AlignedBuffer bytes = ReadFile(path);
-      WithContext(path, [&] {
-        Statistics part = DecodeStatistics(bytes.span());
-        AdoptStatistics(part, own, graph_);
-        merged.Merge(part);
+      parts.push_back(WithContext(path, [&] { return DecodeStatistics(bytes.span()); }));
+    }
+    return parts;
+  }
+
+  Statistics MergeStatistics() {
+    Statistics merged;
+    const uint64_t own = saved_.empty() ? 0 : fingerprint();
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      WithContext(request_.statistics[i], [&] {
+        AdoptStatistics(saved_[i], own, graph_);
+        merged.Merge(saved_[i]);
       });
     }
+    saved_.clear();
     return merged;
   }
 
@@ -126,8 +160,10 @@ class Workload {
   const QuantizeRequest& request_;
   const Options& options_;
   std::vector<std::filesystem::path> external_data_;
+  std::vector<Statistics> saved_;
   Graph graph_;
   OwnedModel model_;
+  OwnedModel reader_;  // The one that the samples were opened for, and refer to.
   Statistics statistics_;
   DataOptions reading_;
   std::unique_ptr<Samples> calibration_;

@@ -7,9 +7,11 @@
 
 namespace octavo::jobs {
 
-Outcome Verify(const OwnedModel& first, const OwnedModel& second, const DataSource& data,
-               const Criteria& criteria, const Options& options) {
+Outcome Verify(const OwnedModel& given_first, const OwnedModel& given_second,
+               const DataSource& data, const Criteria& criteria, const Options& options) {
   RequireData(data);
+  const OwnedModel first = AtShapesOf(given_first, *given_second);
+  const OwnedModel second = AtShapesOf(given_second, *first);
   CheckComparable(*first, *second);
   const bool second_records = !FindMetadata(*second, kPreprocessingKey).empty();
   DataOptions reading =
@@ -34,26 +36,31 @@ void Run(const OwnedModel& model, const DataSource& data, bool dequantize, const
   const DataOptions reading = MakeDataOptions(options, {&data}, *model, *model);
   Runner runner(model, RunOptions{options.backend, options.threads.value_or(1)});
   const std::unique_ptr<Samples> samples = OpenSamples(data, *model, reading);
-  const auto as_real = [&](const TensorView& tensor) {
-    return dequantize && tensor.is_quantized();
-  };
-  std::vector<TensorView> outputs;
-  for (const TensorId id : model->outputs()) {
-    const TensorView tensor = model->tensor(id);
-    Extents shape(tensor.shape.begin(), tensor.shape.end());
-    shape.insert(shape.begin(), static_cast<int64_t>(samples->size()));
-    results.Add(fmt::format("output_{}", outputs.size()),
-                ElementType::Of(as_real(tensor) ? DataType::kFloat32 : tensor.type), shape);
-    outputs.push_back(tensor);
-  }
+  const bool apart = results.takes_samples_apart();
+  std::vector<Shape> shapes(model->outputs().size());
   Feeder feeder(runner, *samples, reading.streaming);
   for (size_t sample = 0; sample < samples->size(); ++sample) {
     feeder.Feed(sample);
     WithContext(fmt::format("sample {}", sample), [&] { runner.Invoke(); });
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Floats real = as_real(outputs[i]) ? ToReal(outputs[i], runner.output(i)) : Floats();
-      results.Append(i, real.empty() ? runner.output(i) : std::as_bytes(std::span(real)));
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const TensorView tensor = runner.model().tensor(model->outputs()[i]);
+      const bool as_real = dequantize && tensor.is_quantized();
+      if (sample == 0 || apart) {
+        Extents shape(tensor.shape.begin(), tensor.shape.end());
+        shape.insert(shape.begin(), apart ? 1 : static_cast<int64_t>(samples->size()));
+        results.Add(fmt::format("output_{}", i),
+                    ElementType::Of(as_real ? DataType::kFloat32 : tensor.type), shape);
+        shapes[i] = tensor.shape;
+      } else if (tensor.shape != shapes[i]) {
+        throw Error(
+            "output '{}' has shape {} in sample 0 and {} in sample {}; give --output a folder, as "
+            "in results/, for one file for each sample",
+            tensor.name, ToString(shapes[i]), ToString(tensor.shape), sample);
+      }
+      const Floats real = as_real ? ToReal(tensor, runner.output(i)) : Floats();
+      results.Append(i, as_real ? std::as_bytes(std::span(real)) : runner.output(i));
     }
+    if (apart) results.EndSample();
     if (options.progress) options.progress("running", sample + 1, samples->size());
   }
 }

@@ -7,6 +7,7 @@
 #include "graph/edit/layer.h"
 #include "graph/ir/summary.h"
 #include "graph/recurrent/expand.h"
+#include "quantizer/plan/growth.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 
@@ -142,6 +143,8 @@ class FormatPlanner {
         graph_[node.inputs[0]].shape.last() > ops::kMaxQuantizedNormLength) {
       return "its rows are too long for the integer form";
     }
+    if (unbounded_.contains(&node) && !settings.range && !settings.dynamic)
+      return "its range grows with an open axis";
     if (GraphNode(graph_, node).get(ops::kBeta) < 0) return "its beta is negative";
     return {};
   }
@@ -280,6 +283,7 @@ class FormatPlanner {
   std::span<const StateLink> links_;
   std::vector<int> widest_reader_ = FindWidestReaders(graph_, recipe_);
   std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
+  std::set<const Node*> unbounded_ = FindUnboundedNodes(graph_);
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
   Plan plan_;

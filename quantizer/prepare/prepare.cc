@@ -49,7 +49,9 @@ void SplitComputedBias(Editor& editor, Node& node) {
 // own.
 void GlobalPoolToMean(Editor& editor, Node& node) {
   const GraphNode view = editor.View(node);
-  if (node.op != &ops::kAveragePool || view.has(ops::kClamp)) return;
+  if (node.op != &ops::kAveragePool || view.has(ops::kClamp) || node.attributes.is_open()) return;
+  const Dims image = editor[node.inputs[0]].dims();
+  if (image[1].is_open() || image[2].is_open()) return;
   const ops::Window window = ops::ReadPool(view).window;
   for (const ops::WindowAxis& axis : {window.rows, window.columns}) {
     if (axis.output != 1 || axis.taps - axis.padding < axis.input) return;
@@ -63,16 +65,14 @@ void MeanToPool(Editor& editor, Node& node) {
   const auto axes = editor.View(node).get(ops::kAxes);
   if (node.op != &ops::kMean || axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes))
     return;
-  const Shape input = editor[node.inputs[0]].shape;
-  const auto extent = [&](int first, int end) {
-    return static_cast<int32_t>(input.elements(first, end));
-  };
-  const Shape image = {extent(0, axes.front()), extent(axes.front(), axes.back() + 1), 1,
-                       extent(axes.back() + 1, input.rank())};
+  const Dims input = editor[node.inputs[0]].dims();
+  const Dims image = {input.elements(0, axes.front()),
+                      input.elements(axes.front(), axes.back() + 1), 1,
+                      input.elements(axes.back() + 1, input.rank())};
   editor.Replace(node, [&](Builder& builder) {
     const TensorId pooled = builder.Add(ops::kAveragePool, {builder.Reshape(node.inputs[0], image)},
-                                        {{ops::kWindowSize, Ints{image[1], 1}}});
-    builder.Reshape(pooled, builder.shape(node.outputs[0]), node.outputs[0]);
+                                        {{ops::kWindowSize, Dims{image[1], 1}}});
+    builder.Reshape(pooled, builder.dims(node.outputs[0]), node.outputs[0]);
   });
 }
 
@@ -89,7 +89,8 @@ void SimplifyArithmetic(Editor& editor, Node& node) {
                   {node.inputs[0], builder.Add(ops::kReciprocal, {node.inputs[ops::kRight]})},
                   node.attributes, node.outputs[0]);
     });
-  } else if (values.size() == 1 && editor[node.inputs[0]].shape == editor[node.outputs[0]].shape) {
+  } else if (values.size() == 1 &&
+             editor[node.inputs[0]].dims() == editor[node.outputs[0]].dims()) {
     static constexpr std::pair<float, const Operator*> kPowers[] = {
         {2, &ops::kSquare}, {0.5F, &ops::kSqrt}, {-0.5F, &ops::kRsqrt}, {-1, &ops::kReciprocal}};
     const auto* power =

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "graph/compile/open_shapes.h"
 #include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 
@@ -24,11 +25,16 @@ Json Describe(const std::string& name, const Deviation& deviation) {
 
 Json Describe(const Model& model, std::span<const TensorId> ids) {
   Json list = Json::array();
+  const ModelDims dims(model);
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
+    Json open = Json::array();
+    for (const Dim& dim : dims[id])
+      open.push_back(dim.is_open() ? Json(ToString(dim, dims.axes())) : Json());
     list.push_back({{"name", tensor.name},
                     {"type", Name(tensor.type)},
                     {"shape", Ints(tensor.shape.begin(), tensor.shape.end())},
+                    {"open_shape", open},
                     {"scale", tensor.is_quantized() ? tensor.quantization.scale() : 0},
                     {"zero_point", tensor.zero_point()}});
   }
@@ -98,7 +104,12 @@ std::string ToJson(const Model& model) {
                      {"type", Name(ComputeType(node))},
                      {"macs", Macs(node)}});
   }
-  return Dump({{"inputs", Describe(model, model.inputs())},
+  Json axes = Json::array();
+  for (const ModelDims dims(model); const auto& [name, kind, extent, bound] : dims.axes())
+    axes.push_back(
+        {{"name", name}, {"kind", Name(kind)}, {"bound", bound > 0 ? Json(bound) : Json()}});
+  return Dump({{"axes", axes},
+               {"inputs", Describe(model, model.inputs())},
                {"outputs", Describe(model, model.outputs())},
                {"nodes", nodes},
                {"arena_bytes", model.arena_bytes()},

@@ -5,6 +5,7 @@
 #include <list>
 #include <random>
 
+#include "graph/edit/open_axes.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/calibration/sample_inputs.h"
@@ -42,8 +43,7 @@ double ShareChanged(const Floats& exact, const Floats& found) {
 class Probe {
  public:
   Probe(const Graph& source, const Plan& plan, int threads)
-      : source_(source),
-        graph_(Wrap(source, plan)),
+      : graph_(Wrap(source, plan)),
         runner_(Compile(graph_), RunOptions{.threads = threads, .observe = true}),
         errors_(source.nodes.size()) {
     for (size_t i = 0; i < source.nodes.size(); ++i) {
@@ -54,6 +54,7 @@ class Probe {
 
   void Add(const SampleInputs& inputs, size_t sample, Tape& tape, double weight) {
     Interpreter& interpreter = runner_.interpreter();
+    runner_.SetExtents(inputs.Extents(sample));
     interpreter.ResetState();
     const std::vector<Bytes> stored = inputs.Read(sample, graph_);
     for (size_t i = 0; i < stored.size(); ++i)
@@ -65,7 +66,7 @@ class Probe {
         const TensorId id = graph_.nodes[step].outputs[i];
         if (!producers_.contains(id)) continue;
         const std::span<std::byte> found = interpreter.mutable_tensor(compiled.output_ids()[i]);
-        const TensorView tensor = source_.View(id);
+        const TensorView tensor = tape.graph().View(id);
         const Floats real = ToReal(tensor, found);
         errors_[producers_[id]] +=
             weight * (tensor.type == DataType::kFloat32
@@ -79,7 +80,6 @@ class Probe {
   const std::vector<double>& errors() const { return errors_; }
 
  private:
-  const Graph& source_;
   Graph graph_;
   Runner runner_;
   std::map<TensorId, size_t> producers_;
@@ -109,37 +109,53 @@ Floats RelativeWeights(std::span<const float> values) {
   return weights;
 }
 
+// The float graph at one sample's extents, with its recurrent nodes unrolled.
+struct Unrolled {
+  Unrolled(Graph& source, Ints own_extents, int threads)
+      : extents(std::move(own_extents)), graph(FixedAt(source, extents)) {
+    ExpandRecurrent(graph);
+    const OwnedModel model = Compile(graph);
+    model.ShareConstantsWith(graph);
+    model.ShareConstantsWith(source);
+    tape.emplace(graph, threads, model);
+    dead_ends = FindDeadEnds(graph);
+  }
+
+  Ints extents;
+  Graph graph;
+  std::optional<Tape> tape;
+  std::vector<TensorId> dead_ends;
+};
+
 }  // namespace
 
 std::vector<std::vector<double>> MeasureSensitivities(Calibrated& calibrated,
                                                       std::span<const Plan> plans,
                                                       const ErrorWeights& weights) {
   const Calibration& calibration = calibrated.calibration;
-  Graph graph = calibrated.graph;
-  ExpandRecurrent(graph);
-  const size_t passes = std::min<size_t>(SamplesWithin(graph, 4e9, 4), 192);
-
+  std::optional<Unrolled> unrolled;
+  unrolled.emplace(calibrated.graph, ExtentsOf(calibrated.graph), calibration.threads);
+  const size_t passes = std::min<size_t>(SamplesWithin(unrolled->graph, 4e9, 4), 192);
   const SampleInputs inputs(calibrated.graph, calibration, passes);
-  const std::vector<TensorId> dead_ends = FindDeadEnds(graph);
-  const OwnedModel model = Compile(graph);
-  model.ShareConstantsWith(graph);
-  model.ShareConstantsWith(calibrated.graph);
-  Tape tape(graph, calibration.threads, model);
   std::list<Probe> probes;
   for (const Plan& plan : plans) probes.emplace_back(calibrated.graph, plan, calibration.threads);
   std::mt19937 random(passes);
   const auto seed = [&](TensorId id, const Floats& sizes) {
-    const std::span<float> gradient = tape.gradient(id);
+    const std::span<float> gradient = unrolled->tape->gradient(id);
     for (size_t i = 0; i < gradient.size(); ++i)
       gradient[i] += random() % 2 == 0 ? sizes[i] : -sizes[i];
   };
   for (size_t pass = 0; pass < passes; ++pass) {
+    if (Ints extents = inputs.Extents(pass % inputs.size()); extents != unrolled->extents)
+      unrolled.emplace(calibrated.graph, std::move(extents), calibration.threads);
+    const Graph& graph = unrolled->graph;
+    Tape& tape = *unrolled->tape;
     tape.Forward(inputs.Read(pass % inputs.size(), graph));
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       const TensorId id = graph.outputs[i];
       if (!tape.gradient(id).empty()) seed(id, weights(i, tape.value(id)));
     }
-    for (const TensorId id : dead_ends) seed(id, RelativeWeights(tape.value(id)));
+    for (const TensorId id : unrolled->dead_ends) seed(id, RelativeWeights(tape.value(id)));
     tape.Backpropagate();
     for (Probe& probe : probes)
       probe.Add(inputs, pass % inputs.size(), tape, 1 / static_cast<double>(passes));

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <random>
 
+#include "data/open_samples.h"
 #include "quantizer/training/objective.h"
 #include "runtime/ops/common.h"
+#include "support/error.h"
 
 namespace octavo::training {
 namespace {
@@ -90,10 +92,12 @@ std::vector<Run> Examples::DrawEpoch(std::span<const size_t> samples, unsigned s
 Example Examples::Read(size_t sample) const {
   Example example;
   for (size_t i = 0; i < model_.inputs().size(); ++i) {
-    const TensorView input = model_.tensor(model_.inputs()[i]);
-    Bytes& stored = example.inputs.emplace_back(linked_.contains(i) ? linked_.at(i)[sample]
-                                                                    : Bytes(input.bytes()));
-    if (!linked_.contains(i)) samples_.Read(sample, i, input, stored);
+    TensorView input = model_.tensor(model_.inputs()[i]);
+    example.inputs.push_back(linked_.contains(i) ? linked_.at(i)[sample]
+                                                 : ReadSample(samples_, sample, i, input));
+    example.shapes.push_back(input.shape);
+    if (example.inputs[i].size() != input.bytes())
+      throw Error("state '{}' changes its shape, which training cannot follow", input.name);
   }
   const size_t rows = labels_.size() / samples_.size();
   example.classes = ToClasses(ClassLayout(model_), std::span(labels_).subspan(sample * rows, rows));
@@ -102,14 +106,14 @@ Example Examples::Read(size_t sample) const {
 
 Example Examples::Make(const Draw& draw, Teacher& teacher) const {
   Example example = Read(draw.sample);
-  if (draw.share > 0) {
-    Example other = Read(draw.other);
+  if (Example other = draw.share > 0 ? Read(draw.other) : Example();
+      other.shapes == example.shapes) {
     for (size_t i = 0; i < other.inputs.size(); ++i)
       Blend(AsFloats(example.inputs[i]), AsFloats(other.inputs[i]), draw.share);
     Blend(example.classes, other.classes, draw.share);
   }
   for (size_t i = 0; draw.shifts != 0 && i < example.inputs.size(); ++i)
-    Shift(AsFloats(example.inputs[i]), model_.tensor(model_.inputs()[i]).shape, draw.shifts);
+    Shift(AsFloats(example.inputs[i]), example.shapes[i], draw.shifts);
   teacher.FillTargets(example, draw.fresh);
   return example;
 }

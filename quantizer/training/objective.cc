@@ -80,14 +80,13 @@ Objective::Head Objective::FindHead(const Graph& graph, TensorId output) {
     id = node->inputs[0];
     if (view.has(ops::kClamp)) break;
     if (node->op == &ops::kLogistic) return {Kind::kLogistic, id};
-    const size_t length = graph[id].shape.last();
     const float beta = view.get(ops::kBeta);
-    if (node->op == &ops::kSoftmax && length > 1 && beta > 0)
-      return {Kind::kSoftmax, id, length, beta};
+    if (node->op == &ops::kSoftmax && graph[id].shape.last() > 1 && beta > 0)
+      return {Kind::kSoftmax, id, beta};
     if (node->op != &ops::kFakeQuant && node->op != &ops::kReshape && node->op != &ops::kClip)
       break;
   }
-  return {Kind::kValues, output, static_cast<size_t>(graph[output].shape.last())};
+  return {Kind::kValues, output};
 }
 
 Objective::Objective(const Graph& simulation, const std::vector<TensorId>& features,
@@ -137,20 +136,22 @@ double Objective::Seed(const Example& example, Tape& tape) const {
     const std::span<float> gradient = tape.gradient(head.entry);
     if (gradient.empty()) continue;
     const std::span<const float> logits = tape.value(head.entry);
+    const size_t length =
+        head.kind == Kind::kLogistic ? 1 : tape.graph()[head.entry].dims().last().fixed();
     // The divergence of the probabilities, at a temperature, as a mean over the rows.
     const auto diverge = [&](double weight, float temperature, const Floats& wanted) {
       const float factor = head.beta / temperature;
-      const Floats found = Probabilities(logits, head.length, factor);
-      weight *= temperature * temperature * static_cast<double>(head.length) /
+      const Floats found = Probabilities(logits, length, factor);
+      weight *= temperature * temperature * static_cast<double>(length) /
                 static_cast<double>(logits.size());
       AddDifference(gradient, weight * factor, found, wanted);
-      loss += weight * Divergence(wanted, found, head.length == 1);
+      loss += weight * Divergence(wanted, found, length == 1);
     };
     if (head.kind == Kind::kValues) {
       loss += SeedValues(i, example.outputs[i], tape);
     } else if (head.kind == Kind::kSoftmax) {
       diverge(1, kTemperature,
-              Probabilities(Logarithms(example.outputs[i]), head.length, 1 / kTemperature));
+              Probabilities(Logarithms(example.outputs[i]), length, 1 / kTemperature));
     } else {
       diverge(1, 1, example.outputs[i]);
     }

@@ -33,7 +33,6 @@ class Objective {
   struct Head {
     Kind kind = Kind::kValues;
     TensorId entry = kNoTensor;
-    size_t length = 1;  // Of a row.
     float beta = 1;
     double power = 1e-20;  // The sum of squares, over the examples observed.
   };

@@ -31,6 +31,8 @@ Teacher::Teacher(const OwnedModel& model, const Graph& integer)
 void Teacher::FillTargets(Example& example, bool fresh) {
   const Model& model = runner_.model();
   Interpreter& interpreter = runner_.interpreter();
+  runner_.ResizeInputs(example.shapes);
+  example.extents = runner_.extents();
   if (fresh) interpreter.ResetState();
   for (size_t i = 0; i < example.inputs.size(); ++i)
     std::ranges::copy(example.inputs[i], runner_.input(i).begin());

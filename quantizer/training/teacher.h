@@ -11,6 +11,8 @@ namespace octavo::training {
 
 // One sample, or a blend of two, with what the model should make of it.
 struct Example {
+  Ints extents;  // By open axis.
+  std::vector<Shape> shapes;
   std::vector<Bytes> inputs;
   std::vector<Floats> outputs;
   std::vector<Floats> features;  // For each of Teacher::features().

@@ -8,6 +8,7 @@
 #include <random>
 #include <ranges>
 
+#include "graph/edit/open_axes.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
 #include "quantizer/training/checkpoint.h"
@@ -47,6 +48,56 @@ struct Score {
   double loss = 0;
 };
 
+// The simulation of an integer graph at one example's extents, ready for any number of tapes.
+struct SizedSimulation {
+  SizedSimulation(const Graph& integer, const Parameters& parameters, const Ints& own_extents)
+      : extents(own_extents),
+        simulation(FixedAt(integer, extents)),
+        model(Compile(simulation.graph)),
+        variables(parameters.Variables(simulation)) {}
+
+  Ints extents;
+  Simulation simulation;
+  OwnedModel model;
+  std::vector<TensorId> variables;
+};
+
+// A tape that follows the examples' extents.
+class Student {
+ public:
+  // The first two outlive it.
+  Student(const Graph& integer, const Parameters& parameters,
+          std::shared_ptr<const SizedSimulation> first)
+      : integer_(integer), parameters_(parameters) {
+    Use(std::move(first));
+  }
+
+  bool Fits(const Example& example) const { return example.extents == sized_->extents; }
+  const Simulation& simulation() const { return sized_->simulation; }
+  Tape& tape() { return *tape_; }
+
+  // Unless it fits, the gradients so far are lost.
+  Tape& Forward(const Example& example, bool fresh) {
+    if (!Fits(example)) {
+      if (!fresh) throw Error("the samples of a stream must have one shape to train on");
+      Use(std::make_shared<SizedSimulation>(integer_, parameters_, example.extents));
+    }
+    tape_->Forward(example.inputs, fresh);
+    return *tape_;
+  }
+
+ private:
+  void Use(std::shared_ptr<const SizedSimulation> sized) {
+    tape_.emplace(sized->simulation.graph, sized->model, sized->variables);
+    sized_ = std::move(sized);
+  }
+
+  const Graph& integer_;
+  const Parameters& parameters_;
+  std::shared_ptr<const SizedSimulation> sized_;
+  std::optional<Tape> tape_;
+};
+
 class Trainer {
  public:
   Trainer(const Graph& integer, const Recipe& recipe, const TrainingSet& set,
@@ -66,7 +117,8 @@ class Trainer {
     verify_.labels = SelectLabels(verify_.labels, aside, some);
     verify_.layer_samples = 0;
     verify_.progress = {};
-    const Simulation simulation(parameters_.Apply(parameters_.start()));
+    const Simulation simulation(
+        FixedAt(parameters_.Apply(parameters_.start()), ExtentsOf(integer)));
     const std::vector<TensorId> variables = parameters_.Variables(simulation);
     if (variables.empty()) throw Error("the recipe quantizes nothing that training could change");
     const Tape check(simulation.graph, Compile(simulation.graph), variables);
@@ -86,11 +138,10 @@ class Trainer {
   Score Judge(const Graph& integer) const {
     const SampleSubset aside(set_.samples, held_out_);
     Score score{Verify(set_.teacher, Compile(integer), aside, verify_)};
-    const Simulation simulation(integer);
-    Tape tape(simulation.graph, Compile(simulation.graph), parameters_.Variables(simulation));
+    Student student(integer, parameters_, Simulate(integer));
     for (const Draw& draw : std::views::join(held_out_runs_)) {
       const Example example = examples_.Make(draw, *teachers_[0]);
-      tape.Forward(example.inputs, draw.fresh);
+      Tape& tape = student.Forward(example, draw.fresh);
       score.loss += objective_->Seed(example, tape) / static_cast<double>(held_out_.size());
     }
     return score;
@@ -129,24 +180,31 @@ class Trainer {
   }
 
  private:
+  std::shared_ptr<const SizedSimulation> Simulate(const Graph& integer) const {
+    return std::make_shared<SizedSimulation>(integer, parameters_, ExtentsOf(integer));
+  }
+
   Floats Gradient(const Floats& values, std::span<const Run> batch) const {
-    const Simulation simulation(parameters_.Apply(values));
-    const OwnedModel model = Compile(simulation.graph);
-    const std::vector<TensorId> variables = parameters_.Variables(simulation);
+    const Graph integer = parameters_.Apply(values);
+    const std::shared_ptr<const SizedSimulation> usual = Simulate(integer);
     std::vector<Floats> parts(kParts, Floats(values.size()));
     std::atomic<size_t> next = 0;
     const auto work = [&](Teacher* teacher) {
-      Tape tape(simulation.graph, model, variables);
+      Student student(integer, parameters_, usual);
       for (size_t part = next++; part < kParts; part = next++) {
+        const auto collect = [&] {
+          parameters_.Collect(student.simulation(), values, student.tape(), parts[part]);
+        };
         for (size_t i = part; i < batch.size(); i += kParts) {
           for (const Draw& draw : batch[i]) {
             const Example example = examples_.Make(draw, *teacher);
-            tape.Forward(example.inputs, draw.fresh);
+            if (!student.Fits(example)) collect();
+            Tape& tape = student.Forward(example, draw.fresh);
             objective_->Seed(example, tape);
             tape.Backpropagate();
           }
         }
-        parameters_.Collect(simulation, values, tape, parts[part]);
+        collect();
       }
     };
     std::vector<std::future<void>> workers;

@@ -46,6 +46,22 @@ Axis FindQuantities(const Shape& shape, const std::vector<Floats>& results, cons
   return best;
 }
 
+Axis FindFixedColumns(const TensorView& output, const Axis& usual) {
+  const Shape& shape = output.shape;
+  Axis best;
+  for (int i = 0; i < shape.rank(); ++i) {
+    const bool open_before = (output.open_axes & ((1U << i) - 1)) != 0;
+    const bool open_after = output.open_axes >> (i + 1) != 0;
+    if ((output.open_axes >> i & 1) != 0 || (open_before && open_after)) continue;
+    const Axis axis{static_cast<size_t>(shape[i]),
+                    static_cast<size_t>(shape.elements(i + 1, shape.rank())),
+                    open_after ? static_cast<size_t>(shape.elements(0, i)) : 0};
+    if (axis.extent == usual.extent && axis.stride == usual.stride) return axis;
+    if (axis.extent > 1) best = axis;
+  }
+  return best;
+}
+
 std::vector<std::vector<size_t>> GroupByUnit(std::span<const double> deviations, size_t rows) {
   // By more than chance would make the spreads of one quantity differ.
   const double unlike = 2.5 * (1 + 4 / std::sqrt(static_cast<double>(rows)));

@@ -214,6 +214,7 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
                                        const Samples& samples, const Streaming& streaming,
                                        RunOptions options, const Progress& progress) {
   options.observe = true;
+  options.follow_data = false;
   std::vector<Pair> pairs = FindPairs(*first, *second);
   std::multimap<int, size_t> by_first_node;
   for (size_t i = 0; i < pairs.size(); ++i) by_first_node.emplace(pairs[i].first_node, i);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "runtime/model.h"
@@ -26,6 +27,12 @@ std::vector<Origin> FindOrigins(const Model& model, TensorId output);
 struct Axis {
   size_t extent = 1;
   size_t stride = 1;
+  size_t outer = 0;  // If not 0, the elements outside it, and the stride varies with an open axis.
+
+  // In a tensor of so many elements.
+  Axis Within(size_t elements) const {
+    return {extent, outer == 0 ? stride : std::max<size_t>(elements / outer / extent, 1)};
+  }
 };
 
 // Where the output has the channels of the node that computed it, if a transposition has moved them

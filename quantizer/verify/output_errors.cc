@@ -7,6 +7,12 @@
 
 namespace octavo {
 
+Floats Padded(std::span<const float> values, size_t size) {
+  Floats padded(values.begin(), values.end());
+  padded.resize(std::max(size, values.size()));
+  return padded;
+}
+
 double TaskSqnr::Pessimistic(double standard_errors) const {
   return decibels - 10 * std::log10(1 + standard_errors * uncertainty);
 }
@@ -50,15 +56,18 @@ void OutputErrors::AddCrossings(std::span<const float> expected, std::span<const
 }
 
 void OutputErrors::Add(std::span<const float> expected, std::span<const float> found) {
+  if (expected.size() != found.size()) {  // As when they detect different numbers of things.
+    const size_t size = std::max(expected.size(), found.size());
+    return Add(Padded(expected, size), Padded(found, size));
+  }
   result_.deviation.Add(expected, found);
   if (samples_ == 0) first_.assign(expected.begin(), expected.end());
   // A few units in the last place are no variation.
   result_.varies = result_.varies || !std::ranges::equal(expected, first_, [](float a, float b) {
                      return a == b || std::abs(a - b) < 1e-6F * std::abs(b);
                    });
-  if (profile_.stride == 1) return AddRows(expected, found);
-  const Axis columns{profile_.columns, profile_.stride};
-  AddRows(ToRows(columns, expected), ToRows(columns, found));
+  if (profile_.axis().Within(expected.size()).stride == 1) return AddRows(expected, found);
+  AddRows(ToRows(profile_.axis(), expected), ToRows(profile_.axis(), found));
 }
 
 void OutputErrors::AddRows(std::span<const float> expected, std::span<const float> found) {
@@ -74,7 +83,9 @@ void OutputErrors::AddRows(std::span<const float> expected, std::span<const floa
     const Measure& measure = profile_.measures[m];
     if (samples_ % run_length_ == 0) noises_[m].emplace_back();
     Noise& noise = noises_[m].back();
-    if (measure.means.empty()) noise.spread += measure.spread;
+    if (measure.means.empty())
+      noise.spread +=
+          measure.spread * (static_cast<double>(expected.size()) / profile_.mean_elements);
     Moments errors;
     for (size_t i = 0; i < expected.size(); ++i) {
       if (profile_.IsMasked(expected[i]) || !Covers(measure.covers, i)) continue;

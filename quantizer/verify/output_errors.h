@@ -49,6 +49,9 @@ struct OutputResult {
   bool has_nan = false;  // In either model.
 };
 
+// With zeros at the end, up to `size`.
+Floats Padded(std::span<const float> values, size_t size);
+
 // For OutputErrors.
 inline size_t RunLength(size_t samples, bool stream) { return stream ? samples / 12 + 1 : 1; }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "graph/compile/open_shapes.h"
 #include "quantizer/verify/moments.h"
 #include "support/error.h"
 
@@ -47,19 +48,35 @@ class Profiler {
   Profiler(const Model& model, size_t output, const std::vector<Floats>& results,
            const OutputHints& hints)
       : results_(results), hints_(hints), origins_(FindOrigins(model, model.outputs()[output])) {
-    const Shape shape = model.tensor(model.outputs()[output]).shape;
+    const TensorView tensor = ModelDims(model).View(model.outputs()[output]);
+    const Shape& shape = tensor.shape;
     const Axis channels = FindChannels(model, model.outputs()[output]);
     Axis axis{static_cast<size_t>(shape.rank() == 0 ? 1 : shape.last())};
     ranks_ = channels.extent == 1 && origin() == Origin::kLayer && axis.extent > 1 &&
-             axis.extent == results[0].size();
+             tensor.open_axes == 0 && axis.extent == results[0].size();
     if (channels.stride > 1 && !hints.is_state) axis = channels;
     const bool has_classes = origin() == Origin::kSoftmax || origin() == Origin::kLogSoftmax;
-    if (!has_classes && origin() != Origin::kChoice && !hints.is_state)
+    if (tensor.open_axes != 0) {
+      axis = FindFixedColumns(tensor, axis);
+    } else if (!has_classes && origin() != Origin::kChoice && !hints.is_state) {
       axis = FindQuantities(shape, results, axis);
+    }
     profile_.columns = axis.extent;
     profile_.stride = axis.stride;
-    for (Floats& sample : results_) sample = ToRows<float>(axis, sample);
+    profile_.outer = axis.outer;
+    for (Floats& sample : results_) {
+      sample = ToRows<float>(axis, sample);
+      elements_ += sample.size();
+    }
+    profile_.mean_elements =
+        static_cast<double>(std::max<size_t>(elements_, 1)) / static_cast<double>(results_.size());
     if (origins_.size() > 1) origins_ = ToRows<Origin>(axis, origins_);
+    if (origins_.size() > 1 && tensor.open_axes != 0) {  // Only what each row repeats still holds.
+      const bool repeats = std::equal(origins_.begin() + static_cast<ptrdiff_t>(axis.extent),
+                                      origins_.end(), origins_.begin());
+      origins_.resize(repeats ? axis.extent : 0);
+      if (!repeats) origins_ = {Origin::kOther};
+    }
     profile_.mask_level = FindMaskLevel(results_, profile_.columns);
     rebuilds_input_ = std::ranges::any_of(model.inputs(), [&](TensorId id) {
       return model.tensor(id).shape == shape && shape.elements() > int64_t{kMaxQuantities};
@@ -84,7 +101,7 @@ class Profiler {
 
  private:
   Origin origin() const { return origins_.size() == 1 ? origins_[0] : Origin::kOther; }
-  size_t rows() const { return results_.size() * results_[0].size() / profile_.columns; }
+  size_t rows() const { return elements_ / profile_.columns; }
 
   // Calls visit(sample, column, value on the measure's scale) for each value that counts.
   template <typename Visit>
@@ -240,8 +257,7 @@ class Profiler {
     Add({""});
     const bool detects = HasRarePositives() && !PicksOneClass();
     if (ranks_ && !detects && !hints_.on_noise) AddRanks();
-    const double deviation =
-        std::sqrt(profile_.measures.back().spread / static_cast<double>(results_[0].size()));
+    const double deviation = std::sqrt(profile_.measures.back().spread / profile_.mean_elements);
     if (profile_.columns > 1) profile_.top_tie = static_cast<float>(0.2 * deviation);
     if (detects) Add({"in its highest scores", Scale::kLogistic});
     if (detects || profile_.columns == 1) profile_.threshold = {0, 0.1F};
@@ -286,6 +302,7 @@ class Profiler {
   }
 
   std::vector<Floats> results_;  // In rows.
+  size_t elements_ = 0;          // In all of them.
   const OutputHints& hints_;
   std::vector<Origin> origins_;
   bool rebuilds_input_ = false;  // As an autoencoder does.
@@ -330,7 +347,7 @@ Floats OutputProfile::ErrorWeights(std::span<const float> expected) const {
   Floats weights(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     if (IsMasked(expected[i]) || !std::isfinite(expected[i])) continue;
-    const size_t place = PlaceInRows({columns, stride}, i);
+    const size_t place = PlaceInRows(axis().Within(expected.size()), i);
     double square = 0;
     for (const Measure& measure : measures) {
       if (Covers(measure.covers, place) && measure.spread > 0)

@@ -54,6 +54,7 @@ inline bool Covers(const std::vector<bool>& covers, size_t element) {
 }
 
 struct OutputProfile {
+  Axis axis() const { return {columns, stride, outer}; }
   bool IsMasked(float value) const { return value <= mask_level; }
   // Gives the weight of each element's error, such that the squares add up to a share of the
   // spread. Masked elements get none.
@@ -61,7 +62,9 @@ struct OutputProfile {
 
   OutputKind kind = OutputKind::kValues;
   size_t columns = 1;
-  size_t stride = 1;  // From one column to the next.
+  size_t stride = 1;         // From one column to the next.
+  size_t outer = 0;          // As in Axis.
+  double mean_elements = 1;  // Of the samples that gave the measures their spread.
   float mask_level = -INFINITY;
   std::vector<Measure> measures = {};
   std::optional<float> top_tie = {};  // The top class counts where it leads by more than this.

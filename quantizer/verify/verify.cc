@@ -6,10 +6,14 @@
 #include <map>
 #include <set>
 
+#include "data/open_samples.h"
+#include "graph/compile/open_shapes.h"
+#include "graph/edit/open_axes.h"
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/verify/verdict.h"
+#include "runtime/open/open_model.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 
@@ -47,6 +51,13 @@ class ClassCounter {
  public:
   ClassCounter(const Model& model, std::span<const int64_t> labels, size_t samples)
       : layout_(model), labels_(labels) {
+    const TensorView output = ModelDims(model).View(model.outputs()[0]);
+    // Rows of scores may come in any number, but not in any length.
+    const int rank = output.shape.rank();
+    counts_ = output.open_axes == 0 ||
+              (output.open_axes >> (rank - 1) == 0 && output.shape.last() == layout_.scores);
+    if (!labels.empty() && output.open_axes != 0)
+      throw Error("labels need an output of one shape, and that of '{}' is open", output.name);
     if (!labels.empty() && labels.size() != samples * layout_.rows) {
       throw Error("there are {} labels, expected {} for {} samples", labels.size(),
                   samples * layout_.rows, samples);
@@ -54,7 +65,7 @@ class ClassCounter {
   }
 
   void Add(std::span<const float> first, std::span<const float> second) {
-    for (size_t at = 0; at < first.size(); at += layout_.scores, ++rows_) {
+    for (size_t at = 0; counts_ && at < first.size(); at += layout_.scores, ++rows_) {
       const int64_t a = ClassOf(first.subspan(at, layout_.scores));
       const int64_t b = ClassOf(second.subspan(at, layout_.scores));
       agreed_ += a == b ? 1 : 0;
@@ -68,7 +79,7 @@ class ClassCounter {
 
   void Report(Verification& result) const {
     const auto rows = static_cast<double>(rows_);
-    if (layout_.scores > 1 || !labels_.empty()) result.agreement = agreed_ / rows;
+    if (rows_ > 0 && (layout_.scores > 1 || !labels_.empty())) result.agreement = agreed_ / rows;
     if (labels_.empty()) return;
     result.first_accuracy = first_right_ / rows;
     result.second_accuracy = second_right_ / rows;
@@ -92,6 +103,7 @@ class ClassCounter {
 
   ClassLayout layout_;
   std::span<const int64_t> labels_;
+  bool counts_ = true;
   size_t rows_ = 0;
   double agreed_ = 0;
   double first_right_ = 0;
@@ -153,10 +165,11 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
         errors.emplace_back(first->tensor(first->outputs()[i]).name, profiles[i],
                             RunLength(samples.size(), options.streaming.enabled));
       for (size_t k = 0; k < count; ++k) {
-        errors[i].Add(expected[i][k], found[i][k]);
-        if (periods > 0)
-          over_time[i][(done + k) * periods / samples.size()].Add(expected[i][k], found[i][k]);
-        if (i == 0) classes.Add(expected[i][k], found[i][k]);
+        const Floats ours = Padded(expected[i][k], found[i][k].size());
+        const Floats theirs = Padded(found[i][k], ours.size());
+        errors[i].Add(ours, theirs);
+        if (periods > 0) over_time[i][(done + k) * periods / samples.size()].Add(ours, theirs);
+        if (i == 0) classes.Add(ours, theirs);
       }
     }
   }
@@ -171,9 +184,8 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
 bool IsBlank(const Model& model, const Samples& samples) {
   size_t count = 0;
   for (size_t i = 0; i < model.inputs().size(); ++i) {
-    const TensorView tensor = model.tensor(model.inputs()[i]);
-    Bytes stored(ByteSize(tensor.type, tensor.shape));
-    samples.Read(0, i, tensor, stored);
+    TensorView tensor = model.tensor(model.inputs()[i]);
+    const Bytes stored = ReadSample(samples, 0, i, tensor);
     const Floats values = ToReal(tensor, stored);
     if (std::ranges::adjacent_find(values, std::not_equal_to()) != values.end()) return false;
     count = std::max(count, values.size());
@@ -200,7 +212,9 @@ OwnedModel ExpandLike(const OwnedModel& first, const Model& second) {
   for (int i = 0; i < first->node_count(); ++i) any = any || is_expanded(first->node(i).name());
   if (!any) return first;
   Graph graph = ToGraph(*first);
-  ExpandRecurrent(graph, [&](const Node& node) { return is_expanded(node.name); });
+  ExpandRecurrent(graph, [&](const Node& node) {
+    return is_expanded(node.name) && !HasOpenSteps(graph, node);
+  });
   return Compile(graph);
 }
 
@@ -245,6 +259,26 @@ std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues
   return profiles;
 }
 
+OwnedModel AtShapesOf(const OwnedModel& model, const Model& other) {
+  const ModelDims dims(*model);
+  Ints extents;
+  for (const OpenAxis& axis : dims.axes()) extents.push_back(axis.extent);
+  const Ints stored = extents;
+  for (size_t i = 0; i < std::min(model->inputs().size(), other.inputs().size()); ++i) {
+    const Dims own = dims[model->inputs()[i]];
+    const Shape wanted = other.tensor(other.inputs()[i]).shape;
+    for (int axis = 0; own.rank() == wanted.rank() && axis < own.rank(); ++axis) {
+      const int open = own[axis].AsAxis();
+      if (open >= 0 && (dims.axes()[open].bound == 0 || wanted[axis] <= dims.axes()[open].bound))
+        extents[open] = wanted[axis];
+    }
+  }
+  if (extents == stored) return model;
+  Graph graph = ToGraph(*model);
+  SetExtents(graph, extents);
+  return Compile(graph);
+}
+
 void CheckComparable(const Model& first, const Model& second) {
   CheckIoMatches(first, second, /*inputs=*/true);
   CheckIoMatches(first, second, /*inputs=*/false);
@@ -265,9 +299,15 @@ Verification Verify(const OwnedModel& first, const OwnedModel& second, const Sam
                              : std::ranges::none_of(result.outputs, &OutputResult::varies);
   if (options.layer_samples > 0) {
     const size_t count = SamplesForLayers(*first, options.layer_samples);
-    result.layers = CompareLayers(ExpandLike(first, *second), second,
-                                  SomeSamples(samples, count, options.streaming), options.streaming,
-                                  options.run, options.progress);
+    try {
+      result.layers = CompareLayers(ExpandLike(first, *second), second,
+                                    SomeSamples(samples, count, options.streaming),
+                                    options.streaming, options.run, options.progress);
+    } catch (const Error& error) {
+      // That runs both sides of each branch, and the one not taken need not suit the samples.
+      if (!DependsOnData(*first) || error.kind() == ErrorKind::kSystem) throw;
+      result.warnings.push_back(fmt::format("the layers were not compared: {}", error.what()));
+    }
   }
   Judge(options.limits, result);
   return result;

@@ -75,6 +75,9 @@ OutputValues ComputeOutputs(const OwnedModel& model, const Model& reader, const 
 std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues& values,
                                           const VerifyOptions& options);
 
+// The same model, stored at the other's input shapes as far as its open axes allow.
+OwnedModel AtShapesOf(const OwnedModel& model, const Model& other);
+
 // An Error if the models' inputs or outputs do not match.
 void CheckComparable(const Model& first, const Model& second);
 

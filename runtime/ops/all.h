@@ -11,6 +11,7 @@
 #include "runtime/ops/logic.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/normalize.h"
+#include "runtime/ops/open.h"
 #include "runtime/ops/pool.h"
 #include "runtime/ops/rearrange.h"
 #include "runtime/ops/recurrent.h"

@@ -39,5 +39,8 @@ extern const Family kSelectFamily;
 inline constexpr int kIfTrue = 1, kIfFalse = 2;
 inline constexpr Operator kSelect{
     "select", &kSelectFamily, {OutputRange::kSameAsInputs}, {.elementwise = true}};
+// The same, with one value for a condition. An interpreter for open shapes skips the nodes that
+// only the other input needs, and those need not even be valid at the present extents.
+inline constexpr Operator kBranch{"branch", &kSelectFamily, {OutputRange::kSameAsInputs}};
 
 }  // namespace octavo::ops

@@ -11,6 +11,7 @@
 #include "runtime/ops/all.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
+#include "graph/edit/open_axes.h"
 
 namespace {
 std::atomic<size_t> allocations = 0;
@@ -44,10 +45,17 @@ namespace octavo::testing {
 namespace {
 
 struct Loaded {
-  explicit Loaded(const OwnedModel& source, const char* backend = "reference", int threads = 1)
+  explicit Loaded(const OwnedModel& source, const char* backend = "reference", int threads = 1,
+                  const std::vector<octavo_extent>& bounds = {})
       : file(source), config{file.bytes().data(), file.bytes().size(), {}, threads} {
     REQUIRE(octavo_backend_find(backend, &config.backend, &error) == OCTAVO_OK);
     size_t bytes = 0;
+    if (!bounds.empty()) {
+      REQUIRE(octavo_bounded_model_bytes(&config, bounds.data(), bounds.size(), &bytes, &error) == OCTAVO_OK);
+      memory = AlignedBuffer(bytes);
+      REQUIRE(octavo_bounded_model_create(&config, bounds.data(), bounds.size(), memory.span().data(), bytes, &model, &error) == OCTAVO_OK);
+      return;
+    }
     REQUIRE(octavo_model_bytes(&config, &bytes, &error) == OCTAVO_OK);
     memory = AlignedBuffer(bytes);
     REQUIRE(octavo_model_create(&config, memory.span().data(), bytes, &model, &error) == OCTAVO_OK);
@@ -219,6 +227,54 @@ BACKEND_TEST_CASE("nothing is allocated from load to invoke") {
     }
   }
   for (const OwnedModel& model : models) CHECK(CountAllocations(model, backend.name) == 0);
+}
+
+BACKEND_TEST_CASE("within its bounds, an open model is resized and run with no allocation") {
+  const std::string_view name = backend.name;
+  SKIP_UNLESS(name != "gemmlowp" && name != "cuda", "its library allocates");
+  const Graph graph = OpenSequenceModel(24);
+  const Loaded loaded(Compile(graph), backend.name, 1, {{"batch", 3}, {"steps", 90}});
+  const Running running(loaded);
+  for (const Ints& extents : {Ints{1, 90}, Ints{3, 1}, Ints{2, 17}, Ints{3, 90}}) {
+    const octavo_extent named[] = {{"steps", extents[1]}, {"batch", extents[0]}};
+    const size_t before = allocations;
+    const bool ran = octavo_resize(running.interpreter, named, 2, nullptr) == OCTAVO_OK &&
+                     octavo_invoke(running.interpreter, nullptr) == OCTAVO_OK;
+    const size_t count = allocations - before;
+    REQUIRE(ran);
+    CHECK(count == 0);
+    const Graph fixed = FixedAt(graph, extents);
+    const std::vector<Bytes> inputs = SeededInputs(*Compile(fixed), 0);
+    CHECK(running.Invoke(inputs) == RunGraph(fixed, inputs));
+  }
+}
+
+TEST_CASE("an open length needs a bound, and a refused extent changes nothing") {
+  const OwnedModel open = Compile(OpenSequenceModel(8));
+  Loaded loaded(open, "reference", 1, {{"steps", 9}});
+  size_t count = 0;
+  CHECK(octavo_model_bytes(&loaded.config, &count, &loaded.error) == OCTAVO_INVALID_ARGUMENT);
+  CHECK_CONTAINS(loaded.error.message, "axis 'steps' is open and needs a bound");
+  octavo_axis axes[2];
+  REQUIRE(octavo_axes(&loaded.config, axes, 2, &count, nullptr) == OCTAVO_OK);
+  CHECK(count == 2);
+  CHECK(std::string(axes[1].name) == octavo_input_axis(loaded.model, 0, 1));
+  CHECK(octavo_input_axis(loaded.model, 0, 2) == nullptr);
+
+  const Running running(loaded);
+  const std::vector<Bytes> inputs = SeededInputs(*open, 0);
+  const std::vector<Bytes> expected = running.Invoke(inputs);
+  for (const auto& [extent, message] :
+       {std::pair<octavo_extent, const char*>{{"steps", 10}, "'steps' has extent 10"},
+        {{"steps", 0}, "'steps' has extent 0"},
+        {{"batch", 2}, "'batch' has extent 2"},
+        {{"time", 2}, "no open axis 'time'"}}) {
+    CHECK(octavo_resize(running.interpreter, &extent, 1, &loaded.error) == OCTAVO_INVALID_ARGUMENT);
+    CHECK_CONTAINS(loaded.error.message, message);
+    CHECK(running.Invoke(inputs) == expected);
+  }
+  const Loaded by_the_file(Compile(OpenSequenceModel(8, {{"steps", 9}})));
+  CHECK(Running(by_the_file).Invoke(inputs) == expected);
 }
 
 BACKEND_TEST_CASE("eight threads share one prepared model") {

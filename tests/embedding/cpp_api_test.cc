@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 #include <octavo/octavo.hpp>
 
+#include <fstream>
+
 #include "tests/embedding/plain_case.h"
 
 namespace octavo::testing {
@@ -21,8 +23,54 @@ TEST_CASE("a C++ interpreter keeps its model alive, and may be moved") {
   CHECK_THROWS_WITH_AS(interpreter.output("y"), "the model has no output named 'y'", Failure);
 }
 
+std::span<const int8_t> RunAt(Interpreter& interpreter, int32_t steps) {
+  interpreter.Resize({{"steps", steps}});
+  std::ranges::fill(interpreter.input(0).values<int8_t>(), int8_t{7});
+  interpreter.Invoke();
+  return interpreter.output(0).values<const int8_t>();
+}
+
+TEST_CASE("a C++ interpreter plans again as an axis grows, but not past a bound") {
+  const PlainCase test;
+  Interpreter growing((Model(test.open_file)));
+  Interpreter bounded(Model(test.open_file, {.bounds = {{"steps", 300}}}));
+  for (const int32_t steps : {3, 300, 1, 77}) {
+    const auto expected = RunAt(bounded, steps);
+    CHECK(expected.size() == steps * size_t{200});
+    CHECK(std::ranges::equal(RunAt(growing, steps), expected));
+  }
+  CHECK(RunAt(growing, 301).size() > RunAt(bounded, 300).size());
+  CHECK_THROWS_WITH_AS(RunAt(bounded, 301), doctest::Contains("'steps' has extent 301"), Failure);
+  CHECK_THROWS_WITH_AS(growing.Resize({{"time", 2}}), "the model has no open axis 'time'", Failure);
+}
+
+TEST_CASE("once a file is loaded, overwriting or truncating it changes nothing") {
+  const PlainCase test;
+  for (const char* backend : {"auto", "reference"}) {
+    for (const bool open : {false, true}) {
+      const std::vector<std::byte>& contents = open ? test.open_file : test.large_file;
+      const std::filesystem::path path = test.Save(contents);
+      Interpreter mapped(Model(path, {.backend = backend}));
+      Interpreter copied((Model(contents)));
+      const auto compare = [&](int32_t steps) {
+        for (Interpreter* interpreter : {&mapped, &copied}) {
+          if (open) interpreter->Resize({{"steps", steps}});
+          std::ranges::fill(interpreter->input(0).values<int8_t>(), int8_t{7});
+          interpreter->Invoke();
+        }
+        CHECK(std::ranges::equal(mapped.output(0).values<const int8_t>(),
+                                 copied.output(0).values<const int8_t>()));
+      };
+      std::fstream(path, std::ios::in | std::ios::out) << std::string(contents.size(), 'x');
+      compare(5);
+      std::filesystem::resize_file(path, 0);
+      compare(500);
+    }
+  }
+}
+
 TEST_CASE("C++ failures name the file") {
-  CHECK_THROWS_WITH_AS(Model("absent.octavo"), doctest::Contains("absent.octavo: No such file"),
+  CHECK_THROWS_WITH_AS(Model("absent.octavo"), doctest::Contains("absent.octavo: cannot read: No such file"),
                        Failure);
   CHECK_THROWS_WITH_AS(Model(PlainCase().other_file),
                        doctest::Contains("LICENSE: not an Octavo model"), Failure);

@@ -83,12 +83,15 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
       run("timeout 120 qemu-system-arm -M mps2-an386 -nographic -semihosting -icount shift=0 "
           "-kernel firmware");
   CHECK(std::ranges::equal(ReadFile(folder / "output.bin").span(), expected));
-  CHECK(NumberAfter(printed, "arena bytes: ") ==
-        NumberAfter(ReadText(folder / "model.h"), "_ARENA_BYTES "));
+  const std::string header = ReadText(folder / "model.h");
+  const bool open = header.find("octavo_open_shapes") != std::string::npos;
+  const int64_t spare = NumberAfter(header, "_ARENA_BYTES ") - NumberAfter(printed, "arena bytes: ");
+  CHECK((open ? spare >= 0 : spare == 0));
 
   // Without an FPU, any floating-point arithmetic would be a call to one of __aeabi_f* or d*.
   const std::string symbols = run("arm-none-eabi-nm firmware");
   CHECK_CONTAINS(symbols.c_str(), "octavo_invoke");
+  CHECK((symbols.find("Binding") != std::string::npos) == open);
   for (const char* banned : {"malloc", "sbrk", "_Znw", "__aeabi_f", "__aeabi_d", "__cxa_"}) {
     CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
   }
@@ -114,6 +117,11 @@ TEST_CASE("a Cortex-M4 gives the host's bits for int8 models") {
 TEST_CASE("a Cortex-M4 gives the host's bits for int16 layers") {
   SKIP_WITHOUT_BOARD();
   RunOnBoard(Compile(RandomLayers(DataType::kInt16, 150, 11)), "int16");
+}
+
+TEST_CASE("a Cortex-M4 gives the host's bits for open shapes") {
+  SKIP_WITHOUT_BOARD();
+  RunOnBoard(Compile(OpenSequenceModel(8, {{"steps", 20}})), "open");
 }
 
 TEST_CASE("a Cortex-M4 gives the host's bits for an LSTM") {

@@ -62,6 +62,12 @@ TEST_CASE("a header names only the kernels and types that its model needs") {
   CHECK_CONTAINS(header.c_str(), "#define WAKE_WORD_OCTAVO_TYPES 0x2\n");
 }
 
+TEST_CASE("a header fixes a batch, and needs a bound for a length") {
+  CHECK_ERROR(ToCHeader(Compile(OpenSequenceModel(8)), "m"), "pass --dim steps=MAX");
+  const std::string header = ToCHeader(Compile(OpenSequenceModel(8, {{"steps", 20}})), "m");
+  CHECK_CONTAINS(header.c_str(), "int8 [1, steps, 1, 16]");
+}
+
 TEST_CASE("any names give valid C and C++") {
   const TemporaryFolder folder;
   Graph graph = RandomLayers(DataType::kInt8, 1, 9);

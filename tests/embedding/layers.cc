@@ -10,6 +10,8 @@
 #include "support/error.h"
 #include "tests/embedding/plain_case.h"
 #include "tests/support/test.h"
+#include "tests/support/quantizing.h"
+#include "support/file.h"
 
 namespace octavo::testing {
 namespace {
@@ -94,7 +96,27 @@ std::vector<Bytes> SeededInputs(const Model& model, size_t sample) {
   return inputs;
 }
 
-PlainCase::PlainCase() : other_file(SourcePath("LICENSE")) {
+Graph OpenSequenceModel(int32_t width, const std::vector<AxisBound>& bounds) {
+  Net net;
+  const TensorId x = net.OpenInput({1, 4, 1, 16}, {"batch", "steps"}, bounds);
+  const TensorId wide = net.Relu(net.Conv(x, width, 3, {{ops::kSamePadding, true}}));
+  const TensorId mixed = net.Dense(wide, width, {{ops::kKeepDims, true}});
+  const TensorId mean = net.Add(ops::kMean, {mixed}, {{ops::kAxes, Ints{1}}, {ops::kKeepDims, true}});
+  const Graph graph = net.Finish({net.Add(ops::kAdd, {mixed, mean})});
+  const MemorySamples samples(graph, 4, 1);
+  return QuantizeBy(graph, "io = 'int8'\nestimator = 'minmax'", &samples).graph;
+}
+
+std::filesystem::path PlainCase::Save(const std::vector<std::byte>& contents) const {
+  WriteFile(*folder / "model.octavo", contents);
+  return *folder / "model.octavo";
+}
+
+PlainCase::PlainCase()
+    : other_file(SourcePath("LICENSE")), folder(std::make_shared<TemporaryFolder>()) {
+  const Graph open = OpenSequenceModel(200);
+  open_file = AsBytes(Compile(open).bytes());
+  large_file = AsBytes(Compile(FixedAt(open, ExtentsOf(open))).bytes());
   const Graph graph = RandomLayers(DataType::kInt8, 1, 6);
   const OwnedModel model = Compile(graph);
   file.assign(model.bytes().begin(), model.bytes().end());

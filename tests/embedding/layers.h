@@ -8,6 +8,7 @@
 
 #include "runtime/ops/weighted_sum.h"
 #include "tests/support/graphs.h"
+#include "graph/edit/import_options.h"
 
 namespace octavo::testing {
 
@@ -17,6 +18,9 @@ Graph RandomLayers(DataType type, int count, uint32_t seed);
 
 // One sample: codes over their whole range, or floats from -1 to 1.
 std::vector<Bytes> SeededInputs(const Model& model, size_t sample);
+
+// int8 layers over [batch, steps, 1, 16], with a mean along the steps. `width` is their channels.
+Graph OpenSequenceModel(int32_t width, const std::vector<AxisBound>& bounds = {});
 
 // The example model, quantized to int8 with int8 inputs and outputs.
 OwnedModel QuantizedExample();

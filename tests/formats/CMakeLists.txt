@@ -1,6 +1,7 @@
 octavo_python_test(onnx_corpus OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_graphs OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_nodes OCTAVO_ONNX_PYTHON)
+octavo_python_test(onnx_open OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_rounding OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_exporters OCTAVO_EXPORTERS_PYTHON full)
 octavo_python_test(tflite_exports OCTAVO_ONNX_PYTHON)

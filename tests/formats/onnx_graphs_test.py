@@ -227,7 +227,7 @@ class Files(TestCase):
         net = Net()
         a, b = (net.input(1, 7, declared=["batch", "length"]) for _ in range(2))
         net.save(self.path, net.op("Add", a, b))
-        self.refused("--input-shape x0=1x<length> --input-shape x1=1x<length>")
+        self.assert_matches(self.path, net.values)
         self.assert_matches(self.path, net.values, "--input-shape", "x1=1x7")
 
     def test_a_branch_on_a_shape_is_inlined(self):

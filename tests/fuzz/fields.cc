@@ -525,6 +525,7 @@ std::string MutateFields(FileFormat format, const std::string& file, const std::
   try {
     Value root = Parser(schema, file).Root();
     Value other = Parser(schema, donor).Root();
+    const int64_t segment = format == FileFormat::kOctavo ? root["segment_offset"].number() : 0;
     if (format == FileFormat::kOnnx && random.OneIn(6)) {
       AppendOnnxGraph(root, other, random);
     } else {
@@ -532,7 +533,13 @@ std::string MutateFields(FileFormat format, const std::string& file, const std::
       while (random.OneIn(4));
     }
     if (!random.OneIn(16)) FitConstants(format, root);
-    return Write(schema, root);
+    if (segment <= 0 || root["segment_offset"].number() != segment) return Write(schema, root);
+    // The weights move to the new end of the FlatBuffer.
+    const size_t start = (Write(schema, root).size() / 64 + 1) * 64;
+    root["segment_offset"].Add({static_cast<int64_t>(start)});
+    std::string changed = Write(schema, root);
+    changed.resize(start);
+    return changed + file.substr(segment);
   } catch (const std::out_of_range&) {
     return {};
   }
@@ -556,7 +563,8 @@ std::string OnnxInput(const std::string& name, const std::string& extents, int t
   std::string text = "input { name " + name + " type { tensor_type { elem_type " +
                      std::to_string(type) + " shape { ";
   std::istringstream words(extents);
-  for (std::string word; words >> word;) text += "dim { dim_value " + word + " } ";
+  for (std::string word; words >> word;)
+    text += (std::isalpha(word[0]) != 0 ? "dim { dim_param " : "dim { dim_value ") + word + " } ";
   return text + "} } } } ";
 }
 

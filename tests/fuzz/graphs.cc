@@ -70,6 +70,20 @@ Graph Recurrent(const Operator& op, bool elaborate) {
   return net.Finish({outputs.sequence});
 }
 
+Graph OpenImage() {
+  Net net;
+  const TensorId x = net.OpenInput({1, 5, 4, 3}, {"batch", "height", "width"}, {{"height", 9}});
+  const TensorId small =
+      net.Conv(x, 4, 3, {{ops::kSamePadding, Ints{1}}, {ops::kStrides, Ints{2, 2}}});
+  const Dims image = net.graph[x].dims();
+  const TensorId large =
+      net.Add(ops::kResizeBilinear, {small}, {{ops::kSize, Dims{image[1], image[2]}}});
+  const TensorId rows =
+      net.Add(ops::kReshape, {large}, {{ops::kShape, Dims{image[0], image[1] * image[2], 4}}});
+  const TensorId scores = net.Add(ops::kMatMul, {rows, rows}, {{ops::kTransposed, Ints{0, 1}}});
+  return net.Finish({net.Add(ops::kMean, {scores}, {{ops::kAxes, Ints{1}}})});
+}
+
 template <typename List>
 void Repeat(List& list, size_t size) {
   const size_t known = list.size();
@@ -147,11 +161,14 @@ class Mutator {
   }
 
   void ChangeShape(Tensor& tensor) {
+    tensor.open_shape.clear();
     const int rank = tensor.shape.rank();
     if (rank == 0 || random_.OneIn(8)) {
       const auto axis = static_cast<int>(random_.Below(rank + 1));
-      tensor.shape =
-          random_.OneIn(2) ? WithAxis(tensor.shape, axis) : WithoutAxis(tensor.shape, axis);
+      const Ints extents =
+          (random_.OneIn(2) ? WithAxis(tensor.shape, axis) : WithoutAxis(tensor.shape, axis))
+              .values();
+      tensor.shape = Shape(extents);
       return;
     }
     int32_t& extent = tensor.shape[static_cast<int>(random_.Below(rank))];
@@ -160,7 +177,7 @@ class Mutator {
     if (old == 1 || random_.OneIn(3)) return;
     for (Tensor& other : graph_.tensors) {  // Extents that must agree still do.
       for (int axis = 0; axis < other.shape.rank(); ++axis) {
-        if (other.shape[axis] == old) other.shape[axis] = extent;
+        if (other.shape[axis] == old && !other.is_open()) other.shape[axis] = extent;
       }
     }
   }
@@ -231,7 +248,9 @@ class Mutator {
 
   // The donor reads one of our tensors in place of its first input, cut or repeated to fit.
   void Append(const Graph& donor) {
-    if (donor.inputs.empty() || graph_.nodes.size() + donor.nodes.size() > 48) return;
+    if (donor.inputs.empty() || !donor.axes.empty() ||
+        graph_.nodes.size() + donor.nodes.size() > 48)
+      return;
     const Tensor& wanted = donor[donor.inputs[0]];
     TensorId source = random_.OneIn(4) ? AnyTensor() : graph_.outputs.back();
     if (random_.OneIn(2)) {
@@ -273,6 +292,7 @@ std::vector<Graph> SeedNetworks() {
   return {Convolutional(),
           Attention(),
           Indexing(),
+          OpenImage(),
           Recurrent(ops::kLstm, false),
           Recurrent(ops::kLstm, true),
           Recurrent(ops::kGru, false)};

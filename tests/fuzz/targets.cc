@@ -1,7 +1,9 @@
 #include <stb/stb_image_write.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
+#include <map>
 
 #include "data/dataset.h"
 #include "data/label_list.h"
@@ -94,6 +96,29 @@ double Work(const Model& model) {
   return work + static_cast<double>(model.arena_bytes());
 }
 
+constexpr int kLargestExtent = 8;
+
+// The elements of the largest tensor, at any extents that a run here may plan for.
+double LargestWork(const Model& model) {
+  OpenShapes shapes;
+  ThrowIfFailed(OpenShapes::Load(model, shapes));
+  std::vector<Interval> results(shapes.expressions().size());
+  const auto range_of = [&](int index) {
+    const AxisView axis = shapes.axis(index);
+    return Interval{0, std::max({axis.extent, axis.bound, kLargestExtent})};
+  };
+  shapes.Evaluate(range_of, results.data());
+  std::map<TensorId, double> elements;
+  double largest = 0;
+  for (const auto [id, axis, expression] : shapes.extents()) {
+    const Shape shape = model.tensor(id).shape;
+    double& count = elements.try_emplace(id, shape.elements()).first->second;
+    count *= static_cast<double>(results[expression].max) / shape[axis];
+    largest = std::max(largest, count);
+  }
+  return largest;
+}
+
 // Plain integers are mostly small, so that some indices are in range and some are not.
 std::vector<Bytes> Inputs(const Model& model, Random& random) {
   std::vector<Bytes> inputs;
@@ -112,10 +137,18 @@ std::vector<Bytes> Inputs(const Model& model, Random& random) {
 
 // On the reference and on the fastest back end, which must agree if nothing is float.
 bool Invoke(const OwnedModel& model, Random& random) {
-  if (Work(*model) > 1 << 19) return false;
-  const std::vector<Bytes> inputs = Inputs(*model, random);
+  if (Work(*model) > 1 << 19 || LargestWork(*model) > 1 << 21) return false;
   Runner reference(model, RunOptions{.backend = "reference"});
   Runner fastest(model, RunOptions{.backend = "auto"});
+  if (!reference.extents().empty() && !random.OneIn(4)) {
+    Ints extents;
+    for (size_t i = 0; i < reference.extents().size(); ++i)
+      extents.push_back(static_cast<int32_t>(random.Below(kLargestExtent + 1)));
+    for (Runner* runner : {&reference, &fastest})
+      testing::ErrorOf([&] { runner->SetExtents(extents); });
+    if (reference.extents() != fastest.extents()) return false;
+  }
+  const std::vector<Bytes> inputs = Inputs(reference.model(), random);
   std::vector<Bytes> outputs[2];
   const std::string errors[] = {
       testing::ErrorOf([&] { outputs[0] = testing::Invoke(reference, inputs); }),
@@ -162,9 +195,26 @@ bool RunModel(const std::string& file) {
   return Exercise(CompileSimplified(Read(kFormat, file)), file);
 }
 
+// Changes one number among the axes and expressions. Empty if the model has none.
+std::string MutateOpenShapes(const std::string& file, Random& random) {
+  const OwnedModel model(ToBuffer(file));
+  const std::span<const std::byte> part = model->open_shapes();
+  if (part.empty()) return {};
+  std::string changed = file;
+  char* word = &changed[part.data() - model.bytes().data() + 4 * random.Below(part.size() / 4)];
+  int32_t number = 0;
+  std::memcpy(&number, word, sizeof number);
+  number = static_cast<int32_t>(random.Integer(number));
+  std::memcpy(word, &number, sizeof number);
+  return changed;
+}
+
 template <FileFormat kFormat>
 std::string MutateModel(const std::string& file, const std::string& donor, Random& random) {
   std::string changed;
+  if (kFormat == FileFormat::kOctavo && random.OneIn(2))
+    testing::ErrorOf([&] { changed = MutateOpenShapes(file, random); });
+  if (!changed.empty()) return changed;
   if (kFormat != FileFormat::kOnnx && random.OneIn(kFormat == FileFormat::kOctavo ? 2 : 10)) {
     testing::ErrorOf([&] {
       const std::optional<Graph> graph =
@@ -237,8 +287,30 @@ Files TfliteSeeds() {
   return files;
 }
 
+// Shape arithmetic, counts and branches.
+Files OpenOnnxFiles() {
+  const std::string rows = OnnxInput("x", "batch steps 4");
+  const auto side = [](const char* name, const char* op) {
+    return fmt::format("attribute {{ name {} type 5 g {{ {} output {{ name {} }} }} }} ", name,
+                       OnnxNode(op, "x", op), op);
+  };
+  return {
+      OnnxModel(rows + OnnxList("a", "0") + OnnxList("b", "1") + OnnxList("c", "2") +
+                OnnxNode("Shape", "x", "s") + OnnxNode("Slice", "s b c", "n") +
+                OnnxNode("Add", "n b", "m") + OnnxNode("Div", "m c", "h") +
+                OnnxNode("Slice", "x a h b", "t") +
+                OnnxNode("Concat", "c b b", "r", OnnxInts("axis", "0")) +
+                OnnxNode("Tile", "t r", "y")),
+      OnnxModel(rows + OnnxNode("Relu", "x", "r") + OnnxNode("NonZero", "r", "i") +
+                OnnxNode("Transpose", "i", "t") + OnnxNode("GatherND", "x t", "y")),
+      OnnxModel(rows + OnnxInput("c", "", 9) +
+                OnnxNode("If", "c", "y", side("then_branch", "Neg") + side("else_branch", "Abs")))};
+}
+
 Files OctavoSeeds() {
   Files files;
+  for (const std::string& file : OpenOnnxFiles())
+    files.push_back(ToFile(CompileSimplified(Read(FileFormat::kOnnx, file)).bytes()));
   for (const Graph& graph : SeedGraphs()) files.push_back(ToFile(Compile(graph).bytes()));
   for (const std::string& file : SharedTfliteFiles()) {
     testing::ErrorOf(
@@ -281,6 +353,7 @@ Files OnnxSeeds() {
                 OnnxNode("If", "c", "y",
                          "attribute { name then_branch " + branch +
                              " attribute { name else_branch " + branch))};
+  std::ranges::copy(OpenOnnxFiles(), std::back_inserter(files));
   AddFiles(testing::SharedPath("corpus/models"), ".onnx", files);
   return files;
 }

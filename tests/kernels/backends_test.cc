@@ -186,6 +186,39 @@ BACKEND_TEST_CASE("a large batch goes through a run of layers image by image, wi
   }
 }
 
+// Layers large enough for that, with depths and channels that end in every kind of remainder.
+std::vector<Graph> LargeLayers() {
+  std::vector<Graph> graphs;
+  for (const int32_t rows : {1, 3, 50}) {
+    for (const int32_t depth : {1021, 1028, 1032}) {
+      Net net;
+      graphs.push_back(net.Finish({net.Dense(net.Input({rows, depth}), 500 + depth % 64)}));
+    }
+  }
+  Net net;
+  const Attributes window = {{ops::kSamePadding, true}, {ops::kStrides, Ints{2, 1}}};
+  graphs.push_back(net.Finish({net.Conv(net.Input({1, 7, 6, 121}), 488, 3, window)}));
+  return graphs;
+}
+
+BACKEND_TEST_CASE("4-bit weights stay 4 bits in memory, with the same bits") {
+  SKIP_UNLESS(IsTuned(backend), "it packs no weights of its own");
+  for (const Graph& graph : LargeLayers()) {
+    const MemorySamples samples(graph, 2, 1);
+    const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
+    for (const char* type : {"int8", "int16"}) {
+      const std::string recipe = fmt::format(
+          "activations = '{}'\nweight_bits = 4\ncompensated_rounding = false\nestimator = 'minmax'", type);
+      const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
+      const OwnedModel model = Compile(quantized);
+      Runner runner(model, PrepareOptions{.backends = backend.chain, .threads = 2, .min_parallel_macs = 0});
+      CHECK(Invoke(runner, inputs) == RunGraph(quantized, inputs));
+      const size_t packed = runner.memory_bytes() - runner.prepared().interpreter_bytes();
+      CHECK(packed < model.bytes().size() * 3 / 2);
+    }
+  }
+}
+
 BACKEND_TEST_CASE("no layer of the corpus falls back") {
   SKIP_WITHOUT_SHARED();
   for (const std::string name : {"resnet8_int8", "resnet8_large_int8", "vww_int8", "kws_int8",

@@ -136,6 +136,15 @@ class Manual(unittest.TestCase):
         rows = re.findall(r"^\| (`.*?) \|", section("recipes", "Passes"), re.M)
         self.assertEqual(code_words(" ".join(rows)), set(passes))
 
+    def test_shapes(self):
+        shutil.copy(ROOT / "tests/released/version2/encoder.onnx", self.folder)
+        (self.folder / "sequences").mkdir()
+        random = np.random.default_rng(1)
+        for index in range(32):
+            np.save(self.folder / f"sequences/{index}.npy", random.normal(size=(5 + index, 8)))
+        self.follow("shapes")
+        self.assertEqual(self.inspect("fixed.octavo")["axes"], [])
+
     def test_recurrent(self):
         write_lstm(self.folder)
         self.follow("recurrent")

@@ -7,5 +7,7 @@
 namespace octavo::testing {
 
 Graph RandomGraph(uint32_t seed);
+// Its axes are batch, height and width, and any extents are valid.
+Graph RandomOpenGraph(uint32_t seed);
 
 }  // namespace octavo::testing

@@ -215,6 +215,29 @@ class PackageTest(unittest.TestCase):
             with self.subTest(message), self.assertRaisesRegex(octavo.Error, message):
                 action()
 
+    def test_open_axes_take_their_extents_from_the_arrays(self):
+        path = ROOT / "tests/released/version2/encoder.onnx"
+        model = octavo.load(path)
+        self.assertEqual(model.inputs[0].open_shape, ("batch", "steps", None))
+        random = np.random.default_rng(1)
+        samples = [random.normal(size=(5 + n, 8)).astype(np.float32) for n in range(32)]
+        quantized, report = octavo.quantize(model, samples)
+        self.assertTrue(report.passed)
+        (results,) = octavo.run(quantized, samples)
+        interpreter = octavo.Interpreter(pickle.loads(pickle.dumps(quantized)))
+        for sample, result in zip(samples, results, strict=True):
+            self.assertEqual(result.shape, (1, (len(sample) + 1) // 2, 4))
+            np.testing.assert_array_equal(interpreter.invoke(sample)[0], result)
+        (together,) = interpreter.invoke(np.stack([samples[3]] * 5))
+        np.testing.assert_array_equal(together, results[3].repeat(5, axis=0))
+
+        bounded = octavo.Interpreter(octavo.load(path, dims={"steps": 6}))
+        with self.assertRaisesRegex(octavo.Error, "'steps' has extent 7"):
+            bounded.invoke(samples[2])
+        with self.assertRaisesRegex(octavo.Error, r"takes \[batch, steps, 8\], got \[5, 7\]"):
+            bounded.invoke(samples[0][:, :7])
+        self.assertEqual(bounded.invoke(samples[1])[0].shape, (1, 3, 4))
+
     def test_long_calls_release_the_gil_and_can_be_interrupted(self):
         np.save(self.folder / "x.npy", np.tile(IMAGES, (1000,) + (1,) * (IMAGES.ndim - 1)))
         main = threading.get_ident()

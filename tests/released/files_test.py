@@ -1,5 +1,6 @@
 """Files that a release wrote still open, and give the bits that they gave."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -120,6 +121,24 @@ class Version1Test(CommandTest):
         model[table + number(table - number(table, 4) + 4, 2)] = 200
         (self.folder / "new.octavo").write_bytes(model)
         self.refused("format version 200", "inspect", "new.octavo")
+
+
+class Version2Test(CommandTest):
+    kept = KEPT.with_name("version2")
+
+    def test_models_keep_their_bits(self):
+        backends = [entry["name"] for entry in self.json("backends") if entry["available"]]
+        for name, backend in itertools.product(("encoder", "chooser"), backends):
+            with self.subTest(name, backend=backend):
+                model, samples = self.kept / f"{name}.octavo", self.kept / "long.npy"
+                (found,) = self.run_model(model, samples, "--backend", backend)
+                np.testing.assert_array_equal(found, np.load(self.kept / f"{name}.npz")["output_0"])
+
+    def test_statistics_serve_their_model(self):
+        for name, flags in ("open", []), ("fixed", ["--input-shape=1x5x8"]):
+            flags += ["--statistics", self.kept / f"{name}.stats", "--data", self.kept / "short.npy"]
+            self.octavo("quantize", self.kept / "encoder.onnx", *flags, "-o", "m.octavo")
+            self.assertEqual(bool(self.json("inspect", "m.octavo")["axes"]), name == "open")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ TEST_CASE("the corpus's models have the fingerprints that version 1 gave them") 
   int count = 0;
   std::string name;
   for (uint64_t expected = 0; list >> name >> expected; ++count) {
-    ImportOptions options;
+    ImportOptions options{.opening = {.batch = false, .lengths = false}};
     if (name == "silero_vad_onnx.onnx") options.shapes = {ParseInputShape("input=1x576")};
     CHECK_MESSAGE(
         Version1Fingerprint(ReadGraph(SharedPath("corpus/models/" + name), options)) == expected,

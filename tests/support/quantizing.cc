@@ -16,6 +16,18 @@ MemorySamples::MemorySamples(const Graph& graph, size_t count, uint32_t seed, fl
   }
 }
 
+void MemorySamples::Add(const Graph& graph, std::span<const int32_t> extents) {
+  const Graph fixed = FixedAt(graph, extents);
+  values.push_back(MemorySamples(fixed, 1, static_cast<uint32_t>(size()) + 77).values[0]);
+  shapes.emplace_back();
+  for (const TensorId id : fixed.inputs) shapes.back().push_back(fixed[id].shape);
+}
+
+std::optional<Shape> MemorySamples::ShapeOf(size_t sample, size_t input) const {
+  if (shapes.empty()) return {};
+  return shapes[sample][input];
+}
+
 void MemorySamples::Read(size_t sample, size_t input, const TensorView& tensor,
                          std::span<std::byte> stored) const {
   FromReal(tensor, values[sample][input], stored);
@@ -23,6 +35,15 @@ void MemorySamples::Read(size_t sample, size_t input, const TensorView& tensor,
 
 TensorId Net::Input(const Shape& shape) {
   return AddInput(graph, {.name = fmt::format("x{}", graph.inputs.size()), .shape = shape});
+}
+
+TensorId Net::OpenInput(const Shape& shape, const std::vector<std::string>& names,
+                        const std::vector<AxisBound>& bounds) {
+  const TensorId input = Input(shape);
+  DeclaredAxes axes(names.begin(), names.end());
+  axes.resize(shape.rank());
+  DeclareAxes(graph, {&axes, 1}, {.bounds = bounds});
+  return input;
 }
 
 TensorId Net::Constant(const Shape& shape, const Floats& values) {

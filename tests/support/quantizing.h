@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/edit/builder.h"
+#include "graph/edit/open_axes.h"
 #include "quantizer/pipeline/quantize.h"
 #include "quantizer/verify/verify.h"
 #include "runtime/ops/all.h"
@@ -19,17 +20,25 @@ class MemorySamples final : public Samples {
   // Uniform values for each of the graph's inputs.
   MemorySamples(const Graph& graph, size_t count, uint32_t seed, float low = -1, float high = 1);
 
+  // One more, of these extents, for a graph with open axes. All must be added so.
+  void Add(const Graph& graph, std::span<const int32_t> extents);
+
   size_t size() const override { return values.size(); }
+  std::optional<Shape> ShapeOf(size_t sample, size_t input) const override;
   void Read(size_t sample, size_t input, const TensorView& tensor,
             std::span<std::byte> stored) const override;
 
   std::vector<std::vector<Floats>> values;
+  std::vector<std::vector<Shape>> shapes;
 };
 
 // Builds a float graph. Each node is named after its operator and numbered: "conv_1".
 class Net {
  public:
   TensorId Input(const Shape& shape);
+  // The graph's one input, whose leading axes are open under these names.
+  TensorId OpenInput(const Shape& shape, const std::vector<std::string>& names,
+                     const std::vector<AxisBound>& bounds = {});
   TensorId Constant(const Shape& shape, const Floats& values);
   TensorId Random(const Shape& shape, float low = -1, float high = 1);
   TensorId Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},

@@ -1,4 +1,6 @@
 octavo_python_test(commands OCTAVO_ONNX_PYTHON)
 octavo_python_test(inputs OCTAVO_ONNX_PYTHON)
+octavo_python_test(open_shapes OCTAVO_ONNX_PYTHON)
+octavo_python_test(large_model OCTAVO_ONNX_PYTHON full)
 octavo_python_test(outputs OCTAVO_ONNX_PYTHON)
 octavo_python_test(report OCTAVO_ONNX_PYTHON full)

@@ -6,6 +6,7 @@ import unittest
 import numpy as np
 from command import EXAMPLE, MODEL, CommandTest
 from models import Net, edit_tflite, signature
+from onnx_models import run_oracle
 
 
 class InputsTest(CommandTest):
@@ -78,7 +79,8 @@ class InputsTest(CommandTest):
                 model = net.save(
                     self.folder / f"{name}.onnx", mix(net, net.input(5, 8, declared=["T", 8]))
                 )
-                self.refused("--input-shape x0=<size>x8", "run", model, "--input=x.npy", "-oo.npz")
+                found = self.run_model(model, "x.npy")[0]
+                np.testing.assert_allclose(found, run_oracle(model, [steps])[:1], atol=1e-4)
         found = self.run_model("mean.onnx", "x.npy", "--input-shape", "5x8")[0]
         np.testing.assert_allclose(found, [[steps.mean(0)]])
         net = Net()
@@ -98,9 +100,9 @@ class InputsTest(CommandTest):
         )
         self.octavo("convert", model, "-o", "m.tflite")
         edit_tflite(self.folder / "m.tflite", open_the_axis)
-        self.refused("is not a batch", "convert", "m.tflite", "-o", "m.octavo")
-        found = self.run_model("m.tflite", [net.values[0]], "--input-shape", "5x8")[0]
-        np.testing.assert_allclose(found, [[net.values[0].mean(0)]], atol=1e-6)
+        for flags in (), ("--input-shape", "5x8"):
+            found = self.run_model("m.tflite", [net.values[0]], *flags)[0]
+            np.testing.assert_allclose(found, [[net.values[0].mean(0)]], atol=1e-6)
 
     def test_integer_samples_mean_the_same_to_every_command(self):
         labels = np.load(EXAMPLE / "labels.npy")

@@ -151,6 +151,7 @@ std::vector<Case> MovementCases() {
       {&ops::kScatterNd, {{3, 2}, {{2, 1}, {2, 0}}, {2, 2}}},
       {&ops::kScatterElements, {{2, 3}, {{2, 1}, {2, 0}}, {2, 1}}, second},
       {&ops::kSelect, {{{3}, {1, 0, 1}, DataType::kBool}, {2, 3}, {2, 1}}},
+      {&ops::kBranch, {{{1}, {0}, DataType::kBool}, {2, 3}, {2, 3}}},
       {&ops::kResizeBilinear, {{2, 3, 4, 2}}, size},
       {&ops::kResizeNearest, {{2, 3, 4, 2}}, size},
   };

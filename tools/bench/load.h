@@ -1,11 +1,11 @@
-// How octavo-bench gets a model. The hosted build reads any format, and the static one .octavo.
+// How octavo-bench reads a model that needs converting. The static build converts none.
 
 #pragma once
 
 #include <memory>
 #include <span>
-#include <string>
-#include <vector>
+
+#include "tools/bench/measure.h"
 
 namespace octavo::bench {
 
@@ -15,7 +15,6 @@ struct ModelBytes {
 };
 
 // Throws a std::runtime_error that names the file.
-ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes,
-                          const std::string& signature);
+ModelBytes ConvertModel(const Options& options);
 
 }  // namespace octavo::bench

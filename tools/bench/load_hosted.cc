@@ -3,11 +3,13 @@
 
 namespace octavo::bench {
 
-ModelBytes LoadModelBytes(const std::string& path, const std::vector<std::string>& input_shapes,
-                          const std::string& signature) {
-  ImportOptions options{.signature = signature, .check_batch = false};
-  for (const std::string& text : input_shapes) options.shapes.push_back(ParseInputShape(text));
-  const auto model = std::make_shared<const OwnedModel>(ReadModel(path, options));
+ModelBytes ConvertModel(const Options& options) {
+  ImportOptions import{
+      .signature = options.signature, .check_batch = false, .fixed_inputs = options.fixed_inputs};
+  for (const std::string& text : options.input_shapes)
+    import.shapes.push_back(ParseInputShape(text));
+  for (const std::string& text : options.bounds) import.bounds.push_back(ParseAxisBound(text));
+  const auto model = std::make_shared<const OwnedModel>(ReadModel(options.model, import));
   return {model, model->bytes()};
 }
 

@@ -20,6 +20,8 @@ Usage: octavo-bench MODEL [OPTIONS]
   --threads N                 The default is 1
   --seconds S                 How long to run; the default is 1
   --input-shape [NAME=]SHAPE  Convert for another batch or size first, such as 10x96x96x3
+  --dim AXIS=MAX              Keep an axis open up to this bound, and time resizing too
+  --fix-input NAME=VALUE      Make an input a constant
   --signature NAME            Choose among a .tflite file's signatures
   --profile                   Also time each node, and show which back end took it
   --json                      Print one JSON value
@@ -57,6 +59,10 @@ Options Parse(const std::vector<std::string>& words) {
       options.seconds = ToNumber<double>(flag, value());
     } else if (flag == "--input-shape") {
       options.input_shapes.push_back(value());
+    } else if (flag == "--dim") {
+      options.bounds.push_back(value());
+    } else if (flag == "--fix-input") {
+      options.fixed_inputs.push_back(value());
     } else if (flag == "--signature") {
       options.signature = value();
     } else if (words[i] == "--profile" || words[i] == "--json") {
@@ -86,6 +92,7 @@ std::string ToJson(const Options& options, const Measurement& result) {
     builder.UInt("runs", result.runs);
     builder.Double("load_us", result.load_us);
     builder.Double("first_us", result.first_us);
+    builder.Double("resize_us", result.resize_us);
     builder.Double("min_us", result.min_us);
     builder.Double("median_us", result.median_us);
     builder.Double("p90_us", result.p90_us);
@@ -128,8 +135,9 @@ std::string ToText(const Options& options, const Measurement& result) {
          (options.threads == 1 ? " thread" : " threads") + " (min " + Fixed(result.min_us, 1) +
          ", p90 " + Fixed(result.p90_us, 1) + ", p99 " + Fixed(result.p99_us, 1) + "; " +
          std::to_string(result.runs) + " runs).\nLoad " + Fixed(result.load_us, 0) +
-         " µs, first run " + Fixed(result.first_us, 1) + " µs, memory " +
-         HumanBytes(static_cast<int64_t>(result.memory_bytes)) + ", output checksum " +
+         " µs, first run " + Fixed(result.first_us, 1) + " µs, " +
+         (result.resize_us > 0 ? "resize " + Fixed(result.resize_us, 1) + " µs, " : "") +
+         "memory " + HumanBytes(static_cast<int64_t>(result.memory_bytes)) + ", output checksum " +
          Hexadecimal(result.checksum) + ".\n";
 }
 

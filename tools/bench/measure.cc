@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "hosted/hosted_interpreter.h"
+#include "hosted/mapped_file.h"
 #include "tools/bench/load.h"
 
 namespace octavo::bench {
@@ -108,6 +109,23 @@ std::vector<NodeTiming> Profile(HostedInterpreter& hosted, double seconds, const
   return nodes;
 }
 
+// From other extents to the present ones.
+double TimeResizing(HostedInterpreter& hosted) {
+  const std::vector<int32_t> present = hosted.extents();
+  std::vector<int32_t> other = present;
+  for (int i = 0; i < hosted.shapes().axis_count(); ++i) {
+    const int32_t bound = hosted.shapes().axis(i).bound;
+    if (bound > 1) other[i] = present[i] == bound ? bound / 2 : bound;
+  }
+  Timings timings;
+  for (int turn = 0; turn < 101 && hosted.Resize(other).ok(); ++turn) {
+    const auto before = Clock::now();
+    Check(hosted.Resize(present));
+    timings.Add(MicrosecondsSince(before));
+  }
+  return timings.count() == 0 ? 0 : timings.Percentile(50);
+}
+
 }  // namespace
 
 Measurement Measure(const Options& options) {
@@ -116,11 +134,24 @@ Measurement Measure(const Options& options) {
   Check(ResolveBackend(options.backend, prepare));
   const int64_t resident = ResidentBytes("VmRSS:");
   const auto loading = Clock::now();
-  const ModelBytes file = LoadModelBytes(options.model, options.input_shapes, options.signature);
+  MappedFile mapped;
+  const bool as_stored =
+      options.input_shapes.empty() && options.bounds.empty() && options.fixed_inputs.empty();
+  const Status opened = mapped.Open(options.model.c_str());
+  if (opened.code() == StatusCode::kInvalidArgument) Check(opened, options.model + ": ");
+  const ModelBytes file = as_stored && IsOctavoFile(mapped.bytes())
+                              ? ModelBytes{nullptr, mapped.bytes()}
+                              : ConvertModel(options);
   Model model;
   Check(Model::Load(file.bytes, AllOperators(), model), options.model + ": ");
+  OpenShapes shapes;
+  Check(OpenShapes::Load(model, shapes), options.model + ": ");
+  bool bounded = false;
+  for (int i = 0; i < shapes.axis_count(); ++i) bounded = bounded || shapes.axis(i).bound > 1;
+  if (!file.owner && !bounded) prepare.observer = &mapped;
   HostedInterpreter hosted;
-  Check(hosted.Create(model, prepare), options.model + ": ");
+  Check(hosted.Create(model, prepare, {.reserve = bounded}), options.model + ": ");
+  if (!file.owner) Check(mapped.Detach(model), options.model + ": ");
   result.load_us = MicrosecondsSince(loading);
   result.backend = prepare.backends[0]->name;
   result.memory_bytes = hosted.memory_bytes();
@@ -153,6 +184,7 @@ Measurement Measure(const Options& options) {
   result.median_us = timings.Percentile(50);
   result.p90_us = timings.Percentile(90);
   result.p99_us = timings.Percentile(99);
+  if (bounded) result.resize_us = TimeResizing(hosted);
   if (options.profile) result.nodes = Profile(hosted, options.seconds, fill);
   return result;
 }

@@ -11,6 +11,8 @@ namespace octavo::bench {
 struct Options {
   std::string model;
   std::vector<std::string> input_shapes;
+  std::vector<std::string> bounds;
+  std::vector<std::string> fixed_inputs;
   std::string signature;
   std::string backend = "auto";
   int threads = 1;
@@ -33,6 +35,7 @@ struct Measurement {
   int64_t runs = 0;
   double load_us = 0;  // Reading, checking, preparing.
   double first_us = 0;
+  double resize_us = 0;  // To change an open axis to its extent; 0 if none has a bound.
   double min_us = 0;
   double median_us = 0;
   double p90_us = 0;

@@ -38,6 +38,8 @@ class Command {
     return Option(name, to_.model, "", "An .octavo, .tflite or .onnx file", true)
         .Option("--input-shape", to_.input_shapes, "[NAME=]1x96x96x3",
                 "Convert for another batch or size; repeat for more inputs")
+        .Option("--dim", to_.bounds, "AXIS=MAX", "Keep an axis open, and store its bound")
+        .Option("--fix-input", to_.fixed_inputs, "NAME=VALUE", "Make an input a constant")
         .Option("--signature", to_.signature, "NAME", "Choose among a .tflite file's signatures");
   }
   Command& Output(const char* help) {
@@ -164,7 +166,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
           "model.octavo --input samples.npy --output results.npz")
       .Model()
       .Option("--input", to.data, "DATA", "The samples", true)
-      .Output("An .npz file for output_0, output_1..., or an .npy file for a lone output")
+      .Output("An .npz file, an .npy file for a lone output, or FOLDER/ for a file for each sample")
       .Flag("--dequantize", to.dequantize, "Write real values in place of stored integers")
       .Running();
   Command(program, to, "convert", ConvertCommand, "Write a model in another format",

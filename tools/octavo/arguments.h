@@ -30,6 +30,8 @@ struct Arguments {
   std::string header;
   std::string integers;
   std::vector<std::string> input_shapes;
+  std::vector<std::string> bounds;
+  std::vector<std::string> fixed_inputs;
   std::vector<std::string> overrides;
   std::vector<std::string> statistics;
   std::vector<std::string> state_links;

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "formats/read_model.h"
+#include "graph/compile/open_shapes.h"
 #include "graph/ir/summary.h"
 #include "hosted/backends.h"
 #include "quantizer/pipeline/quantize.h"
@@ -19,15 +20,27 @@ namespace octavo::cli {
 namespace {
 
 std::string IoToText(const Model& model, std::span<const TensorId> ids, const char* role) {
+  const ModelDims dims(model);
   TextTable table({role, "type", "shape", "scale", ">zero point"});
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
     const bool scaled = tensor.is_quantized();
-    table.Add({tensor.name, Name(tensor.type), ToString(tensor.shape),
+    table.Add({tensor.name, Name(tensor.type), ToString(dims[id], dims.axes()),
                scaled ? fmt::format("{}", tensor.quantization.scale()) : "",
                scaled ? std::to_string(tensor.zero_point()) : ""});
   }
   return table.ToString();
+}
+
+// Empty if all shapes are fixed.
+std::string AxesToText(const Model& model) {
+  const ModelDims dims(model);
+  TextTable table({"open axis", "kind", ">bound", ">shown at"});
+  for (const auto& [name, kind, extent, bound] : dims.axes()) {
+    table.Add({name, Name(kind), bound > 0 ? std::to_string(bound) : "",
+               kind == AxisKind::kCount ? "" : std::to_string(extent)});
+  }
+  return dims.axes().empty() ? "" : table.ToString() + "\n";
 }
 
 const char* DescribeRule(const Operator& op) {
@@ -65,10 +78,10 @@ int InspectCommand(const Arguments& arguments) {
                node.output_count() > 0 ? ToString(node.output(0).shape) : "",
                Macs(node) > 0 ? std::to_string(Macs(node)) : ""});
   }
-  fmt::print("{}\n{}\n{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
+  fmt::print("{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
              IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-             table.ToString(), model.node_count(), Macs(model), HumanBytes(WeightBytes(model)),
-             HumanBytes(static_cast<int64_t>(model.arena_bytes())));
+             AxesToText(model), table.ToString(), model.node_count(), Macs(model),
+             HumanBytes(WeightBytes(model)), HumanBytes(static_cast<int64_t>(model.arena_bytes())));
   return kSuccess;
 }
 

@@ -4,6 +4,7 @@
 #include "formats/write_model.h"
 #include "quantizer/jobs/jobs.h"
 #include "quantizer/jobs/outputs.h"
+#include "quantizer/jobs/result_folder.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -52,6 +53,8 @@ ImportOptions MakeImportOptions(const Arguments& arguments) {
   ImportOptions options{.signature = arguments.signature};
   for (const std::string& text : arguments.input_shapes)
     options.shapes.push_back(ParseInputShape(text));
+  for (const std::string& text : arguments.bounds) options.bounds.push_back(ParseAxisBound(text));
+  options.fixed_inputs = arguments.fixed_inputs;
   options.on_external_file = [&arguments, last = std::string()](const std::string& file) mutable {
     if (std::exchange(last, file) != file) CheckOutputsAgainst(arguments, {file});
   };
@@ -187,18 +190,36 @@ int ConvertCommand(const Arguments& arguments) {
 
 int VerifyCommand(const Arguments& arguments) {
   CheckOutputs(arguments, FileKind::kReport);
-  const OwnedModel first = ReadModel(arguments.model, MakeImportOptions(arguments));
-  const OwnedModel second = ReadModel(arguments.second_model, MakeImportOptions(arguments));
+  ImportOptions options = MakeImportOptions(arguments);
+  const OwnedModel first = ReadModel(arguments.model, options);
+  // The second was usually made from the first, and has these built in.
+  options.bounds.clear();
+  options.fixed_inputs.clear();
+  OwnedModel second = ReadModel(arguments.second_model, options);
+  if (second->inputs().size() != first->inputs().size() && !arguments.fixed_inputs.empty())
+    second = ReadModel(arguments.second_model, MakeImportOptions(arguments));
   RequireSignature(arguments.model, arguments.signature, {&*first, &*second});
   return Present(arguments, jobs::Verify(first, second, arguments.data, MakeCriteria(arguments),
                                          MakeOptions(arguments)));
 }
 
 int RunCommand(const Arguments& arguments) {
+  if (arguments.output.ends_with('/')) {
+    Arguments reading = arguments;
+    reading.output.clear();  // Results are .npz files, so no file of the model's can be one.
+    const OwnedModel model = OpenModel(reading);
+    jobs::ResultFolder results(arguments.output, InputPaths(arguments, {}), arguments.force);
+    jobs::Run(model, arguments.data, arguments.dequantize, MakeOptions(arguments), results);
+    results.Commit();
+    return kSuccess;
+  }
   const std::string extension = ExtensionOf(arguments.output);
   const bool lone = extension == ".npy";
   if (!lone && extension != ".npz")
-    throw Error("{}: results are written as NumPy files; name it .npz or .npy", arguments.output);
+    throw Error(
+        "{}: results are written as NumPy files; name it .npz or .npy, or end a folder's name with "
+        "/",
+        arguments.output);
   CheckOutputs(arguments, FileKind::kResults);
   const OwnedModel model = OpenModel(arguments);
   if (lone && model->outputs().size() != 1) {

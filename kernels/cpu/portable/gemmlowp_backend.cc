@@ -123,21 +123,30 @@ bool PrepareInteger(PrepareContext& context, const ops::Convolution& shape) {
   }
   const int32_t outputs = shape.output_channels;
   const uint8_t flip = input.type == DataType::kInt8 ? 128 : 0;
-  auto* flipped = context.Allocate<uint8_t>(filter.elements());
-  auto* constants = context.Allocate<int32_t>(uint64_t{3} * outputs);
   const ops::Multipliers multipliers(node);
+  const auto start = [&](int32_t c) { return bias.present() ? bias.values<int32_t>()[c] : 0; };
   for (int32_t c = 0; c < outputs; ++c) {
-    const int64_t start = bias.present() ? bias.values<int32_t>()[c] : 0;
     // The library wraps around where the reference saturates.
-    const int64_t reach = std::abs(start) + int64_t{2} * 255 * 255 * shape.depth();
+    const int64_t reach = std::abs(int64_t{start(c)}) + int64_t{2} * 255 * 255 * shape.depth();
     if (reach > (INT32_MAX - 512) >> std::max(multipliers[c].shift, 0)) return false;
-    if (constants == nullptr) continue;
-    constants[c] = static_cast<int32_t>(start);
-    constants[outputs + c] = multipliers[c].fraction;
-    constants[2 * outputs + c] = multipliers[c].shift;
   }
-  for (int32_t i = 0; flipped != nullptr && i < filter.elements(); ++i)
-    flipped[i] = filter.values<uint8_t>()[i] ^ flip;
+  static constexpr char kKind = 0;
+  const PackKey weights{&kKind, 0};
+  const PackKey channels{&kKind, 1};
+  if (!context.CanPack(weights)) return false;
+  const auto* flipped = context.Pack<uint8_t>(weights, filter.elements(), [&](uint8_t* to) {
+    std::transform(filter.values<uint8_t>(), filter.values<uint8_t>() + filter.elements(), to,
+                   [&](uint8_t code) { return code ^ flip; });
+  });
+  if (!context.CanPack(channels)) return false;
+  const auto* constants = context.Pack<int32_t>(channels, uint64_t{3} * outputs, [&](int32_t* to) {
+    for (int32_t c = 0; c < outputs; ++c) {
+      to[c] = start(c);
+      to[outputs + c] = multipliers[c].fraction;
+      to[2 * outputs + c] = multipliers[c].shift;
+    }
+  });
+  context.MarkPacked(ops::kFilter);
   return context.Bind(IntegerCall{input, node.output(0), shape, flipped, constants, flip,
                                   input.zero_point(), zeros[0], ops::ReadOutputCodes(node)});
 }

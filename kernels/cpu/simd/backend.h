@@ -42,6 +42,7 @@ constexpr Microkernels MakeMicrokernels() {
     kernels.winograd = &kWinogradKernels<V>;
     kernels.widen = WidenWeights<V>;
   }
+  kernels.expand = ExpandWeights<V>;
   if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
   AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
   AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);

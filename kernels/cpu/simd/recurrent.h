@@ -283,20 +283,26 @@ bool BindRecurrent(PrepareContext& context, const Microkernels& kernels) {
           ? recurrent[2]
           : GateProduct::Part{node.input(ops::kProjection), node.input(ops::kProjectionBias),
                               shape.ProjectionMultiplier()};
-  const auto from_input = GateProduct::Make(context, kernels, {inputs, count}, type,
-                                            operands.input_zero_point, shape.steps * shape.batch);
+  const bool open_batch = node.input(ops::kFirstCell).open_axes != 0;
+  const auto from_input =
+      GateProduct::Make(context, kernels, {inputs, count}, type, operands.input_zero_point,
+                        shape.steps * shape.batch, node.input(ops::kSequence).open_axes != 0);
   const auto from_hidden =
       GateProduct::Make(context, kernels, {recurrent, late_candidate ? 2 : count}, type,
-                        operands.hidden_zero_point, shape.batch);
+                        operands.hidden_zero_point, shape.batch, open_batch);
   const auto late = late_part.matrix.present()
                         ? GateProduct::Make(context, kernels, {&late_part, 1}, late_type,
-                                            late_zero_point, shape.batch)
+                                            late_zero_point, shape.batch, open_batch)
                         : std::nullopt;
   if (!from_input || !from_hidden || late.has_value() != late_part.matrix.present()) return false;
   const RecurrentCall<V, Gates> call{operands, cell, *from_input, *from_hidden, late};
   BumpAllocator need({});
   const typename RecurrentCall<V, Gates>::Buffers buffers(call, need);
   context.RequestScratch(need.used());
+  for (int gate = shape.first_gate; gate < ops::kGateCount; ++gate) {
+    context.MarkPacked(ops::kInputWeights + gate);
+    context.MarkPacked(ops::kRecurrentWeights + gate);
+  }
   return context.Bind(call);
 }
 

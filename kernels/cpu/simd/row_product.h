@@ -6,13 +6,19 @@
 
 namespace octavo::simd {
 
-template <typename V, Epilogue kEpilogue, bool kGeneral>
+template <typename V, Epilogue kEpilogue, bool kGeneral, bool kNibbles>
 class RowBlocks {
  public:
   [[gnu::noinline]] static void Run(const RowTask& task, const std::byte* input,
                                     const std::byte* packed, std::byte* output) {
     Row row{input, input + task.bytes - task.bytes % kUnit, task.bytes % kUnit, {}};
     if (row.rest > 0) std::memcpy(row.tail, row.end, row.rest);
+    if constexpr (kNibbles) {
+      const I32 bias = (I32)(typename V::U8{} + kNibbleBias);
+      ForEachTwoWords(row, task.flip, [&](I32 first, I32 second) {
+        row.excess = DotTwo(row.excess, first, bias, second, bias);
+      });
+    }
     int32_t left = task.channels;
     for (; left >= 4 * V::kLanes; left -= 4 * V::kLanes, output += 4 * V::kLanes * kOutputBytes)
       Block<4>(task, row, packed, output, 4 * V::kLanes);
@@ -25,7 +31,8 @@ class RowBlocks {
   using Output = VectorEpilogue<V, kEpilogue>;
   static constexpr int kConstantBytes = RowConstantCount(kEpilogue, kGeneral) * V::kBytes;
   static constexpr int kOutputBytes = OutputBytes(kEpilogue);
-  static constexpr int kUnit = V::kHasBytes ? 4 : V::kBytes;  // What is read of the data at once.
+  // What is read of the data at once.
+  static constexpr int kUnit = kNibbles ? 8 : (V::kHasBytes ? 4 : V::kBytes);
 
   // Whole units are read in place, and the rest from a copy.
   struct Row {
@@ -33,7 +40,43 @@ class RowBlocks {
     const std::byte* end;
     int32_t rest;
     std::byte tail[kUnit];
+    I32 excess = {};  // What the bias of nibbles adds to each sum.
   };
+
+  template <typename Visit>
+  static OCTAVO_INLINE void ForEachTwoWords(const Row& row, uint8_t flip, const Visit& visit) {
+    const auto flips = (I32)(typename V::U8{} + flip);
+    for (const std::byte* input = row.first; input != row.end; input += 8)
+      visit((I32{} + Load<V, int32_t>(input)) ^ flips, (I32{} + Load<V, int32_t>(input + 4)) ^ flips);
+    if (row.rest > 0)
+      visit((I32{} + Load<V, int32_t>(row.tail)) ^ flips, (I32{} + Load<V, int32_t>(row.tail + 4)) ^ flips);
+  }
+
+  // The weights are at most 15, so an int16 holds four products.
+  static OCTAVO_INLINE I32 DotTwo(I32 sums, I32 first, I32 low, I32 second, I32 high) {
+    if constexpr (V::kHasBytes) {
+      return V::DotBytes(V::DotBytes(sums, first, low), second, high);
+    } else {
+      using I16 = typename V::I16;
+      const I16 products = V::DotSaturating(V::DotSaturating(I16{}, first, low), second, high);
+      return V::DotPairs(sums, (I32)products, (I32)(I16{} + 1));
+    }
+  }
+
+  template <int kVectors>
+  static OCTAVO_INLINE void MultiplyByNibbles(const Row& row, uint8_t flip, const std::byte*& weights, I32* sums) {
+    const std::byte* next = weights;
+    ForEachTwoWords(row, flip, [&](I32 first, I32 second) {
+      OCTAVO_UNROLL
+      for (int j = 0; j < kVectors; ++j, next += V::kBytes) {
+        const I32 stored = V::Opaque(Load<V>(next));
+        sums[j] = DotTwo(sums[j], first, stored & 0x0F0F0F0F, second, (stored >> 4) & 0x0F0F0F0F);
+      }
+    });
+    weights = next;
+    OCTAVO_UNROLL
+    for (int j = 0; j < kVectors; ++j) sums[j] = Add<V>(sums[j], -row.excess);
+  }
 
   // There are always four sums, to hide the latency of the products: a single vector takes turns on
   // them.
@@ -111,7 +154,11 @@ class RowBlocks {
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j)
       sums[j] = Output::Start(constants + j * kConstantBytes, task.stage.start_factor);
-    Multiply<kVectors>(row, (I32)(typename V::U8{} + task.flip), packed, sums);
+    if constexpr (kNibbles) {
+      MultiplyByNibbles<kVectors>(row, task.flip, packed, sums);
+    } else {
+      Multiply<kVectors>(row, (I32)(typename V::U8{} + task.flip), packed, sums);
+    }
     if constexpr (kEpilogue == Epilogue::kSums) {
       OCTAVO_UNROLL
       for (int j = 0; j < kVectors; ++j)
@@ -137,14 +184,15 @@ class RowBlocks {
   }
 };
 
-template <typename V>
+template <typename V, bool kNibbles = false>
 void RowProduct(const RowTask& task, const std::byte* input, const std::byte* packed,
                 std::byte* output) {
+  if (!kNibbles && task.nibbles) return RowProduct<V, true>(task, input, packed, output);
   if (task.epilogue == Epilogue::kSums)
-    return RowBlocks<V, Epilogue::kSums, false>::Run(task, input, packed, output);
+    return RowBlocks<V, Epilogue::kSums, false, kNibbles>::Run(task, input, packed, output);
   if (task.stage.general)
-    return RowBlocks<V, Epilogue::kNarrow, true>::Run(task, input, packed, output);
-  RowBlocks<V, Epilogue::kNarrow, false>::Run(task, input, packed, output);
+    return RowBlocks<V, Epilogue::kNarrow, true, kNibbles>::Run(task, input, packed, output);
+  RowBlocks<V, Epilogue::kNarrow, false, kNibbles>::Run(task, input, packed, output);
 }
 
 }  // namespace octavo::simd

@@ -111,4 +111,28 @@ void WidenWeights(const std::byte* from, size_t count, std::byte* to) {
     Store<V>(to + 2 * at, (typename V::I32)V::WidenSigned(from + at));
 }
 
+template <typename V, typename Values>
+OCTAVO_INLINE void ExpandNibbles(const std::byte* from, size_t words, size_t vectors,
+                                 std::byte* to) {
+  constexpr int kTogether = 2 * sizeof(Values{}[0]);
+  const size_t pitch = vectors * V::kBytes;
+  for (size_t word = 0; word < words; ++word, from += pitch, to += kTogether * pitch) {
+    for (size_t at = 0; at < pitch; at += V::kBytes) {
+      const auto stored = Load<V>(from + at);
+      OCTAVO_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        const Values nibbles = (Values)(stored >> 4 * i) & 15;
+        Store<V>(to + i * pitch + at, (typename V::I32)(nibbles - kNibbleBias));
+      }
+    }
+  }
+}
+
+// See Microkernels::expand.
+template <typename V>
+void ExpandWeights(Word word, const std::byte* from, size_t words, size_t vectors, std::byte* to) {
+  if (word == Word::kBytes) return ExpandNibbles<V, typename V::U8>(from, words, vectors, to);
+  ExpandNibbles<V, typename V::I16>(from, words, vectors, to);
+}
+
 }  // namespace octavo::simd

@@ -11,13 +11,13 @@ constexpr int32_t kLargestFlatStride = 4;  // kStagingSlack covers a last block 
 
 }  // namespace
 
-bool DepthwisePlan::ChooseColumns() {
+bool DepthwisePlan::ChooseColumns(bool may_flow) {
   const ops::WindowAxis& columns = layer_.shape.window.columns;
   const int32_t channels = layer_.shape.output_channels;
   const int input_bytes = ElementBits(layer_.input_type) / 8;
   // At a stride, a vector cannot go on into the next pixel.
-  const bool can_flow = columns.stride == 1 ||
-                        (channels % kernels_->lanes == 0 && columns.stride <= kLargestFlatStride);
+  const bool can_flow = may_flow && (columns.stride == 1 || (channels % kernels_->lanes == 0 &&
+                                                             columns.stride <= kLargestFlatStride));
   const int64_t flat =
       std::min(std::lcm(int64_t{channels}, int64_t{block()}), int64_t{columns.output} * channels);
   sliced_ = columns.input > 1 && channels > block() &&
@@ -41,12 +41,12 @@ bool DepthwisePlan::ChooseColumns() {
   return true;
 }
 
-bool DepthwisePlan::ChooseRows() {
+bool DepthwisePlan::ChooseRows(bool may_pair) {
   const ops::WindowAxis& rows = layer_.shape.window.rows;
   const int per_word = ValuesPerWord(arithmetic_.word);
   if (std::max(rows.stride, rows.dilation) > kLargestStrip) return false;
   column_words_ = static_cast<int32_t>(DivideUp(rows.taps, per_word));
-  if (rows.output > 1 && rows.stride % rows.dilation == 0 &&
+  if (may_pair && rows.output > 1 && rows.stride % rows.dilation == 0 &&
       rows.taps + rows.stride / rows.dilation <= column_words_ * per_word)
     group_rows_ = 2;
   const int32_t word_step = per_word * rows.dilation;
@@ -82,42 +82,47 @@ bool DepthwisePlan::ChooseStrips(int threads) {
   split_.DropIdleTasks();
   const int64_t staged = pitch * BandsFor(strip_groups);
   task_scratch_ = AlignUp(staged + kStagingSlack, kArenaAlignment);
-  return staged <= kLargestStrip && packed_bytes() <= kLargestStrip;
+  return staged <= kLargestStrip;
 }
 
-std::optional<DepthwisePlan> DepthwisePlan::Make(PrepareContext& context,
-                                                 const Microkernels& kernels, const Layer& layer,
-                                                 const Arithmetic& arithmetic) {
+std::optional<DepthwisePlan> DepthwisePlan::LayOut(const Microkernels& kernels, const Layer& layer,
+                                                   const Arithmetic& arithmetic, int variant) {
   DepthwisePlan plan(kernels, layer, arithmetic);
   auto& [rows, columns] = plan.layer_.shape.window;
   // A signal along one row is the same memory as one down a column, whose taps fill the words.
   if (rows.input == 1 && rows.output == 1 && rows.taps == 1 && rows.padding == 0 &&
-      !layer.is_float()) {
+      !layer.is_float() && (layer.open_axes & 2) == 0) {
+    plan.turned_ = true;
     std::swap(rows, columns);
     std::swap(plan.layer_.filter.row_step, plan.layer_.filter.column_step);
   }
   if (columns.output == 1) columns.stride = 1;
-  if (!plan.ChooseColumns() || !plan.ChooseRows() || !plan.ChooseStrips(context.threads()))
+  if (!plan.ChooseColumns(variant == 0) || !plan.ChooseRows(variant == 0) ||
+      plan.packed_bytes() > kLargestStrip)
     return {};
+  return plan;
+}
 
-  auto* words = context.Allocate<int32_t>(plan.words());
-  auto* vectors = context.Allocate<std::array<int32_t, 4>>(plan.blocks_);
-  if (vectors == nullptr) return plan;
-  plan.word_offsets_ = words;
-  plan.vector_offsets_ = vectors;
-  for (size_t word = 0; word < static_cast<size_t>(plan.column_words_); ++word) {
+bool DepthwisePlan::Schedule(PrepareContext& context) {
+  if (!ChooseStrips(context.threads())) return false;
+  const ops::WindowAxis& columns = layer_.shape.window.columns;
+  auto* offsets = context.Allocate<int32_t>(words());
+  auto* vectors = context.Allocate<std::array<int32_t, 4>>(blocks_);
+  if (vectors == nullptr) return true;
+  word_offsets_ = offsets;
+  vector_offsets_ = vectors;
+  for (size_t word = 0; word < static_cast<size_t>(column_words_); ++word) {
     for (size_t column = 0; column < static_cast<size_t>(columns.taps); ++column) {
-      *words++ = static_cast<int32_t>(word * plan.word_bands_ * plan.banding_.pitch() +
-                                      4 * column * columns.dilation * plan.pixel_words_);
+      *offsets++ = static_cast<int32_t>(word * word_bands_ * banding_.pitch() +
+                                        4 * column * columns.dilation * pixel_words_);
     }
   }
-  for (int32_t vector = 0; vector < 4 * plan.blocks_; ++vector) {
-    const int32_t element = (plan.sliced_ ? vector % 4 : vector) * kernels.lanes;
-    const int32_t pixel = element < plan.period_ ? element / plan.pixel_words_ : 0;
-    vectors[vector / 4][vector % 4] =
-        4 * (element + pixel * (columns.stride - 1) * plan.pixel_words_);
+  for (int32_t vector = 0; vector < 4 * blocks_; ++vector) {
+    const int32_t element = (sliced_ ? vector % 4 : vector) * kernels_->lanes;
+    const int32_t pixel = element < period_ ? element / pixel_words_ : 0;
+    vectors[vector / 4][vector % 4] = 4 * (element + pixel * (columns.stride - 1) * pixel_words_);
   }
-  return plan;
+  return true;
 }
 
 void DepthwisePlan::Pack(const LayerValues& values, std::byte* packed) const {

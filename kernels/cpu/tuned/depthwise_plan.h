@@ -20,12 +20,19 @@ namespace octavo::tuned {
 class DepthwisePlan {
  public:
   static constexpr Form kForm = Form::kDepthwise;
+  static constexpr Packed kPacked = Packed::kDepthwise;
+  static constexpr int kVariants = 2;  // The second has no flat rows, and no pairs of rows.
 
   static bool Suits(const Microkernels& /*kernels*/, const Layer& layer) {
     return layer.is_depthwise();
   }
-  static std::optional<DepthwisePlan> Make(PrepareContext& context, const Microkernels& kernels,
-                                           const Layer& layer, const Arithmetic& arithmetic);
+  static std::optional<DepthwisePlan> LayOut(const Microkernels& kernels, const Layer& layer,
+                                             const Arithmetic& arithmetic, int variant);
+  uint64_t layout() const {
+    return 4 * (2 * uint64_t{1} * period_ + (turned_ ? 1 : 0)) + group_rows_;
+  }
+  // Takes its tables from `context`. False if the variant does not suit the extents.
+  bool Schedule(PrepareContext& context);
 
   size_t packed_bytes() const { return blocks_ * (ConstantBytes() + group_rows_ * WeightBytes()); }
   size_t scratch_bytes() const { return split_.tasks * task_scratch_; }
@@ -44,8 +51,8 @@ class DepthwisePlan {
     return (groups - 1) * group_bands_ + (column_words_ - 1) * word_bands_ + 1;
   }
 
-  bool ChooseColumns();
-  bool ChooseRows();
+  bool ChooseColumns(bool may_flow);
+  bool ChooseRows(bool may_pair);
   bool ChooseStrips(int threads);
   void RunStrip(const GemmPlan::Operands& operands, size_t image, int32_t first_row,
                 std::byte* scratch) const;
@@ -55,6 +62,7 @@ class DepthwisePlan {
   Arithmetic arithmetic_;
   Banding banding_;
 
+  bool turned_ = false;      // Rows and columns have changed places.
   bool sliced_ = false;      // A staged pixel is one block of channels, and not all of them.
   int32_t pixel_words_ = 0;  // In a band.
   int32_t period_ = 0;       // The output elements after which the weights repeat.

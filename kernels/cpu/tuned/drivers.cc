@@ -79,6 +79,7 @@ bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer
              context, request, [&]<typename Plan>(const Plan& plan, const std::byte* packed) {
                context.RequestScratch(plan.scratch_bytes() +
                                       (request.pack_now ? 0 : plan.packed_bytes()));
+               if (request.pack_now) context.MarkPacked(ops::kFilter);
                context.Bind(LayerCall<Plan>{operands, plan, packed, *float_sums});
              });
 }
@@ -178,6 +179,7 @@ bool PrepareMatMul(PrepareContext& context, const Microkernels& kernels) {
         context.RequestScratch(plan.scratch_bytes() + (constant && transposed == 0
                                                            ? 0
                                                            : plan.packed_bytes() + transposed));
+        if (constant) context.MarkPacked(ops::kFilter);
         context.Bind(MatMulCall{operands, plan, packed, shape, bytes(layer.input_type),
                                 bytes(layer.filter.type), bytes(layer.output_type)});
       });

@@ -14,16 +14,25 @@ std::optional<FloatSums> FloatSums::For(PrepareContext& context, const Layer& la
   sums.channels_ = layer.shape.output_channels;
   sums.elements_ = node.output(0).elements();
   sums.clamp_ = layer.clamp;
-  sums.biases_ = context.Allocate<double>(sums.channels_);
-  sums.scales_ = context.Allocate<float>(sums.channels_);
-  const float input_scale = node.input(0).quantization.scale();
-  for (int32_t c = 0; c < sums.channels_; ++c) {
-    const int64_t bias = layer.IntegerBias(values, c);
-    if (std::abs(bias) > int64_t{1} << 52) return {};
-    if (sums.scales_ == nullptr) continue;
-    sums.biases_[c] = static_cast<double>(bias);
-    sums.scales_[c] = input_scale * layer.filter_scales.scale(c);
-  }
+  static constexpr char kKind = 0;
+  const auto is_exact = [&] {
+    for (int32_t c = 0; c < sums.channels_; ++c) {
+      if (std::abs(layer.IntegerBias(values, c)) > int64_t{1} << 52) return false;
+    }
+    return true;
+  };
+  const PackKey biases{&kKind, 1};
+  const PackKey scales{&kKind, 2};
+  if (!context.Remember({&kKind}, is_exact) || !context.CanPack(biases)) return {};
+  sums.biases_ = context.Pack<double>(biases, sums.channels_, [&](double* to) {
+    for (int32_t c = 0; c < sums.channels_; ++c)
+      to[c] = static_cast<double>(layer.IntegerBias(values, c));
+  });
+  if (!context.CanPack(scales)) return {};
+  sums.scales_ = context.Pack<float>(scales, sums.channels_, [&](float* to) {
+    const float input_scale = node.input(0).quantization.scale();
+    for (int32_t c = 0; c < sums.channels_; ++c) to[c] = input_scale * layer.filter_scales.scale(c);
+  });
   return sums;
 }
 

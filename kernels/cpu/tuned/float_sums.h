@@ -18,8 +18,9 @@ class FloatSums {
   void Convert(std::byte* output) const;
 
  private:
-  double* biases_ = nullptr;  // A double holds a sum and its bias exactly, so it rounds just once.
-  float* scales_ = nullptr;
+  // A double holds a sum and its bias exactly, so it rounds just once.
+  const double* biases_ = nullptr;
+  const float* scales_ = nullptr;
   int32_t channels_ = 0;
   int32_t elements_ = 0;
   ops::RealRange clamp_ = {};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/tuned/strategy.h"
+
 namespace octavo::tuned {
 namespace {
 
@@ -26,46 +28,69 @@ bool Fits(const Part& part, const ops::Multipliers& multipliers, bool wide) {
   return true;
 }
 
-// The fastest plan that takes the layer. For int16 data, Fits has vouched for the wide epilogue,
-// whose constants are not gathered yet.
-std::optional<GateProduct::Plan> ChoosePlan(PrepareContext& context, const Microkernels& kernels,
-                                            const Layer& layer) {
-  if (layer.input_type == DataType::kInt16) {
-    return GemmPlan::Make(context, kernels, layer,
-                          {.word = Word::kPairs,
-                           .epilogue = Epilogue::kWide,
-                           .stage = {.min = INT16_MIN, .max = INT16_MAX}});
+template <typename Plan>
+std::optional<GateProduct> WithPlan(PrepareContext& context, const LayerRequest& request,
+                                    const std::optional<Arithmetic>& arithmetic) {
+  if (!arithmetic || !Plan::Suits(request.kernels, request.layer)) return {};
+  const std::optional<PackedPlan<Plan>> made = MakePlan<Plan>(context, request, *arithmetic);
+  if (!made) return {};
+  return GateProduct{made->plan, made->packed, request.layer.input_zero_point, {}};
+}
+
+// By the fastest plan that takes the layer. For int16 data, Fits has vouched for the wide epilogue.
+std::optional<GateProduct> ChoosePlan(PrepareContext& context, const LayerRequest& request) {
+  if (request.layer.input_type == DataType::kInt16) {
+    return WithPlan<GemmPlan>(context, request,
+                              Arithmetic{.word = Word::kPairs,
+                                         .epilogue = Epilogue::kWide,
+                                         .stage = {.min = INT16_MIN, .max = INT16_MAX}});
   }
-  const auto for_row = Arithmetic::Choose(layer, kernels, Form::kRow, {}, true);
-  if (RowPlan::Suits(kernels, layer) && for_row) {
-    if (const auto plan = RowPlan::Make(context, kernels, layer, *for_row)) return plan;
+  const auto arithmetic = [&](Form form) {
+    return Arithmetic::Choose(request.layer, request.kernels, form, {}, true);
+  };
+  if (auto product = WithPlan<RowPlan>(context, request, arithmetic(Form::kRow))) return product;
+  return WithPlan<GemmPlan>(context, request, arithmetic(Form::kMatrix));
+}
+
+// The five lists of GateProduct::Rescaling. For int16 and float data the second holds what packing
+// reads: pairs of a fraction and a shift, or scales.
+void WriteLists(std::span<const Part> parts, const ops::Multipliers& multipliers, DataType data,
+                size_t stride, int32_t* lists) {
+  const bool wide = data == DataType::kInt16;
+  const int32_t part_outputs = parts[0].matrix.shape[0];
+  std::fill_n(lists, 5 * stride, 0);
+  auto* scales = reinterpret_cast<float*>(lists + stride);
+  for (int32_t i = 0; i < part_outputs * std::ssize(parts); ++i) {
+    const Part& part = parts[i / part_outputs];
+    const int32_t row = i % part_outputs;
+    lists[i] = BiasOf(part, row);  // Or the bits of a float.
+    if (data == DataType::kFloat32) {
+      scales[i] = part.matrix.is_quantized() ? part.matrix.quantization.scale(row) : 1;
+      continue;
+    }
+    const Multiplier multiplier = multipliers[part.first_multiplier + row];
+    lists[stride + (wide ? 2 * i : i)] = multiplier.fraction;
+    lists[wide ? stride + 2 * i + 1 : 2 * stride + i] =
+        wide ? multiplier.shift : std::max(multiplier.shift, 0) + 1;
+    lists[3 * stride + i] = std::max(-multiplier.shift, 0);
+    lists[4 * stride + i] = multiplier.shift < 0 ? 1 << (-multiplier.shift - 1) : 0;
   }
-  const auto for_matrix = Arithmetic::Choose(layer, kernels, Form::kMatrix, {}, true);
-  if (!for_matrix) return {};
-  return GemmPlan::Make(context, kernels, layer, *for_matrix);
 }
 
 }  // namespace
 
 std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Microkernels& kernels,
                                              std::span<const Part> parts, DataType data,
-                                             int32_t zero_point, int32_t rows) {
+                                             int32_t zero_point, int32_t rows, bool open) {
   const TensorView& first = parts[0].matrix;
   const ops::Multipliers multipliers(context.node());
-  const bool wide = data == DataType::kInt16;
-  for (const Part& part : parts) {
-    if (!part.matrix.is_constant() || part.matrix.type != first.type ||
-        (part.bias.present() && !part.bias.is_constant()) ||
-        (data != DataType::kFloat32 && !Fits(part, multipliers, wide))) {
-      return {};
-    }
-  }
   const int32_t part_outputs = first.shape[0];
   const int32_t outputs = part_outputs * static_cast<int32_t>(parts.size());
   if (int64_t{rows} * outputs > kMaxTensorBytes / 4) return {};
   static constexpr int32_t kSymmetric[] = {0};
   Layer layer{.shape = {},
               .filter = {.type = first.type},
+              .open_axes = static_cast<uint8_t>(open ? 1 : 0),
               .input_type = data,
               .output_type = data == DataType::kInt8 ? DataType::kInt32 : data,
               .input_zero_point = zero_point,
@@ -80,40 +105,33 @@ std::optional<GateProduct> GateProduct::Make(PrepareContext& context, const Micr
                         .tap_step = first.shape[1]});
   layer.filter.part_outputs = part_outputs;
 
+  LayerRequest request{
+      .kernels = kernels, .layer = layer, .values = {}, .part = parts[0].first_multiplier};
+  const auto suits = [&](const Part& part) {
+    return part.matrix.is_constant() && part.matrix.type == first.type &&
+           (!part.bias.present() || part.bias.is_constant()) &&
+           (data == DataType::kFloat32 || Fits(part, multipliers, data == DataType::kInt16));
+  };
+  const PackKey key = request.Key(Packed::kGateConstants);
+  if (!context.Remember(request.Key(Packed::kGateFits),
+                        [&] { return std::ranges::all_of(parts, suits); }) ||
+      !context.CanPack(key))
+    return {};
+
   const size_t stride = outputs + 2 * size_t{1} * kernels.lanes;
-  auto* lists = context.Allocate<int32_t>(5 * stride);
-  LayerValues values{.bias = reinterpret_cast<const std::byte*>(lists)};
+  const auto* lists = context.Pack<int32_t>(
+      key, 5 * stride, [&](int32_t* to) { WriteLists(parts, multipliers, data, stride, to); });
   if (lists != nullptr) {
-    std::fill_n(lists, 5 * stride, 0);
-    auto* scales = reinterpret_cast<float*>(lists + stride);
-    for (int32_t i = 0; i < outputs; ++i) {
-      const Part& part = parts[i / part_outputs];
-      const int32_t row = i % part_outputs;
-      values.parts[i / part_outputs] = part.matrix.data.data();
-      lists[i] = BiasOf(part, row);  // Or the bits of a float.
-      if (data == DataType::kFloat32) {
-        scales[i] = part.matrix.is_quantized() ? part.matrix.quantization.scale(row) : 1;
-        continue;
-      }
-      const Multiplier multiplier = multipliers[part.first_multiplier + row];
-      lists[stride + (wide ? 2 * i : i)] = multiplier.fraction;
-      lists[wide ? stride + 2 * i + 1 : 2 * stride + i] =
-          wide ? multiplier.shift : std::max(multiplier.shift, 0) + 1;
-      lists[3 * stride + i] = std::max(-multiplier.shift, 0);
-      lists[4 * stride + i] = multiplier.shift < 0 ? 1 << (-multiplier.shift - 1) : 0;
-    }
-    layer.filter_scales.scales = {scales, static_cast<size_t>(outputs)};
+    request.values.bias = reinterpret_cast<const std::byte*>(lists);
+    for (size_t i = 0; i < parts.size(); ++i) request.values.parts[i] = parts[i].matrix.data.data();
+    layer.filter_scales.scales = {reinterpret_cast<const float*>(lists + stride),
+                                  static_cast<size_t>(outputs)};
     layer.multipliers =
         ops::Multipliers(std::span<const int32_t>(lists + stride, 2 * size_t{1} * outputs));
   }
-  const std::optional<Plan> plan = ChoosePlan(context, kernels, layer);
-  if (!plan) return {};
-  const auto pack = [&](const auto& chosen) {
-    auto* packed = context.Allocate<std::byte>(chosen.packed_bytes());
-    if (packed != nullptr) chosen.Pack(values, packed);
-    return packed;
-  };
-  return GateProduct{*plan, std::visit(pack, *plan), zero_point, {lists, stride}};
+  std::optional<GateProduct> product = ChoosePlan(context, request);
+  if (product) product->rescaling = {lists, stride};
+  return product;
 }
 
 size_t GateProduct::scratch_bytes() const {

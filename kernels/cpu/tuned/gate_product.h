@@ -24,10 +24,11 @@ struct GateProduct {
     size_t stride = 0;
   };
 
-  // Multiplies `rows` rows of data by the parts. Empty if the microkernels cannot.
+  // Multiplies `rows` rows of data by the parts; `open` if that number may change. Empty if the
+  // microkernels cannot.
   static std::optional<GateProduct> Make(PrepareContext& context, const Microkernels& kernels,
                                          std::span<const Part> parts, DataType data,
-                                         int32_t zero_point, int32_t rows);
+                                         int32_t zero_point, int32_t rows, bool open);
 
   size_t scratch_bytes() const;
   // `turn` counts the node's runs of this product. It changes only the speed.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/cpu/tuned/interleave.h"
+#include "kernels/cpu/tuned/nibbles.h"
 
 namespace octavo::tuned {
 namespace {
@@ -33,12 +34,12 @@ int32_t GemmPlan::RunWords(int32_t fold) const {
 }
 
 bool GemmPlan::HasHalves(int32_t fold) const {
-  return kernels_->half_gemm != nullptr && arithmetic_.word == Word::kBytes &&
+  return kernels_->half_gemm != nullptr && !nibbles_ && arithmetic_.word == Word::kBytes &&
          arithmetic_.epilogue == Epilogue::kNarrow && RunWords(fold) % 2 == 0 &&
          int64_t{runs_} * RunWords(fold) >= kMinHalfBlockWords;
 }
 
-void GemmPlan::ChooseGeometry() {
+void GemmPlan::ChooseGeometry(int32_t max_fold) {
   const ops::Convolution& shape = layer_.shape;
   const auto& [rows, columns] = shape.window;
   const auto is_plain = [](const ops::WindowAxis& axis) {
@@ -46,7 +47,7 @@ void GemmPlan::ChooseGeometry() {
   };
   const bool pointwise =
       is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 && layer_.column_spread == 1;
-  const int32_t line = pointwise ? shape.batch * rows.output * columns.output : columns.output;
+  line_ = pointwise ? shape.batch * rows.output * columns.output : columns.output;
   whole_rows_ = shape.groups == 1 && (columns.dilation == 1 || columns.taps == 1);
   runs_ = whole_rows_ ? rows.taps : shape.taps();
 
@@ -57,8 +58,7 @@ void GemmPlan::ChooseGeometry() {
     return (DivideUp(halves, 2) * (words + kEpilogueCost) - saved) * 8 / fold;
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
-  for (int32_t fold = 2; fold <= 8 && whole_rows_ && !layer_.is_float() && line % fold == 0;
-       fold *= 2) {
+  for (int32_t fold = 2; fold <= max_fold && whole_rows_ && !layer_.is_float(); fold *= 2) {
     if (cost(fold) * 10 < cost(fold_) * 9) fold_ = fold;
   }
   run_words_ = RunWords(fold_);
@@ -67,12 +67,12 @@ void GemmPlan::ChooseGeometry() {
   staging_.widen = arithmetic_.staged_bytes() > InputBytes(layer_);
   if (pointwise) {  // One tall image, so that strips need not end with the rows.
     split_.images = row_pixels_ = pixel_step_ = 1;
-    rows_ = {.input = line / fold_, .output = line / fold_};
+    rows_ = {.input = line_ / fold_, .output = line_ / fold_};
     staging_.width = staging_.pixels = fold_;
   } else {
     split_.images = shape.batch;
     rows_ = rows;
-    row_pixels_ = line / fold_;
+    row_pixels_ = line_ / fold_;
     pixel_step_ = row_pixels_ > 1 ? columns.stride * fold_ : 0;
     staging_.width = columns.input;
     staging_.left = columns.padding;
@@ -84,10 +84,12 @@ void GemmPlan::ChooseGeometry() {
   direct_ = pointwise && shape.groups == 1 && !staging_.widen && arithmetic_.flip == 0 &&
             size_t{4} * run_words_ == staging_.pitch();
   // Widening a block costs about as much as using it on a pixel, and each task needs room for it.
-  widens_late_ = kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
-                 layer_.has_centred_filter() &&
-                 int64_t{rows_.output} * row_pixels_ >= kTileRowsMultiple &&
-                 packed_bytes() > kMaxWidenedBytes && WeightBytes(1) <= 8 * kMaxWidenedBytes;
+  nibbles_ = layer_.keeps_nibbles() && WeightBytes(1) <= 8 * kMaxWidenedBytes;
+  widens_late_ =
+      !nibbles_ && kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
+      layer_.has_centred_filter() &&
+      (layer_.open_axes != 0 || int64_t{rows_.output} * row_pixels_ >= kTileRowsMultiple) &&
+      packed_bytes() > kMaxWidenedBytes && WeightBytes(1) <= 8 * kMaxWidenedBytes;
 }
 
 // Strips that fit L1 suit small weights. Large ones come from further away, and must
@@ -100,7 +102,8 @@ bool GemmPlan::ChooseStrips(int threads) {
   constexpr int64_t kMaxPixels = 2048;
   const auto pitch = static_cast<int64_t>(std::min<size_t>(staging_.pitch(), kLargestStrip));
   const int64_t step = pitch * rows_.stride;
-  const auto weights = static_cast<int64_t>(packed_bytes()) * (widens_late_ ? 2 : 1);
+  const size_t growth = nibbles_ ? words_together() : 4 / packed_word_bytes();
+  const auto weights = static_cast<int64_t>(packed_bytes() * growth);
   const int64_t channels = int64_t{fold_} * layer_.shape.output_channels;
   const int64_t pixels = int64_t{split_.images} * rows_.output * row_pixels_;
   split_.tasks = TaskCount(
@@ -138,8 +141,9 @@ bool GemmPlan::ChooseStrips(int threads) {
   widened_offset_ =
       staged_bytes_ +
       AlignUp(4 * words * (size_t{1} * strip_rows_ * row_pixels_ + kMaxTileRows), kArenaAlignment);
-  task_scratch_ = widened_offset_ +
-                  (widens_late_ ? BlockBytes(kernels_->max_vectors, arithmetic_.epilogue) : 0);
+  task_scratch_ = widened_offset_;
+  if (widens_late_ || nibbles_) task_scratch_ += BlockBytes(kernels_->max_vectors, arithmetic_.epilogue);
+  if (nibbles_) task_scratch_ += 4 * words_together() * kernels_->lanes * kernels_->max_vectors;
   return true;
 }
 
@@ -161,6 +165,10 @@ void GemmPlan::ForEachSegment(const Visit& visit) const {
       done += words;
     }
   }
+}
+
+size_t GemmPlan::NibbleWords() const {
+  return DivideUp(int64_t{runs_} * run_words_, static_cast<int64_t>(words_together()));
 }
 
 size_t GemmPlan::ConstantBytes(int vectors, Epilogue epilogue) const {
@@ -193,7 +201,8 @@ size_t GemmPlan::ForEachBlock(const Visit& visit) const {
       const int32_t taken = std::min(left, vectors * kernels_->lanes);
       visit(Block{group * channels + done, taken, vectors, needed == 0,
                   group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
-      offset += BlockBytes(vectors, arithmetic_.epilogue, needed == 0 || widens_late_);
+      offset += nibbles_ ? AlignUp(ConstantBytes(vectors, arithmetic_.epilogue) + 4 * NibbleWords() * kernels_->lanes * vectors, kArenaAlignment)
+                         : BlockBytes(vectors, arithmetic_.epilogue, needed == 0 || widens_late_);
       done += taken;
     }
   }
@@ -206,41 +215,44 @@ size_t GemmPlan::packed_bytes() const {
          AlignUp(size_t{4} * runs_ * run_words_ * kernels_->lanes, kArenaAlignment);
 }
 
-std::optional<GemmPlan> GemmPlan::Make(PrepareContext& context, const Microkernels& kernels,
-                                       const Layer& layer, const Arithmetic& arithmetic) {
+std::optional<GemmPlan> GemmPlan::LayOut(const Microkernels& kernels, const Layer& layer,
+                                         const Arithmetic& arithmetic, int variant) {
   GemmPlan plan(kernels, layer, arithmetic);
-  plan.ChooseGeometry();
-  if (plan.ForEachBlock([&](const Block&) { ++plan.split_.blocks; }) > 4 * kLargestStrip ||
-      !plan.ChooseStrips(context.threads()))
-    return {};
-  plan.ForEachSegment([&](const Segment&) { ++plan.segment_count_; });
-  plan.arithmetic_.stage.spills = int64_t{2} * plan.runs_ * plan.run_words_ > kWideProductsPerSpill;
-  const int32_t pixels = plan.strip_rows_ * plan.row_pixels_;
-  auto* blocks = context.Allocate<Block>(plan.split_.blocks);
-  auto* segments = context.Allocate<Segment>(plan.segment_count_);
-  const int64_t words = int64_t{plan.runs_} * plan.run_words_;
-  const bool shallow = arithmetic.stage.plain && words <= kMaxListedWords;
+  plan.ChooseGeometry(8 >> variant);
+  if (plan.ForEachBlock([&](const Block&) { ++plan.split_.blocks; }) > 4 * kLargestStrip) return {};
+  return plan;
+}
+
+bool GemmPlan::Schedule(PrepareContext& context) {
+  if (line_ % fold_ != 0 || !ChooseStrips(context.threads())) return false;
+  ForEachSegment([&](const Segment&) { ++segment_count_; });
+  arithmetic_.stage.spills = int64_t{2} * runs_ * run_words_ > kWideProductsPerSpill;
+  const int32_t pixels = strip_rows_ * row_pixels_;
+  auto* blocks = context.Allocate<Block>(split_.blocks);
+  auto* segments = context.Allocate<Segment>(segment_count_);
+  const int64_t words = int64_t{runs_} * run_words_;
+  const bool shallow = arithmetic_.stage.plain && words <= kMaxListedWords;
   auto* word_offsets = context.Allocate<int32_t>(shallow ? words : 0);
   auto* offsets = context.Allocate<int32_t>(pixels + kMaxTileRows);
-  if (offsets == nullptr) return plan;
-  plan.blocks_ = blocks;
-  plan.segments_ = segments;
-  plan.pixel_offsets_ = offsets;
-  plan.ForEachBlock([&](const Block& block) { *blocks++ = block; });
-  if (shallow) plan.word_offsets_ = {word_offsets, word_offsets + words};
-  plan.ForEachSegment([&](const Segment& segment) {
+  if (offsets == nullptr) return true;
+  blocks_ = blocks;
+  segments_ = segments;
+  pixel_offsets_ = offsets;
+  ForEachBlock([&](const Block& block) { *blocks++ = block; });
+  if (shallow) word_offsets_ = {word_offsets, word_offsets + words};
+  ForEachSegment([&](const Segment& segment) {
     *segments++ = segment;
     for (int32_t word = 0; shallow && word < segment.words; ++word)
       *word_offsets++ = segment.offset + 4 * word;
   });
-  for (size_t row = 0; row < static_cast<size_t>(plan.strip_rows_); ++row) {
-    for (size_t x = 0; x < static_cast<size_t>(plan.row_pixels_); ++x) {
-      *offsets++ = static_cast<int32_t>(row * plan.rows_.stride * plan.staging_.pitch() +
-                                        x * plan.pixel_step_ * plan.staging_.staged_pixel_bytes());
+  for (size_t row = 0; row < static_cast<size_t>(strip_rows_); ++row) {
+    for (size_t x = 0; x < static_cast<size_t>(row_pixels_); ++x) {
+      *offsets++ = static_cast<int32_t>(row * rows_.stride * staging_.pitch() +
+                                        x * pixel_step_ * staging_.staged_pixel_bytes());
     }
   }
   std::fill_n(offsets, kMaxTileRows, 0);
-  return plan;
+  return true;
 }
 
 // Writes the channel's constants into its block, and its weights in the window's order to `row`.
@@ -287,7 +299,7 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
   if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Epilogue::kSums), zero);
   std::byte* rows = packed + ForEachBlock([](const Block&) {});
-  for (const Block& block : std::span(blocks_, split_.blocks)) {
+  ForEachBlock([&](const Block& block) {
     std::byte* constants = packed + block.packed_offset;
     const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.epilogue);
     std::fill_n(constants, constant_bytes, std::byte{0});
@@ -301,22 +313,31 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
       std::byte* to = constants + constant_bytes + word_bytes * lanes * vector;
       if (block.half) {
         Interleave<8>(rows, row_bytes, lanes / 2, to, 4 * lanes);
+      } else if (nibbles_) {
+        const auto shrink = words_together() == 2 ? ToNibbles<int8_t> : ToNibbles<int16_t>;
+        for (size_t lane = 0; lane < lanes; ++lane) shrink(rows + lane * row_bytes, row_bytes / 4);
+        Interleave<4>(rows, row_bytes, lanes, to, 4 * lanes * block.vectors, NibbleWords());
       } else if (widens_late_) {
         Interleave<2>(rows, row_bytes, lanes, to, 2 * lanes * block.vectors);
       } else {
         Interleave<4>(rows, row_bytes, lanes, to, 4 * lanes * block.vectors);
       }
     }
-  }
+  });
 }
 
 // Gives the block as the microkernels read it, which may be a copy at `to`.
 const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, std::byte* to) const {
   const std::byte* from = packed + block.packed_offset;
-  if (!widens_late_) return from;
+  if (!widens_late_ && !nibbles_) return from;
   const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.epilogue);
   std::memcpy(to, from, constant_bytes);
-  kernels_->widen(from + constant_bytes, WeightBytes(block.vectors) / 2, to + constant_bytes);
+  from += constant_bytes;
+  if (nibbles_) {
+    kernels_->expand(arithmetic_.word, from, NibbleWords(), block.vectors, to + constant_bytes);
+  } else {
+    kernels_->widen(from, WeightBytes(block.vectors) / 2, to + constant_bytes);
+  }
   return to;
 }
 

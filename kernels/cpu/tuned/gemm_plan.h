@@ -13,11 +13,15 @@ namespace octavo::tuned {
 class GemmPlan {
  public:
   static constexpr Form kForm = Form::kMatrix;
+  static constexpr Packed kPacked = Packed::kGemm;
+  static constexpr int kVariants = 4;  // They fold up to 8, 4, 2 and 1 pixels.
 
   static bool Suits(const Microkernels& /*kernels*/, const Layer& /*layer*/) { return true; }
-  // Takes its tables from `context`. Empty if the staged rows would be unreasonably large.
-  static std::optional<GemmPlan> Make(PrepareContext& context, const Microkernels& kernels,
-                                      const Layer& layer, const Arithmetic& arithmetic);
+  static std::optional<GemmPlan> LayOut(const Microkernels& kernels, const Layer& layer,
+                                        const Arithmetic& arithmetic, int variant);
+  uint64_t layout() const { return 2 * fold_ + (widens_late_ ? 1 : 0); }
+  // Takes its tables from `context`. False if the variant does not suit the extents.
+  bool Schedule(PrepareContext& context);
 
   size_t packed_bytes() const;
   size_t scratch_bytes() const { return split_.tasks * task_scratch_; }
@@ -50,7 +54,7 @@ class GemmPlan {
   GemmPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
       : kernels_(&kernels), layer_(layer), arithmetic_(arithmetic) {}
 
-  void ChooseGeometry();
+  void ChooseGeometry(int32_t max_fold);
   int32_t RunWords(int32_t fold) const;
   bool HasHalves(int32_t fold) const;
   bool ChooseStrips(int threads);
@@ -59,6 +63,9 @@ class GemmPlan {
   template <typename Visit>
   size_t ForEachBlock(const Visit& visit) const;
   size_t packed_word_bytes() const { return widens_late_ ? 2 : 4; }
+  // The words of a channel that a word of nibbles holds, and how many of those a channel takes.
+  size_t words_together() const { return 2 * arithmetic_.staged_bytes(); }
+  size_t NibbleWords() const;
   size_t ConstantBytes(int vectors, Epilogue epilogue) const;
   size_t WeightBytes(int vectors) const;
   // The weights are `halved` in a half block, and when they are packed as bytes.
@@ -75,6 +82,7 @@ class GemmPlan {
 
   // Neighbouring pixels may be folded into one with more channels, to fill the vectors.
   int32_t fold_ = 1;
+  int32_t line_ = 0;        // The pixels that folding must divide.
   bool whole_rows_ = true;  // A row of the window is one run; otherwise each tap is.
   int32_t run_words_ = 0;
   int32_t runs_ = 0;
@@ -84,6 +92,7 @@ class GemmPlan {
   Staging staging_;
   bool direct_ = false;       // The input is already as staging would leave it.
   bool widens_late_ = false;  // See kMaxWidenedBytes.
+  bool nibbles_ = false;      // The packed weights are 4 bits, until their block's turn comes.
 
   int32_t strip_rows_ = 0;
   WorkSplit split_;

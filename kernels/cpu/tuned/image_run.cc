@@ -92,10 +92,13 @@ bool PrepareImageRun(PrepareContext& context, const Microkernels& kernels) {
                              Operand(node.input(ops::kBias)).constant};
     const auto add_stage = [&](const auto& plan, const std::byte* packed) {
       call.plan_bytes = std::max(call.plan_bytes, plan.scratch_bytes());
-      if (packed != nullptr) new (stages + i) Stage{plan, packed, layer.input_zero_point};
+      if (stages != nullptr) new (stages + i) Stage{plan, packed, layer.input_zero_point};
     };
-    const LayerRequest request{
-        .kernels = kernels, .layer = layer, .values = values, .scalar_epilogue = false};
+    const LayerRequest request{.kernels = kernels,
+                               .layer = layer,
+                               .values = values,
+                               .scalar_epilogue = false,
+                               .follower = i};
     if (!TryStrategies(context, request, add_stage)) return false;
     if (i > 0)
       call.inner_bytes = std::max<size_t>(call.inner_bytes,

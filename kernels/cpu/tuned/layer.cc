@@ -135,6 +135,7 @@ Layer Layer::Of(const NodeView& node) {
   const TensorView filter = node.input(ops::kFilter);
   return {.shape = {},
           .filter = {.type = filter.type},
+          .open_axes = input.open_axes,
           .input_type = input.type,
           .output_type = ops::HasFloatSums(node) ? DataType::kInt32 : node.output(0).type,
           .bias_type = node.input(ops::kBias).type,
@@ -166,6 +167,11 @@ bool Layer::has_centred_filter() const {
   return ElementBits(filter.type) <= 8 && !filter_range &&
          std::ranges::count(filter_scales.zero_points, centre) ==
              std::ssize(filter_scales.zero_points);
+}
+
+bool Layer::keeps_nibbles() const {
+  return filter.type == DataType::kInt4 && !is_float() && has_centred_filter() &&
+         size_t{1} * shape.output_channels * shape.depth() > kMaxWidenedBytes;
 }
 
 int64_t Layer::Reach() const {

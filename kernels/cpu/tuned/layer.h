@@ -48,6 +48,8 @@ struct Layer {
   std::pair<LayerValues, int32_t> FilterOf(LayerValues values, int32_t channel) const;
   // Whether each integer weight less its zero point fits a signed byte.
   bool has_centred_filter() const;
+  // Whether it has 4-bit weights, and so many that they should stay 4 bits when packed.
+  bool keeps_nibbles() const;
   // The most that the products of one output can add up to, either way.
   int64_t Reach() const;
   int64_t IntegerBias(const LayerValues& values, int32_t channel) const;
@@ -59,6 +61,7 @@ struct Layer {
   FilterLayout filter;
   int32_t row_spread = 1;  // For a transposed convolution: its strides.
   int32_t column_spread = 1;
+  uint8_t open_axes = 0;  // Those of its input.
 
   DataType input_type = DataType::kInt8;
   DataType output_type = DataType::kInt8;
@@ -74,6 +77,17 @@ struct Layer {
 
 // Which microkernel a layer is for.
 enum class Form : uint8_t { kMatrix, kDepthwise, kRow };
+
+// What a PackKey of these kernels stands for.
+enum class Packed : uint8_t {
+  kArithmetic,
+  kDepthwise,
+  kGemm,
+  kRow,
+  kWinograd,
+  kGateConstants,
+  kGateFits
+};
 
 // How a layer is computed.
 struct Arithmetic {

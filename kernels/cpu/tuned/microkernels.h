@@ -144,6 +144,9 @@ struct DepthwiseTask {
   const OutputStage* stage;
 };
 
+// A nibble of packed weights is the weight plus this: see nibbles.h.
+inline constexpr uint8_t kNibbleBias = 8;
+
 // One row of Word::kBytes, as it is stored, by many channels. The packed blocks are of four vectors
 // while there are enough channels, and then of one. Each is laid out as for a GemmTask, with only
 // the first RowConstantCount of a vector's constants.
@@ -153,6 +156,7 @@ struct RowTask {
   Epilogue epilogue;  // kNarrow or kSums.
   uint8_t flip;
   OutputStage stage;
+  bool nibbles = false;  // The weights are as in nibbles.h.
 };
 constexpr int RowConstantCount(Epilogue epilogue, bool general) {
   return epilogue == Epilogue::kSums ? 1 : (general ? kOddFactor : kThreshold);
@@ -225,6 +229,9 @@ struct Microkernels {
   const WinogradKernels* winograd = nullptr;
   // Signed bytes to pairs. `count` is that of the bytes, and makes whole vectors.
   void (*widen)(const std::byte* from, size_t count, std::byte* to) = nullptr;
+  // Expands a block of nibbles.h, of `words` stored words for `vectors` vectors of channels.
+  void (*expand)(Word word, const std::byte* from, size_t words, size_t vectors,
+                 std::byte* to) = nullptr;
 };
 
 }  // namespace octavo::tuned

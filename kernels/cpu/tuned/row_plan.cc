@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/tuned/interleave.h"
+#include "kernels/cpu/tuned/nibbles.h"
 
 namespace octavo::tuned {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kPieceBytes = 64 << 10;
 RowPlan::RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
     : kernels_(&kernels),
       task_{layer.shape.input_channels, layer.shape.output_channels, arithmetic.epilogue,
-            arithmetic.flip, arithmetic.stage},
+            arithmetic.flip, arithmetic.stage, layer.keeps_nibbles()},
       layer_(layer),
       arithmetic_(arithmetic) {}
 
@@ -28,20 +29,23 @@ bool RowPlan::Suits(const Microkernels& kernels, const Layer& layer) {
          is_point(shape.window.rows) && is_point(shape.window.columns);
 }
 
-std::optional<RowPlan> RowPlan::Make(PrepareContext& context, const Microkernels& kernels,
-                                     const Layer& layer, const Arithmetic& arithmetic) {
+std::optional<RowPlan> RowPlan::LayOut(const Microkernels& kernels, const Layer& layer,
+                                       const Arithmetic& arithmetic, int /*variant*/) {
   if (arithmetic.word != Word::kBytes || arithmetic.scalar_epilogue || arithmetic.pixel_terms)
     return {};
-  RowPlan plan(kernels, layer, arithmetic);
-  const auto vectors = static_cast<int64_t>(plan.packed_bytes() / (size_t{4} * kernels.lanes));
-  plan.tasks_ = TaskCount(vectors, context.threads());
-  plan.piece_blocks_ = static_cast<int32_t>(kPieceBytes / plan.BlockBytes(4)) + 1;
-  return plan;
+  return RowPlan(kernels, layer, arithmetic);
+}
+
+bool RowPlan::Schedule(PrepareContext& context) {
+  const auto vectors = static_cast<int64_t>(packed_bytes() / (size_t{4} * kernels_->lanes));
+  tasks_ = TaskCount(vectors, context.threads());
+  piece_blocks_ = static_cast<int32_t>(kPieceBytes / BlockBytes(4)) + 1;
+  return true;
 }
 
 size_t RowPlan::BlockBytes(int vectors) const {
   return size_t{4} * kernels_->lanes * vectors *
-         (RowConstantCount(task_.epilogue, task_.stage.general) + words());
+         (RowConstantCount(task_.epilogue, task_.stage.general) + packed_words());
 }
 
 size_t RowPlan::packed_bytes() const {
@@ -71,10 +75,12 @@ void RowPlan::Pack(const LayerValues& values, std::byte* packed) const {
                                     task_.bytes, rows + row_bytes * lane);
         arithmetic_.SetConstants(layer_, values, channel, sum, lanes, lane, constants);
       }
+      for (int lane = 0; task_.nibbles && lane < lanes; ++lane)
+        ToNibbles<int8_t>(rows + row_bytes * lane, words());
       std::copy_n(constants, constant_bytes, packed + vector * constant_bytes);
       Interleave<4>(rows, row_bytes, lanes,
                     packed + vectors * constant_bytes + vector * vector_bytes,
-                    vectors * vector_bytes);
+                    vectors * vector_bytes, packed_words());
     }
     packed += BlockBytes(vectors);
   }

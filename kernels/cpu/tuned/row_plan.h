@@ -13,10 +13,15 @@ namespace octavo::tuned {
 class RowPlan {
  public:
   static constexpr Form kForm = Form::kRow;
+  static constexpr Packed kPacked = Packed::kRow;
+  static constexpr int kVariants = 1;
 
   static bool Suits(const Microkernels& kernels, const Layer& layer);
-  static std::optional<RowPlan> Make(PrepareContext& context, const Microkernels& kernels,
-                                     const Layer& layer, const Arithmetic& arithmetic);
+  static std::optional<RowPlan> LayOut(const Microkernels& kernels, const Layer& layer,
+                                       const Arithmetic& arithmetic, int variant);
+  static uint64_t layout() { return 0; }
+  // Takes its tables from `context`. False if the variant does not suit the extents.
+  bool Schedule(PrepareContext& context);
 
   size_t packed_bytes() const;
   static size_t scratch_bytes() { return 0; }
@@ -33,6 +38,7 @@ class RowPlan {
   RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic);
 
   size_t words() const { return DivideUp(task_.bytes, 4); }
+  size_t packed_words() const { return DivideUp(task_.bytes, task_.nibbles ? 8 : 4); }
   size_t BlockBytes(int vectors) const;
   void RunPieces(const Frame& frame, const GemmPlan::Operands& operands, bool backwards) const;
 

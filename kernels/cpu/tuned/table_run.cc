@@ -57,13 +57,7 @@ std::optional<Table> Evaluate(const NodeView& node, std::span<const Value> known
   return table;
 }
 
-}  // namespace
-
-std::optional<TableRun> FindTableRun(const PrepareContext& context) {
-  const NodeView& first = context.node();
-  const TensorView input =
-      first.input(first.input_count() > 1 && first.input(0).is_constant() ? 1 : 0);
-  if (!HasByteCodes(input)) return {};
+std::optional<TableRun> FindLongest(const PrepareContext& context, const TensorView& input) {
   std::array<Value, kLongestRun + 1> values;
   values[0].tensor = input;
   for (size_t i = 0; i < 256; ++i) values[0].table[i] = static_cast<uint8_t>(i);
@@ -80,6 +74,22 @@ std::optional<TableRun> FindTableRun(const PrepareContext& context) {
       longest = {input, node.output(0), input.elements(), last, *table};
   }
   return longest;
+}
+
+}  // namespace
+
+std::optional<TableRun> FindTableRun(PrepareContext& context) {
+  const NodeView& first = context.node();
+  const TensorView input =
+      first.input(first.input_count() > 1 && first.input(0).is_constant() ? 1 : 0);
+  if (!HasByteCodes(input)) return {};
+  static constexpr char kKind = 0;
+  std::optional<TableRun> run =
+      context.Remember({&kKind}, [&] { return FindLongest(context, input); });
+  if (!run || run->followers > context.followers()) return {};
+  run->elements = input.elements();
+  if (context.follower(run->followers).output(0).elements() != run->elements) return {};
+  return run;
 }
 
 }  // namespace octavo::tuned

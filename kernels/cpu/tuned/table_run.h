@@ -20,6 +20,6 @@ struct TableRun {
 };
 
 // The longest that starts at the node on offer.
-std::optional<TableRun> FindTableRun(const PrepareContext& context);
+std::optional<TableRun> FindTableRun(PrepareContext& context);
 
 }  // namespace octavo::tuned

@@ -37,17 +37,16 @@ bool WinogradPlan::Suits(const Microkernels& kernels, const Layer& layer) {
          is_plain(shape.window.rows) && is_plain(shape.window.columns) && shape.input_channels >= 6;
 }
 
-std::optional<WinogradPlan> WinogradPlan::Make(PrepareContext& context, const Microkernels& kernels,
-                                               const Layer& layer, const Arithmetic& arithmetic) {
+std::optional<WinogradPlan> WinogradPlan::LayOut(const Microkernels& kernels, const Layer& layer,
+                                                 const Arithmetic& arithmetic, int /*variant*/) {
   if (arithmetic.word != Word::kPairs || arithmetic.epilogue != Epilogue::kNarrow ||
       !layer.has_centred_filter() || layer.Reach() > INT32_MAX / 4)
     return {};
-  WinogradPlan plan(kernels, layer, arithmetic);
-  if (!plan.ChooseStrips(context.threads())) return {};
-  return plan;
+  return WinogradPlan(kernels, layer, arithmetic);
 }
 
-bool WinogradPlan::ChooseStrips(int threads) {
+bool WinogradPlan::Schedule(PrepareContext& context) {
+  const int threads = context.threads();
   const ops::Convolution& shape = layer_.shape;
   const int64_t patch_rows = DivideUp(shape.window.rows.output, 2);
   const int64_t patches = shape.batch * patch_rows * row_patches_;

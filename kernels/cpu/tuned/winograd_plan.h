@@ -19,11 +19,16 @@ namespace octavo::tuned {
 class WinogradPlan {
  public:
   static constexpr Form kForm = Form::kMatrix;
+  static constexpr Packed kPacked = Packed::kWinograd;
+  static constexpr int kVariants = 1;
 
-  // By its shape and the instruction set. Make may still decline.
+  // By its shape and the instruction set. LayOut may still decline.
   static bool Suits(const Microkernels& kernels, const Layer& layer);
-  static std::optional<WinogradPlan> Make(PrepareContext& context, const Microkernels& kernels,
-                                          const Layer& layer, const Arithmetic& arithmetic);
+  static std::optional<WinogradPlan> LayOut(const Microkernels& kernels, const Layer& layer,
+                                            const Arithmetic& arithmetic, int variant);
+  static uint64_t layout() { return 0; }
+  // Takes its tables from `context`. False if the variant does not suit the extents.
+  bool Schedule(PrepareContext& context);
 
   size_t packed_bytes() const;
   size_t scratch_bytes() const { return split_.tasks * task_scratch_; }
@@ -43,7 +48,6 @@ class WinogradPlan {
     return ConstantBytes() + (transforms_late_ ? NarrowBytes() : TransformedBytes());
   }
 
-  bool ChooseStrips(int threads);
   void RunStrip(const GemmPlan::Operands& operands, size_t image, int32_t first_row, Range blocks,
                 std::byte* scratch) const;
 

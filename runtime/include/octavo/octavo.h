@@ -25,6 +25,7 @@
 /* Of the memory for a model or an interpreter. The file's bytes need only 16. */
 #define OCTAVO_ALIGNMENT 64
 #define OCTAVO_MAX_RANK 8
+#define OCTAVO_MAX_AXES 64 /* That are open. */
 
 #ifdef __cplusplus
 extern "C" {
@@ -57,7 +58,8 @@ enum {
   OCTAVO_FLOAT16 = 8
 };
 
-/* An input or an output. Its pointers last as long as its interpreter. */
+/* An input or an output. Its pointers last as long as its interpreter. Where shapes are open, its
+ * shape and size are those of the present extents. */
 typedef struct octavo_tensor {
   const char* name;
   void* data; /* Row-major. An output is for reading only. */
@@ -69,6 +71,7 @@ typedef struct octavo_tensor {
   int32_t zero_point;
 } octavo_tensor;
 
+typedef struct octavo_file octavo_file;
 typedef struct octavo_kernel octavo_kernel;
 typedef struct octavo_model octavo_model;
 typedef struct octavo_interpreter octavo_interpreter;
@@ -129,7 +132,58 @@ OCTAVO_API octavo_status octavo_invoke(octavo_interpreter* interpreter, octavo_e
 /* Recurrent state carries over from one run to the next, until this. */
 OCTAVO_API void octavo_reset(octavo_interpreter* interpreter);
 
+/* Open shapes. An axis that the source leaves open has a name, and can take any extent up to a
+ * bound: the file's, or the caller's. A batch without one has the bound 1. */
+
+typedef struct octavo_axis {
+  const char* name;
+  int32_t extent; /* That at which an interpreter starts, unless the bound is less. */
+  int32_t bound;  /* 0 if the file has none. */
+} octavo_axis;
+
+typedef struct octavo_extent {
+  const char* axis;
+  int32_t extent;
+} octavo_extent;
+
+/* Gives the number of open axes, and as many of them as `axes` has room for. */
+OCTAVO_API octavo_status octavo_axes(const octavo_config* config, octavo_axis* axes,
+                                     size_t capacity, size_t* count, octavo_error* error);
+/* As octavo_model_bytes and octavo_model_create, with the largest extent of some axes. */
+OCTAVO_API octavo_status octavo_bounded_model_bytes(const octavo_config* config,
+                                                    const octavo_extent* bounds, size_t count,
+                                                    size_t* bytes, octavo_error* error);
+OCTAVO_API octavo_status octavo_bounded_model_create(const octavo_config* config,
+                                                     const octavo_extent* bounds, size_t count,
+                                                     void* memory, size_t bytes,
+                                                     const octavo_model** model,
+                                                     octavo_error* error);
+/* The name of an axis of an input, or NULL if that is fixed. */
+OCTAVO_API const char* octavo_input_axis(const octavo_model* model, size_t input, int32_t axis);
+/* Sets the extents of some axes, and allocates nothing. State stays; write the inputs again. On
+ * failure nothing has changed. An output whose size depends on the data has it after a run. */
+OCTAVO_API octavo_status octavo_resize(octavo_interpreter* interpreter,
+                                       const octavo_extent* extents, size_t count,
+                                       octavo_error* error);
+/* For moving on to larger bounds. Both models were created from the same `data`. */
+OCTAVO_API octavo_status octavo_copy_state(const octavo_interpreter* from, octavo_interpreter* to,
+                                           octavo_error* error);
+
 /* The rest is not in the runtime for firmware. */
+
+/* Maps a file, and sets the `data` and `bytes` of a configuration. Nothing may write to the file
+ * until octavo_file_load returns. */
+OCTAVO_API octavo_status octavo_file_open(const char* path, octavo_file** file,
+                                          octavo_config* config, octavo_error* error);
+/* Creates a model from it, as octavo_bounded_model_create does, and then detaches it: what the
+ * model still reads is copied in place, and weights that it has packed are dropped. No other model
+ * can be created from the file after that, unless `keep_weights` is nonzero. */
+OCTAVO_API octavo_status octavo_file_load(octavo_file* file, const octavo_config* config,
+                                          const octavo_extent* bounds, size_t count,
+                                          int keep_weights, void* memory, size_t bytes,
+                                          const octavo_model** model, octavo_error* error);
+/* After the last use of its models. */
+OCTAVO_API void octavo_file_close(octavo_file* file);
 
 /* "auto" for the fastest on this CPU, or a name that `octavo backends` lists. */
 OCTAVO_API octavo_status octavo_backend_find(const char* name, octavo_backend* backend,

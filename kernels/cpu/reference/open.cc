@@ -1,0 +1,194 @@
+// Extents as data, and results whose size depends on the data.
+
+#include "runtime/ops/open.h"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/cpu/reference/reference.h"
+
+namespace octavo::reference {
+namespace {
+
+template <typename T>
+struct ExtentsCall {
+  std::span<const int32_t> values;
+  Operand output;
+
+  void Run(const Frame& frame) const {
+    std::ranges::transform(values, frame.Write<T>(output),
+                           [](int32_t value) { return static_cast<T>(value); });
+  }
+};
+
+template <typename T>
+struct SequenceCall {
+  Operand first;
+  Operand step;
+  Operand output;
+  int32_t count;
+
+  void Run(const Frame& frame) const {
+    using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+    const auto start = static_cast<Wide>(*frame.Read<T>(first));
+    const auto stride = static_cast<Wide>(*frame.Read<T>(step));
+    for (int32_t i = 0; i < count; ++i)
+      frame.Write<T>(output)[i] = static_cast<T>(start + static_cast<Wide>(i) * stride);
+  }
+};
+
+struct TrimCall {
+  Operand input;
+  Operand output;
+  size_t rows;
+  size_t input_bytes;  // Of a row.
+  size_t output_bytes;
+
+  void Run(const Frame& frame) const {
+    for (size_t row = 0; row < rows; ++row) {
+      std::memcpy(frame.Write<std::byte>(output) + row * output_bytes,
+                  frame.Read<std::byte>(input) + row * input_bytes, output_bytes);
+    }
+  }
+};
+
+template <typename T>
+struct NonZeroCall {
+  Operand input;
+  Operand positions;
+  Operand count;
+  Shape shape;
+
+  void Run(const Frame& frame) const {
+    const auto elements = static_cast<int32_t>(shape.elements());
+    auto* result = frame.Write<int64_t>(positions);
+    std::fill_n(result, shape.rank() * elements, 0);
+    int32_t found = 0;
+    for (int32_t i = 0; i < elements; ++i) {
+      if (frame.Read<T>(input)[i] == 0) continue;
+      for (int32_t axis = shape.rank(), rest = i; axis-- > 0; rest /= shape[axis])
+        result[axis * elements + found] = rest % shape[axis];
+      ++found;
+    }
+    *frame.Write<int64_t>(count) = found;
+  }
+};
+
+struct Box {
+  Box(const float* values, bool centred) {
+    for (int axis = 0; axis < 2; ++axis) {
+      const float first = values[axis];
+      const float second = values[2 + axis];
+      low[axis] = centred ? first - second / 2 : std::min(first, second);
+      high[axis] = centred ? first + second / 2 : std::max(first, second);
+    }
+  }
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  // The area that they share, over that which they cover.
+  float Overlap(const Box& other) const {
+    float shared = 1;
+    for (int axis = 0; axis < 2; ++axis) {
+      shared *= std::max(
+          std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
+    }
+    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
+  }
+
+  float low[2];
+  float high[2];
+};
+
+struct SuppressionCall {
+  Operand boxes;
+  Operand scores;
+  Operand rows;
+  Operand count;
+  Shape shape;  // Of the scores.
+  int32_t limit;
+  float max_overlap;
+  float min_score;
+  bool centred;
+
+  // Leaves the boxes that it keeps at the start of `order`, the best first, and gives their number.
+  int32_t Select(const float* corners, const float* own, int32_t* order) const {
+    int32_t candidates = 0;
+    for (int32_t i = 0; i < shape[2]; ++i) {
+      if (own[i] > min_score) order[candidates++] = i;
+    }
+    std::sort(order, order + candidates,
+              [&](int32_t a, int32_t b) { return own[a] == own[b] ? a < b : own[a] > own[b]; });
+    int32_t kept = 0;
+    for (int32_t i = 0; i < candidates && kept < limit; ++i) {
+      const Box box(corners + 4 * order[i], centred);
+      const auto hides = [&](int32_t better) {
+        return box.Overlap({corners + 4 * better, centred}) > max_overlap;
+      };
+      if (std::none_of(order, order + kept, hides)) order[kept++] = order[i];
+    }
+    return kept;
+  }
+
+  void Run(const Frame& frame) const {
+    auto* order = reinterpret_cast<int32_t*>(frame.scratch);
+    auto* result = frame.Write<int64_t>(rows);
+    std::fill_n(result, 3 * shape[0] * shape[1] * limit, 0);
+    int64_t found = 0;
+    for (int32_t list = 0; list < shape[0] * shape[1]; ++list) {
+      const int32_t item = list / shape[1];
+      const int32_t kept = Select(frame.Read<float>(boxes) + 4 * item * shape[2],
+                                  frame.Read<float>(scores) + list * shape[2], order);
+      for (int32_t i = 0; i < kept; ++i, ++found) {
+        for (const int32_t index : {item, list % shape[1], order[i]}) *result++ = index;
+      }
+    }
+    *frame.Write<int64_t>(count) = found;
+  }
+};
+
+}  // namespace
+
+bool PrepareExtents(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return VisitType(node.output(0).type, [&]<typename T>(T) {
+    return context.Bind(ExtentsCall<T>{node.get(ops::kValues), node.output(0)});
+  });
+}
+
+bool PrepareSequence(PrepareContext& context) {
+  const NodeView& node = context.node();
+  return VisitType(node.output(0).type, [&]<typename T>(T) {
+    return context.Bind(SequenceCall<T>{node.input(0), node.input(ops::kStep), node.output(0),
+                                        node.get(ops::kCount)});
+  });
+}
+
+bool PrepareTrim(PrepareContext& context) {
+  const TensorView input = context.node().input(0);
+  const TensorView output = context.node().output(0);
+  const size_t rows = ops::AxisSplit(input.shape, context.node().get(ops::kAxis)).outer;
+  return context.Bind(TrimCall{input, output, rows, input.bytes() / rows, output.bytes() / rows});
+}
+
+bool PrepareNonZero(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView input = node.input(0);
+  return VisitType(input.type, [&]<typename T>(T) {
+    return context.Bind(
+        NonZeroCall<T>{input, node.output(0), node.output(ops::kFoundCount), input.shape});
+  });
+}
+
+bool PrepareSuppression(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView scores = node.input(ops::kBoxScores);
+  context.RequestScratch(uint64_t{sizeof(int32_t)} * scores.shape[2]);
+  return context.Bind(
+      SuppressionCall{node.input(0), scores, node.output(0), node.output(ops::kFoundCount),
+                      scores.shape, std::min(scores.shape[2], node.get(ops::kCount)),
+                      node.get(ops::kMaxOverlap), node.get(ops::kMinScore), node.get(ops::kCentred)});
+}
+
+}  // namespace octavo::reference

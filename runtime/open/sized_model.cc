@@ -1,0 +1,156 @@
+#include "runtime/open/sized_model.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "runtime/open/lowering.h"
+#include "runtime/ops/reduce.h"
+#include "runtime/ops/resize.h"
+
+namespace octavo {
+namespace {
+
+bool IsQuantizedMean(const NodeView& node) {
+  return &node.op() == &ops::kMean && node.input(0).is_quantized();
+}
+
+// Told by its attribute, so that firmware without a resize does not link the family.
+bool IsResize(const NodeView& node) { return node.has(ops::kPositions); }
+
+Status CheckExtents(const TensorView& tensor) {
+  if (std::ranges::any_of(tensor.shape, [](int32_t extent) { return extent < 1; }))
+    return Unsupported("'{}' would be empty, with shape {}", tensor.name, tensor.shape);
+  return tensor.quantization.per_channel() ? CheckTensor(tensor) : Status();
+}
+
+}  // namespace
+
+bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
+                        std::span<const int32_t> bounds, BumpAllocator& allocator) {
+  size_t attribute_count = 0;
+  for (int i = 0; i < model.node_count(); ++i) attribute_count += model.node(i).attribute_count();
+  auto* ranges = allocator.Allocate<Interval>(shapes.expressions().size());
+  results_ = allocator.Allocate<int64_t>(shapes.expressions().size());
+  targets_ = allocator.Allocate<int32_t*>(shapes.values().size());
+  nodes_ = allocator.Allocate<NodeEntry>(model.node_count());
+  auto* tensors = allocator.Allocate<TensorView>(model.tensor_count());
+  auto* nodes = allocator.Allocate<DecodedModel::Node>(model.node_count());
+  auto* attributes = allocator.Allocate<AttributeView>(attribute_count);
+  decoded_ = allocator.Allocate<DecodedModel>(1);
+  if (decoded_ == nullptr) return false;
+
+  *decoded_ = {tensors, nodes};
+  for (int i = 0; i < model.tensor_count(); ++i)
+    new (tensors + i) TensorView(model.tensor(TensorId{i}));
+  for (int i = 0; i < model.node_count(); ++i) {
+    const ModelNode node = model.node(i);
+    nodes[i] = {&node.op(), attributes};
+    nodes_[i] = {};
+    for (int k = 0; k < node.attribute_count(); ++k)
+      new (attributes++) AttributeView(node.attribute_at(k));
+  }
+  model_ = model;
+  model_.decoded_ = decoded_;
+  shapes_ = shapes;
+  SetLargestShapes(bounds, ranges);
+  return CopyOpenAttributes(model, allocator);
+}
+
+void SizedModel::SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges) {
+  const auto range_of = [&](int axis) {
+    return Interval{shapes_.axis(axis).kind == AxisKind::kCount ? 0 : 1, bounds[axis]};
+  };
+  shapes_.Evaluate(range_of, ranges);
+  for (const auto [id, axis, expression] : shapes_.extents()) {
+    TensorView& tensor = decoded_->tensors[Index(id)];
+    const auto [low, high] = ranges[expression];
+    if (low != high || high != tensor.shape[axis]) tensor.open_axes |= 1U << axis;
+    tensor.shape[axis] = SaturateToInt32(std::max<int64_t>(high, 0));
+  }
+}
+
+// The file cannot be written to, so each attribute that changes moves to the caller's memory.
+bool SizedModel::CopyOpenAttributes(const Model& stored, BumpAllocator& allocator) {
+  bool fits = true;
+  const auto move = [&](AttributeView& attribute, uint64_t capacity) {
+    auto* copy = allocator.Allocate<int32_t>(std::max<uint64_t>(capacity, attribute.ints.size()));
+    fits = fits && copy != nullptr;
+    if (copy == nullptr) return copy;
+    std::ranges::copy(attribute.ints, copy);
+    attribute.ints = {copy, attribute.ints.size()};
+    return copy;
+  };
+  int32_t** target = targets_;
+  for (const auto [node, index, place, expression] : shapes_.values()) {
+    AttributeView& attribute = decoded_->nodes[node].attributes[index];
+    if (attribute.ints.data() == stored.node(node).attribute_at(index).ints.data())
+      move(attribute, 0);
+    *target++ = const_cast<int32_t*>(attribute.ints.data()) + place;
+    nodes_[node].is_open = true;
+  }
+  for (int i = 0; i < model_.node_count(); ++i) {
+    const ModelNode node = model_.node(i);
+    for (const auto ids : {node.input_ids(), node.output_ids()}) {
+      for (const TensorId id : ids) nodes_[i].is_open |= model_.tensor(id).open_axes != 0;
+    }
+    if (!nodes_[i].is_open || !(IsResize(node) || IsQuantizedMean(node))) continue;
+    const char* name = IsResize(node) ? ops::kPositions.name : ops::kMultipliers.name;
+    const Shape size = node.output(0).shape;
+    for (AttributeView& attribute :
+         std::span(decoded_->nodes[i].attributes, node.attribute_count())) {
+      if (std::strcmp(attribute.name, name) != 0) continue;
+      nodes_[i].lowered = move(attribute, IsResize(node) ? 2 * (uint64_t{0} + size[1] + size[2]) : 0);
+    }
+  }
+  return fits;
+}
+
+void SizedModel::SetExtents(std::span<const int32_t> extents) {
+  shapes_.Evaluate([&](int axis) { return int64_t{extents[axis]}; }, results_);
+  for (const auto [id, axis, expression] : shapes_.extents())
+    decoded_->tensors[Index(id)].shape[axis] = SaturateToInt32(results_[expression]);
+  int32_t** target = targets_;
+  for (const OpenValue& value : shapes_.values())
+    **target++ = SaturateToInt32(results_[value.expression]);
+}
+
+Status SizedModel::Lower(int index, const ModelNode& node) {
+  int32_t* lowered = nodes_[index].lowered;
+  if (IsQuantizedMean(node)) {
+    const Multiplier multiplier = lowering::MeanMultiplier(node);
+    lowered[0] = multiplier.fraction;
+    lowered[1] = multiplier.shift;
+    return {};
+  }
+  const Shape size = node.output(0).shape;
+  for (AttributeView& attribute :
+       std::span(decoded_->nodes[index].attributes, node.attribute_count())) {
+    if (attribute.ints.data() == lowered)
+      attribute.ints = {lowered, 2 * (size_t{0} + size[1] + size[2])};
+  }
+  return lowering::WriteResizePositions(node, lowered);
+}
+
+Status SizedModel::UpdateNode(int index) {
+  if (!nodes_[index].is_open) return {};
+  const ModelNode node = model_.node(index);
+  for (const TensorId id : node.input_ids()) {
+    if (id != kNoTensor && decoded_->tensors[Index(id)].open_axes != 0)
+      OCTAVO_TRY(CheckExtents(decoded_->tensors[Index(id)]));
+  }
+  const Family& family = *node.op().family;
+  int output = 0;
+  for (const TensorId id : node.output_ids()) {
+    const TensorView& tensor = decoded_->tensors[Index(id)];
+    Shape expected;
+    OCTAVO_TRY(family.infer(node, output++, expected));
+    if (tensor.shape != expected)
+      return InvalidModel("'{}' has shape {}, expected {}", tensor.name, tensor.shape, expected);
+    OCTAVO_TRY(CheckExtents(tensor));
+  }
+  if (nodes_[index].lowered != nullptr) OCTAVO_TRY(Lower(index, node));
+  return family.check(node);
+}
+
+}  // namespace octavo
