@@ -4,11 +4,11 @@ import argparse
 import math
 from pathlib import Path
 
-from bench import accuracy, machine, models, quantizer, report, tasks
+from bench import accuracy, machine, models, quantizer, report, shapes, tasks
 from bench.contenders import LITERT, Octavo, peers_for
 from bench.race import Race
 
-SUITES = ("speed", "scaling", "accuracy", "tasks", "quantizer")
+SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer")
 BATCH = 10
 
 
@@ -95,6 +95,11 @@ def main() -> None:
             speed(groups, [Octavo(program, name, threads) for name in backends], threads, race)
         if "scaling" in suites:
             scaling(groups[0], program, backends[0], race)
+        if "shapes" in suites:
+            for subject in shapes.SUBJECTS:
+                shapes.quantized(octavo, subject)
+            with machine.pinned(1):
+                print(f"\n{shapes.compare(program, backends[0], rounds, seconds)}", flush=True)
         if "accuracy" in suites:
             print(f"\n{accuracy.compare(octavo)}", flush=True)
             print(f"\n{accuracy.by_recipe(octavo)}")

@@ -24,6 +24,7 @@ LITERT = "LiteRT"
 class Timing:
     median_us: float
     load_us: float = 0
+    first_us: float = 0
     resident_bytes: int = 0
     macs: int = 0
     caveat: str = ""

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 class Network:
     """`op` appends a node and gives its result's name. Arrays become constants."""
 
-    def __init__(self, *shape: int) -> None:
+    def __init__(self, *shape: int | str) -> None:
         self.shape = shape
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -42,10 +42,10 @@ class Network:
         return path
 
 
-def resnet(path: Path, layers: int) -> Path:
+def resnet(path: Path, layers: int, shape: tuple[int | str, ...] = (1, 3, 224, 224)) -> Path:
     """With timm's trained weights, and batch norms folded as PyTorch's exporter folds them."""
     weights = load_file(hf_hub_download(f"timm/resnet{layers}.a1_in1k", "model.safetensors"))
-    net = Network(1, 3, 224, 224)
+    net = Network(*shape)
 
     def conv(x: str, name: str, norm: str, stride: int) -> str:
         gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
@@ -78,7 +78,7 @@ def dense(path: Path, width: int) -> Path:
     return net.save(path, net.op("Gemm", x, net.weights(10, 1024), transB=1))
 
 
-def lstm(path: Path, steps: int) -> Path:
+def lstm(path: Path, steps: int | str) -> Path:
     net = Network(steps, 1, 32)
     matrices = net.weights(1, 256, 32), net.weights(1, 256, 64)
     return net.save(path, net.op("LSTM", "input", *matrices, hidden_size=64))

@@ -91,13 +91,13 @@ def speed(
 
 
 def loading(contenders: Sequence[Contender], results: Mapping[Path, Results]) -> str:
-    """The time from a file to a prepared model, and how far that and one run grow the process."""
+    """The time from a file to the end of its first run, and how far that grows the process."""
     names = [contender.name for contender in contenders]
     rows = [["model", *(f"{name}, ms" for name in names), *(f"{name}, MB" for name in names)]]
     for model, row in results.items():
         timings = [found for one in contenders if isinstance(found := row[one], Timing)]
         if len(timings) == len(contenders):
-            times = (f"{timing.load_us / 1e3:.2f}" for timing in timings)
+            times = (f"{(timing.load_us + timing.first_us) / 1e3:.2f}" for timing in timings)
             sizes = (f"{timing.resident_bytes / 1e6:.1f}" for timing in timings)
             rows.append([model.stem, *times, *sizes])
     return f"## Loading\n\n{table(rows)}"

@@ -82,8 +82,9 @@ def main() -> None:
         resident, start = machine.restart_resident_count(), time.perf_counter_ns()
         interpreter = Interpreter(str(arguments.model), num_threads=arguments.threads)
         interpreter.allocate_tensors()  # XNNPACK is the default delegate.
-        load_us = (time.perf_counter_ns() - start) / 1e3
+        loaded = time.perf_counter_ns()
         interpreter.invoke()
+        first_us, load_us = (time.perf_counter_ns() - loaded) / 1e3, (loaded - start) / 1e3
         resident = machine.resident_bytes("VmHWM") - resident
         set_inputs(interpreter)
         total_us = timing.median_us(interpreter._interpreter.Invoke, arguments.seconds)
@@ -91,7 +92,12 @@ def main() -> None:
         sys.exit(" ".join(str(error).split()))
     caveat = delegation_caveat(interpreter)
     timing.print_result(
-        total_us, overhead_us, load_us=load_us, resident_bytes=resident, caveat=caveat
+        total_us,
+        overhead_us,
+        load_us=load_us,
+        first_us=first_us,
+        resident_bytes=resident,
+        caveat=caveat,
     )
 
 

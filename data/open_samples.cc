@@ -47,7 +47,8 @@ std::optional<Shape> FitOpenAxes(const Extents& array, const TensorView& tensor)
 std::string DescribeOpenShape(const TensorView& tensor) {
   std::string text;
   for (int axis = 0; axis < tensor.shape.rank(); ++axis)
-    text += (axis == 0 ? "" : ", ") + (IsOpen(tensor, axis) ? "any" : std::to_string(tensor.shape[axis]));
+    text += (axis == 0 ? "" : ", ") +
+            (IsOpen(tensor, axis) ? "any" : std::to_string(tensor.shape[axis]));
   return "[" + text + "]";
 }
 
@@ -70,7 +71,8 @@ Ints ExtentsOf(const Graph& graph, const Samples& samples, size_t sample) {
       if (open < 0) continue;
       const OpenAxis& own = graph.axes[open];
       WithContext(fmt::format("sample {}", samples.Number(sample)), [&] {
-        ThrowIfFailed(CheckExtent({own.name.c_str(), own.kind, 1, own.bound}, (*shape)[axis], own.bound));
+        ThrowIfFailed(
+            CheckExtent({own.name.c_str(), own.kind, 1, own.bound}, (*shape)[axis], own.bound));
         if (set_by[open] == nullptr || extents[open] == (*shape)[axis]) return;
         throw Error("axis '{}' is {} in input '{}', and {} in input '{}'", own.name, extents[open],
                     set_by[open]->name, (*shape)[axis], input.name);

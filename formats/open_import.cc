@@ -17,7 +17,8 @@ constexpr int32_t kUsualLengths[] = {64, 256, 32, 224, 512, 16, 2048, 8, 16000, 
 // Whether the graph is valid with each axis of this kind changed by `change`.
 bool Takes(Graph graph, AxisKind kind, const std::function<int32_t(const OpenAxis&)>& change) {
   Ints extents;
-  for (const OpenAxis& axis : graph.axes) extents.push_back(axis.kind == kind ? change(axis) : axis.extent);
+  for (const OpenAxis& axis : graph.axes)
+    extents.push_back(axis.kind == kind ? change(axis) : axis.extent);
   try {
     SetExtents(graph, extents);
     Validate(graph);
@@ -57,19 +58,22 @@ class Opener {
       }
     }
     if (has_extents_ || !Declares(AxisKind::kLength)) throw Error(*failure_);
-    throw Error(failure_->kind(), "{}. The model leaves {} open; --input-shape fixes an input's shape",
+    throw Error(failure_->kind(),
+                "{}. The model leaves {} open; --input-shape fixes an input's shape",
                 failure_->what(), Lengths());
   }
 
  private:
   bool Declares(AxisKind kind) const {
-    return std::ranges::any_of(declared_, [&](const auto& entry) { return entry.second.kind == kind; });
+    return std::ranges::any_of(declared_,
+                               [&](const auto& entry) { return entry.second.kind == kind; });
   }
 
   std::string Lengths() const {
     std::string names;
     for (const auto& [name, axis] : declared_) {
-      if (axis.kind == AxisKind::kLength) names += fmt::format("{}'{}'", names.empty() ? "" : ", ", name);
+      if (axis.kind == AxisKind::kLength)
+        names += fmt::format("{}'{}'", names.empty() ? "" : ", ", name);
     }
     return names;
   }

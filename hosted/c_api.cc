@@ -1,5 +1,7 @@
 // The part of the C interface that needs an operating system.
 
+#include "runtime/open/c_api.h"
+
 #include <array>
 #include <exception>
 #include <memory>
@@ -10,7 +12,6 @@
 #include "hosted/hosted_interpreter.h"
 #include "hosted/mapped_file.h"
 #include "kernels/cuda/backend.h"
-#include "runtime/open/c_api.h"
 
 struct octavo_file {
   octavo::MappedFile mapped;

@@ -18,6 +18,7 @@ struct AttributeView {
   std::span<const int32_t> ints;
   std::span<const float> floats;
   std::span<const std::byte> bytes;  // Aligned to 4, so that it can hold a table of int16.
+  bool is_checked = false;  // Its values have passed the loader, and no open axis changes them.
 
   size_t size() const { return ints.size() + floats.size() + bytes.size(); }
 };

@@ -108,9 +108,12 @@ Status CreateInterpreter(const octavo_model* model, std::span<std::byte> memory,
   if (executor != nullptr) created->threads = *executor;
   Executor* threads = executor == nullptr ? nullptr : created;
   memory = memory.subspan(kInterpreterHeaderBytes);
-  OCTAVO_TRY(kBuildsOpenShapes && model->start != nullptr
-                 ? model->start(*model, memory, threads, *created)
-                 : Interpreter::Create(model->prepared, memory, threads, created->interpreter));
+  if (model->prepared.is_outline()) {
+    const auto& outlined = static_cast<const OutlinedModel&>(*model);
+    OCTAVO_TRY(outlined.start(outlined, memory, threads, *created));
+  } else {
+    OCTAVO_TRY(Interpreter::Create(model->prepared, memory, threads, created->interpreter));
+  }
   result = created;
   return {};
 }
@@ -130,7 +133,7 @@ Status Find(const octavo_model* owner, const Side& side, const char* name, size_
   const Model& model = owner->prepared.model();
   const auto ids = (model.*side.ids)();
   for (size_t i = 0; i < ids.size(); ++i) {
-    if (std::strcmp(model.tensor(ids[i]).name, name) != 0) continue;
+    if (!SameName(model.tensor(ids[i]).name, name)) continue;
     *index = i;
     return {};
   }

@@ -14,7 +14,6 @@
 namespace octavo {
 
 class Binding;
-class OpenModel;
 
 // The code for open shapes is reached only through these, so that other firmware links none of it.
 struct OpenCalls {
@@ -43,11 +42,19 @@ struct octavo_interpreter final : octavo::Executor {
 };
 
 struct octavo_model {
-  octavo::PreparedModel prepared;  // Only an outline, if the extents can change.
-  const octavo::OpenModel* open = nullptr;
-  octavo::Status (*start)(const octavo_model& model, std::span<std::byte> memory,
-                          octavo::Executor* executor, octavo_interpreter& interpreter) = nullptr;
+  octavo::PreparedModel prepared;
 };
+static_assert(sizeof(octavo_model) <= 72, "released headers leave it no more room");
+
+namespace octavo {
+
+// A model whose extents can change. Its `prepared` is only an outline.
+struct OutlinedModel : octavo_model {
+  Status (*start)(const OutlinedModel& model, std::span<std::byte> memory, Executor* executor,
+                  octavo_interpreter& interpreter);
+};
+
+}  // namespace octavo
 
 // Some operators and the back ends that run them. A model gets all that its list of these has.
 struct octavo_kernel {
@@ -67,7 +74,8 @@ Status CheckConfig(const octavo_config* config);
 Status CheckBuffer(const char* purpose, std::span<const std::byte> memory, size_t need);
 
 inline const OpenCalls* OpenCallsOf(const octavo_config& config) {
-  return !kBuildsOpenShapes || config.backend.count == 0 ? nullptr : config.backend.kernels[0]->open;
+  return !kBuildsOpenShapes || config.backend.count == 0 ? nullptr
+                                                         : config.backend.kernels[0]->open;
 }
 
 // The part of a model's memory before that of its PreparedModel. The pointers are null if the

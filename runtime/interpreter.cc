@@ -1,6 +1,7 @@
 #include "runtime/interpreter.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/arena_guard.h"
 
@@ -76,7 +77,8 @@ Status CopyState(const Interpreter& from, const Interpreter& to) {
     return InvalidArgument("the interpreters are of different models");
   for (int i = 0; i < from.model().arena_tensor_count(); ++i) {
     if (from.model().tensor(TensorId{i}).kind == TensorKind::kState)
-      std::ranges::copy(from.tensor(TensorId{i}), to.mutable_tensor(TensorId{i}).begin());
+      std::memmove(to.mutable_tensor(TensorId{i}).data(), from.tensor(TensorId{i}).data(),
+                   from.tensor(TensorId{i}).size());
   }
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "runtime/plan_check.h"
 #include "schema/octavo_generated.h"
@@ -28,10 +29,6 @@ bool IsAligned(const void* address) {
 
 Status Damaged() { return InvalidModel("the file is cut short or damaged"); }
 
-int64_t SizeOf(const schema::Tensor& tensor) {
-  return ByteSize(static_cast<DataType>(tensor.type()), Shape(SpanOf<int32_t>(tensor.shape())));
-}
-
 Status CheckContainer(std::span<const std::byte> bytes) {
   if (!IsOctavoFile(bytes)) return InvalidModel("not an Octavo model: it lacks the identifier");
   if (!IsAligned(bytes.data())) {
@@ -43,7 +40,7 @@ Status CheckContainer(std::span<const std::byte> bytes) {
   const auto max_tables = static_cast<flatbuffers::uoffset_t>(size / 4);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size,
                                  /*max_depth=*/8, max_tables);
-  if (!schema::VerifyModelBuffer(verifier)) return Damaged();
+  if (!verifier.VerifyBuffer<schema::Model>(nullptr)) return Damaged();
   const uint32_t version = schema::GetModel(bytes.data())->version();
   if (version == 0) return InvalidModel("the file has no format version");
   if (version > kFormatVersion) {
@@ -73,9 +70,8 @@ Status CheckEncoding(const schema::Tensor& tensor) {
   return {};
 }
 
-// Whether `size` bytes at `offset` start aligned, and end within `total`.
-bool LiesWithin(uint64_t offset, uint64_t size, size_t total) {
-  return offset % kModelAlignment == 0 && offset <= total && size <= total - offset;
+bool IsAlignedWithin(uint64_t offset, size_t total) {
+  return offset % kModelAlignment == 0 && offset <= total;
 }
 
 Status CheckIds(std::span<const TensorId> ids, int32_t lowest, int32_t count) {
@@ -128,7 +124,8 @@ uint32_t TypesNeeded(const NodeView& node) {
 }
 
 bool IsOctavoFile(std::span<const std::byte> bytes) {
-  return bytes.size() >= kIdentifierEnd && schema::ModelBufferHasIdentifier(bytes.data());
+  return bytes.size() >= kIdentifierEnd &&
+         std::memcmp(&bytes[kIdentifierEnd - 4], schema::ModelIdentifier(), 4) == 0;
 }
 
 Status FindOpenShapes(std::span<const std::byte> bytes, std::span<const std::byte>& found) {
@@ -145,9 +142,10 @@ std::span<const std::byte> FindSegment(std::span<const std::byte> bytes) {
 Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Model& model) {
   OCTAVO_TRY(CheckContainer(bytes));
   Model loaded;
-  loaded.root_ = schema::GetModel(bytes.data());
-  loaded.operators_ = operators;
-  OCTAVO_TRY(loaded.CheckTensors(bytes));
+  loaded.file_ = bytes.data();
+  loaded.operators_ = operators.data();
+  loaded.operator_count_ = static_cast<uint32_t>(operators.size());
+  OCTAVO_TRY(loaded.CheckTensors(bytes.size()));
   OCTAVO_TRY(loaded.CheckReferences());
   for (int i = 0; i < loaded.node_count(); ++i) {
     OCTAVO_TRY(AtNode(CheckNode(loaded.node(i)), loaded, i));
@@ -158,19 +156,23 @@ Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Mod
   return {};
 }
 
-Status Model::CheckTensors(std::span<const std::byte> bytes) {
-  const uint64_t start = root_->segment_offset();
-  if (!LiesWithin(start, 0, bytes.size())) return Damaged();
-  bytes = bytes.subspan(static_cast<size_t>(start));
-  segment_ = bytes.data();
+const schema::Model* Model::root() const { return schema::GetModel(file_); }
+
+Status Model::CheckTensors(size_t file_bytes) {
+  const uint64_t start = root()->segment_offset();
+  if (!IsAlignedWithin(start, file_bytes)) return Damaged();
   for (int i = 0; i < tensor_count(); ++i) {
-    const schema::Tensor& stored = *root_->tensors()->Get(i);
+    const schema::Tensor& stored = *root()->tensors()->Get(i);
     Status status = CheckEncoding(stored);
-    if (status.ok() && stored.offset() >= 0 &&
-        !LiesWithin(stored.offset(), SizeOf(stored), bytes.size())) {
+    const size_t room = file_bytes - static_cast<size_t>(start);
+    if (status.ok() && stored.offset() >= 0 && !IsAlignedWithin(stored.offset(), room))
       return Damaged();
+    if (status.ok()) {
+      const TensorView view = tensor(TensorId{i});
+      if (stored.offset() >= 0 && view.data.size() > room - static_cast<size_t>(stored.offset()))
+        return Damaged();
+      status = CheckTensor(view);
     }
-    if (status.ok()) status = CheckTensor(tensor(TensorId{i}));
     if (status.ok() && stored.kind() != schema::TensorKind::Constant &&
         arena_tensor_count_++ != i) {
       status = InvalidModel("it is listed after a constant");
@@ -185,76 +187,81 @@ Status Model::CheckReferences() const {
   OCTAVO_TRY(CheckIds(inputs(), 0, tensor_count()).Within("the list of inputs", {}));
   OCTAVO_TRY(CheckIds(outputs(), 0, tensor_count()).Within("the list of outputs", {}));
   for (int i = 0; i < node_count(); ++i) {
-    const schema::Node& stored = *root_->nodes()->Get(i);
-    OCTAVO_TRY(CheckEncoding(stored, operators_, tensor_count())
+    const schema::Node& stored = *root()->nodes()->Get(i);
+    OCTAVO_TRY(CheckEncoding(stored, operators(), tensor_count())
                    .Within("node {} '{}'", {i, stored.name()->c_str()}));
   }
   return {};
 }
 
-int Model::tensor_count() const { return static_cast<int>(root_->tensors()->size()); }
+int Model::tensor_count() const { return static_cast<int>(root()->tensors()->size()); }
 
-TensorView Model::tensor(TensorId id) const {
+TensorView Model::StoredTensor(TensorId id) const {
   if (id == kNoTensor) return {};
-  if (kBuildsOpenShapes && decoded_ != nullptr) return decoded_->tensors[Index(id)];
-  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  const schema::Tensor& stored = *root()->tensors()->Get(Index(id));
   QuantizationView quantization;
   if (const schema::Quantization* parameters = stored.quantization()) {
     quantization = {SpanOf<float>(parameters->scales()), SpanOf<int32_t>(parameters->zero_points()),
                     parameters->axis()};
   }
-  return {.id = id,
-          .name = stored.name()->c_str(),
-          .type = static_cast<DataType>(stored.type()),
-          .kind = static_cast<TensorKind>(stored.kind()),
-          .shape = Shape(SpanOf<int32_t>(stored.shape())),
-          .quantization = quantization,
-          .data = stored.offset() < 0 ? SpanOf<std::byte>(stored.data())
-                                      : std::span(segment_ + stored.offset(), SizeOf(stored))};
+  TensorView view{.id = id,
+                  .name = stored.name()->c_str(),
+                  .type = static_cast<DataType>(stored.type()),
+                  .kind = static_cast<TensorKind>(stored.kind()),
+                  .shape = Shape(SpanOf<int32_t>(stored.shape())),
+                  .quantization = quantization,
+                  .data = SpanOf<std::byte>(stored.data())};
+  if (const int64_t offset = stored.offset(); offset >= 0) {
+    view.data = {file_ + static_cast<size_t>(root()->segment_offset() + offset),
+                 static_cast<size_t>(ByteSize(view.type, view.shape))};
+  }
+  return view;
 }
 
 Placement Model::placement(TensorId id) const {
-  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  const schema::Tensor& stored = *root()->tensors()->Get(Index(id));
   return {stored.arena_offset(), stored.first_use(), stored.last_use()};
 }
 
 const char* Model::source(TensorId id) const {
-  const schema::Tensor& stored = *root_->tensors()->Get(Index(id));
+  const schema::Tensor& stored = *root()->tensors()->Get(Index(id));
   return (stored.source() != nullptr ? stored.source() : stored.name())->c_str();
 }
 
 std::span<const float> Model::source_gains(TensorId id) const {
-  return SpanOf<float>(root_->tensors()->Get(Index(id))->source_gains());
+  return SpanOf<float>(root()->tensors()->Get(Index(id))->source_gains());
 }
 
-int Model::node_count() const { return static_cast<int>(root_->nodes()->size()); }
+int Model::node_count() const { return static_cast<int>(root()->nodes()->size()); }
 
 ModelNode Model::node(int index) const {
-  const schema::Node* stored = root_->nodes()->Get(index);
-  if (kBuildsOpenShapes && decoded_ != nullptr) return {*this, stored, decoded_->nodes[index]};
-  return {*this, stored, {FindOperator(operators_, stored->op()->c_str()), nullptr}};
+  if (kBuildsOpenShapes && decoded_ != nullptr) return {*this, decoded_->nodes[index]};
+  const schema::Node* stored = root()->nodes()->Get(index);
+  return {*this, stored, FindOperator(operators(), stored->op()->c_str())};
 }
 
-std::span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root_->inputs()); }
-std::span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root_->outputs()); }
-size_t Model::arena_bytes() const { return root_->arena_bytes(); }
+std::span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root()->inputs()); }
+std::span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root()->outputs()); }
+size_t Model::arena_bytes() const { return root()->arena_bytes(); }
 std::span<const std::byte> Model::open_shapes() const {
-  return SpanOf<std::byte>(root_->open_shapes());
+  return SpanOf<std::byte>(root()->open_shapes());
 }
 
 int Model::metadata_count() const {
-  return root_->metadata() == nullptr ? 0 : static_cast<int>(root_->metadata()->size());
+  return root()->metadata() == nullptr ? 0 : static_cast<int>(root()->metadata()->size());
 }
 
 Model::Metadata Model::metadata(int index) const {
-  const schema::Metadata& stored = *root_->metadata()->Get(index);
+  const schema::Metadata& stored = *root()->metadata()->Get(index);
   return {stored.key()->c_str(), SpanOf<std::byte>(stored.value())};
 }
 
 const char* ModelNode::name() const { return node_->name()->c_str(); }
-std::span<const TensorId> ModelNode::input_ids() const { return SpanOf<TensorId>(node_->inputs()); }
+std::span<const TensorId> ModelNode::input_ids() const {
+  return is_decoded() ? decoded_->inputs : SpanOf<TensorId>(node_->inputs());
+}
 std::span<const TensorId> ModelNode::output_ids() const {
-  return SpanOf<TensorId>(node_->outputs());
+  return is_decoded() ? decoded_->outputs : SpanOf<TensorId>(node_->outputs());
 }
 
 TensorView ModelNode::input(int index) const {
@@ -266,7 +273,7 @@ TensorView ModelNode::output(int index) const { return model_.tensor(output_ids(
 int ModelNode::attribute_count() const { return static_cast<int>(node_->attributes()->size()); }
 
 AttributeView ModelNode::attribute_at(int index) const {
-  if (kBuildsOpenShapes && attributes_ != nullptr) return attributes_[index];
+  if (is_decoded()) return decoded_->attributes[index];
   const schema::Attribute& stored = *node_->attributes()->Get(index);
   AttributeType type = AttributeType::kInts;
   if (stored.floats() != nullptr) type = AttributeType::kFloats;

@@ -48,7 +48,10 @@ struct Placement {
 struct DecodedModel {
   struct Node {
     const Operator* op;
-    AttributeView* attributes;
+    std::span<const TensorId> inputs;
+    std::span<const TensorId> outputs;
+    std::span<AttributeView> attributes;
+    const schema::Node* stored;
   };
 
   TensorView* tensors;
@@ -65,7 +68,11 @@ class Model {
   int tensor_count() const;
   // The tensors that are not constants come first, in order of their first use.
   int arena_tensor_count() const { return arena_tensor_count_; }
-  TensorView tensor(TensorId id) const;
+  TensorView tensor(TensorId id) const {
+    if (kBuildsOpenShapes && decoded_ != nullptr && id != kNoTensor)
+      return decoded_->tensors[Index(id)];
+    return StoredTensor(id);
+  }
   Placement placement(TensorId id) const;
   // The name of the tensor in the source model that holds the same real values.
   const char* source(TensorId id) const;
@@ -91,13 +98,18 @@ class Model {
  private:
   friend class SizedModel;
 
-  Status CheckTensors(std::span<const std::byte> bytes);
+  TensorView StoredTensor(TensorId id) const;
+  Status CheckTensors(size_t file_bytes);
   Status CheckReferences() const;
 
-  const schema::Model* root_ = nullptr;
-  const std::byte* segment_ = nullptr;
+  const schema::Model* root() const;
+  OperatorList operators() const { return {operators_, operator_count_}; }
+
+  // A header has the size of these built in, so they may not grow.
+  const std::byte* file_ = nullptr;
   const DecodedModel* decoded_ = nullptr;  // If it is there, it stands for what is stored.
-  OperatorList operators_;
+  const Operator* const* operators_ = nullptr;
+  uint32_t operator_count_ = 0;
   int arena_tensor_count_ = 0;
 };
 
@@ -117,13 +129,20 @@ class ModelNode final : public NodeView {
 
  private:
   friend class Model;
-  ModelNode(const Model& model, const schema::Node* node, DecodedModel::Node decoded)
-      : model_(model), node_(node), op_(decoded.op), attributes_(decoded.attributes) {}
+  friend class SizedModel;
+  ModelNode(const Model& model, const schema::Node* node, const Operator* op)
+      : model_(model), node_(node), op_(op) {}
+  ModelNode(const Model& model, const DecodedModel::Node& decoded)
+      : model_(model), node_(decoded.stored), op_(decoded.op), decoded_(&decoded) {
+    decoded_attributes_ = &decoded.attributes;
+  }
+
+  bool is_decoded() const { return kBuildsOpenShapes && decoded_ != nullptr; }
 
   Model model_;
   const schema::Node* node_;
   const Operator* op_;
-  const AttributeView* attributes_;  // Null for the stored ones.
+  const DecodedModel::Node* decoded_ = nullptr;
 };
 
 // A failure, with the node that it concerns named before it.

@@ -1,13 +1,29 @@
 #include "runtime/node.h"
 
-#include <cstring>
+#include "runtime/operator.h"
 
 namespace octavo {
 
+namespace {
+
+constexpr AttributeView kAbsent;
+
+const AttributeView& Find(std::span<const AttributeView> attributes, const char* name) {
+  for (const AttributeView& candidate : attributes) {
+    if (candidate.name == name || (*candidate.name == *name && SameName(candidate.name, name)))
+      return candidate;
+  }
+  return kAbsent;
+}
+
+}  // namespace
+
 AttributeView NodeView::attribute(const AttributeSpec& spec) const {
+  if (kBuildsOpenShapes && decoded_attributes_ != nullptr)
+    return Find(*decoded_attributes_, spec.name);
   for (int i = 0, count = attribute_count(); i < count; ++i) {
     const AttributeView candidate = attribute_at(i);
-    if (std::strcmp(candidate.name, spec.name) == 0) return candidate;
+    if (SameName(candidate.name, spec.name)) return candidate;
   }
   return {};
 }

@@ -59,6 +59,9 @@ class NodeView {
  protected:
   ~NodeView() = default;
 
+  // All of the attributes, if they are at hand as such. Binding for new extents is mostly look-ups.
+  const std::span<AttributeView>* decoded_attributes_ = nullptr;
+
  private:
   int32_t Integer(const AttributeSpec& spec, int32_t otherwise) const;
   float Real(const AttributeSpec& spec, float otherwise) const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 namespace octavo {
 namespace {
@@ -92,7 +91,7 @@ Status CheckAttributes(const NodeView& node) {
   if (known == node.attribute_count()) return {};
   for (int i = 0; i < node.attribute_count(); ++i) {
     const char* name = node.attribute_at(i).name;
-    const auto names = [&](const AttributeSpec& spec) { return std::strcmp(spec.name, name) == 0; };
+    const auto names = [&](const AttributeSpec& spec) { return SameName(spec.name, name); };
     if (!names(kStrict) && std::ranges::none_of(specs, names))
       return Unsupported("unknown attribute '{}'", name);
   }
@@ -103,7 +102,7 @@ Status CheckAttributes(const NodeView& node) {
 
 const Operator* FindOperator(OperatorList operators, const char* name) {
   for (const Operator* op : operators) {
-    if (op->name[0] == name[0] && std::strcmp(op->name, name) == 0) return op;
+    if (SameName(op->name, name)) return op;
   }
   return nullptr;
 }

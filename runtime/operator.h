@@ -112,6 +112,14 @@ struct Operator {
 // then do not depend on the machine. A kernel that rounds in another way declines the node.
 inline constexpr Attribute<bool> kStrict{"strict", AttributeRole::kOptional};
 
+// Names are short and mostly differ at once. newlib's strcmp takes 732 bytes of a Cortex-M's flash.
+constexpr bool SameName(const char* first, const char* second) {
+  for (; *first == *second; ++first, ++second) {
+    if (*first == 0) return true;
+  }
+  return false;
+}
+
 using OperatorList = std::span<const Operator* const>;
 
 // Every operator. Firmware passes the loader a shorter list, and the linker drops the rest.

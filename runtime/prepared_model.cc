@@ -102,7 +102,8 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
     }
     if (steps_ != nullptr) {
       steps_[step_count_] = {bound.run, bound.call, backend, index, bound.node_count};
-      if (kBuildsOpenShapes && options.observer != nullptr) options.observer->Bound(model_.node(index), bound);
+      if (kBuildsOpenShapes && options.observer != nullptr)
+        options.observer->Bound(model_.node(index), bound);
     }
     scratch_bytes_ = std::max(scratch_bytes_, bound.scratch_bytes);
     index += bound.node_count;

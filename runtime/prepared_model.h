@@ -67,6 +67,8 @@ class PreparedModel {
     return outline;
   }
 
+  bool is_outline() const { return kBuildsOpenShapes && offsets_ == nullptr; }
+
   const Model& model() const { return model_; }
   std::span<const Step> steps() const { return {steps_, step_count_}; }
   // Arena offsets by TensorId. They differ from the file's for fused nodes and kept inputs.

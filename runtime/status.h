@@ -73,10 +73,10 @@ Status InvalidArgument(const char* format, const auto&... arguments) {
   return {StatusCode::kInvalidArgument, format, {arguments...}};
 }
 
-#define OCTAVO_TRY(...)                                                          \
-  do {                                                                           \
-    if (const ::octavo::Status octavo_tried = __VA_ARGS__; !octavo_tried.ok())  \
-      return octavo_tried;                                                       \
+#define OCTAVO_TRY(...)                                                        \
+  do {                                                                         \
+    if (const ::octavo::Status octavo_tried = __VA_ARGS__; !octavo_tried.ok()) \
+      return octavo_tried;                                                     \
   } while (false)
 
 }  // namespace octavo

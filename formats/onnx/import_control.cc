@@ -53,8 +53,8 @@ void TranslateIf(NodeReader& node) {
 }
 
 // Adds a node that gives padded indices and their number, and trims the former.
-void Find(NodeReader& node, const Operator& op, std::vector<TensorId> inputs,
-          Attributes attributes, int axis) {
+void Find(NodeReader& node, const Operator& op, std::vector<TensorId> inputs, Attributes attributes,
+          int axis) {
   const TensorId padded = node.Temporary(DataType::kInt64);
   const TensorId count = node.Temporary(DataType::kInt64);
   node.Append(
@@ -67,7 +67,8 @@ void TranslateNonZero(NodeReader& node) { Find(node, ops::kNonZero, {node.Input(
 void TranslateSuppression(NodeReader& node) {
   const auto number = [&](size_t index, const char* role, double otherwise) {
     const TensorId id = node.OptionalInput(index);
-    const std::vector<double> values = id == kNoTensor ? std::vector<double>() : node.Numbers(id, role);
+    const std::vector<double> values =
+        id == kNoTensor ? std::vector<double>() : node.Numbers(id, role);
     if (values.size() > 1) throw Error("its {} has {} values, expected 1", role, values.size());
     return values.empty() ? otherwise : values[0];
   };

@@ -108,7 +108,8 @@ void DeclareAxes(Graph& graph, std::span<const DeclaredAxes> inputs, const Impor
     batch = batch && tensor.shape[axis] == 1;
     if (IsNameless(name)) name = batch ? "batch" : fmt::format("{}_{}", tensor.name, axis);
     OpenAxis* open = FindAxis(axes, name);
-    if (open == nullptr) open = &axes.emplace_back(OpenAxis{name, AxisKind::kLength, tensor.shape[axis]});
+    if (open == nullptr)
+      open = &axes.emplace_back(OpenAxis{name, AxisKind::kLength, tensor.shape[axis]});
     if (batch) open->kind = AxisKind::kBatch;
     places.push_back({input, axis, static_cast<size_t>(open - axes.data())});
   });
@@ -168,7 +169,8 @@ void FixAxes(Graph& graph, const std::function<bool(const OpenAxis&)>& chosen) {
   if (std::ranges::none_of(graph.axes, chosen)) return;
   Dims axes;
   for (const OpenAxis& axis : std::exchange(graph.axes, {})) {
-    axes.push_back(chosen(axis) ? axis.extent : Dim::Axis(static_cast<int>(graph.axes.size()), axis));
+    axes.push_back(chosen(axis) ? axis.extent
+                                : Dim::Axis(static_cast<int>(graph.axes.size()), axis));
     if (!chosen(axis)) graph.axes.push_back(axis);
   }
   Substitute(graph, axes);
@@ -200,7 +202,8 @@ void ApplyShapeOptions(Graph& graph, const ImportOptions& options) {
     for (int axis = 0; IsGiven(graph[id], options.shapes) && axis < dims.rank(); ++axis) {
       const int open = dims[axis].AsAxis();
       if (open >= 0) given.Set(open, resized[id].shape[axis]);
-      only_open = only_open && resized[id].shape[axis] == (open >= 0 ? given[open] : dims[axis].value());
+      only_open =
+          only_open && resized[id].shape[axis] == (open >= 0 ? given[open] : dims[axis].value());
     }
   }
   Ints extents = ExtentsOf(graph);

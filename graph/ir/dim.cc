@@ -65,7 +65,8 @@ Dim Dim::FromTerms(Terms terms) {
     if (merged.empty() || merged.back().Compare(term) != 0) {
       merged.push_back(std::move(term));
     } else {
-      merged.back().coefficient = Apply(Operation::kAdd, merged.back().coefficient, term.coefficient);
+      merged.back().coefficient =
+          Apply(Operation::kAdd, merged.back().coefficient, term.coefficient);
     }
   }
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
@@ -87,10 +88,10 @@ Dim Dim::FromTerms(Terms terms) {
 
 Dim Dim::Axis(int index, const OpenAxis& axis) {
   const Interval range{axis.kind == AxisKind::kCount ? 0 : 1, INT32_MAX};
-  return FromTerms({{1,
-                     {std::make_shared<const Atom>(Atom{Operation::kAxis, index, 0, axis.extent,
-                                                        range, uint64_t{1} << index,
-                                                        Mix(0, index)})}}});
+  return FromTerms(
+      {{1,
+        {std::make_shared<const Atom>(Atom{Operation::kAxis, index, 0, axis.extent, range,
+                                           uint64_t{1} << index, Mix(0, index)})}}});
 }
 
 Dim Dim::FromAtom(Operation operation, const Dim& left, const Dim& right) {
@@ -177,8 +178,8 @@ Dim operator*(const Dim& left, const Dim& right) {
   Dim::Terms terms;
   for (const Dim::Term& a : left.ToTerms()) {
     for (const Dim::Term& b : right.ToTerms()) {
-      Dim::Term& product =
-          terms.emplace_back(Dim::Term{Apply(Operation::kMultiply, a.coefficient, b.coefficient), {}});
+      Dim::Term& product = terms.emplace_back(
+          Dim::Term{Apply(Operation::kMultiply, a.coefficient, b.coefficient), {}});
       std::ranges::merge(a.factors, b.factors, std::back_inserter(product.factors), {},
                          &Dim::Atom::hash, &Dim::Atom::hash);
     }
@@ -265,8 +266,9 @@ int32_t Dim::Build(const Maker& make, std::map<uint64_t, int32_t>& made) const {
       return make({Operation::kNumber, fixed(), 0});
     }
     if (const Atom* atom = AsAtom()) {
-      return atom->operation == Operation::kAxis ? make({Operation::kAxis, atom->left.fixed(), 0})
-                                                 : combine(atom->operation, atom->left, atom->right);
+      return atom->operation == Operation::kAxis
+                 ? make({Operation::kAxis, atom->left.fixed(), 0})
+                 : combine(atom->operation, atom->left, atom->right);
     }
     if (terms_->size() > 1) {  // The constant is first among the terms, and reads best last.
       return combine(Operation::kAdd, FromTerms({terms_->begin() + 1, terms_->end()}),

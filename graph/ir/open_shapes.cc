@@ -148,7 +148,8 @@ Dims Concat(const Operands& node) {
 Dims Pad(const Operands& node) {
   Dims dims = node.input(0);
   for (size_t axis = 0; axis < dims.size(); ++axis)
-    dims[axis] = dims[axis] + node.at(ops::kAmounts, 2 * axis) + node.at(ops::kAmounts, 2 * axis + 1);
+    dims[axis] =
+        dims[axis] + node.at(ops::kAmounts, 2 * axis) + node.at(ops::kAmounts, 2 * axis + 1);
   return dims;
 }
 
@@ -298,7 +299,9 @@ Dim SliceCount(const Dim& extent, const Dim& begin, const Dim& end, int32_t step
     return at == 0 || at == 1 - back ? at : Min(at, extent - back);
   };
   const Dim distance = (resolve(end) - resolve(begin)) * (step < 0 ? -1 : 1);
-  return distance.value() <= 0 && !distance.is_open() ? 0 : CeilDivide(distance, std::abs(int64_t{step}));
+  return distance.value() <= 0 && !distance.is_open()
+             ? 0
+             : CeilDivide(distance, std::abs(int64_t{step}));
 }
 
 }  // namespace octavo

@@ -17,7 +17,8 @@ bool IsResultName(const fs::path& path) {
 }
 
 void Check(const std::error_code& error, const fs::path& path) {
-  if (error) throw Error(ErrorKind::kSystem, "{}: cannot write: {}", path.string(), error.message());
+  if (error)
+    throw Error(ErrorKind::kSystem, "{}: cannot write: {}", path.string(), error.message());
 }
 
 }  // namespace

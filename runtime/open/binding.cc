@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "runtime/arena_guard.h"
 #include "runtime/ops/open.h"
@@ -19,6 +18,7 @@ Status DoNothing(const void* /*call*/, const Frame& /*frame*/) { return {}; }
 Binding::Layout::Layout(const OpenModel& model, BumpAllocator& allocator)
     : workspace(allocator.Allocate<std::byte>(model.workspace_bytes_, kArenaAlignment)),
       extents(allocator.Allocate<int32_t>(model.bounds_.size())),
+      passed(allocator.Allocate<bool>(model.remembered_choices_)),
       steps(allocator.Allocate<Step>(model.model_.node_count())),
       controls(allocator.Allocate<Control>(model.follows_data_ ? model.model_.node_count() : 0)),
       calls(allocator.Allocate<std::byte>(model.call_bytes_ + 1, kArenaAlignment)),
@@ -40,6 +40,8 @@ Status Binding::Create(const OpenModel& model, std::span<std::byte> memory, Exec
   model.MakeWorkspace(tables, workspace_);
   model_ = &model;
   extents_ = {layout.extents, model.bounds_.size()};
+  passed_ = {layout.passed, model.remembered_choices_};
+  std::ranges::fill(passed_, false);
   calls_ = {layout.calls, static_cast<size_t>(model.call_bytes_ + 1)};
   controls_ = model.follows_data_ ? layout.controls : nullptr;
   prepared_.model_ = workspace_.sized.model();
@@ -56,12 +58,13 @@ Status Binding::Create(const OpenModel& model, std::span<std::byte> memory, Exec
     const Expression& expression = shapes.expressions()[value.expression];
     if (controls_ != nullptr && expression.operation == Expression::Operation::kAxis &&
         shapes.axis(expression.left).kind == AxisKind::kCount &&
-        std::strcmp(model.model_.node(value.node).op().name, "trim") == 0)
+        SameName(model.model_.node(value.node).op().name, "trim"))
       controls_[value.node].counted_axis = expression.left;
   }
   for (int i = 0; i < shapes.axis_count(); ++i) {
     const AxisView axis = shapes.axis(i);
-    extents_[i] = std::min(axis.kind == AxisKind::kCount ? INT32_MAX : axis.extent, model.bounds_[i]);
+    extents_[i] =
+        std::min(axis.kind == AxisKind::kCount ? INT32_MAX : axis.extent, model.bounds_[i]);
   }
   if (!Bind(extents_).ok()) {
     std::ranges::copy(model.bounds_, extents_.begin());
@@ -89,8 +92,21 @@ Status Binding::Resize(std::span<const int32_t> extents) {
   return status;
 }
 
-Status Binding::Bind(std::span<const int32_t> extents) {
+Status Binding::SetShapes(std::span<const int32_t> extents) {
+  if (passed_.empty()) return model_->Resize(extents, workspace_);
+  size_t choice = 0;
+  for (size_t i = 0; i < extents.size(); ++i) choice = choice * model_->bounds_[i] + extents[i] - 1;
+  if (passed_[choice]) {
+    workspace_.sized.SetExtents(extents);
+    return workspace_.sized.LowerNodes();
+  }
   OCTAVO_TRY(model_->Resize(extents, workspace_));
+  passed_[choice] = true;
+  return {};
+}
+
+Status Binding::Bind(std::span<const int32_t> extents) {
+  OCTAVO_TRY(SetShapes(extents));
   PackTable packs = model_->packs_;
   BumpAllocator allocator(calls_);
   OCTAVO_TRY(model_->BindNodes(workspace_, packs, allocator, *this));

@@ -49,12 +49,14 @@ class Binding final : OpenModel::Listener {
 
     std::byte* workspace;
     int32_t* extents;
+    bool* passed;
     Step* steps;
     Control* controls;
     std::byte* calls;
     std::byte* arena;
   };
 
+  Status SetShapes(std::span<const int32_t> extents);
   Status Bind(std::span<const int32_t> extents);
   void Bound(int node, const Backend* backend, const BoundCall& call) override;
   static Status RunControlled(const void* call, const Frame& frame);
@@ -62,6 +64,8 @@ class Binding final : OpenModel::Listener {
   const OpenModel* model_ = nullptr;
   OpenModel::Workspace workspace_;
   std::span<int32_t> extents_;
+  // For each choice of extents, if those are few: whether it has passed the checks already.
+  std::span<bool> passed_;
   std::span<std::byte> calls_;
   Control* controls_ = nullptr;  // By node, if the model follows its data.
   PreparedModel prepared_;

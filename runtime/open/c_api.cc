@@ -48,11 +48,16 @@ Status ChooseBounds(const OpenShapes& shapes, std::span<const octavo_extent> giv
   return {};
 }
 
-Status StartInterpreter(const octavo_model& model, std::span<std::byte> memory,
-                        Executor* executor, octavo_interpreter& interpreter) {
+struct Opened : OutlinedModel {
+  OpenModel open;
+};
+
+Status StartInterpreter(const OutlinedModel& model, std::span<std::byte> memory, Executor* executor,
+                        octavo_interpreter& interpreter) {
   constexpr size_t kBindingBytes = AlignUp(sizeof(Binding), kArenaAlignment);
   interpreter.binding = new (memory.data()) Binding;
-  return interpreter.binding->Create(*model.open, memory.subspan(kBindingBytes), executor,
+  return interpreter.binding->Create(static_cast<const Opened&>(model).open,
+                                     memory.subspan(kBindingBytes), executor,
                                      interpreter.interpreter);
 }
 
@@ -74,17 +79,15 @@ struct Request {
     return {};
   }
 
-  // `memory` has room for the OpenModel itself, which goes at its start.
-  Status PrepareOpen(std::span<std::byte> memory, OpenModel::Need& need,
-                     const OpenModel*& result) const {
-    auto* open = new (memory.data()) OpenModel;
-    OCTAVO_TRY(open->Prepare(model, options, memory.subspan(kOpenModelBytes), need));
+  // `memory` has room for an Opened, which goes at its start.
+  Status PrepareOpen(std::span<std::byte> memory, OpenModel::Need& need, Opened*& result) const {
+    result = new (memory.data()) Opened;
+    OCTAVO_TRY(result->open.Prepare(model, options, memory.subspan(kOpenModelBytes), need));
     need.bytes += kOpenModelBytes;
-    result = open;
     return {};
   }
 
-  static constexpr size_t kOpenModelBytes = AlignUp(sizeof(OpenModel), kArenaAlignment);
+  static constexpr size_t kOpenModelBytes = AlignUp(sizeof(Opened), kArenaAlignment);
 
   Model model;
   OpenOptions options;
@@ -111,8 +114,8 @@ Status Measure(const octavo_config* config, std::span<const octavo_extent> bound
     return Unsupported("measuring a model with open shapes takes a heap; its header has the size");
   const auto measure = [](void* context, std::span<std::byte> memory) {
     auto& [request, need] = *static_cast<Round*>(context);
-    const OpenModel* open = nullptr;
-    return request.PrepareOpen(memory, need, open);
+    Opened* opened = nullptr;
+    return request.PrepareOpen(memory, need, opened);
   };
   while (!round.need.exact) OCTAVO_TRY(with_memory(round.need.bytes, measure, &round));
   bytes = header.bytes + static_cast<size_t>(round.need.bytes);
@@ -154,7 +157,8 @@ Status ListAxes(const octavo_config* config, std::span<octavo_axis> axes, size_t
 }  // namespace
 
 Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_extent> bounds,
-              std::span<std::byte> memory, StepObserver* observer, const octavo_model*& result) {
+                          std::span<std::byte> memory, StepObserver* observer,
+                          const octavo_model*& result) {
   OCTAVO_TRY(CheckConfig(config));
   const ModelHeader header(config->backend, memory);
   const auto lacks_memory = [&](uint64_t least) {
@@ -181,17 +185,18 @@ Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_ex
     return {};
   }
   OpenModel::Need need = {Request::kOpenModelBytes, false};
-  const OpenModel* open = nullptr;
-  if (rest.size() >= need.bytes) OCTAVO_TRY(request.PrepareOpen(rest, need, open));
+  Opened* opened = nullptr;
+  if (rest.size() >= need.bytes) OCTAVO_TRY(request.PrepareOpen(rest, need, opened));
   if (!need.exact || rest.size() < need.bytes) return lacks_memory(header.bytes + need.bytes);
-  const size_t interpreter_bytes =
-      AlignUp(sizeof(Binding), kArenaAlignment) + open->binding_bytes();
-  result = new (header.model) octavo_model{PreparedModel::Outline(request.model, interpreter_bytes),
-                                           open, StartInterpreter};
+  opened->prepared = PreparedModel::Outline(
+      request.model, AlignUp(sizeof(Binding), kArenaAlignment) + opened->open.binding_bytes());
+  opened->start = StartInterpreter;
+  result = opened;
   return {};
 }
 
-Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory, size_t& bytes) {
+Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory,
+                        size_t& bytes) {
   return Measure(config, {}, with_memory, bytes);
 }
 
@@ -223,9 +228,12 @@ octavo_status octavo_bounded_model_bytes(const octavo_config* config, const octa
                                          size_t count, size_t* bytes, octavo_error* error) {
   if (bytes == nullptr || (bounds == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
-  if (const octavo::Status status = octavo::CheckConfig(config); !status.ok()) return Report(status, error);
+  if (const octavo::Status status = octavo::CheckConfig(config); !status.ok())
+    return Report(status, error);
   const octavo::OpenCalls* calls = octavo::OpenCallsOf(*config);
-  return Report(octavo::Measure(config, {bounds, count}, calls != nullptr ? calls->with_memory : nullptr, *bytes), error);
+  return Report(octavo::Measure(config, {bounds, count},
+                                calls != nullptr ? calls->with_memory : nullptr, *bytes),
+                error);
 }
 
 octavo_status octavo_bounded_model_create(const octavo_config* config, const octavo_extent* bounds,
@@ -234,7 +242,8 @@ octavo_status octavo_bounded_model_create(const octavo_config* config, const oct
   if (model == nullptr || (bounds == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
   const std::span buffer(static_cast<std::byte*>(memory), bytes);
-  return Report(octavo::CreateBoundedModel(config, {bounds, count}, buffer, nullptr, *model), error);
+  return Report(octavo::CreateBoundedModel(config, {bounds, count}, buffer, nullptr, *model),
+                error);
 }
 
 const char* octavo_input_axis(const octavo_model* owner, size_t input, int32_t axis) {

@@ -10,7 +10,8 @@ extern "C" OCTAVO_API const octavo_kernel octavo_open_shapes;
 namespace octavo {
 
 // These take models with fixed shapes too.
-Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory, size_t& bytes);
+Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory,
+                        size_t& bytes);
 Status CreateOpenModel(const octavo_config* config, std::span<std::byte> memory,
                        const octavo_model*& result);
 

@@ -70,7 +70,7 @@ Status OpenModel::Resize(std::span<const int32_t> extents, Workspace& workspace)
   const Model& model = workspace.sized.model();
   workspace.sized.SetExtents(extents);
   const bool counts = std::ranges::count(extents, 0) > 0;
-  for (int i = 0; i < model.node_count(); ++i) {
+  for (int i = 0, end = model.node_count(); i < end; ++i) {
     const Status status = workspace.sized.UpdateNode(i);
     workspace.states[i] = NodeState::kValid;
     if (status.ok()) continue;
@@ -85,7 +85,8 @@ Status OpenModel::Resize(std::span<const int32_t> extents, Workspace& workspace)
 Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAllocator& allocator,
                             Listener& listener) const {
   const Model& model = workspace.sized.model();
-  const bool all_valid = std::all_of(workspace.states, workspace.states + model.node_count(),
+  const int end = model.node_count();
+  const bool all_valid = std::all_of(workspace.states, workspace.states + end,
                                      [](NodeState state) { return state == NodeState::kValid; });
   const int threads = all_valid ? UsefulThreads(model, options_) : options_.threads;
   const auto may_fuse = [&](int first, int next) {
@@ -106,12 +107,12 @@ Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAl
     }
     return nullptr;
   };
-  for (int index = 0, fusion_end = 0; index < model.node_count();) {
+  for (int index = 0, fusion_end = 0; index < end;) {
     BoundCall bound;
     const Backend* backend = nullptr;
     if (workspace.states[index] == NodeState::kValid) {
       fusion_end = std::max(fusion_end, index + 1);
-      while (fusion_end < model.node_count() && may_fuse(index, fusion_end)) ++fusion_end;
+      while (fusion_end < end && may_fuse(index, fusion_end)) ++fusion_end;
       backend = offer(index, fusion_end, bound);
       if (backend == nullptr)
         return AtNode(Unsupported("none of the given back ends has a kernel for it"), model, index);
@@ -224,10 +225,16 @@ Status OpenModel::Prepare(const Model& model, const OpenOptions& options,
 
   OCTAVO_TRY(ProbeExtents(workspace, {extents, axes}));
   if (options.spare_memory) {
+    constexpr uint64_t kMostChoices = 1 << 16;
+    uint64_t choices = 1;
+    for (const int32_t bound : bounds_) choices = std::min(choices * bound, kMostChoices + 1);
+    if (!follows_data_ && choices <= kMostChoices)
+      remembered_choices_ = static_cast<size_t>(choices);
     constexpr uint64_t kLeastSpare = 256 << 10;
     call_bytes_ += std::max(call_bytes_, kLeastSpare);
-    scratch_bytes_ += std::clamp(scratch_bytes_, kLeastSpare * options_.threads,
-                                 std::max<uint64_t>(kMaxArenaBytes / 8, kLeastSpare * options_.threads));
+    scratch_bytes_ +=
+        std::clamp(scratch_bytes_, kLeastSpare * options_.threads,
+                   std::max<uint64_t>(kMaxArenaBytes / 8, kLeastSpare * options_.threads));
   }
   need = {allocator.used(), true};
   BumpAllocator again = before_workspace;  // Decoding again gives the largest shapes back.

@@ -1,5 +1,6 @@
 // The second stage of the runtime where shapes are open: weights packed, and the arena planned,
-// for all extents up to some bounds. The calls depend on the extents, so each Binding makes its own.
+// for all extents up to some bounds. The calls depend on the extents, so each Binding makes its
+// own.
 //
 // It lives in memory that the caller owns, never changes, and may be shared by any threads.
 
@@ -85,6 +86,7 @@ class OpenModel {
   // less of a run, but never more, so one plan of the arena serves all.
   int32_t* runs_ = nullptr;
   uint32_t* offsets_ = nullptr;
+  size_t remembered_choices_ = 0;  // Of extents. 0 if a Binding checks them each time.
   uint64_t workspace_bytes_ = 0;
   uint64_t call_bytes_ = 0;
   uint64_t arena_bytes_ = 0;

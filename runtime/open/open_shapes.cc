@@ -1,7 +1,6 @@
 #include "runtime/open/open_shapes.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "schema/open_shapes_generated.h"
 
@@ -59,7 +58,8 @@ Interval Apply(Operation operation, Interval left, Interval right) {
 Status CheckExtent(const AxisView& axis, int64_t extent, int32_t bound) {
   if (extent < 1) return InvalidArgument("axis '{}' is {}, expected at least 1", axis.name, extent);
   if (bound == 0 || extent <= bound) return {};
-  return InvalidArgument("axis '{}' is {}, which is past its bound of {}", axis.name, extent, bound);
+  return InvalidArgument("axis '{}' is {}, which is past its bound of {}", axis.name, extent,
+                         bound);
 }
 
 Status OpenShapes::LoadAxes(std::span<const std::byte> bytes, OpenShapes& shapes) {
@@ -85,7 +85,8 @@ Status OpenShapes::Load(const Model& model, OpenShapes& shapes) {
 }
 
 Status OpenShapes::CheckAxes() const {
-  if (axis_count() > kMaxOpenAxes) return Unsupported("it has more than {} open axes", kMaxOpenAxes);
+  if (axis_count() > kMaxOpenAxes)
+    return Unsupported("it has more than {} open axes", kMaxOpenAxes);
   for (int i = 0; i < axis_count(); ++i) {
     const auto [name, kind, extent, bound] = axis(i);
     if (kind > AxisKind::kCount) return Unsupported("axis '{}' is of an unknown kind", name);
@@ -137,7 +138,7 @@ AxisView OpenShapes::axis(int index) const {
 
 int OpenShapes::FindAxis(const char* name) const {
   for (int i = 0; i < axis_count(); ++i) {
-    if (std::strcmp(axis(i).name, name) == 0) return i;
+    if (SameName(axis(i).name, name)) return i;
   }
   return -1;
 }

@@ -1,7 +1,6 @@
 #include "runtime/open/sized_model.h"
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 
 #include "runtime/open/lowering.h"
@@ -45,10 +44,19 @@ bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
     new (tensors + i) TensorView(model.tensor(TensorId{i}));
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode node = model.node(i);
-    nodes[i] = {&node.op(), attributes};
+    nodes[i] = {&node.op(),
+                node.input_ids(),
+                node.output_ids(),
+                {attributes, attributes + node.attribute_count()},
+                node.node_};
     nodes_[i] = {};
-    for (int k = 0; k < node.attribute_count(); ++k)
-      new (attributes++) AttributeView(node.attribute_at(k));
+    for (int k = 0; k < node.attribute_count(); ++k) {
+      AttributeView& attribute = *new (attributes++) AttributeView(node.attribute_at(k));
+      attribute.is_checked = true;
+      for (const AttributeSpec& spec : node.op().family->attributes) {
+        if (SameName(spec.name, attribute.name)) attribute.name = spec.name;  // For fast look-up.
+      }
+    }
   }
   model_ = model;
   model_.decoded_ = decoded_;
@@ -79,6 +87,7 @@ bool SizedModel::CopyOpenAttributes(const Model& stored, BumpAllocator& allocato
     if (copy == nullptr) return copy;
     std::ranges::copy(attribute.ints, copy);
     attribute.ints = {copy, attribute.ints.size()};
+    attribute.is_checked = false;
     return copy;
   };
   int32_t** target = targets_;
@@ -97,10 +106,10 @@ bool SizedModel::CopyOpenAttributes(const Model& stored, BumpAllocator& allocato
     if (!nodes_[i].is_open || !(IsResize(node) || IsQuantizedMean(node))) continue;
     const char* name = IsResize(node) ? ops::kPositions.name : ops::kMultipliers.name;
     const Shape size = node.output(0).shape;
-    for (AttributeView& attribute :
-         std::span(decoded_->nodes[i].attributes, node.attribute_count())) {
-      if (std::strcmp(attribute.name, name) != 0) continue;
-      nodes_[i].lowered = move(attribute, IsResize(node) ? 2 * (uint64_t{0} + size[1] + size[2]) : 0);
+    for (AttributeView& attribute : decoded_->nodes[i].attributes) {
+      if (!SameName(attribute.name, name)) continue;
+      nodes_[i].lowered =
+          move(attribute, IsResize(node) ? 2 * (uint64_t{0} + size[1] + size[2]) : 0);
     }
   }
   return fits;
@@ -124,12 +133,18 @@ Status SizedModel::Lower(int index, const ModelNode& node) {
     return {};
   }
   const Shape size = node.output(0).shape;
-  for (AttributeView& attribute :
-       std::span(decoded_->nodes[index].attributes, node.attribute_count())) {
+  for (AttributeView& attribute : decoded_->nodes[index].attributes) {
     if (attribute.ints.data() == lowered)
       attribute.ints = {lowered, 2 * (size_t{0} + size[1] + size[2])};
   }
   return lowering::WriteResizePositions(node, lowered);
+}
+
+Status SizedModel::LowerNodes() {
+  for (int i = 0, end = model_.node_count(); i < end; ++i) {
+    if (nodes_[i].lowered != nullptr) OCTAVO_TRY(Lower(i, model_.node(i)));
+  }
+  return {};
 }
 
 Status SizedModel::UpdateNode(int index) {

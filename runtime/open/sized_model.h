@@ -25,6 +25,8 @@ class SizedModel {
   void SetExtents(std::span<const int32_t> extents);
   // Checks the node as the loader would, and brings its lowered attributes up to date.
   Status UpdateNode(int index);
+  // In its place for all nodes, at extents at which they have all passed it before.
+  Status LowerNodes();
 
  private:
   void SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges);

@@ -125,6 +125,7 @@ Status CheckAttributeRange(const NodeView& node, const AttributeSpec& spec, int3
 
 Status CheckMultipliers(const NodeView& node, size_t count) {
   OCTAVO_TRY(CheckAttributeSize(node, kMultipliers, 2 * count));
+  if (kBuildsOpenShapes && node.attribute(kMultipliers).is_checked) return {};
   const Multipliers multipliers(node);
   for (size_t i = 0; i < count; ++i) {
     const int32_t shift = multipliers[i].shift;

@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "formats/read_model.h"
+#include "graph/edit/open_axes.h"
 #include "runtime/ops/all.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
-#include "graph/edit/open_axes.h"
 
 namespace {
 std::atomic<size_t> allocations = 0;
@@ -51,9 +51,12 @@ struct Loaded {
     REQUIRE(octavo_backend_find(backend, &config.backend, &error) == OCTAVO_OK);
     size_t bytes = 0;
     if (!bounds.empty()) {
-      REQUIRE(octavo_bounded_model_bytes(&config, bounds.data(), bounds.size(), &bytes, &error) == OCTAVO_OK);
+      REQUIRE(octavo_bounded_model_bytes(&config, bounds.data(), bounds.size(), &bytes, &error) ==
+              OCTAVO_OK);
       memory = AlignedBuffer(bytes);
-      REQUIRE(octavo_bounded_model_create(&config, bounds.data(), bounds.size(), memory.span().data(), bytes, &model, &error) == OCTAVO_OK);
+      REQUIRE(octavo_bounded_model_create(&config, bounds.data(), bounds.size(),
+                                          memory.span().data(), bytes, &model,
+                                          &error) == OCTAVO_OK);
       return;
     }
     REQUIRE(octavo_model_bytes(&config, &bytes, &error) == OCTAVO_OK);
@@ -265,9 +268,9 @@ TEST_CASE("an open length needs a bound, and a refused extent changes nothing") 
   const std::vector<Bytes> inputs = SeededInputs(*open, 0);
   const std::vector<Bytes> expected = running.Invoke(inputs);
   for (const auto& [extent, message] :
-       {std::pair<octavo_extent, const char*>{{"steps", 10}, "'steps' has extent 10"},
-        {{"steps", 0}, "'steps' has extent 0"},
-        {{"batch", 2}, "'batch' has extent 2"},
+       {std::pair<octavo_extent, const char*>{{"steps", 10}, "'steps' is 10"},
+        {{"steps", 0}, "'steps' is 0"},
+        {{"batch", 2}, "'batch' is 2"},
         {{"time", 2}, "no open axis 'time'"}}) {
     CHECK(octavo_resize(running.interpreter, &extent, 1, &loaded.error) == OCTAVO_INVALID_ARGUMENT);
     CHECK_CONTAINS(loaded.error.message, message);

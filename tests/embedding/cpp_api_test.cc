@@ -40,7 +40,7 @@ TEST_CASE("a C++ interpreter plans again as an axis grows, but not past a bound"
     CHECK(std::ranges::equal(RunAt(growing, steps), expected));
   }
   CHECK(RunAt(growing, 301).size() > RunAt(bounded, 300).size());
-  CHECK_THROWS_WITH_AS(RunAt(bounded, 301), doctest::Contains("'steps' has extent 301"), Failure);
+  CHECK_THROWS_WITH_AS(RunAt(bounded, 301), doctest::Contains("'steps' is 301"), Failure);
   CHECK_THROWS_WITH_AS(growing.Resize({{"time", 2}}), "the model has no open axis 'time'", Failure);
 }
 
@@ -70,8 +70,8 @@ TEST_CASE("once a file is loaded, overwriting or truncating it changes nothing")
 }
 
 TEST_CASE("C++ failures name the file") {
-  CHECK_THROWS_WITH_AS(Model("absent.octavo"), doctest::Contains("absent.octavo: cannot read: No such file"),
-                       Failure);
+  CHECK_THROWS_WITH_AS(Model("absent.octavo"),
+                       doctest::Contains("absent.octavo: cannot read: No such file"), Failure);
   CHECK_THROWS_WITH_AS(Model(PlainCase().other_file),
                        doctest::Contains("LICENSE: not an Octavo model"), Failure);
 }

@@ -85,7 +85,8 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
   CHECK(std::ranges::equal(ReadFile(folder / "output.bin").span(), expected));
   const std::string header = ReadText(folder / "model.h");
   const bool open = header.find("octavo_open_shapes") != std::string::npos;
-  const int64_t spare = NumberAfter(header, "_ARENA_BYTES ") - NumberAfter(printed, "arena bytes: ");
+  const int64_t spare =
+      NumberAfter(header, "_ARENA_BYTES ") - NumberAfter(printed, "arena bytes: ");
   CHECK((open ? spare >= 0 : spare == 0));
 
   // Without an FPU, any floating-point arithmetic would be a call to one of __aeabi_f* or d*.
@@ -93,6 +94,8 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
   CHECK_CONTAINS(symbols.c_str(), "octavo_invoke");
   CHECK((symbols.find("Binding") != std::string::npos) == open);
   for (const char* banned : {"malloc", "sbrk", "_Znw", "__aeabi_f", "__aeabi_d", "__cxa_"}) {
+    if (open && std::string_view(banned).starts_with("__aeabi"))
+      continue;  // It derives multipliers.
     CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
   }
   int64_t text = 0;
@@ -100,10 +103,12 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
   int64_t zeroed = 0;
   REQUIRE(static_cast<bool>(std::istringstream(run("arm-none-eabi-size firmware | tail -1")) >>
                             text >> data >> zeroed));
-  const Figures figures{text + data - std::ssize(model.bytes()), data + zeroed,
+  const int64_t model_bytes =
+      std::stoll(run("arm-none-eabi-nm -S -td firmware | awk '$4 == \"model_data\" { print $2 }'"));
+  const Figures figures{text + data - model_bytes, data + zeroed,
                         NumberAfter(printed, "nanoseconds: ")};
   MESSAGE(fmt::format("model {} B, code {} B, RAM {} B, stack {} B, {} instructions, {} MACs",
-                      model.bytes().size(), figures.code_bytes, figures.ram_bytes,
+                      model_bytes, figures.code_bytes, figures.ram_bytes,
                       NumberAfter(printed, "stack bytes: "), figures.instructions, Macs(*model)));
   return figures;
 }
@@ -135,7 +140,7 @@ TEST_CASE("a Cortex-M4 spots keywords within its budgets") {
   SKIP_WITHOUT_SHARED();
   const OwnedModel model = ReadModel(SharedPath("corpus/models/kws_int8.tflite"));
   const Figures figures = RunOnBoard(model, "int8");
-  CHECK(figures.code_bytes <= 40000);
+  CHECK(figures.code_bytes <= 38000);
   CHECK(figures.ram_bytes <= 20000);
   CHECK(figures.instructions <= 3 * Macs(*model));
   CHECK(figures.instructions >= Macs(*model) / 2);  // No instruction does more, so the clock runs.

@@ -8,10 +8,10 @@
 #include "formats/read_model.h"
 #include "quantizer/pipeline/verified.h"
 #include "support/error.h"
-#include "tests/embedding/plain_case.h"
-#include "tests/support/test.h"
-#include "tests/support/quantizing.h"
 #include "support/file.h"
+#include "tests/embedding/plain_case.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/test.h"
 
 namespace octavo::testing {
 namespace {
@@ -101,7 +101,8 @@ Graph OpenSequenceModel(int32_t width, const std::vector<AxisBound>& bounds) {
   const TensorId x = net.OpenInput({1, 4, 1, 16}, {"batch", "steps"}, bounds);
   const TensorId wide = net.Relu(net.Conv(x, width, 3, {{ops::kSamePadding, true}}));
   const TensorId mixed = net.Dense(wide, width, {{ops::kKeepDims, true}});
-  const TensorId mean = net.Add(ops::kMean, {mixed}, {{ops::kAxes, Ints{1}}, {ops::kKeepDims, true}});
+  const TensorId mean =
+      net.Add(ops::kMean, {mixed}, {{ops::kAxes, Ints{1}}, {ops::kKeepDims, true}});
   const Graph graph = net.Finish({net.Add(ops::kAdd, {mixed, mean})});
   const MemorySamples samples(graph, 4, 1);
   return QuantizeBy(graph, "io = 'int8'\nestimator = 'minmax'", &samples).graph;

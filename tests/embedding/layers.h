@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "graph/edit/import_options.h"
 #include "runtime/ops/weighted_sum.h"
 #include "tests/support/graphs.h"
-#include "graph/edit/import_options.h"
 
 namespace octavo::testing {
 

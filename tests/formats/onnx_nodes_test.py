@@ -22,6 +22,7 @@ CONSTANT_INPUTS = {
     **dict.fromkeys(FROM_SECOND.split(), range(1, 5)),
     **dict.fromkeys(["ConstantOfShape", "Range", "If"], range(3)),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (1, 2)),
+    "NonMaxSuppression": (2, 3, 4),
     "Pad": (1, 3),
     "QLinearConv": range(1, 9),
     "QLinearMatMul": (1, 2, 4, 5, 6, 7),

@@ -183,7 +183,7 @@ class Branches(OpenTest):
         y = net.op("If", is_wide, then_branch=side("Exp", x), else_branch=side("Neg", x))
         model = self.convert(net, y)
         for rate in 8000, 16000:
-            self.assert_same(model, net.values[0], np.int64(rate))
+            self.assert_same(model, net.values[0], np.array(rate))
         for source in self.path, model:
             self.assertEqual(operators(source, "--fix-input", "rate=16000"), ["exp"])
         with self.assertRaisesRegex(RefusedError, "speed"):
@@ -205,7 +205,7 @@ class Branches(OpenTest):
         net = Net()
         for rate, window in (16000, 576), (8000, 288):
             sound, state = net.normal(1, window) / 4, net.normal(2, 1, 128) / 4
-            self.assert_same(self.path, sound, state, np.int64(rate))
+            self.assert_same(self.path, sound, state, np.array(rate))
 
 
 if __name__ == "__main__":

@@ -208,10 +208,12 @@ BACKEND_TEST_CASE("4-bit weights stay 4 bits in memory, with the same bits") {
     const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
     for (const char* type : {"int8", "int16"}) {
       const std::string recipe = fmt::format(
-          "activations = '{}'\nweight_bits = 4\ncompensated_rounding = false\nestimator = 'minmax'", type);
+          "activations = '{}'\nweight_bits = 4\ncompensated_rounding = false\nestimator = 'minmax'",
+          type);
       const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
       const OwnedModel model = Compile(quantized);
-      Runner runner(model, PrepareOptions{.backends = backend.chain, .threads = 2, .min_parallel_macs = 0});
+      Runner runner(
+          model, PrepareOptions{.backends = backend.chain, .threads = 2, .min_parallel_macs = 0});
       CHECK(Invoke(runner, inputs) == RunGraph(quantized, inputs));
       const size_t packed = runner.memory_bytes() - runner.prepared().interpreter_bytes();
       CHECK(packed < model.bytes().size() * 3 / 2);

@@ -57,7 +57,8 @@ TEST_CASE("simplifying an extent keeps its value and its range") {
       const Tabulated right = made[random() % made.size()];
       const auto operation = static_cast<Operation>(2 + random() % 5);
       Tabulated result;
-      if (!ErrorOf([&] { result.dim = Apply(operation, left.dim, right.dim); }).empty()) continue;
+      if (ErrorOf([&] { result.dim = Apply(operation, left.dim, right.dim); }) != "no error")
+        continue;
       for (size_t cell = 0; cell < result.values.size(); ++cell)
         result.values[cell] = Apply(operation, left.values[cell], right.values[cell]);
       CheckEverywhere(result);

@@ -45,7 +45,8 @@ std::vector<Bytes> RunAt(Runner& runner, const Graph& fixed) {
   runner.ResizeInputs({&fixed[fixed.inputs[0]].shape, 1});
   std::vector<Bytes> outputs = Invoke(runner, InputFor(fixed));
   for (size_t i = 0; i < fixed.outputs.size(); ++i)
-    CHECK(runner.model().tensor(runner.model().outputs()[i]).shape == fixed[fixed.outputs[i]].shape);
+    CHECK(runner.model().tensor(runner.model().outputs()[i]).shape ==
+          fixed[fixed.outputs[i]].shape);
   return outputs;
 }
 
@@ -53,15 +54,14 @@ std::vector<Bytes> RunAt(Runner& runner, const Graph& fixed) {
 void CheckFloat(const Graph& graph, const std::vector<Ints>& extents, Coverage& coverage) {
   std::vector<OwnedModel> models = {CompileSimplified(graph)};
   Bytes file;
-  if (ErrorOf([&] { file = ExportTflite(graph); }).empty()) {
+  if (ErrorOf([&] { file = ExportTflite(graph); }) == "no error") {
     models.push_back(ReadModel({"exported.tflite", file, {}}));
     ++coverage.exported;
   }
   for (const OwnedModel& model : models) {
     Runner runner(model);
     for (Ints some : extents) {
-      if (runner.shapes().FindAxis("batch") < 0)
-        some[0] = 1;
+      if (runner.shapes().FindAxis("batch") < 0) some[0] = 1;
       const Graph fixed = FixedAt(graph, some);
       CheckClose(RunGraph(fixed, InputFor(fixed)), RunAt(runner, fixed));
     }
@@ -89,7 +89,8 @@ void CheckRecipe(const Graph& graph, const std::vector<Ints>& extents, std::stri
       if (recipe == "weights") {
         CheckClose(Invoke(same, InputFor(fixed)), found);
       } else {
-        CHECK(found == (all_integer ? RunGraph(fixed, InputFor(fixed)) : Invoke(same, InputFor(fixed))));
+        CHECK(found ==
+              (all_integer ? RunGraph(fixed, InputFor(fixed)) : Invoke(same, InputFor(fixed))));
       }
     }
   }

@@ -232,7 +232,7 @@ class PackageTest(unittest.TestCase):
         np.testing.assert_array_equal(together, results[3].repeat(5, axis=0))
 
         bounded = octavo.Interpreter(octavo.load(path, dims={"steps": 6}))
-        with self.assertRaisesRegex(octavo.Error, "'steps' has extent 7"):
+        with self.assertRaisesRegex(octavo.Error, "'steps' is 7"):
             bounded.invoke(samples[2])
         with self.assertRaisesRegex(octavo.Error, r"takes \[batch, steps, 8\], got \[5, 7\]"):
             bounded.invoke(samples[0][:, :7])

@@ -136,7 +136,12 @@ class Version2Test(CommandTest):
 
     def test_statistics_serve_their_model(self):
         for name, flags in ("open", []), ("fixed", ["--input-shape=1x5x8"]):
-            flags += ["--statistics", self.kept / f"{name}.stats", "--data", self.kept / "short.npy"]
+            flags += [
+                "--statistics",
+                self.kept / f"{name}.stats",
+                "--data",
+                self.kept / "short.npy",
+            ]
             self.octavo("quantize", self.kept / "encoder.onnx", *flags, "-o", "m.octavo")
             self.assertEqual(bool(self.json("inspect", "m.octavo")["axes"]), name == "open")
 

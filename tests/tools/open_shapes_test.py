@@ -56,10 +56,10 @@ class OpenShapesTest(CommandTest):
         self.assertFalse((self.folder / "all.npz").exists())
         self.octavo("run", model, "--input", "samples", "-o", "results/")
         for i, sample in enumerate(self.samples):
-            found = np.load(self.folder / "results" / f"{i}.npz")["output_0"]
+            found = np.load(self.folder / "results" / f"{i:03}.npz")["output_0"]
             np.testing.assert_allclose(found, run_oracle(model, [sample])[:1], atol=1e-5)
         self.octavo("run", model, "--input", "samples/3.npy", "-o", "results/")
-        self.assertEqual([path.name for path in (self.folder / "results").iterdir()], ["0.npz"])
+        self.assertEqual([path.name for path in (self.folder / "results").iterdir()], ["000.npz"])
         np.savez(self.folder / "results" / "7.npz", mine=1)
         self.refused("--force", "run", model, "--input", "samples", "-o", "results/")
         self.assertEqual(np.load(self.folder / "results" / "7.npz")["mine"], 1)
@@ -67,14 +67,18 @@ class OpenShapesTest(CommandTest):
     def test_only_dim_sets_a_bound(self):
         model = self.model(convolutional)
         self.octavo("quantize", model, "--calibration", "samples", "-o", "q.octavo")
-        self.assertEqual([a["bound"] for a in self.json("inspect", "q.octavo")["axes"]], [0, 0])
+        self.assertEqual(
+            [a["bound"] for a in self.json("inspect", "q.octavo")["axes"]], [None, None]
+        )
         self.refused("--dim steps=MAX", "convert", "q.octavo", "-o", "q.h")
         self.refused("it has 'batch', 'steps'", "inspect", model, "--dim", "time=9")
         self.octavo("convert", "q.octavo", "--dim", "steps=12", "-o", "b.octavo")
         self.octavo("convert", "b.octavo", "-o", "b.h")
         self.assertEqual(self.run_model("b.octavo", [self.net.normal(12, 8)])[0].shape[-1], 12)
-        self.refused("'steps' has extent 13", "run", "b.octavo", "--input=samples", "-o", "r/")
-        self.assertGreater(self.json("b.octavo", "--seconds=0.01", program="-bench")["resize_us"], 0)
+        self.refused("'steps' is 13", "run", "b.octavo", "--input=samples", "-o", "r/")
+        self.assertGreater(
+            self.json("b.octavo", "--seconds=0.01", program="-bench")["resize_us"], 0
+        )
 
     def test_statistics_and_fine_tuning(self):
         model = self.model(convolutional)

@@ -185,10 +185,10 @@ bool PrepareSuppression(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView scores = node.input(ops::kBoxScores);
   context.RequestScratch(uint64_t{sizeof(int32_t)} * scores.shape[2]);
-  return context.Bind(
-      SuppressionCall{node.input(0), scores, node.output(0), node.output(ops::kFoundCount),
-                      scores.shape, std::min(scores.shape[2], node.get(ops::kCount)),
-                      node.get(ops::kMaxOverlap), node.get(ops::kMinScore), node.get(ops::kCentred)});
+  return context.Bind(SuppressionCall{
+      node.input(0), scores, node.output(0), node.output(ops::kFoundCount), scores.shape,
+      std::min(scores.shape[2], node.get(ops::kCount)), node.get(ops::kMaxOverlap),
+      node.get(ops::kMinScore), node.get(ops::kCentred)});
 }
 
 }  // namespace octavo::reference

@@ -111,6 +111,9 @@ struct LinearSum {
 
   template <typename V, typename Code>
   static LinearSum For(const ops::QuantizedBinary& binary) {
+    if (sizeof(Code) != 1 ||
+        (binary.kind != ops::BinaryKind::kAdd && binary.kind != ops::BinaryKind::kSub))
+      return {};
     for (int bits = 21; bits >= 18; --bits) {  // Each bit less doubles the share of near ties.
       if (const LinearSum sum = WithBits<V, Code>(binary, bits); sum.margin != 0) return sum;
     }
@@ -131,10 +134,7 @@ struct LinearSum {
     // Half a unit for each step of a and b; one step of the common scale for each operand's two
     // roundings; and half a step of the result's first rounding.
     const double error = 256 + 2 * unit + std::ldexp(1, bits + binary.result.shift);
-    if (sizeof(Code) != 1 ||
-        (binary.kind != ops::BinaryKind::kAdd && binary.kind != ops::BinaryKind::kSub) ||
-        (a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024)
-      return {};
+    if ((a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024) return {};
     const auto pair = [](int32_t first, int32_t second) {
       return static_cast<int32_t>((first & 0xFFFF) | static_cast<uint32_t>(second) << 16);
     };

@@ -47,9 +47,11 @@ class RowBlocks {
   static OCTAVO_INLINE void ForEachTwoWords(const Row& row, uint8_t flip, const Visit& visit) {
     const auto flips = (I32)(typename V::U8{} + flip);
     for (const std::byte* input = row.first; input != row.end; input += 8)
-      visit((I32{} + Load<V, int32_t>(input)) ^ flips, (I32{} + Load<V, int32_t>(input + 4)) ^ flips);
+      visit((I32{} + Load<V, int32_t>(input)) ^ flips,
+            (I32{} + Load<V, int32_t>(input + 4)) ^ flips);
     if (row.rest > 0)
-      visit((I32{} + Load<V, int32_t>(row.tail)) ^ flips, (I32{} + Load<V, int32_t>(row.tail + 4)) ^ flips);
+      visit((I32{} + Load<V, int32_t>(row.tail)) ^ flips,
+            (I32{} + Load<V, int32_t>(row.tail + 4)) ^ flips);
   }
 
   // The weights are at most 15, so an int16 holds four products.
@@ -64,7 +66,8 @@ class RowBlocks {
   }
 
   template <int kVectors>
-  static OCTAVO_INLINE void MultiplyByNibbles(const Row& row, uint8_t flip, const std::byte*& weights, I32* sums) {
+  static OCTAVO_INLINE void MultiplyByNibbles(const Row& row, uint8_t flip,
+                                              const std::byte*& weights, I32* sums) {
     const std::byte* next = weights;
     ForEachTwoWords(row, flip, [&](I32 first, I32 second) {
       OCTAVO_UNROLL

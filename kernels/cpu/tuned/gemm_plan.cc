@@ -20,6 +20,14 @@ constexpr int kMinHalfBlockWords = 2 * kEpilogueCost;
 // This many pixels are whole tiles for the vector microkernels.
 constexpr int kTileRowsMultiple = 24;
 
+// Writes `count` offsets, and gives their end.
+int32_t* WriteSteps(int32_t* to, int32_t count, size_t first, size_t step) {
+  auto next = static_cast<uint32_t>(first);
+  for (int32_t i = 0; i < count; ++i, next += static_cast<uint32_t>(step))
+    to[i] = static_cast<int32_t>(next);
+  return to + count;
+}
+
 int InputBytes(const Layer& layer) { return ElementBits(layer.input_type) / 8; }
 
 }  // namespace
@@ -58,7 +66,9 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
     return (DivideUp(halves, 2) * (words + kEpilogueCost) - saved) * 8 / fold;
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
-  for (int32_t fold = 2; fold <= max_fold && whole_rows_ && !layer_.is_float(); fold *= 2) {
+  const bool may_fold =
+      whole_rows_ && !layer_.is_float() && shape.output_channels % kernels_->lanes != 0;
+  for (int32_t fold = 2; may_fold && fold <= max_fold; fold *= 2) {
     if (cost(fold) * 10 < cost(fold_) * 9) fold_ = fold;
   }
   run_words_ = RunWords(fold_);
@@ -89,7 +99,8 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
       !nibbles_ && kernels_->widen != nullptr && arithmetic_.word == Word::kPairs &&
       layer_.has_centred_filter() &&
       (layer_.open_axes != 0 || int64_t{rows_.output} * row_pixels_ >= kTileRowsMultiple) &&
-      packed_bytes() > kMaxWidenedBytes && WeightBytes(1) <= 8 * kMaxWidenedBytes;
+      ForEachRun([](const Block&, int32_t, size_t) {}) + WeightBytes(1) > kMaxWidenedBytes &&
+      WeightBytes(1) <= 8 * kMaxWidenedBytes;
 }
 
 // Strips that fit L1 suit small weights. Large ones come from further away, and must
@@ -142,7 +153,8 @@ bool GemmPlan::ChooseStrips(int threads) {
       staged_bytes_ +
       AlignUp(4 * words * (size_t{1} * strip_rows_ * row_pixels_ + kMaxTileRows), kArenaAlignment);
   task_scratch_ = widened_offset_;
-  if (widens_late_ || nibbles_) task_scratch_ += BlockBytes(kernels_->max_vectors, arithmetic_.epilogue);
+  if (widens_late_ || nibbles_)
+    task_scratch_ += BlockBytes(kernels_->max_vectors, arithmetic_.epilogue);
   if (nibbles_) task_scratch_ += 4 * words_together() * kernels_->lanes * kernels_->max_vectors;
   return true;
 }
@@ -184,42 +196,62 @@ size_t GemmPlan::BlockBytes(int vectors, Epilogue epilogue, bool halved) const {
                  kArenaAlignment);
 }
 
+size_t GemmPlan::PackedBlockBytes(int vectors, bool half) const {
+  if (!nibbles_) return BlockBytes(vectors, arithmetic_.epilogue, half || widens_late_);
+  return AlignUp(
+      ConstantBytes(vectors, arithmetic_.epilogue) + 4 * NibbleWords() * kernels_->lanes * vectors,
+      kArenaAlignment);
+}
+
+// Visits each run of equal blocks of a group, as its first block, their number and the size of one.
 // Gives the size of all packed blocks. The weights for the pixel terms come first.
 template <typename Visit>
-size_t GemmPlan::ForEachBlock(const Visit& visit) const {
+size_t GemmPlan::ForEachRun(const Visit& visit) const {
   const ops::Convolution& shape = layer_.shape;
   const int32_t channels = fold_ * shape.group_outputs();
+  const int32_t lanes = kernels_->lanes;
   size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Epilogue::kSums) : 0;
   for (int32_t group = 0; group < shape.groups; ++group) {
     for (int32_t done = 0; done < channels;) {
       const int32_t left = channels - done;
-      const int32_t rest = left % kernels_->lanes;
-      const int32_t in_half = 2 * rest <= kernels_->lanes && HasHalves(fold_) ? rest : 0;
-      const auto needed = static_cast<uint32_t>(DivideUp(left - in_half, kernels_->lanes));
+      const int32_t rest = left % lanes;
+      const int32_t in_half = 2 * rest <= lanes && HasHalves(fold_) ? rest : 0;
+      const auto needed = static_cast<uint32_t>(DivideUp(left - in_half, lanes));
       const int32_t vectors =
           std::clamp(static_cast<int32_t>(std::bit_floor(needed)), 1, kernels_->max_vectors);
-      const int32_t taken = std::min(left, vectors * kernels_->lanes);
+      const int32_t taken = std::min(left, vectors * lanes);
+      const int32_t count = vectors == kernels_->max_vectors ? left / taken : 1;
+      const size_t bytes = PackedBlockBytes(vectors, needed == 0);
       visit(Block{group * channels + done, taken, vectors, needed == 0,
-                  group * shape.group_inputs() * arithmetic_.staged_bytes(), offset});
-      offset += nibbles_ ? AlignUp(ConstantBytes(vectors, arithmetic_.epilogue) + 4 * NibbleWords() * kernels_->lanes * vectors, kArenaAlignment)
-                         : BlockBytes(vectors, arithmetic_.epilogue, needed == 0 || widens_late_);
-      done += taken;
+                  group * shape.group_inputs() * arithmetic_.staged_bytes(), offset},
+            count, bytes);
+      offset += count * bytes;
+      done += count * taken;
     }
   }
   return offset;
 }
 
+template <typename Visit>
+void GemmPlan::ForEachBlock(const Visit& visit) const {
+  ForEachRun([&](Block block, int32_t count, size_t bytes) {
+    for (; count > 0; --count, block.first_channel += block.channels, block.packed_offset += bytes)
+      visit(block);
+  });
+}
+
 size_t GemmPlan::packed_bytes() const {
   // Pack builds each channel's weights at the end.
-  return ForEachBlock([](const Block&) {}) +
-         AlignUp(size_t{4} * runs_ * run_words_ * kernels_->lanes, kArenaAlignment);
+  return blocks_bytes_ + AlignUp(size_t{4} * runs_ * run_words_ * kernels_->lanes, kArenaAlignment);
 }
 
 std::optional<GemmPlan> GemmPlan::LayOut(const Microkernels& kernels, const Layer& layer,
                                          const Arithmetic& arithmetic, int variant) {
   GemmPlan plan(kernels, layer, arithmetic);
   plan.ChooseGeometry(8 >> variant);
-  if (plan.ForEachBlock([&](const Block&) { ++plan.split_.blocks; }) > 4 * kLargestStrip) return {};
+  const auto count = [&](const Block&, int32_t blocks, size_t) { plan.split_.blocks += blocks; };
+  plan.blocks_bytes_ = plan.ForEachRun(count);
+  if (plan.blocks_bytes_ > 4 * kLargestStrip) return {};
   return plan;
 }
 
@@ -242,15 +274,13 @@ bool GemmPlan::Schedule(PrepareContext& context) {
   if (shallow) word_offsets_ = {word_offsets, word_offsets + words};
   ForEachSegment([&](const Segment& segment) {
     *segments++ = segment;
-    for (int32_t word = 0; shallow && word < segment.words; ++word)
-      *word_offsets++ = segment.offset + 4 * word;
+    if (shallow) word_offsets = WriteSteps(word_offsets, segment.words, segment.offset, 4);
   });
-  for (size_t row = 0; row < static_cast<size_t>(strip_rows_); ++row) {
-    for (size_t x = 0; x < static_cast<size_t>(row_pixels_); ++x) {
-      *offsets++ = static_cast<int32_t>(row * rows_.stride * staging_.pitch() +
-                                        x * pixel_step_ * staging_.staged_pixel_bytes());
-    }
-  }
+  const size_t row_step = rows_.stride * staging_.pitch();
+  const size_t pixel_step = pixel_step_ * staging_.staged_pixel_bytes();
+  if (row_pixels_ == 1) offsets = WriteSteps(offsets, strip_rows_, 0, row_step);
+  for (int32_t row = 0; row_pixels_ > 1 && row < strip_rows_; ++row)
+    offsets = WriteSteps(offsets, row_pixels_, row * row_step, pixel_step);
   std::fill_n(offsets, kMaxTileRows, 0);
   return true;
 }
@@ -298,7 +328,7 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const size_t row_bytes = word_bytes * runs_ * run_words_;
   const auto zero = static_cast<std::byte>(arithmetic_.PackedZero(layer_, values));
   if (arithmetic_.pixel_terms) std::fill_n(packed, BlockBytes(1, Epilogue::kSums), zero);
-  std::byte* rows = packed + ForEachBlock([](const Block&) {});
+  std::byte* rows = packed + blocks_bytes_;
   ForEachBlock([&](const Block& block) {
     std::byte* constants = packed + block.packed_offset;
     const size_t constant_bytes = ConstantBytes(block.vectors, arithmetic_.epilogue);

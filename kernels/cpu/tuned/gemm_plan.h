@@ -61,7 +61,10 @@ class GemmPlan {
   template <typename Visit>
   void ForEachSegment(const Visit& visit) const;
   template <typename Visit>
-  size_t ForEachBlock(const Visit& visit) const;
+  size_t ForEachRun(const Visit& visit) const;
+  template <typename Visit>
+  void ForEachBlock(const Visit& visit) const;
+  size_t PackedBlockBytes(int vectors, bool half) const;
   size_t packed_word_bytes() const { return widens_late_ ? 2 : 4; }
   // The words of a channel that a word of nibbles holds, and how many of those a channel takes.
   size_t words_together() const { return 2 * arithmetic_.staged_bytes(); }
@@ -93,6 +96,7 @@ class GemmPlan {
   bool direct_ = false;       // The input is already as staging would leave it.
   bool widens_late_ = false;  // See kMaxWidenedBytes.
   bool nibbles_ = false;      // The packed weights are 4 bits, until their block's turn comes.
+  size_t blocks_bytes_ = 0;
 
   int32_t strip_rows_ = 0;
   WorkSplit split_;

@@ -15,8 +15,9 @@ constexpr size_t kPieceBytes = 64 << 10;
 
 RowPlan::RowPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
     : kernels_(&kernels),
-      task_{layer.shape.input_channels, layer.shape.output_channels, arithmetic.epilogue,
-            arithmetic.flip, arithmetic.stage, layer.keeps_nibbles()},
+      task_{layer.shape.input_channels, layer.shape.output_channels,
+            arithmetic.epilogue,        arithmetic.flip,
+            arithmetic.stage,           layer.keeps_nibbles()},
       layer_(layer),
       arithmetic_(arithmetic) {}
 
