@@ -41,5 +41,6 @@ class Race:
                     turns[0],
                     median_us=statistics.median(turn.median_us for turn in turns),
                     load_us=statistics.median(turn.load_us for turn in turns),
+                    first_us=statistics.median(turn.first_us for turn in turns),
                 )
         return results

@@ -15,38 +15,6 @@ std::span<const float> AsFloats(std::span<const std::byte> stored) {
   return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
 }
 
-}  // namespace
-
-void Observe(const Graph& graph, const Calibration& calibration, std::string_view stage,
-             const TensorObserver& observer) {
-  Runner runner(Compile(graph), RunOptions{.threads = calibration.threads, .observe = true});
-  Interpreter& interpreter = runner.interpreter();
-  const Samples& samples = *calibration.samples;
-  Feeder feeder(runner, samples, calibration.streaming);
-  for (size_t sample = 0; sample < samples.size(); ++sample) {
-    feeder.Feed(sample);
-    for (size_t i = 0; i < graph.inputs.size(); ++i)
-      observer(sample, graph.inputs[i], runner.input(i));
-    for (size_t step = 0; step < graph.nodes.size(); ++step) {
-      const Status status = interpreter.RunStep(step);
-      if (!status.ok()) throw Error("sample {}: {}", samples.Number(sample), status.message());
-      const Node& node = graph.nodes[step];
-      const ModelNode compiled = runner.model().node(static_cast<int>(step));
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        observer(sample, node.outputs[i], interpreter.tensor(compiled.output_ids()[i]));
-      }
-      for (size_t i = 0; node.op->family->writes_state && i < node.inputs.size(); ++i) {
-        if (node.inputs[i] == kNoTensor || graph[node.inputs[i]].kind != TensorKind::kState)
-          continue;
-        observer(sample, node.inputs[i], interpreter.tensor(compiled.input_ids()[i]));
-      }
-    }
-    if (calibration.progress) calibration.progress(stage, sample + 1, samples.size());
-  }
-}
-
-namespace {
-
 void AddStatistics(Graph graph, const Calibration& calibration, Statistics& statistics) {
   ExpandRecurrent(graph);
   const auto key = [&](TensorId id) { return std::string(WithoutStep(graph[id].name)); };

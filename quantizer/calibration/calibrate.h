@@ -25,7 +25,8 @@ struct Calibration {
 using TensorObserver =
     std::function<void(size_t sample, TensorId id, std::span<const std::byte> stored)>;
 
-// Shows each input and each node's results as they are made, and state after each write to it.
+// Shows each input and each node's results as they are made, and state after each write to it. A
+// tensor is shown in the order of the samples, but several samples may be under way at once.
 void Observe(const Graph& graph, const Calibration& calibration, std::string_view stage,
              const TensorObserver& observer);
 

@@ -152,6 +152,28 @@ class MiniLm(TestCase):
         print(f"MiniLM under int16: cosine at least {min(cosines):.4f} on {len(cosines)} sentences")
         self.assertGreater(min(cosines), 0.999)
 
+    def test_one_quantized_file_has_the_bits_of_a_fixed_one_at_every_length(self):
+        shutil.copy(Path(hf_hub_download(MINILM, "onnx/model.onnx")), self.path)
+        natural, every, results = (self.folder / name for name in ("natural", "every", "results"))
+        for folder in natural, every, results:
+            folder.mkdir()
+        for index, sample in enumerate(zip(*encode_sentences(), strict=True)):
+            length = sample[1].sum()
+            np.savez(natural / f"{index}.npz", *(x[:, :length] for x in sample))
+        model = self.folder / "model.octavo"
+        octavo("quantize", self.path, "--calibration", natural, "-o", model)
+
+        words = np.random.default_rng(1).integers(1000, 30000, (1, 512))
+        samples = [[x[:, :n] for x in (words, words**0, 0 * words)] for n in range(2, 513)]
+        for index, sample in enumerate(samples):
+            np.savez(every / f"{index}.npz", *sample)
+        octavo("run", model, "--input", every, "-o", results)
+        for index, sample in enumerate(samples):
+            (fixed,) = run(model, sample, "--input-shape", f"input_ids=1x{index + 2}")
+            np.testing.assert_array_equal(
+                np.load(results / f"{index:03}.npz")["output_0"][0], fixed
+            )
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -208,6 +208,22 @@ TEST_CASE("a very common value does not move the entropy estimator") {
   CHECK(EstimateRange(histogram, entropy).max == doctest::Approx(before).epsilon(0.05));
 }
 
+TEST_CASE("small samples are calibrated in batches, with the same statistics") {
+  Net net;
+  const Graph open =
+      net.Finish({net.Dense(net.Relu(net.Dense(net.OpenInput({1, 9}, {"batch"}), 20)), 3)});
+  const Graph fixed = FixedAt(open, ExtentsOf(open));
+  MemorySamples samples(open, 53, 1);
+  size_t runs = 0;
+  const Progress count = [&](std::string_view, size_t, size_t) { ++runs; };
+  CHECK(std::ranges::equal(
+      EncodeStatistics(Calibrate(open, {.samples = &samples, .progress = count})),
+      EncodeStatistics(Calibrate(fixed, {&samples}))));
+  CHECK(runs == 3);
+  samples.values[30][0].assign(9, 3e38F);
+  CHECK_ERROR(Calibrate(open, {&samples}), "calibration sample 30 gives");
+}
+
 TEST_CASE("saved statistics from parts give the model that all the samples do") {
   const Graph graph = Perceptron();
   const MemorySamples samples(graph, 6, 1);
