@@ -1,6 +1,7 @@
 #include "formats/batch_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <random>
@@ -107,6 +108,19 @@ int32_t UnusedPrime(const Graph& graph) {
   }
 }
 
+// Whether a window has several taps along an axis that holds the samples. Two samples would not
+// show that if the taps are far apart.
+bool SlidesAlong(const GraphNode& node, int32_t prime) {
+  const Family* family = node.op().family;
+  ops::Window window;
+  if (family == &ops::kWeightedSumFamily) window = ops::ReadConvolution(node).window;
+  if (family == &ops::kTransposeConvFamily) window = ops::ReadTransposeConv(node).window;
+  if (family == &ops::kPoolFamily) window = ops::ReadPool(node).window;
+  return std::ranges::any_of(std::array{window.rows, window.columns}, [&](const auto& axis) {
+    return axis.taps > 1 && axis.input % prime == 0;
+  });
+}
+
 // With a prime number of samples, every tensor that depends on them has that factor in its size
 // exactly once. A reduction or a slice along the axis removes it, and attention squares it.
 std::optional<std::string> FindMixedShape(const Graph& graph, const Import& import) {
@@ -118,6 +132,7 @@ std::optional<std::string> FindMixedShape(const Graph& graph, const Import& impo
   for (const Node& node : wide->nodes) {
     if (std::ranges::none_of(node.inputs, [&](TensorId id) { return batched.contains(id); }))
       continue;
+    if (SlidesAlong(GraphNode(*wide, node), prime)) return fmt::format("node '{}'", node.name);
     for (const TensorId id : node.outputs) {
       const int64_t size = (*wide)[id].shape.elements();
       if (size % prime != 0 || size / prime % prime == 0)

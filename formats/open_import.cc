@@ -57,10 +57,19 @@ class Opener {
         if (std::optional<Graph> graph = Try(batch, lengths)) return std::move(*graph);
       }
     }
-    if (has_extents_ || !Declares(AxisKind::kLength)) throw Error(*failure_);
-    throw Error(failure_->kind(),
+    const Error failure = *failure_;
+    if (has_extents_) throw Error(failure);
+    const bool has_lengths = Declares(AxisKind::kLength);
+    const std::string lengths = Lengths();
+    // A first axis at which the model is not valid as 1, such as that of a waveform, is no batch.
+    if (allowed.lengths && Declares(AxisKind::kBatch)) {
+      first_is_batch_ = false;
+      if (std::optional<Graph> graph = Try(true, true)) return std::move(*graph);
+    }
+    if (!has_lengths) throw Error(failure);
+    throw Error(failure.kind(),
                 "{}. The model leaves {} open; --input-shape fixes an input's shape",
-                failure_->what(), Lengths());
+                failure.what(), lengths);
   }
 
  private:
@@ -80,14 +89,14 @@ class Opener {
 
   std::optional<Graph> Try(bool batch, bool lengths) {
     for (const int32_t length : kUsualLengths) {
-      options_.opening = {batch, lengths, length};
+      options_.opening = {batch, lengths, length, first_is_batch_};
       try {
         Graph graph = translate_(options_);
         if (!TakesOthers(graph, AxisKind::kBatch) ||
             (has_extents_ && !TakesOthers(graph, AxisKind::kLength)))
           throw Error(ErrorKind::kOpenShape, "it takes no other extents");
         if (has_extents_) MoveToDeclaredExtents(graph);
-        if (options_.check_batch) CheckBatch(graph);
+        if (options_.check_batch || batch) CheckBatch(graph);
         return graph;
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::kSystem || settled_) throw;
@@ -126,6 +135,7 @@ class Opener {
       return resized;
     });
     if (!mixer) return;
+    if (!open && !options_.check_batch) return;
     if (!open) ThrowNotABatch(graph, *mixer);
     for (OpenAxis& axis : graph.axes) {
       if (axis.kind == AxisKind::kBatch) axis.kind = AxisKind::kLength;
@@ -138,6 +148,7 @@ class Opener {
   bool has_extents_;
   std::map<std::string, OpenAxis> declared_;
   std::optional<Error> failure_;
+  bool first_is_batch_ = true;
   bool settled_ = false;  // The import has succeeded, so a failure is final.
 };
 

@@ -47,6 +47,10 @@ Graph Import(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& op
   if (!tflite && IsOctavoFile(bytes.span())) {
     Graph graph = ToGraph(*Load(std::move(bytes)));
     if (options.changes_model()) ApplyShapeOptions(graph, options);
+    if (!options.fixed_inputs.empty()) {
+      passes::TakeKnownBranches(graph);
+      passes::RemoveDeadNodes(graph);
+    }
     return graph;
   }
   if (!tflite && !IsOnnxFile(bytes.span()))

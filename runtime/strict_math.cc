@@ -13,10 +13,8 @@ using std::numbers::pi;
 
 // e^x - 1 by its Taylor series, for |x| up to ln(2) / 2.
 double SmallExpm1(double x) {
-  constexpr double kTerms[] = {1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040, 1.0 / 720,
-                               1.0 / 120,     1.0 / 24,     1.0 / 6,     1.0 / 2,    1};
   double sum = 0;
-  for (const double term : kTerms) sum = (sum + term) * x;
+  for (const double term : StrictMath::kExpTerms) sum = (sum + term) * x;
   return sum;
 }
 

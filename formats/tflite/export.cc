@@ -168,7 +168,7 @@ Bytes ExportTflite(Graph graph) {
         fmt::format("{}'{}'{} {}", list.empty() ? "" : "; ", names[0],
                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", reason);
   }
-  if (graph.metadata.contains(kRecipeMetadataKey))
+  if (graph.metadata.contains(kRecipeMetadataKey) && list.find("--input-shape") == list.npos)
     list +=
         ". `octavo quantize FLOAT_MODEL --calibration DATA -o MODEL.tflite` chooses among the "
         "forms that it has";

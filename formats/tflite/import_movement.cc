@@ -260,19 +260,21 @@ void SpaceToBatch(OperatorReader& reader) {
   const Dim width = FloorDivide(shape[2], sizes[1]);
   const TensorId split =
       reader.Reshape(padded, {shape[0], height, sizes[0], width, sizes[1], shape[3]});
-  blocks.Finish(reader, reader.Transpose(split, {2, 4, 0, 1, 3, 5}), {-1, height, width, shape[3]});
+  blocks.Finish(reader, reader.Transpose(split, {2, 4, 0, 1, 3, 5}),
+                {shape[0] * sizes[0] * sizes[1], height, width, shape[3]});
 }
 
 void BatchToSpace(OperatorReader& reader) {
   const Blocks blocks(reader);
   const auto& [input, sizes, margins, flat] = blocks;
   const Dims shape = reader.dims(input);
+  const Dim batch = FloorDivide(shape[0], Dim(sizes[0]) * sizes[1]);
   const TensorId split =
-      reader.Reshape(input, {sizes[0], sizes[1], -1, shape[1], shape[2], shape[3]});
+      reader.Reshape(input, {sizes[0], sizes[1], batch, shape[1], shape[2], shape[3]});
   const Dim height = shape[1] * sizes[0];
   const Dim width = shape[2] * sizes[1];
   const TensorId whole =
-      reader.Reshape(reader.Transpose(split, {2, 3, 0, 4, 1, 5}), {-1, height, width, shape[3]});
+      reader.Reshape(reader.Transpose(split, {2, 3, 0, 4, 1, 5}), {batch, height, width, shape[3]});
   const TensorId cropped =
       reader.Slice(whole, {0, INT32_MAX, 1, margins[0], Max(height - margins[1], 0), 1, margins[2],
                            Max(width - margins[3], 0), 1, 0, INT32_MAX, 1});

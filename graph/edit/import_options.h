@@ -23,7 +23,8 @@ AxisBound ParseAxisBound(std::string_view text);
 struct Opening {
   bool batch = true;
   bool lengths = true;
-  int32_t length = 64;  // The extent that those are imported at, unless the source has one.
+  int32_t length = 64;         // The extent that those are imported at, unless the source has one.
+  bool first_is_batch = true;  // Unless another axis is named so. Otherwise it is a length.
 };
 
 struct ImportOptions {
@@ -32,7 +33,7 @@ struct ImportOptions {
   std::string signature = {};
   // Told of each other file that holds part of the model, at least once.
   std::function<void(const std::filesystem::path&)> on_external_file = {};
-  // An open first axis is taken for a batch. This checks that it is one, by running the model.
+  // Refuses a first axis that cannot stay open, and so is fixed at 1, if it is no batch.
   bool check_batch = true;
   std::vector<AxisBound> bounds = {};  // These axes stay open, even if `shapes` has an extent.
   std::vector<std::string> fixed_inputs = {};  // "NAME=VALUE", for inputs to make constants.

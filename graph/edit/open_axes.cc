@@ -104,7 +104,8 @@ void DeclareAxes(Graph& graph, std::span<const DeclaredAxes> inputs, const Impor
   std::vector<Place> places;
   each_declared([&](size_t input, int axis, std::string name) {
     const Tensor& tensor = graph[graph.inputs[input]];
-    bool batch = batch_is_named && !IsNameless(name) ? NamesBatch(name) : axis == 0;
+    bool batch = batch_is_named && !IsNameless(name) ? NamesBatch(name)
+                                                     : axis == 0 && options.opening.first_is_batch;
     batch = batch && tensor.shape[axis] == 1;
     if (IsNameless(name)) name = batch ? "batch" : fmt::format("{}_{}", tensor.name, axis);
     OpenAxis* open = FindAxis(axes, name);

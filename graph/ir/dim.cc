@@ -187,12 +187,40 @@ Dim operator*(const Dim& left, const Dim& right) {
   return Dim::FromTerms(std::move(terms));
 }
 
+// Long division, by the terms of the highest degree.
+std::optional<Dim> Dim::DivideExactly(Dim dividend, const Dim& divisor) {
+  const auto leading = [](const Dim& dim) {
+    return std::ranges::max(dim.ToTerms(), [](const Term& a, const Term& b) {
+      return a.factors.size() != b.factors.size() ? a.factors.size() < b.factors.size()
+                                                  : a.Compare(b) < 0;
+    });
+  };
+  const Term by = leading(divisor);
+  Dim quotient;
+  for (size_t step = 0; step < kMaxTerms && dividend != 0; ++step) {
+    const Term term = leading(dividend);
+    Term part{term.coefficient / by.coefficient, {}};
+    std::ranges::set_difference(term.factors, by.factors, std::back_inserter(part.factors), {},
+                                &Atom::hash, &Atom::hash);
+    if (term.coefficient % by.coefficient != 0 ||
+        part.factors.size() + by.factors.size() != term.factors.size() ||
+        dividend.ToTerms().size() + divisor.terms_->size() > kMaxTerms)
+      return {};
+    quotient = quotient + FromTerms({part});
+    dividend = dividend - FromTerms({part}) * divisor;
+  }
+  return dividend == 0 ? std::optional(quotient) : std::nullopt;
+}
+
 // Whole multiples of the divisor come out of the quotient, and nested quotients become one.
 Dim FloorDivide(const Dim& dividend, const Dim& divisor) {
   if (!dividend.is_open() && !divisor.is_open())
     return Apply(Operation::kFloorDivide, Bounded(dividend.value_), Bounded(divisor.value_));
   if (dividend == divisor) return 1;
   const Dim::Terms by = divisor.ToTerms();
+  if (by.size() > 1) {
+    if (const std::optional<Dim> quotient = Dim::DivideExactly(dividend, divisor)) return *quotient;
+  }
   if (by.size() != 1 || by[0].coefficient <= 0)
     return Dim::FromAtom(Operation::kFloorDivide, dividend, divisor);
   const auto& [number, factors] = by[0];

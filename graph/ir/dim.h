@@ -11,6 +11,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -66,6 +67,7 @@ class Dim {
 
   static Dim FromTerms(Terms terms);
   static Dim FromAtom(Expression::Operation operation, const Dim& left, const Dim& right);
+  static std::optional<Dim> DivideExactly(Dim dividend, const Dim& divisor);
   static bool IsAtLeast(const Dim& left, const Dim& right, int depth = 0);
   Terms ToTerms() const;
   const Atom* AsAtom() const;

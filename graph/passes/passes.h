@@ -28,6 +28,8 @@ namespace passes {
 // Tidying (tidy.cc).
 void FoldConstants(Graph& graph);
 void RemoveIdentities(Graph& graph);  // Also joins reshapes in a row.
+// For a stored model, one of whose inputs has become a constant. Weights stay as they are.
+void TakeKnownBranches(Graph& graph);
 void MergeDuplicates(Graph& graph);
 void RemoveDeadNodes(Graph& graph);
 

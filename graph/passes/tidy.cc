@@ -83,6 +83,18 @@ void FoldConstants(Graph& graph) {
   });
 }
 
+void TakeKnownBranches(Graph& graph) {
+  Editor editor(graph);
+  editor.ForEach([&](Node& node) {
+    if (node.op == &ops::kBranch && graph[node.inputs[0]].is_constant()) {
+      const bool holds = graph[node.inputs[0]].values<uint8_t>()[0] != 0;
+      editor.Bypass(node, node.inputs[holds ? ops::kIfTrue : ops::kIfFalse]);
+    } else if (node.op != &ops::kDequantize && FoldNode(graph, node)) {
+      editor.Remove(node);
+    }
+  });
+}
+
 void RemoveIdentities(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {

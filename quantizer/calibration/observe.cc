@@ -30,8 +30,8 @@ int32_t SamplesTogether(const Graph& graph, const Calibration& calibration) {
   };
   if (!std::ranges::all_of(graph.inputs, has_rows) || !std::ranges::all_of(graph.nodes, suits))
     return 1;
-  return static_cast<int32_t>(
-      std::clamp<int64_t>(kCacheBytes / largest, 1, axis.bound > 0 ? std::min<int64_t>(axis.bound, kMost) : kMost));
+  return static_cast<int32_t>(std::clamp<int64_t>(
+      kCacheBytes / largest, 1, axis.bound > 0 ? std::min<int64_t>(axis.bound, kMost) : kMost));
 }
 
 class Observation {

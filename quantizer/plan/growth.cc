@@ -34,7 +34,16 @@ class Growth {
     const float second = node.inputs.size() > 1 ? Of(node.inputs[1]) : 0;
     if (op == &ops::kExtents || op == &ops::kArange) return node.attributes.is_open() ? 1 : 0;
     if (op == &ops::kSum || op == &ops::kProduct) return first + (FoldsOpenAxis(node) ? 1.0F : 0);
-    if (op == &ops::kMul || op == &ops::kMatMul) return first + second;
+    if (op == &ops::kMul) return first + second;
+    const Dims dims = graph_[node.inputs[0]].dims();
+    if (op == &ops::kMatMul) {
+      const auto transposed = GraphNode(graph_, node).get(ops::kTransposed);
+      const Dim& depth = dims.end()[!transposed.empty() && transposed[0] != 0 ? -2 : -1];
+      return first + second + (depth.is_open() ? 1.0F : 0);
+    }
+    // Shares of a whole shrink as they become more, until they are below any fixed step.
+    if (op->traits.normalizes_rows && dims.last().is_open())
+      return op == &ops::kL2Normalize ? -0.5F : -1;
     if (op == &ops::kDiv) return first - second;
     if (op == &ops::kReciprocal) return -first;
     if (op == &ops::kSqrt || op == &ops::kRsqrt) return first * (op == &ops::kSqrt ? 0.5F : -0.5F);

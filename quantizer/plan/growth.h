@@ -1,6 +1,6 @@
-// Finds the values whose range follows an open axis, as that of a sum over time does.
+// Finds the values whose range follows an open axis, as that of a sum or a softmax over time does.
 //
-// No calibration can bound those: a longer input would saturate them without a word.
+// No calibration can bound those: a longer input would saturate or flush them without a word.
 
 #pragma once
 

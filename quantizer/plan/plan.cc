@@ -144,7 +144,7 @@ class FormatPlanner {
       return "its rows are too long for the integer form";
     }
     if (unbounded_.contains(&node) && !settings.range && !settings.dynamic)
-      return "its range grows with an open axis";
+      return "its range follows an open axis";
     if (GraphNode(graph_, node).get(ops::kBeta) < 0) return "its beta is negative";
     return {};
   }

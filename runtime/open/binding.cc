@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "runtime/arena_guard.h"
 #include "runtime/ops/open.h"
@@ -137,8 +138,12 @@ Status Binding::RunControlled(const void* call, const Frame& frame) {
     if (found < 0) return InvalidArgument("its count is {}", found);
     int32_t& extent = self.extents_[control.counted_axis];
     if (extent != SaturateToInt32(found)) {
-      extent = SaturateToInt32(found);
-      OCTAVO_TRY(self.Bind(self.extents_));
+      const int32_t before = std::exchange(extent, SaturateToInt32(found));
+      if (const Status status = self.Bind(self.extents_); !status.ok()) {
+        extent = before;
+        (void)self.Bind(self.extents_);
+        return status;
+      }
     }
   }
   switch (self.workspace_.states[control.node]) {

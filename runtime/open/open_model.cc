@@ -69,7 +69,7 @@ bool OpenModel::MakeWorkspace(BumpAllocator& allocator, Workspace& workspace) co
 Status OpenModel::Resize(std::span<const int32_t> extents, Workspace& workspace) const {
   const Model& model = workspace.sized.model();
   workspace.sized.SetExtents(extents);
-  const bool counts = std::ranges::count(extents, 0) > 0;
+  const bool found_none = std::ranges::count(extents, 0) > 0;
   for (int i = 0, end = model.node_count(); i < end; ++i) {
     const Status status = workspace.sized.UpdateNode(i);
     workspace.states[i] = NodeState::kValid;
@@ -77,7 +77,7 @@ Status OpenModel::Resize(std::span<const int32_t> extents, Workspace& workspace)
     // Only a run can tell whether such a node is reached, and with what count.
     if (!follows_data_) return AtExtents(AtNode(status, model, i), shapes_, extents);
     workspace.states[i] =
-        counts && HasEmptyOutput(model.node(i)) ? NodeState::kEmpty : NodeState::kInvalid;
+        found_none && HasEmptyOutput(model.node(i)) ? NodeState::kEmpty : NodeState::kInvalid;
   }
   return {};
 }

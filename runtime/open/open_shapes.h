@@ -49,8 +49,8 @@ struct Expression {
   };
 
   Operation operation;
-  int32_t
-      left;  // The number, the axis's index, or like `right` the index of an earlier expression.
+  // The number, the axis's index, or like `right` the index of an earlier expression.
+  int32_t left;
   int32_t right;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/open/sized_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <new>
 
 #include "runtime/open/lowering.h"
@@ -9,6 +10,8 @@
 
 namespace octavo {
 namespace {
+
+using Operation = Expression::Operation;
 
 bool IsQuantizedMean(const NodeView& node) {
   return &node.op() == &ops::kMean && node.input(0).is_quantized();
@@ -30,6 +33,7 @@ bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
   size_t attribute_count = 0;
   for (int i = 0; i < model.node_count(); ++i) attribute_count += model.node(i).attribute_count();
   auto* ranges = allocator.Allocate<Interval>(shapes.expressions().size());
+  auto* axes = allocator.Allocate<uint64_t>(shapes.expressions().size());
   results_ = allocator.Allocate<int64_t>(shapes.expressions().size());
   targets_ = allocator.Allocate<int32_t*>(shapes.values().size());
   nodes_ = allocator.Allocate<NodeEntry>(model.node_count());
@@ -61,15 +65,54 @@ bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
   model_ = model;
   model_.decoded_ = decoded_;
   shapes_ = shapes;
-  SetLargestShapes(bounds, ranges);
+  SetLargestShapes(bounds, ranges, axes);
   return CopyOpenAttributes(model, allocator);
 }
 
-void SizedModel::SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges) {
+// Intervals overrate an expression that names an axis twice, such as a length padded to a multiple.
+// So those of one axis are tried at each of its extents, if any is loose and that takes little
+// time.
+void SizedModel::NarrowRanges(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes) {
+  constexpr uint64_t kMostSteps = 1 << 22;
+  const std::span<const Expression> expressions = shapes_.expressions();
+  const auto is_leaf = [&](size_t i) { return expressions[i].operation <= Operation::kAxis; };
+  shapes_.Evaluate([&](int axis) { return int64_t{bounds[axis]}; }, results_);
+  if (std::ranges::all_of(shapes_.extents(), [&](const OpenExtent& extent) {
+        return ranges[extent.expression].max == results_[extent.expression];
+      }))
+    return;
+  for (size_t i = 0; i < expressions.size(); ++i) {
+    const auto [operation, left, right] = expressions[i];
+    axes[i] = operation == Operation::kAxis ? uint64_t{1} << left : 0;
+    if (!is_leaf(i)) axes[i] = axes[left] | axes[right];
+  }
+  for (int axis = 0; axis < shapes_.axis_count(); ++axis) {
+    if (shapes_.axis(axis).kind == AxisKind::kCount ||
+        expressions.size() * static_cast<uint64_t>(bounds[axis]) > kMostSteps)
+      continue;
+    for (int64_t extent = 1; extent <= bounds[axis]; ++extent) {
+      shapes_.Evaluate([&](int) { return extent; }, results_);
+      for (size_t i = 0; i < expressions.size(); ++i) {
+        if (axes[i] != uint64_t{1} << axis) continue;
+        if (extent == 1) ranges[i] = {results_[i], results_[i]};
+        ranges[i] = {std::min(ranges[i].min, results_[i]), std::max(ranges[i].max, results_[i])};
+      }
+    }
+  }
+  for (size_t i = 0; i < expressions.size(); ++i) {
+    const auto [operation, left, right] = expressions[i];
+    if (!is_leaf(i) && !std::has_single_bit(axes[i]))
+      ranges[i] = Apply(operation, ranges[left], ranges[right]);
+  }
+}
+
+void SizedModel::SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges,
+                                  uint64_t* axes) {
   const auto range_of = [&](int axis) {
     return Interval{shapes_.axis(axis).kind == AxisKind::kCount ? 0 : 1, bounds[axis]};
   };
   shapes_.Evaluate(range_of, ranges);
+  NarrowRanges(bounds, ranges, axes);
   for (const auto [id, axis, expression] : shapes_.extents()) {
     TensorView& tensor = decoded_->tensors[Index(id)];
     const auto [low, high] = ranges[expression];
@@ -160,8 +203,10 @@ Status SizedModel::UpdateNode(int index) {
     const TensorView& tensor = decoded_->tensors[Index(id)];
     Shape expected;
     OCTAVO_TRY(family.infer(node, output++, expected));
-    if (tensor.shape != expected)
-      return InvalidModel("'{}' has shape {}, expected {}", tensor.name, tensor.shape, expected);
+    if (tensor.shape != expected) {
+      return Unsupported("the model was not converted for such extents: '{}' would be {}, not {}",
+                         tensor.name, expected, tensor.shape);
+    }
     OCTAVO_TRY(CheckExtents(tensor));
   }
   if (nodes_[index].lowered != nullptr) OCTAVO_TRY(Lower(index, node));

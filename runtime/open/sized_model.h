@@ -29,7 +29,8 @@ class SizedModel {
   Status LowerNodes();
 
  private:
-  void SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges);
+  void NarrowRanges(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
+  void SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
   bool CopyOpenAttributes(const Model& stored, BumpAllocator& allocator);
   Status Lower(int index, const ModelNode& node);
 

@@ -56,6 +56,7 @@ TEST_CASE("simplifying an extent keeps its value and its range") {
       const Tabulated left = made[made.size() - 1 - random() % (step == 0 ? made.size() : 3)];
       const Tabulated right = made[random() % made.size()];
       const auto operation = static_cast<Operation>(2 + random() % 5);
+      if (operation == Operation::kFloorDivide && std::ranges::count(right.values, 0) > 0) continue;
       Tabulated result;
       if (ErrorOf([&] { result.dim = Apply(operation, left.dim, right.dim); }) != "no error")
         continue;
@@ -75,6 +76,8 @@ TEST_CASE("two ways to the same extent compare equal") {
   CHECK(FloorDivide(a * b * 12, a * 4) == b * 3);
   CHECK((a + 1) * (a - 1) == a * a - 1);
   CHECK(FloorDivide(FloorDivide(a, 2), 2) == FloorDivide(a, 4));
+  const Dim even = a * 2 - FloorDivide(a, 2) * 2;
+  CHECK(FloorDivide((b + 3) * even * (b - a), even * (b + 3)) == b - a);
   CHECK(Min(a, a + b) == a);
   CHECK(Max(a, 1) == a);
   CHECK_FALSE(FloorDivide(a, 2) * 2 == a);

@@ -64,6 +64,17 @@ class InputsTest(CommandTest):
             "softmax": lambda net, x: net.op("Softmax", x, axis=0),
             "centred": lambda net, x: net.op("Sub", x, net.op("ReduceMax", x, np.array([0]))),
             "pairs": lambda net, x: net.op("MatMul", x, net.op("Transpose", x)),
+            "dilated": lambda net, x: net.conv(
+                net.op("Unsqueeze", net.op("Transpose", x), np.array([0])),
+                4,
+                8,
+                3,
+                dilations=[2],
+                pads=[2, 2],
+            ),
+            "unpadded": lambda net, x: net.conv(
+                net.op("Unsqueeze", net.op("Transpose", x), np.array([0])), 4, 8, 3
+            ),
             "last": lambda net, x: net.op("Gather", x, np.array([-1])),
             "lstm": lambda net, x: net.op(
                 "LSTM",

@@ -22,6 +22,15 @@ def summed(net, x):
     return net.op("ReduceSum", net.op("Abs", convolutional(net, x)), [2])
 
 
+def gram(net, x):
+    features = net.op("Relu", convolutional(net, x))
+    return net.op("MatMul", features, net.op("Transpose", features, perm=[0, 2, 1]))
+
+
+def pooled(net, x):
+    return net.op("MatMul", net.op("Softmax", convolutional(net, x)), net.op("Abs", x))
+
+
 class OpenShapesTest(CommandTest):
     def setUp(self):
         super().setUp()
@@ -37,13 +46,13 @@ class OpenShapesTest(CommandTest):
         return net.save(self.folder / f"{build.__name__}.onnx", y)
 
     def test_a_quantized_model_has_the_bits_of_a_fixed_one_at_lengths_it_never_saw(self):
-        for build in recurrent, convolutional, summed:
+        for build in recurrent, convolutional, summed, gram, pooled:
             for recipe in "auto", "int8", "int16":
                 with self.subTest(build.__name__, recipe=recipe):
                     model = self.model(build)
                     flags = "--calibration", "samples", "--recipe", recipe, "-o", "q.octavo"
                     self.assertTrue(self.json("quantize", model, *flags)["passed"])
-                    for steps in 1, 300:
+                    for steps in 1, 1000:
                         x = self.net.normal(1, steps, 8)
                         (found,) = self.run_model("q.octavo", [x])
                         (fixed,) = self.run_model("q.octavo", [x], f"--input-shape=1x{steps}x8")
@@ -79,6 +88,21 @@ class OpenShapesTest(CommandTest):
         self.assertGreater(
             self.json("b.octavo", "--seconds=0.01", program="-bench")["resize_us"], 0
         )
+
+    def test_the_arena_for_a_bound_is_that_of_the_fixed_model(self):
+        def padded(net, x):
+            steps = net.op("Slice", net.op("Shape", x), [1], [2])
+            extra = net.op("Mod", net.op("Neg", steps), [4])
+            x = net.op("Pad", x, net.op("Concat", [0] * 4, extra, [0], axis=0))
+            return net.op("Tanh", net.op("Transpose", net.op("Reshape", x, [-1, 4, 8])))
+
+        def memory(*flags):
+            return self.json(self.model(padded), *flags, "--seconds=0", program="-bench")[
+                "memory_bytes"
+            ]
+
+        spare = 600 << 10  # For tables and scratch at other extents.
+        self.assertLess(memory("--dim=steps=50000"), memory("--input-shape=1x50000x8") + spare)
 
     def test_statistics_and_fine_tuning(self):
         model = self.model(convolutional)

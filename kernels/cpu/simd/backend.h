@@ -76,7 +76,7 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
     Kernel{&ops::kUnaryFamily, PrepareTable<V>},
     Kernel{&ops::kUnaryFamily, UnlessStrict<PrepareFloatUnary<V>>},
-    Kernel{&ops::kSoftmaxFamily, UnlessStrict<PrepareSoftmax<V>>},
+    Kernel{&ops::kSoftmaxFamily, PrepareSoftmax<V>},
     Kernel{&ops::kLayerNormFamily, UnlessStrict<PrepareLayerNorm<V>>},
     Kernel{&ops::kConcatFamily, PrepareCopies<V>},
     Kernel{&ops::kPadFamily, PrepareCopies<V>},

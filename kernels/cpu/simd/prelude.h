@@ -13,6 +13,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <string_view>
 #include <type_traits>
@@ -25,6 +26,7 @@
 #include "kernels/cpu/tuned/table_run.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
+#include "runtime/strict_math.h"
 
 #define OCTAVO_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #ifdef __clang__

@@ -46,11 +46,27 @@ struct FloatRowOf {
   F32 tail;
 };
 
+// StrictMath::Exp, step for step, of values that are not above zero.
+template <typename V>
+OCTAVO_INLINE typename V::F32 StrictExponential(typename V::F32 values) {
+  using F64 = Vector<double, 2 * V::kBytes>;
+  using I64 = Vector<int64_t, 2 * V::kBytes>;
+  F64 x = __builtin_convertvector(values < -300.0F ? typename V::F32{} - 300.0F : values, F64);
+  const auto power = __builtin_convertvector(x * std::numbers::log2e - 0.5, typename V::I32);
+  x -= __builtin_convertvector(power, F64) * std::numbers::ln2;
+  F64 sum = {};
+  OCTAVO_UNROLL
+  for (const double term : StrictMath::kExpTerms) sum = (sum + term) * x;
+  const auto scale = (F64)(__builtin_convertvector((power + 1023) & 2047, I64) << 52);
+  return __builtin_convertvector((1 + sum) * scale, typename V::F32);
+}
+
 template <typename V>
 struct FloatSoftmax {
   using F32 = typename V::F32;
 
   float beta;  // Above zero.
+  bool strict;
 
   void operator()(std::span<const float> values, float* result) const {
     const auto length = static_cast<int32_t>(values.size());
@@ -62,6 +78,13 @@ struct FloatSoftmax {
     }
     float peak = peaks[0];
     for (int lane = 1; lane < V::kLanes; ++lane) peak = std::max(peak, float{peaks[lane]});
+    if (strict) {
+      row.Map(result, [&](F32 x, int32_t) { return StrictExponential<V>((x - peak) * beta); });
+      float sum = 0;
+      for (int32_t i = 0; i < length; ++i) sum += result[i];
+      for (int32_t i = 0; i < length; ++i) result[i] /= sum;
+      return;
+    }
     // A masked entry must come out as exactly zero, and never as a slow subnormal.
     row.Map(result, [&](F32 x, int32_t) {
       const F32 exponent = (x - peak) * beta;
@@ -138,7 +161,8 @@ bool PrepareSoftmax(PrepareContext& context) {
   const float beta = node.get(ops::kBeta);
   if (input.shape.last() < 16) return false;
   if (input.type == DataType::kFloat32)
-    return beta > 0 && reference::BindRows<float, float>(context, FloatSoftmax<V>{beta});
+    return beta > 0 &&
+           reference::BindRows<float, float>(context, FloatSoftmax<V>{beta, node.get(kStrict)});
   const auto table = node.get(ops::kExponentials);
   if (input.type == DataType::kInt16 || node.output(0).type != input.type ||
       std::ranges::min(table) < 0 || table[0] < 1 << 12)
