@@ -40,7 +40,7 @@ bool MayDecline(const NodeView& node) {
   const TensorView input = node.input(0);
   const bool wide = input.type == DataType::kInt16;
   const bool exact = op.family == &ops::kWeightedSumFamily || op.family == &ops::kMatMulFamily ||
-                     op.family == &ops::kBinaryFamily;
+                     op.family == &ops::kBinaryFamily || &op == &ops::kSoftmax;
   if (node.get(kStrict) && !exact) return true;
   if (ops::HasFloatSums(node)) {
     const TensorView bias = node.input(ops::kBias);
@@ -184,6 +184,18 @@ BACKEND_TEST_CASE("a large batch goes through a run of layers image by image, wi
     if (IsTuned(backend) && backend.name != std::string_view("amx"))
       CHECK(std::ranges::count(steps, 3, &Step::node_count) == 1);
   }
+}
+
+BACKEND_TEST_CASE("a strict softmax has the reference's bits, from near ties down to masks") {
+  Net net;
+  const Graph graph =
+      net.Finish({net.Add(ops::kSoftmax, {net.Input({400, 101})}, {{kStrict, true}})});
+  Floats values = RandomFloats(size_t{400} * 101, 1);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] *= std::ldexp(1.0F, static_cast<int>(i / 101 % 20) - 10);
+  for (size_t i = 0; i < values.size(); i += 37) values[i] = i % 2 == 0 ? -1e9F : -INFINITY;
+  Runner runner(Compile(graph), RunOptions{backend.name});
+  CHECK(Invoke(runner, {ToBytes(values)}) == RunGraph(graph, {ToBytes(values)}));
 }
 
 // Layers large enough for that, with depths and channels that end in every kind of remainder.

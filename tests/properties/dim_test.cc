@@ -2,6 +2,7 @@
 
 #include "graph/ir/dim.h"
 
+#include <algorithm>
 #include <array>
 #include <random>
 

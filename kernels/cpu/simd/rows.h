@@ -49,16 +49,27 @@ struct FloatRowOf {
 // StrictMath::Exp, step for step, of values that are not above zero.
 template <typename V>
 OCTAVO_INLINE typename V::F32 StrictExponential(typename V::F32 values) {
-  using F64 = Vector<double, 2 * V::kBytes>;
-  using I64 = Vector<int64_t, 2 * V::kBytes>;
-  F64 x = __builtin_convertvector(values < -300.0F ? typename V::F32{} - 300.0F : values, F64);
-  const auto power = __builtin_convertvector(x * std::numbers::log2e - 0.5, typename V::I32);
-  x -= __builtin_convertvector(power, F64) * std::numbers::ln2;
-  F64 sum = {};
+  using Half = Vector<float, V::kBytes / 2>;
+  using F64 = Vector<double, V::kBytes>;
+  values = values < -300.0F ? typename V::F32{} - 300.0F : values;
+  Half halves[2];
+  std::memcpy(halves, &values, sizeof(values));
   OCTAVO_UNROLL
-  for (const double term : StrictMath::kExpTerms) sum = (sum + term) * x;
-  const auto scale = (F64)(__builtin_convertvector((power + 1023) & 2047, I64) << 52);
-  return __builtin_convertvector((1 + sum) * scale, typename V::F32);
+  for (Half& half : halves) {
+    F64 x = __builtin_convertvector(half, F64);
+    const auto power =
+        __builtin_convertvector(x * std::numbers::log2e - 0.5, Vector<int32_t, V::kBytes / 2>);
+    const F64 whole = __builtin_convertvector(power, F64);
+    x -= whole * std::numbers::ln2;
+    F64 sum = {};
+    OCTAVO_UNROLL
+    for (const double term : StrictMath::kExpTerms) sum = (sum + term) * x;
+    // Adding 2^52 leaves the biased exponent in the lowest bits.
+    const auto scale = (F64)((typename V::U64)(whole + (0x1p52 + 1023)) << 52);
+    half = __builtin_convertvector((1 + sum) * scale, Half);
+  }
+  std::memcpy(&values, halves, sizeof(values));
+  return values;
 }
 
 template <typename V>
