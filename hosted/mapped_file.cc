@@ -86,6 +86,7 @@ Status MappedFile::Detach(const Model& model) {
       ::mmap(nullptr, bytes_.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return OutOfMemory("cannot map {} bytes", bytes_.size());
   constexpr size_t kPagesAtOnce = 512;  // So that no large part is in memory twice.
+  size_t released = 0;
   for (size_t first = 0, end = 0; first < kept.size(); first = std::max(end, first + 1)) {
     for (end = first; end < kept.size() && kept[end] && end - first < kPagesAtOnce;) ++end;
     if (end == first) continue;
@@ -95,7 +96,10 @@ Status MappedFile::Detach(const Model& model) {
     ::madvise(copy, part.size(), MADV_POPULATE_WRITE);  // One call, in place of a fault per page.
 #endif
     std::ranges::copy(part, copy);
-    if (end - first == kPagesAtOnce) ReleasePages(part);
+    // Reading one page may map many around it, so those between the parts go too.
+    if (end - released < kPagesAtOnce) continue;
+    ReleasePages(bytes_.first(first * page + part.size()).subspan(released * page));
+    released = end;
   }
   if (::mremap(start, bytes_.size(), bytes_.size(), MREMAP_MAYMOVE | MREMAP_FIXED, bytes_.data()) !=
       MAP_FAILED)

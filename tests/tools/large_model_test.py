@@ -18,7 +18,7 @@ class LargeModelTest(CommandTest):
         net = Net()
         y = net.input(1, WIDTH)
         expected = net.values[0]
-        with open(self.folder / "weights", "wb") as file:
+        with (self.folder / "weights").open("wb") as file:
             for layer in range(LAYERS):
                 weights = net.random.random((WIDTH, WIDTH), np.float32)
                 weights -= 0.5
