@@ -6,6 +6,7 @@
 #include "formats/batch_check.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/check.h"
+#include "runtime/arithmetic.h"
 #include "support/error.h"
 
 namespace octavo {

@@ -27,39 +27,41 @@ bool PlacesAlike(const NodeView& node, std::span<const int32_t> theirs) {
   return true;
 }
 
-// Whether two conventions that agree at the present extents do so at all.
-bool ScalesAlike(const ModelWriter& writer, const Node& node) {
-  const GraphNode view(writer.graph(), node);
+// Whether `trial`, which agrees with the node at the present extents, does so at all.
+bool ScalesAlike(const ModelWriter& writer, const Node& node, const Node& trial) {
+  const GraphNode ours(writer.graph(), node);
+  const GraphNode theirs(writer.graph(), trial);
+  const bool nearest = node.op == &ops::kResizeNearest;
+  const bool same_rule = ours.get(ops::kCoordinates) == theirs.get(ops::kCoordinates) &&
+                         (!nearest || ours.get(ops::kRounding) == theirs.get(ops::kRounding));
+  const auto aligns_corners = [](const NodeView& view) {
+    return view.get(ops::kCoordinates) == ops::Coordinates::kAlignCorners;
+  };
   const Dims from = writer.dims(node.inputs[0]);
   const Dims to = writer.dims(node.outputs[0]);
   return std::ranges::all_of(Ints{1, 2}, [&](int axis) {
     if (!from[axis].is_open() && !to[axis].is_open()) return true;
+    // By a power of two, positions are exact and repeat. An inner pixel shows how they do.
     const int64_t factor = to[axis].value() / from[axis].value();
     if (to[axis] == from[axis] * factor && std::has_single_bit(static_cast<uint64_t>(factor)) &&
-        view.get(ops::kCoordinates) != ops::Coordinates::kAlignCorners)
-      return true;
-    return !view.has(ops::kZoom) &&
-           (!view.get(ops::kExactPositions) ||
-            (node.op == &ops::kResizeBilinear && view.input(0).type == kFloat32));
+        !aligns_corners(ours) && !aligns_corners(theirs))
+      return same_rule || (nearest && from[axis].value() >= 3);
+    return same_rule && !ours.has(ops::kZoom) &&
+           (!ours.get(ops::kExactPositions) || (!nearest && ours.input(0).type == kFloat32));
   });
 }
 
 bool WriteBuiltin(ModelWriter& writer, const Node& node) {
-  if (!ScalesAlike(writer, node)) return false;
   const Dims size = node.attributes.dims(ops::kSize);
   const bool nearest = node.op == &ops::kResizeNearest;
   using enum ops::Coordinates;
   for (const ops::Coordinates coordinates : {kAsymmetric, kAlignCorners, kHalfPixel}) {
-    // A float position may only seem the same, at these extents.
-    const bool open =
-        node.attributes.is_open() || writer.dims(node.inputs[0]).elements(1, 3).is_open();
-    if (open && !nearest && coordinates != GraphNode(writer.graph(), node).get(ops::kCoordinates))
-      continue;
     Node trial = node;
     trial.attributes = {{ops::kSize, size},
                         {ops::kCoordinates, coordinates},
                         {ops::kRounding, coordinates == kAsymmetric ? ops::Rounding::kDown
                                                                     : ops::Rounding::kHalfUp}};
+    if (!ScalesAlike(writer, node, trial)) continue;
     const Attributes lowered = lowering::LowerResize(GraphNode(writer.graph(), trial));
     if (!PlacesAlike(GraphNode(writer.graph(), node), lowered.at(0).ints)) continue;
     writer.Write(nearest ? Code::RESIZE_NEAREST_NEIGHBOR : Code::RESIZE_BILINEAR,

@@ -167,7 +167,7 @@ class MiniLm(TestCase):
         samples = [[x[:, :n] for x in (words, words**0, 0 * words)] for n in range(2, 513)]
         for index, sample in enumerate(samples):
             np.savez(every / f"{index}.npz", *sample)
-        octavo("run", model, "--input", every, "-o", results)
+        octavo("run", model, "--input", every, "-o", f"{results}/")
         for index, sample in enumerate(samples):
             (fixed,) = run(model, sample, "--input-shape", f"input_ids=1x{index + 2}")
             np.testing.assert_array_equal(

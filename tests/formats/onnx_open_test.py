@@ -136,6 +136,18 @@ class Axes(OpenTest):
                     found = lite.get_tensor(lite.get_output_details()[0]["index"])
                     np.testing.assert_allclose(found, run_oracle(self.path, [x])[0], atol=1e-4)
 
+    def test_an_open_resize_is_exported_only_if_it_agrees_at_every_size(self):
+        net = Net()
+        x = net.input(declared=[1, 2, "height", "width"])
+        with self.assertRaisesRegex(RefusedError, "--input-shape"):
+            self.convert(net, net.op("Resize", x, "", "", [1, 2, 64, 64]), suffix=".tflite")
+        net = Net()
+        x = net.input(declared=[1, 2, "height", "width"])
+        model = self.convert(
+            net, net.op("Resize", x, "", np.float32([1, 1, 2, 4])), suffix=".tflite"
+        )
+        self.assert_same(model, net.normal(1, 2, 5, 9))
+
     def test_a_length_that_the_model_cannot_take_is_named(self):
         net = Net()
         x = net.input(declared=["batch", 8, "length"])
