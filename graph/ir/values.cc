@@ -37,7 +37,7 @@ void ForEachRun(const TensorView& tensor, const Function& function) {
 
 void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::span<float> real) {
   if (tensor.type == DataType::kFloat32) {
-    std::memcpy(real.data(), stored.data(), stored.size());
+    if (!real.empty()) std::memcpy(real.data(), stored.data(), stored.size());
     return;
   }
   if (tensor.type == DataType::kFloat16) {
@@ -72,7 +72,7 @@ std::vector<float> ToReal(const TensorView& tensor, std::span<const std::byte> s
 
 void FromReal(const TensorView& tensor, std::span<const float> real, std::span<std::byte> stored) {
   if (tensor.type == DataType::kFloat32) {
-    std::memcpy(stored.data(), real.data(), stored.size());
+    if (!stored.empty()) std::memcpy(stored.data(), real.data(), stored.size());
     return;
   }
   if (tensor.type == DataType::kFloat16) {

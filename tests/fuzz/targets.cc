@@ -199,7 +199,7 @@ bool RunModel(const std::string& file) {
 std::string MutateOpenShapes(const std::string& file, Random& random) {
   const OwnedModel model(ToBuffer(file));
   const std::span<const std::byte> part = model->open_shapes();
-  if (part.empty()) return {};
+  if (part.size() < 4) return {};
   std::string changed = file;
   char* word = &changed[part.data() - model.bytes().data() + 4 * random.Below(part.size() / 4)];
   int32_t number = 0;
