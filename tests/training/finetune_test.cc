@@ -106,7 +106,8 @@ double StepsFromSimulationInTime(Graph alone) {
 }
 
 // Runs each integer node on the simulation's inputs, and gives the largest difference in steps.
-double StepsFromSimulation(const Graph& integer, const Model& reader, const Samples& samples) {
+double StepsFromSimulation(const Graph& quantized, const Model& reader, const Samples& samples) {
+  const Graph integer = FixedAt(quantized, ExtentsOf(quantized));  // As the trainer has it.
   const training::Simulation simulation(integer);
   training::Tape tape(simulation.graph, Compile(simulation.graph), {});
   const TensorView input = reader.tensor(reader.inputs()[0]);
