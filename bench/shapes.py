@@ -2,7 +2,6 @@
 
 import json
 import statistics
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,13 +74,6 @@ SUBJECTS = (
 )
 
 
-def _run(*command: str | Path) -> str:
-    process = subprocess.run(command, capture_output=True, text=True, check=False)
-    if process.returncode not in (0, 1):  # 1 is only a verdict.
-        raise ValueError(process.stderr.strip())
-    return process.stdout
-
-
 def quantized(octavo: Path, subject: Subject) -> Path:
     path = FOLDER / f"{subject.name}.octavo"
     if not path.exists():
@@ -90,7 +82,7 @@ def quantized(octavo: Path, subject: Subject) -> Path:
         for old in samples.iterdir():
             old.unlink()
         model, flags = subject.write(samples)
-        _run(octavo, "quantize", model, "--calibration", samples, *flags, "-o", path)
+        tasks.run(octavo, "quantize", model, "--calibration", samples, *flags, "-o", path)
     return path
 
 
@@ -102,7 +94,10 @@ def compare(program: Path, backend: str, rounds: int, seconds: float) -> str:
         for shape in subject.shapes:
             flags = [f"--input-shape={shape}", f"--backend={backend}", f"--seconds={seconds}"]
             turns: list[list[dict[str, Any]]] = [
-                [json.loads(_run(program, model, *flags, *own, "--json")) for own in ([], bounds)]
+                [
+                    json.loads(tasks.run(program, model, *flags, *own, "--json"))
+                    for own in ([], bounds)
+                ]
                 for _ in range(rounds)
             ]
             fixed, opened = (statistics.median(t[i]["median_us"] for t in turns) for i in (0, 1))

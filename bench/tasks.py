@@ -91,7 +91,7 @@ def minilm() -> Task:
 TASKS = (blazeface, silero_vad, gtcrn, minilm)
 
 
-def _run(*command: str | Path) -> str:
+def run(*command: str | Path) -> str:
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode not in (0, 1):  # 1 is only a verdict.
         raise ValueError(process.stderr.strip())
@@ -102,10 +102,10 @@ def _attempt(octavo: Path, task: Task, folder: Path, recipe: str) -> tuple[str, 
     calibration, fresh = (folder / f"{part}.npz" for part in PARTS)
     quantized = folder / f"{recipe}.octavo"
     flags: list[str | Path] = ["--calibration", calibration, "--recipe", recipe, *task.flags]
-    made = json.loads(_run(octavo, "quantize", task.model, *flags, "-o", quantized, "--json"))
+    made = json.loads(run(octavo, "quantize", task.model, *flags, "-o", quantized, "--json"))
     results = []
     for model in (task.model, quantized):
-        _run(octavo, "run", model, "--input", fresh, "-o", folder / "out.npz", *task.flags)
+        run(octavo, "run", model, "--input", fresh, "-o", folder / "out.npz", *task.flags)
         results.append(dict(np.load(folder / "out.npz")))
     return f"{task.judge(*results)} ({'passed' if made['passed'] else 'failed'})", made
 

@@ -64,7 +64,7 @@ class Opener {
     const std::string lengths = Lengths();
     // A first axis at which the model is not valid as 1, such as that of a waveform, is no batch.
     if (allowed.lengths && Declares(AxisKind::kBatch)) {
-      first_is_batch_ = false;
+      options_.opening.first_is_batch = false;
       if (std::optional<Graph> graph = Try(true, true)) return std::move(*graph);
     }
     if (!has_lengths) throw Error(failure);
@@ -90,14 +90,14 @@ class Opener {
 
   std::optional<Graph> Try(bool batch, bool lengths) {
     for (const int32_t length : kUsualLengths) {
-      options_.opening = {batch, lengths, length, first_is_batch_};
+      options_.opening = {batch, lengths, length, options_.opening.first_is_batch};
       try {
         Graph graph = translate_(options_);
         if (!TakesOthers(graph, AxisKind::kBatch) ||
             (has_extents_ && !TakesOthers(graph, AxisKind::kLength)))
           throw Error(ErrorKind::kOpenShape, "it takes no other extents");
         if (has_extents_) MoveToDeclaredExtents(graph);
-        if (options_.check_batch || batch) CheckBatch(graph);
+        CheckBatch(graph);
         return graph;
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::kSystem || settled_) throw;
@@ -125,6 +125,7 @@ class Opener {
   void CheckBatch(Graph& graph) {
     settled_ = true;
     const bool open = std::ranges::count(graph.axes, AxisKind::kBatch, &OpenAxis::kind) > 0;
+    if (!open && !options_.check_batch) return;
     const std::optional<std::string> mixer = FindMixing(graph, [&](std::vector<InputShape> shapes) {
       ImportOptions options = options_;
       options.shapes = std::move(shapes);
@@ -136,7 +137,6 @@ class Opener {
       return resized;
     });
     if (!mixer) return;
-    if (!open && !options_.check_batch) return;
     if (!open) ThrowNotABatch(graph, *mixer);
     for (OpenAxis& axis : graph.axes) {
       if (axis.kind == AxisKind::kBatch) axis.kind = AxisKind::kLength;
@@ -149,7 +149,6 @@ class Opener {
   bool has_extents_;
   std::map<std::string, OpenAxis> declared_;
   std::optional<Error> failure_;
-  bool first_is_batch_ = true;
   bool settled_ = false;  // The import has succeeded, so a failure is final.
 };
 

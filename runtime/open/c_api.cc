@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <new>
 
 #include "runtime/open/binding.h"
@@ -95,6 +94,12 @@ struct Request {
   bool varies = false;  // Otherwise it is prepared as a model with fixed shapes.
 };
 
+// Null if the back end has no heap to lend.
+OpenCalls::WithMemory HeapOf(const octavo_config& config) {
+  const OpenCalls* calls = OpenCallsOf(config);
+  return calls != nullptr ? calls->with_memory : nullptr;
+}
+
 Status Measure(const octavo_config* config, std::span<const octavo_extent> bounds,
                OpenCalls::WithMemory with_memory, size_t& bytes) {
   ModelHeader header(config->backend, {});
@@ -163,8 +168,7 @@ Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_ex
   const ModelHeader header(config->backend, memory);
   const auto lacks_memory = [&](uint64_t least) {
     size_t need = 0;
-    const OpenCalls* calls = OpenCallsOf(*config);
-    if (Measure(config, bounds, calls != nullptr ? calls->with_memory : nullptr, need).ok())
+    if (Measure(config, bounds, HeapOf(*config), need).ok())
       return CheckBuffer("the model", memory, need);
     return OutOfMemory("the model needs over {} bytes, but was given {}", least, memory.size());
   };
@@ -230,10 +234,7 @@ octavo_status octavo_bounded_model_bytes(const octavo_config* config, const octa
     return Report(InvalidArgument("an argument is null"), error);
   if (const octavo::Status status = octavo::CheckConfig(config); !status.ok())
     return Report(status, error);
-  const octavo::OpenCalls* calls = octavo::OpenCallsOf(*config);
-  return Report(octavo::Measure(config, {bounds, count},
-                                calls != nullptr ? calls->with_memory : nullptr, *bytes),
-                error);
+  return Report(octavo::Measure(config, {bounds, count}, octavo::HeapOf(*config), *bytes), error);
 }
 
 octavo_status octavo_bounded_model_create(const octavo_config* config, const octavo_extent* bounds,

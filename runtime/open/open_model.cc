@@ -43,8 +43,8 @@ bool AlwaysMayShare(const ModelNode& node, const Shape* formulas) {
 bool DependsOnData(const Model& model) {
   for (int i = 0; !model.open_shapes().empty() && i < model.node_count(); ++i) {
     // By name, so that firmware links neither unless it has them.
-    const Operator* const op[] = {&model.node(i).op()};
-    if (FindOperator(op, "trim") != nullptr || FindOperator(op, "branch") != nullptr) return true;
+    const char* name = model.node(i).op().name;
+    if (SameName(name, "trim") || SameName(name, "branch")) return true;
   }
   return false;
 }
