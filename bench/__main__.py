@@ -4,11 +4,12 @@ import argparse
 import math
 from pathlib import Path
 
-from bench import accuracy, machine, models, quantizer, report, shapes, tasks
+from bench import accuracy, encoders, machine, models, quantizer, report, shapes, tasks
 from bench.contenders import LITERT, Octavo, peers_for
+from bench.encoder_data import ENCODERS
 from bench.race import Race
 
-SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer")
+SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer", "encoders")
 BATCH = 10
 
 
@@ -25,6 +26,13 @@ def make_parser() -> argparse.ArgumentParser:
         action="append",
         choices=SUITES,
         help="what to measure; repeat for more (default: all, or speed if models are named)",
+    )
+    add(
+        "--part",
+        action="append",
+        choices=encoders.PARTS,
+        help="what to measure of the suite encoders; repeat for more (default: all). "
+        f"Its models are {', '.join(ENCODERS)}",
     )
     add("--backend", action="append", help="Octavo's back end; repeat for more (default: auto)")
     add("--threads", type=int, default=1, help="threads for every contender (default: 1)")
@@ -79,11 +87,14 @@ def main() -> None:
     octavo = program.with_name("octavo")
     everything = not arguments.models and models.CORPUS.is_dir()
     suites = arguments.suite or (SUITES if everything else SUITES[:1])
+    if arguments.part and "encoders" not in suites:
+        parser.error("--part needs --suite encoders")
     backends = list(dict.fromkeys(arguments.backend or ["auto"]))
     race = Race(rounds, seconds)
     try:
         timed = "speed" in suites or "scaling" in suites
         groups = models.select(arguments.models, octavo) if timed else []
+        chosen = encoders.select(arguments.models) if "encoders" in suites else []
         print(f"- CPU: {machine.describe_cpu()}.")
         if timed:
             print(
@@ -108,6 +119,12 @@ def main() -> None:
         if "quantizer" in suites:
             with machine.pinned(2):
                 print(f"\n{quantizer.resnets(octavo)}\n\n{quantizer.growth(octavo)}")
+        if "encoders" in suites:
+            print(f"\n- ONNX Runtime: {encoders.describe_peer()}")
+            suite = encoders.Suite(program, backends[0], race, chosen)
+            with machine.pinned(2):
+                for table in suite.tables(arguments.part or encoders.PARTS):
+                    print(f"\n{table}", flush=True)
     except ValueError as error:
         parser.error(str(error))
 

@@ -33,6 +33,10 @@ def describe_cpu() -> str:
     return f"{name}; {', '.join(answers)}"
 
 
+def has_vnni() -> bool:
+    return not {"avx_vnni", "avx512_vnni"}.isdisjoint(_cpuinfo("flags").split())
+
+
 def _physical_core(cpu: int) -> str:
     siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
     return siblings.read_text() if siblings.exists() else str(cpu)

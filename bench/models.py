@@ -40,16 +40,20 @@ class Group:
     """Also with the share of the peak, and the cost of loading."""
 
 
-def with_tensorflow(module: str, *arguments: str | Path) -> None:
-    """Runs a module in the oracle's environment, which is installed on first use."""
-    python = os.environ.get("OCTAVO_ORACLE_PYTHON")
+def run_module(environment: str, module: str, *arguments: str | Path) -> None:
+    """Runs a module with the packages of requirements/ENVIRONMENT.txt, installed on first use."""
+    python = os.environ.get(f"OCTAVO_{environment.upper()}_PYTHON")
     if python is None:
-        subprocess.run([ROOT / "dev", "venv", "oracle"], check=True, stdout=sys.stderr)
-        python = str(ROOT / "build" / "venv" / "oracle" / "bin" / "python")
+        subprocess.run([ROOT / "dev", "venv", environment], check=True, stdout=sys.stderr)
+        python = str(ROOT / "build" / "venv" / environment / "bin" / "python")
     command = [python, "-B", "-m", module, *map(str, arguments)]
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise ValueError(f"{module} failed: {process.stderr[-2000:]}")
+
+
+def with_tensorflow(module: str, *arguments: str | Path) -> None:
+    run_module("oracle", module, *arguments)
 
 
 def _make_lstm(octavo: Path) -> None:

@@ -5,6 +5,7 @@ one number is subtracted, so Python's overhead is not counted.
 """
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -21,11 +22,14 @@ def trivial_model() -> bytes:
     return bytes(model.SerializeToString())
 
 
-def median_run_us(model: bytes | str, threads: int, seconds: float) -> float:
+def median_run_us(
+    model: bytes | str, threads: int, seconds: float, sample: Path | None = None
+) -> float:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    inputs = random_inputs(session, np.random.default_rng(timing.SEED))
+    generator = np.random.default_rng(timing.SEED)
+    inputs = dict(np.load(sample)) if sample else random_inputs(session, generator)
     binding = session.io_binding()
     for name, values in inputs.items():
         binding.bind_cpu_input(name, values)
@@ -37,10 +41,14 @@ def median_run_us(model: bytes | str, threads: int, seconds: float) -> float:
 
 
 def main() -> None:
-    arguments = timing.parse_arguments(__doc__)
+    parser = timing.make_parser(__doc__)
+    parser.add_argument("--input", type=Path, help="an .npz of one sample, in place of seeded ones")
+    arguments = parser.parse_args()
 
     overhead_us = median_run_us(trivial_model(), 1, timing.OVERHEAD_SECONDS)
-    total_us = median_run_us(str(arguments.model), arguments.threads, arguments.seconds)
+    total_us = median_run_us(
+        str(arguments.model), arguments.threads, arguments.seconds, arguments.input
+    )
     timing.print_result(total_us, overhead_us)
 
 

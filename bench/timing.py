@@ -14,12 +14,16 @@ WARM_UP_SECONDS = 0.05
 MIN_RUNS = 3
 
 
-def parse_arguments(description: str) -> argparse.Namespace:
+def make_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("model", type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1.0)
-    return parser.parse_args()
+    return parser
+
+
+def parse_arguments(description: str) -> argparse.Namespace:
+    return make_parser(description).parse_args()
 
 
 def median_us(run: Callable[[], object], seconds: float) -> float:
