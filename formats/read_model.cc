@@ -87,6 +87,8 @@ OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
 
 OwnedModel CompileSimplified(Graph graph) {
   Simplify(graph);
+  passes::RecognizeAttention(graph);
+  MakeNamesUnique(graph);
   return Compile(graph);
 }
 

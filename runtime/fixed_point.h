@@ -12,14 +12,11 @@ namespace octavo {
 
 // The number of bits that it takes to write `value`.
 OCTAVO_SCALAR int BitLength(uint64_t value) {
-  int length = 0;
-  for (int step = 32; step > 0; step /= 2) {
-    if ((value >> step) != 0) {
-      value >>= step;
-      length += step;
-    }
-  }
-  return length + static_cast<int>(value);
+#ifdef __CUDA_ARCH__
+  return 64 - __clzll(static_cast<int64_t>(value));
+#else
+  return value == 0 ? 0 : 64 - __builtin_clzll(value);
+#endif
 }
 
 // e^x for x in [-1/4, 0): four Taylor terms around -1/8. No integer bits in or out.

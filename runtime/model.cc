@@ -64,10 +64,13 @@ Status CheckEncoding(const schema::Tensor& tensor) {
   if (tensor.data() != nullptr && !IsAligned(tensor.data()->Data())) {
     return InvalidModel("its data is not aligned to {} bytes", kModelAlignment);
   }
-  if (tensor.quantization() != nullptr && tensor.quantization()->scales()->size() == 0) {
-    return InvalidModel("its quantization has no scale");
-  }
-  return {};
+  const schema::Quantization* quantization = tensor.quantization();
+  if (quantization == nullptr) return {};
+  constexpr auto kLast = kBuildsFineScales ? schema::Granularity::MAX : schema::Granularity::MIN;
+  if (quantization->granularity() > kLast) return Unsupported("unknown kind of scales");
+  if (kBuildsFineScales && quantization->granularity() == schema::Granularity::Row) return {};
+  return quantization->scales()->size() == 0 ? InvalidModel("its quantization has no scale")
+                                             : Status();
 }
 
 bool IsAlignedWithin(uint64_t offset, size_t total) {
@@ -117,9 +120,12 @@ uint32_t TypesNeeded(const NodeView& node) {
     const bool plain = input.type == DataType::kInt32 || input.type == DataType::kInt64;
     if (!input.present() || (i > 0 && plain && input.is_constant())) continue;
     types |= 1U << static_cast<int>(input.type);
+    if (input.quantization.per_row() || input.quantization.per_block()) types |= kFineScalesBit;
   }
-  for (int i = 0; i < node.output_count(); ++i)
+  for (int i = 0; i < node.output_count(); ++i) {
     types |= 1U << static_cast<int>(node.output(i).type);
+    if (kBuildsFineScales && node.output(i).quantization.per_row()) types |= kFineScalesBit;
+  }
   return types;
 }
 
@@ -203,6 +209,10 @@ TensorView Model::StoredTensor(TensorId id) const {
   if (const schema::Quantization* parameters = stored.quantization()) {
     quantization = {SpanOf<float>(parameters->scales()), SpanOf<int32_t>(parameters->zero_points()),
                     parameters->axis()};
+    if (kBuildsFineScales) {
+      quantization.granularity = static_cast<Granularity>(parameters->granularity());
+      quantization.block = parameters->block();
+    }
   }
   TensorView view{.id = id,
                   .name = stored.name()->c_str(),

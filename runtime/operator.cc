@@ -14,6 +14,35 @@ bool IsScale(float value, bool allow_zero) {
   return (bits > 0 || allow_zero) && bits < kInfinityBits;
 }
 
+Status CheckRowScales(const TensorView& tensor) {
+  const int axis = tensor.quantization.axis;
+  if (tensor.type != DataType::kInt8 || tensor.kind != TensorKind::kActivation ||
+      tensor.is_quantized() || !tensor.quantization.zero_points.empty())
+    return InvalidModel("only an int8 activation without stored scales can have one for each row");
+  if (axis < 0 || axis >= tensor.shape.rank())
+    return InvalidModel("shape {} has no rows behind {} axes", tensor.shape, axis);
+  if (tensor.ByteSizeWithScales() <= kMaxTensorBytes) return {};
+  return Unsupported("shape {} exceeds the limit of {} bytes", tensor.shape, kMaxTensorBytes);
+}
+
+Status CheckBlocks(const TensorView& tensor) {
+  const QuantizationView& quantization = tensor.quantization;
+  if (tensor.is_constant() && quantization.block > 0 && quantization.axis >= 0 &&
+      quantization.axis < tensor.shape.rank() &&
+      quantization.BlockOf(tensor.shape, tensor.elements() - 1) + 1 == quantization.scales.size())
+    return {};
+  return InvalidModel("{} scales do not fit blocks of {} along axis {} of a constant of shape {}",
+                      quantization.scales.size(), quantization.block, quantization.axis,
+                      tensor.shape);
+}
+
+Status CheckGranularity(const TensorView& tensor, int index, Granularity allowed) {
+  const Granularity own = tensor.quantization.granularity;
+  if (own == Granularity::kTensorOrAxis || (index == 0 && own == allowed)) return {};
+  return Unsupported("'{}' cannot have a scale for each {}", tensor.name,
+                     own == Granularity::kRow ? "row" : "block");
+}
+
 Status CheckQuantization(const TensorView& tensor) {
   const QuantizationView& quantization = tensor.quantization;
   const size_t channels = quantization.scales.size();
@@ -25,7 +54,9 @@ Status CheckQuantization(const TensorView& tensor) {
     return InvalidModel("it has {} scales but {} zero points", channels,
                         quantization.zero_points.size());
   }
-  if (quantization.per_channel()) {
+  if (quantization.per_block()) {
+    OCTAVO_TRY(CheckBlocks(tensor));
+  } else if (quantization.per_channel()) {
     const int axis = quantization.axis;
     if (axis < 0 || axis >= tensor.shape.rank() ||
         static_cast<size_t>(tensor.shape[axis]) != channels) {
@@ -125,6 +156,7 @@ Status CheckTensor(const TensorView& tensor) {
       (tensor.type == DataType::kFloat16 && tensor.kind == TensorKind::kState)) {
     return Unsupported("only constants can be {}", tensor.type);
   }
+  if (tensor.quantization.per_row()) return CheckRowScales(tensor);
   return tensor.is_quantized() ? CheckQuantization(tensor) : Status();
 }
 
@@ -136,7 +168,10 @@ Status CheckSignature(const NodeView& node) {
 Status CheckNode(const NodeView& node) {
   OCTAVO_TRY(CheckSignature(node));
   const Family& family = *node.op().family;
+  for (int i = 0; kBuildsFineScales && i < node.input_count(); ++i)
+    OCTAVO_TRY(CheckGranularity(node.input(i), i, family.input_scales));
   for (int i = 0; i < node.output_count(); ++i) {
+    if (kBuildsFineScales) OCTAVO_TRY(CheckGranularity(node.output(i), i, family.output_scales));
     Shape expected;
     OCTAVO_TRY(family.infer(node, i, expected));
     if (node.output(i).type == DataType::kFloat16)

@@ -35,6 +35,9 @@ struct Family {
   std::span<const AttributeSpec> attributes = {};
   Aliasing aliasing = Aliasing::kNone;
   bool writes_state = false;  // It changes state tensors among its inputs, so is never dead.
+  // What its first input and its first output may have, beside scales per tensor or axis.
+  Granularity input_scales = Granularity::kTensorOrAxis;
+  Granularity output_scales = Granularity::kTensorOrAxis;
 
   // Checks the input shapes and the attributes, and gives the shape of one output. It looks at
   // neither the outputs nor the lowered attributes, which may not exist yet.
@@ -96,8 +99,8 @@ struct Traits {
   bool convolves : 1 = false;
   // Other runtimes can fuse an activation into it too, so doing that keeps a model exportable.
   bool fuses_activation : 1 = false;
-  // It exists only for ranges that are found at run time.
-  bool dynamic : 1 = false;
+  // Only files of format versions 1 and 2 have it: see ops/dynamic.h.
+  bool superseded : 1 = false;
 };
 
 // A family may derive from this to give each member more, such as a scalar function.
@@ -111,6 +114,8 @@ struct Operator {
 // Any node may have it. True asks that float results have the reference kernel's very bits, which
 // then do not depend on the machine. A kernel that rounds in another way declines the node.
 inline constexpr Attribute<bool> kStrict{"strict", AttributeRole::kOptional};
+// On a strict node of a family that lists it, true asks for the steps of float32_steps.h.
+inline constexpr Attribute<bool> kFloat32Steps{"float32_steps", AttributeRole::kOptional};
 
 // Names are short and mostly differ at once. newlib's strcmp takes 732 bytes of a Cortex-M's flash.
 constexpr bool SameName(const char* first, const char* second) {

@@ -40,6 +40,14 @@ int64_t Shape::elements(int first, int end) const {
   return product;
 }
 
+size_t QuantizationView::BlockOf(const Shape& shape, size_t element) const {
+  const auto inner = static_cast<size_t>(shape.elements(axis + 1, shape.rank()));
+  const size_t extent = shape[axis];
+  const size_t line = element / inner;
+  return (line / extent * ((extent + block - 1) / block) + line % extent / block) * inner +
+         element % inner;
+}
+
 int64_t ByteSize(DataType type, const Shape& shape) {
   return (shape.elements() * ElementBits(type) + 7) / 8;
 }

@@ -37,6 +37,10 @@ constexpr bool IsBuilt(DataType type) {
 inline constexpr uint32_t kOpenShapesBit = 1U << 16;
 inline constexpr bool kBuildsOpenShapes = (OCTAVO_TYPES & kOpenShapesBit) != 0;
 
+// And one the code for scales that are per block or per row.
+inline constexpr uint32_t kFineScalesBit = 1U << 17;
+inline constexpr bool kBuildsFineScales = (OCTAVO_TYPES & kFineScalesBit) != 0;
+
 // `type == kWanted`, in a form that lets the compiler drop the branch of a type that is left out.
 template <DataType kWanted>
 [[gnu::always_inline]] constexpr bool Is(DataType type) {
@@ -104,14 +108,29 @@ int64_t ByteSize(DataType type, const Shape& shape);
 // The values are those of the file format.
 enum class TensorKind : uint8_t { kActivation, kConstant, kState };
 
-// real = scale * (code - zero_point). Empty for a tensor that is not quantized.
+// Which elements share a scale and a zero point. The values are those of the file format.
+enum class Granularity : uint8_t {
+  kTensorOrAxis,  // All of them, or with several scales those at one index of `axis`.
+  kBlock,         // `block` neighbours along `axis`. The scales are laid out as the blocks are.
+  kRow,           // Those at one index of the axes before `axis`: see ops/row_scales.h.
+};
+inline constexpr int64_t kRowScaleBytes = 8;
+
+// real = scale * (code - zero_point). Empty if no scale is stored.
 struct QuantizationView {
-  std::span<const float> scales;         // One, or one per index along `axis`.
+  std::span<const float> scales;
   std::span<const int32_t> zero_points;  // One, or one per scale.
   int32_t axis = 0;
+  Granularity granularity = Granularity::kTensorOrAxis;
+  uint16_t block = 0;
 
   bool empty() const { return scales.empty(); }
+  bool per_block() const { return kBuildsFineScales && granularity == Granularity::kBlock; }
+  bool per_row() const { return kBuildsFineScales && granularity == Granularity::kRow; }
+  // Only operators that say so take the two above. To all others, several scales are per channel.
   bool per_channel() const { return scales.size() > 1; }
+  // The index of an element's scale, where that is per block.
+  size_t BlockOf(const Shape& shape, size_t element) const;
   float scale(size_t channel = 0) const { return scales[per_channel() ? channel : 0]; }
   int32_t zero_point(size_t channel = 0) const {
     return zero_points.empty() ? 0 : zero_points[zero_points.size() > 1 ? channel : 0];
@@ -137,11 +156,18 @@ struct TensorView {
   // False for an omitted operand.
   bool present() const { return id != kNoTensor; }
   bool is_constant() const { return kind == TensorKind::kConstant; }
+  // By stored scales, so not if it has one for each row.
   bool is_quantized() const { return !quantization.empty(); }
   int32_t zero_point() const { return quantization.zero_point(); }
   // These two are for tensors that passed CheckTensor.
   int32_t elements() const { return static_cast<int32_t>(shape.elements()); }
-  size_t bytes() const { return static_cast<size_t>(ByteSize(type, shape)); }
+  size_t bytes() const { return static_cast<size_t>(ByteSizeWithScales()); }
+  // Safe on a shape that has not been checked yet.
+  int64_t ByteSizeWithScales() const {
+    const int64_t codes = ByteSize(type, shape);
+    if (!quantization.per_row()) return codes;
+    return (codes + 3) / 4 * 4 + kRowScaleBytes * shape.elements(0, quantization.axis);
+  }
 
   template <typename T>
   const T* values() const {

@@ -12,6 +12,7 @@
 #include "graph/ir/values.h"
 #include "graph/lowering/families.h"
 #include "graph/recurrent/expand.h"
+#include "graph/passes/passes.h"
 
 namespace octavo {
 namespace tflite {
@@ -54,6 +55,12 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
                     {}});
     return;
   }
+  const auto has_fine_scales = [&](TensorId id) {
+    return id != kNoTensor && writer.graph()[id].quantization.granularity != Granularity::kTensorOrAxis;
+  };
+  if (node.op->traits.superseded || std::ranges::any_of(node.outputs, has_fine_scales))
+    throw Error("it has no ranges found at run time");
+  if (has_fine_scales(node.inputs[0])) throw Error("it has no scale for each row or block");
   if (HasOpenSteps(writer.graph(), node) && !owned.contains(node.inputs[ops::kFirstCell]))
     throw Error(ErrorKind::kOpenShape, "it cannot be unrolled");
   if (node.op == &ops::kLstm) {
@@ -69,8 +76,7 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
     const auto found = std::ranges::find(table, node.op->family, &Exporter::family);
     if (found != table.end()) return found->write(writer, node);
   }
-  throw Error("{}", node.op->traits.dynamic ? "it has no ranges found at run time"
-                                            : "it has no such operator");
+  throw Error("it has no such operator");
 }
 
 }  // namespace
@@ -112,6 +118,7 @@ namespace {
 // Gives the nodes that are refused, by operator and reason.
 std::map<std::string, std::vector<std::string>> WriteNodes(tflite::ModelWriter& writer) {
   Graph& graph = writer.graph();
+  passes::ExpandAttention(graph);
   const std::set<TensorId> kept = tflite::FindOwnedState(graph);
   ExpandRecurrent(graph, [&](const Node& node) {
     return !HasOpenSteps(graph, node) && (!kept.contains(node.inputs[ops::kFirstCell]) ||

@@ -60,7 +60,7 @@ Graph ToGraph(const Model& model) {
          .type = view.type,
          .shape = view.shape,
          .quantization = {ToVector(view.quantization.scales),
-                          ToVector(view.quantization.zero_points), view.quantization.axis},
+                          ToVector(view.quantization.zero_points), view.quantization.axis, view.quantization.granularity, view.quantization.block},
          .kind = view.kind,
          .data = data,
          .source = source == view.name ? "" : source,

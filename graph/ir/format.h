@@ -11,15 +11,16 @@ struct Format {
   static Format Covering(Range range, DataType type, bool symmetric = false);
   // For an operator that prescribes its output's codes.
   static Format Fixed(OutputRange range, DataType type);
-  static Format Dynamic() { return {DataType::kInt8, {{1}, {0}}, true}; }
+  // With a scale for each index of the first `axes` axes, found at run time.
+  static Format PerRow(int32_t axes = 0) { return {DataType::kInt8, {{}, {}, axes, Granularity::kRow}}; }
 
+  bool per_row() const { return quantization.granularity == Granularity::kRow; }
   float scale() const { return quantization.scales[0]; }
   Range range() const;  // Of a static one.
   bool operator==(const Format&) const = default;
 
   DataType type = DataType::kInt8;
   Quantization quantization = {};
-  bool dynamic = false;  // Its range is found at run time.
 };
 
 }  // namespace octavo

@@ -27,6 +27,8 @@ struct Quantization {
   Floats scales = {};
   Ints zero_points = {};
   int32_t axis = 0;
+  Granularity granularity = Granularity::kTensorOrAxis;
+  uint16_t block = 0;
 
   bool empty() const { return scales.empty(); }
   bool operator==(const Quantization&) const = default;

@@ -90,6 +90,18 @@ Dims MatMul(const Operands& node) {
   return dims;
 }
 
+Dims Attention(const Operands& node) {
+  Dims dims = node.input(ops::kQuery);
+  dims.back() = node.view.output(0).shape.last();
+  return dims;
+}
+
+Dims Embedding(const Operands& node) {
+  Dims dims = node.input(ops::kIndices);
+  dims.push_back(node.input(0).last());
+  return dims;
+}
+
 Dims Reshape(const Operands& node) {
   Dims dims = node.list(ops::kShape);
   const auto unknown = std::ranges::find(dims, Dim(-1));
@@ -226,11 +238,13 @@ Dims Suppression(const Operands& node) {
 
 constexpr std::pair<const Family*, Dims (*)(const Operands&)> kRules[] = {
     {&ops::kArgExtremeFamily, Reduce},
+    {&ops::kAttentionFamily, Attention},
     {&ops::kBinaryFamily, BroadcastAll},
     {&ops::kCompareFamily, BroadcastAll},
     {&ops::kConcatFamily, Concat},
     {&ops::kDetectionFamily, Fixed},
     {&ops::kDynamicBinaryFamily, DynamicBinary},
+    {&ops::kEmbeddingFamily, Embedding},
     {&ops::kGatherFamily, Gather},
     {&ops::kGatherElementsFamily, [](const Operands& node) { return node.input(ops::kIndices); }},
     {&ops::kGatherNdFamily, GatherNd},

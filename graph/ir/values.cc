@@ -6,6 +6,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/half.h"
 #include "runtime/ops/common.h"
+#include "runtime/ops/row_scales.h"
 
 namespace octavo {
 namespace {
@@ -22,6 +23,13 @@ template <typename Function>
 void ForEachRun(const TensorView& tensor, const Function& function) {
   const QuantizationView& quantization = tensor.quantization;
   const auto elements = static_cast<size_t>(tensor.elements());
+  if (quantization.per_block()) {
+    for (size_t i = 0; i < elements; ++i) {
+      const size_t block = quantization.BlockOf(tensor.shape, i);
+      function(i, i + 1, quantization.scale(block), quantization.zero_point(block));
+    }
+    return;
+  }
   if (!quantization.per_channel()) {
     return function(0, elements, quantization.empty() ? 1 : quantization.scale(),
                     quantization.zero_point());
@@ -43,6 +51,14 @@ void ToReal(const TensorView& tensor, std::span<const std::byte> stored, std::sp
   if (tensor.type == DataType::kFloat16) {
     std::ranges::transform(std::span(reinterpret_cast<const uint16_t*>(stored.data()), real.size()),
                            real.begin(), HalfToFloat);
+    return;
+  }
+  if (tensor.quantization.per_row()) {
+    const ops::RowLayout layout(tensor);
+    for (size_t i = 0; i < real.size(); ++i) {
+      const ops::RowScale row = layout.ScalesOf(stored.data())[i / layout.length];
+      real[i] = DequantizeValue(static_cast<int8_t>(stored[i]), row.scale, row.zero_code());
+    }
     return;
   }
   if (tensor.type == DataType::kInt4) {
@@ -77,6 +93,18 @@ void FromReal(const TensorView& tensor, std::span<const float> real, std::span<s
   }
   if (tensor.type == DataType::kFloat16) {
     std::ranges::transform(real, reinterpret_cast<uint16_t*>(stored.data()), FloatToHalf);
+    return;
+  }
+  if (tensor.quantization.per_row()) {
+    const ops::RowLayout layout(tensor);
+    for (size_t row = 0, first = 0; first < real.size(); ++row, first += layout.length) {
+      ops::Extremes extremes;
+      for (const float value : real.subspan(first, layout.length)) extremes.Add(value);
+      const ops::RowQuantizer quantizer(extremes);
+      std::ranges::transform(real.subspan(first, layout.length),
+                             reinterpret_cast<int8_t*>(&stored[first]), quantizer);
+      layout.ScalesOf(stored.data())[row] = quantizer.row;
+    }
     return;
   }
   VisitIntegerType(tensor.type, [&]<typename Code>(Code) {

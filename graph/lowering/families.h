@@ -48,6 +48,7 @@ std::array<int16_t, kCurveSamples> SampleCurve(const Function& function, Real lo
   return curve;
 }
 
+Attributes LowerAttention(const NodeView& node);
 Attributes LowerBinary(const NodeView& node);
 Attributes LowerCompare(const NodeView& node);
 Attributes LowerL2Normalize(const NodeView& node);

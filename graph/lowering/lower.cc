@@ -14,6 +14,7 @@ struct Lowering {
 };
 
 constexpr Lowering kLowerings[] = {
+    {&ops::kAttentionFamily, lowering::LowerAttention},
     {&ops::kBinaryFamily, lowering::LowerBinary},
     {&ops::kCompareFamily, lowering::LowerCompare},
     {&ops::kL2NormalizeFamily, lowering::LowerL2Normalize},

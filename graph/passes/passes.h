@@ -47,6 +47,13 @@ void HoistStrides(Graph& graph);
 void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
 void RecognizeLayerNorms(Graph& graph);
 
+// Attention (attention.cc, expand_attention.cc, join_projections.cc).
+// `may_fuse` is given the nodes from one product to the other, with the softmax first.
+using NodeFilter = std::function<bool(std::span<Node* const> nodes)>;
+void RecognizeAttention(Graph& graph, const NodeFilter& may_fuse = {});
+void ExpandAttention(Graph& graph);  // Only float nodes. Their operands and results stay.
+void JoinProjections(Graph& graph);  // Where their input has a scale for each row.
+
 // Layout (layout.cc), for graphs without frozen nodes.
 void SinkTransposes(Graph& graph);    // Toward the outputs, cancelling those that meet.
 void AbsorbTransposes(Graph& graph);  // Into the weights of a layer that reads a flattened image.

@@ -13,7 +13,10 @@ bool OnCodes(const NodeView& node) {
   return IsCodeType(node.input(0).type) && node.input(0).is_quantized();
 }
 bool OnWholeBytes(const NodeView& node) { return node.input(0).type != DataType::kInt4; }
-bool NotOnHalves(const NodeView& node) { return node.input(0).type != DataType::kFloat16; }
+bool FromStoredScales(const NodeView& node) {
+  return node.input(0).is_quantized() && !node.input(0).quantization.per_block();
+}
+bool ToStoredScales(const NodeView& node) { return node.output(0).is_quantized(); }
 
 ops::Walk InOrder(int32_t count, int32_t start = 0) {
   ops::Walk walk(start);
@@ -224,8 +227,8 @@ constexpr Translator kTranslators[] = {
     {&ops::kBinaryFamily, OnCodes, TranslateBinary},
     {&ops::kUnaryFamily, OnCodes, TranslateUnary},
     {&ops::kRequantizeFamily, Always, TranslateRequantize},
-    {&ops::kQuantizeFamily, Always, TranslateQuantize},
-    {&ops::kDequantizeFamily, NotOnHalves, TranslateDequantize},
+    {&ops::kQuantizeFamily, ToStoredScales, TranslateQuantize},
+    {&ops::kDequantizeFamily, FromStoredScales, TranslateDequantize},
     {&ops::kFakeQuantFamily, Always, TranslateFakeQuant,
      "a range must be finite, with min <= 0 <= max and min < max"},
     {&ops::kTransposeFamily, OnWholeBytes, TranslateWalk},

@@ -3,6 +3,7 @@
 #include "quantizer/calibration/column_scales.h"
 #include "quantizer/calibration/equalize.h"
 #include "quantizer/calibration/masks.h"
+#include "quantizer/calibration/smooth.h"
 
 namespace octavo {
 
@@ -19,6 +20,7 @@ Calibrated CalibrateGraph(Graph graph, ResolvedRecipe given, const Calibration& 
   } else if (result.calibration.samples != nullptr) {
     ScaleColumns(result.graph, recipe, result.calibration);
     Equalize(result.graph, recipe, result.calibration);
+    SmoothOutliers(result.graph, recipe, result.calibration);
     if (observer) observer("equalize", result.graph);
     result.statistics = std::make_shared<Statistics>(Calibrate(result.graph, result.calibration));
   } else if (!recipe.fallback_range) {

@@ -10,6 +10,7 @@
 #include "quantizer/fit/sweep.h"
 #include "quantizer/rewrite/weights.h"
 #include "runtime/ops/weighted_sum.h"
+#include "runtime/ops/row_scales.h"
 
 namespace octavo {
 namespace {
@@ -22,8 +23,8 @@ void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const B
   const auto& [rows, columns] = shape.window;
   const int32_t line = pixel / columns.output;
   const int32_t depth = shape.group_inputs();
-  const auto read = [&]<typename T>(T, float scale) {
-    const auto zero = static_cast<float>(tensor.zero_point());
+  const auto read = [&]<typename T>(T, float scale, int32_t zero_point) {
+    const auto zero = static_cast<float>(zero_point);
     for (int32_t tap = 0; tap < shape.taps(); ++tap) {
       const int32_t y = rows.Position(line % rows.output, tap / columns.taps);
       const int32_t x = columns.Position(pixel % columns.output, tap % columns.taps);
@@ -42,10 +43,17 @@ void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const B
     }
     return true;
   };
-  if (!tensor.is_quantized()) {
-    read(float{}, 1);
+  if (tensor.quantization.per_row()) {
+    const bool is_dense = tensor.quantization.axis == tensor.shape.rank() - 1;
+    // The sample's own shape is not the tensor's, but its scales are its last bytes.
+    const int32_t count = is_dense ? rows.output : shape.batch;
+    const ops::RowScale own = (reinterpret_cast<const ops::RowScale*>(image.data() + image.size()) -
+                               count)[is_dense ? pixel : line / rows.output];
+    read(int8_t{}, own.scale, own.zero_code());
+  } else if (!tensor.is_quantized()) {
+    read(float{}, 1, 0);
   } else {
-    VisitCodeType(tensor.type, [&](auto code) { return read(code, tensor.quantization.scale()); });
+    VisitCodeType(tensor.type, [&](auto code) { return read(code, tensor.quantization.scale(), tensor.zero_point()); });
   }
 }
 
@@ -194,7 +202,7 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
         source[source.nodes[origin->second].inputs[0]].kind != TensorKind::kActivation)
       continue;
     const NodePlan& own = plan.nodes[origin->second];
-    if (!own.dynamic() && (own.settings.bias_correction || own.settings.compensated_rounding))
+    if (own.settings.bias_correction || own.settings.compensated_rounding)
       layers.emplace_back(origin->second, i);
   }
   if (layers.empty()) return graph;

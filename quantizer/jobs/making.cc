@@ -54,7 +54,9 @@ class Workload {
   }
 
   QuantizeTask Task() const {
-    return {.recipe = request_.recipe.recipe,
+    Recipe recipe = request_.recipe.recipe;
+    if (request_.search.target == Target::kTflite) recipe.defaults.fuse_attention = false;
+    return {.recipe = std::move(recipe),
             .search = request_.recipe.search ? std::optional(request_.search) : std::nullopt,
             .quantize = {calibration(), request_.statistics.empty() ? nullptr : &statistics_,
                          request_.after_pass},

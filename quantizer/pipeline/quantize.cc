@@ -22,6 +22,7 @@ QuantizeResult Quantize(const Graph& source, const Recipe& recipe, const Quantiz
 QuantizeResult Conclude(Graph graph, const StageResults& stages) {
   const Findings findings = Review(stages);
   const std::vector<StateLink>& links = stages.calibrated.calibration.streaming.links;
+  passes::JoinProjections(graph);
   RestoreNames(graph);
   if (findings.recipe_applied) graph.metadata[kRecipeMetadataKey] = ToToml(stages.recipe);
   if (!links.empty()) graph.metadata[kStateLinksKey].clear();
@@ -30,8 +31,8 @@ QuantizeResult Conclude(Graph graph, const StageResults& stages) {
   return {findings, std::move(graph)};
 }
 
-GatheredStatistics GatherStatistics(const Graph& source, const Recipe& recipe,
-                                    Calibration calibration) {
+GatheredStatistics GatherStatistics(const Graph& source, Recipe recipe, Calibration calibration) {
+  recipe.defaults.fuse_attention = false;  // The tensors of the fused form are among these.
   const Prepared prepared = Prepare(source, recipe);
   const Screening screening = ScreenSamples(prepared.graph, calibration);
   calibration.samples = screening.kept.get();

@@ -33,7 +33,6 @@ struct GatheredStatistics {
 };
 
 // What Quantize would find in the samples, for a later run with the same graph and recipe.
-GatheredStatistics GatherStatistics(const Graph& source, const Recipe& recipe,
-                                    Calibration calibration);
+GatheredStatistics GatherStatistics(const Graph& source, Recipe recipe, Calibration calibration);
 
 }  // namespace octavo

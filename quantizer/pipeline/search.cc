@@ -96,7 +96,7 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
   // For a large model the ranking is quicker to make than a trial, and may show one to be hopeless.
   std::optional<Ranking> ranking;
   if (!adds_ends && !adds_columns && !options.after_pass &&
-      CountRefinements(trials->graph()) == 0) {
+      !recipe.defaults.row_scales && CountRefinements(trials->graph()) == 0) {
     constexpr double kHopelessDb = -3;
     ranking.emplace(trials->MakeRanking());
     const double guess = evaluator.GuessHeadroom(ranking->removable_error()).value_or(0);
@@ -132,6 +132,14 @@ bool MayUnfuse(const Graph& graph, const Recipe& recipe) {
          !IsPinned(recipe, "activations");
 }
 
+// Around attention, scales for each row take no more time than fixed ones, and lose far less.
+bool HasAttention(const Graph& graph, const Recipe& recipe) {
+  const auto is_trained = [](const Node& node) { return node.op == &ops::kFakeQuant || node.op == &ops::kQuantize; };
+  const auto may_start = [](const Node& node) { return node.op == &ops::kSoftmax || node.op == &ops::kAttention; };
+  if (std::ranges::none_of(graph.nodes, may_start) || std::ranges::any_of(graph.nodes, is_trained)) return false;
+  return std::ranges::count(Prepare(graph, recipe).graph.nodes, &ops::kAttention, &Node::op) > 0;
+}
+
 // Higher is better.
 std::tuple<bool, double, bool> Merit(const Trial& trial) {
   return {trial.integer_share >= kLeastIntegerShare, std::min(trial.headroom, 0.0),
@@ -140,13 +148,16 @@ std::tuple<bool, double, bool> Merit(const Trial& trial) {
 
 }  // namespace
 
-Recipe FirstRecipe(Recipe base, const SearchOptions& search) {
+Recipe FirstRecipe(const Graph& graph, Recipe base, const SearchOptions& search) {
   constexpr double kValidationSplit = 0.2;
   if (!IsPinned(base, "validation_split")) base.validation_split = kValidationSplit;
   // Firmware is better off without float kernels, unless it needs them.
   if (search.target == Target::kOctavo && base.io == IoType::kFloat &&
       MayHaveFloatEnds(base, search))
     base.float_ends = true;
+  if (base.float_ends && search.target == Target::kOctavo && !IsPinned(base, "row_scales") &&
+      HasAttention(graph, base))
+    base.defaults.row_scales = true;
   return base;
 }
 

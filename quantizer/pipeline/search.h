@@ -39,7 +39,7 @@ struct SearchResult {
 };
 
 // The recipe that the search starts from: `base`, with the keys that `auto` changes.
-Recipe FirstRecipe(Recipe base, const SearchOptions& search);
+Recipe FirstRecipe(const Graph& graph, Recipe base, const SearchOptions& search);
 
 // If no mix satisfies the evaluator, it gives the cheapest of those that come nearest.
 SearchResult SearchRecipe(const Graph& graph, Recipe recipe, const QuantizeOptions& options,

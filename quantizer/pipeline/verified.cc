@@ -61,7 +61,7 @@ std::vector<Range> ExpectedInputRanges(const Graph& graph, const QuantizeTask& j
 // ones. So `failures` gets what the others show.
 SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, QuantizeTask& job,
                                std::vector<std::string>& failures) {
-  const Recipe recipe = job.search ? FirstRecipe(job.recipe, *job.search) : job.recipe;
+  const Recipe recipe = job.search ? FirstRecipe(graph, job.recipe, *job.search) : job.recipe;
   const Samples& samples = *job.quantize.calibration.samples;
   const SampleSplit split(samples.size(), job.verify.streaming.enabled, recipe.validation_split);
   const SampleSubset fitted(samples, split.fitted);
@@ -98,7 +98,7 @@ void CheckIntegerShare(const Recipe& asked, const Model& model, Verification& ve
 void CheckFloatIsAllowed(const SearchResult& found, const SearchOptions& search,
                          Verification& verification) {
   const Recipe& recipe = found.recipe;
-  if (recipe.io == IoType::kFloat || search.allow_float || recipe.defaults.dynamic ||
+  if (recipe.io == IoType::kFloat || search.allow_float || recipe.defaults.dynamic || recipe.defaults.row_scales ||
       recipe.defaults.activations == Precision::kFloat)
     return;
   for (const auto& [name, op, reason] : found.quantized.float_nodes) {

@@ -49,7 +49,7 @@ class Growth {
     if (op == &ops::kSqrt || op == &ops::kRsqrt) return first * (op == &ops::kSqrt ? 0.5F : -0.5F);
     if (op == &ops::kSquare) return 2 * first;
     const auto clamp = GraphNode(graph_, node).get(ops::kClamp);
-    const bool bounded = op->traits.normalizes_rows || op == &ops::kSin || op == &ops::kCos ||
+    const bool bounded = op->traits.normalizes_rows || op == &ops::kAttention || op == &ops::kSin || op == &ops::kCos ||
                          op->rule.output > OutputRange::kSameAsInputs ||
                          op->family == &ops::kRecurrentFamily ||
                          (!clamp.empty() && std::isfinite(clamp[1] - clamp[0]));

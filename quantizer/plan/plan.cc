@@ -58,6 +58,38 @@ std::vector<int> FindWidestReaders(const Graph& graph, const ResolvedRecipe& rec
   return bits;
 }
 
+// The nodes whose results serve only as a float mask of attention, whose numbers have no range.
+std::set<const Node*> FindMaskNodes(const Graph& graph) {
+  std::set<TensorId> masks;
+  std::set<TensorId> others(graph.outputs.begin(), graph.outputs.end());
+  std::set<const Node*> nodes;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const bool own = node.outputs.size() == 1 && node.op->family->macs == nullptr &&
+                     masks.contains(node.outputs[0]) && !others.contains(node.outputs[0]);
+    if (own) nodes.insert(&node);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool mask = own || (node.op == &ops::kAttention && i == ops::kMask);
+      if (node.inputs[i] != kNoTensor && graph[node.inputs[i]].type == DataType::kFloat32)
+        (mask ? masks : others).insert(node.inputs[i]);
+    }
+  }
+  return nodes;
+}
+
+bool LacksRange(const NodePlan& plan) {
+  const auto lacks = [](const std::optional<Format>& format) { return format && format->per_row(); };
+  return lacks(plan.output) || std::ranges::any_of(plan.inputs, lacks);
+}
+
+// A smaller table is not worth its error.
+bool IsEmbedding(const Graph& graph, const Node& node) {
+  constexpr int64_t kSmallestTable = 4096;
+  const GraphNode view(graph, node);
+  return node.op == &ops::kGather && view.input(0).is_constant() && view.get(ops::kAxis) == 0 &&
+         view.input(0).shape.rank() == 2 && view.input(0).elements() > kSmallestTable &&
+         std::ranges::all_of(graph[node.inputs[0]].values<float>(), [](float value) { return std::isfinite(value); });
+}
+
 class FormatPlanner {
  public:
   FormatPlanner(const Graph& graph, const ResolvedRecipe& recipe, TensorRanges& ranges,
@@ -76,7 +108,7 @@ class FormatPlanner {
       PlanOutputs();
       for (const StateLink& link : links_) {
         const auto format = written_.find(graph_.outputs[link.output]);
-        if (format != written_.end() && !format->second.dynamic)
+        if (format != written_.end())
           carried_[graph_.inputs[link.input]] = format->second;
       }
       if (carried_.empty()) break;
@@ -92,10 +124,10 @@ class FormatPlanner {
   Format FromRange(TensorId id, const NodeSettings& settings, bool symmetric) {
     const auto written = written_.find(id);
     std::optional<Range> range = ranges_.Find(id, settings);
-    if (!range && written != written_.end() && !written->second.dynamic)
+    if (!range && written != written_.end())
       range = written->second.range();
     if (range) return Format::Covering(*range, TypeOf(settings), symmetric);
-    if (settings.dynamic && settings.activations == Precision::kInt8) return Format::Dynamic();
+    if (settings.dynamic && settings.activations == Precision::kInt8) return Format::PerRow();
     if (settings.dynamic) {
       throw Error("tensor '{}' is int16, and only int8 has ranges found at run time: {}",
                   graph_[id].name, HowToGiveRanges(recipe_));
@@ -122,7 +154,8 @@ class FormatPlanner {
     for (int i = 0; i < std::ssize(node.inputs) && i != rule.first_parameter; ++i) {
       const bool constant_weights =
           IsLayer(node) && i == rule.weights && graph_[node.inputs[i]].is_constant();
-      if (IsFloat(node.inputs[i]) && i != rule.bias && !constant_weights) operands.push_back(i);
+      const bool mask = node.op == &ops::kAttention && i == ops::kMask;
+      if (IsFloat(node.inputs[i]) && i != rule.bias && !constant_weights && !mask) operands.push_back(i);
     }
     return operands;
   }
@@ -143,7 +176,8 @@ class FormatPlanner {
         graph_[node.inputs[0]].shape.last() > ops::kMaxQuantizedNormLength) {
       return "its rows are too long for the integer form";
     }
-    if (unbounded_.contains(&node) && !settings.range && !settings.dynamic)
+    if (mask_nodes_.contains(&node)) return "it computes a mask";
+    if (unbounded_.contains(&node) && !settings.range && !settings.dynamic && !settings.row_scales)
       return "its range follows an open axis";
     if (GraphNode(graph_, node).get(ops::kBeta) < 0) return "its beta is negative";
     return {};
@@ -156,7 +190,7 @@ class FormatPlanner {
                               ? known->second
                               : Operand(node.inputs[ops::kAssignValue], plan.settings);
     plan.inputs = {format, format};
-    if (!format.dynamic) plan_.states[state] = carried_[state] = format;
+    if (!format.per_row()) plan_.states[state] = carried_[state] = format;
   }
 
   void PlanOperands(const Node& node, const std::vector<int>& operands, NodePlan& plan) {
@@ -170,14 +204,14 @@ class FormatPlanner {
       plan.output = own_range ? FromRange(result, settings, settings.symmetric)
                               : Operand(node.inputs[operands[0]], settings);
       for (const int i : operands) {
-        plan.inputs[i] = plan.output->dynamic ? Operand(node.inputs[i], settings) : plan.output;
+        plan.inputs[i] = plan.output;
       }
       return;
     }
     if (IsRecurrent(node)) {
       plan.inputs[ops::kSequence] = Operand(node.inputs[ops::kSequence], settings);
       plan.output = FromRange(node.outputs[0], settings, settings.symmetric);
-      if (plan.dynamic()) return;
+      if (LacksRange(plan)) return;
       plan.recurrent = PlanRecurrent(graph_, node, settings, *plan.output, ranges_);
       if (node.op == &ops::kLstm) plan.inputs[ops::kFirstHidden] = plan.output;
       plan.inputs[ops::kFirstCell] = plan.recurrent->cell;
@@ -192,7 +226,7 @@ class FormatPlanner {
     plan.output = output == OutputRange::kMeasured
                       ? FromRange(node.outputs[0], settings, settings.symmetric)
                       : Format::Fixed(output, TypeOf(settings));
-    if ((node.op == &ops::kAdd || node.op == &ops::kSub) && !plan.dynamic() &&
+    if ((node.op == &ops::kAdd || node.op == &ops::kSub) && !LacksRange(plan) &&
         !ranges_.IsGiven(node.outputs[0])) {
       // Where the operands cancel, the result's own range can be any amount finer than their steps.
       // That gains nothing, and TensorFlow Lite's kernels overflow on it.
@@ -202,9 +236,38 @@ class FormatPlanner {
     }
   }
 
+  bool HasRangeOfItsOwn(TensorId id) const { return ranges_.IsGiven(id) || graph_[id].trained_range; }
+
+  // For a node that lacks a range, or is asked to do without. `ranged` is its plan with those that it has.
+  NodePlan PlanWithoutRanges(const Node& node, const NodePlan& ranged) {
+    NodePlan plan{recipe_[node]};
+    const bool layer = IsLayer(node) && graph_[node.inputs[ops::kFilter]].is_constant();
+    if (!layer && node.op != &ops::kAttention && !IsEmbedding(graph_, node)) {
+      plan.why_float = "it lies between nodes that find their scales at run time";
+      // The tuned recurrent kernels have no strict form.
+      plan.strict = !IsExactInFloat(*node.op) && !IsRecurrent(node);
+      plan.float32_steps = plan.strict;
+      return plan;
+    }
+    plan.quantized = plan.self_scaled = true;
+    plan.inputs.resize(node.inputs.size());
+    if (!layer) return plan;
+    const TensorId input = node.inputs[0];
+    if (!ranged.inputs.empty() && !ranged.inputs[0]->per_row()) {
+      plan.inputs[0] = ranged.inputs[0];
+    } else if (HasRangeOfItsOwn(input) || graph_[input].is_constant()) {
+      plan.inputs[0] = Operand(input, plan.settings);
+    } else {
+      plan.inputs[0] = Format::PerRow();
+      return plan;
+    }
+    plan.self_scaled = false;
+    plan.float_sums = true;
+    return plan;
+  }
+
   NodePlan PlanNode(const Node& node) {
-    const NodePlan unchanged{recipe_[node]};
-    NodePlan plan = unchanged;
+    NodePlan plan{recipe_[node]};
     if (plan.settings.activations == Precision::kInt8 && !plan.settings.dynamic &&
         cell_carriers_.contains(&node)) {
       plan.settings.activations = Precision::kInt16;
@@ -215,14 +278,14 @@ class FormatPlanner {
       return plan;
     plan.why_float = WhyFloat(node, plan.settings);
     plan.strict = !plan.why_float.empty() && recipe_.defaults.activations != Precision::kFloat &&
-                  !plan.settings.dynamic && !recipe_[node].ignored && !IsExactInFloat(*node.op);
+                  !recipe_[node].ignored && !IsExactInFloat(*node.op);
     if (!plan.why_float.empty()) return plan;
+    const bool narrow = plan.settings.activations == Precision::kInt8;
+    const bool looks_up = node.op == &ops::kGather && graph_[node.inputs[0]].is_constant();
+    if (narrow && (plan.settings.row_scales || (plan.settings.dynamic && looks_up)))
+      return PlanWithoutRanges(node, plan);
     PlanOperands(node, operands, plan);
-    if (plan.dynamic() && DynamicFormOf(node) == DynamicForm::kNone) {
-      plan = unchanged;
-      plan.why_float = "the operator has no form for ranges found at run time";
-      return plan;
-    }
+    if (LacksRange(plan)) return PlanWithoutRanges(node, plan);
     plan.quantized = true;
     plan.float_sums = recipe_.float_ends && CanGiveFloatSums(graph_, node, plan) &&
                       widest_reader_[Index(node.outputs[0])] > BitsOf(plan.settings.activations);
@@ -237,7 +300,7 @@ class FormatPlanner {
     settings.activations = io == IoType::kInt16 ? Precision::kInt16 : Precision::kInt8;
     settings.dynamic = false;
     const auto written = written_.find(id);
-    if (written == written_.end() || written->second.dynamic) {
+    if (written == written_.end()) {
       if (recipe_.defaults.dynamic && !ranges_.Find(id, settings)) {
         throw Error("'{}' needs a fixed range to be an integer input or output: set {}",
                     graph_[id].name,
@@ -284,24 +347,13 @@ class FormatPlanner {
   std::vector<int> widest_reader_ = FindWidestReaders(graph_, recipe_);
   std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
   std::set<const Node*> unbounded_ = FindUnboundedNodes(graph_);
+  std::set<const Node*> mask_nodes_ = FindMaskNodes(graph_);
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
   Plan plan_;
 };
 
 }  // namespace
-
-DynamicForm DynamicFormOf(const Node& node) {
-  const Operator* op = node.op;
-  if (node.outputs.size() != 1) return DynamicForm::kNone;
-  if (op == &ops::kClip) return DynamicForm::kClamp;
-  if (op == &ops::kSoftmax) return DynamicForm::kSoftmax;
-  if (op == &ops::kAdd || op == &ops::kSub || op == &ops::kMul) return DynamicForm::kArithmetic;
-  if (op->rule.weights != QuantizationRule::kNone) return DynamicForm::kProduct;
-  const bool on_codes =
-      op->rule.output == OutputRange::kSameAsInputs || op->family == &ops::kArgExtremeFamily;
-  return on_codes ? DynamicForm::kOnCodes : DynamicForm::kNone;
-}
 
 bool IsExactInFloat(const Operator& op) {
   const bool picks = op.rule.output == OutputRange::kSameAsInputs && !op.traits.sums &&
@@ -311,7 +363,7 @@ bool IsExactInFloat(const Operator& op) {
 }
 
 bool CanGiveFloatSums(const Graph& graph, const Node& node, const NodePlan& plan) {
-  if (!plan.quantized || !IsLayer(node) || plan.dynamic() || plan.settings.range ||
+  if (!plan.quantized || !IsLayer(node) || plan.self_scaled || plan.settings.range ||
       graph[node.outputs[0]].trained_range)
     return false;
   // Vector kernels give 32-bit sums, which more products of int16 than this might pass.
@@ -319,13 +371,6 @@ bool CanGiveFloatSums(const Graph& graph, const Node& node, const NodePlan& plan
   return plan.settings.activations == Precision::kInt8 ||
          graph[node.inputs[ops::kFilter]].shape.elements() / graph[node.outputs[0]].shape.last() <=
              kDeepestWide;
-}
-
-bool NodePlan::dynamic() const {
-  const auto is_dynamic = [](const std::optional<Format>& format) {
-    return format && format->dynamic;
-  };
-  return is_dynamic(output) || std::ranges::any_of(inputs, is_dynamic);
 }
 
 Plan MakePlan(const Calibrated& calibrated, const ResolvedRecipe& recipe) {

@@ -16,22 +16,14 @@
 
 namespace octavo {
 
-// How an operator works on ranges that are found at run time.
-enum class DynamicForm : uint8_t {
-  kNone,
-  kClamp,       // It becomes a rescale.
-  kSoftmax,     // It has a twin that takes the range.
-  kArithmetic,  // Likewise, and gives 32-bit results.
-  kProduct,     // It takes the ranges as operands, and gives 32-bit sums.
-  kOnCodes,     // The scale does not matter to it, so long as all its operands have the same.
-};
-
-DynamicForm DynamicFormOf(const Node& node);
-
 struct NodePlan {
   NodeSettings settings;
   bool quantized = false;
   bool float_sums = false;     // A layer takes its sums straight to float, and not to `output`.
+  // It needs no range, and writes float: a layer whose input has a scale for each row, attention that
+  // rounds its own operands, or a look-up in a table with a scale for each row.
+  bool self_scaled = false;
+  bool float32_steps = false;  // It is strict, and lies between such nodes.
   bool strict = false;         // It is float, and must give the same bits on every back end.
   std::string why_float = {};  // Empty for a node that has no float data either way.
   // By operand. Empty for one that stays as it is, and for a layer's constant weights and bias.
@@ -43,7 +35,6 @@ struct NodePlan {
   const Format& OutputFormat(size_t index) const {
     return recurrent && index == ops::kLastCell ? recurrent->cell : *output;
   }
-  bool dynamic() const;
 };
 
 // Whether all kernels, and other runtimes, give the operator's float results the same bits.

@@ -60,22 +60,6 @@ void GlobalPoolToMean(Editor& editor, Node& node) {
   node.attributes = {{ops::kAxes, Ints{1, 2}}, {ops::kKeepDims, true}};
 }
 
-// The reverse, since only the pool works on ranges found at run time.
-void MeanToPool(Editor& editor, Node& node) {
-  const auto axes = editor.View(node).get(ops::kAxes);
-  if (node.op != &ops::kMean || axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes))
-    return;
-  const Dims input = editor[node.inputs[0]].dims();
-  const Dims image = {input.elements(0, axes.front()),
-                      input.elements(axes.front(), axes.back() + 1), 1,
-                      input.elements(axes.back() + 1, input.rank())};
-  editor.Replace(node, [&](Builder& builder) {
-    const TensorId pooled = builder.Add(ops::kAveragePool, {builder.Reshape(node.inputs[0], image)},
-                                        {{ops::kWindowSize, Dims{image[1], 1}}});
-    builder.Reshape(pooled, builder.dims(node.outputs[0]), node.outputs[0]);
-  });
-}
-
 // Powers and quotients with a constant have simpler twins.
 void SimplifyArithmetic(Editor& editor, Node& node) {
   if ((node.op != &ops::kPow && node.op != &ops::kDiv) ||
@@ -123,10 +107,25 @@ void ChooseForms(Graph& graph, const Recipe& recipe) {
       return;
     if (IsLayer(node)) return SplitComputedBias(editor, node);
     if (node.op->family == &ops::kBinaryFamily) return SimplifyArithmetic(editor, node);
-    if (settings.dynamic) return MeanToPool(editor, node);
     // A rule for the pool must not be lost by renaming its operator.
     if (settings == SettingsFor(recipe, ops::kMean.name, node.name)) GlobalPoolToMean(editor, node);
   });
+}
+
+// The fused node can follow a recipe only if that treats all its parts alike.
+bool MayFuse(std::span<Node* const> parts, const Recipe& recipe) {
+  const NodeSettings first = SettingsFor(recipe, parts[0]->op->name, parts[0]->name);
+  const bool alike = std::ranges::all_of(parts, [&](const Node* part) {
+    return SettingsFor(recipe, part->op->name, part->name) == first;
+  });
+  // It takes the last product's name, so a rule for that name alone is one for all of it.
+  const Node& last = *parts.back();
+  const bool named = SettingsFor(recipe, last.op->name, "") == first &&
+                     std::ranges::all_of(parts.first(parts.size() - 1), [&](const Node* part) {
+                       return SettingsFor(recipe, part->op->name, part->name) == recipe.defaults;
+                     });
+  return (named || (alike && first == SettingsFor(recipe, "", last.name))) &&
+         SettingsFor(recipe, ops::kAttention.name, last.name).fuse_attention;
 }
 
 // Freezes what must not change, absorbs trained ranges, and simplifies the rest.
@@ -138,6 +137,8 @@ Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observe
   ClampToTrainedRanges(graph, recipe);
   RunPasses(graph, std::span(kTrained).last(1), observer);
   Simplify(graph, observer);
+  passes::RecognizeAttention(graph, [&](std::span<Node* const> nodes) { return MayFuse(nodes, recipe); });
+  if (observer) observer("recognize attention", graph);
   ChooseForms(graph, recipe);
   MakeNamesUnique(graph);
   if (observer) observer("choose forms", graph);

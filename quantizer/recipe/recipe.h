@@ -36,6 +36,7 @@ struct NodeSettings {
   bool per_channel = true;
   bool symmetric = false;      // Of int8 activations. Weights and int16 always are.
   bool dynamic = false;        // A range that nothing else gives is found at run time.
+  bool row_scales = false;     // An int8 layer finds its input's scales at run time in any case.
   std::optional<Range> range;  // Of the node's results, in place of a calibrated one.
   Estimator estimator = Estimator::kLeastSquares;
   double percentile = 99.99;
@@ -44,6 +45,7 @@ struct NodeSettings {
   bool column_scales = false;  // Each column of a float input gets its own scale and offset.
   bool bias_correction = true;
   bool compensated_rounding = true;
+  bool fuse_attention = true;
   bool fuse_recurrent = true;
   bool recurrent_per_channel = false;
   bool wide_hidden = false;  // An LSTM's value before its projection is int16.

@@ -23,11 +23,10 @@ constexpr Pass kCleanUp[] = {
     {"remove dead nodes", passes::RemoveDeadNodes},
 };
 
-// Quantized values, and their range if that is found at run time.
-struct Coded {
-  TensorId codes = kNoTensor;
-  TensorId range = kNoTensor;
-};
+bool HasFloat32Steps(const Operator& op) {
+  if (op.family != &ops::kUnaryFamily) return &op == &ops::kLayerNorm;
+  return static_cast<const ops::UnaryOperator&>(op).steps != float32_steps::Function::kNone;
+}
 
 class Rewriter {
  public:
@@ -67,10 +66,6 @@ class Rewriter {
     return Twin(id, format.type, format.quantization);
   }
 
-  TensorId NewRange(TensorId id) {
-    return graph_.AddTensor({.name = graph_[id].name + "/range", .shape = {2}});
-  }
-
   TensorId QuantizeStored(TensorId id, const Format& format) {
     const TensorId twin = Twin(id, format);
     graph_[twin].kind = graph_[id].kind;
@@ -81,13 +76,11 @@ class Rewriter {
     return twin;
   }
 
-  void Emit(const Operator& op, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
-            Attributes attributes = {}) {
-    while (inputs.back() == kNoTensor) inputs.pop_back();
+  void Emit(const Operator& op, std::vector<TensorId> inputs, std::vector<TensorId> outputs) {
     std::string name = graph_[outputs[0]].name;
     if (&op == &ops::kDequantize) name += "/float";
     builder_.Append(
-        {std::move(name), &op, std::move(inputs), std::move(outputs), std::move(attributes)});
+        {std::move(name), &op, std::move(inputs), std::move(outputs)});
   }
 
   // The float tensor to read in place of `id`.
@@ -96,28 +89,24 @@ class Rewriter {
     return state == states_.end() ? id : builder_.Dequantized(state->second);
   }
 
-  // Converts anything that `rescale` takes to the twin of `like`.
-  Coded Rescale(std::vector<TensorId> inputs, TensorId like, const Format& format,
-                const Attributes& clamp = {}) {
-    const Coded result{Twin(like, format), format.dynamic ? NewRange(like) : kNoTensor};
-    Emit(ops::kRescale, std::move(inputs),
-         format.dynamic ? std::vector{result.codes, result.range} : std::vector{result.codes},
-         clamp);
-    return result;
-  }
-
-  Coded Encode(TensorId id, const Format& format) {
-    if (graph_[id].is_constant()) return {QuantizeStored(id, format)};
+  TensorId Encode(TensorId id, const Format& format) {
+    if (graph_[id].is_constant()) return QuantizeStored(id, format);
     const TensorId values = Readable(id);
-    if (format.dynamic) return Rescale({values}, id, format);
     const TensorId codes = Twin(values, format);
     Emit(ops::kQuantize, {values}, {codes});
-    return {codes};
+    return codes;
   }
 
-  void Decode(const Coded& coded, TensorId into) {
-    Emit(coded.range == kNoTensor ? ops::kDequantize : ops::kRescale, {coded.codes, coded.range},
-         {into});
+  void Decode(TensorId codes, TensorId into) { Emit(ops::kDequantize, {codes}, {into}); }
+
+  // With a scale for each image of a convolution, or each row of a product.
+  TensorId EncodeRows(const Node& layer) {
+    TensorId values = Readable(layer.inputs[0]);
+    if (layer.op != &ops::kFullyConnected) return Encode(values, Format::PerRow(1));
+    const int32_t depth = graph_[layer.inputs[ops::kFilter]].shape[1];
+    if (builder_.rank(values) == 0 || builder_.dims(values).last() != depth)
+      values = builder_.Reshape(values, {-1, depth});
+    return Encode(values, Format::PerRow(builder_.rank(values) - 1));
   }
 
   // The quantized end takes over the name.
@@ -126,8 +115,8 @@ class Rewriter {
     if (format == plan_.io.end()) return;
     const auto [entry, added] = io_.try_emplace(id);
     if (added) {
-      entry->second = is_input ? Twin(id, format->second) : Encode(id, format->second).codes;
-      if (is_input) Decode({entry->second}, id);
+      entry->second = is_input ? Twin(id, format->second) : Encode(id, format->second);
+      if (is_input) Decode(entry->second, id);
       Tensor& floats = graph_[id];
       graph_[entry->second].name = floats.name;
       if (floats.source.empty()) floats.source = floats.name;
@@ -167,20 +156,20 @@ class Rewriter {
     builder_.set_prefix(node.name);
     if (node.op == &ops::kAssign && states_.contains(node.inputs[0])) {
       node.inputs = {states_[node.inputs[0]],
-                     Encode(node.inputs[ops::kAssignValue], plan_.states.at(node.inputs[0])).codes};
+                     Encode(node.inputs[ops::kAssignValue], plan_.states.at(node.inputs[0]))};
       return builder_.Append(std::move(node));
     }
-    std::vector<TensorId> ranges(node.inputs.size(), kNoTensor);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool converts = plan.quantized && plan.inputs[i];
-      const Coded operand =
-          converts ? Encode(node.inputs[i], *plan.inputs[i]) : Coded{Readable(node.inputs[i])};
-      node.inputs[i] = operand.codes;
-      ranges[i] = operand.range;
+      if (!plan.quantized || !plan.inputs[i]) {
+        node.inputs[i] = Readable(node.inputs[i]);
+      } else {
+        node.inputs[i] = plan.inputs[i]->per_row() ? EncodeRows(node) : Encode(node.inputs[i], *plan.inputs[i]);
+      }
     }
     if (plan.quantized && node.op == &ops::kResizeBilinear)
       node.attributes.Set(ops::kExactPositions, true);
     if (plan.strict) node.attributes.Set(kStrict, true);
+    if (plan.float32_steps && HasFloat32Steps(*node.op)) node.attributes.Set(kFloat32Steps, true);
     if (!plan.quantized) {
       if (HasFloatWeights(source_, source_.nodes[index]) &&
           plan.settings.weight_bits != kFloatWeightBits) {
@@ -194,9 +183,8 @@ class Rewriter {
         QuantizeRecurrent(graph_, node, plan.settings, nullptr);
       }
       graph_.nodes.push_back(std::move(node));
-    } else if (plan.dynamic() && plan.output) {
-      const TensorId output = node.outputs[0];
-      Decode(WrapDynamic(index, std::move(node), ranges), output);
+    } else if (plan.self_scaled) {
+      WrapSelfScaled(index, std::move(node));
     } else {
       WrapStatic(index, std::move(node));
     }
@@ -219,87 +207,21 @@ class Rewriter {
     const std::vector<TensorId> codes = node.outputs;
     builder_.Append(std::move(node));
     for (size_t i = 0; i < floats.size(); ++i) {
-      if (codes[i] != floats[i]) Decode({codes[i]}, floats[i]);
+      if (codes[i] != floats[i]) Decode(codes[i], floats[i]);
     }
   }
 
-  TensorId ConvertTo(TensorId target, TensorId values, TensorId range) {
-    return builder_.Add(ops::kRescale, {values, range, kNoTensor, kNoTensor, target}, {},
-                        builder_.Temporary(DataType::kInt8, Format::Dynamic().quantization));
-  }
-
-  // Brings all operands that carry real values to one range, which it returns.
-  TensorId JoinRanges(const NodePlan& plan, Node& node, const std::vector<TensorId>& ranges) {
-    std::vector<size_t> operands;
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      if (plan.inputs[i]) operands.push_back(i);
-    }
-    if (operands.size() == 1 && ranges[operands[0]] != kNoTensor) return ranges[operands[0]];
-    std::vector<TensorId> known;
-    for (const size_t i : operands) {
-      const Quantization fixed = graph_[node.inputs[i]].quantization;
-      known.push_back(ranges[i] != kNoTensor
-                          ? ranges[i]
-                          : builder_.Constant(
-                                {2}, {fixed.scales[0], static_cast<float>(fixed.zero_points[0])}));
-    }
-    const TensorId joined = NewRange(node.outputs[0]);
-    Emit(ops::kJoinRanges, known, {joined});
-    for (const size_t i : operands) node.inputs[i] = ConvertTo(joined, node.inputs[i], ranges[i]);
-    return joined;
-  }
-
-  Coded WrapDynamic(size_t index, Node node, std::vector<TensorId> ranges) {
-    const Format& format = *plan_.nodes[index].output;
-    const TensorId output = node.outputs[0];
-    Attributes clamp;
-    if (GraphNode(graph_, node).has(ops::kClamp))
-      clamp.Set(GraphNode(graph_, node).attribute(ops::kClamp));
-    node.attributes.Erase(ops::kClamp);
-    const auto append = [&](std::vector<TensorId> outputs) {
-      node.outputs = std::move(outputs);
-      builder_.Append(node);
-      return node.outputs[0];
-    };
-    const DynamicForm form = DynamicFormOf(node);
-    if (form == DynamicForm::kClamp)
-      return Rescale({node.inputs[0], ranges[0]}, output, format, clamp);
-    if (form == DynamicForm::kSoftmax) {
-      node.op = &ops::kDynamicSoftmax;
-      node.inputs.push_back(ranges[0]);
-      return {append({Twin(output, format)})};
-    }
-    if (form == DynamicForm::kProduct) {
-      if (IsLayer(node)) QuantizeParameters(index, node, {});
-      const TensorId bias = InputOf(node, node.op->rule.bias);
-      Quantization sums{graph_[node.inputs[ops::kFilter]].quantization.scales,
-                        {0},
-                        graph_[output].shape.rank() - 1};
-      for (float& scale : sums.scales)
-        scale = std::max(scale * graph_[node.inputs[0]].quantization.scales[0], 1e-37F);
-      node.inputs = {node.inputs[0], node.inputs[ops::kFilter], kNoTensor, ranges[0], ranges[1]};
-      return Rescale(
-          {append({builder_.Temporary(DataType::kInt32, sums)}), ranges[0], ranges[1], bias},
-          output, format, clamp);
-    }
-    if (form == DynamicForm::kArithmetic) {
-      node.op = node.op == &ops::kMul
-                    ? &ops::kDynamicMul
-                    : (node.op == &ops::kAdd ? &ops::kDynamicAdd : &ops::kDynamicSub);
-      node.inputs.insert(node.inputs.end(), ranges.begin(), ranges.end());
+  void WrapSelfScaled(size_t index, Node node) {
+    if (IsLayer(node)) {
+      QuantizeParameters(index, node, {});
+    } else if (node.op == &ops::kAttention) {
+      node.attributes.Set(ops::kInIntegers, true);
+    } else {
+      node.inputs[0] = graph_.AddTensor(QuantizeTable(graph_[node.inputs[0]]));
+      node.op = &ops::kEmbedding;
       node.attributes = {};
-      const TensorId sums = builder_.Temporary(DataType::kInt32);
-      const TensorId range = NewRange(sums);
-      return Rescale({append({sums, range}), range}, output, format, clamp);
     }
-    const TensorId range = JoinRanges(plan_.nodes[index], node, ranges);
-    if (node.op == &ops::kPad && InputOf(node, ops::kPadValue) == kNoTensor &&
-        GraphNode(graph_, node).get(ops::kPadMode) == ops::PadMode::kConstant) {
-      // The code of zero is known only with the range.
-      node.inputs = {node.inputs[0], ConvertTo(range, builder_.Constant({1}, {0}), kNoTensor)};
-    }
-    const Coded moved{append({Twin(output, format)}), range};
-    return clamp.size() == 0 ? moved : Rescale({moved.codes, range}, output, format, clamp);
+    builder_.Append(std::move(node));
   }
 
   const Graph& source_;

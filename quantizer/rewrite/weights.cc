@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "support/error.h"
+#include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
 namespace {
@@ -86,6 +87,16 @@ Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, con
   }
   filter.data = MakeData(std::move(stored));
   return filter;
+}
+
+Tensor QuantizeTable(const Tensor& table) {
+  const Floats real(table.values<float>().begin(), table.values<float>().end());
+  Floats scales;
+  for (auto row = real.begin(); row != real.end(); row += table.shape[1]) {
+    const auto [low, high] = std::minmax_element(row, row + table.shape[1]);
+    scales.push_back(std::max(std::max(-*low, *high) / 127, 1e-30F));
+  }
+  return QuantizeFilter(table, ops::kFullyConnected, real, scales, {});
 }
 
 bool CanKeepCodes(const Tensor& filter, const LayerWeights& weights, const NodeSettings& settings,

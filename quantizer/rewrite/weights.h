@@ -25,6 +25,9 @@ Floats ChooseWeightScales(const LayerWeights& weights, const NodeSettings& setti
 Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, const Floats& scales,
                       const NodeSettings& settings);
 
+// An embedding table in int8, with a scale for each row.
+Tensor QuantizeTable(const Tensor& table);
+
 // Whether integer weights that a model came with can stay exactly as they are.
 bool CanKeepCodes(const Tensor& filter, const LayerWeights& weights, const NodeSettings& settings,
                   const LayerScales& layer);

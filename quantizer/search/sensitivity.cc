@@ -109,11 +109,12 @@ Floats RelativeWeights(std::span<const float> values) {
   return weights;
 }
 
-// The float graph at one sample's extents, with its recurrent nodes unrolled.
+// The float graph at one sample's extents, with its recurrent nodes and attention spelt out.
 struct Unrolled {
   Unrolled(Graph& source, Ints own_extents, int threads)
       : extents(std::move(own_extents)), graph(FixedAt(source, extents)) {
     ExpandRecurrent(graph);
+    passes::ExpandAttention(graph);
     const OwnedModel model = Compile(graph);
     model.ShareConstantsWith(graph);
     model.ShareConstantsWith(source);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/ops/dynamic.h"
 #include "support/error.h"
 
 namespace octavo::training {
@@ -29,9 +28,12 @@ void CheckRequest(const Graph& graph, const Settings& settings) {
 
 }  // namespace
 
-FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& job,
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& asked,
                    const Settings& settings) {
   CheckRequest(graph, settings);
+  // Training simulates the rounding of each plain operator, at a fixed scale.
+  QuantizeTask job = asked;
+  job.recipe.defaults.fuse_attention = false;
   const Samples& samples = *job.quantize.calibration.samples;
   TrainingSet set{original, samples, job.verify.labels,
                   SampleSplit(samples.size(), job.verify.streaming.enabled)};
@@ -42,7 +44,8 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
         samples.size());
   }
   VerifiedModel result = QuantizeAndVerify(graph, original, job);
-  if (std::ranges::count(result.quantized.graph.nodes, &ops::kRescale, &Node::op) > 0) {
+  const auto is_per_row = [](const Tensor& tensor) { return tensor.quantization.granularity == Granularity::kRow; };
+  if (std::ranges::any_of(result.quantized.graph.tensors, is_per_row)) {
     throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
                 result.recipe.name);
   }

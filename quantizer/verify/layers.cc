@@ -63,7 +63,7 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
               second.placement(tensor.id).first_use,
               {tensor.name, "input", tensor.type}};
     pair.result.is_input = pair.first_node < 0;
-    if (pair.result.is_input && !tensor.is_quantized()) continue;
+    if (pair.result.is_input && !tensor.is_quantized() && !tensor.quantization.per_row()) continue;
     if (pair.second_node >= 0) {
       const ModelNode node = second.node(pair.second_node);
       if (&node.op() == &ops::kRescale && node.output_count() == 2)

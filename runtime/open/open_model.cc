@@ -218,7 +218,7 @@ Status OpenModel::Prepare(const Model& model, const OpenOptions& options,
   workspace_bytes_ = allocator.used() - before_workspace.used();
   for (size_t i = 0; i < tensors; ++i) {
     const TensorView tensor = workspace.sized.model().tensor(TensorId(i));
-    if (ByteSize(tensor.type, tensor.shape) <= kMaxTensorBytes) continue;
+    if (tensor.ByteSizeWithScales() <= kMaxTensorBytes) continue;
     return Unsupported("at the bounds of its open axes, '{}' has shape {}, which exceeds {} bytes",
                        tensor.name, tensor.shape, kMaxTensorBytes);
   }

@@ -2,10 +2,12 @@
 
 #pragma once
 
+#include "runtime/ops/attention.h"
 #include "runtime/ops/binary.h"
 #include "runtime/ops/conversion.h"
 #include "runtime/ops/detection.h"
 #include "runtime/ops/dynamic.h"
+#include "runtime/ops/embedding.h"
 #include "runtime/ops/fake_quant.h"
 #include "runtime/ops/indexing.h"
 #include "runtime/ops/logic.h"
@@ -18,6 +20,7 @@
 #include "runtime/ops/reduce.h"
 #include "runtime/ops/reshape.h"
 #include "runtime/ops/resize.h"
+#include "runtime/ops/row_scales.h"
 #include "runtime/ops/softmax.h"
 #include "runtime/ops/transpose_conv.h"
 #include "runtime/ops/unary.h"

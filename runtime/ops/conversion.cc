@@ -13,6 +13,7 @@ constexpr AttributeSpec kRequantizeAttributes[] = {kClamp, kCodeRange, kMultipli
 Status CheckQuantize(const NodeView& node) {
   OCTAVO_TRY(CheckType("input", node.input(0), DataType::kFloat32));
   OCTAVO_TRY(CheckAttributeRange(node, kTies, 0, static_cast<int>(Ties::kToEven)));
+  if (kBuildsFineScales && node.output(0).quantization.per_row()) return {};
   return CheckQuantized("output", node.output(0));
 }
 
@@ -45,13 +46,13 @@ Status CheckCast(const NodeView& node) { return CheckComputable("input", node.in
 constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
 
 constexpr Family kQuantizeFamily{
-    .attributes = kQuantizeAttributes, .infer = InferSameShape, .check = CheckQuantize};
+    .attributes = kQuantizeAttributes, .output_scales = Granularity::kRow, .infer = InferSameShape, .check = CheckQuantize};
 
 constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,
                                    .aliasing = Aliasing::kInPlace,
                                    .infer = InferSameShape,
                                    .check = CheckRequantize};
 
-constexpr Family kDequantizeFamily{.infer = InferSameShape, .check = CheckDequantize};
+constexpr Family kDequantizeFamily{.input_scales = Granularity::kBlock, .infer = InferSameShape, .check = CheckDequantize};
 
 }  // namespace octavo::ops

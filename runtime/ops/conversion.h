@@ -7,7 +7,7 @@
 
 namespace octavo::ops {
 
-// float32 to codes, by QuantizeValue.
+// float32 to codes, by QuantizeValue, or with a scale for each row by RowQuantizer.
 extern const Family kQuantizeFamily;
 inline constexpr Operator kQuantize{
     "quantize", &kQuantizeFamily, {}, {.elementwise = true, .converts = true}};
@@ -18,7 +18,7 @@ extern const Family kRequantizeFamily;
 inline constexpr Operator kRequantize{
     "requantize", &kRequantizeFamily, {}, {.elementwise = true, .converts = true}};
 
-// Codes to float32, by DequantizeValue. The input may have a scale per channel, or be float16.
+// Codes to float32, by DequantizeValue. The input may have a scale per channel or block, or be float16.
 extern const Family kDequantizeFamily;
 inline constexpr Operator kDequantize{
     "dequantize", &kDequantizeFamily, {}, {.elementwise = true, .converts = true}};

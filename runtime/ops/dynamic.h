@@ -1,4 +1,5 @@
-// Quantization by ranges that are found at run time.
+// The operators by which earlier releases found one range for a whole tensor at run time. Nothing
+// writes them any more: see row_scales.h. They stay so that stored models and headers keep their bits.
 //
 // Such a tensor is int8 with the nominal scale 1 and zero point 0, so operators that only move or
 // average codes take it as it is. Its true scale and zero point travel beside it as a "range": a
@@ -44,7 +45,7 @@ struct DynamicRange {
 extern const Family kRescaleFamily;
 inline constexpr int kResultRange = 1;  // Among the outputs, of this family and the next.
 inline constexpr Operator kRescale{
-    "rescale", &kRescaleFamily, {}, {.converts = true, .dynamic = true}};
+    "rescale", &kRescaleFamily, {}, {.converts = true, .superseded = true}};
 enum RescaleInput : uint8_t {
   kRescaleValues,
   kRescaleRange,
@@ -55,18 +56,18 @@ enum RescaleInput : uint8_t {
 
 // Inputs a, b and their ranges. Outputs the int32 results and their range.
 extern const Family kDynamicBinaryFamily;
-inline constexpr Operator kDynamicAdd{"dynamic_add", &kDynamicBinaryFamily, {}, {.dynamic = true}};
-inline constexpr Operator kDynamicSub{"dynamic_sub", &kDynamicBinaryFamily, {}, {.dynamic = true}};
-inline constexpr Operator kDynamicMul{"dynamic_mul", &kDynamicBinaryFamily, {}, {.dynamic = true}};
+inline constexpr Operator kDynamicAdd{"dynamic_add", &kDynamicBinaryFamily, {}, {.superseded = true}};
+inline constexpr Operator kDynamicSub{"dynamic_sub", &kDynamicBinaryFamily, {}, {.superseded = true}};
+inline constexpr Operator kDynamicMul{"dynamic_mul", &kDynamicBinaryFamily, {}, {.superseded = true}};
 
 // The range that covers all those given.
 extern const Family kJoinRangesFamily;
-inline constexpr Operator kJoinRanges{"join_ranges", &kJoinRangesFamily, {}, {.dynamic = true}};
+inline constexpr Operator kJoinRanges{"join_ranges", &kJoinRangesFamily, {}, {.superseded = true}};
 
 // Inputs codes and their range. The output is that of an int8 softmax.
 extern const Family kDynamicSoftmaxFamily;
 inline constexpr Operator kDynamicSoftmax{
-    "dynamic_softmax", &kDynamicSoftmaxFamily, {}, {.dynamic = true}};
+    "dynamic_softmax", &kDynamicSoftmaxFamily, {}, {.superseded = true}};
 
 // It is omitted, or has the type and shape of a range.
 Status CheckRangeOperand(const TensorView& tensor);

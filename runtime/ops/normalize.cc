@@ -5,7 +5,7 @@
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor};
+constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor, kFloat32Steps};
 
 Status CheckSameKind(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), node.input(0).type));

@@ -9,6 +9,7 @@
 #include "runtime/fixed_point.h"
 #include "runtime/ops/common.h"
 #include "runtime/strict_math.h"
+#include "runtime/float32_steps.h"
 
 namespace octavo::ops {
 
@@ -19,6 +20,7 @@ struct UnaryOptions {
   // The magnitudes past which the result moves by under half a step, at 8 bits and at 16.
   float flat_beyond[2] = {INFINITY, INFINITY};
   Traits traits = {};
+  float32_steps::Function steps = float32_steps::Function::kNone;
 };
 
 struct UnaryOperator : Operator {
@@ -29,14 +31,23 @@ struct UnaryOperator : Operator {
       : Operator{stored_name, &kUnaryFamily, {options.range}, options.traits},
         function(IsBuilt(DataType::kFloat32) ? real_function : nullptr),
         strict_function(IsBuilt(DataType::kFloat32) ? strict : nullptr),
-        flat_beyond{options.flat_beyond[0], options.flat_beyond[1]} {
+        flat_beyond{options.flat_beyond[0], options.flat_beyond[1]},
+ steps(options.steps) {
     traits.elementwise = traits.arithmetic = true;
   }
 
   Function function;
   Function strict_function;
   float flat_beyond[2];
+  float32_steps::Function steps;
 };
+
+// The function that a node of any family computes in float32 steps, if there is one.
+inline float32_steps::Function Float32StepsOf(const NodeView& node) {
+  if (node.op().family != &kUnaryFamily || !node.get(kFloat32Steps))
+    return float32_steps::Function::kNone;
+  return static_cast<const UnaryOperator&>(node.op()).steps;
+}
 
 // The function's parameter, for those that have one. 0 when absent.
 inline constexpr Attribute<float> kAlpha{"alpha", AttributeRole::kOptional};

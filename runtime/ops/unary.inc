@@ -23,10 +23,11 @@ OCTAVO_UNARY(erf, kErf, Math::Erf(x), 2 * kInverseRootPi * std::exp(-x * x))
 OCTAVO_UNARY(exp, kExp, Math::Exp(x), y)
 OCTAVO_UNARY(floor, kFloor, std::floor(x), NAN)
 OCTAVO_UNARY(gelu, kGelu, 0.5F * x * Math::Erfc(x * -0.70710678F),
-             std::erfc(-x * kRootHalf) / 2 + x * kRootHalf * kInverseRootPi * std::exp(-x * x / 2))
+             std::erfc(-x * kRootHalf) / 2 + x * kRootHalf * kInverseRootPi * std::exp(-x * x / 2),
+             .steps = float32_steps::Function::kGelu)
 OCTAVO_UNARY(gelu_tanh, kGeluTanh,
              0.5F * x * (1 + Math::Tanh(0.79788456F * (x + 0.044715F * x * x * x))),
-             GeluTanhSlope(x))
+             GeluTanhSlope(x), .steps = float32_steps::Function::kGeluTanh)
 OCTAVO_UNARY(hard_sigmoid, kHardSigmoid, Clamp(alpha * x + 0.5F, 0.0F, 1.0F),
              y > 0 && y < 1 ? alpha : 0)
 OCTAVO_UNARY(hard_swish, kHardSwish, x * Clamp(x + 3, 0.0F, 6.0F) / 6,
@@ -35,13 +36,15 @@ OCTAVO_UNARY(leaky_relu, kLeakyRelu, x < 0 ? alpha * x : x, x < 0 ? alpha : 1,
              .traits = {.commutes_with_scale = true})
 OCTAVO_UNARY(log, kLog, Math::Log(x), Over(1, x))
 OCTAVO_UNARY(logistic, kLogistic, 1 / (1 + Math::Exp(-x)), y * (1 - y),
-             .range = OutputRange::kUnit, .flat_beyond = {6.3F, 12})
+             .range = OutputRange::kUnit, .flat_beyond = {6.3F, 12},
+             .steps = float32_steps::Function::kLogistic)
 OCTAVO_UNARY(neg, kNeg, -x, -1, .traits = {.commutes_with_scale = true})
 OCTAVO_UNARY(reciprocal, kReciprocal, 1 / x, Over(-1, x * x))
 OCTAVO_UNARY(round, kRound, std::nearbyint(x), NAN)  // Halves go to even.
 OCTAVO_UNARY(rsqrt, kRsqrt, 1 / std::sqrt(x), Over(-y, 2 * x))
 OCTAVO_UNARY(sign, kSign, x > 0 ? 1 : (x < 0 ? -1 : x), NAN)
-OCTAVO_UNARY(silu, kSilu, x / (1 + Math::Exp(-x)), y + Logistic(x) * (1 - y))
+OCTAVO_UNARY(silu, kSilu, x / (1 + Math::Exp(-x)), y + Logistic(x) * (1 - y),
+             .steps = float32_steps::Function::kSilu)
 OCTAVO_UNARY(sin, kSin, Math::Sin(x), std::cos(x))
 OCTAVO_UNARY(sinh, kSinh, Math::Sinh(x), std::cosh(x))
 OCTAVO_UNARY(softplus, kSoftplus, x > 20 ? x : Math::Log1p(Math::Exp(x)), Logistic(x))
@@ -49,5 +52,6 @@ OCTAVO_UNARY(sqrt, kSqrt, std::sqrt(x), Over(0.5F, y))
 OCTAVO_UNARY(square, kSquare, x * x, 2 * x)
 OCTAVO_UNARY(tan, kTan, Math::Tan(x), 1 + y * y)
 OCTAVO_UNARY(tanh, kTanh, Math::Tanh(x), 1 - y * y,
-             .range = OutputRange::kSignedUnit, .flat_beyond = {3.2F, 6})
+             .range = OutputRange::kSignedUnit, .flat_beyond = {3.2F, 6},
+             .steps = float32_steps::Function::kTanh)
 // clang-format on

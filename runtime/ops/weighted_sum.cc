@@ -97,6 +97,19 @@ Status CheckRawSums(const NodeView& node) {
   return CheckIntegerFilter(node, input);
 }
 
+Status CheckRowScaledLayer(const NodeView& node) {
+  const TensorView input = node.input(0);
+  const int axis = &node.op() == &kFullyConnected ? input.shape.rank() - 1 : 1;
+  if (input.quantization.axis != axis ||
+      (&node.op() == &kFullyConnected && input.shape.last() != node.input(kFilter).shape[1]))
+    return Unsupported("the input's scales are not one for each image, or each row of the product");
+  OCTAVO_TRY(CheckType("output", node.output(0), DataType::kFloat32));
+  OCTAVO_TRY(CheckActivation(node));
+  if (node.input(kBias).present())
+    OCTAVO_TRY(CheckType("bias", node.input(kBias), DataType::kFloat32));
+  return CheckIntegerFilter(node, input);
+}
+
 int64_t Macs(const NodeView& node) {
   return int64_t{node.output(0).elements()} * ReadConvolution(node).depth();
 }
@@ -106,6 +119,7 @@ int64_t Macs(const NodeView& node) {
 constexpr Family kWeightedSumFamily{.min_inputs = 2,
                                     .max_inputs = 5,
                                     .attributes = kAttributes,
+                                    .input_scales = Granularity::kRow,
                                     .infer = Infer,
                                     .check = CheckWeightedOperands,
                                     .macs = Macs};
@@ -144,6 +158,7 @@ Status CheckWeightedOperands(const NodeView& node) {
   for (int i = rule.bias == QuantizationRule::kNone ? 2 : 3; i < node.input_count(); ++i) {
     if (node.input(i).present()) return InvalidModel("it cannot have input {}", i);
   }
+  if (input.quantization.per_row()) return CheckRowScaledLayer(node);
   const bool float_sums = HasFloatSums(node);
   OCTAVO_TRY(float_sums ? CheckQuantized("input", input) : CheckFloatOrQuantized(input, output));
   OCTAVO_TRY(CheckActivation(node));

@@ -5,10 +5,11 @@
 //   float    y = clamp(bias + sum(x * w))
 //   integer  y = to_code(rescale(bias + sum((x - zx) * (w - zw)), multipliers[channel]))
 //     or     y = clamp(float(bias + sum((x - zx) * (w - zw))) * (sx * sw[channel])), in float32
+//   rows     y = clamp(ScaleRowSum(sum((x - zx[row]) * (w - zw)))), with a float bias: row_scales.h
 //
 // Padding adds nothing. The filter may be computed, and may have a zero point. Float data may have
 // a quantized filter, and integer data an output of another width. An int32 output takes the sums
-// as they are, for ranges found at run time (dynamic.h).
+// as they are, for the operators of dynamic.h.
 
 #pragma once
 
@@ -21,7 +22,7 @@ namespace octavo::ops {
 
 extern const Family kWeightedSumFamily;
 
-// The operands of every operator that has weights. The last two are for ranges found at run time.
+// The operands of every operator that has weights. The last two are for those of dynamic.h.
 enum LayerInput : uint8_t { kData, kFilter, kBias, kDataRangeInput, kFilterRangeInput };
 
 constexpr QuantizationRule LayerRule(int8_t weight_axis) {

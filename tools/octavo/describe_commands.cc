@@ -45,7 +45,8 @@ std::string AxesToText(const Model& model) {
 
 const char* DescribeRule(const Operator& op) {
   if (op.traits.converts) return "a conversion";
-  if (op.traits.dynamic) return "made by recipe `dynamic`";
+  if (op.traits.superseded) return "only in files of earlier releases";
+  if (&op == &ops::kEmbedding) return "reads an int8 table, and gives float";
   const bool unscaled = op.family == &ops::kCompareFamily || op.family == &ops::kArgExtremeFamily;
   if (unscaled && op.rule.output != OutputRange::kNotQuantized)
     return "reads integers; its result has no range";

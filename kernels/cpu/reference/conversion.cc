@@ -5,6 +5,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/half.h"
 #include "runtime/ops/common.h"
+#include "runtime/ops/row_scales.h"
 
 namespace octavo::reference {
 namespace {
@@ -36,10 +37,47 @@ struct DequantizeCall {
   }
 };
 
+template <typename Code>
+struct DequantizeBlocksCall {
+  Operand input;
+  Operand output;
+  QuantizationView quantization;
+  Shape shape;
+
+  void Run(const Frame& frame) const {
+    for (size_t i = 0, end = shape.elements(); i < end; ++i) {
+      const size_t block = quantization.BlockOf(shape, i);
+      frame.Write<float>(output)[i] =
+          DequantizeValue(LoadElement(frame.Read<Code>(input), i), quantization.scale(block),
+                          quantization.zero_point(block));
+    }
+  }
+};
+
+struct QuantizeRowsCall {
+  Operand input;
+  Operand output;
+  ops::RowLayout layout;
+
+  void Run(const Frame& frame) const {
+    auto* codes = frame.Write<int8_t>(output);
+    for (size_t row = 0; row < static_cast<size_t>(layout.rows); ++row) {
+      const std::span values(frame.Read<float>(input) + row * layout.length, layout.length);
+      ops::Extremes extremes;
+      for (const float value : values) extremes.Add(value);
+      const ops::RowQuantizer quantizer(extremes);
+      std::ranges::transform(values, codes + row * layout.length, quantizer);
+      layout.ScalesOf(codes)[row] = quantizer.row;
+    }
+  }
+};
+
 }  // namespace
 
 bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
+  if (output.quantization.per_row())
+    return context.Bind(QuantizeRowsCall{context.node().input(0), output, ops::RowLayout(output)});
   const auto quantize = [scale = output.quantization.scale(),
                          codes = ops::ReadOutputCodes(context.node()),
                          ties = context.node().get(ops::kTies)](float value) {
@@ -70,6 +108,10 @@ bool PrepareDequantize(PrepareContext& context) {
   const auto run_length =
       static_cast<int32_t>(input.shape.elements(first_inner, input.shape.rank()));
   const auto bind = [&]<typename Code>(Code) {
+    if (input.quantization.per_block()) {
+      return context.Bind(DequantizeBlocksCall<Code>{input, context.node().output(0),
+                                                     input.quantization, input.shape});
+    }
     return context.Bind(DequantizeCall<Code>{input, context.node().output(0), input.quantization,
                                              input.elements(), run_length});
   };

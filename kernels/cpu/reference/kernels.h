@@ -12,6 +12,7 @@ namespace octavo::reference {
 inline constexpr Kernel kKernels[] = {
     {&ops::kArgExtremeFamily, PrepareArgExtreme},
     {&ops::kAssignFamily, PrepareAssign},
+    {&ops::kAttentionFamily, PrepareAttention},
     {&ops::kBinaryFamily, PrepareBinary},
     {&ops::kCastFamily, PrepareCast},
     {&ops::kCompareFamily, PrepareCompare},
@@ -20,6 +21,7 @@ inline constexpr Kernel kKernels[] = {
     {&ops::kDetectionFamily, PrepareDetection},
     {&ops::kDynamicBinaryFamily, PrepareDynamicBinary},
     {&ops::kDynamicSoftmaxFamily, PrepareDynamicSoftmax},
+    {&ops::kEmbeddingFamily, PrepareEmbedding},
     {&ops::kExtentsFamily, PrepareExtents},
     {&ops::kFakeQuantFamily, PrepareFakeQuant},
     {&ops::kGatherFamily, PrepareGather},

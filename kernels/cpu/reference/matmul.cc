@@ -24,7 +24,7 @@ struct MatMulCall {
       const int32_t right_start = right.matrices[matrix] * right.count * depth;
       for (int32_t row = 0; row < left.count; ++row) {
         for (int32_t column = 0; column < right.count; ++column) {
-          typename Arithmetic::Sum sum = channel.Start();
+          typename Arithmetic::Sum sum = channel.Start(index);
           for (int32_t i = 0; i < depth; ++i) {
             sum = channel.Add(
                 sum, data[left_start + row * left.step + i * left.depth_step],

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
+#include "runtime/float32_steps.h"
 
 namespace octavo::reference {
 namespace {
@@ -44,6 +45,23 @@ struct FloatLayerNorm {
     const float* offset = frame.Read<float>(offsets);
     for (size_t i = 0; i < row.size(); ++i) {
       result[i] = static_cast<float>((row[i] - mean) * inverse) * gain[i] + offset[i];
+    }
+  }
+};
+
+struct LayerNormInFloat32Steps : FloatLayerNorm {
+  void operator()(const Frame& frame, std::span<const float> row, float* result) const {
+    const auto count = static_cast<int32_t>(row.size());
+    const float share = 1 / static_cast<float>(count);
+    const float mean =
+        share * float32_steps::Sum(count, [&](float sum, int32_t i) { return sum + row[i]; });
+    const float variance = share * float32_steps::Sum(count, [&](float sum, int32_t i) {
+                             return std::fma(row[i] - mean, row[i] - mean, sum);
+                           });
+    const float inverse = 1 / std::sqrt(variance + epsilon);
+    for (int32_t i = 0; i < count; ++i) {
+      result[i] = std::fma((row[i] - mean) * inverse, frame.Read<float>(gains)[i],
+                           frame.Read<float>(offsets)[i]);
     }
   }
 };
@@ -92,9 +110,10 @@ bool PrepareLayerNorm(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
-    return BindRows<float, float>(
-        context, FloatLayerNorm{node.input(ops::kNormGain), node.input(ops::kNormOffset),
-                                node.get(ops::kEpsilon)});
+    const FloatLayerNorm norm{node.input(ops::kNormGain), node.input(ops::kNormOffset),
+                              node.get(ops::kEpsilon)};
+    return node.get(kFloat32Steps) ? BindRows<float, float>(context, LayerNormInFloat32Steps{norm})
+                                   : BindRows<float, float>(context, norm);
   }
   const auto floor = node.get(ops::kVarianceFloor);
   const QuantizedLayerNorm function{ops::Multipliers(node), node.get(ops::kOffsets).data(),

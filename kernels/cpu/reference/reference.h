@@ -12,6 +12,7 @@ extern const Backend kBackend;
 // One kernel per family, so that firmware can list only those that it needs.
 bool PrepareArgExtreme(PrepareContext& context);
 bool PrepareAssign(PrepareContext& context);
+bool PrepareAttention(PrepareContext& context);
 bool PrepareBinary(PrepareContext& context);
 bool PrepareCast(PrepareContext& context);
 bool PrepareCompare(PrepareContext& context);
@@ -20,6 +21,7 @@ bool PrepareDequantize(PrepareContext& context);
 bool PrepareDetection(PrepareContext& context);
 bool PrepareDynamicBinary(PrepareContext& context);
 bool PrepareDynamicSoftmax(PrepareContext& context);
+bool PrepareEmbedding(PrepareContext& context);
 bool PrepareExtents(PrepareContext& context);
 bool PrepareFakeQuant(PrepareContext& context);
 bool PrepareGather(PrepareContext& context);

@@ -1,5 +1,5 @@
-// The arithmetic of a weighted sum, apart from the loops that walk it: one for float data, and one
-// for integers, each for every type of weights.
+// The arithmetic of a weighted sum, apart from the loops that walk it: one for float data, one for
+// integers and one for rows with their own scales, each for every type of weights.
 
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/backend.h"
 #include "runtime/ops/weighted_sum.h"
+#include "runtime/ops/row_scales.h"
 
 namespace octavo::reference {
 
@@ -30,7 +31,7 @@ class FloatSum {
     ops::RealRange clamp;
     float* results;
 
-    Sum Start() const { return kFused ? bias : 0; }
+    Sum Start(size_t /*index*/) const { return kFused ? bias : 0; }
     Sum Add(Sum sum, float data, float weight) const {
       if constexpr (std::is_floating_point_v<Weight>) {
         return kFused ? std::fma(data, weight, sum) : sum + data * weight;
@@ -80,7 +81,7 @@ class ScalarEpilogue {
     float scale;  // These two are for float sums.
     ops::RealRange clamp;
 
-    static Sum Start() { return 0; }
+    static Sum Start(size_t /*index*/) { return 0; }
     Sum Add(Sum sum, int32_t data, int32_t weight) const {
       return sum + Sum{data - data_zero_point} * (weight - weight_zero_point);
     }
@@ -113,11 +114,75 @@ struct IntegerSum : ScalarEpilogue {
   using ScalarEpilogue::ScalarEpilogue;
 };
 
+// For data with a scale for each row.
+template <typename WeightCode>
+class RowScaledSum {
+ public:
+  using Data = int8_t;
+  using Weight = WeightCode;
+  struct Sum {
+    ops::RowScale row;
+    int64_t total;
+  };
+
+  struct Channel {
+    const ops::RowScale* rows;
+    size_t row_results;
+    float bias;
+    float weight_scale;
+    int32_t weight_zero_point;
+    ops::RealRange clamp;
+    float* results;
+
+    Sum Start(size_t index) const { return {rows[index / row_results], 0}; }
+    Sum Add(Sum sum, int32_t data, int32_t weight) const {
+      sum.total += int64_t{data - sum.row.zero_code()} * (weight - weight_zero_point);
+      return sum;
+    }
+    void Store(size_t index, Sum sum) const {
+      results[index] = clamp.Apply(
+          ops::ScaleRowSum(static_cast<float>(sum.total), sum.row.scale, weight_scale, bias));
+    }
+  };
+
+  explicit RowScaledSum(const NodeView& node)
+      : input_(node.input(0)),
+        bias_(node.input(ops::kBias)),
+        output_(node.output(0)),
+        layout_(node.input(0)),
+        row_results_(node.output(0).elements() / layout_.rows),
+        weights_(node.input(ops::kFilter).quantization),
+        clamp_(ops::ReadClamp(node)) {}
+
+  Channel ForChannel(const Frame& frame, int32_t channel) const {
+    return {layout_.ScalesOf(frame.Read<int8_t>(input_)),
+            row_results_,
+            bias_.present() ? frame.Read<float>(bias_)[channel] : 0,
+            weights_.scale(channel),
+            weights_.zero_point(channel),
+            clamp_,
+            frame.Write<float>(output_)};
+  }
+
+ private:
+  Operand input_;
+  Operand bias_;
+  Operand output_;
+  ops::RowLayout layout_;
+  size_t row_results_;
+  QuantizationView weights_;
+  ops::RealRange clamp_;
+};
+
 // Calls `function` with the arithmetic for a node that passed CheckWeightedOperands.
 template <typename Function>
 bool VisitSumArithmetic(const NodeView& node, const Function& function) {
   const DataType data = node.input(0).type;
   const DataType weights = node.input(node.op().rule.weights).type;
+  if (kBuildsFineScales && node.input(0).quantization.per_row()) {
+    return Is<DataType::kInt4>(weights) ? function(RowScaledSum<PackedInt4>(node))
+                                        : function(RowScaledSum<int8_t>(node));
+  }
   const auto with = [&]<typename Data, typename Weight>(Data, Weight) {
     if constexpr (std::is_floating_point_v<Data>) {
       return node.get(kStrict) ? function(FloatSum<Weight, true>(node))

@@ -31,7 +31,8 @@ struct TransposeConvCall {
       const Data* group = frame.Read<Data>(input) + output / shape.group_outputs() * depth;
       for (int32_t pixel = 0; pixel < shape.batch * rows.input * columns.input; ++pixel) {
         const int32_t line = pixel / columns.input;
-        typename Arithmetic::Sum sum = channel.Start();
+        const size_t index = pixel * shape.output_channels + output;
+        typename Arithmetic::Sum sum = channel.Start(index);
         for (int32_t row = 0; row < rows.taps; ++row) {
           const int32_t y = SourceOf(rows, line % rows.input, row);
           for (int32_t column = 0; y >= 0 && column < columns.taps; ++column) {
@@ -45,7 +46,7 @@ struct TransposeConvCall {
             }
           }
         }
-        channel.Store(pixel * shape.output_channels + output, sum);
+        channel.Store(index, sum);
       }
     }
   }

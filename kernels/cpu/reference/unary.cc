@@ -9,6 +9,11 @@ bool PrepareUnary(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
+    if (const auto steps = ops::Float32StepsOf(node); steps != float32_steps::Function::kNone) {
+      return BindMap<float, float>(context, [steps, clamp = ops::ReadClamp(node)](float x) {
+        return clamp.Apply(float32_steps::Apply(steps, x));
+      });
+    }
     const auto& op = static_cast<const ops::UnaryOperator&>(node.op());
     return BindMap<float, float>(
         context, [function = node.get(kStrict) ? op.strict_function : op.function,

@@ -19,10 +19,10 @@ struct WeightedSumCall {
 
   // `image` points at the first input channel of the output channel's group.
   auto SumAt(const Data* image, const Weight* weights, const Channel& channel,
-             int32_t output_channel, int32_t y, int32_t x) const {
+             int32_t output_channel, int32_t y, int32_t x, size_t index) const {
     const auto& [rows, columns] = shape.window;
     const int32_t depth = shape.group_inputs();
-    typename Arithmetic::Sum sum = channel.Start();
+    typename Arithmetic::Sum sum = channel.Start(index);
     for (int32_t row = 0; row < rows.taps; ++row) {
       const int32_t input_y = rows.Position(y, row);
       for (int32_t column = 0; column < columns.taps; ++column) {
@@ -50,7 +50,7 @@ struct WeightedSumCall {
         const Data* image = group + n * rows.input * columns.input * shape.input_channels;
         for (int32_t y = 0; y < rows.output; ++y) {
           for (int32_t x = 0; x < columns.output; ++x, index += shape.output_channels) {
-            channel.Store(index, SumAt(image, weights, channel, output_channel, y, x));
+            channel.Store(index, SumAt(image, weights, channel, output_channel, y, x, index));
           }
         }
       }

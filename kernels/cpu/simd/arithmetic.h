@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/lanes.h"
 
 namespace octavo::simd {
 
@@ -113,25 +113,38 @@ class BlockReader {
   T copy_[kElements];
 };
 
-// e^x to about one part in 10^7, for x from -87 to 88; outside those it stays at their values.
+// The integers in floats to which ops::kRoundingBias was added.
+template <typename V>
+OCTAVO_INLINE typename V::I32 Unbiased(typename V::F32 biased) {
+  return (typename V::I32)((typename V::U32)biased - std::bit_cast<uint32_t>(ops::kRoundingBias));
+}
+
+// This and the functions of the same names below are those of runtime/float32_steps.h.
 template <typename V>
 OCTAVO_INLINE typename V::F32 Exponential(typename V::F32 x) {
   using F32 = typename V::F32;
-  constexpr float kToInteger = 12582912;  // Adding it leaves the nearest integer in the low bits.
+  using Series = float32_steps::ExpSeries;
   x = V::ClampFloats(x, F32{} - 87, F32{} + 88);
-  const F32 biased = V::MultiplyAdd(F32{} + kToInteger, x, F32{} + 1.44269504F);
-  const F32 n = biased - kToInteger;
-  const F32 r =
-      V::MultiplyAdd(V::MultiplyAdd(x, n, F32{} - 0.693359375F), n, F32{} + 2.12194440e-4F);
-  F32 series = F32{} + 1.0F / 5040;
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = V::MultiplyAdd(F32{} + term, series, r);
+  const F32 biased = V::MultiplyAdd(F32{} + Series::kToInteger, x, F32{} + Series::kLog2E);
+  const F32 n = biased - Series::kToInteger;
+  const F32 r = V::MultiplyAdd(V::MultiplyAdd(x, n, F32{} - Series::kLn2High), n,
+                               F32{} + Series::kLn2Excess);
+  F32 series = F32{} + Series::kTerms[0];
+  constexpr size_t kCount = std::size(Series::kTerms);
+  OCTAVO_UNROLL
+  for (size_t i = 1; i < kCount; ++i)
+    series = V::MultiplyAdd(F32{} + Series::kTerms[i], series, r);
   return series * (F32)(((typename V::U32)biased + 127) << 23);
 }
 
 template <typename V>
 OCTAVO_INLINE typename V::F32 Logistic(typename V::F32 x) {
   return 1 / (1 + Exponential<V>(-x));
+}
+
+template <typename V>
+OCTAVO_INLINE typename V::F32 Silu(typename V::F32 x) {
+  return x < -87 ? typename V::F32{} : x * Logistic<V>(x);
 }
 
 // The share of a standard normal distribution below x, to within 10^-7: formula 7.1.26 of
@@ -155,6 +168,41 @@ OCTAVO_INLINE typename V::F32 Tanh(typename V::F32 x) {
   const auto square = x * x;
   const auto small = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));
   return square < 0.03F ? small : 1 - 2 / (1 + Exponential<V>(x + x));
+}
+
+// The vectors take each step together, since one alone would wait for its last.
+template <typename V, int kCount>
+OCTAVO_INLINE void ApplyGeluCurve(const float32_steps::GeluCurve& curve, typename V::F32 (&x)[kCount]) {
+  using F32 = typename V::F32;
+  F32 within[kCount];
+  F32 series[kCount];
+  OCTAVO_UNROLL
+  for (int j = 0; j < kCount; ++j) {
+    x[j] = V::AtLeast(x[j], F32{} - curve.limit);
+    within[j] = V::AtMost(x[j], F32{} + curve.limit);
+    series[j] = F32{} + curve.terms[0];
+  }
+  constexpr size_t kTerms = std::tuple_size_v<decltype(curve.terms)>;
+  OCTAVO_UNROLL
+  for (size_t i = 1; i < kTerms; ++i) {
+    OCTAVO_UNROLL
+    for (int j = 0; j < kCount; ++j)
+      series[j] = V::MultiplyAdd(F32{} + curve.terms[i], series[j], within[j] * within[j]);
+  }
+  OCTAVO_UNROLL
+  for (int j = 0; j < kCount; ++j) x[j] *= V::MultiplyAdd(F32{} + 0.5F, series[j], within[j]);
+}
+
+// float32_steps::Apply.
+template <typename V, int kCount>
+OCTAVO_INLINE void ApplyInSteps(float32_steps::Function function, typename V::F32 (&x)[kCount]) {
+  using enum float32_steps::Function;
+  if (function == kNone) return;
+  if (function == kGelu) return ApplyGeluCurve<V>(float32_steps::kGeluCurve, x);
+  if (function == kGeluTanh) return ApplyGeluCurve<V>(float32_steps::kGeluTanhCurve, x);
+  OCTAVO_UNROLL
+  for (auto& value : x)
+    value = function == kSilu ? Silu<V>(value) : (function == kTanh ? Tanh<V>(value) : Logistic<V>(value));
 }
 
 }  // namespace octavo::simd

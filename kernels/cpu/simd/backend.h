@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/arg_extreme.h"
+#include "kernels/cpu/simd/attention.h"
 #include "kernels/cpu/simd/bands.h"
 #include "kernels/cpu/simd/binary.h"
 #include "kernels/cpu/simd/copies.h"
@@ -10,6 +11,7 @@
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
 #include "kernels/cpu/simd/recurrent.h"
+#include "kernels/cpu/simd/row_group.h"
 #include "kernels/cpu/simd/row_product.h"
 #include "kernels/cpu/simd/rows.h"
 #include "kernels/cpu/simd/stage.h"
@@ -42,6 +44,7 @@ constexpr Microkernels MakeMicrokernels() {
     kernels.winograd = &kWinogradKernels<V>;
     kernels.widen = WidenWeights<V>;
   }
+  kernels.row_group = RowGroupKernel<V>::Run;
   kernels.expand = ExpandWeights<V>;
   if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
   AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
@@ -72,10 +75,16 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kTransposeConvFamily, UnlessStrict<With<PrepareTransposeConv, kProducts>>},
     Kernel{&ops::kMatMulFamily, With<PrepareMatMul, kProducts>},
     Kernel{&ops::kRecurrentFamily, UnlessStrict<With<PrepareRecurrent<V>, kProducts>>},
+    Kernel{&ops::kAttentionFamily, PrepareIntegerAttention<V>},
+    Kernel{&ops::kAttentionFamily, PrepareFloatAttention<V>},
+    Kernel{&ops::kBinaryFamily, With<PrepareRowGroup, kProducts>},
+    Kernel{&ops::kUnaryFamily, With<PrepareRowGroup, kProducts>},
+    Kernel{&ops::kLayerNormFamily, With<PrepareRowGroup, kProducts>},
+    Kernel{&ops::kQuantizeFamily, With<PrepareRowGroup, kProducts>},
     Kernel{&ops::kBinaryFamily, PrepareTable<V>},
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
     Kernel{&ops::kUnaryFamily, PrepareTable<V>},
-    Kernel{&ops::kUnaryFamily, UnlessStrict<PrepareFloatUnary<V>>},
+    Kernel{&ops::kUnaryFamily, PrepareFloatUnary<V>},
     Kernel{&ops::kSoftmaxFamily, PrepareSoftmax<V>},
     Kernel{&ops::kLayerNormFamily, UnlessStrict<PrepareLayerNorm<V>>},
     Kernel{&ops::kConcatFamily, PrepareCopies<V>},

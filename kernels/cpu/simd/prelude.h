@@ -19,10 +19,12 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/cpu/reference/attention.h"
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/tuned/copy_plan.h"
 #include "kernels/cpu/tuned/drivers.h"
 #include "kernels/cpu/tuned/gate_product.h"
+#include "kernels/cpu/tuned/row_groups.h"
 #include "kernels/cpu/tuned/table_run.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"

@@ -110,7 +110,7 @@ struct FloatBlock {
     constexpr std::string_view kName = kOperator.name;
     if constexpr (kName == "logistic") return Logistic<V>(x);
     if constexpr (kName == "tanh") return Tanh<V>(x);
-    if constexpr (kName == "silu") return x < -87 ? F32{} : x * Logistic<V>(x);
+    if constexpr (kName == "silu") return Silu<V>(x);
     if constexpr (kName == "leaky_relu") return x < 0 ? x * alpha : x;
     if constexpr (kName == "hard_swish") return x * V::ClampFloats(x + 3, F32{}, F32{} + 6) / 6;
     if constexpr (kName == "gelu") return x * NormalDistribution<V>(x);
@@ -150,17 +150,18 @@ bool PrepareTable(PrepareContext& context) {
 
 template <typename V>
 bool PrepareFloatUnary(PrepareContext& context) {
-  return context.node().input(0).type == DataType::kFloat32 &&
-         BindFloatUnary<V, ops::kClip, ops::kGelu, ops::kGeluTanh, ops::kHardSigmoid,
-                        ops::kHardSwish, ops::kLeakyRelu, ops::kLogistic, ops::kSilu, ops::kTanh>(
-             context);
+  if (context.node().input(0).type != DataType::kFloat32) return false;
+  // The first four take the very steps of their definitions.
+  return BindFloatUnary<V, ops::kClip, ops::kHardSigmoid, ops::kHardSwish, ops::kLeakyRelu>(context) ||
+         (!context.node().get(kStrict) && !context.node().get(kFloat32Steps) &&
+          BindFloatUnary<V, ops::kGelu, ops::kGeluTanh, ops::kLogistic, ops::kSilu, ops::kTanh>(context));
 }
 
 template <typename V>
 bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const OutputCodes codes = ops::ReadOutputCodes(context.node());
-  return VisitCodeType(output.type, [&]<typename Code>(Code) {
+  return output.is_quantized() && VisitCodeType(output.type, [&]<typename Code>(Code) {
     return CodeWriter<V, Code>::Fits(codes) &&
            BindBlocks<V, float, Code>(context,
                                       QuantizeBlock<V, Code>{output.quantization.scale(), codes,
@@ -171,7 +172,7 @@ bool PrepareQuantize(PrepareContext& context) {
 template <typename V>
 bool PrepareDequantize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
-  return IsCodeType(input.type) && !input.quantization.per_channel() &&
+  return IsCodeType(input.type) && input.quantization.scales.size() == 1 &&
          VisitCodeType(input.type, [&]<typename Code>(Code) {
            return BindBlocks<V, Code, float>(
                context, DequantizeBlock<V, Code>{input.quantization.scale(), input.zero_point()});

@@ -47,9 +47,16 @@ struct Avx2 : simd::Vectors<32> {
   static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) {
     return (I16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
   }
+  // The table has the high byte. The low one is that for 8 bits fewer, or zero at a negative index.
+  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) {
+    const __m256i table = _mm256_setr_epi64x(0xFFFEFCF8F0E0C080, -1, 0xFFFEFCF8F0E0C080, -1);
+    return (I16)_mm256_shuffle_epi8(table, (__m256i)((I8)(bits | bits << 8) - (I8)(I16{} + 8)));
+  }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) {
     return _mm256_fmadd_ps(a, b, sums);
   }
+  static OCTAVO_INLINE F32 AtLeast(F32 value, F32 low) { return _mm256_max_ps(low, value); }
+  static OCTAVO_INLINE F32 AtMost(F32 value, F32 high) { return _mm256_min_ps(high, value); }
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
     return _mm256_min_ps(high, _mm256_max_ps(low, value));
   }
@@ -133,6 +140,10 @@ struct Avx2 : simd::Vectors<32> {
     return (I32)_mm256_cvtepi16_epi32(simd::Load<Avx2, __m128i>(codes));
   }
 
+  static OCTAVO_INLINE I32 LoadPartial(const void* from, int words) {
+    return (I32)_mm256_maskload_epi32(static_cast<const int*>(from),
+                                      (__m256i)(simd::LaneIndices<Avx2>() < words));
+  }
   static OCTAVO_INLINE void StorePartial(std::byte* to, I32 value, int bytes) {
     simd::StorePiecesByCopy<Avx2, 1>(to, 0, value, 1, bytes);
   }

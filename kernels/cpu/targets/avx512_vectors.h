@@ -37,7 +37,9 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) {
     return _mm512_fmadd_ps(a, b, sums);
   }
-  // A NaN passes through.
+  // A NaN passes through these three.
+  static OCTAVO_INLINE F32 AtLeast(F32 value, F32 low) { return _mm512_max_ps(low, value); }
+  static OCTAVO_INLINE F32 AtMost(F32 value, F32 high) { return _mm512_min_ps(high, value); }
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
     return _mm512_min_ps(high, _mm512_max_ps(low, value));
   }
@@ -75,6 +77,9 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) {
     return (I16)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
   }
+
+  // The lowest int16, shifted right by 0 to 15 bits.
+  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) { return (I16{} + INT16_MIN) >> bits; }
 
   // These saturate, and work within each 128 bits.
   static OCTAVO_INLINE I32 PackWords(I32 a, I32 b) {
@@ -130,6 +135,10 @@ struct Avx512 : simd::Vectors<64> {
     return (I32)_mm512_cvtepi16_epi32(_mm256_loadu_epi16(codes));
   }
 
+  // Fewer words than a vector has, and then zeros.
+  static OCTAVO_INLINE I32 LoadPartial(const void* from, int words) {
+    return (I32)_mm512_maskz_loadu_epi32(_bzhi_u32(~0U, words), from);
+  }
   static OCTAVO_INLINE void StorePartial(std::byte* to, I32 value, int bytes) {
     _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, bytes), (__m512i)value);
   }

@@ -72,6 +72,7 @@ inline constexpr std::array kAvxVnniKernels = {
     Kernel{&ops::kTransposeConvFamily,
            simd::UnlessStrict<WithDots<kEncoding, tuned::PrepareTransposeConv>>},
     Kernel{&ops::kMatMulFamily, WithDots<kEncoding, tuned::PrepareMatMul>},
+    Kernel{&ops::kAttentionFamily, simd::PrepareIntegerAttention<AvxVnni<kEncoding>>},
     Kernel{&ops::kRecurrentFamily,
            simd::UnlessStrict<WithDots<kEncoding, simd::PrepareRecurrent<Avx2>>>},
 };

@@ -36,8 +36,13 @@ struct Neon : simd::Vectors<16> {
   }
   static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) { return vqrdmulhq_s16(a, b); }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return vfmaq_f32(sums, a, b); }
+  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) { return (I16{} + INT16_MIN) >> bits; }
+  static OCTAVO_INLINE F32 AtLeast(F32 value, F32 low) { return vmaxq_f32(low, value); }
+  static OCTAVO_INLINE F32 AtMost(F32 value, F32 high) { return vminq_f32(high, value); }
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {
-    return vminq_f32(high, vmaxq_f32(low, value));
+    // vmaxq_f32 would turn a negative zero into a bound of zero, unlike the reference.
+    value = value < low ? low : value;
+    return value > high ? high : value;
   }
   static OCTAVO_INLINE I32 Opaque(I32 value) {
     asm volatile("" : "+w"(value));
@@ -98,6 +103,11 @@ struct Neon : simd::Vectors<16> {
                                    I32);
   }
 
+  static OCTAVO_INLINE I32 LoadPartial(const void* from, int words) {
+    I32 value = {};
+    std::memcpy(&value, from, size_t{4} * words);
+    return value;
+  }
   static OCTAVO_INLINE void StorePartial(std::byte* to, I32 value, int bytes) {
     simd::StorePiecesByCopy<Neon, 1>(to, 0, value, 1, bytes);
   }

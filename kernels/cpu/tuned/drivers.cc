@@ -7,6 +7,7 @@
 #include "kernels/cpu/tuned/strategy.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
+#include "kernels/cpu/tuned/row_groups.h"
 
 namespace octavo::tuned {
 namespace {
@@ -70,6 +71,8 @@ struct LayerCall {
 
 template <typename Plans = AnyPlan>
 bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
+  if (context.node().input(0).quantization.per_row())
+    return BindRowScaledLayer(context, kernels, layer);
   const LayerOperands operands(context.node());
   const LayerRequest request{kernels, layer, operands.ConstantValues(), operands.constant_bias(),
                              operands.constant()};

@@ -197,6 +197,8 @@ struct WinogradKernels {
 
 inline constexpr int kMaxTileRows = 32;
 
+struct RowGroupTask;
+
 struct Microkernels {
   template <typename Function>
   using ByArithmetic =
@@ -232,6 +234,7 @@ struct Microkernels {
   // Expands a block of nibbles.h, of `words` stored words for `vectors` vectors of channels.
   void (*expand)(Word word, const std::byte* from, size_t words, size_t vectors,
                  std::byte* to) = nullptr;
+  void (*row_group)(const RowGroupTask& task) = nullptr;
 };
 
 }  // namespace octavo::tuned

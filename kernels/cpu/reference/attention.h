@@ -1,0 +1,69 @@
+// The operands of an attention node, and the scalar work on them that all its kernels share.
+
+#pragma once
+
+#include <type_traits>
+
+#include "runtime/backend.h"
+#include "runtime/ops/attention_arithmetic.h"
+
+namespace octavo::reference {
+
+struct AttentionOperands {
+  explicit AttentionOperands(const NodeView& node);
+
+  template <typename T>
+  const T* Row(const Frame& frame, const ops::Attention::Rows& rows, int32_t image, int32_t head,
+               int32_t row = 0) const {
+    return frame.Read<T>(inputs[rows.input]) + rows.Start(image, head, row);
+  }
+  // These two are null if the node lacks the operand.
+  template <typename T>
+  const T* BiasRow(const Frame& frame, int32_t image, int32_t head, int32_t row) const {
+    const T* bias = frame.Read<T>(inputs[ops::kScoreBias]);
+    return bias == nullptr ? nullptr : bias + shape.bias.Start(image, head, row);
+  }
+  const float* FloatMaskRow(const Frame& frame, int32_t image, int32_t head, int32_t row) const {
+    if (!has_float_mask) return nullptr;
+    return frame.Read<float>(inputs[ops::kMask]) + shape.mask.Start(image, head, row);
+  }
+
+  // Writes the offset of each key, which without a mask is 0.
+  ops::attention::MaskedRow ReadMask(const Frame& frame, int32_t image, int32_t head, int32_t row,
+                                     int32_t* offsets) const;
+
+  // For queries, keys or values of type T, whose largest magnitude is `peak`: a float's bits, or a
+  // code less its zero point.
+  template <typename T>
+  auto RounderFor(ops::AttentionInput role, int32_t peak) const {
+    const bool query = role == ops::kQuery;
+    const int own = role == ops::kValue ? ops::attention::kValueBits : (query ? bits.query : bits.key);
+    if constexpr (std::is_floating_point_v<T>) {
+      return ops::attention::FloatRounder(peak, query ? scale * ops::attention::kScoreUnit : 1, own);
+    } else {
+      using ops::attention::CodeRounder;
+      return CodeRounder(peak, query ? multipliers[ops::kScoreMultiplier] : CodeRounder::kOne, own);
+    }
+  }
+
+  int32_t BiasOffset(int32_t code) const {
+    return Clamp(Rescale(code - zero_points[ops::kScoreBias], multipliers[ops::kBiasMultiplier]),
+                 -ops::attention::kMaxOffset, ops::attention::kMaxOffset);
+  }
+
+  ops::Attention shape;
+  ops::attention::ProductBits bits;
+  std::array<Operand, 5> inputs;
+  std::array<int32_t, 5> zero_points = {};
+  Operand output;
+  bool has_float_mask;
+  ops::EmptyRows empty_rows;
+  float scale;
+  std::array<Multiplier, ops::kAttentionMultipliers> multipliers = {};
+  OutputCodes codes;
+};
+
+// In float, a score this far below its row's largest has no weight, rather than a subnormal one.
+inline constexpr float kWeightlessScore = -70;
+
+}  // namespace octavo::reference

@@ -1,0 +1,185 @@
+#include "quantizer/calibration/smooth.h"
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/edit/editor.h"
+#include "graph/edit/layer.h"
+#include "quantizer/calibration/sample_inputs.h"
+#include "runtime/ops/all.h"
+
+namespace octavo {
+namespace {
+
+using Vector = Eigen::ArrayXf;
+using Columns = Eigen::ArrayXXf;  // A column for each row of a tensor, or each output of a layer.
+
+bool IsSmoothed(const Graph& graph, const Node& node, const ResolvedRecipe& recipe) {
+  const ResolvedNode& settings = recipe[node];
+  const Tensor& input = graph[node.inputs[0]];
+  return node.op == &ops::kFullyConnected && settings.row_scales && settings.equalize &&
+         settings.per_channel && !settings.ignored && !node.frozen && HasFloatWeights(graph, node) &&
+         input.kind == TensorKind::kActivation && !input.trained_range &&
+         input.dims().last() == graph[node.inputs[ops::kFilter]].shape[1] &&
+         !LayerWeights(graph, node).KeepsSign();
+}
+
+// Some rows of each tensor, evenly spread over the samples.
+std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& calibration,
+                                      std::map<TensorId, Floats> rows) {
+  constexpr size_t kRows = 384;
+  const SampleSubset samples =
+      SomeSamples(*calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows), calibration.streaming);
+  Observe(graph, {&samples, calibration.streaming, calibration.threads, calibration.progress},
+          "smoothing", [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
+            const auto found = rows.find(id);
+            if (found == rows.end()) return;
+            const size_t length = graph[id].shape.last();
+            const size_t count = stored.size() / sizeof(float) / length;
+            const size_t taken = std::min(count, kRows / samples.size() + 1);
+            for (size_t i = 0; i < taken; ++i) {
+              const size_t row = (i * count / taken + sample) % count;
+              const float* values = reinterpret_cast<const float*>(stored.data()) + row * length;
+              found->second.insert(found->second.end(), values, values + length);
+            }
+          });
+  return rows;
+}
+
+// Each over their median. A channel that is small in the samples may not be in other data, so it is
+// lifted only a little.
+Vector Relative(const Vector& sizes) {
+  Floats sorted(sizes.begin(), sizes.end());
+  const auto middle = sorted.begin() + std::ssize(sorted) / 2;
+  std::ranges::nth_element(sorted, middle);
+  return (sizes / std::max(*middle, 1e-20F)).max(0.5F).min(1024.0F);
+}
+
+// x * gains + shifts
+struct Smoothing {
+  Vector gains;
+  Vector shifts;
+};
+
+class SmoothingSearch {
+ public:
+  SmoothingSearch(Columns rows, const Columns& weights, const NodeSettings& settings)
+      : rows_(std::move(rows)),
+        sizes_(weights.abs()),
+        means_(rows_.rowwise().mean()),
+        variances_((rows_.colwise() - means_).square().rowwise().mean()),
+        weight_powers_(sizes_.square().rowwise().sum()),
+        weight_steps_(settings.weight_bits == 4 ? 7 : 127) {}
+
+  // Empty unless it is worth its two operations for each element.
+  std::optional<Smoothing> Run() const {
+    constexpr float kLeastGain = 1.12F;  // Half a decibel.
+    // The powers of the channels' spreads, and of their weights' sizes.
+    constexpr std::pair<float, float> kStrengths[] = {{0, 0},       {0.25F, 0},     {0.25F, 0.25F}, {0.5F, 0},
+                                                      {0.5F, 0.5F}, {0.75F, 0.25F}, {0, 0.5F}};
+    const Vector spreads = Relative((rows_.colwise() - means_).square().square().rowwise().mean().sqrt().sqrt());
+    const Vector weights = Relative(weight_powers_.sqrt());
+    float least = Noise(Vector::Ones(means_.size()), Vector::Zero(means_.size())) / kLeastGain;
+    std::optional<Smoothing> best;
+    for (const auto& [of_spreads, of_weights] : kStrengths) {
+      const Vector gains = weights.pow(of_weights) / spreads.pow(of_spreads);
+      const float noise = Noise(gains, means_);
+      if (!(noise < least)) continue;
+      least = noise;
+      best = Smoothing{gains, -means_ * gains};
+    }
+    return best;
+  }
+
+ private:
+  // Twelve times the power that rounding both sides adds to a row of results. The mean of the weights'
+  // error goes into the bias, and fitting takes about half of the rest.
+  float Noise(const Vector& gains, const Vector& centres) const {
+    float row_steps = 0;
+    for (const auto& row : rows_.colwise()) {
+      const Vector own = (row - centres) * gains;
+      row_steps += std::pow((own.maxCoeff() - own.minCoeff()) / 255, 2.0F) / static_cast<float>(rows_.cols());
+    }
+    const Vector inverses = gains.inverse();
+    float steps = 0;
+    for (const auto& output : sizes_.colwise()) steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
+    return row_steps * (weight_powers_ * inverses.square()).sum() + steps * (variances_ * gains.square()).sum() / 2;
+  }
+
+  Columns rows_;
+  Columns sizes_;
+  Vector means_;
+  Vector variances_;
+  Vector weight_powers_;
+  float weight_steps_;
+};
+
+Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
+  Floats all;
+  for (const Node* layer : layers) {
+    const auto own = graph[layer->inputs[ops::kFilter]].values<float>();
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  const int32_t depth = graph[layers[0]->inputs[0]].shape.last();
+  return Columns::Map(all.data(), depth, std::ssize(all) / depth);
+}
+
+void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers, const Smoothing& smoothing) {
+  Graph& graph = editor.graph();
+  TensorId values = layers[0]->inputs[0];
+  editor.Insert(*layers[0], [&](Builder& builder) {
+    const auto add = [&](const Operator& op, const Vector& operand, const char* role) {
+      const TensorId constant =
+          builder.Constant({static_cast<int32_t>(operand.size())}, Floats(operand.begin(), operand.end()));
+      values = builder.Add(op, {values, constant}, {}, graph.AddTensor({.name = layers[0]->name + role}));
+      recipe.Edit(graph.nodes.back()).row_scales = true;
+    };
+    add(ops::kMul, smoothing.gains, "/input_gains");
+    add(ops::kAdd, smoothing.shifts, "/input_shifts");
+  });
+  for (Node* layer : layers) {
+    LayerWeights weights(graph, *layer);
+    for (int32_t c = 0; c < weights.outputs(); ++c) {
+      auto own = Vector::Map(&weights(c, 0), weights.depth());
+      own /= smoothing.gains;
+      weights.bias[c] -= static_cast<float>((own * smoothing.shifts).cast<double>().sum());
+    }
+    SetWeights(editor, *layer, weights);
+    editor.SetInput(*layer, 0, values);
+  }
+}
+
+}  // namespace
+
+void SmoothOutliers(Graph& graph, ResolvedRecipe& recipe, const Calibration& calibration) {
+  std::map<TensorId, int> reads;
+  for (const Node& node : graph.nodes) ++reads[InputOf(node, ops::kFilter)];
+  // Layers that share their weights keep them shared.
+  const auto is_smoothed = [&](const Node& node) {
+    return IsSmoothed(graph, node, recipe) && reads[node.inputs[ops::kFilter]] <= 1;
+  };
+  std::map<TensorId, Floats> rows;
+  for (const Node& node : graph.nodes) {
+    if (is_smoothed(node)) rows[node.inputs[0]];
+  }
+  if (rows.empty()) return;
+  rows = SampleRows(graph, calibration, std::move(rows));
+
+  Editor editor(graph);
+  std::map<TensorId, std::vector<Node*>> readers;
+  editor.ForEach([&](Node& node) {
+    if (is_smoothed(node)) readers[node.inputs[0]].push_back(&node);
+  });
+  constexpr int64_t kFewestRows = 16;
+  for (const auto& [id, layers] : readers) {
+    const int32_t length = graph[id].shape.last();
+    const Columns own = Columns::Map(rows[id].data(), length, std::ssize(rows[id]) / length);
+    if (own.cols() < kFewestRows || !own.allFinite()) continue;
+    const SmoothingSearch search(own, WeightsOf(graph, layers), recipe[*layers[0]]);
+    if (const std::optional<Smoothing> smoothing = search.Run()) Apply(editor, recipe, layers, *smoothing);
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,16 @@
+// Picks rows of a quantized table, and gives their real values.
+//
+//   inputs   a constant int8 table [rows, width], with one scale or one for each row; indices, of
+//            which negative ones count from the end
+//   output   float32 [the indices' shape, width]
+
+#pragma once
+
+#include "runtime/operator.h"
+
+namespace octavo::ops {
+
+extern const Family kEmbeddingFamily;
+inline constexpr Operator kEmbedding{"embedding", &kEmbeddingFamily, {}};
+
+}  // namespace octavo::ops
