@@ -1,4 +1,4 @@
-// Reductions, and searches along an axis.
+// Reductions, and searches and running sums along an axis.
 
 #include "formats/onnx/translators.h"
 
@@ -81,6 +81,16 @@ void TranslateTopK(NodeReader& node) {
   node.SetOutput(node.MoveAxis(node.Cast(indices, DataType::kInt64), -1, axis), 1);
 }
 
+void TranslateCumSum(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Ints axis = node.Integers(node.Input(1), "axis");
+  if (axis.size() != 1) throw Error("its axis has {} values, expected 1", axis.size());
+  node.SetOutput(node.Add(ops::kCumulativeSum, {x},
+                          {{ops::kAxis, ResolveAxis(axis[0], node.rank(x))},
+                           {ops::kExclusive, node.Int("exclusive", 0) != 0},
+                           {ops::kFromEnd, node.Int("reverse", 0) != 0}}));
+}
+
 }  // namespace
 
 Ints AxesBetween(int first, int end) {
@@ -98,6 +108,7 @@ Translators ReductionTranslators() {
   return {
       {"ArgMax", TranslateArgExtreme<ops::kArgMax>},
       {"ArgMin", TranslateArgExtreme<ops::kArgMin>},
+      {"CumSum", TranslateCumSum},
       {"ReduceL1", [](NodeReader& node) { TranslateReduction(node, ops::kSum, &ops::kAbs); }},
       {"ReduceL2",
        [](NodeReader& node) { TranslateReduction(node, ops::kSum, &ops::kSquare, &ops::kSqrt); }},

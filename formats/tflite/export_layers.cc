@@ -317,6 +317,14 @@ void TopK(ModelWriter& writer, const Node& node) {
                 node.outputs});
 }
 
+void CumulativeSum(ModelWriter& writer, const Node& node) {
+  const GraphNode view(writer.graph(), node);
+  writer.Write(
+      BuiltinOperator::CUMSUM, {node.inputs[0], writer.Vector({view.get(ops::kAxis)})},
+      node.outputs[0],
+      MakeOptions(CreateCumsumOptions, view.get(ops::kExclusive), view.get(ops::kFromEnd)));
+}
+
 void Detection(ModelWriter& writer, const Node& node) {
   const GraphNode view(writer.graph(), node);
   const auto limits = view.get(ops::kLimits);
@@ -346,6 +354,7 @@ std::vector<Exporter> LayerExporters() {
           {&ops::kReduceFamily, Reduce},
           {&ops::kArgExtremeFamily, ArgExtreme},
           {&ops::kTopKFamily, TopK},
+          {&ops::kCumulativeSumFamily, CumulativeSum},
           {&ops::kDetectionFamily, Detection}};
 }
 

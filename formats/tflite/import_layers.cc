@@ -91,6 +91,15 @@ void TopK(OperatorReader& reader) {
   reader.Finish(ops::kTopK, {reader.input(0)}, {{ops::kCount, reader.InputDims(1, "k")}});
 }
 
+void CumulativeSum(OperatorReader& reader) {
+  const auto& options = reader.options<CumsumOptions>();
+  const int axis = ResolveAxis(reader.ConstantInt(1, "axis"), reader.rank(reader.input(0)));
+  reader.Finish(ops::kCumulativeSum, {reader.input(0)},
+                {{ops::kAxis, axis},
+                 {ops::kExclusive, options.exclusive()},
+                 {ops::kFromEnd, options.reverse()}});
+}
+
 template <const octavo::Operator& kOperator, typename Options>
 void Resize(OperatorReader& reader) {
   const auto& options = reader.options<Options>();
@@ -117,6 +126,7 @@ std::vector<Translator> LayerTranslators() {
       {BuiltinOperator::AVERAGE_POOL_2D, Pool<ops::kAveragePool>},
       {BuiltinOperator::BATCH_MATMUL, BatchMatMul},
       {BuiltinOperator::CONV_2D, Convolution<ops::kConv, Conv2DOptions>},
+      {BuiltinOperator::CUMSUM, CumulativeSum},
       {BuiltinOperator::DEPTHWISE_CONV_2D,
        Convolution<ops::kDepthwiseConv, DepthwiseConv2DOptions>},
       {BuiltinOperator::FULLY_CONNECTED, FullyConnected},

@@ -9,6 +9,7 @@ namespace {
 constexpr AttributeSpec kReduceAttributes[] = {kAxes, kKeepDims, kMultipliers, kHeadroom};
 constexpr AttributeSpec kArgAttributes[] = {kAxis};
 constexpr AttributeSpec kTopKAttributes[] = {kCount};
+constexpr AttributeSpec kCumulativeSumAttributes[] = {kAxis, kExclusive, kFromEnd};
 
 Status InferReduce(const NodeView& node, int /*output*/, Shape& shape) {
   const Shape input = node.input(0).shape;
@@ -72,6 +73,14 @@ Status CheckTopK(const NodeView& node) {
   return CheckType("second output", node.output(kTopIndices), DataType::kInt32);
 }
 
+Status CheckCumulativeSum(const NodeView& node) {
+  const TensorView input = node.input(0);
+  OCTAVO_TRY(CheckAxis(node.get(kAxis), input.shape));
+  if (input.type != DataType::kFloat32) OCTAVO_TRY(CheckIndices("input", input));
+  if (input.is_quantized()) return InvalidModel("its input is quantized");
+  return CheckSameCodes(input, node.output(0));
+}
+
 }  // namespace
 
 constexpr Family kReduceFamily{
@@ -82,6 +91,9 @@ constexpr Family kArgExtremeFamily{
 
 constexpr Family kTopKFamily{
     .outputs = 2, .attributes = kTopKAttributes, .infer = InferTopK, .check = CheckTopK};
+
+constexpr Family kCumulativeSumFamily{
+    .attributes = kCumulativeSumAttributes, .infer = InferSameShape, .check = CheckCumulativeSum};
 
 Reduction ReadReduction(const NodeView& node) {
   const Shape input = node.input(0).shape;

@@ -1,4 +1,4 @@
-// Reductions over any axes, and searches along one.
+// Reductions over any axes, and searches and running sums along one.
 
 #pragma once
 
@@ -46,5 +46,14 @@ extern const Family kTopKFamily;
 inline constexpr int kTopIndices = 1;  // Among the outputs.
 inline constexpr Operator kTopK{"top_k", &kTopKFamily, {OutputRange::kSameAsInputs}};
 inline constexpr Attribute<int32_t> kCount{"count", AttributeRole::kRequired};
+
+// Each result is the sum of the elements along "axis", up to and including its own. They are
+// float32, which is added in that order, or plain int32 or int64, which wraps around.
+extern const Family kCumulativeSumFamily;
+inline constexpr Operator kCumulativeSum{"cumulative_sum", &kCumulativeSumFamily, {}};
+// True leaves each result's own element out.
+inline constexpr Attribute<bool> kExclusive{"exclusive", AttributeRole::kOptional};
+// True starts at the last element.
+inline constexpr Attribute<bool> kFromEnd{"from_end", AttributeRole::kOptional};
 
 }  // namespace octavo::ops

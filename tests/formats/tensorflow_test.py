@@ -84,6 +84,7 @@ FUNCTIONS = {
     "lookup": lambda x, y: tf.nn.embedding_lookup(TABLE, rows(x)) + tf.one_hot(rows(y), 5),
     "reverse": lambda x, y: tf.reverse(x, [0, 1]) + y,
     "broadcast": lambda x, y: [tf.broadcast_to(x[:, :1], [2, 4, 3]), tf.fill([2, 2], y[0, 0])],
+    "cumsum": lambda x, y: tf.cumsum(x, 1, exclusive=True) + tf.cumsum(y, 0, reverse=True),
     "top_k": lambda x, y: list(tf.math.top_k(x + y, 3)),
     "loop": lambda x, y: tf.while_loop(lambda i, z: i < 3, lambda i, z: (i + 1, z * y + 1), (0, x))[
         1
@@ -233,8 +234,8 @@ class TensorFlowTest(CommandTest):
             )
 
     def test_unsupported_operators_are_listed_at_once(self):
-        path = self.save_function(lambda x: tf.math.atan2(tf.cumsum(x), x), (4,))
-        self.refused("unsupported operators: ATAN2 (1 node), CUMSUM (1 node)", "inspect", path)
+        path = self.save_function(lambda x: tf.math.atan2(tf.linalg.diag(x), x), (4,))
+        self.refused("unsupported operators: ATAN2 (1 node), MATRIX_DIAG (1 node)", "inspect", path)
 
     def test_keras_networks(self):
         tf.keras.utils.set_random_seed(0)

@@ -16,6 +16,7 @@ inline constexpr Kernel kKernels[] = {
     {&ops::kCastFamily, PrepareCast},
     {&ops::kCompareFamily, PrepareCompare},
     {&ops::kConcatFamily, PrepareConcat},
+    {&ops::kCumulativeSumFamily, PrepareCumulativeSum},
     {&ops::kDequantizeFamily, PrepareDequantize},
     {&ops::kDetectionFamily, PrepareDetection},
     {&ops::kDynamicBinaryFamily, PrepareDynamicBinary},

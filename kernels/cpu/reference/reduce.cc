@@ -129,6 +129,36 @@ struct TopKCall {
   }
 };
 
+// `Sum` is unsigned for integers, so that it wraps around.
+template <typename T, typename Sum>
+struct CumulativeSumCall {
+  explicit CumulativeSumCall(const NodeView& node)
+      : input(node.input(0)),
+        output(node.output(0)),
+        axis(node.input(0).shape, node.get(ops::kAxis)),
+        exclusive(node.get(ops::kExclusive)),
+        from_end(node.get(ops::kFromEnd)) {}
+
+  Operand input;
+  Operand output;
+  ops::AxisSplit axis;
+  bool exclusive;
+  bool from_end;
+
+  void Run(const Frame& frame) const {
+    for (int32_t line = 0; line < axis.outer * axis.inner; ++line) {
+      const int32_t first = line / axis.inner * axis.extent * axis.inner + line % axis.inner;
+      Sum sum = 0;
+      for (int32_t i = 0; i < axis.extent; ++i) {
+        const int32_t at = first + (from_end ? axis.extent - 1 - i : i) * axis.inner;
+        const Sum before = sum;
+        sum += static_cast<Sum>(frame.Read<T>(input)[at]);
+        frame.Write<T>(output)[at] = static_cast<T>(exclusive ? before : sum);
+      }
+    }
+  }
+};
+
 }  // namespace
 
 bool PrepareReduce(PrepareContext& context) {
@@ -166,6 +196,15 @@ bool PrepareTopK(PrepareContext& context) {
                                     {input.shape, input.shape.rank() - 1},
                                     node.get(ops::kCount)});
   });
+}
+
+bool PrepareCumulativeSum(PrepareContext& context) {
+  const NodeView& node = context.node();
+  switch (node.input(0).type) {
+    case DataType::kInt32: return context.Bind(CumulativeSumCall<int32_t, uint32_t>(node));
+    case DataType::kInt64: return context.Bind(CumulativeSumCall<int64_t, uint64_t>(node));
+    default: return context.Bind(CumulativeSumCall<float, float>(node));
+  }
 }
 
 }  // namespace octavo::reference

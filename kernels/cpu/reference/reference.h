@@ -16,6 +16,7 @@ bool PrepareBinary(PrepareContext& context);
 bool PrepareCast(PrepareContext& context);
 bool PrepareCompare(PrepareContext& context);
 bool PrepareConcat(PrepareContext& context);
+bool PrepareCumulativeSum(PrepareContext& context);
 bool PrepareDequantize(PrepareContext& context);
 bool PrepareDetection(PrepareContext& context);
 bool PrepareDynamicBinary(PrepareContext& context);
