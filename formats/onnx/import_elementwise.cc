@@ -9,16 +9,8 @@ namespace {
 
 bool IsFloat(const NodeReader& node, TensorId id) { return node.type(id) == DataType::kFloat32; }
 
-TensorId WithScalar(NodeReader& node, const Operator& op, TensorId x, double value) {
-  return node.Add(op, {x, node.Scalar(x, value)});
-}
-
 TensorId WithAlpha(NodeReader& node, const Operator& op, TensorId x, float alpha) {
   return node.Add(op, {x}, {{ops::kAlpha, alpha}});
-}
-
-TensorId Compare(NodeReader& node, const Operator& op, TensorId left, TensorId right) {
-  return node.Add(op, {left, right}, {}, node.Temporary(DataType::kBool));
 }
 
 template <const auto& kOp>
@@ -124,10 +116,16 @@ void TranslateGelu(NodeReader& node) {
   node.SetOutput(node.Add(exact ? ops::kGelu : ops::kGeluTanh, {node.Input(0)}));
 }
 
-void TranslateSwish(NodeReader& node) {
+template <const auto& kOp>
+void AfterBias(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  node.SetOutput(node.Add(kOp, {PlusOptional(node, x, node.OptionalInput(1))}));
+}
+
+void TranslateSwish(NodeReader& node, float default_alpha) {
   const TensorId x = node.Input(0);
   const TensorId gate =
-      node.Add(ops::kLogistic, {WithScalar(node, ops::kMul, x, node.Real("alpha", 1))});
+      node.Add(ops::kLogistic, {WithScalar(node, ops::kMul, x, node.Real("alpha", default_alpha))});
   node.SetOutput(node.Add(ops::kMul, {x, gate}));
 }
 
@@ -140,10 +138,6 @@ void TranslateSoftsign(NodeReader& node) {
   const TensorId x = node.Input(0);
   node.SetOutput(
       node.Add(ops::kDiv, {x, WithScalar(node, ops::kAdd, node.Add(ops::kAbs, {x}), 1)}));
-}
-
-TensorId Select(NodeReader& node, TensorId condition, TensorId yes, TensorId no) {
-  return node.Add(ops::kSelect, {condition, yes, no}, {}, node.TemporaryLike(yes));
 }
 
 void TranslateThresholdedRelu(NodeReader& node) {
@@ -212,6 +206,26 @@ void TranslateCastLike(NodeReader& node) {
 
 }  // namespace
 
+TensorId Compare(Builder& builder, const Operator& op, TensorId left, TensorId right) {
+  return builder.Add(op, {left, right}, {}, builder.Temporary(DataType::kBool));
+}
+
+TensorId Select(Builder& builder, TensorId condition, TensorId yes, TensorId no) {
+  return builder.Add(ops::kSelect, {condition, yes, no}, {}, builder.TemporaryLike(yes));
+}
+
+TensorId WithScalar(Builder& builder, const Operator& op, TensorId x, double value) {
+  return builder.Add(op, {x, builder.Scalar(x, value)});
+}
+
+TensorId Scaled(Builder& builder, TensorId x, float factor) {
+  return factor == 1 ? x : WithScalar(builder, ops::kMul, x, factor);
+}
+
+TensorId PlusOptional(Builder& builder, TensorId x, TensorId addend) {
+  return addend == kNoTensor ? x : builder.Add(ops::kAdd, {x, addend});
+}
+
 Translators ElementwiseTranslators() {
   return {
       {"Abs", TranslateAbs},
@@ -271,12 +285,16 @@ Translators ElementwiseTranslators() {
       {"Sqrt", Unary<ops::kSqrt>},
       {"Sub", Binary<ops::kSub>},
       {"Sum", Variadic<ops::kAdd>},
-      {"Swish", TranslateSwish},
+      {"Swish", [](NodeReader& node) { TranslateSwish(node, 1); }},
       {"Tan", Unary<ops::kTan>},
       {"Tanh", Unary<ops::kTanh>},
       {"ThresholdedRelu", TranslateThresholdedRelu},
       {"Where", TranslateWhere},
       {"Xor", Comparison<ops::kNotEqual>},
+      {"com.microsoft.BiasGelu", AfterBias<ops::kGelu>},
+      {"com.microsoft.FastGelu", AfterBias<ops::kGeluTanh>},
+      {"com.microsoft.Gelu", Unary<ops::kGelu>},
+      {"com.microsoft.QuickGelu", [](NodeReader& node) { TranslateSwish(node, 1.702F); }},
   };
 }
 

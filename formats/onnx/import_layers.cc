@@ -173,10 +173,6 @@ void TranslateMaxPool(NodeReader& node) {
   node.SetOutput(plain ? node.Rescaled(result, {}) : result);
 }
 
-TensorId Scaled(NodeReader& node, TensorId input, float factor) {
-  return factor == 1 ? input : node.Add(ops::kMul, {input, node.Scalar(input, factor)});
-}
-
 void TranslateGemm(NodeReader& node) {
   const std::array inputs = {node.Input(0), node.Input(1), node.OptionalInput(2)};
   node.SetOutput(Gemm(node, inputs[0], inputs[1], inputs[2]));
@@ -185,6 +181,17 @@ void TranslateGemm(NodeReader& node) {
 void TranslateMatMul(NodeReader& node) {
   const TensorId left = node.Input(0);
   node.SetOutput(Multiply(node, left, node.Input(1)));
+}
+
+void TranslateFusedMatMul(NodeReader& node) {
+  const auto operand = [&](size_t index, const std::string& side) {
+    TensorId x = node.Input(index);
+    if (node.Int("transBatch" + side, 0) != 0) x = node.MoveAxis(x, 0, -2);
+    return node.Int("trans" + side, 0) != 0 && node.rank(x) > 1 ? node.MoveAxis(x, -1, -2) : x;
+  };
+  const TensorId left = operand(0, "A");
+  const TensorId product = Multiply(node, left, operand(1, "B"));
+  node.SetOutput(Scaled(node, product, node.Real("alpha", 1)));
 }
 
 }  // namespace
@@ -246,7 +253,7 @@ TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend) 
     product =
         node.Add(ops::kMatMul, {left, right}, {{ops::kTransposed, Ints{0, transposed ? 1 : 0}}});
   }
-  return addend == kNoTensor ? product : node.Add(ops::kAdd, {product, addend});
+  return PlusOptional(node, product, addend);
 }
 
 TensorId AveragePool(NodeReader& node, TensorId input) {
@@ -263,6 +270,7 @@ Translators LayerTranslators() {
       {"ConvTranspose", TranslateConvTranspose},
       {"Gemm", TranslateGemm},
       {"MatMul", TranslateMatMul},
+      {"com.microsoft.FusedMatMul", TranslateFusedMatMul},
       {"MaxPool", TranslateMaxPool, kTakesCodes},
       {"AveragePool", [](NodeReader& node) { node.SetOutput(AveragePool(node, node.Input(0))); }},
       {"GlobalAveragePool",

@@ -177,27 +177,6 @@ void TranslateSpaceToDepth(NodeReader& node) {
       node.SpaceToDepth(node.ChannelsLast(node.Input(0)), node.Int("blocksize"))));
 }
 
-// True where `column - row` is at least k, or else at most k.
-TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, int64_t k, bool upper) {
-  if (rows.is_open() || columns.is_open()) {
-    const auto count = [&](const Dim& extent, int64_t first) {
-      return node.Add(ops::kArange, {node.Int64s({}, {first}), node.Int64s({}, {1})},
-                      {{ops::kCount, Dims{extent}}});
-    };
-    const TensorId row = node.Reshape(count(rows, k), {rows, 1});
-    const TensorId column = count(columns, 0);
-    return node.Add(ops::kLessEqual, {upper ? row : column, upper ? column : row}, {},
-                    node.Temporary(DataType::kBool));
-  }
-  node.importer().budget().Require(rows.value() * columns.value());
-  std::vector<uint8_t> kept;
-  for (int64_t row = 0; row < rows.value(); ++row) {
-    for (int64_t column = 0; column < columns.value(); ++column)
-      kept.push_back((upper ? column - row >= k : column - row <= k) ? 1 : 0);
-  }
-  return node.Constant(DataType::kBool, {rows.fixed(), columns.fixed()}, MakeData(kept));
-}
-
 void TranslateTrilu(NodeReader& node) {
   const TensorId x = node.Input(0);
   const Dims shape = node.dims(x);
@@ -207,11 +186,30 @@ void TranslateTrilu(NodeReader& node) {
   if (node.is_empty(x)) throw Error("an empty tensor is not supported");
   const TensorId mask =
       Triangle(node, rows, shape.last(), diagonal.empty() ? 0 : diagonal[0], upper);
-  const TensorId zero = node.Scalar(x, 0);
-  node.SetOutput(node.Add(ops::kSelect, {mask, x, zero}, {}, node.TemporaryLike(x)));
+  node.SetOutput(Select(node, mask, x, node.Scalar(x, 0)));
 }
 
 }  // namespace
+
+TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const Dim& k, bool upper) {
+  if (rows.is_open() || columns.is_open() || k.is_open()) {
+    const auto count = [&](const Dim& extent, const Dim& first) {
+      return node.Add(ops::kArange,
+                      {node.Extents(DataType::kInt64, {}, {first}), node.Int64s({}, {1})},
+                      {{ops::kCount, Dims{extent}}});
+    };
+    const TensorId row = node.Reshape(count(rows, k), {rows, 1});
+    const TensorId column = count(columns, 0);
+    return Compare(node, ops::kLessEqual, upper ? row : column, upper ? column : row);
+  }
+  node.importer().budget().Require(rows.value() * columns.value());
+  std::vector<uint8_t> kept;
+  for (int64_t row = 0; row < rows.value(); ++row) {
+    for (int64_t column = 0; column < columns.value(); ++column)
+      kept.push_back((upper ? column - row >= k.value() : column - row <= k.value()) ? 1 : 0);
+  }
+  return node.Constant(DataType::kBool, {rows.fixed(), columns.fixed()}, MakeData(kept));
+}
 
 Translators MovementTranslators() {
   return {

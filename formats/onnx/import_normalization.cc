@@ -5,18 +5,24 @@
 namespace octavo::onnx {
 namespace {
 
+// The defaults of ONNX's own operators, and of ONNX Runtime's fused ones.
+constexpr float kOnnxEpsilon = 1e-5F;
+constexpr float kFusedEpsilon = 1e-12F;
+
 // 1 / sqrt(variance + epsilon)
-TensorId InverseDeviation(NodeReader& node, TensorId variance) {
-  const TensorId epsilon = node.Scalar(variance, node.Real("epsilon", 1e-5F));
+TensorId InverseDeviation(NodeReader& node, TensorId variance,
+                          float default_epsilon = kOnnxEpsilon) {
+  const TensorId epsilon = node.Scalar(variance, node.Real("epsilon", default_epsilon));
   return node.Add(ops::kRsqrt, {node.Add(ops::kAdd, {variance, epsilon})});
 }
 
 struct Moments {
-  Moments(NodeReader& node, TensorId x, const Ints& axes)
+  Moments(NodeReader& node, TensorId x, const Ints& axes, float default_epsilon = kOnnxEpsilon)
       : mean(Reduce(node, ops::kMean, x, axes)),
         centred(node.Add(ops::kSub, {x, mean})),
         inverse_deviation(InverseDeviation(
-            node, Reduce(node, ops::kMean, node.Add(ops::kSquare, {centred}), axes))) {}
+            node, Reduce(node, ops::kMean, node.Add(ops::kSquare, {centred}), axes),
+            default_epsilon)) {}
 
   TensorId mean;
   TensorId centred;
@@ -87,24 +93,77 @@ Ints NormalizedAxes(NodeReader& node, TensorId x) {
   return AxesBetween(ResolveAxis(node.Int("axis", -1), node.rank(x)), node.rank(x));
 }
 
-// Spelled out, since its statistics are outputs too. RecognizeLayerNorms makes it one node again.
+// Spelled out, since its statistics can be outputs. RecognizeLayerNorms makes it one node again.
+// The gain is that input, and the offset, if any, is the next.
+TensorId LayerNorm(NodeReader& node, const Moments& moments, size_t gain) {
+  const TensorId standard = node.Add(ops::kMul, {moments.centred, moments.inverse_deviation});
+  const TensorId scaled = node.Add(ops::kMul, {standard, node.Input(gain)});
+  return PlusOptional(node, scaled, node.OptionalInput(gain + 1));
+}
+
+TensorId RmsNorm(NodeReader& node, TensorId x, const Ints& axes, size_t gain,
+                 float default_epsilon) {
+  const TensorId power = Reduce(node, ops::kMean, node.Add(ops::kSquare, {x}), axes);
+  const TensorId y = node.Add(ops::kMul, {x, InverseDeviation(node, power, default_epsilon)});
+  return node.Add(ops::kMul, {y, node.Input(gain)});
+}
+
 void TranslateLayerNormalization(NodeReader& node) {
   const TensorId x = node.Input(0);
   const Moments moments(node, x, NormalizedAxes(node, x));
-  TensorId y = node.Add(ops::kMul, {moments.centred, moments.inverse_deviation});
-  y = node.Add(ops::kMul, {y, node.Input(1)});
-  if (node.OptionalInput(2) != kNoTensor) y = node.Add(ops::kAdd, {y, node.Input(2)});
-  node.SetOutput(y);
+  node.SetOutput(LayerNorm(node, moments, /*gain=*/1));
   node.SetOutput(moments.mean, 1);
   node.SetOutput(moments.inverse_deviation, 2);
 }
 
 void TranslateRmsNormalization(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const TensorId power =
-      Reduce(node, ops::kMean, node.Add(ops::kSquare, {x}), NormalizedAxes(node, x));
-  const TensorId y = node.Add(ops::kMul, {x, InverseDeviation(node, power)});
-  node.SetOutput(node.Add(ops::kMul, {y, node.Input(1)}));
+  node.SetOutput(RmsNorm(node, x, NormalizedAxes(node, x), /*gain=*/1, kOnnxEpsilon));
+}
+
+Ints LastAxis(const NodeReader& node, TensorId x) { return {ResolveAxis(-1, node.rank(x))}; }
+
+// The residual sum, which is also an output. The bias comes first, to join the layer before it.
+TensorId SkipSum(NodeReader& node, size_t bias) {
+  const TensorId x = node.Input(0);
+  const TensorId biased = PlusOptional(node, x, node.OptionalInput(bias));
+  const TensorId sum = node.Add(ops::kAdd, {biased, node.Input(1)});
+  node.SetOutput(sum, 3);
+  return sum;
+}
+
+void TranslateSkipLayerNormalization(NodeReader& node) {
+  const TensorId sum = SkipSum(node, /*bias=*/4);
+  const Moments moments(node, sum, LastAxis(node, sum), kFusedEpsilon);
+  node.SetOutput(LayerNorm(node, moments, /*gain=*/2));
+}
+
+void TranslateSkipRmsNormalization(NodeReader& node) {
+  const TensorId sum = SkipSum(node, /*bias=*/3);
+  node.SetOutput(RmsNorm(node, sum, LastAxis(node, sum), /*gain=*/2, kFusedEpsilon));
+}
+
+// BERT's embeddings of words, positions and segments. It also counts each sample's tokens.
+void TranslateEmbedLayerNormalization(NodeReader& node) {
+  node.Ignore("mask_index_type");  // It only says whether that output is there.
+  const TensorId words = node.Input(0);
+  ThrowIfFailed(ops::CheckRank("first input", node.graph().View(words), 2));
+  const Dims shape = node.dims(words);
+  const auto embed = [&](size_t table, TensorId ids) {
+    return node.Add(ops::kGather, {node.Input(table), ids});
+  };
+  TensorId positions = node.OptionalInput(8);
+  if (positions == kNoTensor) positions = Positions(node, DataType::kInt32, shape[1]);
+  TensorId sum = node.Add(ops::kAdd, {embed(2, words), embed(3, positions)});
+  if (const TensorId segments = node.OptionalInput(1); segments != kNoTensor)
+    sum = node.Add(ops::kAdd, {sum, embed(4, segments)});
+  TensorId mask = node.OptionalInput(7);
+  if (mask == kNoTensor) mask = node.BroadcastTo(node.Scalar(words, 0), shape);
+  const TensorId kept = Compare(node, ops::kEqual, mask, node.Scalar(mask, 1));
+  node.SetOutput(Reduce(node, ops::kSum, node.Cast(kept, DataType::kInt32), {1}, false), 1);
+  node.SetOutput(sum, 2);
+  const Moments moments(node, sum, LastAxis(node, sum), kFusedEpsilon);
+  node.SetOutput(LayerNorm(node, moments, /*gain=*/5));
 }
 
 void TranslateLpNormalization(NodeReader& node) {
@@ -144,8 +203,12 @@ Translators NormalizationTranslators() {
       {"LayerNormalization", TranslateLayerNormalization},
       {"LpNormalization", TranslateLpNormalization},
       {"RMSNormalization", TranslateRmsNormalization},
+      {"SimplifiedLayerNormalization", TranslateRmsNormalization},
       {"LogSoftmax", TranslateSoftmax<ops::kLogSoftmax>},
       {"Softmax", TranslateSoftmax<ops::kSoftmax>},
+      {"com.microsoft.EmbedLayerNormalization", TranslateEmbedLayerNormalization},
+      {"com.microsoft.SkipLayerNormalization", TranslateSkipLayerNormalization},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", TranslateSkipRmsNormalization},
   };
 }
 

@@ -53,15 +53,31 @@ Target ReadTarget(NodeReader& node, const Dims& input, bool early) {
   return target;
 }
 
+Mapping ReadMapping(NodeReader& node) {
+  return static_cast<Mapping>(node.Choice(
+      "coordinate_transformation_mode",
+      {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"}));
+}
+
+// Whether the zoom along an axis is the ratio of its extents, at all extents.
+bool IsWhole(const Dim& from, const Target& target, size_t axis) {
+  const float ratio =
+      static_cast<float>(target.shape[axis].value()) / static_cast<float>(from.value());
+  return target.zoom[axis] == ratio &&
+         (target.by_sizes || !from.is_open() || ratio == std::floor(ratio));
+}
+
+// Runtimes disagree on where the far corner otherwise lies.
+void CheckCorners(Mapping mapping, bool whole) {
+  if (mapping == Mapping::kAlignCorners && !whole)
+    throw Error("align_corners with a scale that gives a fractional size is not supported");
+}
+
 // `from` and `target` are [height, width].
 Attributes Describe(NodeReader& node, bool early, bool nearest, const Dims& from,
                     const Target& target) {
   const auto& [to, zoom, by_sizes] = target;
-  const auto mapping =
-      early ? Mapping::kAsymmetric
-            : static_cast<Mapping>(node.Choice("coordinate_transformation_mode",
-                                               {"half_pixel", "pytorch_half_pixel", "align_corners",
-                                                "asymmetric", "tf_half_pixel_for_nn"}));
+  const Mapping mapping = early ? Mapping::kAsymmetric : ReadMapping(node);
   using ops::Rounding;
   constexpr Rounding kRoundings[] = {Rounding::kHalfDown, Rounding::kHalfUp, Rounding::kDown,
                                      Rounding::kUp};
@@ -76,9 +92,7 @@ Attributes Describe(NodeReader& node, bool early, bool nearest, const Dims& from
   }
   bool whole = true;
   for (size_t i = 0; i < 2; ++i) {
-    const float ratio = static_cast<float>(to[i].value()) / static_cast<float>(from[i].value());
-    whole =
-        whole && zoom[i] == ratio && (by_sizes || !from[i].is_open() || ratio == std::floor(ratio));
+    whole = whole && IsWhole(from[i], target, i);
     if (mapping == Mapping::kPyTorch && to[i].value() == 1 && (from[i].value() > 1 || to[i] == 1) &&
         from[i] != 1) {
       throw Error("pytorch_half_pixel to an extent of 1 is not supported");
@@ -86,10 +100,7 @@ Attributes Describe(NodeReader& node, bool early, bool nearest, const Dims& from
     if (early && nearest && zoom[i] < 1)
       throw Error("shrinking by nearest is not supported before opset 11");
   }
-  // Runtimes disagree on where the far corner then lies.
-  if (mapping == Mapping::kAlignCorners && !whole) {
-    throw Error("align_corners with a scale that gives a fractional size is not supported");
-  }
+  CheckCorners(mapping, whole);
   auto coordinates = ops::Coordinates::kHalfPixel;
   if (mapping == Mapping::kAlignCorners) coordinates = ops::Coordinates::kAlignCorners;
   if (mapping == Mapping::kAsymmetric) coordinates = ops::Coordinates::kAsymmetric;
@@ -100,19 +111,135 @@ Attributes Describe(NodeReader& node, bool early, bool nearest, const Dims& from
   return attributes;
 }
 
+// A cubic or antialiasing resize, as a product with a matrix along each axis. Nodes compute the
+// matrix, so it folds into a constant where the extents are fixed, and follows them where not.
+class Filter {
+ public:
+  Filter(NodeReader& node, bool cubic, bool antialias, Target target)
+      : node_(node),
+        cubic_(cubic),
+        antialias_(antialias),
+        excludes_outside_(node.Int("exclude_outside", 0) != 0),
+        slope_(node.Real("cubic_coeff_a", -0.75F)),
+        mapping_(ReadMapping(node)),
+        target_(std::move(target)) {
+    if (mapping_ == Mapping::kTensorFlow)
+      throw Error("tf_half_pixel_for_nn is supported only with nearest_mode 'floor'");
+  }
+
+  TensorId Apply(TensorId x) {
+    if (node_.type(x) != DataType::kFloat32)
+      throw Error("cubic and antialiasing modes are not supported for {}", Name(node_.type(x)));
+    for (int axis = node_.rank(x); axis-- > 0;) {
+      const Dim from = node_.dims(x)[axis];
+      if (target_.zoom[axis] == 1 && target_.shape[axis] == from) continue;
+      CheckCorners(mapping_, IsWhole(from, target_, axis));
+      const Dim reach = Reach(from, axis);
+      Dims amounts(2 * node_.rank(x));
+      amounts.end()[-2] = amounts.end()[-1] = reach;
+      const TensorId padded =
+          node_.Add(ops::kPad, {node_.MoveAxis(x, axis, -1)},
+                    {{ops::kAmounts, amounts}, {ops::kPadMode, ops::PadMode::kEdge}});
+      x = node_.MoveAxis(Multiply(node_, padded, Matrix(from, axis, reach)), -1, axis);
+    }
+    return x;
+  }
+
+ private:
+  TensorId Number(const Dim& value) { return node_.Extents(DataType::kFloat32, {}, {value}); }
+  TensorId Plus(TensorId x, float value) { return WithScalar(node_, ops::kAdd, x, value); }
+  TensorId Times(TensorId a, TensorId b) { return node_.Add(ops::kMul, {a, b}); }
+  TensorId Clip(TensorId x, float low, float high) {
+    return node_.Add(ops::kClip, {x}, {{ops::kClamp, Floats{low, high}}});
+  }
+
+  // How many pixels on each side take part. Antialiasing stretches the kernel when it shrinks.
+  Dim Reach(const Dim& from, int axis) const {
+    const int32_t radius = cubic_ ? 2 : 1;
+    if (!antialias_) return radius;
+    if (target_.by_sizes) return Max(CeilDivide(from * radius, target_.shape[axis]), radius);
+    return SaturatingCast<int32_t>(
+        std::ceil(static_cast<float>(radius) / std::min(target_.zoom[axis], 1.0F)));
+  }
+
+  // Where each output lies in the input.
+  TensorId Centres(const Dim& from, const Dim& to, TensorId zoom) {
+    const TensorId outputs = Positions(node_, DataType::kFloat32, to);
+    if (mapping_ == Mapping::kAsymmetric) return node_.Add(ops::kDiv, {outputs, zoom});
+    if (mapping_ == Mapping::kAlignCorners)
+      return node_.Add(ops::kDiv, {Times(outputs, Number(from - 1)), Number(Max(to - 1, 1))});
+    const TensorId centres = Plus(node_.Add(ops::kDiv, {Plus(outputs, 0.5F), zoom}), -0.5F);
+    return mapping_ == Mapping::kPyTorch ? Times(centres, Number(Less(1, to))) : centres;
+  }
+
+  // A triangle, or Keys's cubic. Each piece of that is 0 at the ends that it is clipped to.
+  TensorId Kernel(TensorId distance) {
+    const TensorId near = Clip(distance, 0, 1);
+    if (!cubic_) return Plus(Scaled(node_, near, -1), 1);
+    const TensorId line = Plus(Scaled(node_, near, slope_ + 2), -slope_ - 3);
+    const TensorId inner = Plus(Times(line, node_.Add(ops::kSquare, {near})), 1);
+    const TensorId far = Clip(distance, 1, 2);
+    const TensorId square = node_.Add(ops::kSquare, {Plus(far, -2)});
+    return node_.Add(ops::kAdd, {inner, Scaled(node_, Times(square, Plus(far, -1)), slope_)});
+  }
+
+  // [inputs, outputs], for an input that is padded by `reach` at both ends.
+  TensorId Matrix(const Dim& from, int axis, const Dim& reach) {
+    const Dim& to = target_.shape[axis];
+    const TensorId zoom = target_.by_sizes ? node_.Add(ops::kDiv, {Number(to), Number(from)})
+                                           : node_.Constant({}, {target_.zoom[axis]});
+    const TensorId centres = Centres(from, to, zoom);
+    // Only the band is computed: [taps, outputs].
+    const TensorId taps =
+        node_.Reshape(Positions(node_, DataType::kFloat32, reach * 2), {reach * 2, 1});
+    const TensorId rows = node_.Add(ops::kAdd, {Plus(taps, 1), node_.Add(ops::kFloor, {centres})});
+    const TensorId pixels = node_.Add(ops::kSub, {rows, Number(reach)});
+    TensorId distances = node_.Add(ops::kAbs, {node_.Add(ops::kSub, {pixels, centres})});
+    if (antialias_) distances = Times(distances, Clip(zoom, 0, 1));
+    TensorId weights = Kernel(distances);
+    if (excludes_outside_) {
+      const TensorId nearest =
+          node_.Add(ops::kMinimum, {Clip(pixels, 0, INFINITY), Number(from - 1)});
+      const TensorId inside = Compare(node_, ops::kEqual, pixels, nearest);
+      weights = Select(node_, inside, weights, Number(0));
+    }
+    weights = node_.Add(ops::kDiv, {weights, Reduce(node_, ops::kSum, weights, {0})});
+    const TensorId zeros = node_.BroadcastTo(Number(0), {from + reach * 2, to});
+    return node_.Add(ops::kScatterElements, {zeros, node_.Cast(rows, DataType::kInt32), weights});
+  }
+
+  NodeReader& node_;
+  bool cubic_;
+  bool antialias_;
+  bool excludes_outside_;
+  float slope_;  // Of the cubic, at a distance of 1.
+  Mapping mapping_;
+  Target target_;
+};
+
 void TranslateResize(NodeReader& node) {
+  enum class Mode : uint8_t { kNearest, kLinear, kCubic };
   const bool early = node.opset() < 11;
-  const bool nearest = node.Choice("mode", {"nearest", "linear"}) == 0;
-  node.Require("antialias", 0);
+  const auto mode = static_cast<Mode>(node.Choice("mode", {"nearest", "linear", "cubic"}));
+  const bool nearest = mode == Mode::kNearest;
+  if (nearest) node.Require("antialias", 0);
+  const bool antialias = node.Int("antialias", 0) != 0;
   node.Choice("keep_aspect_ratio_policy", {"stretch"});
-  // These and the region matter only to the cubic and cropping forms.
-  for (const char* name : {"cubic_coeff_a", "exclude_outside", "extrapolation_value"})
-    node.Ignore(name);
+  // This and the region matter only to cropping.
+  node.Ignore("extrapolation_value");
   node.OptionalInput(1);
   const TensorId x = node.Input(0);
   const Dims input = node.dims(x);
   const int rank = input.rank();
   const Target target = ReadTarget(node, input, early);
+  if (mode == Mode::kCubic || antialias) {
+    if (early) throw Error("cubic and antialiasing modes are not supported before opset 11");
+    node.Ignore("nearest_mode");
+    return node.SetOutput(Filter(node, mode == Mode::kCubic, antialias, target).Apply(x));
+  }
+  // These matter only to a Filter.
+  node.Ignore("cubic_coeff_a");
+  node.Ignore("exclude_outside");
   const auto changes = [&](int axis) {
     if (target.zoom[axis] == 1 && target.shape[axis] != input[axis])
       throw Error(ErrorKind::kOpenShape, "it would resize axis {} at some extents", axis);

@@ -115,6 +115,12 @@ void TranslateRange(NodeReader& node) {
 
 }  // namespace
 
+TensorId Positions(Builder& builder, DataType type, const Dim& count) {
+  const TensorId start = builder.Extents(type, {}, {Dim(0)});
+  const TensorId limit = builder.Extents(type, {}, {count});
+  return builder.Range(start, limit, builder.Scalar(start, 1));
+}
+
 Translators ShapeTranslators() {
   return {
       {"Constant", TranslateConstant},

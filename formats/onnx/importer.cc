@@ -11,11 +11,11 @@ namespace octavo::onnx {
 namespace {
 
 const Translator* FindTranslator(const std::string& op) {
-  static const Translators kTables[] = {LayerTranslators(),         ElementwiseTranslators(),
-                                        NormalizationTranslators(), ReductionTranslators(),
-                                        MovementTranslators(),      ShapeTranslators(),
-                                        ResizeTranslators(),        QuantizedTranslators(),
-                                        RecurrentTranslators(),     ControlTranslators()};
+  static const Translators kTables[] = {
+      LayerTranslators(),     ElementwiseTranslators(), NormalizationTranslators(),
+      ReductionTranslators(), MovementTranslators(),    ShapeTranslators(),
+      ResizeTranslators(),    QuantizedTranslators(),   RecurrentTranslators(),
+      ControlTranslators(),   AttentionTranslators(),   EinsumTranslators()};
   for (const Translators& table : kTables) {
     const auto found = std::ranges::find(table, op, &Translator::op);
     if (found != table.end()) return &*found;

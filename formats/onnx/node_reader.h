@@ -32,6 +32,9 @@ class NodeReader : public Builder {
   TensorId Input(size_t index);
   TensorId OptionalInput(size_t index);  // kNoTensor if it is omitted.
   std::vector<TensorId> Inputs();
+  bool HasOutput(size_t index) const {
+    return index < node_.outputs.size() && !node_.outputs[index].empty();
+  }
   void SetOutput(TensorId id, size_t index = 0);
   TensorId output(size_t index) const {
     return index < outputs_.size() ? outputs_[index] : kNoTensor;

@@ -29,6 +29,8 @@ Translators ResizeTranslators();
 Translators QuantizedTranslators();
 Translators RecurrentTranslators();
 Translators ControlTranslators();
+Translators AttentionTranslators();  // With rotary embeddings.
+Translators EinsumTranslators();
 
 // What the quantized operators share with the float ones, whose attributes they have.
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);
@@ -42,5 +44,15 @@ TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t o
 Ints AxesBetween(int first, int end);
 TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes,
                 bool keep = true);
+TensorId Compare(Builder& builder, const Operator& op, TensorId left, TensorId right);
+TensorId Select(Builder& builder, TensorId condition, TensorId yes, TensorId no);
+TensorId WithScalar(Builder& builder, const Operator& op, TensorId x, double value);
+// These two add no node for a factor of 1, or an addend that is kNoTensor.
+TensorId Scaled(Builder& builder, TensorId x, float factor);
+TensorId PlusOptional(Builder& builder, TensorId x, TensorId addend);
+// The vector 0, 1... of that length.
+TensorId Positions(Builder& builder, DataType type, const Dim& count);
+// True where `column - row` is at least k, or else at most k.
+TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const Dim& k, bool upper);
 
 }  // namespace octavo::onnx

@@ -22,6 +22,7 @@ CONSTANT_INPUTS = {
     **dict.fromkeys(FROM_SECOND.split(), range(1, 5)),
     **dict.fromkeys(["ConstantOfShape", "Range", "If"], range(3)),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (1, 2)),
+    "CumSum": (1,),
     "NonMaxSuppression": (2, 3, 4),
     "Pad": (1, 3),
     "QLinearConv": range(1, 9),
@@ -37,7 +38,8 @@ FAULTY = re.compile(r"test_qlinearmatmul_.D_int8_.*|test_l2normalization_axis_0"
 
 
 def listed_operators():
-    section = PAGE.split("## Operators")[1].split("\n## ")[0]
+    """ONNX's own, since it has no tests of ONNX Runtime's."""
+    section = PAGE.split("## Operators")[1].split("\n##")[0]
     rows = [line.split("|")[2] for line in section.splitlines() if line.startswith("| ")]
     return set(re.findall(r"\b[A-Z]\w+", " ".join(rows)))
 
@@ -120,9 +122,8 @@ class NodeTests(TestCase):
                     self.assertRegex(str(error), "supported|must be a constant")
         print(f"{len(passed)} pass and {len(refused)} are refused")
         self.assertTrue(f"{len(passed)} pass and {len(refused)} are refused" in PAGE)
-        # ONNX has no tests of another domain's operators, and only float64 ones of the last.
-        untested = {op for op in listed - set(passed) if not op.startswith(("QLinear", "QGemm"))}
-        self.assertEqual(untested, {"ReduceLogSumExp"})
+        # ONNX has only float64 tests of these.
+        self.assertEqual(listed - set(passed), {"Einsum", "ReduceLogSumExp"})
 
     def test_log_sum_exp_in_float32(self):
         net = Net()

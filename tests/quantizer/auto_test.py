@@ -155,10 +155,7 @@ class Tasks(TaskTest):
 
 @unittest.skipUnless(HARD_CASES.is_dir(), "needs ../shared")
 class HardCases(TaskTest):
-    NOT_IMPORTED = (
-        "attention_op cumsum_positions fp16_onnx nms_head ort_dynamic sklearn_mlp stft_front_end "
-        "uneven_lengths"
-    )
+    NOT_IMPORTED = "fp16_onnx nms_head ort_dynamic sklearn_mlp stft_front_end uneven_lengths"
 
     def verdicts(self, folder):
         names = {case.parent.name for case in folder.glob("*/case.json")}

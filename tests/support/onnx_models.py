@@ -98,6 +98,7 @@ class Net:
         ports = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, ports, self.constants)
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(name, 1) for name in {n.domain for n in self.nodes} - {""}]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path, **options)
         return path
 
