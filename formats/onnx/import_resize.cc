@@ -141,12 +141,15 @@ class Filter {
           node_.Add(ops::kPad, {node_.MoveAxis(x, axis, -1)},
                     {{ops::kAmounts, amounts}, {ops::kPadMode, ops::PadMode::kEdge}});
       x = node_.MoveAxis(Multiply(node_, padded, Matrix(from, axis, reach)), -1, axis);
+      node_.importer().Charge();
     }
     return x;
   }
 
  private:
   TensorId Number(const Dim& value) { return node_.Extents(DataType::kFloat32, {}, {value}); }
+  TensorId Integer(const Dim& value) { return node_.Extents(DataType::kInt32, {}, {value}); }
+  TensorId Real(TensorId x) { return node_.Cast(x, DataType::kFloat32); }
   TensorId Plus(TensorId x, float value) { return WithScalar(node_, ops::kAdd, x, value); }
   TensorId Times(TensorId a, TensorId b) { return node_.Add(ops::kMul, {a, b}); }
   TensorId Clip(TensorId x, float low, float high) {
@@ -186,26 +189,33 @@ class Filter {
   // [inputs, outputs], for an input that is padded by `reach` at both ends.
   TensorId Matrix(const Dim& from, int axis, const Dim& reach) {
     const Dim& to = target_.shape[axis];
+    constexpr uint64_t kMostSteps = 32;  // Each leaves a constant of the band's size.
+    const int64_t band = std::min<int64_t>((reach * 2 * to).value(), INT32_MAX);
+    node_.importer().budget().Require(kMostSteps * sizeof(float) * band);
     const TensorId zoom = target_.by_sizes ? node_.Add(ops::kDiv, {Number(to), Number(from)})
                                            : node_.Constant({}, {target_.zoom[axis]});
-    const TensorId centres = Centres(from, to, zoom);
+    // No centre is below -1, so a cast finds the first pixel after each. Indices are integers from
+    // there on, which quantizing cannot move.
+    const TensorId shifted = Plus(Centres(from, to, zoom), 1);
+    const TensorId next = node_.Cast(shifted, DataType::kInt32);
+    const TensorId fraction = node_.Add(ops::kSub, {shifted, Real(next)});
     // Only the band is computed: [taps, outputs].
     const TensorId taps =
-        node_.Reshape(Positions(node_, DataType::kFloat32, reach * 2), {reach * 2, 1});
-    const TensorId rows = node_.Add(ops::kAdd, {Plus(taps, 1), node_.Add(ops::kFloor, {centres})});
-    const TensorId pixels = node_.Add(ops::kSub, {rows, Number(reach)});
-    TensorId distances = node_.Add(ops::kAbs, {node_.Add(ops::kSub, {pixels, centres})});
+        node_.Reshape(Positions(node_, DataType::kInt32, reach * 2), {reach * 2, 1});
+    const TensorId rows = node_.Add(ops::kAdd, {taps, next});
+    const TensorId offsets = Real(node_.Add(ops::kSub, {taps, Integer(reach - 1)}));
+    TensorId distances = node_.Add(ops::kAbs, {node_.Add(ops::kSub, {offsets, fraction})});
     if (antialias_) distances = Times(distances, Clip(zoom, 0, 1));
     TensorId weights = Kernel(distances);
     if (excludes_outside_) {
-      const TensorId nearest =
-          node_.Add(ops::kMinimum, {Clip(pixels, 0, INFINITY), Number(from - 1)});
-      const TensorId inside = Compare(node_, ops::kEqual, pixels, nearest);
+      const TensorId inside =
+          node_.Add(ops::kMinimum, {Compare(node_, ops::kLessEqual, Integer(reach), rows),
+                                    Compare(node_, ops::kLess, rows, Integer(reach + from))});
       weights = Select(node_, inside, weights, Number(0));
     }
     weights = node_.Add(ops::kDiv, {weights, Reduce(node_, ops::kSum, weights, {0})});
     const TensorId zeros = node_.BroadcastTo(Number(0), {from + reach * 2, to});
-    return node_.Add(ops::kScatterElements, {zeros, node_.Cast(rows, DataType::kInt32), weights});
+    return node_.Add(ops::kScatterElements, {zeros, rows, weights});
   }
 
   NodeReader& node_;
