@@ -77,7 +77,7 @@ struct Attention {
 void PrependPast(NodeReader& node, Attention& attention, TensorId keys, TensorId values) {
   if (keys == kNoTensor && values == kNoTensor) return;
   if (keys == kNoTensor || values == kNoTensor) throw Error("it has only half of its past");
-  CheckRank(node, "a past", keys, 4);
+  for (const TensorId past : {keys, values}) CheckRank(node, "a past", past, 4);
   attention.past = node.dims(keys)[kTokens];
   attention.key = node.Concat({keys, attention.key}, kTokens);
   attention.value = node.Concat({values, attention.value}, kTokens);
@@ -348,7 +348,7 @@ void TranslateOnnxRuntimeRotaryEmbedding(NodeReader& node) {
   const TensorId cosines = RowsAt(node, node.Input(2), positions);
   const TensorId sines = RowsAt(node, node.Input(3), positions);
   int32_t heads = node.Int("num_heads", 0);
-  if (heads == 0) heads = shape.last().fixed() / 2 / node.dims(cosines).last().fixed();
+  if (heads == 0) heads = FloorDivide(shape.last(), Max(node.dims(cosines).last() * 2, 1)).fixed();
   node.SetOutput(Rotate(node, x, heads, cosines, sines));
 }
 

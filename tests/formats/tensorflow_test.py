@@ -234,7 +234,7 @@ class TensorFlowTest(CommandTest):
             )
 
     def test_unsupported_operators_are_listed_at_once(self):
-        path = self.save_function(lambda x: tf.math.atan2(tf.linalg.diag(x), x), (4,))
+        path = self.save_function(lambda x: tf.linalg.diag(tf.math.atan2(x + 1, x)), (4,))
         self.refused("unsupported operators: ATAN2 (1 node), MATRIX_DIAG (1 node)", "inspect", path)
 
     def test_keras_networks(self):
