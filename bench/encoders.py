@@ -74,9 +74,7 @@ def _flags_for(sample: Path) -> list[str]:
     arrays = np.load(sample)
     flags = [f"--input-shape={name}={'x'.join(map(str, arrays[name].shape))}" for name in arrays]
     if "attention_mask" in arrays:
-        # Its seeded integers are zeros, which would mask every token and leave attention no work.
-        flags = [flag for flag in flags if "attention_mask" not in flag]
-        flags += ["--fix-input=attention_mask=1", f"--dim=sequence={max(encoder_results.LENGTHS)}"]
+        flags.append(f"--dim=sequence={max(encoder_results.LENGTHS)}")
     return flags
 
 

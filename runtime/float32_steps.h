@@ -1,5 +1,5 @@
-// Float functions whose every step is one IEEE operation on float32, in an order that vectors of any
-// width can follow. Nodes with the attribute "float32_steps" use them. They are less exact than
+// Float functions whose every step is one IEEE operation on float32, in an order that vectors of
+// any width can follow. Nodes with the attribute "float32_steps" use them. They are less exact than
 // those of strict_math.h, and tens of times as fast. kernels/cpu/simd/arithmetic.h has their twins.
 
 #pragma once
@@ -13,8 +13,8 @@
 
 namespace octavo::float32_steps {
 
-// Element i of a row is added to partial sum i % kPartialSums. The upper half of those is then added
-// to the lower, until one is left.
+// Element i of a row is added to partial sum i % kPartialSums. The upper half of those is then
+// added to the lower, until one is left.
 inline constexpr int kPartialSums = 32;
 
 // `add(sum, i)` gives a partial sum with element i added.
@@ -75,9 +75,10 @@ struct GeluCurve {
     return above * std::fma(series, within, 0.5F);
   }
 };
-inline constexpr GeluCurve kGeluCurve{4,
-                                 {2.2588213e-08F, -1.5888274e-06F, 4.77638927e-05F, -0.00081218754F,
-                                  0.00876369135F, -0.0645544131F, 0.397870267F}};
+inline constexpr GeluCurve kGeluCurve{
+    4,
+    {2.2588213e-08F, -1.5888274e-06F, 4.77638927e-05F, -0.00081218754F, 0.00876369135F,
+     -0.0645544131F, 0.397870267F}};
 inline constexpr GeluCurve kGeluTanhCurve{
     3.875F,
     {2.8726656e-08F, -1.89860339e-06F, 5.38367869e-05F, -0.000869824396F, 0.00902795434F,

@@ -18,7 +18,8 @@ class RowGroupFinder {
   RowGroup Find() {
     const NodeView& first = context_.node();
     const TensorView output = first.output(0);
-    group_.length = output.quantization.per_row() ? ops::RowLayout(output).length : output.shape.last();
+    group_.length =
+        output.quantization.per_row() ? ops::RowLayout(output).length : output.shape.last();
     group_.rows = output.elements() / group_.length;
     if (first.input(0).quantization.per_row()) {
       Take(first, &group_.activated);
@@ -34,8 +35,9 @@ class RowGroupFinder {
     TakeVector(ops::kAdd, group_.shifts);
     TakeQuantize();
     for (size_t i = 0; i < results_.size(); ++i) {
-      const bool stored = results_[i].present() && (results_[i].id == current_.id ||
-                                                    !context_.DiesWithin(results_[i], group_.nodes - 1));
+      const bool stored =
+          results_[i].present() &&
+          (results_[i].id == current_.id || !context_.DiesWithin(results_[i], group_.nodes - 1));
       if (stored) *slots_[i] = results_[i];
     }
     return group_;
@@ -55,7 +57,9 @@ class RowGroupFinder {
     return node;
   }
 
-  size_t IndexOf(const Operand* slot) const { return std::ranges::find(slots_, slot) - slots_.begin(); }
+  size_t IndexOf(const Operand* slot) const {
+    return std::ranges::find(slots_, slot) - slots_.begin();
+  }
 
   void Take(const NodeView& node, const Operand* slot) {
     current_ = results_[IndexOf(slot)] = node.output(0);

@@ -7,9 +7,9 @@
 //                             ▼              ▼             ▼
 //                          activated     normalized      scaled      are stored if read elsewhere
 //
-// The layer has a scale for each row of its input, and so has the quantize for its output. The first
-// add takes a residual or any other rows; the mul and the second add take vectors. Every step is
-// exact or in float32_steps.h, so fusing changes no bit.
+// The layer has a scale for each row of its input, and so has the quantize for its output. The
+// first add takes a residual or any other rows; the mul and the second add take vectors. Every step
+// is exact or in float32_steps.h, so fusing changes no bit.
 
 #pragma once
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "formats/onnx/translators.h"
+#include "graph/ir/values.h"
 
 namespace octavo::onnx {
 namespace {
@@ -81,9 +82,31 @@ void TranslateQuantizeLinear(NodeReader& node) {
            type == 0 ? DataType::kUInt8 : ElementType::Of(type).Exactly());
 }
 
+// No layer reads weights with a scale for each block, so they become float at once.
+TensorId DequantizeBlocks(NodeReader& node, int32_t block) {
+  Tensor codes = node.graph()[node.Input(0)];
+  if (!codes.is_constant()) throw Error("a scale for each block is supported only for constants");
+  if (block < 1 || block > UINT16_MAX)
+    throw Error("its block size is {}, expected 1 to {}", block, UINT16_MAX);
+  const int axis = ResolveAxis(node.Int("axis", 1), codes.shape.rank());
+  Shape blocks = codes.shape;
+  blocks[axis] = (blocks[axis] - 1) / block + 1;
+  if (node.shape(node.Input(1)) != blocks)
+    throw Error("its scales have shape {}, expected {}", ToString(node.shape(node.Input(1))),
+                ToString(blocks));
+  codes.quantization = ReadScales(node, 1, {static_cast<int32_t>(blocks.elements())}, 0);
+  codes.quantization.axis = axis;
+  codes.quantization.granularity = Granularity::kBlock;
+  codes.quantization.block = static_cast<uint16_t>(block);
+  const TensorView view = node.graph().View(node.graph().AddTensor(std::move(codes)));
+  ThrowIfFailed(CheckTensor(view));
+  return node.Constant(Shape(view.shape), ToReal(view, view.data));
+}
+
 void TranslateDequantizeLinear(NodeReader& node) {
-  node.Require("block_size", 0);
   if (node.Int("output_dtype", 0) != 0) node.Require("output_dtype", 1);
+  if (const int32_t block = node.Int("block_size", 0); block != 0)
+    return node.SetOutput(DequantizeBlocks(node, block));
   node.SetOutput(Dequantize(node, 0, node.Int("axis", 1)));
 }
 

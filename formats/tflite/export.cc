@@ -11,8 +11,8 @@
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/families.h"
-#include "graph/recurrent/expand.h"
 #include "graph/passes/passes.h"
+#include "graph/recurrent/expand.h"
 
 namespace octavo {
 namespace tflite {
@@ -56,7 +56,8 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
     return;
   }
   const auto has_fine_scales = [&](TensorId id) {
-    return id != kNoTensor && writer.graph()[id].quantization.granularity != Granularity::kTensorOrAxis;
+    return id != kNoTensor &&
+           writer.graph()[id].quantization.granularity != Granularity::kTensorOrAxis;
   };
   if (node.op->traits.superseded || std::ranges::any_of(node.outputs, has_fine_scales))
     throw Error("it has no ranges found at run time");

@@ -213,11 +213,13 @@ class Encoder {
   Offset<schema::Quantization> EncodeQuantization(const Quantization& quantization) {
     if (quantization.empty() && quantization.granularity != Granularity::kRow) return {};
     Ints zero_points = quantization.zero_points;
-    if (!zero_points.empty() && std::ranges::count(zero_points, zero_points[0]) == std::ssize(zero_points)) {
+    if (!zero_points.empty() &&
+        std::ranges::count(zero_points, zero_points[0]) == std::ssize(zero_points)) {
       zero_points.resize(1);
     }
-    return schema::CreateQuantizationDirect(builder_, &quantization.scales, &zero_points,
-quantization.axis, static_cast<schema::Granularity>(quantization.granularity), quantization.block);
+    return schema::CreateQuantizationDirect(
+        builder_, &quantization.scales, &zero_points, quantization.axis,
+        static_cast<schema::Granularity>(quantization.granularity), quantization.block);
   }
 
   Offset<schema::Tensor> EncodeTensor(const Tensor& tensor, const Placement& placement) {

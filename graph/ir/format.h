@@ -12,7 +12,9 @@ struct Format {
   // For an operator that prescribes its output's codes.
   static Format Fixed(OutputRange range, DataType type);
   // With a scale for each index of the first `axes` axes, found at run time.
-  static Format PerRow(int32_t axes = 0) { return {DataType::kInt8, {{}, {}, axes, Granularity::kRow}}; }
+  static Format PerRow(int32_t axes = 0) {
+    return {DataType::kInt8, {{}, {}, axes, Granularity::kRow}};
+  }
 
   bool per_row() const { return quantization.granularity == Granularity::kRow; }
   float scale() const { return quantization.scales[0]; }

@@ -51,7 +51,8 @@ TensorView Graph::View(TensorId id) const {
           .type = tensor.type,
           .kind = tensor.kind,
           .shape = tensor.shape,
-          .quantization = {quantization.scales, quantization.zero_points, quantization.axis, quantization.granularity, quantization.block},
+          .quantization = {quantization.scales, quantization.zero_points, quantization.axis,
+                           quantization.granularity, quantization.block},
           .data = tensor.data ? *tensor.data : std::span<const std::byte>()};
 }
 

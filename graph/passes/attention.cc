@@ -20,8 +20,8 @@ constexpr float kAbsorbsScores = -1e9F;
 // Something that is added to the scores, or a condition that replaces them by `level`.
 struct Term {
   TensorId tensor;
-  Dims scores;   // Their shape at that point.
-  float scale;   // What the sum is multiplied by afterwards.
+  Dims scores;  // Their shape at that point.
+  float scale;  // What the sum is multiplied by afterwards.
   std::optional<float> level = {};
   bool seen = true;  // The condition's value where a score passes.
 };
@@ -54,20 +54,23 @@ class AttentionMatcher {
   bool KeepsMatrices(const Node& reshape) const {
     const Dims from = editor_[reshape.inputs[0]].dims();
     const Dims to = editor_[reshape.outputs[0]].dims();
-    return from.rank() >= 2 && to.rank() >= 2 && std::equal(from.end() - 2, from.end(), to.end() - 2);
+    return from.rank() >= 2 && to.rank() >= 2 &&
+           std::equal(from.end() - 2, from.end(), to.end() - 2);
   }
 
   std::optional<SpeltOut> FindScores(TensorId id, SpeltOut found) const {
     constexpr size_t kMostNodes = 10;
     Node* node = UnalteredProducer(editor_, id);
-    if (node == nullptr || editor_.ExclusiveProducer(id) == nullptr || found.nodes.size() > kMostNodes)
+    if (node == nullptr || editor_.ExclusiveProducer(id) == nullptr ||
+        found.nodes.size() > kMostNodes)
       return {};
     found.nodes.push_back(node);
     if (node->op == &ops::kMatMul) {
       found.scores = node;
       return found;
     }
-    if (node->op == &ops::kReshape && KeepsMatrices(*node)) return FindScores(node->inputs[0], found);
+    if (node->op == &ops::kReshape && KeepsMatrices(*node))
+      return FindScores(node->inputs[0], found);
     if (const std::optional<ScaledTensor> scaled = AsScaling(editor_, *node)) {
       found.scale *= scaled->scale;
       return FindScores(scaled->tensor, found);
@@ -82,7 +85,8 @@ class AttentionMatcher {
       SpeltOut longer = found;
       if (node->op == &ops::kAdd) {
         longer.terms.push_back({other, dims, found.scale});
-      } else if (const std::optional<float> level = Scalar(other); level && *level <= kMildestMask) {
+      } else if (const std::optional<float> level = Scalar(other);
+                 level && *level <= kMildestMask) {
         longer.terms.push_back({node->inputs[0], dims, found.scale, level, side == 0});
       } else {
         continue;
@@ -159,13 +163,16 @@ class AttentionWriter {
       });
     };
     // A mild level in place of a score is not the same as one that is added to it.
-    const auto is_mild = [](const Term& term) { return term.level && *term.level > kAbsorbsScores; };
+    const auto is_mild = [](const Term& term) {
+      return term.level && *term.level > kAbsorbsScores;
+    };
     return is_whole(found_.scores) && is_whole(found_.mix) &&
-           !IsTransposed(editor_, *found_.mix, ops::kLeft) && keys_.extents[1] == values_.extents[1] &&
-           !keys_.extents[3].is_open() && !values_.extents[3].is_open() &&
-           keys_.extents[1].value() <= ops::kMaxAttentionKeys &&
+           !IsTransposed(editor_, *found_.mix, ops::kLeft) &&
+           keys_.extents[1] == values_.extents[1] && !keys_.extents[3].is_open() &&
+           !values_.extents[3].is_open() && keys_.extents[1].value() <= ops::kMaxAttentionKeys &&
            keys_.extents[3].value() <= ops::kMaxAttentionDepth && scale_ >= 0x1p-40F &&
-           scale_ <= 0x1p20F && (found_.terms.size() == 1 || std::ranges::none_of(found_.terms, is_mild));
+           scale_ <= 0x1p20F &&
+           (found_.terms.size() == 1 || std::ranges::none_of(found_.terms, is_mild));
   }
 
   void Write() {
@@ -174,15 +181,17 @@ class AttentionWriter {
     const std::string result_name = editor_[found_.mix->outputs[0]].name;
     SortTerms();
     editor_.Insert(last, [&](Builder& builder) {
-      std::vector<TensorId> inputs = {ToOperatorLayout(builder, queries_), ToOperatorLayout(builder, keys_),
-                                      ToOperatorLayout(builder, values_), BuildMask(builder),
-                                      BuildSum(builder, biases_)};
+      std::vector<TensorId> inputs = {
+          ToOperatorLayout(builder, queries_), ToOperatorLayout(builder, keys_),
+          ToOperatorLayout(builder, values_), BuildMask(builder), BuildSum(builder, biases_)};
       while (inputs.back() == kNoTensor) inputs.pop_back();
       Attributes attributes{{ops::kHeads, heads_}, {ops::kScoreScale, scale_}};
       if (empty_rows_ != ops::EmptyRows::kZero) attributes.Set(ops::kEmptyRows, empty_rows_);
-      const bool direct = result_.is_in_order() && builder.dims(result_.tensor) == result_.OperatorDims();
+      const bool direct =
+          result_.is_in_order() && builder.dims(result_.tensor) == result_.OperatorDims();
       // Statistics know its values by that name.
-      const TensorId result = direct ? result_.tensor : builder.graph().AddTensor({.name = result_name});
+      const TensorId result =
+          direct ? result_.tensor : builder.graph().AddTensor({.name = result_name});
       builder.Append({name, &ops::kAttention, inputs, {result}, attributes});
       if (!direct) FromOperatorLayout(builder, result, result_);
     });
@@ -202,7 +211,8 @@ class AttentionWriter {
          node = editor_.Producer(node->inputs[0])) {
       for (const Dim& dim : editor_[node->outputs[0]].dims()) {
         if (dim.is_open() || dim.value() < 2 || FloorDivide(stack, dim) * dim != stack) continue;
-        if (TraceOperand(editor_, LayoutOf(editor_, queries, rows_first, dim.fixed()), true).is_in_order())
+        if (TraceOperand(editor_, LayoutOf(editor_, queries, rows_first, dim.fixed()), true)
+                .is_in_order())
           return dim.fixed();
       }
     }
@@ -221,8 +231,9 @@ class AttentionWriter {
     std::vector<Term> terms = found_.terms;
     for (size_t i = 0; i < terms.size(); ++i) {
       const Term term = terms[i];
-      const std::optional<FlagMask> flags = term.level ? FindFlagsOfCondition(editor_, term.tensor, term.seen)
-                                                       : FindFlagsOfAddend(editor_, term.tensor);
+      const std::optional<FlagMask> flags =
+          term.level ? FindFlagsOfCondition(editor_, term.tensor, term.seen)
+                     : FindFlagsOfAddend(editor_, term.tensor);
       if (flags && flags->source == kNoTensor) continue;
       const Node* sum = flags ? nullptr : UnalteredProducer(editor_, term.tensor);
       if (!flags && !MayBeMask(editor_, term.tensor)) {
@@ -239,7 +250,8 @@ class AttentionWriter {
     const float level = mask.level.value_or(flags_->level);
     if (level * mask.scale > kMildestMask / 10) return flags_.reset();
     if (level == -INFINITY) return;
-    empty_rows_ = mask.level || level <= kAbsorbsScores ? ops::EmptyRows::kUniform : ops::EmptyRows::kUnmasked;
+    empty_rows_ = mask.level || level <= kAbsorbsScores ? ops::EmptyRows::kUniform
+                                                        : ops::EmptyRows::kUnmasked;
   }
 
   // As [batch or 1, heads or 1, rows or 1, keys].
@@ -254,8 +266,9 @@ class AttentionWriter {
     if (varies) std::copy_n(scores.begin(), shared, whole.begin());
     whole.back() = scores.back();
     if (whole != own) id = builder.BroadcastTo(id, whole);
-    const Dims wanted = {varies ? keys_.extents[0] : 1, has_head_axis ? own[shared] : (varies ? heads_ : 1),
-                         whole.end()[-2], whole.back()};
+    const Dims wanted = {varies ? keys_.extents[0] : 1,
+                         has_head_axis ? own[shared] : (varies ? heads_ : 1), whole.end()[-2],
+                         whole.back()};
     return builder.dims(id) == wanted ? id : builder.Reshape(id, wanted);
   }
 
@@ -266,7 +279,8 @@ class AttentionWriter {
       if (term.level) {
         const TensorId passed = builder.Constant({}, {0});
         const TensorId hidden = builder.Constant({}, {*term.level});
-        own = builder.Add(ops::kSelect, {own, term.seen ? passed : hidden, term.seen ? hidden : passed}, {},
+        own = builder.Add(ops::kSelect,
+                          {own, term.seen ? passed : hidden, term.seen ? hidden : passed}, {},
                           builder.Temporary(DataType::kFloat32));
       }
       if (term.scale != 1) own = builder.Add(ops::kMul, {own, builder.Constant({}, {term.scale})});

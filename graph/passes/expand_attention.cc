@@ -12,23 +12,27 @@ namespace {
 constexpr float kLowest = -3e38F;
 
 // As [batch, heads, rows, length].
-TensorId SplitHeads(Builder& builder, const Node& node, int32_t heads, const ops::Attention::Rows& rows) {
+TensorId SplitHeads(Builder& builder, const Node& node, int32_t heads,
+                    const ops::Attention::Rows& rows) {
   TensorId values = node.inputs[rows.input];
   const Dims dims = builder.dims(values);
   if (rows.pitch != heads * rows.length)
     values = builder.Slice(values, 2, rows.first, rows.first + heads * rows.length);
-  return builder.Transpose(builder.Reshape(values, {dims[0], dims[1], heads, rows.length}), {0, 2, 1, 3});
+  return builder.Transpose(builder.Reshape(values, {dims[0], dims[1], heads, rows.length}),
+                           {0, 2, 1, 3});
 }
 
 TensorId MaskedSoftmax(Builder& builder, TensorId scores, TensorId mask, ops::EmptyRows empty) {
   const auto number = [&](float value) { return builder.Constant({}, {value}); };
   const auto select = [&](TensorId seen, TensorId value, float otherwise) {
-    return builder.Add(ops::kSelect, {seen, value, number(otherwise)}, {}, builder.Temporary(DataType::kFloat32));
+    return builder.Add(ops::kSelect, {seen, value, number(otherwise)}, {},
+                       builder.Temporary(DataType::kFloat32));
   };
   if (mask == kNoTensor) return builder.Add(ops::kSoftmax, {scores});
   if (builder.type(mask) == DataType::kFloat32) {
     scores = builder.Add(ops::kAdd, {scores, mask});
-    mask = builder.Add(ops::kLess, {number(-INFINITY), mask}, {}, builder.Temporary(DataType::kBool));
+    mask =
+        builder.Add(ops::kLess, {number(-INFINITY), mask}, {}, builder.Temporary(DataType::kBool));
     empty = ops::EmptyRows::kZero;
     scores = select(mask, scores, std::numeric_limits<float>::lowest());
   } else if (empty == ops::EmptyRows::kUnmasked) {
@@ -53,7 +57,8 @@ void ExpandAttention(Graph& graph) {
       const TensorId queries = SplitHeads(builder, node, shape.heads, shape.queries);
       const TensorId keys = SplitHeads(builder, node, shape.heads, shape.keys);
       const TensorId values = SplitHeads(builder, node, shape.heads, shape.values);
-      TensorId scores = builder.Add(ops::kMatMul, {queries, keys}, {{ops::kTransposed, Ints{0, 1}}});
+      TensorId scores =
+          builder.Add(ops::kMatMul, {queries, keys}, {{ops::kTransposed, Ints{0, 1}}});
       scores = builder.Add(ops::kMul, {scores, builder.Constant({}, {view.get(ops::kScoreScale)})});
       if (const TensorId bias = InputOf(node, ops::kScoreBias); bias != kNoTensor)
         scores = builder.Add(ops::kAdd, {scores, bias});

@@ -32,7 +32,8 @@ struct Curve {
 class CurveFinder {
  public:
   // Without `to_integers`, only a bool tensor can be the source.
-  CurveFinder(const Editor& editor, bool to_integers) : editor_(editor), to_integers_(to_integers) {}
+  CurveFinder(const Editor& editor, bool to_integers)
+      : editor_(editor), to_integers_(to_integers) {}
 
   std::optional<Curve> Of(TensorId id) {
     constexpr int kMostSteps = 64;
@@ -46,7 +47,8 @@ class CurveFinder {
     if (tensor.type == DataType::kFloat32 || (tensor.type != DataType::kBool && !to_integers_))
       return {};
     Curve curve{id, {}, kProbes};
-    for (float& value : curve.values) value = tensor.type == DataType::kBool ? ToFlag(value) : value;
+    for (float& value : curve.values)
+      value = tensor.type == DataType::kBool ? ToFlag(value) : value;
     return curve;
   }
 
@@ -58,7 +60,9 @@ class CurveFinder {
     const Floats values = ToReal(editor_.graph().View(id), *editor_[id].data);
     if (values.empty()) return {};
     const auto [low, high] = std::ranges::minmax(values);
-    const auto is_either = [low = low, high = high](float value) { return value == low || value == high; };
+    const auto is_either = [low = low, high = high](float value) {
+      return value == low || value == high;
+    };
     if (!std::ranges::all_of(values, is_either)) return {};
     if (low == high) return Curve::Constant(low);
     if (low != 0 && high != 0) return {};
@@ -70,12 +74,14 @@ class CurveFinder {
   // Positions count from zero, and exporters compare them with it to get a mask of the right shape.
   bool IsNeverNegative(TensorId id) const {
     const auto is_natural = [&](TensorId own) {
-      return editor_[own].is_constant() && ToReal(editor_.graph().View(own), *editor_[own].data)[0] >= 0;
+      return editor_[own].is_constant() &&
+             ToReal(editor_.graph().View(own), *editor_[own].data)[0] >= 0;
     };
     const Node* node = editor_.Producer(id);
     if (node == nullptr) return false;
     if (node->op == &ops::kArange) return std::ranges::all_of(node->inputs, is_natural);
-    return node->op->traits.moves_data && node->inputs.size() == 1 && IsNeverNegative(node->inputs[0]);
+    return node->op->traits.moves_data && node->inputs.size() == 1 &&
+           IsNeverNegative(node->inputs[0]);
   }
 
   std::optional<Curve> OfNode(const Node& node) {
@@ -91,7 +97,8 @@ class CurveFinder {
     const Dims input = editor_[node.inputs[0]].dims();
     const auto broadcasts = [](const Dim& from, const Dim& to) { return from == 1 || from == to; };
     if (node.op == &ops::kTile && std::ranges::equal(input, output, broadcasts)) return curve;
-    const Dims own = curve->reshapes.empty() ? editor_[curve->source].dims() : curve->reshapes.back();
+    const Dims own =
+        curve->reshapes.empty() ? editor_[curve->source].dims() : curve->reshapes.back();
     if (node.op != &ops::kReshape || own.elements() != input.elements()) return {};
     curve->reshapes.push_back(output);
     return curve;
@@ -138,7 +145,8 @@ class CurveFinder {
     const DataType type = editor_[node.outputs[0]].type;
     if (op == &ops::kCast) {
       if (type == DataType::kBool) return ToFlag(x[0]);
-      return ElementBits(type) >= 32 && x[0] == std::trunc(x[0]) ? std::optional(x[0]) : std::nullopt;
+      return ElementBits(type) >= 32 && x[0] == std::trunc(x[0]) ? std::optional(x[0])
+                                                                 : std::nullopt;
     }
     if (op == &ops::kSelect) return x[0] != 0 ? x[ops::kIfTrue] : x[ops::kIfFalse];
     if (op->family == &ops::kCompareFamily)
@@ -171,8 +179,10 @@ std::optional<FlagMask> ToFlags(const Curve& curve, const Hides& hides) {
   if (seen.empty() || hidden.empty() || (seen.size() > 1 && hidden.size() > 1)) return {};
   const size_t probe = seen.size() == 1 ? seen[0] : hidden[0];
   if (std::abs(kProbes[probe]) > kLargestThreshold) return {};
-  const size_t nearest = std::ranges::min(hidden, {}, [](size_t i) { return std::abs(kProbes[i]); });
-  return FlagMask{curve.source, curve.reshapes, kProbes[probe], seen.size() == 1, curve.values[nearest]};
+  const size_t nearest =
+      std::ranges::min(hidden, {}, [](size_t i) { return std::abs(kProbes[i]); });
+  return FlagMask{curve.source, curve.reshapes, kProbes[probe], seen.size() == 1,
+                  curve.values[nearest]};
 }
 
 }  // namespace
@@ -182,7 +192,8 @@ TensorId FlagMask::Build(Builder& builder) const {
   TensorId flags = source;
   if (builder.type(source) != DataType::kBool || value != 0 || seen_at_value) {
     flags = builder.Add(seen_at_value ? ops::kEqual : ops::kNotEqual,
-                        {source, builder.Scalar(source, value)}, {}, builder.Temporary(DataType::kBool));
+                        {source, builder.Scalar(source, value)}, {},
+                        builder.Temporary(DataType::kBool));
   }
   return reshapes.empty() ? flags : builder.Reshape(flags, reshapes.back());
 }
@@ -193,7 +204,9 @@ std::optional<FlagMask> FindFlagsOfAddend(const Editor& editor, TensorId addend)
     const auto is_mask = [](float value) { return value == 0 || std::abs(value) >= -kMildestMask; };
     if (!curve || !std::ranges::all_of(curve->values, is_mask)) continue;
     // (1 - flag) * -10000 is huge for a flag of 2, which no model is meant to be given.
-    const auto hides = [](float value) { return value > 0 ? std::nullopt : std::optional(value < 0); };
+    const auto hides = [](float value) {
+      return value > 0 ? std::nullopt : std::optional(value < 0);
+    };
     if (std::optional<FlagMask> flags = ToFlags(*curve, hides)) return flags;
   }
   return {};
@@ -203,7 +216,8 @@ FlagMask FindFlagsOfCondition(const Editor& editor, TensorId condition, bool see
   for (const bool to_integers : {true, false}) {
     const std::optional<Curve> curve = CurveFinder(editor, to_integers).Of(condition);
     const auto hides = [&](float value) { return std::optional((value != 0) != seen); };
-    if (const std::optional<FlagMask> flags = curve ? ToFlags(*curve, hides) : std::nullopt) return *flags;
+    if (const std::optional<FlagMask> flags = curve ? ToFlags(*curve, hides) : std::nullopt)
+      return *flags;
   }
   return {.source = condition, .seen_at_value = !seen};
 }
@@ -213,7 +227,8 @@ bool MayBeMask(const Editor& editor, TensorId addend) {
   for (std::vector<TensorId> left = {addend}; !left.empty();) {
     const TensorId id = left.back();
     left.pop_back();
-    if (id == kNoTensor || editor[id].type != DataType::kFloat32 || !seen.insert(id).second) continue;
+    if (id == kNoTensor || editor[id].type != DataType::kFloat32 || !seen.insert(id).second)
+      continue;
     const auto is_huge = [](float value) { return std::abs(value) >= -kMildestMask; };
     const Node* node = editor.Producer(id);
     if (editor[id].is_constant() ? std::ranges::any_of(editor[id].values<float>(), is_huge)

@@ -1,8 +1,8 @@
 // Finds the flags behind an attention mask.
 //
-// Exporters turn a padding mask into numbers by casts, comparisons and products, and expand it to the
-// size of the scores. We do not match those spellings: we compute what they make of each value of the
-// one integer or bool tensor that they start from.
+// Exporters turn a padding mask into numbers by casts, comparisons and products, and expand it to
+// the size of the scores. We do not match those spellings: we compute what they make of each value
+// of the one integer or bool tensor that they start from.
 
 #pragma once
 
@@ -16,8 +16,8 @@ namespace octavo::passes {
 inline constexpr float kMildestMask = -10000;
 
 struct FlagMask {
-  // A bool tensor that broadcasts as the mask does, and is true where a key is seen. kNoTensor if all
-  // are.
+  // A bool tensor that broadcasts as the mask does, and is true where a key is seen. kNoTensor if
+  // all are.
   TensorId Build(Builder& builder) const;
 
   TensorId source = kNoTensor;

@@ -111,7 +111,8 @@ HeadLayout TraceResult(const Editor& editor, const HeadLayout& result) {
     const Node& node = *editor.Readers(layout.tensor)[0];
     if (node.frozen || (node.op != &ops::kReshape && node.op != &ops::kTranspose)) return false;
     const Dims dims = editor[std::exchange(layout.tensor, node.outputs[0])].dims();
-    return node.op == &ops::kReshape || Permute(layout, dims, editor.View(node).get(ops::kPermutation));
+    return node.op == &ops::kReshape ||
+           Permute(layout, dims, editor.View(node).get(ops::kPermutation));
   });
 }
 

@@ -12,8 +12,9 @@ namespace {
 
 // Their results are float, so they need not share a scale, and joining them changes no bit.
 bool CanJoin(const Editor& editor, const Node& first, const Node* other) {
-  if (other == nullptr || other->op != &ops::kFullyConnected || other->inputs[0] != first.inputs[0] ||
-      other->attributes != first.attributes || !editor.graph().View(other->inputs[0]).quantization.per_row())
+  if (other == nullptr || other->op != &ops::kFullyConnected ||
+      other->inputs[0] != first.inputs[0] || other->attributes != first.attributes ||
+      !editor.graph().View(other->inputs[0]).quantization.per_row())
     return false;
   const Tensor& filter = editor[other->inputs[ops::kFilter]];
   const Tensor& model = editor[first.inputs[ops::kFilter]];
@@ -42,8 +43,10 @@ void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {
   filter.shape[0] = static_cast<int32_t>(biases.size());
   filter.data = MakeData(std::move(codes));
   const TensorId bias = builder.Constant({filter.shape[0]}, biases);
-  builder.Append({layers[0]->name, &ops::kFullyConnected,
-                  {layers[0]->inputs[0], graph.AddTensor(std::move(filter)), bias}, {into},
+  builder.Append({layers[0]->name,
+                  &ops::kFullyConnected,
+                  {layers[0]->inputs[0], graph.AddTensor(std::move(filter)), bias},
+                  {into},
                   layers[0]->attributes});
 }
 
@@ -55,7 +58,9 @@ void JoinProjections(Graph& graph) {
     if (node.op != &ops::kAttention || InputOf(node, ops::kKey) == kNoTensor) return;
     std::array<Node*, 3> layers = {};
     for (size_t i = 0; i < layers.size(); ++i) layers[i] = editor.ExclusiveProducer(node.inputs[i]);
-    if (!std::ranges::all_of(layers, [&](const Node* own) { return layers[0] != nullptr && CanJoin(editor, *layers[0], own); }))
+    if (!std::ranges::all_of(layers, [&](const Node* own) {
+          return layers[0] != nullptr && CanJoin(editor, *layers[0], own);
+        }))
       return;
     const TensorId joined = graph.AddTensor({.name = node.name + "/projections"});
     editor.Insert(node, [&](Builder& builder) { Join(builder, layers, joined); });

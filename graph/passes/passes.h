@@ -48,7 +48,7 @@ void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
 void RecognizeLayerNorms(Graph& graph);
 
 // Attention (attention.cc, expand_attention.cc, join_projections.cc).
-// `may_fuse` is given the nodes from one product to the other, with the softmax first.
+// `may_fuse` is given the nodes from one product to the other, with the second product last.
 using NodeFilter = std::function<bool(std::span<Node* const> nodes)>;
 void RecognizeAttention(Graph& graph, const NodeFilter& may_fuse = {});
 void ExpandAttention(Graph& graph);  // Only float nodes. Their operands and results stay.

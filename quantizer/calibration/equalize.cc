@@ -71,7 +71,8 @@ class GroupFinder {
     // Widening a few nodes leaves the equalization as it was.
     const bool narrow = settings.activations == Precision::kInt8 ||
                         recipe_.defaults.activations == Precision::kInt8;
-    return narrow && settings.equalize && !settings.row_scales && !node.frozen && !settings.ignored && !settings.range;
+    return narrow && settings.equalize && !settings.row_scales && !node.frozen &&
+           !settings.ignored && !settings.range;
   }
 
   bool TakesGains(const Node& node) const {

@@ -20,9 +20,9 @@ bool IsSmoothed(const Graph& graph, const Node& node, const ResolvedRecipe& reci
   const ResolvedNode& settings = recipe[node];
   const Tensor& input = graph[node.inputs[0]];
   return node.op == &ops::kFullyConnected && settings.row_scales && settings.equalize &&
-         settings.per_channel && !settings.ignored && !node.frozen && HasFloatWeights(graph, node) &&
-         input.kind == TensorKind::kActivation && !input.trained_range &&
-         input.dims().last() == graph[node.inputs[ops::kFilter]].shape[1] &&
+         settings.per_channel && !settings.ignored && !node.frozen &&
+         HasFloatWeights(graph, node) && input.kind == TensorKind::kActivation &&
+         !input.trained_range && input.dims().last() == graph[node.inputs[ops::kFilter]].shape[1] &&
          !LayerWeights(graph, node).KeepsSign();
 }
 
@@ -30,8 +30,8 @@ bool IsSmoothed(const Graph& graph, const Node& node, const ResolvedRecipe& reci
 std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& calibration,
                                       std::map<TensorId, Floats> rows) {
   constexpr size_t kRows = 384;
-  const SampleSubset samples =
-      SomeSamples(*calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows), calibration.streaming);
+  const SampleSubset samples = SomeSamples(
+      *calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows), calibration.streaming);
   Observe(graph, {&samples, calibration.streaming, calibration.threads, calibration.progress},
           "smoothing", [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
             const auto found = rows.find(id);
@@ -77,9 +77,10 @@ class SmoothingSearch {
   std::optional<Smoothing> Run() const {
     constexpr float kLeastGain = 1.12F;  // Half a decibel.
     // The powers of the channels' spreads, and of their weights' sizes.
-    constexpr std::pair<float, float> kStrengths[] = {{0, 0},       {0.25F, 0},     {0.25F, 0.25F}, {0.5F, 0},
-                                                      {0.5F, 0.5F}, {0.75F, 0.25F}, {0, 0.5F}};
-    const Vector spreads = Relative((rows_.colwise() - means_).square().square().rowwise().mean().sqrt().sqrt());
+    constexpr std::pair<float, float> kStrengths[] = {
+        {0, 0}, {0.25F, 0}, {0.25F, 0.25F}, {0.5F, 0}, {0.5F, 0.5F}, {0.75F, 0.25F}, {0, 0.5F}};
+    const Vector spreads =
+        Relative((rows_.colwise() - means_).square().square().rowwise().mean().sqrt().sqrt());
     const Vector weights = Relative(weight_powers_.sqrt());
     float least = Noise(Vector::Ones(means_.size()), Vector::Zero(means_.size())) / kLeastGain;
     std::optional<Smoothing> best;
@@ -94,18 +95,21 @@ class SmoothingSearch {
   }
 
  private:
-  // Twelve times the power that rounding both sides adds to a row of results. The mean of the weights'
-  // error goes into the bias, and fitting takes about half of the rest.
+  // Twelve times the power that rounding both sides adds to a row of results. The mean of the
+  // weights' error goes into the bias, and fitting takes about half of the rest.
   float Noise(const Vector& gains, const Vector& centres) const {
     float row_steps = 0;
     for (const auto& row : rows_.colwise()) {
       const Vector own = (row - centres) * gains;
-      row_steps += std::pow((own.maxCoeff() - own.minCoeff()) / 255, 2.0F) / static_cast<float>(rows_.cols());
+      row_steps += std::pow((own.maxCoeff() - own.minCoeff()) / 255, 2.0F) /
+                   static_cast<float>(rows_.cols());
     }
     const Vector inverses = gains.inverse();
     float steps = 0;
-    for (const auto& output : sizes_.colwise()) steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
-    return row_steps * (weight_powers_ * inverses.square()).sum() + steps * (variances_ * gains.square()).sum() / 2;
+    for (const auto& output : sizes_.colwise())
+      steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
+    return row_steps * (weight_powers_ * inverses.square()).sum() +
+           steps * (variances_ * gains.square()).sum() / 2;
   }
 
   Columns rows_;
@@ -126,14 +130,16 @@ Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
   return Columns::Map(all.data(), depth, std::ssize(all) / depth);
 }
 
-void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers, const Smoothing& smoothing) {
+void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers,
+           const Smoothing& smoothing) {
   Graph& graph = editor.graph();
   TensorId values = layers[0]->inputs[0];
   editor.Insert(*layers[0], [&](Builder& builder) {
     const auto add = [&](const Operator& op, const Vector& operand, const char* role) {
-      const TensorId constant =
-          builder.Constant({static_cast<int32_t>(operand.size())}, Floats(operand.begin(), operand.end()));
-      values = builder.Add(op, {values, constant}, {}, graph.AddTensor({.name = layers[0]->name + role}));
+      const TensorId constant = builder.Constant({static_cast<int32_t>(operand.size())},
+                                                 Floats(operand.begin(), operand.end()));
+      values = builder.Add(op, {values, constant}, {},
+                           graph.AddTensor({.name = layers[0]->name + role}));
       recipe.Edit(graph.nodes.back()).row_scales = true;
     };
     add(ops::kMul, smoothing.gains, "/input_gains");
@@ -178,7 +184,8 @@ void SmoothOutliers(Graph& graph, ResolvedRecipe& recipe, const Calibration& cal
     const Columns own = Columns::Map(rows[id].data(), length, std::ssize(rows[id]) / length);
     if (own.cols() < kFewestRows || !own.allFinite()) continue;
     const SmoothingSearch search(own, WeightsOf(graph, layers), recipe[*layers[0]]);
-    if (const std::optional<Smoothing> smoothing = search.Run()) Apply(editor, recipe, layers, *smoothing);
+    if (const std::optional<Smoothing> smoothing = search.Run())
+      Apply(editor, recipe, layers, *smoothing);
   }
 }
 

@@ -1,10 +1,11 @@
-// Moves outlier channels from the inputs of layers into their weights, where those inputs have a scale
-// for each row.
+// Moves outlier channels from the inputs of layers into their weights, where those inputs have a
+// scale for each row.
 //
-// A transformer's activations have a few channels that are far larger than the rest, in every row, and
-// these set each row's step. Each channel is therefore centred and multiplied by a gain before it is
-// quantized, and the weights and bias take the inverse. The gains are of the kind of SmoothQuant (Xiao
-// and others, 2022). Their strength is chosen for each tensor, by the rounding error that it leaves.
+// A transformer's activations have a few channels that are far larger than the rest, in every row,
+// and these set each row's step. Each channel is therefore centred and multiplied by a gain before
+// it is quantized, and the weights and bias take the inverse. The gains are of the kind of
+// SmoothQuant (Xiao and others, 2022). Their strength is chosen for each tensor, by the rounding
+// error that it leaves.
 
 #pragma once
 

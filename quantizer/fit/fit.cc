@@ -9,8 +9,8 @@
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
 #include "quantizer/rewrite/weights.h"
-#include "runtime/ops/weighted_sum.h"
 #include "runtime/ops/row_scales.h"
+#include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
 namespace {
@@ -53,7 +53,9 @@ void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const B
   } else if (!tensor.is_quantized()) {
     read(float{}, 1, 0);
   } else {
-    VisitCodeType(tensor.type, [&](auto code) { return read(code, tensor.quantization.scale(), tensor.zero_point()); });
+    VisitCodeType(tensor.type, [&](auto code) {
+      return read(code, tensor.quantization.scale(), tensor.zero_point());
+    });
   }
 }
 

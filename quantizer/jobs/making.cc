@@ -178,6 +178,7 @@ OwnedModel FakeQuantize(const SourceModel& model, const ConvertRequest& request,
   samples.calibration = request.calibration;
   const Workload work(model, samples, options);
   Graph graph = work.graph();
+  passes::ExpandAttention(graph);
   Simplify(graph);
   MakeNamesUnique(graph);
   std::optional<Statistics> statistics;

@@ -95,8 +95,8 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
 
   // For a large model the ranking is quicker to make than a trial, and may show one to be hopeless.
   std::optional<Ranking> ranking;
-  if (!adds_ends && !adds_columns && !options.after_pass &&
-      !recipe.defaults.row_scales && CountRefinements(trials->graph()) == 0) {
+  if (!adds_ends && !adds_columns && !options.after_pass && !recipe.defaults.row_scales &&
+      CountRefinements(trials->graph()) == 0) {
     constexpr double kHopelessDb = -3;
     ranking.emplace(trials->MakeRanking());
     const double guess = evaluator.GuessHeadroom(ranking->removable_error()).value_or(0);
@@ -134,9 +134,14 @@ bool MayUnfuse(const Graph& graph, const Recipe& recipe) {
 
 // Around attention, scales for each row take no more time than fixed ones, and lose far less.
 bool HasAttention(const Graph& graph, const Recipe& recipe) {
-  const auto is_trained = [](const Node& node) { return node.op == &ops::kFakeQuant || node.op == &ops::kQuantize; };
-  const auto may_start = [](const Node& node) { return node.op == &ops::kSoftmax || node.op == &ops::kAttention; };
-  if (std::ranges::none_of(graph.nodes, may_start) || std::ranges::any_of(graph.nodes, is_trained)) return false;
+  const auto is_trained = [](const Node& node) {
+    return node.op == &ops::kFakeQuant || node.op == &ops::kQuantize;
+  };
+  const auto may_start = [](const Node& node) {
+    return node.op == &ops::kSoftmax || node.op == &ops::kAttention;
+  };
+  if (std::ranges::none_of(graph.nodes, may_start) || std::ranges::any_of(graph.nodes, is_trained))
+    return false;
   return std::ranges::count(Prepare(graph, recipe).graph.nodes, &ops::kAttention, &Node::op) > 0;
 }
 

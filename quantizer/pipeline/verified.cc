@@ -98,8 +98,8 @@ void CheckIntegerShare(const Recipe& asked, const Model& model, Verification& ve
 void CheckFloatIsAllowed(const SearchResult& found, const SearchOptions& search,
                          Verification& verification) {
   const Recipe& recipe = found.recipe;
-  if (recipe.io == IoType::kFloat || search.allow_float || recipe.defaults.dynamic || recipe.defaults.row_scales ||
-      recipe.defaults.activations == Precision::kFloat)
+  if (recipe.io == IoType::kFloat || search.allow_float || recipe.defaults.dynamic ||
+      recipe.defaults.row_scales || recipe.defaults.activations == Precision::kFloat)
     return;
   for (const auto& [name, op, reason] : found.quantized.float_nodes) {
     if (SettingsFor(recipe, op, name).weight_bits == kFloatWeightBits) continue;  // As was asked.

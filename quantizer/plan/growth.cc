@@ -36,6 +36,8 @@ class Growth {
     if (op == &ops::kSum || op == &ops::kProduct) return first + (FoldsOpenAxis(node) ? 1.0F : 0);
     if (op == &ops::kMul) return first + second;
     const Dims dims = graph_[node.inputs[0]].dims();
+    if (op == &ops::kCumulativeSum)
+      return first + (dims[GraphNode(graph_, node).get(ops::kAxis)].is_open() ? 1.0F : 0);
     if (op == &ops::kMatMul) {
       const auto transposed = GraphNode(graph_, node).get(ops::kTransposed);
       const Dim& depth = dims.end()[!transposed.empty() && transposed[0] != 0 ? -2 : -1];
@@ -49,8 +51,8 @@ class Growth {
     if (op == &ops::kSqrt || op == &ops::kRsqrt) return first * (op == &ops::kSqrt ? 0.5F : -0.5F);
     if (op == &ops::kSquare) return 2 * first;
     const auto clamp = GraphNode(graph_, node).get(ops::kClamp);
-    const bool bounded = op->traits.normalizes_rows || op == &ops::kAttention || op == &ops::kSin || op == &ops::kCos ||
-                         op->rule.output > OutputRange::kSameAsInputs ||
+    const bool bounded = op->traits.normalizes_rows || op == &ops::kAttention || op == &ops::kSin ||
+                         op == &ops::kCos || op->rule.output > OutputRange::kSameAsInputs ||
                          op->family == &ops::kRecurrentFamily ||
                          (!clamp.empty() && std::isfinite(clamp[1] - clamp[0]));
     if (bounded) return 0;

@@ -77,7 +77,9 @@ std::set<const Node*> FindMaskNodes(const Graph& graph) {
 }
 
 bool LacksRange(const NodePlan& plan) {
-  const auto lacks = [](const std::optional<Format>& format) { return format && format->per_row(); };
+  const auto lacks = [](const std::optional<Format>& format) {
+    return format && format->per_row();
+  };
   return lacks(plan.output) || std::ranges::any_of(plan.inputs, lacks);
 }
 
@@ -87,7 +89,8 @@ bool IsEmbedding(const Graph& graph, const Node& node) {
   const GraphNode view(graph, node);
   return node.op == &ops::kGather && view.input(0).is_constant() && view.get(ops::kAxis) == 0 &&
          view.input(0).shape.rank() == 2 && view.input(0).elements() > kSmallestTable &&
-         std::ranges::all_of(graph[node.inputs[0]].values<float>(), [](float value) { return std::isfinite(value); });
+         std::ranges::all_of(graph[node.inputs[0]].values<float>(),
+                             [](float value) { return std::isfinite(value); });
 }
 
 class FormatPlanner {
@@ -108,8 +111,7 @@ class FormatPlanner {
       PlanOutputs();
       for (const StateLink& link : links_) {
         const auto format = written_.find(graph_.outputs[link.output]);
-        if (format != written_.end())
-          carried_[graph_.inputs[link.input]] = format->second;
+        if (format != written_.end()) carried_[graph_.inputs[link.input]] = format->second;
       }
       if (carried_.empty()) break;
     }
@@ -124,8 +126,7 @@ class FormatPlanner {
   Format FromRange(TensorId id, const NodeSettings& settings, bool symmetric) {
     const auto written = written_.find(id);
     std::optional<Range> range = ranges_.Find(id, settings);
-    if (!range && written != written_.end())
-      range = written->second.range();
+    if (!range && written != written_.end()) range = written->second.range();
     if (range) return Format::Covering(*range, TypeOf(settings), symmetric);
     if (settings.dynamic && settings.activations == Precision::kInt8) return Format::PerRow();
     if (settings.dynamic) {
@@ -155,7 +156,8 @@ class FormatPlanner {
       const bool constant_weights =
           IsLayer(node) && i == rule.weights && graph_[node.inputs[i]].is_constant();
       const bool mask = node.op == &ops::kAttention && i == ops::kMask;
-      if (IsFloat(node.inputs[i]) && i != rule.bias && !constant_weights && !mask) operands.push_back(i);
+      if (IsFloat(node.inputs[i]) && i != rule.bias && !constant_weights && !mask)
+        operands.push_back(i);
     }
     return operands;
   }
@@ -236,9 +238,12 @@ class FormatPlanner {
     }
   }
 
-  bool HasRangeOfItsOwn(TensorId id) const { return ranges_.IsGiven(id) || graph_[id].trained_range; }
+  bool HasRangeOfItsOwn(TensorId id) const {
+    return ranges_.IsGiven(id) || graph_[id].trained_range;
+  }
 
-  // For a node that lacks a range, or is asked to do without. `ranged` is its plan with those that it has.
+  // For a node that lacks a range, or is asked to do without. `ranged` is its plan with those that
+  // it has.
   NodePlan PlanWithoutRanges(const Node& node, const NodePlan& ranged) {
     NodePlan plan{recipe_[node]};
     const bool layer = IsLayer(node) && graph_[node.inputs[ops::kFilter]].is_constant();
@@ -279,6 +284,7 @@ class FormatPlanner {
     plan.why_float = WhyFloat(node, plan.settings);
     plan.strict = !plan.why_float.empty() && recipe_.defaults.activations != Precision::kFloat &&
                   !recipe_[node].ignored && !IsExactInFloat(*node.op);
+    plan.float32_steps = plan.strict && plan.settings.row_scales && recipe_[node].at_float_end;
     if (!plan.why_float.empty()) return plan;
     const bool narrow = plan.settings.activations == Precision::kInt8;
     const bool looks_up = node.op == &ops::kGather && graph_[node.inputs[0]].is_constant();

@@ -112,32 +112,34 @@ void ChooseForms(Graph& graph, const Recipe& recipe) {
   });
 }
 
-// The fused node can follow a recipe only if that treats all its parts alike.
+// The fused node has one set of settings. So either no rule singles out any of its parts, or the
+// rules give them all its own. It takes the last part's name, and a rule for that name is one for
+// it.
 bool MayFuse(std::span<Node* const> parts, const Recipe& recipe) {
-  const NodeSettings first = SettingsFor(recipe, parts[0]->op->name, parts[0]->name);
-  const bool alike = std::ranges::all_of(parts, [&](const Node* part) {
-    return SettingsFor(recipe, part->op->name, part->name) == first;
-  });
-  // It takes the last product's name, so a rule for that name alone is one for all of it.
-  const Node& last = *parts.back();
-  const bool named = SettingsFor(recipe, last.op->name, "") == first &&
-                     std::ranges::all_of(parts.first(parts.size() - 1), [&](const Node* part) {
-                       return SettingsFor(recipe, part->op->name, part->name) == recipe.defaults;
-                     });
-  return (named || (alike && first == SettingsFor(recipe, "", last.name))) &&
-         SettingsFor(recipe, ops::kAttention.name, last.name).fuse_attention;
+  const NodeSettings fused = SettingsFor(recipe, ops::kAttention.name, parts.back()->name);
+  const auto is_plain = [&](const Node* part) {
+    return SettingsFor(recipe, part->op->name, part == parts.back() ? "" : part->name) ==
+           SettingsFor(recipe, "", "");
+  };
+  const auto is_alike = [&](const Node* part) {
+    return SettingsFor(recipe, part->op->name, part->name) == fused;
+  };
+  return fused.fuse_attention &&
+         (std::ranges::all_of(parts, is_plain) || std::ranges::all_of(parts, is_alike));
 }
 
 // Freezes what must not change, absorbs trained ranges, and simplifies the rest.
 Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observer) {
   static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
                                       {"hoist trained ranges", passes::HoistTrainedRanges}};
+  if (!recipe.defaults.fuse_attention) passes::ExpandAttention(graph);
   Freeze(graph, recipe);
   RunPasses(graph, std::span(kTrained).first(1), observer);
   ClampToTrainedRanges(graph, recipe);
   RunPasses(graph, std::span(kTrained).last(1), observer);
   Simplify(graph, observer);
-  passes::RecognizeAttention(graph, [&](std::span<Node* const> nodes) { return MayFuse(nodes, recipe); });
+  passes::RecognizeAttention(graph,
+                             [&](std::span<Node* const> nodes) { return MayFuse(nodes, recipe); });
   if (observer) observer("recognize attention", graph);
   ChooseForms(graph, recipe);
   MakeNamesUnique(graph);

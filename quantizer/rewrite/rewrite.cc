@@ -79,8 +79,7 @@ class Rewriter {
   void Emit(const Operator& op, std::vector<TensorId> inputs, std::vector<TensorId> outputs) {
     std::string name = graph_[outputs[0]].name;
     if (&op == &ops::kDequantize) name += "/float";
-    builder_.Append(
-        {std::move(name), &op, std::move(inputs), std::move(outputs)});
+    builder_.Append({std::move(name), &op, std::move(inputs), std::move(outputs)});
   }
 
   // The float tensor to read in place of `id`.
@@ -163,7 +162,8 @@ class Rewriter {
       if (!plan.quantized || !plan.inputs[i]) {
         node.inputs[i] = Readable(node.inputs[i]);
       } else {
-        node.inputs[i] = plan.inputs[i]->per_row() ? EncodeRows(node) : Encode(node.inputs[i], *plan.inputs[i]);
+        node.inputs[i] =
+            plan.inputs[i]->per_row() ? EncodeRows(node) : Encode(node.inputs[i], *plan.inputs[i]);
       }
     }
     if (plan.quantized && node.op == &ops::kResizeBilinear)

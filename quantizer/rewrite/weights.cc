@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/error.h"
 #include "runtime/ops/weighted_sum.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {

@@ -44,7 +44,9 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
         samples.size());
   }
   VerifiedModel result = QuantizeAndVerify(graph, original, job);
-  const auto is_per_row = [](const Tensor& tensor) { return tensor.quantization.granularity == Granularity::kRow; };
+  const auto is_per_row = [](const Tensor& tensor) {
+    return tensor.quantization.granularity == Granularity::kRow;
+  };
   if (std::ranges::any_of(result.quantized.graph.tensors, is_per_row)) {
     throw Error("recipe '{}' finds ranges at run time, and fine-tuning needs static ones",
                 result.recipe.name);

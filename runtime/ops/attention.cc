@@ -7,7 +7,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kHeads, kScoreScale, kEmptyRows, kInIntegers, kMultipliers};
+constexpr AttributeSpec kAttributes[] = {kHeads, kScoreScale, kEmptyRows, kInIntegers,
+                                         kMultipliers};
 
 bool IsJoined(const NodeView& node) {
   return !node.input(kKey).present() && !node.input(kValue).present();
@@ -110,8 +111,13 @@ Attention ReadAttention(const NodeView& node) {
     if (!joined) return {role, 0, shape[2], shape[1], shape[2] / heads};
     return {kQuery, shape[2] / 3 * role, shape[2], shape[1], shape[2] / 3 / heads};
   };
-  return {node.input(kQuery).shape[0], heads, rows(kQuery), rows(kKey), rows(kValue),
-          StepsOf(node.input(kMask)), StepsOf(node.input(kScoreBias))};
+  return {node.input(kQuery).shape[0],
+          heads,
+          rows(kQuery),
+          rows(kKey),
+          rows(kValue),
+          StepsOf(node.input(kMask)),
+          StepsOf(node.input(kScoreBias))};
 }
 
 }  // namespace octavo::ops

@@ -1,10 +1,10 @@
 // Scaled dot-product attention, for all heads: softmax(scale * Q K' + bias + mask) V.
 //
 //   inputs   queries [batch, rows, heads * depth], keys [batch, count, heads * depth], and values
-//            [batch, count, heads * width]. If the last two are omitted, each row of the first holds
-//            its query, key and value, in that order.
-//            An optional mask and bias, each [batch or 1, heads or 1, rows or 1, count]. The mask is
-//            bool, and true where a key is seen; or float32, and added. It is never quantized.
+//            [batch, count, heads * width]. If the last two are omitted, each row of the first
+//            holds its query, key and value, in that order. An optional mask and bias, each [batch
+//            or 1, heads or 1, rows or 1, count]. The mask is bool, and true where a key is seen;
+//            or float32, and added. It is never quantized.
 //   output   [batch, rows, heads * width]
 //
 // Quantized operands, and float ones under "in_integers", use the steps of attention_arithmetic.h.

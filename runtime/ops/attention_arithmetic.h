@@ -1,13 +1,13 @@
 // The scalar steps of attention in integers. For each head:
 //
 //   1. Each query, all keys together, and all values together are rounded to about 12 bits, under a
-//      power of two that their largest magnitude sets. Keys that a mask hides from all rows alike do
-//      not count, so padding changes nothing.
+//      power of two that their largest magnitude sets. Keys that a mask hides from all rows alike
+//      do not count, so padding changes nothing.
 //   2. A score is the product of a query and a key, as a fixed-point power of two, plus its offset
 //      from the mask and the bias.
 //   3. Its weight is 2^15 * 2^(score - the row's largest). Where the weights add up to over 2^18,
-//      all are halved until they do not. So a weight is exact to 2^-16 of the largest or 2^-18 of the
-//      sum, however long the row.
+//      all are halved until they do not. So a weight is exact to 2^-16 of the largest or 2^-18 of
+//      the sum, however long the row.
 //   4. The result is the weighted sum of the values, over the sum of the weights.
 //
 // Nothing is calibrated but the operands, and all sums are exact in 32 bits.
@@ -85,9 +85,9 @@ struct CodeRounder {
   int exponent;
 };
 
-// How far to shift a product right to make it a score, given that the query's gain has kScoreUnit in
-// it. Scores that could pass 2^17 are scaled down
-// to that, which changes their differences by less than rounding has.
+// How far to shift a product right to make it a score, given that the query's gain has kScoreUnit
+// in it. Scores that could pass 2^17 are scaled down to that, which changes their differences by
+// less than rounding has.
 OCTAVO_SCALAR int ScoreShift(int query_exponent, int key_exponent) {
   return Clamp(-query_exponent - key_exponent, 1, 31);
 }

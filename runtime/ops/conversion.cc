@@ -45,14 +45,17 @@ Status CheckCast(const NodeView& node) { return CheckComputable("input", node.in
 
 constexpr Family kCastFamily{.infer = InferSameShape, .check = CheckCast};
 
-constexpr Family kQuantizeFamily{
-    .attributes = kQuantizeAttributes, .output_scales = Granularity::kRow, .infer = InferSameShape, .check = CheckQuantize};
+constexpr Family kQuantizeFamily{.attributes = kQuantizeAttributes,
+                                 .output_scales = Granularity::kRow,
+                                 .infer = InferSameShape,
+                                 .check = CheckQuantize};
 
 constexpr Family kRequantizeFamily{.attributes = kRequantizeAttributes,
                                    .aliasing = Aliasing::kInPlace,
                                    .infer = InferSameShape,
                                    .check = CheckRequantize};
 
-constexpr Family kDequantizeFamily{.input_scales = Granularity::kBlock, .infer = InferSameShape, .check = CheckDequantize};
+constexpr Family kDequantizeFamily{
+    .input_scales = Granularity::kBlock, .infer = InferSameShape, .check = CheckDequantize};
 
 }  // namespace octavo::ops

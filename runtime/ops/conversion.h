@@ -18,7 +18,8 @@ extern const Family kRequantizeFamily;
 inline constexpr Operator kRequantize{
     "requantize", &kRequantizeFamily, {}, {.elementwise = true, .converts = true}};
 
-// Codes to float32, by DequantizeValue. The input may have a scale per channel or block, or be float16.
+// Codes to float32, by DequantizeValue. The input may have a scale per channel or block, or be
+// float16.
 extern const Family kDequantizeFamily;
 inline constexpr Operator kDequantize{
     "dequantize", &kDequantizeFamily, {}, {.elementwise = true, .converts = true}};

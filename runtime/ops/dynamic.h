@@ -1,5 +1,6 @@
 // The operators by which earlier releases found one range for a whole tensor at run time. Nothing
-// writes them any more: see row_scales.h. They stay so that stored models and headers keep their bits.
+// writes them any more: see row_scales.h. They stay so that stored models and headers keep their
+// bits.
 //
 // Such a tensor is int8 with the nominal scale 1 and zero point 0, so operators that only move or
 // average codes take it as it is. Its true scale and zero point travel beside it as a "range": a
@@ -56,9 +57,12 @@ enum RescaleInput : uint8_t {
 
 // Inputs a, b and their ranges. Outputs the int32 results and their range.
 extern const Family kDynamicBinaryFamily;
-inline constexpr Operator kDynamicAdd{"dynamic_add", &kDynamicBinaryFamily, {}, {.superseded = true}};
-inline constexpr Operator kDynamicSub{"dynamic_sub", &kDynamicBinaryFamily, {}, {.superseded = true}};
-inline constexpr Operator kDynamicMul{"dynamic_mul", &kDynamicBinaryFamily, {}, {.superseded = true}};
+inline constexpr Operator kDynamicAdd{
+    "dynamic_add", &kDynamicBinaryFamily, {}, {.superseded = true}};
+inline constexpr Operator kDynamicSub{
+    "dynamic_sub", &kDynamicBinaryFamily, {}, {.superseded = true}};
+inline constexpr Operator kDynamicMul{
+    "dynamic_mul", &kDynamicBinaryFamily, {}, {.superseded = true}};
 
 // The range that covers all those given.
 extern const Family kJoinRangesFamily;

@@ -5,7 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor, kFloat32Steps};
+constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor,
+                                                  kFloat32Steps};
 
 Status CheckSameKind(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), node.input(0).type));

@@ -54,6 +54,11 @@ class Standardizer {
     return SaturateToInt32(RoundingShiftRight((length_ * code - sum_) * inverse_, shift_));
   }
 
+  // For kernels that take the same steps on vectors. The inverse is at most 2^31.
+  int64_t sum() const { return sum_; }
+  int64_t inverse() const { return inverse_; }
+  int shift() const { return shift_; }
+
  private:
   int64_t length_;
   int64_t sum_;

@@ -10,12 +10,12 @@
 
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "runtime/ops/common.h"
-#include <algorithm>
 
 namespace octavo::ops {
 
@@ -52,7 +52,8 @@ struct RowQuantizer {
     if (!is_finite) return;
     constexpr float kPerStep = 1.0F / 255;
     const auto low = std::bit_cast<float>(extremes.lowest);
-    row.scale = std::max(std::bit_cast<float>(extremes.highest) * kPerStep - low * kPerStep, 1e-30F);
+    row.scale =
+        std::max(std::bit_cast<float>(extremes.highest) * kPerStep - low * kPerStep, 1e-30F);
     inverse = 1 / row.scale;
     biased_zero = kRoundingBias - low * inverse - 128;
     row.zero_point = Unbiased(biased_zero);

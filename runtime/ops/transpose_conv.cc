@@ -60,7 +60,8 @@ int64_t Macs(const NodeView& node) {
 constexpr Family kTransposeConvFamily{.min_inputs = 2,
                                       .max_inputs = 5,
                                       .attributes = kAttributes,
-                                      .input_scales = Granularity::kRow, .infer = Infer,
+                                      .input_scales = Granularity::kRow,
+                                      .infer = Infer,
                                       .check = CheckWeightedOperands,
                                       .macs = Macs};
 

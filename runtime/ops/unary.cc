@@ -5,7 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kAlpha, kClamp, kCodeRange, kForm, kMultipliers, kTable, kFloat32Steps};
+constexpr AttributeSpec kAttributes[] = {kAlpha,       kClamp, kCodeRange,   kForm,
+                                         kMultipliers, kTable, kFloat32Steps};
 
 Status Check(const NodeView& node) {
   const TensorView input = node.input(0);

@@ -7,9 +7,9 @@
 #include <cstdint>
 
 #include "runtime/fixed_point.h"
+#include "runtime/float32_steps.h"
 #include "runtime/ops/common.h"
 #include "runtime/strict_math.h"
-#include "runtime/float32_steps.h"
 
 namespace octavo::ops {
 
@@ -32,7 +32,7 @@ struct UnaryOperator : Operator {
         function(IsBuilt(DataType::kFloat32) ? real_function : nullptr),
         strict_function(IsBuilt(DataType::kFloat32) ? strict : nullptr),
         flat_beyond{options.flat_beyond[0], options.flat_beyond[1]},
- steps(options.steps) {
+        steps(options.steps) {
     traits.elementwise = traits.arithmetic = true;
   }
 

@@ -41,7 +41,7 @@ bool MayDecline(const NodeView& node) {
   const bool wide = input.type == DataType::kInt16;
   const bool exact = op.family == &ops::kWeightedSumFamily || op.family == &ops::kMatMulFamily ||
                      op.family == &ops::kBinaryFamily || &op == &ops::kSoftmax;
-  if (node.get(kStrict) && !exact) return true;
+  if (node.get(kStrict) && !exact) return !node.get(kFloat32Steps);
   if (ops::HasFloatSums(node)) {
     const TensorView bias = node.input(ops::kBias);
     return (bias.present() && !bias.is_constant()) ||
@@ -70,10 +70,14 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
     Runner runner(test.model, PrepareOptions{.backends = chain,
                                              .threads = static_cast<int>(1 + seed % 3),
                                              .min_parallel_macs = 0});
-    if (runner.prepared().steps()[0].backend == &reference::kBackend) {
-      CHECK_MESSAGE((!complete || MayDecline(test.model->node(0))), "declined: ", test.description);
-      continue;
+    size_t declined = 0;
+    for (const Step& step : runner.prepared().steps()) {
+      if (step.backend != &reference::kBackend) continue;
+      ++declined;
+      CHECK_MESSAGE((!complete || MayDecline(test.model->node(step.first_node))),
+                    "declined: ", test.description);
     }
+    if (declined == runner.prepared().steps().size()) continue;
     ++taken;
     const std::string difference = CompareWithReference(test, Invoke(runner, test.inputs));
     CHECK_MESSAGE(difference.empty(),
@@ -109,8 +113,9 @@ TEST_CASE("the AMX kernels give the reference's bits on a model of the tiles") {
   const BackendChoice& vectors = *FindBackend("avx512");
   SKIP_UNLESS(vectors.unavailable == nullptr, vectors.unavailable);
   const std::array chain = {ModelledAmx(), &reference::kBackend};
-  for (const KernelFamily family : {KernelFamily::kConv, KernelFamily::kFullyConnected,
-                                    KernelFamily::kMatMul, KernelFamily::kRawSums}) {
+  for (const KernelFamily family :
+       {KernelFamily::kConv, KernelFamily::kFullyConnected, KernelFamily::kMatMul,
+        KernelFamily::kRawSums, KernelFamily::kRowGroup, KernelFamily::kWide}) {
     const int64_t before = ModelledTileProducts();
     CompareFamily(chain, family, 200);
     CHECK(ModelledTileProducts() > before + 100);
@@ -124,7 +129,8 @@ TEST_CASE("the AVX-VNNI kernels give the reference's bits when encoded for AVX-5
   for (const KernelFamily family :
        {KernelFamily::kConv, KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
         KernelFamily::kTransposeConv, KernelFamily::kMatMul, KernelFamily::kRawSums,
-        KernelFamily::kThreeByThree, KernelFamily::kOneRow})
+        KernelFamily::kThreeByThree, KernelFamily::kOneRow, KernelFamily::kAttention,
+        KernelFamily::kRowGroup})
     CHECK(CompareFamily(chain, family, 200) > 150);
 }
 
@@ -196,6 +202,30 @@ BACKEND_TEST_CASE("a strict softmax has the reference's bits, from near ties dow
   for (size_t i = 0; i < values.size(); i += 37) values[i] = i % 2 == 0 ? -1e9F : -INFINITY;
   Runner runner(Compile(graph), RunOptions{backend.name});
   CHECK(Invoke(runner, {ToBytes(values)}) == RunGraph(graph, {ToBytes(values)}));
+}
+
+BACKEND_TEST_CASE("a layer, its residual add, its norm and the next quantize are one step") {
+  Net net;
+  const TensorId x = net.Input({5, 40});
+  const TensorId hidden = net.Add(ops::kGelu, {net.Dense(x, 70)});
+  const TensorId sum = net.Add(ops::kAdd, {net.Dense(hidden, 40), x});
+  const TensorId norm =
+      net.Add(ops::kLayerNorm, {sum, net.Random({40}), net.Random({40})}, {{ops::kEpsilon, 1e-5F}});
+  const Graph quantized =
+      QuantizeBy(net.Finish({net.Dense(norm, 9), norm}), "extends = 'dynamic'").graph;
+  Runner runner(Compile(quantized), RunOptions{backend.name});
+  if (IsTuned(backend)) CHECK(runner.prepared().steps().size() == 4);
+
+  Floats values = RandomFloats(200, 1);
+  const std::vector<Bytes> finite = Invoke(runner, {ToBytes(values)});
+  CHECK(finite == RunGraph(quantized, {ToBytes(values)}));
+  // A value that is not finite spoils its own row, and no other.
+  values[45] = NAN;
+  values[85] = -INFINITY;
+  const Floats expected = FromBytes<float>(finite[0]);
+  const Floats found = FromBytes<float>(Invoke(runner, {ToBytes(values)})[0]);
+  for (size_t i = 0; i < found.size(); ++i)
+    CHECK((i / 9 == 1 || i / 9 == 2 ? std::isnan(found[i]) : found[i] == expected[i]));
 }
 
 // Layers large enough for that, with depths and channels that end in every kind of remainder.

@@ -9,6 +9,7 @@
 #include "graph/lowering/lower.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/transformer_cases.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
@@ -362,12 +363,17 @@ class CaseMaker {
 }  // namespace
 
 KernelCase MakeKernelCase(KernelFamily family, uint32_t seed) {
+  if (family == KernelFamily::kAttention) return MakeAttentionCase(seed);
+  if (family == KernelFamily::kRowGroup) return MakeRowGroupCase(seed);
+  if (family == KernelFamily::kWide) return MakeWideCase(seed);
   return CaseMaker(seed * 16 + static_cast<uint32_t>(family)).Make(family);
 }
 
 std::string CompareWithReference(const KernelCase& test, const std::vector<Bytes>& outputs) {
   Runner reference(test.model, RunOptions{.backend = "reference"});
-  const Bytes expected_bytes = Invoke(reference, test.inputs)[0];
+  const std::vector<Bytes> all = Invoke(reference, test.inputs);
+  if (test.exact) return all == outputs ? "" : test.description + ": the bytes differ";
+  const Bytes& expected_bytes = all[0];
   if (expected_bytes == outputs[0]) return "";
   TensorView output = test.model->tensor(test.model->outputs()[0]);
   output.quantization = {};

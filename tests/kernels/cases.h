@@ -1,6 +1,6 @@
-// Seeded one-node models for comparing a back end with the reference. They take in sizes either
-// side of every tile, extreme zero points, weights and inputs at their limits, and scales that make
-// ties.
+// Seeded models, mostly of one node, for comparing a back end with the reference. They take in
+// sizes either side of every tile, extreme zero points, weights and inputs at their limits, and
+// scales that make ties.
 
 #pragma once
 
@@ -25,17 +25,23 @@ enum class KernelFamily : uint8_t {
   // These 8-bit layers may have kernels of their own.
   kThreeByThree,
   kOneRow,
+  // See transformer_cases.h.
+  kAttention,
+  kRowGroup,
+  kWide,
 };
 inline constexpr KernelFamily kKernelFamilies[] = {
     KernelFamily::kConv,          KernelFamily::kDepthwise,    KernelFamily::kFullyConnected,
     KernelFamily::kTransposeConv, KernelFamily::kMatMul,       KernelFamily::kRawSums,
     KernelFamily::kElementwise,   KernelFamily::kImage,        KernelFamily::kRows,
-    KernelFamily::kCopies,        KernelFamily::kThreeByThree, KernelFamily::kOneRow};
+    KernelFamily::kCopies,        KernelFamily::kThreeByThree, KernelFamily::kOneRow,
+    KernelFamily::kAttention,     KernelFamily::kRowGroup,     KernelFamily::kWide};
 
 struct KernelCase {
   std::string description;
   OwnedModel model;
   std::vector<Bytes> inputs;
+  bool exact = false;  // In floats too.
 };
 
 KernelCase MakeKernelCase(KernelFamily family, uint32_t seed);

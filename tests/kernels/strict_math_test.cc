@@ -4,6 +4,9 @@
 #include <limits>
 
 #include "tests/support/test.h"
+#include <numbers>
+#include "runtime/float32_steps.h"
+#include "runtime/ops/attention_arithmetic.h"
 
 namespace octavo::testing {
 namespace {
@@ -43,6 +46,27 @@ TEST_CASE("strict functions are within a unit in the last place, over all floats
   for (const float x : {-8.0F, -1.0F, -0.3F, 0.0F, 1e-20F, 0.7F, 1.0F, 9.0F, 1e30F}) {
     for (const float y : {-3.0F, -0.5F, 0.0F, 0.3F, 1.0F, 2.0F, 7.0F})
       CHECK_MESSAGE(IsNear(StrictMath::Pow(x, y), std::pow(double{x}, y)), x, " to the ", y);
+  }
+}
+
+TEST_CASE("the functions in float32 steps are as near as the manual says") {
+  for (int i = -40'000; i <= 40'000; ++i) {
+    const float x = static_cast<float>(i) / 2048;
+    const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+    const double logistic = 1 / (1 + std::exp(-double{x}));
+    CAPTURE(x);
+    REQUIRE(std::abs(float32_steps::kGeluCurve(x) - x * std::erfc(-x / std::numbers::sqrt2) / 2) < 2e-4);
+    REQUIRE(std::abs(float32_steps::kGeluTanhCurve(x) - x * (1 + std::tanh(cubic)) / 2) < 2e-4);
+    REQUIRE(std::abs(float32_steps::Logistic(x) - logistic) < 1e-6 * logistic);
+    REQUIRE(std::abs(float32_steps::Tanh(x) - std::tanh(double{x})) < 1e-6);
+  }
+}
+
+TEST_CASE("an integer attention weight is within 2 parts in 10,000 of its share of the largest") {
+  using ops::attention::Weight;
+  for (int32_t distance = 0; distance <= INT16_MAX; ++distance) {
+    const double exact = Weight(0) * std::exp2(-distance / 2048.0);
+    REQUIRE(std::abs(Weight(distance) - exact) <= 0.5 + 2e-4 * exact);
   }
 }
 

@@ -6,6 +6,7 @@ octavo_test(quantizer
   recurrent_test.cc
   LIBRARIES octavo_shared_cases)
 octavo_python_test(verdict OCTAVO_ONNX_PYTHON)
+octavo_python_test(attention OCTAVO_ONNX_PYTHON)
 octavo_python_test(auto OCTAVO_ONNX_PYTHON)
 octavo_python_test(limits OCTAVO_ONNX_PYTHON full)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # Sanitized, these models would take hours.

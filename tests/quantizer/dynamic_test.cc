@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "graph/ir/format.h"
 #include "graph/ir/summary.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
@@ -40,7 +41,8 @@ void Check(const Operator& op, const std::vector<Operand>& operands,
     const QuantizeResult result =
         QuantizeBy(graph, fallback ? "extends = 'dynamic'\nfallback_range = [-100, 400]"
                                    : "extends = 'dynamic'");
-    CHECK(result.float_nodes.empty());
+    const bool has_weights = op.rule.weights != QuantizationRule::kNone && operands.back().constant;
+    if (has_weights) CHECK(IntegerShare(*Compile(result.graph)) == 1);
     CHECK(Compare(graph, result.graph, samples).outputs[0].deviation.max_abs_error() <=
           (fallback ? 2 : 1));
   }
@@ -67,6 +69,43 @@ TEST_CASE("sums do not take the zero point of their operand's range") {
         Floats{255 * 127 + 3});
 }
 
+TEST_CASE("an embedding table has a scale for each row") {
+  Net net;
+  Floats table = RandomFloats(size_t{100} * 48, 1);
+  for (size_t i = 0; i < 48; ++i) table[i] *= 1000;
+  const TensorId indices = AddInput(net.graph, {"indices", DataType::kInt32, {3}});
+  const Graph graph =
+      net.Finish({net.Add(ops::kGather, {net.Constant({100, 48}, table), indices})});
+  const Graph quantized = QuantizeBy(graph, "extends = 'dynamic'").graph;
+  CHECK(WeightBytes(*Compile(quantized)) == std::ssize(table));
+  const Floats exact = Evaluate<float>(graph, Ints{7, -1, 0});
+  const Floats found = Evaluate<float>(quantized, Ints{7, -1, 0});
+  for (size_t i = 0; i < exact.size(); ++i)
+    CHECK(std::abs(found[i] - exact[i]) <= (i < 96 ? 1.0F : 1000) / 254);
+  CHECK_ERROR(Evaluate<float>(quantized, Ints{0, 100, 0}), "index 100 is outside");
+}
+
+TEST_CASE("only the operators that know them take scales for each row or block") {
+  Graph graph;
+  const TensorId x = AddInput(graph, {.name = "x", .shape = {2, 3}});
+  const TensorId rows = AddNode(graph, ops::kQuantize, {x},
+                                {"rows", DataType::kInt8, {}, Format::PerRow(1).quantization});
+  CHECK(graph.View(rows).bytes() == 8 + 2 * 8);
+  const Quantization blocks{{1, 2, 3, 4}, {0}, 1, Granularity::kBlock, 2};
+  const TensorId codes =
+      AddConstant(graph, {"codes", DataType::kInt8, {2, 3}, blocks}, std::vector<int8_t>(6, 10));
+  graph.outputs = {AddNode(graph, ops::kDequantize, {codes}, {"real"})};
+  CHECK(Evaluate<float>(graph, Floats(6)) == Floats{10, 10, 20, 30, 30, 40});
+  for (const auto& [id, message] : {std::pair(rows, "each row"), {codes, "each block"}}) {
+    Graph wrong = graph;
+    wrong.nodes.push_back(
+        {"cast", &ops::kCast, {id}, {wrong.AddTensor({"cast", DataType::kInt32, {2, 3}})}});
+    CHECK_ERROR(Compile(wrong), message);
+  }
+  graph[codes].quantization.block = 3;
+  CHECK_ERROR(Compile(graph), "do not fit blocks of 3");
+}
+
 TEST_CASE("other operators on ranges found at run time") {
   Operand table{{10, 100}, {}};
   Operand row{{100}, {}};
@@ -90,10 +129,10 @@ TEST_CASE("other operators on ranges found at run time") {
         {{ops::kSize, Ints{256, 256}}, {ops::kCoordinates, ops::Coordinates::kAlignCorners}});
 }
 
-BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
+BACKEND_TEST_CASE("a dynamic chain has the same bits, and no sample depends on its batch") {
   Net net;
   const Attributes same{{ops::kSamePadding, true}};
-  const TensorId first = net.Relu(net.Conv(net.Input({1, 9, 9, 5}), 20, 3, same));
+  const TensorId first = net.Relu(net.Conv(net.Input({2, 9, 9, 5}), 20, 3, same));
   const TensorId second = net.Add(ops::kDepthwiseConv, {first, net.Random({1, 3, 3, 20})}, same);
   const TensorId joined = net.Add(
       ops::kPad,
@@ -102,10 +141,15 @@ BACKEND_TEST_CASE("a dynamic chain stays integer, with the same bits") {
   const Graph graph = net.Finish({net.Add(
       ops::kSoftmax, {net.Dense(net.Add(ops::kMean, {joined}, {{ops::kAxes, Ints{1, 2}}}), 7)})});
   const Graph quantized = QuantizeBy(graph, "extends = 'dynamic'").graph;
-  for (const Node& node : quantized.nodes)
-    CHECK(ComputeType(GraphNode(quantized, node)) == DataType::kInt8);
-  const std::vector<Bytes> input = {ToBytes(RandomFloats(405, 3))};
-  CHECK(RunGraph(quantized, input, {backend.name}) == RunGraph(quantized, input));
+  CHECK(IntegerShare(*Compile(quantized)) == 1);
+  Floats values = RandomFloats(810, 3);
+  const std::vector<Bytes> expected = RunGraph(quantized, {ToBytes(values)});
+  CHECK(RunGraph(quantized, {ToBytes(values)}, {backend.name}) == expected);
+  for (size_t i = 405; i < values.size(); ++i) values[i] *= 50;
+  const Floats beside_larger =
+      FromBytes<float>(RunGraph(quantized, {ToBytes(values)}, {backend.name})[0]);
+  CHECK(std::equal(beside_larger.begin(), beside_larger.begin() + 7,
+                   FromBytes<float>(expected[0]).begin()));
   CHECK(WorstSqnr(Compare(graph, quantized, MemorySamples(graph, 4, 1))) > 20);
   const Runner runner(Compile(quantized), RunOptions{backend.name});
   for (const Step& step : runner.prepared().steps()) {

@@ -8,6 +8,7 @@
 
 #include "hosted/hosted_interpreter.h"
 #include "hosted/mapped_file.h"
+#include "runtime/ops/attention.h"
 #include "tools/bench/load.h"
 
 namespace octavo::bench {
@@ -68,6 +69,37 @@ std::vector<std::vector<std::byte>> SeededInputs(const Model& model) {
     }
   }
   return inputs;
+}
+
+// Attention skips masked keys, so a mask of zeros would leave it nothing to do. Plain integer
+// inputs that lead to masks are set to ones, if that shows more keys.
+void Unmask(Interpreter& interpreter, const PreparedModel& prepared,
+            std::vector<std::vector<std::byte>>& inputs) {
+  const Model& model = prepared.model();
+  int first = 0;
+  while (first < model.node_count() && (&model.node(first).op() != &ops::kAttention ||
+                                        !model.node(first).input(ops::kMask).present()))
+    ++first;
+  if (first == model.node_count()) return;
+  const TensorView mask = model.node(first).input(ops::kMask);
+  const auto count_seen = [&]() -> ptrdiff_t {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      std::ranges::copy(inputs[i], interpreter.input(i).begin());
+    for (size_t step = 0; prepared.steps()[step].first_node < first; ++step) {
+      if (!interpreter.RunStep(step).ok()) return -1;
+    }
+    const auto zeros = std::ranges::count(interpreter.tensor(mask.id), std::byte{0});
+    return mask.type == DataType::kBool ? mask.elements() - zeros : zeros;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView input = model.tensor(model.inputs()[i]);
+    if (input.is_quantized() || input.type == DataType::kFloat32) continue;
+    const ptrdiff_t before = count_seen();
+    for (size_t at = 0; at < inputs[i].size(); at += ElementBits(input.type) / 8)
+      inputs[i][at] = std::byte{1};
+    if (count_seen() <= before) std::ranges::fill(inputs[i], std::byte{0});
+  }
+  interpreter.ResetState();
 }
 
 uint64_t Checksum(const Interpreter& interpreter) {
@@ -158,7 +190,8 @@ Measurement Measure(const Options& options) {
   for (int i = 0; i < model.node_count(); ++i) result.macs += MacsOf(model.node(i));
 
   Interpreter& interpreter = hosted.interpreter();
-  const auto inputs = SeededInputs(model);
+  auto inputs = SeededInputs(model);
+  Unmask(interpreter, hosted.prepared(), inputs);
   const auto fill = [&] {
     for (size_t i = 0; i < inputs.size(); ++i)
       std::copy_n(inputs[i].data(), inputs[i].size(), interpreter.input(i).data());

@@ -156,7 +156,8 @@ bool PrepareWeightedSum(PrepareContext& context) {
   const ops::Convolution shape = ops::ReadConvolution(node);
   const DataType type = node.input(0).type;
   if (&node.op() == &ops::kDepthwiseConv || shape.groups != 1 ||
-      node.input(ops::kFilter).type != type || type == DataType::kInt16 || node.get(kStrict) || node.input(0).quantization.per_row())
+      node.input(ops::kFilter).type != type || type == DataType::kInt16 || node.get(kStrict) ||
+      node.input(0).quantization.per_row())
     return false;
   context.RequestScratch(uint64_t{1} * std::min(kPixelsAtOnce, PixelCount(shape)) * shape.depth() *
                          (ElementBits(type) / 8));

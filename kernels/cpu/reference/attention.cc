@@ -152,7 +152,8 @@ class IntegerHead {
     int64_t sum = 0;
     for (int32_t& weight : weights) sum += weight = steps::Weight(peak - weight);
     int32_t total = 0;
-    for (int32_t& weight : weights) total += weight = steps::Halved(weight, steps::WeightShift(sum));
+    for (int32_t& weight : weights)
+      total += weight = steps::Halved(weight, steps::WeightShift(sum));
     return total;
   }
 

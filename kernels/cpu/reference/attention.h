@@ -37,9 +37,11 @@ struct AttentionOperands {
   template <typename T>
   auto RounderFor(ops::AttentionInput role, int32_t peak) const {
     const bool query = role == ops::kQuery;
-    const int own = role == ops::kValue ? ops::attention::kValueBits : (query ? bits.query : bits.key);
+    const int own =
+        role == ops::kValue ? ops::attention::kValueBits : (query ? bits.query : bits.key);
     if constexpr (std::is_floating_point_v<T>) {
-      return ops::attention::FloatRounder(peak, query ? scale * ops::attention::kScoreUnit : 1, own);
+      return ops::attention::FloatRounder(peak, query ? scale * ops::attention::kScoreUnit : 1,
+                                          own);
     } else {
       using ops::attention::CodeRounder;
       return CodeRounder(peak, query ? multipliers[ops::kScoreMultiplier] : CodeRounder::kOne, own);

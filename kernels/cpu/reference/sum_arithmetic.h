@@ -9,8 +9,8 @@
 
 #include "runtime/arithmetic.h"
 #include "runtime/backend.h"
-#include "runtime/ops/weighted_sum.h"
 #include "runtime/ops/row_scales.h"
+#include "runtime/ops/weighted_sum.h"
 
 namespace octavo::reference {
 

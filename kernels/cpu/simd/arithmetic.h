@@ -127,13 +127,12 @@ OCTAVO_INLINE typename V::F32 Exponential(typename V::F32 x) {
   x = V::ClampFloats(x, F32{} - 87, F32{} + 88);
   const F32 biased = V::MultiplyAdd(F32{} + Series::kToInteger, x, F32{} + Series::kLog2E);
   const F32 n = biased - Series::kToInteger;
-  const F32 r = V::MultiplyAdd(V::MultiplyAdd(x, n, F32{} - Series::kLn2High), n,
-                               F32{} + Series::kLn2Excess);
+  const F32 r =
+      V::MultiplyAdd(V::MultiplyAdd(x, n, F32{} - Series::kLn2High), n, F32{} + Series::kLn2Excess);
   F32 series = F32{} + Series::kTerms[0];
   constexpr size_t kCount = std::size(Series::kTerms);
   OCTAVO_UNROLL
-  for (size_t i = 1; i < kCount; ++i)
-    series = V::MultiplyAdd(F32{} + Series::kTerms[i], series, r);
+  for (size_t i = 1; i < kCount; ++i) series = V::MultiplyAdd(F32{} + Series::kTerms[i], series, r);
   return series * (F32)(((typename V::U32)biased + 127) << 23);
 }
 
@@ -172,7 +171,8 @@ OCTAVO_INLINE typename V::F32 Tanh(typename V::F32 x) {
 
 // The vectors take each step together, since one alone would wait for its last.
 template <typename V, int kCount>
-OCTAVO_INLINE void ApplyGeluCurve(const float32_steps::GeluCurve& curve, typename V::F32 (&x)[kCount]) {
+OCTAVO_INLINE void ApplyGeluCurve(const float32_steps::GeluCurve& curve,
+                                  typename V::F32 (&x)[kCount]) {
   using F32 = typename V::F32;
   F32 within[kCount];
   F32 series[kCount];
@@ -202,7 +202,8 @@ OCTAVO_INLINE void ApplyInSteps(float32_steps::Function function, typename V::F3
   if (function == kGeluTanh) return ApplyGeluCurve<V>(float32_steps::kGeluTanhCurve, x);
   OCTAVO_UNROLL
   for (auto& value : x)
-    value = function == kSilu ? Silu<V>(value) : (function == kTanh ? Tanh<V>(value) : Logistic<V>(value));
+    value = function == kSilu ? Silu<V>(value)
+                              : (function == kTanh ? Tanh<V>(value) : Logistic<V>(value));
 }
 
 }  // namespace octavo::simd

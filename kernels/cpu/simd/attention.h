@@ -35,7 +35,7 @@ class AttentionHead {
     Query queries[kQueryTile<V>];
     int32_t end = 1;
     for (int i = 0; i < count; ++i) {
-      queries[i] = StartQuery(first + i, i);
+      StartQuery(first + i, i, queries[i]);
       end = std::max(end, queries[i].masked.end);
     }
     layout_.MultiplyKeys(scratch_, end);
@@ -58,7 +58,8 @@ class AttentionHead {
   using U32 = typename V::U32;
   using I16 = typename V::I16;
   using Rows = ops::Attention::Rows;
-  using Rounder = decltype(std::declval<reference::AttentionOperands>().RounderFor<T>(ops::kKey, 0));
+  using Rounder =
+      decltype(std::declval<reference::AttentionOperands>().RounderFor<T>(ops::kKey, 0));
   static constexpr bool kInIntegers = kWord == Word::kPairs;
   static constexpr bool kFromFloats = std::is_floating_point_v<T>;
   static constexpr int kLanes = V::kLanes;
@@ -125,20 +126,23 @@ class AttentionHead {
   }
 
   // One vector of a row, which may be null, as it is multiplied.
-  OCTAVO_INLINE I32 Rounded(const T* row, const Rows& rows, int32_t at, const Rounder& rounder) const {
+  OCTAVO_INLINE I32 Rounded(const T* row, const Rows& rows, int32_t at,
+                            const Rounder& rounder) const {
     if (row == nullptr || at >= rows.length) return I32{};
     const I32 x = Read(row + at, rows.length - at, node_.zero_points[rows.input]);
     if constexpr (!kInIntegers) {
       return x;
     } else if constexpr (kFromFloats) {
-      return Unbiased<V>(V::MultiplyAdd(F32{} + ops::kRoundingBias, (F32)x, Broadcast<V>(rounder.factor)));
+      return Unbiased<V>(
+          V::MultiplyAdd(F32{} + ops::kRoundingBias, (F32)x, Broadcast<V>(rounder.factor)));
     } else {
       return (x * rounder.factor + (1 << (rounder.shift - 1))) >> rounder.shift;
     }
   }
 
   // A vector of words along the depth.
-  OCTAVO_INLINE I32 Words(const T* row, const Rows& rows, int32_t word, const Rounder& rounder) const {
+  OCTAVO_INLINE I32 Words(const T* row, const Rows& rows, int32_t word,
+                          const Rounder& rounder) const {
     if constexpr (!kInIntegers) return Rounded(row, rows, word, rounder);
     return V::OrderHalves(V::PackWords(Rounded(row, rows, 2 * word, rounder),
                                        Rounded(row, rows, 2 * word + kLanes, rounder)));
@@ -152,7 +156,8 @@ class AttentionHead {
     for (int32_t key = 0; key < std::max(shared_.end, 1); key += kLanes) {
       for (int32_t word = 0; word < layout_.depth_words; word += kLanes, to += kLanes * kLanes) {
         I32 square[kLanes];
-        for (int i = 0; i < kLanes; ++i) square[i] = Words(KeyRow(first, rows, key + i), rows, word, rounder);
+        for (int i = 0; i < kLanes; ++i)
+          square[i] = Words(KeyRow(first, rows, key + i), rows, word, rounder);
         Transpose<V>(square);
         OCTAVO_UNROLL
         for (int i = 0; i < kLanes; ++i) Store<V>(to + i * kLanes, square[i]);
@@ -203,9 +208,8 @@ class AttentionHead {
     std::fill(offsets + count, offsets + layout_.score_step, steps::kHidden);
   }
 
-  OCTAVO_INLINE Query StartQuery(int32_t row, int i) const {
+  OCTAVO_INLINE void StartQuery(int32_t row, int i, Query& query) const {
     int32_t* own = scratch_ + layout_.offsets + i * layout_.score_step;
-    Query query{};
     query.masked = shape_.mask.row == 0 ? shared_ : ReadMask(row, own);
     query.offsets = shape_.mask.row == 0 ? scratch_ + layout_.mask : own;
     const T* bias = node_.BiasRow<T>(frame_, image_, head_, row);
@@ -217,14 +221,19 @@ class AttentionHead {
         ops::kQuery, kInIntegers ? V::Largest(RaisePeaks(I32{}, values, shape_.queries)) : 0);
     query.is_finite = rounder.is_finite && keys_.is_finite && values_.is_finite;
     query.shift = steps::ScoreShift(rounder.exponent, keys_.exponent);
+    // Rows lie far apart, so the processor would not foresee the next tile's.
+    if (row + kQueryTile<V> < shape_.queries.count) {
+      for (int32_t at = 0; at < shape_.queries.length; at += 64 / sizeof(T))
+        __builtin_prefetch(values + size_t{kQueryTile<V>} * shape_.queries.pitch + at);
+    }
     if (query.masked.is_uniform) values = nullptr;
     int32_t* to = scratch_ + layout_.queries + i * layout_.query_step;
     for (int32_t word = 0; word < layout_.depth_words; word += kLanes)
       Store<V>(to + word, Words(values, shape_.queries, word, rounder));
-    return query;
   }
 
-  static OCTAVO_INLINE U32 ScoresAt(const int32_t* products, const int32_t* offsets, I32 shift, int32_t at) {
+  static OCTAVO_INLINE U32 ScoresAt(const int32_t* products, const int32_t* offsets, I32 shift,
+                                    int32_t at) {
     return (U32)(Load<V>(products + at) >> shift) + Load<V, U32>(offsets + at);
   }
 
@@ -240,7 +249,8 @@ class AttentionHead {
 
   // steps::Weight, in int16.
   static OCTAVO_INLINE I16 Weights(I16 distances) {
-    const I16 fractions = (I16)((typename V::U16)distances << (15 - steps::kScoreFractionBits)) & INT16_MAX;
+    const I16 fractions =
+        (I16)((typename V::U16)distances << (15 - steps::kScoreFractionBits)) & INT16_MAX;
     I16 series = I16{} + steps::kWeightTerms[0];
     constexpr size_t kTerms = std::size(steps::kWeightTerms);
     OCTAVO_UNROLL
@@ -257,8 +267,9 @@ class AttentionHead {
     const int32_t* offsets = query.offsets;
     I32 sums = {};
     for (int32_t at = 0; at < end; at += 2 * kLanes) {
-      const I32 second = at + kLanes < end ? (I32)(peak - ScoresAt(row, offsets, shift, at + kLanes))
-                                           : I32{} + INT16_MAX;
+      const I32 second = at + kLanes < end
+                             ? (I32)(peak - ScoresAt(row, offsets, shift, at + kLanes))
+                             : I32{} + INT16_MAX;
       const I32 weights = (I32)Weights((I16)V::OrderHalves(
           V::PackWords((I32)(peak - ScoresAt(row, offsets, shift, at)), second)));
       Store<V>(row + at / 2, weights);
@@ -278,7 +289,8 @@ class AttentionHead {
     query.weights = std::max(static_cast<int32_t>(total), 1);
   }
 
-  OCTAVO_INLINE void FindFloatWeights(Query& query, int32_t index, int32_t* row, int32_t end) const {
+  OCTAVO_INLINE void FindFloatWeights(Query& query, int32_t index, int32_t* row,
+                                      int32_t end) const {
     const float* bias = node_.BiasRow<float>(frame_, image_, head_, index);
     const float* mask = node_.FloatMaskRow(frame_, image_, head_, index);
     const int32_t count = shape_.keys.count;
@@ -298,7 +310,8 @@ class AttentionHead {
     for (; at < end; at += kLanes) {
       const F32 distances = Load<V, F32>(row + at) - peak;
       const auto weightless = distances < reference::kWeightlessScore;
-      Store<V>(row + at, (I32)(weightless ? F32{} : Exponential<V>(weightless ? F32{} : distances)));
+      Store<V>(row + at,
+               (I32)(weightless ? F32{} : Exponential<V>(weightless ? F32{} : distances)));
     }
     for (; at % float32_steps::kPartialSums != 0; at += kLanes) Store<V>(row + at, I32{});
     query.share = 1 / SumInSteps<V>(reinterpret_cast<const float*>(row), end,
@@ -310,10 +323,13 @@ class AttentionHead {
     if constexpr (kFromFloats) {
       if (!query.is_finite || query.masked.end == 0)
         return (void)std::fill_n(result, width, query.is_finite ? 0 : NAN);
-      const float factor = kInIntegers ? steps::OutputFactor(query.weights, values_.exponent) : query.share;
+      const float factor =
+          kInIntegers ? steps::OutputFactor(query.weights, values_.exponent) : query.share;
       for (int32_t at = 0; at < width; at += kLanes) {
-        const F32 x = kInIntegers ? __builtin_convertvector(Load<V>(sums + at), F32) : Load<V, F32>(sums + at);
-        StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at), (I32)(x * factor), 4 * (width - at));
+        const F32 x = kInIntegers ? __builtin_convertvector(Load<V>(sums + at), F32)
+                                  : Load<V, F32>(sums + at);
+        StoreUpTo<V>(reinterpret_cast<std::byte*>(result + at), (I32)(x * factor),
+                     4 * (width - at));
       }
     } else {
       const VectorMultiplier<V> rescale(steps::OutputMultiplier(
@@ -376,8 +392,10 @@ bool BindAttention(PrepareContext& context) {
   constexpr int32_t kMaxKeys = 1 << 16;  // Their weights then add up within 32 bits.
   const reference::AttentionOperands node(context.node());
   const AttentionLayout<V, kWord> layout(node.shape);
-  const int tasks = TaskCount(ops::kAttentionFamily.macs(context.node()) / V::kLanes, context.threads());
-  if (node.shape.keys.count > kMaxKeys || static_cast<int64_t>(4 * layout.total) > kLargestStrip) return false;
+  const int tasks =
+      TaskCount(ops::kAttentionFamily.macs(context.node()) / V::kLanes, context.threads());
+  if (node.shape.keys.count > kMaxKeys || static_cast<int64_t>(4 * layout.total) > kLargestStrip)
+    return false;
   context.RequestScratch(4 * layout.total * tasks);
   return context.Bind(AttentionCall<V, T, kWord>{node, layout, tasks});
 }

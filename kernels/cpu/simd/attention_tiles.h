@@ -48,14 +48,16 @@ template <typename V, Word kWord, int kVectors = V::kMaxVectors>
         const I32 data = I32{} + Load<V, int32_t>(rows + row * product.row_step);
         OCTAVO_UNROLL
         for (int j = 0; j < kVectors; ++j)
-          sums[row * kVectors + j] = Accumulate<V, kWord>(sums[row * kVectors + j], data, vectors[j]);
+          sums[row * kVectors + j] =
+              Accumulate<V, kWord>(sums[row * kVectors + j], data, vectors[j]);
       }
       matrix += product.word_step;
     } while (++rows != product.rows + product.words);
     OCTAVO_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
-      Store<V>(product.results + i / kVectors * product.result_step + (first + i % kVectors) * V::kLanes,
-               V::Opaque(sums[i]));
+      Store<V>(
+          product.results + i / kVectors * product.result_step + (first + i % kVectors) * V::kLanes,
+          V::Opaque(sums[i]));
     }
   }
   if constexpr (kVectors > 1) {
@@ -63,7 +65,8 @@ template <typename V, Word kWord, int kVectors = V::kMaxVectors>
   }
 }
 
-// Where one task keeps a head's operands and a tile's results, in words from the start of its scratch.
+// Where one task keeps a head's operands and a tile's results, in words from the start of its
+// scratch.
 template <typename V, Word kWord>
 struct AttentionLayout {
   explicit AttentionLayout(const ops::Attention& shape)
@@ -72,7 +75,9 @@ struct AttentionLayout {
         score_step(AlignUp(shape.keys.count, float32_steps::kPartialSums)),
         result_step(AlignUp(shape.values.length, 4 * V::kLanes)),
         value_step(AlignUp(shape.values.length, V::kLanes)) {
-    const auto take = [&](size_t words) { return std::exchange(total, total + AlignUp(words, 16)); };
+    const auto take = [&](size_t words) {
+      return std::exchange(total, total + AlignUp(words, 16));
+    };
     keys = take(score_step * query_step);
     values = take(score_step / ValuesPerWord(kWord) * value_step);
     queries = take(kQueryTile<V> * query_step);
@@ -90,11 +95,10 @@ struct AttentionLayout {
   }
   // From the weights, which have taken the scores' place, to the results.
   void MultiplyValues(int32_t* scratch, int32_t end) const {
-    MultiplyTile<V, kWord>({scratch + scores, score_step,
-                            static_cast<int32_t>(DivideUp(end, ValuesPerWord(kWord))),
-                            scratch + values, value_step, V::kLanes,
-                            static_cast<int32_t>(value_step / V::kLanes), scratch + results,
-                            result_step});
+    MultiplyTile<V, kWord>(
+        {scratch + scores, score_step, static_cast<int32_t>(DivideUp(end, ValuesPerWord(kWord))),
+         scratch + values, value_step, V::kLanes, static_cast<int32_t>(value_step / V::kLanes),
+         scratch + results, result_step});
   }
 
   int32_t depth_words;

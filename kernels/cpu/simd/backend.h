@@ -10,12 +10,15 @@
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
+#include "kernels/cpu/simd/integer_norm.h"
 #include "kernels/cpu/simd/recurrent.h"
 #include "kernels/cpu/simd/row_group.h"
 #include "kernels/cpu/simd/row_product.h"
 #include "kernels/cpu/simd/rows.h"
+#include "kernels/cpu/simd/split_words.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
+#include "kernels/cpu/simd/wide_tables.h"
 #include "kernels/cpu/simd/winograd.h"
 
 namespace octavo::simd {
@@ -45,6 +48,8 @@ constexpr Microkernels MakeMicrokernels() {
     kernels.widen = WidenWeights<V>;
   }
   kernels.row_group = RowGroupKernel<V>::Run;
+  kernels.split_words = SplitWords<V>;
+  kernels.join_sums = JoinSums<V>;
   kernels.expand = ExpandWeights<V>;
   if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
   AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
@@ -84,9 +89,11 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kBinaryFamily, PrepareTable<V>},
     Kernel{&ops::kBinaryFamily, PrepareBinary<V>},
     Kernel{&ops::kUnaryFamily, PrepareTable<V>},
+    Kernel{&ops::kUnaryFamily, PrepareWideTable<V>},
     Kernel{&ops::kUnaryFamily, PrepareFloatUnary<V>},
     Kernel{&ops::kSoftmaxFamily, PrepareSoftmax<V>},
     Kernel{&ops::kLayerNormFamily, UnlessStrict<PrepareLayerNorm<V>>},
+    Kernel{&ops::kLayerNormFamily, PrepareIntegerNorm<V>},
     Kernel{&ops::kConcatFamily, PrepareCopies<V>},
     Kernel{&ops::kPadFamily, PrepareCopies<V>},
     Kernel{&ops::kSliceFamily, PrepareCopies<V>},

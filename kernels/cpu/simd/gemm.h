@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/overlapped_tiles.h"
+#include "kernels/cpu/simd/streamed_tiles.h"
 #include "kernels/cpu/simd/tile.h"
 
 namespace octavo::simd {
@@ -30,6 +31,11 @@ template <typename V, Word kWord, Epilogue kEpilogue, int kRows, int kVectors, b
 template <typename V, Word kWord, Epilogue kEpilogue, int kVectors, bool kHalf = false>
 void Gemm(const GemmTask& task) {
   constexpr int kRows = V::TileRows(kVectors);
+  if constexpr (kEpilogue == Epilogue::kSums && kVectors == V::kMaxVectors &&
+                (kWord == Word::kBytes || !V::kHasBytes)) {
+    if (task.pixels > 0 && StreamedTiles<V, kWord>::Suits(task))
+      return StreamedTiles<V, kWord>::Run(task);
+  }
   int first = 0;
   if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && !kHalf &&
                 V::kOverlapsEpilogue) {

@@ -14,7 +14,8 @@ OCTAVO_INLINE typename V::I32 LaneIndices() {
   return lanes;
 }
 
-// Unlike adding it to a vector of zeros, this keeps a negative zero, and takes no instruction for it.
+// Unlike adding it to a vector of zeros, this keeps a negative zero, and takes no instruction for
+// it.
 template <typename V>
 OCTAVO_INLINE typename V::F32 Broadcast(float value) {
   return (typename V::F32)(typename V::I32{} + std::bit_cast<int32_t>(value));

@@ -25,6 +25,7 @@
 #include "kernels/cpu/tuned/drivers.h"
 #include "kernels/cpu/tuned/gate_product.h"
 #include "kernels/cpu/tuned/row_groups.h"
+#include "kernels/cpu/tuned/split_words.h"
 #include "kernels/cpu/tuned/table_run.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"

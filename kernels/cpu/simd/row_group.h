@@ -1,5 +1,5 @@
-// The microkernel of tuned/row_groups.h. Each block of a row stays in registers through all steps up
-// to one that needs the whole row: the layer norm's moments, or the quantize's range.
+// The microkernel of tuned/row_groups.h. Each block of a row stays in registers through all steps
+// up to one that needs the whole row: the layer norm's moments, or the quantize's range.
 
 #pragma once
 
@@ -89,9 +89,9 @@ class RowGroupKernel {
         U32 sums = block.template Read<U32>(row.sums, j);
         if (layer_.weight_sums != nullptr)
           sums -= row.zero_point * block.template Read<U32>(layer_.weight_sums, j);
-        block.x[j] = V::MultiplyAdd(block.Read(layer_.biases, j),
-                                    __builtin_convertvector((I32)sums, F32),
-                                    row.scale * block.Read(layer_.weight_scales, j));
+        block.x[j] =
+            V::MultiplyAdd(block.Read(layer_.biases, j), __builtin_convertvector((I32)sums, F32),
+                           row.scale * block.Read(layer_.weight_scales, j));
       }
       if (clamps_sums_) block.Clamp(layer_.clamp);
     }
@@ -109,8 +109,9 @@ class RowGroupKernel {
   OCTAVO_INLINE void Normalize(Row& row, Block<kVectors> block, float mean, float inverse) const {
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j) {
-      block.x[j] = V::MultiplyAdd(block.Read(norm_offsets_, j), (block.Read(buffer_, j) - mean) * inverse,
-                                  block.Read(norm_gains_, j));
+      block.x[j] =
+          V::MultiplyAdd(block.Read(norm_offsets_, j), (block.Read(buffer_, j) - mean) * inverse,
+                         block.Read(norm_gains_, j));
     }
     block.Write(row.normalized);
     Finish(row, block);
@@ -130,7 +131,8 @@ class RowGroupKernel {
     if (codes_ == nullptr) return;
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j) {
-      const I32 bits = kVectors > 1 ? (I32)block.x[j] : (I32)block.x[j] & (LaneIndices<V>() < block.count);
+      const I32 bits =
+          kVectors > 1 ? (I32)block.x[j] : (I32)block.x[j] & (LaneIndices<V>() < block.count);
       row.highest = bits > row.highest ? bits : row.highest;
       row.lowest = (U32)bits > row.lowest ? (U32)bits : row.lowest;
       Store<V>(buffer_ + block.at + j * V::kLanes, bits);
@@ -139,22 +141,27 @@ class RowGroupKernel {
 
   OCTAVO_INLINE void NormalizeRow(Row& row) const {
     const int32_t length = group_.length;
-    const std::span padding(buffer_ + length, buffer_ + AlignUp(length, float32_steps::kPartialSums));
+    const std::span padding(buffer_ + length,
+                            buffer_ + AlignUp(length, float32_steps::kPartialSums));
     const float share = 1 / static_cast<float>(length);
     std::ranges::fill(padding, 0);
-    const float mean = share * SumInSteps<V>(buffer_, length, [](F32 sum, F32 x) { return sum + x; });
+    const float mean =
+        share * SumInSteps<V>(buffer_, length, [](F32 sum, F32 x) { return sum + x; });
     std::ranges::fill(padding, mean);
     const float variance = share * SumInSteps<V>(buffer_, length, [mean](F32 sum, F32 x) {
                              return V::MultiplyAdd(sum, x - mean, x - mean);
                            });
     const float inverse = 1 / std::sqrt(variance + group_.epsilon);
     int32_t at = 0;
-    for (; at + kBlock <= length; at += kBlock) Normalize(row, Block<4>{at, kBlock, {}}, mean, inverse);
-    for (; at < length; at += V::kLanes) Normalize(row, Block<1>{at, length - at, {}}, mean, inverse);
+    for (; at + kBlock <= length; at += kBlock)
+      Normalize(row, Block<4>{at, kBlock, {}}, mean, inverse);
+    for (; at < length; at += V::kLanes)
+      Normalize(row, Block<1>{at, length - at, {}}, mean, inverse);
   }
 
   OCTAVO_INLINE void Quantize(const Row& row, size_t index) const {
-    const ops::RowQuantizer quantizer({LargestOfLanes<V>(row.highest), LargestOfLanes<V>(row.lowest)});
+    const ops::RowQuantizer quantizer(
+        {LargestOfLanes<V>(row.highest), LargestOfLanes<V>(row.lowest)});
     group_.layout.ScalesOf(codes_)[index] = quantizer.row;
     const int32_t length = group_.length;
     std::byte* codes = codes_ + index * length;
@@ -166,7 +173,8 @@ class RowGroupKernel {
       I32 words[4];
       OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j)
-        words[j] = Unbiased<V>(V::MultiplyAdd(zero, Load<V, F32>(values + at + j * V::kLanes), inverse));
+        words[j] =
+            Unbiased<V>(V::MultiplyAdd(zero, Load<V, F32>(values + at + j * V::kLanes), inverse));
       StoreUpTo<V>(codes + at,
                    V::OrderBytes(V::PackHalves(V::PackWords(words[0], words[1]),
                                                V::PackWords(words[2], words[3]))),
@@ -191,7 +199,8 @@ class RowGroupKernel {
       row.zero_point = (U32)(I32{} + own.zero_code());
     }
     if (group_.addend.present())
-      row.addend = frame_.Read<float>(group_.addend) + size_t{1} * (index % group_.addend_rows) * length;
+      row.addend =
+          frame_.Read<float>(group_.addend) + size_t{1} * (index % group_.addend_rows) * length;
     row.activated = RowOf(group_.activated, index);
     row.normalized = RowOf(group_.normalized, index);
     row.scaled = RowOf(group_.scaled, index);

@@ -152,9 +152,11 @@ template <typename V>
 bool PrepareFloatUnary(PrepareContext& context) {
   if (context.node().input(0).type != DataType::kFloat32) return false;
   // The first four take the very steps of their definitions.
-  return BindFloatUnary<V, ops::kClip, ops::kHardSigmoid, ops::kHardSwish, ops::kLeakyRelu>(context) ||
+  return BindFloatUnary<V, ops::kClip, ops::kHardSigmoid, ops::kHardSwish, ops::kLeakyRelu>(
+             context) ||
          (!context.node().get(kStrict) && !context.node().get(kFloat32Steps) &&
-          BindFloatUnary<V, ops::kGelu, ops::kGeluTanh, ops::kLogistic, ops::kSilu, ops::kTanh>(context));
+          BindFloatUnary<V, ops::kGelu, ops::kGeluTanh, ops::kLogistic, ops::kSilu, ops::kTanh>(
+              context));
 }
 
 template <typename V>
@@ -162,11 +164,11 @@ bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const OutputCodes codes = ops::ReadOutputCodes(context.node());
   return output.is_quantized() && VisitCodeType(output.type, [&]<typename Code>(Code) {
-    return CodeWriter<V, Code>::Fits(codes) &&
-           BindBlocks<V, float, Code>(context,
-                                      QuantizeBlock<V, Code>{output.quantization.scale(), codes,
-                                                             context.node().get(ops::kTies)});
-  });
+           return CodeWriter<V, Code>::Fits(codes) &&
+                  BindBlocks<V, float, Code>(
+                      context, QuantizeBlock<V, Code>{output.quantization.scale(), codes,
+                                                      context.node().get(ops::kTies)});
+         });
 }
 
 template <typename V>

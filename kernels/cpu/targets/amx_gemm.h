@@ -137,10 +137,15 @@ const tuned::Microkernels& AmxMicrokernels() {
   return kKernels;
 }
 
-// Takes only products of 8-bit data, and leaves the rest to the back end after it.
+// Takes only products of bytes, and leaves the rest to the back end after it.
 template <typename Tiles, bool (*kPrepare)(PrepareContext&, const tuned::Microkernels&)>
 bool OnTiles(PrepareContext& context) {
   const NodeView& node = context.node();
+  if (&node.op() == &ops::kFullyConnected && node.input(0).type == DataType::kInt16) {
+    tuned::Layer layer = tuned::Layer::Of(node);
+    layer.SetConvolution(ops::ReadConvolution(node));
+    return tuned::BindSplitWords(context, AmxMicrokernels<Tiles>(), layer);
+  }
   return ElementBits(node.input(0).type) == 8 && &node.op() != &ops::kDepthwiseConv &&
          kPrepare(context, AmxMicrokernels<Tiles>());
 }

@@ -4,10 +4,11 @@
 
 #include "kernels/cpu/reference/dynamic.h"
 #include "kernels/cpu/tuned/float_sums.h"
+#include "kernels/cpu/tuned/row_groups.h"
+#include "kernels/cpu/tuned/split_words.h"
 #include "kernels/cpu/tuned/strategy.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
-#include "kernels/cpu/tuned/row_groups.h"
 
 namespace octavo::tuned {
 namespace {
@@ -133,6 +134,8 @@ struct MatMulCall {
 bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadConvolution(context.node()));
+  if (&context.node().op() == &ops::kFullyConnected && BindSplitWords(context, kernels, layer))
+    return true;
   return BindLayer(context, kernels, layer);
 }
 

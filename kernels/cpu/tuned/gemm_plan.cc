@@ -20,6 +20,10 @@ constexpr int kMinHalfBlockWords = 2 * kEpilogueCost;
 // This many pixels are whole tiles for the vector microkernels.
 constexpr int kTileRowsMultiple = 24;
 
+// Smaller weights are likely to be in L2 from the last run, and shorter tiles are mostly epilogue.
+constexpr size_t kLeastStreamedBytes = 96 << 10;
+constexpr int32_t kLeastStreamedWords = 32;
+
 // Writes `count` offsets, and gives their end.
 int32_t* WriteSteps(int32_t* to, int32_t count, size_t first, size_t step) {
   auto next = static_cast<uint32_t>(first);
@@ -371,6 +375,13 @@ const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, st
   return to;
 }
 
+// After the last block that is the first again, which the next strip starts with.
+std::span<const std::byte> GemmPlan::NextBlock(const std::byte* packed, const Block& block) const {
+  if (blocks_bytes_ < kLeastStreamedBytes || run_words_ < kLeastStreamedWords) return {};
+  const Block& next = &block + 1 == blocks_ + split_.blocks ? *blocks_ : (&block)[1];
+  return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.half)};
+}
+
 void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t image,
                         int32_t first_row, Range blocks, std::byte* scratch) const {
   const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
@@ -408,7 +419,8 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
         {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
          Widen(operands.packed, block, scratch + widened_offset_),
          arithmetic_.pixel_terms ? terms : nullptr, output + block.first_channel * output_bytes,
-         channels * output_bytes, block.channels, &stage, word_offsets_});
+         channels * output_bytes, block.channels, &stage, word_offsets_,
+         NextBlock(operands.packed, block)});
     for (int32_t c = block.first_channel;
          arithmetic_.scalar_epilogue && c < block.first_channel + block.channels; ++c) {
       const auto channel = operands.epilogue->ForChannel(frame, c % layer_.shape.output_channels);

@@ -74,6 +74,7 @@ class GemmPlan {
   // The weights are `halved` in a half block, and when they are packed as bytes.
   size_t BlockBytes(int vectors, Epilogue epilogue, bool halved = false) const;
   const std::byte* Widen(const std::byte* packed, const Block& block, std::byte* to) const;
+  std::span<const std::byte> NextBlock(const std::byte* packed, const Block& block) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
   void RunStrip(const Frame& frame, const Operands& operands, size_t image, int32_t first_row,

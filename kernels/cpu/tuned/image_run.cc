@@ -49,8 +49,8 @@ struct ImageRunCall {
 };
 
 bool IsFixedConvolution(const NodeView& node) {
-  return node.op().traits.convolves && !ops::HasFloatSums(node) && !node.input(0).quantization.per_row() &&
-         node.input(ops::kFilter).is_constant() &&
+  return node.op().traits.convolves && !ops::HasFloatSums(node) &&
+         !node.input(0).quantization.per_row() && node.input(ops::kFilter).is_constant() &&
          (!node.input(ops::kBias).present() || node.input(ops::kBias).is_constant()) &&
          !node.input(ops::kDataRangeInput).present() &&
          !node.input(ops::kFilterRangeInput).present();

@@ -291,7 +291,8 @@ void Arithmetic::SetConstants(const Layer& layer, const LayerValues& values, int
                                                    layer.Reach(), layer.multipliers[channel]);
     set_factor(wide.factor);
     set_word(kShift, lane, wide.shift);
-    set(lane % 2 == 0 ? kOffset : kThreshold, lane & ~1, wide.offset);
+    set(lane % 2 == 0 ? kOffset : kThreshold, lane & ~1,
+        wide.offset - wide.factor * zero_shift * weight_sum);
   } else {
     NarrowConstants narrow = *NarrowConstants::For(
         layer.IntegerBias(values, channel), layer.Reach(), layer.multipliers[channel], layer.codes);

@@ -122,6 +122,8 @@ struct GemmTask {
   const OutputStage* stage;
   // The segments again, word by word, if the window is shallow enough for that to pay.
   std::span<const int32_t> word_offsets = {};
+  // The packed bytes that the next task will read, if they are worth fetching meanwhile.
+  std::span<const std::byte> next_block = {};
 };
 
 // One block of four vectors, at `count` places in each of `rows`. Steps and offsets are in bytes.
@@ -197,6 +199,7 @@ struct WinogradKernels {
 
 inline constexpr int kMaxTileRows = 32;
 
+struct JoinTask;
 struct RowGroupTask;
 
 struct Microkernels {
@@ -235,6 +238,9 @@ struct Microkernels {
   void (*expand)(Word word, const std::byte* from, size_t words, size_t vectors,
                  std::byte* to) = nullptr;
   void (*row_group)(const RowGroupTask& task) = nullptr;
+  // See split_words.h. The first writes a row's high bytes, and then its low ones.
+  void (*split_words)(const int16_t* words, size_t count, std::byte* bytes) = nullptr;
+  void (*join_sums)(const JoinTask& task) = nullptr;
 };
 
 }  // namespace octavo::tuned

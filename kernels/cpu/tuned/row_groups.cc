@@ -53,7 +53,8 @@ struct RowScaledLayerCall {
   void Run(const Frame& frame) const {
     const auto* codes = frame.Read<std::byte>(input);
     const Operand& stored = pass.group().activated;
-    std::byte* sums = stored.present() ? frame.Write<std::byte>(stored) : frame.scratch + sums_offset();
+    std::byte* sums =
+        stored.present() ? frame.Write<std::byte>(stored) : frame.scratch + sums_offset();
     RowSums layer = constants;
     layer.sums = reinterpret_cast<const int32_t*>(sums);
     layer.row_scales = layout.ScalesOf(codes);
@@ -128,7 +129,8 @@ bool BindRowScaledLayer(PrepareContext& context, const Microkernels& kernels, La
         input, layout, plan, packed, RowPass(kernels, group, context.threads()), constants};
     context.FuseFollowers(group.nodes - 1);
     context.MarkPacked(ops::kFilter);
-    context.RequestScratch(call.sums_offset() + (group.activated.present() ? 0 : call.sums_bytes()));
+    context.RequestScratch(call.sums_offset() +
+                           (group.activated.present() ? 0 : call.sums_bytes()));
     context.Bind(call);
   };
   const LayerRequest request{.kernels = kernels, .layer = layer, .values = {values.filter}};
