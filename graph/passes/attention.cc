@@ -23,7 +23,8 @@ struct Term {
   Dims scores;  // Their shape at that point.
   float scale;  // What the sum is multiplied by afterwards.
   std::optional<float> level = {};
-  bool seen = true;  // The condition's value where a score passes.
+  bool seen = true;       // The condition's value where a score passes.
+  Ints permutation = {};  // Of the tensor's axes, before all that.
 };
 
 struct SpeltOut {
@@ -235,11 +236,20 @@ class AttentionWriter {
           term.level ? FindFlagsOfCondition(editor_, term.tensor, term.seen)
                      : FindFlagsOfAddend(editor_, term.tensor);
       if (flags && flags->source == kNoTensor) continue;
-      const Node* sum = flags ? nullptr : UnalteredProducer(editor_, term.tensor);
+      const Node* source = flags ? nullptr : UnalteredProducer(editor_, term.tensor);
       if (!flags && !MayBeMask(editor_, term.tensor)) {
         biases_.push_back(term);
-      } else if (sum != nullptr && sum->op == &ops::kAdd && terms.size() < kMostTerms) {
-        for (const TensorId id : sum->inputs) terms.push_back({id, term.scores, term.scale});
+      } else if (source != nullptr && source->op == &ops::kTranspose && term.permutation.empty()) {
+        const auto permutation = editor_.View(*source).get(ops::kPermutation);
+        terms.push_back({.tensor = source->inputs[0],
+                         .scores = term.scores,
+                         .scale = term.scale,
+                         .permutation = {permutation.begin(), permutation.end()}});
+      } else if (source != nullptr && source->op == &ops::kAdd && terms.size() < kMostTerms) {
+        for (const TensorId id : source->inputs) {
+          terms.push_back(term);
+          terms.back().tensor = id;
+        }
       } else {
         masks_.push_back(term);
         flags_ = flags;
@@ -255,8 +265,14 @@ class AttentionWriter {
   }
 
   // As [batch or 1, heads or 1, rows or 1, keys].
-  TensorId ToFourAxes(Builder& builder, TensorId id, const Dims& scores) const {
+  TensorId ToFourAxes(Builder& builder, TensorId id, const Term& term) const {
+    const Dims& scores = term.scores;
     Dims own = builder.dims(id);
+    if (!term.permutation.empty()) {
+      own.insert(own.begin(), term.permutation.size() - own.size(), 1);
+      id = builder.Transpose(builder.Reshape(id, own), term.permutation);
+      own = builder.dims(id);
+    }
     own.insert(own.begin(), scores.size() - own.size(), 1);
     const int stack = scores.rank() - 2;
     const bool has_head_axis = stack > 0 && scores[stack - 1] == heads_;
@@ -284,7 +300,7 @@ class AttentionWriter {
                           builder.Temporary(DataType::kFloat32));
       }
       if (term.scale != 1) own = builder.Add(ops::kMul, {own, builder.Constant({}, {term.scale})});
-      own = ToFourAxes(builder, own, term.scores);
+      own = ToFourAxes(builder, own, term);
       sum = sum == kNoTensor ? own : builder.Add(ops::kAdd, {sum, own});
     }
     return sum;
@@ -292,7 +308,7 @@ class AttentionWriter {
 
   TensorId BuildMask(Builder& builder) const {
     if (!flags_) return BuildSum(builder, masks_);
-    return ToFourAxes(builder, flags_->Build(builder), masks_[0].scores);
+    return ToFourAxes(builder, flags_->Build(builder), masks_[0]);
   }
 
   Editor& editor_;

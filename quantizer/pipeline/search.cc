@@ -132,17 +132,10 @@ bool MayUnfuse(const Graph& graph, const Recipe& recipe) {
          !IsPinned(recipe, "activations");
 }
 
-// Around attention, scales for each row take no more time than fixed ones, and lose far less.
-bool HasAttention(const Graph& graph, const Recipe& recipe) {
-  const auto is_trained = [](const Node& node) {
+bool HasTrainedRanges(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
     return node.op == &ops::kFakeQuant || node.op == &ops::kQuantize;
-  };
-  const auto may_start = [](const Node& node) {
-    return node.op == &ops::kSoftmax || node.op == &ops::kAttention;
-  };
-  if (std::ranges::none_of(graph.nodes, may_start) || std::ranges::any_of(graph.nodes, is_trained))
-    return false;
-  return std::ranges::count(Prepare(graph, recipe).graph.nodes, &ops::kAttention, &Node::op) > 0;
+  });
 }
 
 // Higher is better.
@@ -160,8 +153,9 @@ Recipe FirstRecipe(const Graph& graph, Recipe base, const SearchOptions& search)
   if (search.target == Target::kOctavo && base.io == IoType::kFloat &&
       MayHaveFloatEnds(base, search))
     base.float_ends = true;
-  if (base.float_ends && search.target == Target::kOctavo && !IsPinned(base, "row_scales") &&
-      HasAttention(graph, base))
+  // Around attention, scales for each row take no more time than fixed ones, and lose far less.
+  if (base.float_ends && base.io == IoType::kFloat && search.target == Target::kOctavo &&
+      !IsPinned(base, "row_scales") && !HasTrainedRanges(graph) && HasAttention(graph, base))
     base.defaults.row_scales = true;
   return base;
 }

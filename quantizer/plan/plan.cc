@@ -239,23 +239,30 @@ class FormatPlanner {
   }
 
   bool HasRangeOfItsOwn(TensorId id) const {
-    return ranges_.IsGiven(id) || graph_[id].trained_range;
+    return IsFloat(id) && (ranges_.IsGiven(id) || graph_[id].trained_range);
   }
 
   // For a node that lacks a range, or is asked to do without. `ranged` is its plan with those that
   // it has.
   NodePlan PlanWithoutRanges(const Node& node, const NodePlan& ranged) {
     NodePlan plan{recipe_[node]};
+    plan.inputs.resize(node.inputs.size());
+    if (node.outputs.size() == 1 && HasRangeOfItsOwn(node.outputs[0]))
+      plan.rounded_output = written_[node.outputs[0]] =
+          FromRange(node.outputs[0], plan.settings, plan.settings.symmetric);
     const bool layer = IsLayer(node) && graph_[node.inputs[ops::kFilter]].is_constant();
     if (!layer && node.op != &ops::kAttention && !IsEmbedding(graph_, node)) {
       plan.why_float = "it lies between nodes that find their scales at run time";
       // The tuned recurrent kernels have no strict form.
       plan.strict = !IsExactInFloat(*node.op) && !IsRecurrent(node);
       plan.float32_steps = plan.strict;
+      for (const int i : DataOperands(node)) {
+        if (graph_[node.inputs[i]].trained_range)
+          plan.inputs[i] = Operand(node.inputs[i], plan.settings);
+      }
       return plan;
     }
     plan.quantized = plan.self_scaled = true;
-    plan.inputs.resize(node.inputs.size());
     if (!layer) return plan;
     const TensorId input = node.inputs[0];
     if (!ranged.inputs.empty() && !ranged.inputs[0]->per_row()) {

@@ -26,9 +26,14 @@ struct NodePlan {
   bool float32_steps = false;  // It is strict, and lies between such nodes.
   bool strict = false;         // It is float, and must give the same bits on every back end.
   std::string why_float = {};  // Empty for a node that has no float data either way.
-  // By operand. Empty for one that stays as it is, and for a layer's constant weights and bias.
+  // By operand. Empty for one that stays as it is, and for a layer's constant weights and bias. A
+  // float node reads the real values of such codes.
   std::vector<std::optional<Format>> inputs = {};
   std::optional<Format> output = {};  // Of every float output.
+
+  // Of a node that writes float for want of other ranges, to a tensor that has a given or trained
+  // one.
+  std::optional<Format> rounded_output = {};
 
   std::optional<RecurrentPlan> recurrent = {};
 

@@ -158,4 +158,13 @@ Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer
   return {std::move(simple), std::move(resolved), std::move(expanded.forced)};
 }
 
+bool HasAttention(const Graph& graph, const Recipe& recipe) {
+  const auto has = [](const Graph& own, const Operator& op) {
+    return std::ranges::count(own.nodes, &op, &Node::op) > 0;
+  };
+  const bool may =
+      has(graph, ops::kAttention) || (has(graph, ops::kSoftmax) && has(graph, ops::kMatMul));
+  return may && has(Prepare(graph, recipe).graph, ops::kAttention);
+}
+
 }  // namespace octavo

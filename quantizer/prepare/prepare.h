@@ -17,4 +17,7 @@ struct Prepared {
 // Expands the recurrent nodes that cannot stay fused, simplifies, and resolves the recipe.
 Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer = {});
 
+// Whether the prepared graph would have an `attention` node.
+bool HasAttention(const Graph& graph, const Recipe& recipe);
+
 }  // namespace octavo

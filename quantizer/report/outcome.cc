@@ -70,6 +70,8 @@ std::string DescribeSearch(const Outcome& outcome) {
   constexpr size_t kNamed = 3;
   const SearchSummary& summary = *outcome.making->search;
   std::vector<std::string> steps;
+  if (outcome.recipe.defaults.row_scales)
+    steps.emplace_back("gave the layers' inputs a scale for each row");
   if (summary.scaled_columns) steps.emplace_back("gave input columns their own scales");
   if (summary.unfused) steps.emplace_back("expanded the recurrent nodes");
   for (const Precision precision : {Precision::kInt16, Precision::kFloat}) {

@@ -159,13 +159,25 @@ class Rewriter {
       return builder_.Append(std::move(node));
     }
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (!plan.quantized || !plan.inputs[i]) {
+      if (i >= plan.inputs.size() || !plan.inputs[i]) {
         node.inputs[i] = Readable(node.inputs[i]);
+      } else if (plan.inputs[i]->per_row()) {
+        node.inputs[i] = EncodeRows(node);
       } else {
-        node.inputs[i] =
-            plan.inputs[i]->per_row() ? EncodeRows(node) : Encode(node.inputs[i], *plan.inputs[i]);
+        node.inputs[i] = Encode(node.inputs[i], *plan.inputs[i]);
+        if (!plan.quantized) node.inputs[i] = builder_.Dequantized(node.inputs[i]);
       }
     }
+    if (!plan.rounded_output) return WrapOperator(index, std::move(node));
+    const TensorId output = node.outputs[0];
+    const TensorId unrounded = node.outputs[0] = Twin(output, DataType::kFloat32, {});
+    WrapOperator(index, std::move(node));
+    Decode(Encode(unrounded, *plan.rounded_output), output);
+  }
+
+  // For a node whose data has been converted.
+  void WrapOperator(size_t index, Node node) {
+    const NodePlan& plan = plan_.nodes[index];
     if (plan.quantized && node.op == &ops::kResizeBilinear)
       node.attributes.Set(ops::kExactPositions, true);
     if (plan.strict) node.attributes.Set(kStrict, true);

@@ -33,7 +33,7 @@ FineTuned FineTune(const Graph& graph, const OwnedModel& original, const Quantiz
   CheckRequest(graph, settings);
   // Training simulates the rounding of each plain operator, at a fixed scale.
   QuantizeTask job = asked;
-  job.recipe.defaults.fuse_attention = false;
+  if (HasAttention(graph, job.recipe)) job.recipe.defaults.fuse_attention = false;
   const Samples& samples = *job.quantize.calibration.samples;
   TrainingSet set{original, samples, job.verify.labels,
                   SampleSplit(samples.size(), job.verify.streaming.enabled)};

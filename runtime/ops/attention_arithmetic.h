@@ -52,7 +52,7 @@ struct FloatRounder {
   FloatRounder(int32_t peak, float gain, int bits) {
     const auto scaled = std::bit_cast<int32_t>(std::bit_cast<float>(peak) * gain) & INT32_MAX;
     is_finite = scaled < 0x7F800000;
-    exponent = std::max((scaled >> 23) - 126, -80) - bits;
+    exponent = std::max<int>((scaled >> 23) - 126, -80) - bits;
     factor = gain * std::bit_cast<float>((127 - exponent) << 23);
   }
 

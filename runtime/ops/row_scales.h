@@ -61,7 +61,8 @@ struct RowQuantizer {
 
   int8_t operator()(float value) const {
     if (!is_finite) return 0;
-    return static_cast<int8_t>(Clamp(Unbiased(std::fma(value, inverse, biased_zero)), -128, 127));
+    return static_cast<int8_t>(
+        Clamp<int32_t>(Unbiased(std::fma(value, inverse, biased_zero)), -128, 127));
   }
 
   static int32_t Unbiased(float biased) {

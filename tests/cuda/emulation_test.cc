@@ -69,8 +69,10 @@ void CompareSeeded(uint32_t count) {
       Trial trial(test.model);
       const ModelNode node = test.model->node(0);
       const bool floats = node.input(0).type == DataType::kFloat32 && &node.op() != &ops::kQuantize;
-      CHECK_MESSAGE(trial.AllOnDevice() == (!floats && family != KernelFamily::kRawSums),
-                    test.description);
+      const bool lacks_kernel = family == KernelFamily::kRawSums ||
+                                family == KernelFamily::kAttention ||
+                                family == KernelFamily::kRowGroup || &node.op() == &ops::kLayerNorm;
+      CHECK_MESSAGE(trial.AllOnDevice() == (!floats && !lacks_kernel), test.description);
       if (!trial.AllOnDevice()) continue;
       CHECK_MESSAGE(trial.Agrees(test.inputs), "seed ", seed, ": ", test.description);
     }

@@ -183,10 +183,10 @@ class Attentions(OpenTest):
         query = net.open("batch", 4, "length", 8)
         return query, net.open("batch", groups, keys, 8), net.open("batch", groups, keys, 6)
 
-    def test_it_is_spelled_as_exporters_spell_it(self):
+    def test_it_becomes_one_node(self):
         net = OpenNet()
         found = self.check(net, net.op("Attention", *self.heads(net)))
-        self.assertEqual(found, ["transpose", "matmul", "mul", "softmax", "matmul"])
+        self.assertEqual([op for op in found if op not in ("transpose", "reshape")], ["attention"])
 
     def test_masks(self):
         def rows(values):

@@ -101,13 +101,20 @@ TEST_CASE("a trained range is hoisted only past what nothing else reads") {
   }
 }
 
-TEST_CASE("bias add, ReLU and fake-quant end in one requantization") {
+TEST_CASE("a trained range holds where its node's inputs have none") {
   Net net;
-  const TensorId sum = net.Add(ops::kAdd, {net.Input({2, 6}), net.Input({6})});
-  const Graph quantized =
-      QuantizeBy(net.Finish({net.FakeQuant(net.Relu(sum), 0, 2)}), "extends = 'dynamic'").graph;
-  CHECK(OperatorsOf(quantized) == "rescale rescale dynamic_add rescale dequantize");
-  CHECK(quantized.nodes[3].outputs.size() == 1);  // It searches for no range.
+  const TensorId x = net.Input({1, 3});
+  const TensorId sum = net.Add(ops::kAdd, {x, net.FakeQuant(net.Input({3}), -1, 1)});
+  const TensorId scaled = net.Add(ops::kFullyConnected, {x, net.Constant({1, 3}, {0, 0, 1})});
+  const Graph graph =
+      net.Finish({net.FakeQuant(net.Relu(sum), 0, 2.55F), net.FakeQuant(scaled, 0, 2.55F)});
+  const std::vector<Bytes> inputs = {ToBytes(Floats{-5, 0.123F, 7}), ToBytes(Floats{0, 9, 0})};
+  const std::vector<Bytes> found = RunGraph(QuantizeBy(graph, "extends = 'dynamic'").graph, inputs);
+  const std::vector<Bytes> expected = RunGraph(graph, inputs);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    CHECK(std::ranges::equal(FromBytes<float>(found[i]), FromBytes<float>(expected[i]),
+                             [](float a, float b) { return std::abs(a - b) < 1e-5F; }));
+  }
 }
 
 TEST_CASE("a tensor with two quantized readers is quantized once, and integers are left alone") {

@@ -2,11 +2,11 @@
 
 #include <bit>
 #include <limits>
-
-#include "tests/support/test.h"
 #include <numbers>
+
 #include "runtime/float32_steps.h"
 #include "runtime/ops/attention_arithmetic.h"
+#include "tests/support/test.h"
 
 namespace octavo::testing {
 namespace {
@@ -55,7 +55,8 @@ TEST_CASE("the functions in float32 steps are as near as the manual says") {
     const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
     const double logistic = 1 / (1 + std::exp(-double{x}));
     CAPTURE(x);
-    REQUIRE(std::abs(float32_steps::kGeluCurve(x) - x * std::erfc(-x / std::numbers::sqrt2) / 2) < 2e-4);
+    REQUIRE(std::abs(float32_steps::kGeluCurve(x) - x * std::erfc(-x / std::numbers::sqrt2) / 2) <
+            2e-4);
     REQUIRE(std::abs(float32_steps::kGeluTanhCurve(x) - x * (1 + std::tanh(cubic)) / 2) < 2e-4);
     REQUIRE(std::abs(float32_steps::Logistic(x) - logistic) < 1e-6 * logistic);
     REQUIRE(std::abs(float32_steps::Tanh(x) - std::tanh(double{x})) < 1e-6);

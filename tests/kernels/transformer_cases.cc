@@ -44,20 +44,23 @@ class Maker {
                           {ops::kScoreScale, 1 / std::sqrt(static_cast<float>(depth))},
                           {ops::kEmptyRows, Ints{Between(0, 2)}}};
     if (type == kFloat32 && !OneIn(3)) attributes.Set(ops::kInIntegers, true);
-    return Finish(Add(ops::kAttention, inputs, attributes, type, Scale(type, size * Pick({1.0F, 0.1F}))));
+    return Finish(
+        Add(ops::kAttention, inputs, attributes, type, Scale(type, size * Pick({1.0F, 0.1F}))));
   }
 
   KernelCase RowGroup() {
     const bool dense = !OneIn(3);
     const bool large = dense && OneIn(8);
     const int32_t channels = large ? Between(380, 520) : Channels();
-    TensorId x = Input(kFloat32, dense ? Shape{Between(1, 2), Pick({1, 2, 5, 7, 8, 13, 25}), channels}
-                                       : Shape{Between(1, 3), Between(1, 6), Between(3, 6), channels},
+    TensorId x = Input(kFloat32,
+                       dense ? Shape{Between(1, 2), Pick({1, 2, 5, 7, 8, 13, 25}), channels}
+                             : Shape{Between(1, 3), Between(1, 6), Between(3, 6), channels},
                        Pick({1e-3F, 3.0F, 100.0F}));
     if (OneIn(3)) x = Steps(x, /*ends_in_quantize=*/true);
     x = Add(ops::kQuantize, {x}, {}, kInt8, Format::PerRow(dense ? 2 : 1).quantization);
     const int32_t outputs = large ? Between(260, 330) : Channels();
-    Attributes attributes = dense ? Attributes{{ops::kKeepDims, true}} : Attributes{{ops::kSamePadding, true}};
+    Attributes attributes =
+        dense ? Attributes{{ops::kKeepDims, true}} : Attributes{{ops::kSamePadding, true}};
     if (OneIn(4)) attributes.Set(ops::kClamp, Floats{0, 6});
     if (dense) {
       x = Layer(ops::kFullyConnected, x, {outputs, channels}, attributes);
@@ -73,7 +76,8 @@ class Maker {
     if (OneIn(2)) return Finish(x);
     if (OneIn(2)) graph_.outputs.push_back(x);
     const int32_t last = graph_[x].shape.last();
-    x = Add(ops::kQuantize, {x}, {}, kInt8, Format::PerRow(graph_[x].shape.rank() - 1).quantization);
+    x = Add(ops::kQuantize, {x}, {}, kInt8,
+            Format::PerRow(graph_[x].shape.rank() - 1).quantization);
     return Finish(Layer(ops::kFullyConnected, x, {3, last}, {}));
   }
 
@@ -91,15 +95,16 @@ class Maker {
       return Finish(Add(ops::kFullyConnected, inputs, {}, kInt16, Scale(kInt16, size)));
     }
     if (choice == 1) {
-      const TensorId x = Input(kInt16, {Pick({128, 255, 256, 257, 9000})}, Pick({4.0F, 30.0F, 3000.0F}));
+      const TensorId x =
+          Input(kInt16, {Pick({128, 255, 256, 257, 9000})}, Pick({4.0F, 30.0F, 3000.0F}));
       const Operator& op = *Pick<const Operator*>({&ops::kGelu, &ops::kSilu, &ops::kHardSwish});
       return Finish(Add(op, {x}, {{ops::kClamp, Floats{-0.1F, 20}}}, kInt16, Scale(kInt16, 25)));
     }
     const DataType type = Pick({kInt8, kUInt8, kInt16, kInt16});
     const int32_t length = OneIn(5) ? 768 : 16 + Channels();
-    return Finish(Add(ops::kLayerNorm,
-                      {Input(type, {Between(1, 9), length}, 10), Vector(length), Vector(length)},
-                      {{ops::kEpsilon, Pick({1e-12F, 1e-5F, 1.0F})}}, type, Scale(type, Pick({4.0F, 60.0F}))));
+    return Finish(Add(
+        ops::kLayerNorm, {Input(type, {Between(1, 9), length}, 10), Vector(length), Vector(length)},
+        {{ops::kEpsilon, Pick({1e-12F, 1e-5F, 1.0F})}}, type, Scale(type, Pick({4.0F, 60.0F}))));
   }
 
  private:
@@ -125,7 +130,8 @@ class Maker {
     Bytes bytes(ByteSize(type, shape));
     const int32_t end = Pick({RangeOf(type).min, RangeOf(type).max});
     for (size_t i = 0; i < bytes.size(); ++i)
-      bytes[i] = static_cast<std::byte>(extreme_ ? end >> (type == kInt16 ? i % 2 * 8 : 0) : Between(0, 255));
+      bytes[i] = static_cast<std::byte>(extreme_ ? end >> (type == kInt16 ? i % 2 * 8 : 0)
+                                                 : Between(0, 255));
     return bytes;
   }
 
@@ -137,7 +143,8 @@ class Maker {
   }
 
   TensorId Vector(int32_t length) {
-    return AddConstant(graph_, {NewName(), kFloat32, {length}}, RandomFloats(length, random_(), -2, 2));
+    return AddConstant(graph_, {NewName(), kFloat32, {length}},
+                       RandomFloats(length, random_(), -2, 2));
   }
 
   // Its rows hide a tail, scattered keys, or all of them.
@@ -161,7 +168,8 @@ class Maker {
     return AddConstant(graph_, {NewName(), type, shape, {scales, {0}, axis}}, Codes(type, shape));
   }
 
-  TensorId Layer(const Operator& op, TensorId x, const Shape& filter, const Attributes& attributes) {
+  TensorId Layer(const Operator& op, TensorId x, const Shape& filter,
+                 const Attributes& attributes) {
     const int32_t axis = op.rule.weight_axis;
     const TensorId weights = Weights(filter, axis, OneIn(6) ? kInt4 : kInt8);
     return Add(op, {x, weights, OneIn(5) ? kNoTensor : Vector(filter[axis])}, attributes);
@@ -183,7 +191,8 @@ class Maker {
                  OneIn(4) ? Attributes{{ops::kClamp, Floats{-1, 1}}} : Attributes());
     });
     maybe([&] {
-      return Add(*Pick<const Operator*>({&ops::kGelu, &ops::kGeluTanh, &ops::kLogistic, &ops::kSilu, &ops::kTanh}),
+      return Add(*Pick<const Operator*>(
+                     {&ops::kGelu, &ops::kGeluTanh, &ops::kLogistic, &ops::kSilu, &ops::kTanh}),
                  {x}, in_steps);
     });
     maybe([&] {
@@ -207,7 +216,8 @@ class Maker {
     std::string description;
     for (const Node& node : graph_.nodes) {
       const Tensor& input = graph_[node.inputs[0]];
-      description += fmt::format("{} {}{}; ", node.op->name, Name(input.type), ToString(input.shape));
+      description +=
+          fmt::format("{} {}{}; ", node.op->name, Name(input.type), ToString(input.shape));
     }
     return {description, Compile(graph_), inputs_, /*exact=*/true};
   }

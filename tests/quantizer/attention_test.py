@@ -89,12 +89,16 @@ def infinite(net, scores):
 
 def biased(net, scores):
     bias = net.op("Unsqueeze", net.op("Transpose", net.dense(net.x, HEADS), perm=[0, 2, 1]), [2])
-    return net.op("Add", scores, net.op("Add", bias, net.op("Mul", net.inverted(net.flags), LOWEST)))
+    return net.op(
+        "Add", scores, net.op("Add", bias, net.op("Mul", net.inverted(net.flags), LOWEST))
+    )
 
 
 def causal(net, scores):
     ones = net.square(net.op("Cast", net.op("Add", net.op("Mul", net.flags, 0), 1), to=FLOAT))
-    scores = net.op("Where", net.op("Cast", net.op("Trilu", ones, upper=0), to=BOOL), scores, LOWEST)
+    scores = net.op(
+        "Where", net.op("Cast", net.op("Trilu", ones, upper=0), to=BOOL), scores, LOWEST
+    )
     return product(net, scores)
 
 
@@ -120,6 +124,7 @@ class AttentionTest(TestCase):
         for i, length in enumerate(lengths):
             values, mask = sample(self.random, length, [length])
             np.savez(samples / f"{i:02}.npz", x0=values, x1=mask)
+        self.quantized.unlink(missing_ok=True)  # One that fails would not replace it.
         arguments = (self.path, "--calibration", samples, "-o", output or self.quantized)
         return json.loads(octavo("quantize", *arguments, "--json", *flags, statuses=(0, 1)))
 
@@ -137,7 +142,9 @@ class Recognizing(AttentionTest):
     def check_block(self, net, output, ends=(9, 4, 0)):
         inputs = sample(self.random, 9, ends)
         # Beside -10000, float32 keeps three decimals of a score.
-        self.assert_matches(net.save(self.path, output), inputs, *shape_flags(inputs), tolerance=1e-3)
+        self.assert_matches(
+            net.save(self.path, output), inputs, *shape_flags(inputs), tolerance=1e-3
+        )
         inputs[1][:, 0] = 1
         self.assert_matches(self.path, inputs, *shape_flags(inputs))
         found = operators(self.path)
@@ -175,7 +182,9 @@ class Recognizing(AttentionTest):
         q, k, v = (net.op("Reshape", net.heads(net.x), stack) for _ in range(3))
         scores = net.op("MatMul", net.op("Mul", q, 0.25), net.op("Transpose", k, perm=[0, 2, 1]))
         scores = net.op("Reshape", scores, net.op("Concat", [-1, HEADS], length, length, axis=0))
-        scores = net.op("Reshape", lowest(net, scores), net.op("Concat", [-1], length, length, axis=0))
+        scores = net.op(
+            "Reshape", lowest(net, scores), net.op("Concat", [-1], length, length, axis=0)
+        )
         mixed = net.op("MatMul", net.op("Softmax", scores), v)
         mixed = net.op("Reshape", mixed, net.op("Concat", [-1, HEADS], length, [DEPTH], axis=0))
         self.assertNotIn("transpose", self.check_block(net, net.dense(net.join(mixed))))
@@ -189,13 +198,20 @@ class Recognizing(AttentionTest):
     def test_weights_that_are_an_output_stay_spelt_out(self):
         net = Net()
         weights = net.op("Softmax", net.op("MatMul", net.input(5, 8), net.input(8, 7)))
-        self.assertNotIn("attention", self.check(net, net.op("MatMul", weights, net.input(7, 4)), weights))
+        self.assertNotIn(
+            "attention", self.check(net, net.op("MatMul", weights, net.input(7, 4)), weights)
+        )
 
     def test_it_exports_to_tflite(self):
         exported, inputs = self.folder / "m.tflite", sample(self.random, 9, [4, 0])
         for mask in lowest, infinite, biased:
             net = Block(2, 9)
-            octavo("convert", net.save(self.path, net.attend(mask, guard=mask is infinite)), "-o", exported)
+            octavo(
+                "convert",
+                net.save(self.path, net.attend(mask, guard=mask is infinite)),
+                "-o",
+                exported,
+            )
             interpreter = Interpreter(str(exported))
             interpreter.allocate_tensors()
             for port, values in zip(interpreter.get_input_details(), inputs, strict=True):
@@ -232,7 +248,7 @@ class Quantizing(AttentionTest):
 
     def test_auto_widens_from_there_and_records_how(self):
         self.save()
-        self.assertTrue(self.quantize("--min-sqnr=38")["passed"])
+        self.assertTrue(self.quantize("--min-sqnr=45")["passed"])
         inputs = sample(self.random, 20, [11])
         first = run(self.quantized, inputs)[0]
         recipe = self.folder / "found.toml"
@@ -253,7 +269,9 @@ class Quantizing(AttentionTest):
             for backend in backends:
                 with self.subTest(recipe, backend=backend):
                     flags = (*shape_flags(batch), "--backend", backend, "--threads=2")
-                    np.testing.assert_array_equal(run(self.quantized, batch, *flags)[0][1:, :21], alone)
+                    np.testing.assert_array_equal(
+                        run(self.quantized, batch, *flags)[0][1:, :21], alone
+                    )
 
     def test_a_long_row_keeps_its_small_probabilities(self):
         """One key has half of the weight, and each of the others a 4000th of that."""
@@ -264,6 +282,7 @@ class Quantizing(AttentionTest):
         inputs[1][..., 0], inputs[2][:, 0] = np.log(keys - 1), 0
         inputs = [x.astype(np.float32) for x in inputs]
         for flags in ["--recipe=dynamic"], ["--recipe=int16", "--set=fallback_range=-10,10"]:
+            self.quantized.unlink(missing_ok=True)
             octavo("quantize", self.path, *flags, "-o", self.quantized, statuses=(0, 1))
             self.assertIn("attention", operators(self.quantized))
             np.testing.assert_allclose(run(self.quantized, inputs)[0], 0.5, atol=0.02)
@@ -281,7 +300,9 @@ class Quantizing(AttentionTest):
             self.quantize("--recipe=int8", *flags, lengths=[16] * 20)
             self.assertIn("softmax", operators(self.quantized))
         self.quantize("--recipe=int8", "--set=ignore=attention", lengths=[16] * 20)
-        self.assertIn(("attention", "float32"), [(x["op"], x["type"]) for x in nodes(self.quantized)])
+        self.assertIn(
+            ("attention", "float32"), [(x["op"], x["type"]) for x in nodes(self.quantized)]
+        )
 
     def test_a_converted_model_still_quantizes_to_tflite(self):
         net = Block(1, 16)

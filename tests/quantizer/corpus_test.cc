@@ -33,7 +33,8 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
                    .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
   if (recipe == "auto") job.search.emplace();
   const VerifiedModel result = QuantizeAndVerify(graph, model, std::move(job));
-  for (int i = 0; recipe != "weights" && recipe != "auto" && i < result.model->node_count(); ++i)
+  if (recipe == "dynamic") CHECK(IntegerShare(*result.model) == 1);
+  for (int i = 0; recipe.starts_with("int") && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
   if (recipe == "auto" && !search_for_db) CHECK(result.search->widened.empty());
   if (!std::filesystem::exists(data(".eval")))

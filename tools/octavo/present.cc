@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "graph/ir/summary.h"
 #include "quantizer/report/html.h"
@@ -58,20 +60,29 @@ std::string OutputTable(const Verification& verification) {
   return table.ToString() + "\n";
 }
 
+// Nodes that share a reason are one row, if they are many.
+std::string FloatNodeTable(const std::vector<FloatNode>& nodes) {
+  constexpr ptrdiff_t kMostAlike = 12;
+  TextTable table({"left in float", "operator", "because"});
+  std::map<std::string_view, ptrdiff_t> counts;
+  for (const FloatNode& node : nodes) ++counts[node.reason];
+  std::set<std::string_view> summarized;
+  for (const auto& [name, op, reason] : nodes) {
+    const ptrdiff_t alike = counts[reason];
+    if (alike <= kMostAlike) {
+      table.Add({name, op, reason});
+    } else if (summarized.insert(reason).second) {
+      table.Add({fmt::format("{} nodes; --json has all", alike), "", reason});
+    }
+  }
+  return table.ToString() + "\n";
+}
+
 std::string MakingSummary(const Outcome& outcome, const std::string& written) {
   const Making& making = *outcome.making;
   std::string text;
-  const std::vector<FloatNode>& left = making.float_nodes;
-  if (outcome.recipe.defaults.activations != Precision::kFloat && !left.empty()) {
-    constexpr size_t kLongest = 20;
-    TextTable table({"left in float", "operator", "because"});
-    for (const auto& [name, op, reason] : std::span(left).first(std::min(left.size(), kLongest)))
-      table.Add({name, op, reason});
-    text += table.ToString() +
-            (left.size() > kLongest
-                 ? fmt::format("  (and {} more; --json has all)\n\n", left.size() - kLongest)
-                 : "\n");
-  }
+  if (outcome.recipe.defaults.activations != Precision::kFloat && !making.float_nodes.empty())
+    text += FloatNodeTable(making.float_nodes);
   if (outcome.searched()) text += Printable(DescribeSearch(outcome)) + "\n";
   return text + fmt::format("Wrote {}: weights {} (were {}), arena {} (was {}).\n",
                             Printable(written), HumanBytes(WeightBytes(*outcome.second)),

@@ -250,7 +250,7 @@ class AttentionHead {
   // steps::Weight, in int16.
   static OCTAVO_INLINE I16 Weights(I16 distances) {
     const I16 fractions =
-        (I16)((typename V::U16)distances << (15 - steps::kScoreFractionBits)) & INT16_MAX;
+        (I16)((typename V::U16)distances << (15 - steps::kScoreFractionBits)) & int16_t{INT16_MAX};
     I16 series = I16{} + steps::kWeightTerms[0];
     constexpr size_t kTerms = std::size(steps::kWeightTerms);
     OCTAVO_UNROLL

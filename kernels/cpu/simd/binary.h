@@ -233,9 +233,42 @@ struct QuantizedRow {
     VectorMultiplier<V> last;
   };
 
+  // The same for an int16 sum, in two thirds of the instructions. With 15 bits of headroom, an
+  // operand's product is (x * fraction + 2^15) / 2^16, which two products of 32 bits give. And no
+  // value is near enough to overflow to need ShiftRightRounding.
+  struct WideSum {
+    static bool Suits(const ops::QuantizedBinary& of) {
+      const auto shifts_right = [](Multiplier by) { return by.shift <= 0 && by.shift > -30; };
+      return sizeof(Code) == 2 && of.kind == ops::BinaryKind::kAdd && of.left.headroom == 15 &&
+             of.right.headroom == 15 && of.left.zero_point == 0 && of.right.zero_point == 0 &&
+             shifts_right(of.left.multiplier) && shifts_right(of.right.multiplier) &&
+             shifts_right(of.result);
+    }
+
+    static OCTAVO_INLINE I32 ShiftRight(I32 value, Multiplier by) {
+      if (by.shift == 0) return value;
+      return (value + (1 << (-by.shift - 1)) + (value >> 31)) >> -by.shift;
+    }
+    static OCTAVO_INLINE I32 Operand(I32 x, Multiplier by) {
+      return ShiftRight(x * (by.fraction >> 16) + ((x * (by.fraction & 0xFFFF) + (1 << 15)) >> 16),
+                        by);
+    }
+    OCTAVO_INLINE I32 operator()(I32 x, I32 y) const {
+      return ShiftRight(
+          MultiplyFractions<V>(Operand(x, left) + Operand(y, right), I32{} + last.fraction), last);
+    }
+
+    Multiplier left;
+    Multiplier right;
+    Multiplier last;
+  };
+
   [[gnu::noinline]] void Exact(const BlockReader<V, Code>& a, const BlockReader<V, Code>& b,
                                Code* result, int32_t begin, int32_t end) const {
     using enum ops::BinaryKind;
+    if (WideSum::Suits(binary))
+      return Map(a, b, result, begin, end,
+                 WideSum{binary.left.multiplier, binary.right.multiplier, binary.result});
     switch (binary.kind) {
       case kAdd: return Map(a, b, result, begin, end, Steps<kAdd>(binary));
       case kSub: return Map(a, b, result, begin, end, Steps<kSub>(binary));

@@ -29,7 +29,8 @@ struct IntegerNormCall {
     const ops::Multipliers gains(node);
     const int bits = ops::Standardizer::kFractionBits + (BitLength(gains.size()) + 1) / 2 + 1;
     for (size_t i = 0; i < gains.size(); ++i) {
-      if (bits + gains[i].shift > 30 || std::abs(int64_t{node.get(ops::kOffsets)[i]}) >= 1 << 29) return false;
+      if (bits + gains[i].shift > 30 || std::abs(int64_t{node.get(ops::kOffsets)[i]}) >= 1 << 29)
+        return false;
     }
     return CodeWriter<V, Code>::Fits(ops::ReadOutputCodes(node));
   }
@@ -57,7 +58,8 @@ struct IntegerNormCall {
       for (int j = 0; j < kBlock; j += V::kLanes) {
         const I32 x = LoadCodes<V>(row[at] + j);
         sums += x;
-        squares += V::MultiplyEvenSigned(x, x) + V::MultiplyEvenSigned(V::OddToEven(x), V::OddToEven(x));
+        squares +=
+            V::MultiplyEvenSigned(x, x) + V::MultiplyEvenSigned(V::OddToEven(x), V::OddToEven(x));
       }
     }
     uint64_t total = 0;
@@ -90,7 +92,8 @@ struct IntegerNormCall {
         const I32 standard = Standardize(LoadCodes<V>(row[at] + j * V::kLanes) * end - sum, inverse,
                                          standardizer.shift());
         const I32 scaled = ShiftRightRounding<V>(
-            MultiplyFractions<V>((I32)((U32)standard << (U32)part(kLeft)), part(kFraction)), part(kRight));
+            MultiplyFractions<V>((I32)((U32)standard << (U32)part(kLeft)), part(kFraction)),
+            part(kRight));
         const I32 fine = scaled + part(kFineOffset);
         constexpr int kBits = ops::Standardizer::kOffsetBits;
         results[j] = (fine + (1 << (kBits - 1)) + (fine >> 31)) >> kBits;
@@ -101,7 +104,8 @@ struct IntegerNormCall {
 
   void Run(const Frame& frame) const {
     frame.ParallelFor(tasks, [&](int task) {
-      for (size_t row = size_t{1} * rows * task / tasks; row < size_t{1} * rows * (task + 1) / tasks; ++row)
+      for (size_t row = size_t{1} * rows * task / tasks;
+           row < size_t{1} * rows * (task + 1) / tasks; ++row)
         RunRow(frame.Read<Code>(input) + row * length, frame.Write<Code>(output) + row * length);
     });
   }
@@ -116,7 +120,8 @@ bool PrepareIntegerNorm(PrepareContext& context) {
   return VisitCodeType(input.type, [&]<typename Code>(Code) {
     using Call = IntegerNormCall<V, Code>;
     static constexpr char kKind = 0;
-    if (!context.Remember({&kKind}, [&] { return Call::Fits(node); }) || !context.CanPack({&kKind, 1}))
+    if (!context.Remember({&kKind}, [&] { return Call::Fits(node); }) ||
+        !context.CanPack({&kKind, 1}))
       return false;
     const int32_t* constants = context.Pack<int32_t>({&kKind, 1}, Call::ConstantCount(length),
                                                      [&](int32_t* to) { Call::Pack(node, to); });

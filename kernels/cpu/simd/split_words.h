@@ -14,29 +14,46 @@ void SplitWords(const int16_t* __restrict words, size_t count, std::byte* __rest
   }
 }
 
+template <typename V, bool kFitsWords>
+OCTAVO_INLINE void JoinRow(const JoinTask& task, const int32_t* high, std::byte* to) {
+  using Output = VectorEpilogue<V, Epilogue::kWide>;
+  using I32 = typename V::I32;
+  const Output output(*task.stage);
+  const std::byte* constants = task.constants;
+  const auto join = [&](int32_t at, int32_t count) __attribute__((always_inline)) {
+    const I32 upper = LoadUpTo<V>(high + at, count);
+    const I32 lower = LoadUpTo<V>(high + task.channels + at, count);
+    const std::byte* own = std::exchange(constants, constants + Output::kConstantBytes);
+    if constexpr (kFitsWords) {
+      return Output::template Scale<false>(Add<V>((I32)((typename V::U32)upper << 8), lower), own);
+    } else {
+      const LongSums<V> zeros{typename V::U64{}, typename V::U64{}};
+      const LongSums<V> large = Output::Spill(zeros, upper, own);
+      const LongSums<V> small = Output::Spill(Output::StartLong(own), lower, own);
+      return Output::Scale(
+          LongSums<V>{(large.even << 8) + small.even, (large.odd << 8) + small.odd}, own);
+    }
+  };
+  int32_t at = 0;
+  for (; at + 2 * V::kLanes <= task.channels; at += 2 * V::kLanes) {
+    const I32 first = join(at, V::kLanes);
+    Store<V>(to + 2 * at, V::OrderHalves(output.ToHalves(first, join(at + V::kLanes, V::kLanes))));
+  }
+  if (const int32_t rest = task.channels - at; rest > 0) {
+    const I32 first = join(at, rest);
+    V::StorePartial(to + 2 * at,
+                    V::OrderHalves(output.ToHalves(first, join(at + V::kLanes, rest - V::kLanes))),
+                    2 * rest);
+  }
+}
+
 template <typename V>
 void JoinSums(const JoinTask& shared) {
-  using Output = VectorEpilogue<V, Epilogue::kWide>;
   const JoinTask task = shared;  // Stores cannot alias this copy.
-  const Output output(*task.stage);
-  const LongSums<V> zeros{typename V::U64{}, typename V::U64{}};
   for (size_t row = 0; row < static_cast<size_t>(task.rows); ++row) {
-    const int32_t* high = task.sums + 2 * row * task.channels;
-    const std::byte* constants = task.constants;
-    for (int32_t first = 0; first < task.channels; first += 2 * V::kLanes) {
-      typename V::I32 results[2];
-      OCTAVO_UNROLL
-      for (int j = 0; j < 2; ++j, constants += Output::kConstantBytes) {
-        const int32_t at = first + j * V::kLanes;
-        const LongSums<V> upper = Output::Spill(zeros, LoadUpTo<V>(high + at, task.channels - at), constants);
-        const LongSums<V> lower =
-            Output::Spill(Output::StartLong(constants),
-                          LoadUpTo<V>(high + task.channels + at, task.channels - at), constants);
-        results[j] = Output::Scale(LongSums<V>{(upper.even << 8) + lower.even, (upper.odd << 8) + lower.odd}, constants);
-      }
-      StoreUpTo<V>(task.output + 2 * (row * task.channels + first),
-                   V::OrderHalves(output.ToHalves(results[0], results[1])), 2 * (task.channels - first));
-    }
+    const int32_t* sums = task.sums + 2 * row * task.channels;
+    std::byte* to = task.output + 2 * row * task.channels;
+    task.fits_words ? JoinRow<V, true>(task, sums, to) : JoinRow<V, false>(task, sums, to);
   }
 }
 

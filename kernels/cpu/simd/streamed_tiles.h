@@ -42,8 +42,8 @@ struct StreamedTiles {
     Own::Store(task, first, sums);
   }
 
-  // The tiles are as nearly alike as they can be. A tile fetches at most a line for each word, so few
-  // rows are spread over enough tiles to fetch a whole block, down to four rows each.
+  // The tiles are as nearly alike as they can be. A tile fetches at most a line for each word, so
+  // few rows are spread over enough tiles to fetch a whole block, down to four rows each.
   static void Run(const GemmTask& task) {
     static constexpr auto kTiles = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::array{&RunTile<kIndex + 1>...};

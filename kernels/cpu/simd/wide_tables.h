@@ -1,5 +1,5 @@
-// Functions of one int16 element, by a curve or a whole table. Only looking up is scalar: on a Zen 4
-// core that takes a cycle for each element, and the gather instruction over two.
+// Functions of one int16 element, by a curve or a whole table. Only looking up is scalar: on a Zen
+// 4 core that takes a cycle for each element, and the gather instruction over two.
 
 #pragma once
 
@@ -23,14 +23,11 @@ struct WideTableCall {
   void RunPiece(const int16_t* from, int16_t* to, int32_t count) const {
     using I32 = typename V::I32;
     alignas(64) int32_t found[kPiece];
+    const int16_t* middle = table + (is_curve ? kCurveSamples / 2 : -INT16_MIN);
     if (is_curve) {
-      const int16_t* middle = table + kCurveSamples / 2;
-      OCTAVO_UNROLL
-      for (int32_t i = 0; i < kPiece; ++i) found[i] = Scalar(Load<V, int32_t>(middle + (from[i] >> 7)));
+      LookUp(from, found, [middle](ptrdiff_t x) { return Load<V, int32_t>(middle + (x >> 7)); });
     } else {
-      const int16_t* middle = table - INT16_MIN;
-      OCTAVO_UNROLL
-      for (int32_t i = 0; i < kPiece; ++i) found[i] = Scalar(middle[from[i]]);
+      LookUp(from, found, [middle](ptrdiff_t x) { return middle[x]; });
     }
     const CodeWriter<V, int16_t> writer(codes);
     for (int32_t at = 0; at < count; at += 4 * V::kLanes) {
@@ -47,16 +44,24 @@ struct WideTableCall {
     }
   }
 
-  // Keeps the compiler from putting the loop on vectors, one lane at a time.
-  static OCTAVO_INLINE int32_t Scalar(int32_t value) {
-    asm("" : "+r"(value));
-    return value;
+  template <typename Entry>
+  static OCTAVO_INLINE void LookUp(const int16_t* from, int32_t* found, const Entry& entry) {
+    constexpr int kTogether = 16;
+    for (const int32_t* end = found + kPiece; found != end; from += kTogether, found += kTogether) {
+      OCTAVO_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        int32_t value = entry(from[i]);
+        asm("" : "+r"(value));  // Or the compiler puts the loop on vectors, one lane at a time.
+        found[i] = value;
+      }
+    }
   }
 
   void Run(const Frame& frame) const {
     const int64_t pieces = DivideUp(elements, kPiece);
     frame.ParallelFor(tasks, [&](int task) {
-      for (int64_t at = pieces * task / tasks * kPiece; at < pieces * (task + 1) / tasks * kPiece; at += kPiece) {
+      for (int64_t at = pieces * task / tasks * kPiece; at < pieces * (task + 1) / tasks * kPiece;
+           at += kPiece) {
         const int16_t* from = frame.Read<int16_t>(input) + at;
         int16_t* to = frame.Write<int16_t>(output) + at;
         if (at + kPiece <= elements) {
@@ -81,9 +86,13 @@ bool PrepareWideTable(PrepareContext& context) {
   const ops::QuantizedUnary unary = ops::ReadQuantizedUnary(node);
   const bool is_curve = unary.form == ops::UnaryForm::kCurve;
   return (is_curve || unary.form == ops::UnaryForm::kLookUp) &&
-         context.Bind(WideTableCall<V>{input, node.output(0), input.elements(),
-                                       reinterpret_cast<const int16_t*>(unary.table), is_curve,
-                                       {0, unary.codes.range}, TaskCount(input.elements(), context.threads())});
+         context.Bind(WideTableCall<V>{input,
+                                       node.output(0),
+                                       input.elements(),
+                                       reinterpret_cast<const int16_t*>(unary.table),
+                                       is_curve,
+                                       {0, unary.codes.range},
+                                       TaskCount(input.elements(), context.threads())});
 }
 
 }  // namespace octavo::simd

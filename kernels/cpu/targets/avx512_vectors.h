@@ -79,7 +79,9 @@ struct Avx512 : simd::Vectors<64> {
   }
 
   // The lowest int16, shifted right by 0 to 15 bits.
-  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) { return (I16{} + INT16_MIN) >> bits; }
+  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) {
+    return (I16)_mm512_srav_epi16(_mm512_set1_epi16(INT16_MIN), (__m512i)bits);
+  }
 
   // These saturate, and work within each 128 bits.
   static OCTAVO_INLINE I32 PackWords(I32 a, I32 b) {

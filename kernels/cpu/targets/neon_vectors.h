@@ -36,7 +36,9 @@ struct Neon : simd::Vectors<16> {
   }
   static OCTAVO_INLINE I16 MultiplyHalves(I16 a, I16 b) { return vqrdmulhq_s16(a, b); }
   static OCTAVO_INLINE F32 MultiplyAdd(F32 sums, F32 a, F32 b) { return vfmaq_f32(sums, a, b); }
-  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) { return (I16{} + INT16_MIN) >> bits; }
+  static OCTAVO_INLINE I16 ShiftLowestHalves(I16 bits) {
+    return vshlq_s16(vdupq_n_s16(INT16_MIN), -bits);
+  }
   static OCTAVO_INLINE F32 AtLeast(F32 value, F32 low) { return vmaxq_f32(low, value); }
   static OCTAVO_INLINE F32 AtMost(F32 value, F32 high) { return vminq_f32(high, value); }
   static OCTAVO_INLINE F32 ClampFloats(F32 value, F32 low, F32 high) {

@@ -1,10 +1,10 @@
-// Kernels for the groups of runtime/row_group.h. A layer's strategy leaves raw sums, and one pass
-// over each row of those does all that follows, while the row is in L1.
+// Kernels for the groups of runtime/groups/row_group.h. A layer's strategy leaves raw sums, and one
+// pass over each row of those does all that follows, while the row is in L1.
 
 #pragma once
 
 #include "kernels/cpu/tuned/layer.h"
-#include "runtime/row_group.h"
+#include "runtime/groups/row_group.h"
 
 namespace octavo::tuned {
 

@@ -9,6 +9,19 @@ namespace {
 
 constexpr int32_t kToUnsigned = 32768;
 
+bool FitsWords(const int8_t* weights, int32_t channels, int32_t depth) {
+  for (int32_t c = 0; c < channels; ++c, weights += depth) {
+    int32_t above = 0;
+    int32_t below = 0;
+    for (const int32_t weight : std::span(weights, depth)) {
+      above += std::max(weight, 0);
+      below -= std::min(weight, 0);
+    }
+    if (std::max(above, below) > INT32_MAX / UINT16_MAX) return false;
+  }
+  return true;
+}
+
 // Scratch is the plan's, then the bytes, then the sums.
 struct SplitWordsCall {
   const Microkernels* kernels;
@@ -22,8 +35,11 @@ struct SplitWordsCall {
   size_t depth;
   size_t channels;
   int tasks;
+  bool fits_words;
 
-  size_t sums_offset() const { return plan.scratch_bytes() + AlignUp(2 * rows * depth, kArenaAlignment); }
+  size_t sums_offset() const {
+    return plan.scratch_bytes() + AlignUp(2 * rows * depth, kArenaAlignment);
+  }
   size_t scratch_bytes() const { return sums_offset() + sizeof(int32_t) * 2 * rows * channels; }
 
   void Run(const Frame& frame) const {
@@ -31,7 +47,8 @@ struct SplitWordsCall {
     std::byte* sums = frame.scratch + sums_offset();
     frame.ParallelFor(tasks, [&](int task) {
       for (size_t row = rows * task / tasks; row < rows * (task + 1) / tasks; ++row)
-        kernels->split_words(frame.Read<int16_t>(input) + row * depth, depth, bytes + 2 * row * depth);
+        kernels->split_words(frame.Read<int16_t>(input) + row * depth, depth,
+                             bytes + 2 * row * depth);
     });
     plan.Run(frame, {bytes, 0, packed, sums, frame.scratch});
     frame.ParallelFor(tasks, [&](int task) {
@@ -39,7 +56,8 @@ struct SplitWordsCall {
       kernels->join_sums({reinterpret_cast<const int32_t*>(sums) + 2 * first * channels,
                           static_cast<int32_t>(rows * (task + 1) / tasks - first),
                           static_cast<int32_t>(channels), constants, &stage,
-                          frame.Write<std::byte>(output) + sizeof(int16_t) * first * channels});
+                          frame.Write<std::byte>(output) + sizeof(int16_t) * first * channels,
+                          fits_words});
     });
   }
 };
@@ -72,25 +90,40 @@ bool BindSplitWords(PrepareContext& context, const Microkernels& kernels, const 
   halves.input_type = DataType::kUInt8;
   halves.output_type = DataType::kInt32;
   halves.shape.window.rows.input = halves.shape.window.rows.output = 2 * rows;
-  const LayerRequest request{.kernels = kernels, .layer = halves, .values = {values.filter}, .part = 1};
-  return TryStrategy<GemmPlan>(context, request, [&](const GemmPlan& plan, const std::byte* packed) {
-    const int lanes = kernels.lanes;
-    const size_t bytes = size_t{4} * kConstantKinds * AlignUp(channels, size_t{2} * lanes);
-    const auto* constants = context.Pack<std::byte>(key, bytes, [&](std::byte* to) {
-      std::fill_n(to, bytes, std::byte{0});
-      for (int32_t c = 0; c < channels; ++c) {
-        const auto* weights = reinterpret_cast<const int8_t*>(values.filter) + size_t{1} * c * depth;
-        wide->SetConstants(layer, values, c, std::accumulate(weights, weights + depth, 0), lanes, c % lanes,
-                           to + size_t{4} * kConstantKinds * (c - c % lanes));
-      }
-    });
-    const SplitWordsCall call{&kernels, node.input(0), node.output(0), plan, packed, constants, wide->stage,
-                              static_cast<size_t>(rows), static_cast<size_t>(depth), static_cast<size_t>(channels),
-                              std::min(TaskCount(int64_t{rows} * channels / 2, context.threads()), rows)};
-    context.MarkPacked(ops::kFilter);
-    context.RequestScratch(call.scratch_bytes());
-    context.Bind(call);
-  });
+  const LayerRequest request{
+      .kernels = kernels, .layer = halves, .values = {values.filter}, .part = 1};
+  return TryStrategy<GemmPlan>(
+      context, request, [&](const GemmPlan& plan, const std::byte* packed) {
+        const int lanes = kernels.lanes;
+        const size_t bytes = size_t{4} * kConstantKinds * AlignUp(channels, size_t{2} * lanes);
+        const auto* constants = context.Pack<std::byte>(key, bytes, [&](std::byte* to) {
+          std::fill_n(to, bytes, std::byte{0});
+          for (int32_t c = 0; c < channels; ++c) {
+            const auto* weights =
+                reinterpret_cast<const int8_t*>(values.filter) + size_t{1} * c * depth;
+            wide->SetConstants(layer, values, c, std::accumulate(weights, weights + depth, 0),
+                               lanes, c % lanes, to + size_t{4} * kConstantKinds * (c - c % lanes));
+          }
+        });
+        const SplitWordsCall call{
+            &kernels,
+            node.input(0),
+            node.output(0),
+            plan,
+            packed,
+            constants,
+            wide->stage,
+            static_cast<size_t>(rows),
+            static_cast<size_t>(depth),
+            static_cast<size_t>(channels),
+            std::min(TaskCount(int64_t{rows} * channels / 2, context.threads()), rows),
+            context.Remember({&kKind, 1}, [&] {
+              return FitsWords(reinterpret_cast<const int8_t*>(values.filter), channels, depth);
+            })};
+        context.MarkPacked(ops::kFilter);
+        context.RequestScratch(call.scratch_bytes());
+        context.Bind(call);
+      });
 }
 
 }  // namespace octavo::tuned

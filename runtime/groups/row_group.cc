@@ -1,4 +1,4 @@
-#include "runtime/row_group.h"
+#include "runtime/groups/row_group.h"
 
 #include <algorithm>
 #include <optional>
