@@ -196,7 +196,9 @@ void LayerNorm(ModelWriter& writer, const Node& node) {
     return writer.Write(Code::MEAN, {id, writer.Vector({column.rank() - 1})},
                         writer.Like(x, column), MakeOptions(CreateReducerOptions, true));
   };
-  const TensorId centred = WriteArithmetic(writer, Code::SUB, x, mean(x), writer.Like(x));
+  const TensorId centred = GraphNode(writer.graph(), node).get(ops::kRms)
+                               ? x
+                               : WriteArithmetic(writer, Code::SUB, x, mean(x), writer.Like(x));
   const TensorId variance =
       mean(WriteArithmetic(writer, Code::MUL, centred, centred, writer.Like(x)));
   const TensorId epsilon = writer.Scalar(x, GraphNode(writer.graph(), node).get(ops::kEpsilon));

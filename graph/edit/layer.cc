@@ -14,6 +14,11 @@ bool IsFloatConstant(const Graph& graph, TensorId id) {
   return id != kNoTensor && graph[id].is_constant() && graph[id].type == DataType::kFloat32;
 }
 
+std::optional<float> ScalarOf(const Graph& graph, TensorId id) {
+  if (!IsFloatConstant(graph, id) || graph[id].shape.elements() != 1) return {};
+  return graph[id].values<float>()[0];
+}
+
 bool HasFloatWeights(const Graph& graph, const Node& node) {
   if (!IsLayer(node)) return false;
   const TensorId bias = InputOf(node, node.op->rule.bias);

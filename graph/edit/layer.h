@@ -18,6 +18,9 @@ inline TensorId InputOf(const Node& node, int index) {
 
 bool IsFloatConstant(const Graph& graph, TensorId id);
 
+// The value of a float constant of one element.
+std::optional<float> ScalarOf(const Graph& graph, TensorId id);
+
 // A layer whose weights, and bias if it has one, are float constants.
 bool HasFloatWeights(const Graph& graph, const Node& node);
 

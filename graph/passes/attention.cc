@@ -14,8 +14,7 @@ namespace {
 
 using enum HeadAxis;
 
-// Beside a number this large, float32 keeps nothing of a score.
-constexpr float kAbsorbsScores = -1e9F;
+using ops::kAbsorbsScores;
 
 // Something that is added to the scores, or a condition that replaces them by `level`.
 struct Term {
@@ -33,6 +32,7 @@ struct SpeltOut {
   float scale = 1;
   Node* scores = nullptr;  // The two products.
   Node* mix = nullptr;
+  bool is_guarded = false;
 };
 
 class AttentionMatcher {
@@ -47,11 +47,6 @@ class AttentionMatcher {
   }
 
  private:
-  std::optional<float> Scalar(TensorId id) const {
-    if (!IsFloatConstant(editor_.graph(), id) || editor_[id].shape.elements() != 1) return {};
-    return editor_[id].values<float>()[0];
-  }
-
   bool KeepsMatrices(const Node& reshape) const {
     const Dims from = editor_[reshape.inputs[0]].dims();
     const Dims to = editor_[reshape.outputs[0]].dims();
@@ -86,7 +81,7 @@ class AttentionMatcher {
       SpeltOut longer = found;
       if (node->op == &ops::kAdd) {
         longer.terms.push_back({other, dims, found.scale});
-      } else if (const std::optional<float> level = Scalar(other);
+      } else if (const std::optional<float> level = ScalarOf(editor_.graph(), other);
                  level && *level <= kMildestMask) {
         longer.terms.push_back({node->inputs[0], dims, found.scale, level, side == 0});
       } else {
@@ -104,7 +99,8 @@ class AttentionMatcher {
       if (readers.size() != 3 || select->op != &ops::kSelect) continue;
       const Node* test = editor_.ExclusiveProducer(select->inputs[0]);
       if (test != nullptr && test->op == &ops::kNotEqual && test->inputs == std::vector{id, id} &&
-          Scalar(select->inputs[ops::kIfTrue]) == 0.0F && select->inputs[ops::kIfFalse] == id &&
+          ScalarOf(editor_.graph(), select->inputs[ops::kIfTrue]) == 0.0F &&
+          select->inputs[ops::kIfFalse] == id &&
           editor_[select->outputs[0]].dims() == editor_[id].dims())
         return select;
     }
@@ -118,6 +114,7 @@ class AttentionMatcher {
     Node* node = guard != nullptr ? guard : editor_.Readers(id)[0];
     if (node->frozen || editor_.View(*node).has(ops::kClamp)) return false;
     found.nodes.push_back(node);
+    found.is_guarded = found.is_guarded || guard != nullptr;
     if (guard != nullptr || (node->op == &ops::kReshape && KeepsMatrices(*node)))
       return FindMix(node->outputs[0], found);
     found.mix = node;
@@ -143,9 +140,10 @@ HeadLayout LayoutOf(const Editor& editor, TensorId id, bool rows_first, int32_t 
 
 class AttentionWriter {
  public:
-  AttentionWriter(Editor& editor, const SpeltOut& found)
+  AttentionWriter(Editor& editor, const SpeltOut& found, bool assumes_flags)
       : editor_(editor),
         found_(found),
+        assumes_flags_(assumes_flags),
         heads_(CountHeads()),
         queries_(Operand(*found.scores, ops::kLeft, true)),
         keys_(Operand(*found.scores, ops::kRight, false)),
@@ -169,9 +167,10 @@ class AttentionWriter {
     };
     return is_whole(found_.scores) && is_whole(found_.mix) &&
            !IsTransposed(editor_, *found_.mix, ops::kLeft) &&
-           keys_.extents[1] == values_.extents[1] && !keys_.extents[3].is_open() &&
-           !values_.extents[3].is_open() && keys_.extents[1].value() <= ops::kMaxAttentionKeys &&
-           keys_.extents[3].value() <= ops::kMaxAttentionDepth && scale_ >= 0x1p-40F &&
+           keys_.extent(kRow) == values_.extent(kRow) && !keys_.extent(kElement).is_open() &&
+           !values_.extent(kElement).is_open() &&
+           keys_.extent(kRow).value() <= ops::kMaxAttentionKeys &&
+           keys_.extent(kElement).value() <= ops::kMaxAttentionDepth && scale_ >= 0x1p-40F &&
            scale_ <= 0x1p20F &&
            (found_.terms.size() == 1 || std::ranges::none_of(found_.terms, is_mild));
   }
@@ -187,7 +186,7 @@ class AttentionWriter {
           ToOperatorLayout(builder, values_), BuildMask(builder), BuildSum(builder, biases_)};
       while (inputs.back() == kNoTensor) inputs.pop_back();
       Attributes attributes{{ops::kHeads, heads_}, {ops::kScoreScale, scale_}};
-      if (empty_rows_ != ops::EmptyRows::kZero) attributes.Set(ops::kEmptyRows, empty_rows_);
+      if (!masks_.empty()) attributes.Set(ops::kEmptyRows, ChooseEmptyRows());
       const bool direct =
           result_.is_in_order() && builder.dims(result_.tensor) == result_.OperatorDims();
       // Statistics know its values by that name.
@@ -226,6 +225,22 @@ class AttentionWriter {
                         &product == found_.scores);
   }
 
+  // A bias with a huge number in place of some entries is that bias, and a mask.
+  bool SplitSelect(const Term& term, const Node& node, std::vector<Term>& terms) const {
+    for (const int side : {ops::kIfTrue, ops::kIfFalse}) {
+      if (node.op != &ops::kSelect) break;
+      const std::optional<float> level =
+          ScalarOf(editor_.graph(), node.inputs[ops::kIfTrue + ops::kIfFalse - side]);
+      if (!level || *level > kAbsorbsScores || MayBeMask(editor_, node.inputs[side])) continue;
+      terms.insert(
+          terms.end(),
+          {{node.inputs[0], term.scores, term.scale, level, side == ops::kIfTrue, term.permutation},
+           {node.inputs[side], term.scores, term.scale, {}, true, term.permutation}});
+      return true;
+    }
+    return false;
+  }
+
   // A sum of a bias and a mask is taken apart, so that the bias can be quantized.
   void SortTerms() {
     constexpr size_t kMostTerms = 16;
@@ -245,6 +260,8 @@ class AttentionWriter {
                          .scores = term.scores,
                          .scale = term.scale,
                          .permutation = {permutation.begin(), permutation.end()}});
+      } else if (source != nullptr && SplitSelect(term, *source, terms)) {
+        continue;
       } else if (source != nullptr && source->op == &ops::kAdd && terms.size() < kMostTerms) {
         for (const TensorId id : source->inputs) {
           terms.push_back(term);
@@ -255,13 +272,22 @@ class AttentionWriter {
         flags_ = flags;
       }
     }
-    if (masks_.size() != 1 || !flags_) return flags_.reset();
-    const Term& mask = masks_[0];
-    const float level = mask.level.value_or(flags_->level);
-    if (level * mask.scale > kMildestMask / 10) return flags_.reset();
-    if (level == -INFINITY) return;
-    empty_rows_ = mask.level || level <= kAbsorbsScores ? ops::EmptyRows::kUniform
-                                                        : ops::EmptyRows::kUnmasked;
+    if (masks_.size() != 1 || !CanUseFlags()) flags_.reset();
+  }
+
+  float MaskLevel() const { return masks_[0].level.value_or(flags_->level); }
+
+  // Where a mild mask hides a whole row, the float model keeps some digits of the scores.
+  bool CanUseFlags() const {
+    if (!flags_ || MaskLevel() * masks_[0].scale > kMildestMask / 10) return false;
+    return assumes_flags_ || masks_[0].level || (flags_->is_exact && MaskLevel() <= kAbsorbsScores);
+  }
+
+  ops::EmptyRows ChooseEmptyRows() const {
+    using enum ops::EmptyRows;
+    if (!flags_) return found_.is_guarded ? kZero : kUnmasked;
+    if (MaskLevel() == -INFINITY) return kZero;
+    return masks_[0].level || MaskLevel() <= kAbsorbsScores ? kUniform : kUnmasked;
   }
 
   // As [batch or 1, heads or 1, rows or 1, keys].
@@ -282,7 +308,7 @@ class AttentionWriter {
     if (varies) std::copy_n(scores.begin(), shared, whole.begin());
     whole.back() = scores.back();
     if (whole != own) id = builder.BroadcastTo(id, whole);
-    const Dims wanted = {varies ? keys_.extents[0] : 1,
+    const Dims wanted = {varies ? keys_.extent(kBatch) : 1,
                          has_head_axis ? own[shared] : (varies ? heads_ : 1), whole.end()[-2],
                          whole.back()};
     return builder.dims(id) == wanted ? id : builder.Reshape(id, wanted);
@@ -313,6 +339,7 @@ class AttentionWriter {
 
   Editor& editor_;
   const SpeltOut& found_;
+  bool assumes_flags_;
   int32_t heads_;
   HeadLayout queries_;
   HeadLayout keys_;
@@ -322,20 +349,19 @@ class AttentionWriter {
   std::vector<Term> biases_;
   std::vector<Term> masks_;
   std::optional<FlagMask> flags_;  // Of the only mask.
-  ops::EmptyRows empty_rows_ = ops::EmptyRows::kZero;
 };
 
 }  // namespace
 
-void RecognizeAttention(Graph& graph, const NodeFilter& may_fuse) {
+void RecognizeAttention(Graph& graph, const AttentionOptions& options) {
   bool found_any = false;
   {
     Editor editor(graph);
     editor.ForEach([&](Node& node) {
       if (node.op != &ops::kSoftmax) return;
       const std::optional<SpeltOut> found = AttentionMatcher(editor).Match(node);
-      if (!found || (may_fuse && !may_fuse(found->nodes))) return;
-      if (AttentionWriter writer(editor, *found); writer.CanWrite()) {
+      if (!found || (options.may_fuse && !options.may_fuse(found->nodes))) return;
+      if (AttentionWriter writer(editor, *found, options.assumes_flags); writer.CanWrite()) {
         writer.Write();
         found_any = true;
       }

@@ -9,8 +9,6 @@
 namespace octavo::passes {
 namespace {
 
-constexpr float kLowest = -3e38F;
-
 // As [batch, heads, rows, length].
 TensorId SplitHeads(Builder& builder, const Node& node, int32_t heads,
                     const ops::Attention::Rows& rows) {
@@ -22,26 +20,30 @@ TensorId SplitHeads(Builder& builder, const Node& node, int32_t heads,
                            {0, 2, 1, 3});
 }
 
+// In the terms that exporters use, which RecognizeAttention and the quantizer's ranges for masks
+// know.
 TensorId MaskedSoftmax(Builder& builder, TensorId scores, TensorId mask, ops::EmptyRows empty) {
   const auto number = [&](float value) { return builder.Constant({}, {value}); };
-  const auto select = [&](TensorId seen, TensorId value, float otherwise) {
-    return builder.Add(ops::kSelect, {seen, value, number(otherwise)}, {},
+  const auto select = [&](TensorId condition, TensorId first, TensorId second) {
+    return builder.Add(ops::kSelect, {condition, first, second}, {},
                        builder.Temporary(DataType::kFloat32));
   };
   if (mask == kNoTensor) return builder.Add(ops::kSoftmax, {scores});
+  const bool is_guarded = empty == ops::EmptyRows::kZero;
   if (builder.type(mask) == DataType::kFloat32) {
     scores = builder.Add(ops::kAdd, {scores, mask});
-    mask =
-        builder.Add(ops::kLess, {number(-INFINITY), mask}, {}, builder.Temporary(DataType::kBool));
-    empty = ops::EmptyRows::kZero;
-    scores = select(mask, scores, std::numeric_limits<float>::lowest());
-  } else if (empty == ops::EmptyRows::kUnmasked) {
-    scores = builder.Add(ops::kAdd, {scores, select(mask, number(0), kMildestMask)});
+  } else if (empty == ops::EmptyRows::kUniform) {
+    scores = select(mask, scores, number(std::numeric_limits<float>::lowest()));
   } else {
-    scores = select(mask, scores, kLowest);
+    scores = builder.Add(
+        ops::kAdd,
+        {scores, select(mask, number(0), number(is_guarded ? -INFINITY : kMildestMask))});
   }
   const TensorId weights = builder.Add(ops::kSoftmax, {scores});
-  return empty == ops::EmptyRows::kZero ? select(mask, weights, 0) : weights;
+  if (!is_guarded) return weights;
+  return select(
+      builder.Add(ops::kNotEqual, {weights, weights}, {}, builder.Temporary(DataType::kBool)),
+      number(0), weights);
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ void ExpandAttention(Graph& graph) {
     if (node.op != &ops::kAttention || view.output(0).is_quantized() || view.get(ops::kInIntegers))
       return;
     const ops::Attention shape = ops::ReadAttention(view);
-    editor.Replace(node, [&](Builder& builder) {
+    editor.Insert(node, [&](Builder& builder) {
       const TensorId queries = SplitHeads(builder, node, shape.heads, shape.queries);
       const TensorId keys = SplitHeads(builder, node, shape.heads, shape.keys);
       const TensorId values = SplitHeads(builder, node, shape.heads, shape.values);
@@ -64,9 +66,12 @@ void ExpandAttention(Graph& graph) {
         scores = builder.Add(ops::kAdd, {scores, bias});
       const TensorId weights =
           MaskedSoftmax(builder, scores, InputOf(node, ops::kMask), view.get(ops::kEmptyRows));
-      builder.Reshape(builder.Transpose(builder.Add(ops::kMatMul, {weights, values}), {0, 2, 1, 3}),
-                      builder.dims(node.outputs[0]), node.outputs[0]);
+      const TensorId mixed = builder.Add(ops::kMatMul, {weights, values});
+      if (!graph.nodes.empty()) graph.nodes.back().name = node.name;
+      builder.Reshape(builder.Transpose(mixed, {0, 2, 1, 3}), builder.dims(node.outputs[0]),
+                      node.outputs[0]);
     });
+    editor.Remove(node);
   });
 }
 

@@ -181,8 +181,9 @@ std::optional<FlagMask> ToFlags(const Curve& curve, const Hides& hides) {
   if (std::abs(kProbes[probe]) > kLargestThreshold) return {};
   const size_t nearest =
       std::ranges::min(hidden, {}, [](size_t i) { return std::abs(kProbes[i]); });
-  return FlagMask{curve.source, curve.reshapes, kProbes[probe], seen.size() == 1,
-                  curve.values[nearest]};
+  return FlagMask{curve.source,          curve.reshapes,
+                  kProbes[probe],        seen.size() == 1,
+                  curve.values[nearest], seen.size() + hidden.size() == kProbes.size()};
 }
 
 }  // namespace

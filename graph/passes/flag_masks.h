@@ -25,7 +25,8 @@ struct FlagMask {
   // A key is seen where the source is `value`, or else everywhere but there.
   float value = 0;
   bool seen_at_value = true;
-  float level = 0;  // What the mask holds for a hidden key.
+  float level = 0;       // What the mask holds for a hidden key.
+  bool is_exact = true;  // Or else it holds only for a source of 0 and 1.
 };
 
 // For a float tensor that is added to scores, and is either 0 or at most kMildestMask.

@@ -8,13 +8,9 @@
 namespace octavo::passes {
 namespace {
 
-const Dim& ExtentOf(const HeadLayout& layout, HeadAxis axis) {
-  return layout.extents[static_cast<size_t>(axis)];
-}
-
 std::vector<HeadAxis> LongAxes(const HeadLayout& layout) {
   std::vector<HeadAxis> axes = layout.order;
-  std::erase_if(axes, [&](HeadAxis axis) { return ExtentOf(layout, axis) == 1; });
+  std::erase_if(axes, [&](HeadAxis axis) { return layout.extent(axis) == 1; });
   return axes;
 }
 
@@ -27,11 +23,11 @@ bool Permute(HeadLayout& layout, const Dims& dims, std::span<const int32_t> perm
     groups.emplace_back();
     for (Dim product = 1; product != dim; ++next) {
       if (next == axes.end()) return false;
-      product = product * ExtentOf(layout, *next);
+      product = product * layout.extent(*next);
       groups.back().push_back(*next);
     }
   }
-  std::erase_if(layout.order, [&](HeadAxis axis) { return ExtentOf(layout, axis) != 1; });
+  std::erase_if(layout.order, [&](HeadAxis axis) { return layout.extent(axis) != 1; });
   for (const int32_t axis : permutation)
     layout.order.insert(layout.order.end(), groups[axis].begin(), groups[axis].end());
   return next == axes.end();
@@ -120,7 +116,7 @@ TensorId ToOperatorLayout(Builder& builder, const HeadLayout& layout) {
   TensorId values = layout.tensor;
   if (!layout.is_in_order()) {
     Dims stored;
-    for (const HeadAxis axis : layout.order) stored.push_back(ExtentOf(layout, axis));
+    for (const HeadAxis axis : layout.order) stored.push_back(layout.extent(axis));
     values = builder.Transpose(builder.Reshape(values, stored), Inverse(OrderOf(layout)));
   }
   const Dims dims = layout.OperatorDims();

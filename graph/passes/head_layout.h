@@ -14,6 +14,7 @@ enum class HeadAxis : uint8_t { kBatch, kRow, kHead, kElement };
 
 // A tensor as those four axes in some order, whatever its own shape makes of them.
 struct HeadLayout {
+  const Dim& extent(HeadAxis axis) const { return extents[static_cast<size_t>(axis)]; }
   bool is_in_order() const;
   // [batch, rows, heads * elements]
   Dims OperatorDims() const { return {extents[0], extents[1], extents[2] * extents[3]}; }

@@ -46,11 +46,17 @@ void HoistStrides(Graph& graph);
 // Operators that were spelled out (patterns.cc).
 void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
 void RecognizeLayerNorms(Graph& graph);
+void RecognizeRmsNorms(Graph& graph);
 
 // Attention (attention.cc, expand_attention.cc, join_projections.cc).
-// `may_fuse` is given the nodes from one product to the other, with the second product last.
-using NodeFilter = std::function<bool(std::span<Node* const> nodes)>;
-void RecognizeAttention(Graph& graph, const NodeFilter& may_fuse = {});
+struct AttentionOptions {
+  // It is given the nodes from one product to the other, with the second product last.
+  std::function<bool(std::span<Node* const> nodes)> may_fuse = {};
+  // Lets a mask become flags where that is exact only for inputs of 0 and 1, with a key to see in
+  // each row. Otherwise such a mask stays float.
+  bool assumes_flags = false;
+};
+void RecognizeAttention(Graph& graph, const AttentionOptions& options = {});
 void ExpandAttention(Graph& graph);  // Only float nodes. Their operands and results stay.
 void JoinProjections(Graph& graph);  // Where their input has a scale for each row.
 

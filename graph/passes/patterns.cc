@@ -21,11 +21,6 @@ const Node* PlainProducer(const Editor& editor, TensorId id) {
              : nullptr;
 }
 
-std::optional<float> ScalarOf(const Editor& editor, TensorId id) {
-  if (!IsFloatConstant(editor.graph(), id) || editor[id].shape.elements() != 1) return {};
-  return editor[id].values<float>()[0];
-}
-
 // Exporters order and group the terms of an activation in many ways, so we do not match them: we
 // compute what a few nodes make of one tensor, and compare that with each function that we have.
 // Only continuous operators take part, so agreement at close probes means agreement between them.
@@ -91,7 +86,7 @@ class CurveMatcher {
       Floats& values = operands.emplace_back();
       if (id == argument) {
         values = probes_;
-      } else if (const std::optional<float> scalar = ScalarOf(editor_, id)) {
+      } else if (const std::optional<float> scalar = ScalarOf(editor_.graph(), id)) {
         values.assign(probes_.size(), *scalar);
       } else if (const Node* producer = PlainProducer(editor_, id)) {
         values = Evaluate(*producer, argument, steps);
@@ -128,23 +123,26 @@ struct Norm {
   float epsilon = 0;
   TensorId gain = kNoTensor;
   TensorId offset = kNoTensor;
+  bool rms = false;
 };
 
 // Each function takes a tensor for one term of the formula, and fills in what it learns.
 class NormMatcher {
  public:
-  explicit NormMatcher(const Editor& editor) : editor_(editor) {}
+  // With `rms`, the input stands for the centred term.
+  NormMatcher(const Editor& editor, bool rms) : editor_(editor), rms_(rms) {}
 
   // (x - mean) / deviation, or as Keras has it: x * factor + (offset - mean * factor).
   std::optional<Norm> Match(const Node& node) {
     if (editor_.View(node).has(ops::kClamp)) return {};
     for (int side = 0; side < 2; ++side) {
-      norm_ = {};
       const TensorId a = node.inputs[side];
+      norm_ =
+          rms_ ? Norm{.input = a, .first_axis = editor_[a].shape.rank() - 1, .rms = true} : Norm();
       const TensorId b = node.inputs[1 - side];
       if ((node.op == &ops::kDiv && side == 0 && Centred(a) && Deviation(b)) ||
           (node.op == &ops::kMul && Centred(a) && InverseDeviation(b)) ||
-          (node.op == &ops::kAdd && KerasForm(a, b))) {
+          (node.op == &ops::kAdd && !rms_ && KerasForm(a, b))) {
         return norm_;
       }
     }
@@ -199,6 +197,7 @@ class NormMatcher {
   }
 
   bool Centred(TensorId id) {
+    if (rms_) return id == norm_.input;
     const Node* sub = From(id, ops::kSub);
     return sub != nullptr && Mean(sub->inputs[ops::kRight]) && sub->inputs[0] == norm_.input;
   }
@@ -209,16 +208,17 @@ class NormMatcher {
     if (squares == kNoTensor || first_axis != norm_.first_axis) return false;
     if (const Node* square = From(squares, ops::kSquare)) return Centred(square->inputs[0]);
     if (const Node* power = From(squares, ops::kPow))
-      return ScalarOf(editor_, power->inputs[ops::kRight]) == 2.0F && Centred(power->inputs[0]);
+      return ScalarOf(editor_.graph(), power->inputs[ops::kRight]) == 2.0F &&
+             Centred(power->inputs[0]);
     return Either(squares, ops::kMul,
                   [&](TensorId a, TensorId b) { return Centred(a) && Centred(b); }) ||
            Either(squares, ops::kSquaredDifference,
-                  [&](TensorId a, TensorId b) { return a == norm_.input && Mean(b); });
+                  [&](TensorId a, TensorId b) { return !rms_ && a == norm_.input && Mean(b); });
   }
 
   bool PaddedVariance(TensorId id) {
     return Either(id, ops::kAdd, [&](TensorId variance, TensorId epsilon) {
-      norm_.epsilon = ScalarOf(editor_, epsilon).value_or(-1);
+      norm_.epsilon = ScalarOf(editor_.graph(), epsilon).value_or(-1);
       return norm_.epsilon >= 0 && editor_[id].dims() == editor_[variance].dims() &&
              Variance(variance);
     });
@@ -231,6 +231,11 @@ class NormMatcher {
 
   bool InverseDeviation(TensorId id) {
     if (const Node* inverse = From(id, ops::kReciprocal)) return Deviation(inverse->inputs[0]);
+    if (const Node* quotient = rms_ ? From(id, ops::kDiv) : nullptr) {
+      const TensorId divisor = quotient->inputs[ops::kRight];
+      return ScalarOf(editor_.graph(), quotient->inputs[0]) == 1.0F &&
+             editor_[id].dims() == editor_[divisor].dims() && Deviation(divisor);
+    }
     const Node* root = From(id, ops::kRsqrt);
     return root != nullptr && PaddedVariance(root->inputs[0]);
   }
@@ -257,6 +262,7 @@ class NormMatcher {
   }
 
   const Editor& editor_;
+  bool rms_;
   Norm norm_;
 };
 
@@ -284,12 +290,38 @@ void BuildNorm(Builder& builder, const Norm& norm, const std::string& name, Tens
     if (id == kNoTensor) return builder.Constant({length}, Floats(length, otherwise));
     return builder.Reshape(builder.BroadcastTo(id, row), {length});
   };
+  Attributes attributes{{ops::kEpsilon, norm.epsilon}};
+  if (norm.rms) attributes.Set(ops::kRms, true);
   const TensorId result =
       builder.Add(ops::kLayerNorm,
                   {builder.Reshape(norm.input, rows), vector(norm.gain, 1), vector(norm.offset, 0)},
-                  {{ops::kEpsilon, norm.epsilon}}, rows == shape ? output : kNoTensor);
+                  attributes, rows == shape ? output : kNoTensor);
   if (!builder.graph().nodes.empty()) builder.graph().nodes.back().name = name;
   if (result != output) builder.Reshape(result, shape, output);
+}
+
+void RecognizeNorms(Graph& graph, bool rms) {
+  {
+    Editor editor(graph);
+    editor.ForEach([&](Node& node) {
+      if (node.op->family != &ops::kBinaryFamily) return;
+      std::optional<Norm> norm = NormMatcher(editor, rms).Match(node);
+      if (!norm) return;
+      // Its gain and offset are spelled out, and nothing in the file bounds their length.
+      const Dims shape = graph[norm->input].dims();
+      const Dim length = shape.elements(norm->first_axis, shape.rank());
+      if (length.is_open() || length.value() > 1 << 20) return;
+      Node* last = &node;
+      if (norm->gain == kNoTensor && norm->offset == kNoTensor)
+        TakeParameter(editor, last, ops::kMul, *norm, norm->gain);
+      if (norm->offset == kNoTensor) TakeParameter(editor, last, ops::kAdd, *norm, norm->offset);
+      editor.Insert(*last, [&](Builder& builder) {
+        BuildNorm(builder, *norm, last->name, last->outputs[0]);
+      });
+      editor.Remove(*last);
+    });
+  }
+  RemoveDeadNodes(graph);
 }
 
 }  // namespace
@@ -309,28 +341,8 @@ void RecognizeActivations(Graph& graph) {
   });
 }
 
-void RecognizeLayerNorms(Graph& graph) {
-  {
-    Editor editor(graph);
-    editor.ForEach([&](Node& node) {
-      if (node.op->family != &ops::kBinaryFamily) return;
-      std::optional<Norm> norm = NormMatcher(editor).Match(node);
-      if (!norm) return;
-      // Its gain and offset are spelled out, and nothing in the file bounds their length.
-      const Dims shape = graph[norm->input].dims();
-      const Dim length = shape.elements(norm->first_axis, shape.rank());
-      if (length.is_open() || length.value() > 1 << 20) return;
-      Node* last = &node;
-      if (norm->gain == kNoTensor && norm->offset == kNoTensor)
-        TakeParameter(editor, last, ops::kMul, *norm, norm->gain);
-      if (norm->offset == kNoTensor) TakeParameter(editor, last, ops::kAdd, *norm, norm->offset);
-      editor.Insert(*last, [&](Builder& builder) {
-        BuildNorm(builder, *norm, last->name, last->outputs[0]);
-      });
-      editor.Remove(*last);
-    });
-  }
-  RemoveDeadNodes(graph);
-}
+void RecognizeLayerNorms(Graph& graph) { RecognizeNorms(graph, /*rms=*/false); }
+
+void RecognizeRmsNorms(Graph& graph) { RecognizeNorms(graph, /*rms=*/true); }
 
 }  // namespace octavo::passes

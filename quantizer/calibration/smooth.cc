@@ -7,6 +7,7 @@
 
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
+#include "quantizer/calibration/row_weights.h"
 #include "quantizer/calibration/sample_inputs.h"
 #include "runtime/ops/all.h"
 
@@ -68,8 +69,10 @@ class SmoothingSearch {
   SmoothingSearch(Columns rows, const Columns& weights, const NodeSettings& settings)
       : rows_(std::move(rows)),
         sizes_(weights.abs()),
-        means_(rows_.rowwise().mean()),
-        variances_((rows_.colwise() - means_).square().rowwise().mean()),
+        row_weights_(RowWeights(rows_.matrix().colwise().norm().transpose())),
+        means_((rows_.matrix() * row_weights_.square().matrix()) / row_weights_.square().sum()),
+        deviations_((rows_.colwise() - means_).rowwise() * row_weights_.transpose()),
+        variances_(deviations_.square().rowwise().mean()),
         weight_powers_(sizes_.square().rowwise().sum()),
         weight_steps_(settings.weight_bits == 4 ? 7 : 127) {}
 
@@ -79,42 +82,53 @@ class SmoothingSearch {
     // The powers of the channels' spreads, and of their weights' sizes.
     constexpr std::pair<float, float> kStrengths[] = {
         {0, 0}, {0.25F, 0}, {0.25F, 0.25F}, {0.5F, 0}, {0.5F, 0.5F}, {0.75F, 0.25F}, {0, 0.5F}};
-    const Vector spreads =
-        Relative((rows_.colwise() - means_).square().square().rowwise().mean().sqrt().sqrt());
+    const Vector spreads = Relative(deviations_.square().square().rowwise().mean().sqrt().sqrt());
     const Vector weights = Relative(weight_powers_.sqrt());
-    float least = Noise(Vector::Ones(means_.size()), Vector::Zero(means_.size())) / kLeastGain;
+    const Vector zeros = Vector::Zero(means_.size());
+    float least = (InputNoise({zeros + 1, zeros}) + WeightNoise(zeros + 1)) / kLeastGain;
     std::optional<Smoothing> best;
     for (const auto& [of_spreads, of_weights] : kStrengths) {
       const Vector gains = weights.pow(of_weights) / spreads.pow(of_spreads);
-      const float noise = Noise(gains, means_);
-      if (!(noise < least)) continue;
-      least = noise;
-      best = Smoothing{gains, -means_ * gains};
+      const float of_rounded_weights = WeightNoise(gains);
+      for (const Smoothing& own : {Smoothing{gains, zeros}, Smoothing{gains, -means_ * gains}}) {
+        const float noise = InputNoise(own) + of_rounded_weights;
+        if (!(noise < least)) continue;
+        least = noise;
+        best = own;
+      }
     }
     return best;
   }
 
  private:
-  // Twelve times the power that rounding both sides adds to a row of results. The mean of the
-  // weights' error goes into the bias, and fitting takes about half of the rest.
-  float Noise(const Vector& gains, const Vector& centres) const {
-    float row_steps = 0;
-    for (const auto& row : rows_.colwise()) {
-      const Vector own = (row - centres) * gains;
-      row_steps += std::pow((own.maxCoeff() - own.minCoeff()) / 255, 2.0F) /
-                   static_cast<float>(rows_.cols());
+  // These are the power that rounding adds to a row of results. The inputs are really rounded,
+  // since values at or near zero, as after a ReLU, lose less than a step suggests.
+  float InputNoise(const Smoothing& smoothing) const {
+    Vector errors = Vector::Zero(means_.size());
+    for (int64_t i = 0; i < rows_.cols(); ++i) {
+      const Vector own = rows_.col(i) * smoothing.gains + smoothing.shifts;
+      const float step =
+          std::max((std::max(own.maxCoeff(), 0.0F) - std::min(own.minCoeff(), 0.0F)) / 255, 1e-30F);
+      errors += ((own - (own / step).rint() * step) * row_weights_[i]).square();
     }
+    return (errors * weight_powers_ / smoothing.gains.square()).sum() /
+           static_cast<float>(rows_.cols());
+  }
+
+  // The mean of their error goes into the bias, and fitting takes about half of the rest.
+  float WeightNoise(const Vector& gains) const {
     const Vector inverses = gains.inverse();
     float steps = 0;
     for (const auto& output : sizes_.colwise())
       steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
-    return row_steps * (weight_powers_ * inverses.square()).sum() +
-           steps * (variances_ * gains.square()).sum() / 2;
+    return steps / 12 * (variances_ * gains.square()).sum() / 2;
   }
 
   Columns rows_;
   Columns sizes_;
+  Vector row_weights_;
   Vector means_;
+  Columns deviations_;  // From the means, and weighted.
   Vector variances_;
   Vector weight_powers_;
   float weight_steps_;
@@ -143,7 +157,7 @@ void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& lay
       recipe.Edit(graph.nodes.back()).row_scales = true;
     };
     add(ops::kMul, smoothing.gains, "/input_gains");
-    add(ops::kAdd, smoothing.shifts, "/input_shifts");
+    if ((smoothing.shifts != 0).any()) add(ops::kAdd, smoothing.shifts, "/input_shifts");
   });
   for (Node* layer : layers) {
     LayerWeights weights(graph, *layer);

@@ -2,10 +2,10 @@
 // scale for each row.
 //
 // A transformer's activations have a few channels that are far larger than the rest, in every row,
-// and these set each row's step. Each channel is therefore centred and multiplied by a gain before
-// it is quantized, and the weights and bias take the inverse. The gains are of the kind of
-// SmoothQuant (Xiao and others, 2022). Their strength is chosen for each tensor, by the rounding
-// error that it leaves.
+// and these set each row's step. Each channel is therefore multiplied by a gain, and may be
+// centred, before it is quantized, and the weights and bias take the inverse. The gains are of the
+// kind of SmoothQuant (Xiao and others, 2022). Their strength is chosen for each tensor, by the
+// rounding error that it leaves.
 
 #pragma once
 

@@ -9,6 +9,7 @@
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
 #include "quantizer/rewrite/weights.h"
+#include "runtime/ops/attention.h"
 #include "runtime/ops/row_scales.h"
 #include "runtime/ops/weighted_sum.h"
 
@@ -137,6 +138,8 @@ class LayerFitter {
     }
   }
 
+  void EvenOutWindows() { std::ranges::for_each(fits_, &LinearFit::EvenOutWindows); }
+
   void Apply(Graph& graph, Node& node) {
     Tensor& filter = graph[node.inputs[ops::kFilter]];
     Floats scales = filter.quantization.scales;
@@ -212,6 +215,7 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
   // Small models can afford more samples, and their layers get few windows from each.
   const size_t limit =
       std::min({SamplesWithin(source, 3e10, 192), SamplesWithin(source, 2e11, 48), size_t{2048}});
+  const bool has_attention = std::ranges::count(source.nodes, &ops::kAttention, &Node::op) > 0;
   const SampleInputs inputs(source, calibration, limit);
   Sweep exact(source, inputs, calibration.threads);
   Sweep found(graph, inputs, calibration.threads);
@@ -235,6 +239,7 @@ Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
       }
       fitter.Observe(shapes, {found, graph.View(node.inputs[0])},
                      {exact, source.View(original.inputs[0])});
+      if (has_attention && node.op == &ops::kFullyConnected) fitter.EvenOutWindows();
       fitter.Apply(graph, node);
     }
     if (calibration.progress) calibration.progress("fitting layers", done + 1, layers.size());

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "quantizer/calibration/row_weights.h"
 #include "quantizer/fit/rounding.h"
 
 namespace octavo {
@@ -92,6 +93,15 @@ void LinearFit::Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<cons
   for (int64_t i = 0; i < found.cols(); ++i) window_sums_ += found.col(i).cast<double>();
   error_sums_ += errors.colwise().sum().transpose().cast<double>();
   added_ += found.cols();
+  count_ = static_cast<double>(added_);
+}
+
+void LinearFit::EvenOutWindows() {
+  window_weights_ = RowWeights(windows_.colwise().norm().transpose());
+  const Eigen::VectorXf squares = window_weights_.square();
+  count_ = squares.cast<double>().sum();
+  window_sums_ = (windows_ * squares).cast<double>();
+  error_sums_ = (errors_.transpose() * squares).cast<double>();
 }
 
 Matrix LinearFit::RoundWithCompensation(Eigen::ArrayXf& scales, bool free_scales, CodeRange codes) {
@@ -107,8 +117,12 @@ Matrix LinearFit::RoundWithCompensation(Eigen::ArrayXf& scales, bool free_scales
   const int64_t blocks = (depth + largest_block - 1) / largest_block;
 
   // The means are left to the bias.
-  windows_.colwise() -= (window_sums_ / added_).cast<float>().eval();
-  errors_.rowwise() -= (error_sums_ / added_).cast<float>().transpose().eval();
+  windows_.colwise() -= (window_sums_ / count_).cast<float>().eval();
+  errors_.rowwise() -= (error_sums_ / count_).cast<float>().transpose().eval();
+  if (window_weights_.size() > 0) {
+    windows_.array().rowwise() *= window_weights_.transpose();
+    errors_.array().colwise() *= window_weights_;
+  }
   Matrix result = weights_;
   for (int64_t block = 0; block < blocks; ++block) {
     // The inputs that vary most go last, and so are rounded first, while most others are free.
@@ -143,7 +157,7 @@ Eigen::VectorXd LinearFit::BiasShifts(const Matrix& rounded) const {
   Eigen::VectorXd shifts = error_sums_;
   for (int64_t c = 0; c < shifts.size(); ++c)
     shifts[c] += (weights_.col(c) - rounded.col(c)).cast<double>().dot(window_sums_);
-  return shifts / added_;
+  return shifts / count_;
 }
 
 }  // namespace octavo

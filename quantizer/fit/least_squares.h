@@ -20,6 +20,9 @@ class LinearFit {
   // of the first half come first.
   void Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<const Matrix>& exact);
 
+  // Once all are in, if large windows should count no more than ordinary ones: see RowWeights.
+  void EvenOutWindows();
+
   // First moves the weights to make up for the error in their inputs, as far as each half bears out
   // the other. Then rounds them one input at a time, passing each rounding error on to the weights
   // of correlated inputs that are still free. The result is real values on the grid of each
@@ -34,8 +37,11 @@ class LinearFit {
   std::array<int64_t, 2> counts_;
   Products& products_;
   int64_t added_ = 0;
-  Matrix windows_;  // [depth, count]
-  Matrix errors_;   // [count, outputs]: what each window's results lack.
+  Matrix windows_;                 // [depth, count]
+  Matrix errors_;                  // [count, outputs]: what each window's results lack.
+  Eigen::ArrayXf window_weights_;  // Empty if they count alike.
+  // These are weighted by the squares of those.
+  double count_ = 0;
   Eigen::VectorXd window_sums_;
   Eigen::VectorXd error_sums_;
 };

@@ -134,10 +134,11 @@ void LayerNormGradient(const Backward& backward) {
   const std::span<float> to_gains = backward.gradient(ops::kNormGain);
   const std::span<float> to_offsets = backward.gradient(ops::kNormOffset);
   const auto length = static_cast<float>(gains.size());
+  const bool rms = backward.view().get(ops::kRms);
   Floats standard(gains.size());
   Floats gained(gains.size());
   ForEachRow(backward, [&](const Row& row) {
-    const float mean = Sum(row.x) / length;
+    const float mean = rms ? 0 : Sum(row.x) / length;
     std::ranges::transform(row.x, standard.begin(), [&](float x) { return x - mean; });
     const float inverse = 1 / std::sqrt(Dot(standard, standard) / length + epsilon);
     for (size_t i = 0; i < gains.size(); ++i) {
@@ -146,7 +147,7 @@ void LayerNormGradient(const Backward& backward) {
       if (!to_gains.empty()) to_gains[i] += row.g[i] * standard[i];
       if (!to_offsets.empty()) to_offsets[i] += row.g[i];
     }
-    const float level = Sum(gained) / length;
+    const float level = rms ? 0 : Sum(gained) / length;
     const float tilt = Dot(gained, standard) / length;
     for (size_t i = 0; i < row.gradient.size(); ++i)
       row.gradient[i] += inverse * (gained[i] - level - standard[i] * tilt);

@@ -22,7 +22,7 @@ QuantizeResult Quantize(const Graph& source, const Recipe& recipe, const Quantiz
 QuantizeResult Conclude(Graph graph, const StageResults& stages) {
   const Findings findings = Review(stages);
   const std::vector<StateLink>& links = stages.calibrated.calibration.streaming.links;
-  passes::JoinProjections(graph);
+  passes::JoinProjections(graph);  // Only now, since each was fitted alone.
   RestoreNames(graph);
   if (findings.recipe_applied) graph.metadata[kRecipeMetadataKey] = ToToml(stages.recipe);
   if (!links.empty()) graph.metadata[kStateLinksKey].clear();

@@ -76,6 +76,15 @@ std::set<const Node*> FindMaskNodes(const Graph& graph) {
   return nodes;
 }
 
+int64_t CountConstantElements(const Graph& graph) {
+  std::set<TensorId> read;
+  for (const Node& node : graph.nodes) read.insert(node.inputs.begin(), node.inputs.end());
+  int64_t elements = 0;
+  for (const TensorId id : read)
+    elements += IsFloatConstant(graph, id) ? graph[id].shape.elements() : 0;
+  return elements;
+}
+
 bool LacksRange(const NodePlan& plan) {
   const auto lacks = [](const std::optional<Format>& format) {
     return format && format->per_row();
@@ -238,6 +247,15 @@ class FormatPlanner {
     }
   }
 
+  // Such as the positions of a long input. In float it would be over a twentieth of the file.
+  bool IsLargeTable(TensorId id) const {
+    const Tensor& tensor = graph_[id];
+    const auto has_range = [](float value) { return std::abs(value) < -ops::kHidesScores; };
+    return tensor.is_constant() &&
+           tensor.shape.elements() > std::max<int64_t>(constant_elements_ / 80, 1 << 16) &&
+           std::ranges::all_of(tensor.values<float>(), has_range);
+  }
+
   bool HasRangeOfItsOwn(TensorId id) const {
     return IsFloat(id) && (ranges_.IsGiven(id) || graph_[id].trained_range);
   }
@@ -257,6 +275,7 @@ class FormatPlanner {
       plan.strict = !IsExactInFloat(*node.op) && !IsRecurrent(node);
       plan.float32_steps = plan.strict;
       for (const int i : DataOperands(node)) {
+        if (node.op == &ops::kAdd && IsLargeTable(node.inputs[i])) plan.stored_rows = i;
         if (graph_[node.inputs[i]].trained_range)
           plan.inputs[i] = Operand(node.inputs[i], plan.settings);
       }
@@ -361,6 +380,7 @@ class FormatPlanner {
   std::set<const Node*> cell_carriers_ = FindCellCarriers(graph_);
   std::set<const Node*> unbounded_ = FindUnboundedNodes(graph_);
   std::set<const Node*> mask_nodes_ = FindMaskNodes(graph_);
+  int64_t constant_elements_ = CountConstantElements(graph_);
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
   Plan plan_;

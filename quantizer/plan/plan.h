@@ -35,6 +35,9 @@ struct NodePlan {
   // one.
   std::optional<Format> rounded_output = {};
 
+  std::optional<int> stored_rows =
+      {};  // An operand of such a node that is stored as an int8 table.
+
   std::optional<RecurrentPlan> recurrent = {};
 
   const Format& OutputFormat(size_t index) const {

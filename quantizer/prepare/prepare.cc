@@ -128,18 +128,28 @@ bool MayFuse(std::span<Node* const> parts, const Recipe& recipe) {
          (std::ranges::all_of(parts, is_plain) || std::ranges::all_of(parts, is_alike));
 }
 
+void FuseAttention(Graph& graph, const Recipe& recipe) {
+  const NodeSettings& all = recipe.defaults;
+  const bool has_float = all.activations == Precision::kFloat || all.dynamic || all.row_scales;
+  passes::RecognizeAttention(
+      graph, {.may_fuse = [&](std::span<Node* const> parts) { return MayFuse(parts, recipe); },
+              .assumes_flags = !has_float});
+  // Spelt out, such a norm still exports in integers, which a model with attention no longer does.
+  if (std::ranges::count(graph.nodes, &ops::kAttention, &Node::op) > 0)
+    passes::RecognizeRmsNorms(graph);
+}
+
 // Freezes what must not change, absorbs trained ranges, and simplifies the rest.
 Graph SimplifyFor(Graph graph, const Recipe& recipe, const PassObserver& observer) {
   static constexpr Pass kTrained[] = {{"absorb trained ranges", passes::AbsorbTrainedRanges},
                                       {"hoist trained ranges", passes::HoistTrainedRanges}};
-  if (!recipe.defaults.fuse_attention) passes::ExpandAttention(graph);
+  passes::ExpandAttention(graph);  // The recipe may name its parts.
   Freeze(graph, recipe);
   RunPasses(graph, std::span(kTrained).first(1), observer);
   ClampToTrainedRanges(graph, recipe);
   RunPasses(graph, std::span(kTrained).last(1), observer);
   Simplify(graph, observer);
-  passes::RecognizeAttention(graph,
-                             [&](std::span<Node* const> nodes) { return MayFuse(nodes, recipe); });
+  FuseAttention(graph, recipe);
   if (observer) observer("recognize attention", graph);
   ChooseForms(graph, recipe);
   MakeNamesUnique(graph);

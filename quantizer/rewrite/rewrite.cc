@@ -108,6 +108,12 @@ class Rewriter {
     return Encode(values, Format::PerRow(builder_.rank(values) - 1));
   }
 
+  TensorId StoreAsTable(TensorId constant) {
+    const Dims dims = builder_.dims(constant);
+    const Tensor table = QuantizeTable(graph_[builder_.Reshape(constant, {-1, dims.last()})]);
+    return builder_.Reshape(builder_.Dequantized(graph_.AddTensor(table)), dims);
+  }
+
   // The quantized end takes over the name.
   void WrapIo(TensorId& id, bool is_input) {
     const auto format = plan_.io.find(id);
@@ -168,6 +174,8 @@ class Rewriter {
         if (!plan.quantized) node.inputs[i] = builder_.Dequantized(node.inputs[i]);
       }
     }
+    if (plan.stored_rows)
+      node.inputs[*plan.stored_rows] = StoreAsTable(node.inputs[*plan.stored_rows]);
     if (!plan.rounded_output) return WrapOperator(index, std::move(node));
     const TensorId output = node.outputs[0];
     const TensorId unrounded = node.outputs[0] = Twin(output, DataType::kFloat32, {});

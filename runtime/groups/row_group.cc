@@ -111,6 +111,7 @@ class RowGroupFinder {
       return;
     group_.norm_gains = node->input(ops::kNormGain);
     group_.norm_offsets = node->input(ops::kNormOffset);
+    group_.rms = node->get(ops::kRms);
     group_.epsilon = node->get(ops::kEpsilon);
     Take(*node, &group_.normalized);
   }

@@ -38,6 +38,7 @@ struct RowGroup {
   Operand norm_gains;
   Operand norm_offsets;
   float epsilon = 0;
+  bool rms = false;
   Operand normalized;
   Operand gains;
   Operand shifts;

@@ -25,12 +25,19 @@ inline constexpr Operator kAttention{"attention", &kAttentionFamily, {OutputRang
 enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kScoreBias };
 
 // What a query gets if a bool mask hides every key from it. That depends on the number which the
-// source model masked with.
+// source model masked with. A float mask speaks for itself, and any value but the first only says
+// that the source had no guard against a row of minus infinity.
 enum class EmptyRows : uint8_t {
   kZero,      // Minus infinity.
   kUniform,   // One so large that the scores vanish beside it. All keys count alike.
   kUnmasked,  // A milder one, which only lowers all scores alike.
 };
+
+// A float mask that is this far below its row's largest hides a key. The mildest in common use is
+// BERT's -10000.
+inline constexpr float kHidesScores = -9000;
+// Beside a number this large, float32 keeps next to nothing of a score.
+inline constexpr float kAbsorbsScores = -1e9F;
 
 inline constexpr Attribute<int32_t> kHeads{"heads", AttributeRole::kRequired};
 inline constexpr Attribute<float> kScoreScale{"scale", AttributeRole::kRequired};
@@ -59,8 +66,8 @@ struct Attention {
     int32_t count;
     int32_t length;  // Of one head.
 
-    size_t Start(int32_t image, int32_t head, int32_t row = 0) const {
-      return first + (size_t{1} * image * count + row) * pitch + size_t{1} * head * length;
+    size_t Start(int32_t sample, int32_t head, int32_t row = 0) const {
+      return first + (size_t{1} * sample * count + row) * pitch + size_t{1} * head * length;
     }
   };
 
@@ -70,8 +77,8 @@ struct Attention {
     int32_t head = 0;
     int32_t row = 0;
 
-    size_t Start(int32_t image, int32_t own_head, int32_t own_row) const {
-      return size_t{1} * image * batch + size_t{1} * own_head * head + size_t{1} * own_row * row;
+    size_t Start(int32_t sample, int32_t own_head, int32_t own_row) const {
+      return size_t{1} * sample * batch + size_t{1} * own_head * head + size_t{1} * own_row * row;
     }
   };
 
@@ -83,8 +90,8 @@ struct Attention {
   Steps mask;
   Steps bias;
 
-  size_t OutputStart(int32_t image, int32_t head, int32_t row) const {
-    return ((size_t{1} * image * queries.count + row) * heads + head) * values.length;
+  size_t OutputStart(int32_t sample, int32_t head, int32_t row) const {
+    return ((size_t{1} * sample * queries.count + row) * heads + head) * values.length;
   }
 };
 

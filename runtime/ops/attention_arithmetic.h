@@ -1,7 +1,7 @@
 // The scalar steps of attention in integers. For each head:
 //
 //   1. Each query, all keys together, and all values together are rounded to about 12 bits, under a
-//      power of two that their largest magnitude sets. Keys that a mask hides from all rows alike
+//      power of two that their largest magnitude sets. Keys that a mask hides from all rows
 //      do not count, so padding changes nothing.
 //   2. A score is the product of a query and a key, as a fixed-point power of two, plus its offset
 //      from the mask and the bias.
@@ -155,14 +155,13 @@ inline MaskedRow ReadMask(const uint8_t* mask, int32_t count, EmptyRows empty, i
 }
 
 inline MaskedRow ReadMask(const float* mask, int32_t count, int32_t* offsets) {
-  constexpr float kAbsorbsScores = -1e9F;
   float peak = -INFINITY;
   for (int32_t i = 0; i < count; ++i) peak = mask[i] > peak ? mask[i] : peak;
   int32_t end = 0;
   for (int32_t i = 0; i < count; ++i) {
-    const int32_t offset = ToOffset(mask[i] - peak);
-    offsets[i] = offset == -kMaxOffset ? kHidden : offset;
-    end = offset == -kMaxOffset ? end : i + 1;
+    const bool seen = mask[i] - peak > kHidesScores;
+    offsets[i] = seen ? ToOffset(mask[i] - peak) : kHidden;
+    end = seen ? i + 1 : end;
   }
   return {end, peak <= kAbsorbsScores};
 }

@@ -5,8 +5,8 @@
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kMultipliers, kOffsets, kVarianceFloor,
-                                                  kFloat32Steps};
+constexpr AttributeSpec kLayerNormAttributes[] = {kEpsilon, kRms,           kMultipliers,
+                                                  kOffsets, kVarianceFloor, kFloat32Steps};
 
 Status CheckSameKind(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), node.input(0).type));
@@ -30,6 +30,8 @@ Status CheckLayerNorm(const NodeView& node) {
   OCTAVO_TRY(CheckSameKind(node));
   const TensorView input = node.input(0);
   if (input.type == DataType::kFloat32) return {};
+  if (node.get(kRms) && input.type == DataType::kInt16 && input.zero_point() != 0)
+    return Unsupported("its int16 input has a zero point");
   const int32_t length = input.shape.last();
   if (length > kMaxQuantizedNormLength) {
     return Unsupported("rows of {} exceed the limit of {}", length, kMaxQuantizedNormLength);

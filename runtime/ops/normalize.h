@@ -25,6 +25,8 @@ inline constexpr Operator kLayerNorm{
     {.normalizes_rows = true}};
 
 inline constexpr Attribute<float> kEpsilon{"epsilon", AttributeRole::kRequired};
+// True takes the mean as zero, which makes it a root-mean-square norm.
+inline constexpr Attribute<bool> kRms{"rms", AttributeRole::kOptional};
 // Each offset, in 256ths of an output step.
 inline constexpr ListAttribute<int32_t> kOffsets{"offsets", AttributeRole::kLowered};
 // Epsilon times (row length / input scale)^2, as value * 2^shift.
@@ -33,7 +35,8 @@ inline constexpr ListAttribute<int32_t> kVarianceFloor{"variance_floor", Attribu
 // Keeps the integer sums within 64 bits.
 inline constexpr int32_t kMaxQuantizedNormLength = 32768;
 
-// Standardizes the codes of one row, with exact sums. "multipliers" then takes each result to
+// Standardizes the codes of one row, with exact sums. Under "rms" they are less their zero point,
+// which for int16 is 0, and their sum counts as 0. "multipliers" then takes each result to
 // 256ths of an output step.
 class Standardizer {
  public:

@@ -81,7 +81,13 @@ TEST_CASE("the NEON kernels give the reference's bits, with and without the dot 
       const std::filesystem::path output = folder / fmt::format("{}.out", i + 1);
       if (!std::filesystem::exists(output)) continue;
       ++taken;
-      CHECK(CompareWithReference(cases[i], {AsBytes<std::byte>(ReadFile(output).span())}) == "");
+      const AlignedBuffer file = ReadFile(output);
+      std::vector<Bytes> outputs;
+      for (std::span rest = file.span(); const TensorId id : cases[i].model->outputs()) {
+        outputs.push_back(AsBytes<std::byte>(rest.first(cases[i].model->tensor(id).bytes())));
+        rest = rest.subspan(outputs.back().size());
+      }
+      CHECK(CompareWithReference(cases[i], outputs) == "");
       std::filesystem::remove(output);
     }
     CHECK(taken > cases.size() * 3 / 4);

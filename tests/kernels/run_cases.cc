@@ -39,9 +39,11 @@ bool Run(std::filesystem::path path, const octavo::Backend* backend) {
                 std::ssize(interpreter.input(i)));
   }
   if (!interpreter.Invoke().ok()) return false;
-  std::ofstream(path.replace_extension(".out"), std::ios::binary)
-      .write(reinterpret_cast<const char*>(interpreter.output(0).data()),
-             std::ssize(interpreter.output(0)));
+  std::ofstream outputs(path.replace_extension(".out"), std::ios::binary);
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    outputs.write(reinterpret_cast<const char*>(interpreter.output(i).data()),
+                  std::ssize(interpreter.output(i)));
+  }
   return true;
 }
 

@@ -102,9 +102,10 @@ class Maker {
     }
     const DataType type = Pick({kInt8, kUInt8, kInt16, kInt16});
     const int32_t length = OneIn(5) ? 768 : 16 + Channels();
-    return Finish(Add(
-        ops::kLayerNorm, {Input(type, {Between(1, 9), length}, 10), Vector(length), Vector(length)},
-        {{ops::kEpsilon, Pick({1e-12F, 1e-5F, 1.0F})}}, type, Scale(type, Pick({4.0F, 60.0F}))));
+    return Finish(Add(ops::kLayerNorm,
+                      {Input(type, {Between(1, 9), length}, 10), Vector(length), Vector(length)},
+                      {{ops::kEpsilon, Pick({1e-12F, 1e-5F, 1.0F})}, {ops::kRms, OneIn(3)}}, type,
+                      Scale(type, Pick({4.0F, 60.0F}))));
   }
 
  private:
@@ -198,6 +199,7 @@ class Maker {
     maybe([&] {
       Attributes attributes = in_steps;
       attributes.Set(ops::kEpsilon, 1e-5F);
+      attributes.Set(ops::kRms, OneIn(3));
       return Add(ops::kLayerNorm, {x, Vector(shape.last()), Vector(shape.last())}, attributes);
     });
     maybe([&] { return Add(ops::kMul, {x, Vector(shape.last())}, {}); });

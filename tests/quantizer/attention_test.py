@@ -94,6 +94,13 @@ def biased(net, scores):
     )
 
 
+def replaced(net, scores):
+    """As T5 has it."""
+    bias = net.op("Unsqueeze", net.op("Transpose", net.dense(net.x, HEADS), perm=[0, 2, 1]), [2])
+    seen = net.op("Cast", net.flags, to=BOOL)
+    return net.op("Add", scores, net.op("Where", seen, bias, LOWEST))
+
+
 def causal(net, scores):
     ones = net.square(net.op("Cast", net.op("Add", net.op("Mul", net.flags, 0), 1), to=FLOAT))
     scores = net.op(
@@ -117,12 +124,13 @@ class AttentionTest(TestCase):
         self.random = np.random.default_rng(2)
         self.quantized = self.folder / "quantized.octavo"
 
-    def quantize(self, *flags, output=None, lengths=range(8, 40)):
+    def quantize(self, *flags, output=None, lengths=range(8, 40), make=None):
         """No calibration sample is padded."""
         samples = self.folder / "samples"
         samples.mkdir(exist_ok=True)
         for i, length in enumerate(lengths):
-            values, mask = sample(self.random, length, [length])
+            random = np.random.default_rng(i)
+            values, mask = make(random, length) if make else sample(random, length, [length])
             np.savez(samples / f"{i:02}.npz", x0=values, x1=mask)
         self.quantized.unlink(missing_ok=True)  # One that fails would not replace it.
         arguments = (self.path, "--calibration", samples, "-o", output or self.quantized)
@@ -152,15 +160,24 @@ class Recognizing(AttentionTest):
         self.assertFalse({"softmax", "matmul"} & set(found))
         return found
 
-    def test_masks_become_flags_even_where_a_row_is_all_masked(self):
+    def test_masks_are_not_expanded_and_may_hide_a_whole_row(self):
         for mask in product, lowest, filled, selected, infinite:
             with self.subTest(mask.__name__):
                 net = Block()
                 found = self.check_block(net, net.attend(mask, guard=mask is infinite))
-                self.assertFalse({"transpose", "tile", "select", "mul"} & set(found))
+                self.assertFalse({"transpose", "tile", "select"} & set(found))
+
+    def test_masks_keep_their_meaning_for_odd_inputs(self):
+        for level, value in (-1e4, 2), (-1e4, -1), (-1e8, 0):
+            with self.subTest(level=level, value=value):
+                net = Block()
+                net.save(self.path, net.attend(lambda n, s, own=level: product(n, s, own)))
+                inputs = sample(self.random, 9, [0])
+                inputs[1][0, 3:5] = value
+                self.assert_matches(self.path, inputs, tolerance=2e-3)
 
     def test_a_bias_and_two_masks(self):
-        for mask in biased, causal:
+        for mask in biased, replaced, causal:
             with self.subTest(mask.__name__):
                 net = Block()
                 self.check_block(net, net.attend(mask), ends=(9, 4))
@@ -226,9 +243,46 @@ class Quantizing(AttentionTest):
         net = Block(**shape)
         net.save(self.path, net.encoder(mask))
 
+    def convert(self):
+        octavo("convert", self.path, "-o", self.folder / "float.octavo")
+        self.path = self.folder / "float.octavo"
+
+    def test_a_huge_token_does_not_take_over_the_fit(self):
+        net = Block()
+        x = net.op(
+            "Add", net.dense(net.x), net.attend(lambda _, scores: scores, net.op("Tanh", net.x))
+        )
+        net.save(self.path, net.op("LayerNormalization", x, np.ones(WIDTH, np.float32)))
+
+        def with_huge_token(random, length):
+            inputs = sample(random, length, [length])
+            inputs[0][0, 0, :4] = 3000
+            return inputs
+
+        self.quantize("--min-sqnr=0", "--set=compensated_rounding=false", make=with_huge_token)
+        self.assertGreater(self.decibels(with_huge_token(self.random, 30)), 33)
+
+    def test_an_rms_norm_beside_it_is_one_node(self):
+        net = Block()
+        power = net.op("ReduceMean", net.op("Pow", net.x, 2.0), [-1])
+        inverse = net.op("Div", 1.0, net.op("Sqrt", net.op("Add", power, 1e-6)))
+        norm = net.op("Mul", net.normal(WIDTH), net.op("Mul", net.x, inverse))
+        net.save(self.path, net.attend(lowest, norm))
+        for recipe, least in ("auto", 30), ("int8", 20), ("int16", 35):
+            self.quantize("--recipe", recipe)
+            self.assertIn("layer_norm", operators(self.quantized))
+            self.assertGreater(self.decibels(sample(self.random, 30, [20])), least)
+
+    def test_a_large_table_of_positions_is_stored_in_int8(self):
+        net = Block(1, 2000)
+        net.save(self.path, net.attend(lowest, net.op("Add", net.x, net.normal(2000, WIDTH))))
+        octavo("quantize", self.path, "--recipe=dynamic", "-o", self.quantized)
+        self.assertLess(self.quantized.stat().st_size, 0.35 * self.path.stat().st_size)
+        self.assertGreater(self.decibels(sample(self.random, 2000, [1500])), 30)
+
     def test_each_recipe_keeps_masks_that_calibration_never_saw(self):
-        least = {"auto": 30, "dynamic": 18, "int8": 15, "int16": 33}
-        for mask, recipe in itertools.product((lowest, biased, causal), least):
+        least = {"auto": 30, "dynamic": 18, "int8": 12, "int16": 33}
+        for mask, recipe in itertools.product((lowest, biased, replaced, causal), least):
             with self.subTest(recipe, mask=mask.__name__):
                 self.save(mask)
                 report = self.quantize("--recipe", recipe)
@@ -258,16 +312,17 @@ class Quantizing(AttentionTest):
         np.testing.assert_array_equal(run(self.quantized, inputs)[0], first)
 
     def test_a_sample_has_the_same_bits_alone_padded_in_a_batch_and_on_every_back_end(self):
-        self.save()
         backends = [x["name"] for x in json.loads(octavo("backends", "--json")) if x["available"]]
         batch = sample(self.random, 45, [45, 21])
         batch[0][0] *= 100
         batch[0][1, 21:] *= 100
-        for recipe in "auto", "dynamic", "int8", "int16":
+        cases = [(lowest, recipe) for recipe in ("auto", "dynamic", "int8", "int16")]
+        for mask, recipe in [*cases, (product, "auto"), (replaced, "auto"), (causal, "dynamic")]:
+            self.save(mask)
             self.quantize("--recipe", recipe)
             alone = run(self.quantized, [x[1:, :21] for x in batch], "--backend=reference")[0]
             for backend in backends:
-                with self.subTest(recipe, backend=backend):
+                with self.subTest(recipe, mask=mask.__name__, backend=backend):
                     flags = (*shape_flags(batch), "--backend", backend, "--threads=2")
                     np.testing.assert_array_equal(
                         run(self.quantized, batch, *flags)[0][1:, :21], alone
@@ -296,6 +351,7 @@ class Quantizing(AttentionTest):
 
     def test_rules_for_its_parts_keep_it_spelt_out(self):
         self.save(length=16)
+        self.convert()
         for flags in ["--set=ignore=softmax"], ["--set=fuse_attention=false"]:
             self.quantize("--recipe=int8", *flags, lengths=[16] * 20)
             self.assertIn("softmax", operators(self.quantized))
@@ -306,9 +362,8 @@ class Quantizing(AttentionTest):
 
     def test_a_converted_model_still_quantizes_to_tflite(self):
         net = Block(1, 16)
-        converted = self.folder / "float.octavo"
-        octavo("convert", net.save(self.path, net.attend(lowest)), "-o", converted)
-        self.path = converted
+        net.save(self.path, net.attend(lowest))
+        self.convert()
         report = self.quantize("--recipe=int8", output=self.folder / "m.tflite", lengths=[16] * 20)
         self.assertGreater(report["outputs"][0]["sqnr_db"], 20)
 

@@ -12,29 +12,29 @@ namespace steps = ops::attention;
 
 template <typename Visit>
 void ForEachHead(const ops::Attention& shape, const Visit& visit) {
-  for (int32_t image = 0; image < shape.batch; ++image) {
-    for (int32_t head = 0; head < shape.heads; ++head) visit(image, head);
+  for (int32_t sample = 0; sample < shape.batch; ++sample) {
+    for (int32_t head = 0; head < shape.heads; ++head) visit(sample, head);
   }
 }
 
 // Scratch is an offset and a score for each key.
 struct FloatAttentionCall : AttentionOperands {
-  void RunRow(const Frame& frame, int32_t image, int32_t head, int32_t row) const {
+  void RunRow(const Frame& frame, int32_t sample, int32_t head, int32_t row) const {
     auto* offsets = reinterpret_cast<int32_t*>(frame.scratch);
     auto* scores = reinterpret_cast<float*>(offsets + shape.keys.count);
-    const steps::MaskedRow masked = ReadMask(frame, image, head, row, offsets);
-    const float* query = Row<float>(frame, shape.queries, image, head, row);
-    const float* bias = BiasRow<float>(frame, image, head, row);
-    const float* mask = FloatMaskRow(frame, image, head, row);
+    const steps::MaskedRow masked = ReadMask(frame, sample, head, row, offsets);
+    const float* query = Row<float>(frame, shape.queries, sample, head, row);
+    const float* bias = BiasRow<float>(frame, sample, head, row);
+    const float* mask = FloatMaskRow(frame, sample, head, row);
     float peak = -INFINITY;
     for (int32_t j = 0; j < masked.end; ++j) {
-      const float* key = Row<float>(frame, shape.keys, image, head, j);
+      const float* key = Row<float>(frame, shape.keys, sample, head, j);
       float score = 0;
       for (int32_t k = 0; k < shape.keys.length; ++k) score = std::fma(query[k], key[k], score);
       score *= scale;
       if (bias != nullptr) score += bias[j];
       if (mask != nullptr) score += mask[j];
-      if (masked.is_uniform) score = 0;
+      if (masked.is_uniform && mask == nullptr) score = 0;
       scores[j] = offsets[j] == steps::kHidden ? -INFINITY : score;
       peak = scores[j] > peak ? scores[j] : peak;
     }
@@ -42,8 +42,8 @@ struct FloatAttentionCall : AttentionOperands {
       scores[j] = scores[j] - peak < kWeightlessScore ? 0 : float32_steps::Exp(scores[j] - peak);
     const float share =
         1 / float32_steps::Sum(masked.end, [&](float sum, int32_t j) { return sum + scores[j]; });
-    const float* values = Row<float>(frame, shape.values, image, head);
-    float* result = frame.Write<float>(output) + shape.OutputStart(image, head, row);
+    const float* values = Row<float>(frame, shape.values, sample, head);
+    float* result = frame.Write<float>(output) + shape.OutputStart(sample, head, row);
     for (int32_t c = 0; c < shape.values.length; ++c) {
       float sum = 0;
       for (int32_t j = 0; j < masked.end; ++j)
@@ -53,8 +53,8 @@ struct FloatAttentionCall : AttentionOperands {
   }
 
   void Run(const Frame& frame) const {
-    ForEachHead(shape, [&](int32_t image, int32_t head) {
-      for (int32_t row = 0; row < shape.queries.count; ++row) RunRow(frame, image, head, row);
+    ForEachHead(shape, [&](int32_t sample, int32_t head) {
+      for (int32_t row = 0; row < shape.queries.count; ++row) RunRow(frame, sample, head, row);
     });
   }
 };
@@ -65,11 +65,11 @@ class IntegerHead {
   using Rounder = decltype(std::declval<AttentionOperands>().RounderFor<T>(ops::kKey, 0));
 
   // Scratch is as for floats.
-  IntegerHead(const AttentionOperands& node, const Frame& frame, int32_t image, int32_t head)
+  IntegerHead(const AttentionOperands& node, const Frame& frame, int32_t sample, int32_t head)
       : node_(node),
         shape_(node.shape),
         frame_(frame),
-        image_(image),
+        sample_(sample),
         head_(head),
         offsets_(reinterpret_cast<int32_t*>(frame.scratch)),
         weights_(offsets_ + shape_.keys.count),
@@ -77,10 +77,10 @@ class IntegerHead {
         values_(RounderOfAll(ops::kValue, shape_.values)) {}
 
   void RunRow(int32_t row) const {
-    const steps::MaskedRow masked = node_.ReadMask(frame_, image_, head_, row, offsets_);
+    const steps::MaskedRow masked = node_.ReadMask(frame_, sample_, head_, row, offsets_);
     const Rounder query = node_.RounderFor<T>(ops::kQuery, Peak(shape_.queries, row));
     const int32_t total = FindWeights(row, masked, query);
-    T* result = frame_.Write<T>(node_.output) + shape_.OutputStart(image_, head_, row);
+    T* result = frame_.Write<T>(node_.output) + shape_.OutputStart(sample_, head_, row);
     for (int32_t c = 0; c < shape_.values.length; ++c) {
       int64_t sum = 0;
       for (int32_t j = 0; j < masked.end; ++j)
@@ -99,7 +99,7 @@ class IntegerHead {
  private:
   // Less any zero point.
   auto At(const ops::Attention::Rows& rows, int32_t row, int32_t index) const {
-    const T value = node_.Row<T>(frame_, rows, image_, head_, row)[index];
+    const T value = node_.Row<T>(frame_, rows, sample_, head_, row)[index];
     if constexpr (std::is_floating_point_v<T>) {
       return value;
     } else {
@@ -115,11 +115,10 @@ class IntegerHead {
   }
 
   Rounder RounderOfAll(ops::AttentionInput role, const ops::Attention::Rows& rows) const {
-    node_.ReadMask(frame_, image_, head_, 0, offsets_);
+    node_.ReadMaskOfAll(frame_, sample_, head_, offsets_, weights_);
     int32_t peak = 0;
     for (int32_t j = 0; j < rows.count; ++j) {
-      if (shape_.mask.row != 0 || offsets_[j] != steps::kHidden)
-        peak = std::max(peak, Peak(rows, j));
+      if (offsets_[j] != steps::kHidden) peak = std::max(peak, Peak(rows, j));
     }
     return node_.RounderFor<T>(role, peak);
   }
@@ -131,7 +130,7 @@ class IntegerHead {
     // Only operands that are not finite can saturate.
     const auto score = static_cast<int32_t>(Clamp<int64_t>(product, -(1 << 29), 1 << 29) >>
                                             steps::ScoreShift(query.exponent, keys_.exponent));
-    const T* bias = node_.BiasRow<T>(frame_, image_, head_, row);
+    const T* bias = node_.BiasRow<T>(frame_, sample_, head_, row);
     if (bias == nullptr) return score;
     if constexpr (std::is_floating_point_v<T>) {
       return score + steps::ToOffset(bias[key]);
@@ -160,7 +159,7 @@ class IntegerHead {
   const AttentionOperands& node_;
   const ops::Attention& shape_;
   const Frame& frame_;
-  int32_t image_;
+  int32_t sample_;
   int32_t head_;
   int32_t* offsets_;
   int32_t* weights_;
@@ -171,8 +170,8 @@ class IntegerHead {
 template <typename T>
 struct IntegerAttentionCall : AttentionOperands {
   void Run(const Frame& frame) const {
-    ForEachHead(shape, [&](int32_t image, int32_t head) {
-      const IntegerHead<T> own(*this, frame, image, head);
+    ForEachHead(shape, [&](int32_t sample, int32_t head) {
+      const IntegerHead<T> own(*this, frame, sample, head);
       for (int32_t row = 0; row < shape.queries.count; ++row) own.RunRow(row);
     });
   }
@@ -198,15 +197,30 @@ AttentionOperands::AttentionOperands(const NodeView& node)
     multipliers[i] = ops::Multipliers(node)[i];
 }
 
-steps::MaskedRow AttentionOperands::ReadMask(const Frame& frame, int32_t image, int32_t head,
+steps::MaskedRow AttentionOperands::ReadMask(const Frame& frame, int32_t sample, int32_t head,
                                              int32_t row, int32_t* offsets) const {
   const int32_t count = shape.keys.count;
   if (IsBuilt(DataType::kFloat32) && has_float_mask)
-    return steps::ReadMask(FloatMaskRow(frame, image, head, row), count, offsets);
+    return steps::ReadMask(FloatMaskRow(frame, sample, head, row), count, offsets);
   if (const auto* flags = frame.Read<uint8_t>(inputs[ops::kMask]))
-    return steps::ReadMask(flags + shape.mask.Start(image, head, row), count, empty_rows, offsets);
+    return steps::ReadMask(flags + shape.mask.Start(sample, head, row), count, empty_rows, offsets);
   std::fill_n(offsets, count, 0);
   return {count};
+}
+
+steps::MaskedRow AttentionOperands::ReadMaskOfAll(const Frame& frame, int32_t sample, int32_t head,
+                                                  int32_t* offsets, int32_t* spare) const {
+  // Under a causal mask the last row sees all that any does, so it goes first.
+  int32_t row = shape.queries.count - 1;
+  steps::MaskedRow all = ReadMask(frame, sample, head, row, offsets);
+  if (shape.mask.row == 0) return all;
+  const std::span own(offsets, shape.keys.count);
+  while (--row >= 0 && std::ranges::min(own) == steps::kHidden) {
+    all.end = std::max(all.end, ReadMask(frame, sample, head, row, spare).end);
+    std::transform(own.begin(), own.end(), spare, offsets,
+                   [](int32_t a, int32_t b) { return std::max(a, b); });
+  }
+  return all;
 }
 
 bool PrepareAttention(PrepareContext& context) {

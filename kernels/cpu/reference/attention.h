@@ -13,24 +13,29 @@ struct AttentionOperands {
   explicit AttentionOperands(const NodeView& node);
 
   template <typename T>
-  const T* Row(const Frame& frame, const ops::Attention::Rows& rows, int32_t image, int32_t head,
+  const T* Row(const Frame& frame, const ops::Attention::Rows& rows, int32_t sample, int32_t head,
                int32_t row = 0) const {
-    return frame.Read<T>(inputs[rows.input]) + rows.Start(image, head, row);
+    return frame.Read<T>(inputs[rows.input]) + rows.Start(sample, head, row);
   }
   // These two are null if the node lacks the operand.
   template <typename T>
-  const T* BiasRow(const Frame& frame, int32_t image, int32_t head, int32_t row) const {
+  const T* BiasRow(const Frame& frame, int32_t sample, int32_t head, int32_t row) const {
     const T* bias = frame.Read<T>(inputs[ops::kScoreBias]);
-    return bias == nullptr ? nullptr : bias + shape.bias.Start(image, head, row);
+    return bias == nullptr ? nullptr : bias + shape.bias.Start(sample, head, row);
   }
-  const float* FloatMaskRow(const Frame& frame, int32_t image, int32_t head, int32_t row) const {
+  const float* FloatMaskRow(const Frame& frame, int32_t sample, int32_t head, int32_t row) const {
     if (!has_float_mask) return nullptr;
-    return frame.Read<float>(inputs[ops::kMask]) + shape.mask.Start(image, head, row);
+    return frame.Read<float>(inputs[ops::kMask]) + shape.mask.Start(sample, head, row);
   }
 
   // Writes the offset of each key, which without a mask is 0.
-  ops::attention::MaskedRow ReadMask(const Frame& frame, int32_t image, int32_t head, int32_t row,
+  ops::attention::MaskedRow ReadMask(const Frame& frame, int32_t sample, int32_t head, int32_t row,
                                      int32_t* offsets) const;
+
+  // The same for all rows together: a key is hidden if none sees it. Where they have one mask, this
+  // is that. `spare` has room for the offsets too.
+  ops::attention::MaskedRow ReadMaskOfAll(const Frame& frame, int32_t sample, int32_t head,
+                                          int32_t* offsets, int32_t* spare) const;
 
   // For queries, keys or values of type T, whose largest magnitude is `peak`: a float's bits, or a
   // code less its zero point.

@@ -32,13 +32,14 @@ struct FloatLayerNorm {
   Operand gains;
   Operand offsets;
   float epsilon;
+  bool rms;
 
   void operator()(const Frame& frame, std::span<const float> row, float* result) const {
     const auto length = static_cast<double>(row.size());
     double mean = 0;
     double variance = 0;
     for (const float value : row) mean += value;
-    mean /= length;
+    mean = rms ? 0 : mean / length;
     for (const float value : row) variance += (value - mean) * (value - mean);
     const double inverse = 1 / std::sqrt(variance / length + epsilon);
     const float* gain = frame.Read<float>(gains);
@@ -54,7 +55,8 @@ struct LayerNormInFloat32Steps : FloatLayerNorm {
     const auto count = static_cast<int32_t>(row.size());
     const float share = 1 / static_cast<float>(count);
     const float mean =
-        share * float32_steps::Sum(count, [&](float sum, int32_t i) { return sum + row[i]; });
+        rms ? 0
+            : share * float32_steps::Sum(count, [&](float sum, int32_t i) { return sum + row[i]; });
     const float variance = share * float32_steps::Sum(count, [&](float sum, int32_t i) {
                              return std::fma(row[i] - mean, row[i] - mean, sum);
                            });
@@ -71,18 +73,20 @@ struct QuantizedLayerNorm {
   const int32_t* offsets;
   int64_t variance_floor;
   OutputCodes codes;
+  bool rms;
+  int32_t centre;
 
   template <typename Code>
   void operator()(std::span<const Code> row, Code* result) const {
     int64_t sum = 0;
     int64_t squares = 0;
     for (const int64_t code : row) {
-      sum += code;
-      squares += code * code;
+      sum += rms ? 0 : code;
+      squares += (code - centre) * (code - centre);
     }
     const ops::Standardizer standardize(std::ssize(row), sum, squares, variance_floor);
     for (size_t i = 0; i < row.size(); ++i) {
-      const int64_t fine = int64_t{Rescale(standardize(row[i]), gains[i])} + offsets[i];
+      const int64_t fine = int64_t{Rescale(standardize(row[i] - centre), gains[i])} + offsets[i];
       result[i] =
           static_cast<Code>(codes.ToCode(RoundingShiftRight(fine, ops::Standardizer::kOffsetBits)));
     }
@@ -111,13 +115,15 @@ bool PrepareLayerNorm(PrepareContext& context) {
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) {
     const FloatLayerNorm norm{node.input(ops::kNormGain), node.input(ops::kNormOffset),
-                              node.get(ops::kEpsilon)};
+                              node.get(ops::kEpsilon), node.get(ops::kRms)};
     return node.get(kFloat32Steps) ? BindRows<float, float>(context, LayerNormInFloat32Steps{norm})
                                    : BindRows<float, float>(context, norm);
   }
   const auto floor = node.get(ops::kVarianceFloor);
-  const QuantizedLayerNorm function{ops::Multipliers(node), node.get(ops::kOffsets).data(),
-                                    int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node)};
+  const QuantizedLayerNorm function{
+      ops::Multipliers(node),        node.get(ops::kOffsets).data(),
+      int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node),
+      node.get(ops::kRms),           node.get(ops::kRms) ? node.input(0).zero_point() : 0};
   return VisitCodeType(
       type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });
 }

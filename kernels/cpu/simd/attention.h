@@ -16,15 +16,15 @@ class AttentionHead {
   using Layout = AttentionLayout<V, kWord>;
 
   AttentionHead(const reference::AttentionOperands& node, const Layout& layout, const Frame& frame,
-                int32_t* scratch, int32_t image, int32_t head)
+                int32_t* scratch, int32_t sample, int32_t head)
       : node_(node),
         shape_(node.shape),
         layout_(layout),
         frame_(frame),
         scratch_(scratch),
-        image_(image),
+        sample_(sample),
         head_(head),
-        shared_(ReadSharedMask()),
+        shared_(ReadMaskOfAll()),
         keys_(RounderOf(ops::kKey, shape_.keys)),
         values_(RounderOf(ops::kValue, shape_.values)) {
     PackKeys();
@@ -48,7 +48,7 @@ class AttentionHead {
     layout_.MultiplyValues(scratch_, end);
     for (int i = 0; i < count; ++i) {
       StoreResult(queries[i], scratch_ + layout_.results + i * layout_.result_step,
-                  frame_.Write<T>(node_.output) + shape_.OutputStart(image_, head_, first + i));
+                  frame_.Write<T>(node_.output) + shape_.OutputStart(sample_, head_, first + i));
     }
   }
 
@@ -78,14 +78,13 @@ class AttentionHead {
 
   steps::MaskedRow ReadMask(int32_t row, int32_t* offsets) const {
     std::fill(offsets + shape_.keys.count, offsets + layout_.score_step, steps::kHidden);
-    return node_.ReadMask(frame_, image_, head_, row, offsets);
+    return node_.ReadMask(frame_, sample_, head_, row, offsets);
   }
 
-  // If each row has its own mask, this one hides no key.
-  steps::MaskedRow ReadSharedMask() const {
-    if (shape_.mask.row == 0) return ReadMask(0, scratch_ + layout_.mask);
-    std::fill_n(scratch_ + layout_.mask, shape_.keys.count, 0);
-    return {shape_.keys.count};
+  steps::MaskedRow ReadMaskOfAll() const {
+    int32_t* offsets = scratch_ + layout_.mask;
+    std::fill(offsets + shape_.keys.count, offsets + layout_.score_step, steps::kHidden);
+    return node_.ReadMaskOfAll(frame_, sample_, head_, offsets, scratch_ + layout_.offsets);
   }
 
   // Null for a key that counts as zeros.
@@ -117,7 +116,7 @@ class AttentionHead {
   }
 
   Rounder RounderOf(ops::AttentionInput role, const Rows& rows) const {
-    const T* first = node_.Row<T>(frame_, rows, image_, head_);
+    const T* first = node_.Row<T>(frame_, rows, sample_, head_);
     I32 peaks = {};
     for (int32_t key = 0; kInIntegers && key < shared_.end; ++key) {
       if (const T* row = KeyRow(first, rows, key)) peaks = RaisePeaks(peaks, row, rows);
@@ -151,7 +150,7 @@ class AttentionHead {
   void PackKeys() const {
     const Rows rows = shape_.keys;
     const Rounder rounder = keys_;
-    const T* first = node_.Row<T>(frame_, rows, image_, head_);
+    const T* first = node_.Row<T>(frame_, rows, sample_, head_);
     int32_t* to = scratch_ + layout_.keys;
     for (int32_t key = 0; key < std::max(shared_.end, 1); key += kLanes) {
       for (int32_t word = 0; word < layout_.depth_words; word += kLanes, to += kLanes * kLanes) {
@@ -168,7 +167,7 @@ class AttentionHead {
   void PackValues() const {
     const Rows rows = shape_.values;
     const Rounder rounder = values_;
-    const T* first = node_.Row<T>(frame_, rows, image_, head_);
+    const T* first = node_.Row<T>(frame_, rows, sample_, head_);
     int32_t* to = scratch_ + layout_.values;
     for (int32_t key = 0; key < std::max(shared_.end, 1); key += ValuesPerWord(kWord)) {
       const T* even = KeyRow(first, rows, key);
@@ -212,11 +211,11 @@ class AttentionHead {
     int32_t* own = scratch_ + layout_.offsets + i * layout_.score_step;
     query.masked = shape_.mask.row == 0 ? shared_ : ReadMask(row, own);
     query.offsets = shape_.mask.row == 0 ? scratch_ + layout_.mask : own;
-    const T* bias = node_.BiasRow<T>(frame_, image_, head_, row);
+    const T* bias = node_.BiasRow<T>(frame_, sample_, head_, row);
     if (kInIntegers && bias != nullptr && !query.masked.is_uniform)
       AddBias(bias, std::exchange(query.offsets, own), own);
 
-    const T* values = node_.Row<T>(frame_, shape_.queries, image_, head_, row);
+    const T* values = node_.Row<T>(frame_, shape_.queries, sample_, head_, row);
     const Rounder rounder = node_.RounderFor<T>(
         ops::kQuery, kInIntegers ? V::Largest(RaisePeaks(I32{}, values, shape_.queries)) : 0);
     query.is_finite = rounder.is_finite && keys_.is_finite && values_.is_finite;
@@ -226,7 +225,7 @@ class AttentionHead {
       for (int32_t at = 0; at < shape_.queries.length; at += 64 / sizeof(T))
         __builtin_prefetch(values + size_t{kQueryTile<V>} * shape_.queries.pitch + at);
     }
-    if (query.masked.is_uniform) values = nullptr;
+    if (kInIntegers && query.masked.is_uniform) values = nullptr;
     int32_t* to = scratch_ + layout_.queries + i * layout_.query_step;
     for (int32_t word = 0; word < layout_.depth_words; word += kLanes)
       Store<V>(to + word, Words(values, shape_.queries, word, rounder));
@@ -291,8 +290,8 @@ class AttentionHead {
 
   OCTAVO_INLINE void FindFloatWeights(Query& query, int32_t index, int32_t* row,
                                       int32_t end) const {
-    const float* bias = node_.BiasRow<float>(frame_, image_, head_, index);
-    const float* mask = node_.FloatMaskRow(frame_, image_, head_, index);
+    const float* bias = node_.BiasRow<float>(frame_, sample_, head_, index);
+    const float* mask = node_.FloatMaskRow(frame_, sample_, head_, index);
     const int32_t count = shape_.keys.count;
     const F32 lowest = F32{} - INFINITY;
     F32 peaks = lowest;
@@ -300,7 +299,7 @@ class AttentionHead {
       F32 scores = Load<V, F32>(row + at) * node_.scale;
       if (bias != nullptr) scores += LoadUpTo<V, F32>(bias + at, count - at);
       if (mask != nullptr) scores += LoadUpTo<V, F32>(mask + at, count - at);
-      if (query.masked.is_uniform) scores = F32{};
+      if (query.masked.is_uniform && mask == nullptr) scores = F32{};
       scores = Load<V>(query.offsets + at) == steps::kHidden ? lowest : scores;
       peaks = scores > peaks ? scores : peaks;
       Store<V>(row + at, (I32)scores);
@@ -351,7 +350,7 @@ class AttentionHead {
   const Layout layout_;
   const Frame& frame_;
   int32_t* scratch_;
-  int32_t image_;
+  int32_t sample_;
   int32_t head_;
   steps::MaskedRow shared_;
   Rounder keys_;

@@ -109,7 +109,7 @@ struct AttentionLayout {
   size_t keys;
   size_t values;
   size_t queries;
-  size_t mask;     // The offsets of a mask that all rows share.
+  size_t mask;     // The offsets of all rows together.
   size_t offsets;  // Of each row of the tile, where they differ.
   size_t scores;
   size_t results;

@@ -23,6 +23,8 @@ struct IntegerNormCall {
   int64_t variance_floor;
   OutputCodes codes;
   int tasks;
+  bool rms;
+  int32_t centre;
 
   // Whether no step overflows. A standardized value is below the root of the length.
   static bool Fits(const NodeView& node) {
@@ -64,7 +66,10 @@ struct IntegerNormCall {
     }
     uint64_t total = 0;
     for (int lane = 0; lane < V::kLanes / 2; ++lane) total += squares[lane];
-    return {length, SumOfLanes<V>(sums), static_cast<int64_t>(total), variance_floor};
+    const int64_t sum = SumOfLanes<V>(sums);
+    return {length, rms ? 0 : sum,
+            static_cast<int64_t>(total) + (int64_t{length} * centre - 2 * sum) * centre,
+            variance_floor};
   }
 
   // Halves go away from zero, so it rounds the magnitude.
@@ -81,7 +86,7 @@ struct IntegerNormCall {
     const BlockReader<V, Code> row(values, 1, length);
     const ops::Standardizer standardizer = Measure(row);
     const I32 inverse = (I32)(U32{} + static_cast<uint32_t>(standardizer.inverse()));
-    const auto sum = static_cast<int32_t>(standardizer.sum());
+    const auto sum = static_cast<int32_t>(standardizer.sum()) + length * centre;
     const CodeWriter<V, Code> writer(codes);
     const int32_t* own = constants;
     for (int32_t at = 0, end = length; at < end; at += kBlock) {
@@ -128,7 +133,8 @@ bool PrepareIntegerNorm(PrepareContext& context) {
     const auto floor = node.get(ops::kVarianceFloor);
     return context.Bind(Call{input, node.output(0), constants, input.elements() / length, length,
                              int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node),
-                             TaskCount(input.elements(), context.threads())});
+                             TaskCount(input.elements(), context.threads()), node.get(ops::kRms),
+                             node.get(ops::kRms) ? input.zero_point() : 0});
   });
 }
 

@@ -146,7 +146,8 @@ class RowGroupKernel {
     const float share = 1 / static_cast<float>(length);
     std::ranges::fill(padding, 0);
     const float mean =
-        share * SumInSteps<V>(buffer_, length, [](F32 sum, F32 x) { return sum + x; });
+        group_.rms ? 0
+                   : share * SumInSteps<V>(buffer_, length, [](F32 sum, F32 x) { return sum + x; });
     std::ranges::fill(padding, mean);
     const float variance = share * SumInSteps<V>(buffer_, length, [mean](F32 sum, F32 x) {
                              return V::MultiplyAdd(sum, x - mean, x - mean);

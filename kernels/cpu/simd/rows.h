@@ -189,6 +189,7 @@ template <typename V>
 bool PrepareLayerNorm(PrepareContext& context) {
   const NodeView& node = context.node();
   return node.input(0).type == DataType::kFloat32 && node.input(0).shape.last() >= V::kLanes &&
+         !node.get(ops::kRms) &&
          reference::BindRows<float, float>(
              context, FloatLayerNorm<V>{node.input(ops::kNormGain), node.input(ops::kNormOffset),
                                         node.get(ops::kEpsilon)});
