@@ -1,7 +1,8 @@
 // How much each row of a transformer's activations counts in a least-squares fit.
 //
 // A few tokens are hundreds of times as large as the rest. A layer norm takes them back to the same
-// size, so their errors matter no more than any other's. Unweighted, they would be all that is fitted.
+// size, so their errors matter no more than any other's. Unweighted, they would be all that is
+// fitted.
 
 #pragma once
 

@@ -85,6 +85,17 @@ Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double fir
   return best;
 }
 
+// Compensated rounding serves the typical row. Where the outputs hang on an untypical one, such as
+// a class token, it can do harm.
+Trial TryPlainRounding(Trials& trials, Trial compensated) {
+  constexpr double kClearGainDb = 1;
+  trials.SetCompensatedRounding(false);
+  Trial plain = trials.Try(trials.Uniform(kInt8));
+  if (plain.headroom > compensated.headroom + kClearGainDb) return plain;
+  trials.SetCompensatedRounding(true);
+  return compensated;
+}
+
 Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& options,
                   const SearchOptions& search, const Evaluator& evaluator) {
   auto trials = std::make_unique<Trials>(graph, recipe, options, search, evaluator);
@@ -103,6 +114,9 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
     if (guess < kHopelessDb) return Widen(*trials, *ranking, {{}, -INFINITY}, guess);
   }
   Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
+  if (recipe.defaults.row_scales && !IsPinned(recipe, "compensated_rounding") &&
+      std::ranges::none_of(trials->graph().nodes, IsRecurrent))
+    best = TryPlainRounding(*trials, std::move(best));
   if (best.headroom < 0 && (adds_ends || adds_columns)) {
     recipe.float_ends = recipe.float_ends || adds_ends;
     recipe.defaults.column_scales = recipe.defaults.column_scales || adds_columns;

@@ -58,6 +58,16 @@ bool Trials::CanScaleColumns() const {
   return ScaleColumns(copy, recipe, {&some, calibrated_.calibration.streaming});
 }
 
+void Trials::SetCompensatedRounding(bool compensated) {
+  recipe_.defaults.compensated_rounding = compensated;
+  for (size_t i = 0; i < graph().nodes.size(); ++i) {
+    const Node& node = graph().nodes[i];
+    plan_.nodes[i].settings.compensated_rounding =
+        calibrated_.recipe.Edit(node).compensated_rounding =
+            SettingsFor(recipe_, node.op->name, node.name).compensated_rounding;
+  }
+}
+
 Trial Trials::Try(const Mix& mix, const PassObserver& observer) const {
   const Plan plan = MakePlan(calibrated_, Resolve(mix));
   const Rewritten rewritten = Rewrite(graph(), plan, observer);

@@ -32,6 +32,9 @@ class Trials {
   // Whether the recipe key `column_scales` would change anything.
   bool CanScaleColumns() const;
 
+  // For the trials that follow. Calibration does not depend on it.
+  void SetCompensatedRounding(bool compensated);
+
   Trial Try(const Mix& mix, const PassObserver& observer = {}) const;
 
   // Every node at `precision`, or as near as it may be. Without `forced`, even one that then

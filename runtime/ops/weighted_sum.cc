@@ -154,7 +154,7 @@ Status CheckWeightedOperands(const NodeView& node) {
     return InvalidModel("bias has shape {}, expected {} values", bias.shape, output.shape.last());
   }
   const TensorView filter = node.input(rule.weights);
-  if (output.type == DataType::kInt32) return CheckRawSums(node);
+  if (Is<DataType::kInt32>(output.type)) return CheckRawSums(node);
   for (int i = rule.bias == QuantizationRule::kNone ? 2 : 3; i < node.input_count(); ++i) {
     if (node.input(i).present()) return InvalidModel("it cannot have input {}", i);
   }

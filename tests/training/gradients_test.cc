@@ -114,6 +114,7 @@ std::vector<Case> LayerCases() {
       {&ops::kLogSoftmax, {{3, 5}}},
       {&ops::kL2Normalize, {{3, 5}}},
       {&ops::kLayerNorm, {{3, 5}, {5}, {5}}, {{ops::kEpsilon, 0.1F}}},
+      {&ops::kLayerNorm, {{3, 5}, {5}, {5}}, {{ops::kEpsilon, 0.1F}, {ops::kRms, true}}},
   };
   for (const Operator* op : {&ops::kAveragePool, &ops::kMaxPool}) {
     cases.push_back({op,
