@@ -1,5 +1,5 @@
 // Functions of one int16 element, by a curve or a whole table. Only looking up is scalar: on a Zen
-// 4 core that takes a cycle for each element, and the gather instruction over two.
+// 4 core that takes 1.6 cycles for each element, and permutes of the curve were no faster.
 
 #pragma once
 
