@@ -1,28 +1,22 @@
-/* Arm's MPS2 board with a Cortex-M4 (AN386). There is no heap. */
-
-MEMORY {
-  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 4M
-  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 4M
-}
+/* The layout on every board. A file in boards/ gives the memory first. There is no heap. */
 
 ENTRY(board_reset)
 
 SECTIONS {
-  .text : {
-    KEEP(*(.vectors))
-    *(.text* .rodata*)
-  } > FLASH
+  .vectors : { KEEP(*(.vectors)) } > BOOT
+  .text : { *(.text* .rodata* .srodata*) } > FLASH
   .ARM.exidx : { *(.ARM.exidx*) } > FLASH
   .data : ALIGN(4) {
     data_start = .;
-    *(.data*)
+    *(.data* .sdata*)
     data_end = .;
   } > RAM AT > FLASH
   data_image = LOADADDR(.data);
   .bss (NOLOAD) : {
     bss_start = .;
-    *(.bss* COMMON)
+    *(.bss* .sbss* COMMON)
     bss_end = .;
-  } > RAM
+  } > RAM AT > RAM  /* Or a loader would write its zeros after the data's image, in flash. */
   stack_top = ORIGIN(RAM) + LENGTH(RAM);
+  ASSERT(bss_end + 64K <= stack_top, "RAM has no room for the stack")
 }

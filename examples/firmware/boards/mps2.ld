@@ -1,0 +1,7 @@
+/* Arm's MPS2 board, with a Cortex-M3 (AN385) or M4 (AN386). */
+
+MEMORY {
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 4M
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 4M
+}
+REGION_ALIAS("BOOT", FLASH)
