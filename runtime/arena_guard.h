@@ -53,7 +53,7 @@ class ArenaGuard {
   ArenaGuard& operator=(const ArenaGuard&) = delete;
 
  private:
-  std::span<std::byte> arena_;
+  Span<std::byte> arena_;
 #else
  public:
   ArenaGuard(const PreparedModel& /*prepared*/, const Step& /*step*/, const Frame& /*frame*/) {}

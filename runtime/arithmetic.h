@@ -64,7 +64,11 @@ struct Multiplier {
 
   int32_t fraction = 0;
   int32_t shift = 0;
-  bool operator==(const Multiplier&) const = default;
+
+  constexpr bool operator==(const Multiplier& other) const {
+    return fraction == other.fraction && shift == other.shift;
+  }
+  constexpr bool operator!=(const Multiplier& other) const { return !(*this == other); }
 };
 
 // value * multiplier, rounded twice: once by the fraction and once by the shift.

@@ -4,8 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <type_traits>
+
+#include "runtime/cxx17.h"
 
 namespace octavo {
 
@@ -15,10 +16,10 @@ enum class AttributeType : uint8_t { kInts, kFloats, kBytes };
 struct AttributeView {
   const char* name = nullptr;  // Null for an absent attribute.
   AttributeType type = AttributeType::kInts;
-  std::span<const int32_t> ints;
-  std::span<const float> floats;
-  std::span<const std::byte> bytes;  // Aligned to 4, so that it can hold a table of int16.
-  bool is_checked = false;  // Its values have passed the loader, and no open axis changes them.
+  Span<const int32_t> ints;
+  Span<const float> floats;
+  Span<const std::byte> bytes;  // Aligned to 4, so that it can hold a table of int16.
+  bool is_checked = false;      // Its values have passed the loader, and no open axis changes them.
 
   size_t size() const { return ints.size() + floats.size() + bytes.size(); }
 };

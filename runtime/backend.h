@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
-#include <span>
 #include <type_traits>
 
 #include "runtime/executor.h"
@@ -71,7 +70,7 @@ struct Frame {
 // counting, so that running over an empty buffer measures the need.
 class BumpAllocator {
  public:
-  explicit BumpAllocator(std::span<std::byte> memory) : memory_(memory) {}
+  explicit BumpAllocator(Span<std::byte> memory) : memory_(memory) {}
 
   template <typename T>
   T* Allocate(uint64_t count, size_t alignment = alignof(T)) {
@@ -84,7 +83,7 @@ class BumpAllocator {
   uint64_t used() const { return used_; }
 
  private:
-  std::span<std::byte> memory_;
+  Span<std::byte> memory_;
   uint64_t used_ = 0;
 };
 
@@ -227,7 +226,7 @@ struct Kernel {
 
 struct Backend {
   const char* name;
-  std::span<const Kernel> kernels;
+  Span<const Kernel> kernels;
 };
 
 }  // namespace octavo

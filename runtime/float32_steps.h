@@ -5,7 +5,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -46,7 +45,7 @@ inline float Exp(float x) {
   const float r = std::fma(n, ExpSeries::kLn2Excess, std::fma(n, -ExpSeries::kLn2High, x));
   float series = 0;
   for (const float term : ExpSeries::kTerms) series = std::fma(series, r, term);
-  return series * std::bit_cast<float>((std::bit_cast<uint32_t>(biased) + 127) << 23);
+  return series * BitCast<float>((BitCast<uint32_t>(biased) + 127) << 23);
 }
 
 inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }

@@ -8,12 +8,13 @@
 namespace octavo {
 namespace {
 
-void FillWithRealZero(const TensorView& tensor, std::span<std::byte> memory) {
+void FillWithRealZero(const TensorView& tensor, Span<std::byte> memory) {
   if (!IsCodeType(tensor.type)) {
-    std::ranges::fill(memory, std::byte{0});
+    std::fill(memory.begin(), memory.end(), std::byte{0});
     return;
   }
-  VisitCodeType(tensor.type, [&]<typename Code>(Code) {
+  VisitCodeType(tensor.type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
     std::fill_n(reinterpret_cast<Code*>(memory.data()), tensor.elements(),
                 static_cast<Code>(tensor.zero_point()));
   });
@@ -21,7 +22,7 @@ void FillWithRealZero(const TensorView& tensor, std::span<std::byte> memory) {
 
 }  // namespace
 
-Status Interpreter::Create(const PreparedModel& prepared, std::span<std::byte> memory,
+Status Interpreter::Create(const PreparedModel& prepared, Span<std::byte> memory,
                            Executor* executor, Interpreter& interpreter) {
   OCTAVO_TRY(CheckMemory("the interpreter", memory, prepared.interpreter_bytes()));
   interpreter.prepared_ = &prepared;
@@ -57,17 +58,17 @@ void Interpreter::ResetState() {
     if (state.data.empty()) {
       FillWithRealZero(state, mutable_tensor(state.id));
     } else {
-      std::ranges::copy(state.data, mutable_tensor(state.id).begin());
+      std::copy(state.data.begin(), state.data.end(), mutable_tensor(state.id).begin());
     }
   }
 }
 
-std::span<const std::byte> Interpreter::tensor(TensorId id) const {
+Span<const std::byte> Interpreter::tensor(TensorId id) const {
   const TensorView view = model().tensor(id);
   return {frame_.Read<std::byte>(view), view.bytes()};
 }
 
-std::span<std::byte> Interpreter::mutable_tensor(TensorId id) const {
+Span<std::byte> Interpreter::mutable_tensor(TensorId id) const {
   const TensorView view = model().tensor(id);
   return {frame_.Write<std::byte>(view), view.bytes()};
 }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include "runtime/backend.h"
 #include "runtime/executor.h"
@@ -19,15 +18,15 @@ class Interpreter {
  public:
   // `memory` holds prepared.interpreter_bytes() and is aligned to kArenaAlignment. With a null
   // executor everything runs on the calling thread. State starts reset.
-  static Status Create(const PreparedModel& prepared, std::span<std::byte> memory,
-                       Executor* executor, Interpreter& interpreter);
+  static Status Create(const PreparedModel& prepared, Span<std::byte> memory, Executor* executor,
+                       Interpreter& interpreter);
 
   const Model& model() const { return prepared_->model(); }
 
   // Without PrepareOptions::keep_inputs, a run reuses the memory of its inputs.
-  std::span<std::byte> input(size_t index) const { return mutable_tensor(model().inputs()[index]); }
+  Span<std::byte> input(size_t index) const { return mutable_tensor(model().inputs()[index]); }
   // Valid from the end of a run until an input is written.
-  std::span<const std::byte> output(size_t index) const { return tensor(model().outputs()[index]); }
+  Span<const std::byte> output(size_t index) const { return tensor(model().outputs()[index]); }
 
   Status Invoke();
   void ResetState();
@@ -35,8 +34,8 @@ class Interpreter {
   // For profilers and observers. Running every step in order is the same as Invoke. After a step,
   // the tensors that it wrote may be read or replaced; a fused step does not write its inner ones.
   Status RunStep(size_t index);
-  std::span<const std::byte> tensor(TensorId id) const;
-  std::span<std::byte> mutable_tensor(TensorId id) const;  // Not for constants.
+  Span<const std::byte> tensor(TensorId id) const;
+  Span<std::byte> mutable_tensor(TensorId id) const;  // Not for constants.
 
  private:
   const PreparedModel* prepared_ = nullptr;

@@ -1,7 +1,6 @@
 #include "runtime/model.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "runtime/plan_check.h"
@@ -10,14 +9,14 @@
 namespace octavo {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "the file is read in place");
+static_assert(FLATBUFFERS_LITTLEENDIAN, "the file is read in place");
 static_assert(static_cast<int>(schema::DataType::MAX) + 1 == kDataTypeCount);
 static_assert(static_cast<int>(schema::TensorKind::MAX) == static_cast<int>(TensorKind::kState));
 
 constexpr size_t kIdentifierEnd = 8;
 
 template <typename View, typename Stored>
-std::span<const View> SpanOf(const flatbuffers::Vector<Stored>* vector) {
+Span<const View> SpanOf(const flatbuffers::Vector<Stored>* vector) {
   static_assert(sizeof(View) == sizeof(Stored));
   if (vector == nullptr) return {};
   return {reinterpret_cast<const View*>(vector->Data()), vector->size()};
@@ -29,7 +28,7 @@ bool IsAligned(const void* address) {
 
 Status Damaged() { return InvalidModel("the file is cut short or damaged"); }
 
-Status CheckContainer(std::span<const std::byte> bytes) {
+Status CheckContainer(Span<const std::byte> bytes) {
   if (!IsOctavoFile(bytes)) return InvalidModel("not an Octavo model: it lacks the identifier");
   if (!IsAligned(bytes.data())) {
     return InvalidArgument("the model must be aligned to {} bytes in memory", kModelAlignment);
@@ -77,7 +76,7 @@ bool IsAlignedWithin(uint64_t offset, size_t total) {
   return offset % kModelAlignment == 0 && offset <= total;
 }
 
-Status CheckIds(std::span<const TensorId> ids, int32_t lowest, int32_t count) {
+Status CheckIds(Span<const TensorId> ids, int32_t lowest, int32_t count) {
   for (const TensorId id : ids) {
     const auto index = static_cast<int32_t>(id);
     if (index < lowest || index >= count) {
@@ -107,7 +106,7 @@ Status CheckBuilt(const NodeView& node) {
   const uint32_t missing = TypesNeeded(node) & ~static_cast<uint32_t>(OCTAVO_TYPES);
   if (missing == 0) return {};
   return Unsupported("this build of Octavo leaves out {}: see OCTAVO_TYPES",
-                     static_cast<DataType>(std::countr_zero(missing)));
+                     static_cast<DataType>(__builtin_ctzl(missing)));
 }
 
 }  // namespace
@@ -129,23 +128,23 @@ uint32_t TypesNeeded(const NodeView& node) {
   return types;
 }
 
-bool IsOctavoFile(std::span<const std::byte> bytes) {
+bool IsOctavoFile(Span<const std::byte> bytes) {
   return bytes.size() >= kIdentifierEnd &&
          std::memcmp(&bytes[kIdentifierEnd - 4], schema::ModelIdentifier(), 4) == 0;
 }
 
-Status FindOpenShapes(std::span<const std::byte> bytes, std::span<const std::byte>& found) {
+Status FindOpenShapes(Span<const std::byte> bytes, Span<const std::byte>& found) {
   OCTAVO_TRY(CheckContainer(bytes));
   found = SpanOf<std::byte>(schema::GetModel(bytes.data())->open_shapes());
   return {};
 }
 
-std::span<const std::byte> FindSegment(std::span<const std::byte> bytes) {
+Span<const std::byte> FindSegment(Span<const std::byte> bytes) {
   const auto start = static_cast<size_t>(schema::GetModel(bytes.data())->segment_offset());
   return bytes.subspan(CheckContainer(bytes.first(start)).ok() ? start : bytes.size());
 }
 
-Status Model::Load(std::span<const std::byte> bytes, OperatorList operators, Model& model) {
+Status Model::Load(Span<const std::byte> bytes, OperatorList operators, Model& model) {
   OCTAVO_TRY(CheckContainer(bytes));
   Model loaded;
   loaded.file_ = bytes.data();
@@ -238,7 +237,7 @@ const char* Model::source(TensorId id) const {
   return (stored.source() != nullptr ? stored.source() : stored.name())->c_str();
 }
 
-std::span<const float> Model::source_gains(TensorId id) const {
+Span<const float> Model::source_gains(TensorId id) const {
   return SpanOf<float>(root()->tensors()->Get(Index(id))->source_gains());
 }
 
@@ -250,10 +249,10 @@ ModelNode Model::node(int index) const {
   return {*this, stored, FindOperator(operators(), stored->op()->c_str())};
 }
 
-std::span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root()->inputs()); }
-std::span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root()->outputs()); }
+Span<const TensorId> Model::inputs() const { return SpanOf<TensorId>(root()->inputs()); }
+Span<const TensorId> Model::outputs() const { return SpanOf<TensorId>(root()->outputs()); }
 size_t Model::arena_bytes() const { return root()->arena_bytes(); }
-std::span<const std::byte> Model::open_shapes() const {
+Span<const std::byte> Model::open_shapes() const {
   return SpanOf<std::byte>(root()->open_shapes());
 }
 
@@ -267,10 +266,10 @@ Model::Metadata Model::metadata(int index) const {
 }
 
 const char* ModelNode::name() const { return node_->name()->c_str(); }
-std::span<const TensorId> ModelNode::input_ids() const {
+Span<const TensorId> ModelNode::input_ids() const {
   return is_decoded() ? decoded_->inputs : SpanOf<TensorId>(node_->inputs());
 }
-std::span<const TensorId> ModelNode::output_ids() const {
+Span<const TensorId> ModelNode::output_ids() const {
   return is_decoded() ? decoded_->outputs : SpanOf<TensorId>(node_->outputs());
 }
 

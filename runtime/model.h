@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "runtime/node.h"
 #include "runtime/operator.h"
@@ -26,13 +25,13 @@ inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr size_t kMaxArenaBytes = INT32_MAX;
 
 // Whether the bytes carry the format's identifier.
-bool IsOctavoFile(std::span<const std::byte> bytes);
+bool IsOctavoFile(Span<const std::byte> bytes);
 
 // What Model::open_shapes() would give, without the cost of checking the rest.
-Status FindOpenShapes(std::span<const std::byte> bytes, std::span<const std::byte>& found);
+Status FindOpenShapes(Span<const std::byte> bytes, Span<const std::byte>& found);
 
 // The weights segment of a file that loads: nothing in it is part of the FlatBuffer. May be empty.
-std::span<const std::byte> FindSegment(std::span<const std::byte> bytes);
+Span<const std::byte> FindSegment(Span<const std::byte> bytes);
 
 // The bits of OCTAVO_TYPES that a node's kernel needs.
 uint32_t TypesNeeded(const NodeView& node);
@@ -48,9 +47,9 @@ struct Placement {
 struct DecodedModel {
   struct Node {
     const Operator* op;
-    std::span<const TensorId> inputs;
-    std::span<const TensorId> outputs;
-    std::span<AttributeView> attributes;
+    Span<const TensorId> inputs;
+    Span<const TensorId> outputs;
+    Span<AttributeView> attributes;
     const schema::Node* stored;
   };
 
@@ -63,7 +62,7 @@ class ModelNode;
 class Model {
  public:
   // On failure `model` is unchanged.
-  static Status Load(std::span<const std::byte> bytes, OperatorList operators, Model& model);
+  static Status Load(Span<const std::byte> bytes, OperatorList operators, Model& model);
 
   int tensor_count() const;
   // The tensors that are not constants come first, in order of their first use.
@@ -77,20 +76,20 @@ class Model {
   // The name of the tensor in the source model that holds the same real values.
   const char* source(TensorId id) const;
   // What those were multiplied by along the last axis; usually empty. Its size is not checked.
-  std::span<const float> source_gains(TensorId id) const;
+  Span<const float> source_gains(TensorId id) const;
 
   int node_count() const;
   ModelNode node(int index) const;
 
-  std::span<const TensorId> inputs() const;
-  std::span<const TensorId> outputs() const;
+  Span<const TensorId> inputs() const;
+  Span<const TensorId> outputs() const;
   size_t arena_bytes() const;
   // For OpenShapes::Load, which checks it. Empty if all shapes are fixed.
-  std::span<const std::byte> open_shapes() const;
+  Span<const std::byte> open_shapes() const;
 
   struct Metadata {
     const char* key;
-    std::span<const std::byte> value;
+    Span<const std::byte> value;
   };
   int metadata_count() const;
   Metadata metadata(int index) const;
@@ -124,8 +123,8 @@ class ModelNode final : public NodeView {
   int attribute_count() const override;
   AttributeView attribute_at(int index) const override;
 
-  std::span<const TensorId> input_ids() const;
-  std::span<const TensorId> output_ids() const;
+  Span<const TensorId> input_ids() const;
+  Span<const TensorId> output_ids() const;
 
  private:
   friend class Model;

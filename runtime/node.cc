@@ -8,7 +8,7 @@ namespace {
 
 constexpr AttributeView kAbsent;
 
-const AttributeView& Find(std::span<const AttributeView> attributes, const char* name) {
+const AttributeView& Find(Span<const AttributeView> attributes, const char* name) {
   for (const AttributeView& candidate : attributes) {
     if (candidate.name == name || (*candidate.name == *name && SameName(candidate.name, name)))
       return candidate;

@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "runtime/attribute.h"
 #include "runtime/tensor.h"
@@ -39,20 +38,16 @@ class NodeView {
     return get(spec, spec.if_absent);
   }
   template <typename T>
-  T get(const Attribute<T>& spec, std::type_identity_t<T> if_absent) const {
+  T get(const Attribute<T>& spec, TypeIdentity<T> if_absent) const {
     if constexpr (std::is_same_v<T, float>) {
       return Real(spec, if_absent);
     } else {
       return static_cast<T>(Integer(spec, static_cast<int32_t>(if_absent)));
     }
   }
-  std::span<const int32_t> get(const ListAttribute<int32_t>& spec) const {
-    return attribute(spec).ints;
-  }
-  std::span<const float> get(const ListAttribute<float>& spec) const {
-    return attribute(spec).floats;
-  }
-  std::span<const std::byte> get(const ListAttribute<std::byte>& spec) const {
+  Span<const int32_t> get(const ListAttribute<int32_t>& spec) const { return attribute(spec).ints; }
+  Span<const float> get(const ListAttribute<float>& spec) const { return attribute(spec).floats; }
+  Span<const std::byte> get(const ListAttribute<std::byte>& spec) const {
     return attribute(spec).bytes;
   }
 
@@ -60,7 +55,7 @@ class NodeView {
   ~NodeView() = default;
 
   // All of the attributes, if they are at hand as such. Binding for new extents is mostly look-ups.
-  const std::span<AttributeView>* decoded_attributes_ = nullptr;
+  const Span<AttributeView>* decoded_attributes_ = nullptr;
 
  private:
   int32_t Integer(const AttributeSpec& spec, int32_t otherwise) const;

@@ -1,16 +1,15 @@
 #include "runtime/operator.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace octavo {
 namespace {
 
 // These look at bits, so that an integer model needs no floating point even to be checked.
 constexpr uint32_t kInfinityBits = 0x7F800000;
-bool IsNan(float value) { return (std::bit_cast<uint32_t>(value) & INT32_MAX) > kInfinityBits; }
+bool IsNan(float value) { return (BitCast<uint32_t>(value) & INT32_MAX) > kInfinityBits; }
 bool IsScale(float value, bool allow_zero) {
-  const auto bits = std::bit_cast<uint32_t>(value);
+  const auto bits = BitCast<uint32_t>(value);
   return (bits > 0 || allow_zero) && bits < kInfinityBits;
 }
 
@@ -115,7 +114,7 @@ Status CheckAttributes(const NodeView& node) {
       return InvalidModel("attribute '{}' has {} values, expected {}", spec.name, attribute.size(),
                           spec.count);
     }
-    if (std::ranges::any_of(attribute.floats, IsNan)) {
+    if (AnyOf(attribute.floats, IsNan)) {
       return InvalidModel("attribute '{}' holds a NaN", spec.name);
     }
   }
@@ -123,8 +122,7 @@ Status CheckAttributes(const NodeView& node) {
   for (int i = 0; i < node.attribute_count(); ++i) {
     const char* name = node.attribute_at(i).name;
     const auto names = [&](const AttributeSpec& spec) { return SameName(spec.name, name); };
-    if (!names(kStrict) && std::ranges::none_of(specs, names))
-      return Unsupported("unknown attribute '{}'", name);
+    if (!names(kStrict) && !AnyOf(specs, names)) return Unsupported("unknown attribute '{}'", name);
   }
   return InvalidModel("an attribute is given twice");
 }
@@ -139,7 +137,7 @@ const Operator* FindOperator(OperatorList operators, const char* name) {
 }
 
 Status CheckTensor(const TensorView& tensor) {
-  if (std::ranges::any_of(tensor.shape, [](int32_t extent) { return extent < 1; })) {
+  if (AnyOf(tensor.shape, [](int32_t extent) { return extent < 1; })) {
     return InvalidModel("shape {} has an extent below 1", tensor.shape);
   }
   const int64_t bytes = ByteSize(tensor.type, tensor.shape);

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "runtime/node.h"
 #include "runtime/status.h"
@@ -32,7 +31,7 @@ struct Family {
   int32_t min_inputs = 1;  // These may not be omitted.
   int32_t max_inputs = 1;  // With kAnyNumber, none may be.
   int32_t outputs = 1;     // kAnyNumber leaves the count to `infer`.
-  std::span<const AttributeSpec> attributes = {};
+  Span<const AttributeSpec> attributes = {};
   Aliasing aliasing = Aliasing::kNone;
   bool writes_state = false;  // It changes state tensors among its inputs, so is never dead.
   // What its first input and its first output may have, beside scales per tensor or axis.
@@ -76,31 +75,31 @@ struct QuantizationRule {
 // rely on; one that is not set promises nothing.
 struct Traits {
   // Each result depends only on the operands' elements at its own place, after broadcasting.
-  bool elementwise : 1 = false;
+  bool elementwise = false;
   // It is elementwise, from real numbers to real numbers: no comparison, selection or conversion.
-  bool arithmetic : 1 = false;
+  bool arithmetic = false;
   // It changes only how real values are stored.
-  bool converts : 1 = false;
+  bool converts = false;
   // Each result is a copy of an input's element, which shapes and attributes alone decide.
-  bool moves_data : 1 = false;
+  bool moves_data = false;
   // It moves data, and gives each element of its one input exactly once.
-  bool rearranges : 1 = false;
+  bool rearranges = false;
   // Clamping or rounding its inputs is the same as doing that to its results.
-  bool commutes_with_clamp : 1 = false;
+  bool commutes_with_clamp = false;
   // f(s x) = s f(x) for every s > 0.
-  bool commutes_with_scale : 1 = false;
+  bool commutes_with_scale = false;
   // Each result is a sum of the inputs' elements with positive weights.
-  bool sums : 1 = false;
+  bool sums = false;
   // It folds the axes that "axes" or "axis" names into one element.
-  bool reduces : 1 = false;
+  bool reduces = false;
   // Each row along the last axis is computed alone, and keeps its length.
-  bool normalizes_rows : 1 = false;
+  bool normalizes_rows = false;
   // It multiplies a filter with a window that slides over an image.
-  bool convolves : 1 = false;
+  bool convolves = false;
   // Other runtimes can fuse an activation into it too, so doing that keeps a model exportable.
-  bool fuses_activation : 1 = false;
+  bool fuses_activation = false;
   // Only files of format versions 1 and 2 have it: see ops/dynamic.h.
-  bool superseded : 1 = false;
+  bool superseded = false;
 };
 
 // A family may derive from this to give each member more, such as a scalar function.
@@ -125,7 +124,7 @@ constexpr bool SameName(const char* first, const char* second) {
   return false;
 }
 
-using OperatorList = std::span<const Operator* const>;
+using OperatorList = Span<const Operator* const>;
 
 // Every operator. Firmware passes the loader a shorter list, and the linker drops the rest.
 OperatorList AllOperators();

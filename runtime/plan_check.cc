@@ -30,12 +30,13 @@ Status CheckPlacement(const Model& model, TensorId id) {
     return InvalidModel("state must live throughout");
   }
   const auto writers = first_use == -1 ? model.inputs() : model.node(first_use).output_ids();
-  if (std::ranges::count(writers, id) != 1) return InvalidModel("it is not written exactly once");
+  if (std::count(writers.begin(), writers.end(), id) != 1)
+    return InvalidModel("it is not written exactly once");
   return {};
 }
 
 // `at` is a node's index; -1 and the node count stand for the caller, before and after a run.
-Status CheckWrites(const Model& model, std::span<const TensorId> ids, int at) {
+Status CheckWrites(const Model& model, Span<const TensorId> ids, int at) {
   for (const TensorId id : ids) {
     const TensorView tensor = model.tensor(id);
     if (tensor.kind != TensorKind::kActivation || model.placement(id).first_use != at) {
@@ -45,7 +46,7 @@ Status CheckWrites(const Model& model, std::span<const TensorId> ids, int at) {
   return {};
 }
 
-Status CheckReads(const Model& model, std::span<const TensorId> ids, int at) {
+Status CheckReads(const Model& model, Span<const TensorId> ids, int at) {
   for (const TensorId id : ids) {
     if (!InArena(model, id)) continue;
     const Placement placement = model.placement(id);

@@ -11,7 +11,7 @@ constexpr uint32_t kUnplaced = UINT32_MAX;
 
 // Heapsort of the indices kept in one field of the first `count` tensors.
 template <typename Less>
-void SortSlots(std::span<PlannedTensor> tensors, size_t count, int32_t PlannedTensor::* slot,
+void SortSlots(Span<PlannedTensor> tensors, size_t count, int32_t PlannedTensor::* slot,
                const Less& less) {
   const auto sift = [&](size_t root, size_t end) {
     for (size_t child = 2 * root + 1; child < end; root = child, child = 2 * root + 1) {

@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "runtime/node.h"
 #include "runtime/tensor.h"
@@ -54,7 +53,7 @@ struct PlannedTensor {
 // Tensors are indexed by TensorId, which must be in order of first use.
 class Planner {
  public:
-  explicit Planner(std::span<PlannedTensor> tensors) : tensors_(tensors) {}
+  explicit Planner(Span<PlannedTensor> tensors) : tensors_(tensors) {}
 
   // Lets a node's output share an input's memory, if its operator allows. Call in node order,
   // for nodes that run unfused.
@@ -82,7 +81,7 @@ class Planner {
   uint64_t PlaceInOrder(Order order);
   size_t CollectPlacedNeighbours(int32_t index);
 
-  std::span<PlannedTensor> tensors_;
+  Span<PlannedTensor> tensors_;
 };
 
 }  // namespace octavo

@@ -38,10 +38,11 @@ int64_t WorkOf(const Model& model, int64_t enough) {
 
 // The step that runs a node. The times before and after a run, -1 and the node count, map to -1
 // and the step count.
-int32_t StepOf(std::span<const Step> steps, int32_t node) {
+int32_t StepOf(Span<const Step> steps, int32_t node) {
   if (node < 0) return -1;
-  const auto found = std::ranges::partition_point(
-      steps, [&](const Step& step) { return step.first_node + step.node_count <= node; });
+  const auto found = std::partition_point(steps.begin(), steps.end(), [&](const Step& step) {
+    return step.first_node + step.node_count <= node;
+  });
   return static_cast<int32_t>(found - steps.begin());
 }
 
@@ -52,7 +53,7 @@ int UsefulThreads(const Model& model, const PrepareOptions& options) {
   return options.threads > 1 && WorkOf(model, enough) < enough ? 1 : options.threads;
 }
 
-Status CheckMemory(const char* purpose, std::span<const std::byte> memory, uint64_t need) {
+Status CheckMemory(const char* purpose, Span<const std::byte> memory, uint64_t need) {
   if (reinterpret_cast<uintptr_t>(memory.data()) % kArenaAlignment != 0) {
     return InvalidArgument("the memory for {} must be aligned to {} bytes", purpose,
                            kArenaAlignment);
@@ -71,7 +72,7 @@ Status PreparedModel::Measure(const Model& model, const PrepareOptions& options,
 }
 
 Status PreparedModel::Prepare(const Model& model, const PrepareOptions& options,
-                              std::span<std::byte> memory, PreparedModel& prepared) {
+                              Span<std::byte> memory, PreparedModel& prepared) {
   constexpr const char* kPurpose = "the prepared model";
   OCTAVO_TRY(CheckMemory(kPurpose, memory, 0));
   PreparedModel result;
@@ -139,7 +140,7 @@ void PreparedModel::UseStoredPlan(bool keep_inputs) {
 
 // The file's plan lets a node's output reuse what died at the node before it, which is wrong once
 // the two run as one. So plan in units of steps.
-void PreparedModel::PlanAgain(std::span<PlannedTensor> tensors, bool keep_inputs) {
+void PreparedModel::PlanAgain(Span<PlannedTensor> tensors, bool keep_inputs) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Placement placement = model_.placement(TensorId(i));
     const int32_t first = StepOf(steps(), placement.first_use);

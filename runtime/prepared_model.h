@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "runtime/backend.h"
 #include "runtime/model.h"
@@ -26,7 +25,7 @@ class StepObserver {
 
 struct PrepareOptions {
   // In order of preference; the reference usually comes last.
-  std::span<const Backend* const> backends;
+  Span<const Backend* const> backends;
   int threads = 1;
   // False gives each node a step of its own, so that an observer can see every tensor.
   bool fuse = true;
@@ -56,8 +55,8 @@ class PreparedModel {
   // The exact size of the memory that Prepare needs with the same options.
   static Status Measure(const Model& model, const PrepareOptions& options, size_t& bytes);
   // `memory` is aligned to kArenaAlignment. On failure `prepared` is unchanged.
-  static Status Prepare(const Model& model, const PrepareOptions& options,
-                        std::span<std::byte> memory, PreparedModel& prepared);
+  static Status Prepare(const Model& model, const PrepareOptions& options, Span<std::byte> memory,
+                        PreparedModel& prepared);
 
   // One without steps, which only tells its model and what an interpreter needs.
   static PreparedModel Outline(const Model& model, size_t interpreter_bytes) {
@@ -70,7 +69,7 @@ class PreparedModel {
   bool is_outline() const { return kBuildsOpenShapes && offsets_ == nullptr; }
 
   const Model& model() const { return model_; }
-  std::span<const Step> steps() const { return {steps_, step_count_}; }
+  Span<const Step> steps() const { return {steps_, step_count_}; }
   // Arena offsets by TensorId. They differ from the file's for fused nodes and kept inputs.
   const uint32_t* offsets() const { return offsets_; }
   size_t scratch_offset() const {
@@ -86,7 +85,7 @@ class PreparedModel {
   friend class Binding;
 
   Status Build(const PrepareOptions& options, BumpAllocator& allocator);
-  void PlanAgain(std::span<PlannedTensor> tensors, bool keep_inputs);
+  void PlanAgain(Span<PlannedTensor> tensors, bool keep_inputs);
   void UseStoredPlan(bool keep_inputs);
 
   Model model_;
@@ -98,6 +97,6 @@ class PreparedModel {
 };
 
 // Checks the alignment and size of a buffer of the caller's. `purpose` names it in the message.
-Status CheckMemory(const char* purpose, std::span<const std::byte> memory, uint64_t need);
+Status CheckMemory(const char* purpose, Span<const std::byte> memory, uint64_t need);
 
 }  // namespace octavo

@@ -4,9 +4,9 @@
 #pragma once
 
 #include <array>
-#include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <type_traits>
 
 #include "runtime/tensor.h"
 
@@ -23,7 +23,8 @@ enum class StatusCode : uint8_t {
 // One value to put in place of a "{}".
 class MessageArgument {
  public:
-  MessageArgument(std::integral auto number) : number_(static_cast<int64_t>(number)) {}
+  template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
+  MessageArgument(Integer number) : number_(static_cast<int64_t>(number)) {}
   MessageArgument(const char* text) : text_(text) {}
   MessageArgument(DataType type) : text_(Name(type)) {}
   MessageArgument(const Shape& shape) : shape_(&shape) {}
@@ -60,16 +61,20 @@ class [[nodiscard]] Status {
   std::array<char, 254> message_;
 };
 
-Status InvalidModel(const char* format, const auto&... arguments) {
+template <typename... Values>
+Status InvalidModel(const char* format, const Values&... arguments) {
   return {StatusCode::kInvalidModel, format, {arguments...}};
 }
-Status Unsupported(const char* format, const auto&... arguments) {
+template <typename... Values>
+Status Unsupported(const char* format, const Values&... arguments) {
   return {StatusCode::kUnsupported, format, {arguments...}};
 }
-Status OutOfMemory(const char* format, const auto&... arguments) {
+template <typename... Values>
+Status OutOfMemory(const char* format, const Values&... arguments) {
   return {StatusCode::kOutOfMemory, format, {arguments...}};
 }
-Status InvalidArgument(const char* format, const auto&... arguments) {
+template <typename... Values>
+Status InvalidArgument(const char* format, const Values&... arguments) {
   return {StatusCode::kInvalidArgument, format, {arguments...}};
 }
 

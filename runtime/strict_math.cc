@@ -1,15 +1,18 @@
 #include "runtime/strict_math.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <numbers>
+
+#include "runtime/cxx17.h"
 
 namespace octavo {
 namespace {
 
-using std::numbers::ln2;
-using std::numbers::pi;
+constexpr double kPi = 3.14159265358979323846;
+constexpr double kInverseSqrtPi = 0.56418958354775628695;
+constexpr double kSqrt2 = 1.41421356237309504880;
+constexpr double kLn2 = 0.69314718055994530942;
+constexpr double kLog2E = 1.44269504088896340736;
 
 // e^x - 1 by its Taylor series, for |x| up to ln(2) / 2.
 double SmallExpm1(double x) {
@@ -21,12 +24,12 @@ double SmallExpm1(double x) {
 double WideExp(double x) {
   if (std::isnan(x)) return x;
   x = std::clamp(x, -300.0, 300.0);  // Past the range of a float.
-  const auto power = static_cast<int64_t>(x * std::numbers::log2e + (x < 0 ? -0.5 : 0.5));
-  return (1 + SmallExpm1(x - static_cast<double>(power) * ln2)) *
-         std::bit_cast<double>((power + 1023) << 52);
+  const auto power = static_cast<int64_t>(x * kLog2E + (x < 0 ? -0.5 : 0.5));
+  return (1 + SmallExpm1(x - static_cast<double>(power) * kLn2)) *
+         BitCast<double>((power + 1023) << 52);
 }
 
-double WideExpm1(double x) { return std::abs(x) < ln2 / 2 ? SmallExpm1(x) : WideExp(x) - 1; }
+double WideExpm1(double x) { return std::abs(x) < kLn2 / 2 ? SmallExpm1(x) : WideExp(x) - 1; }
 
 // x + sign x^3 / 3 + x^5 / 5 + sign x^7 / 7..., for |x| up to 0.2: atanh, or with -1 atan.
 double OddSeries(double x, double sign) {
@@ -41,15 +44,15 @@ double WideLog(double x) {
   if (!(x > 0)) return NAN;
   if (std::isinf(x)) return x;
   // x = 2^power * m, with m from the root of a half to the root of two.
-  const auto bits = std::bit_cast<int64_t>(x);
-  const int64_t power = (bits - std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)) >> 52;
-  const auto m = std::bit_cast<double>(bits - (power << 52));
-  return static_cast<double>(power) * ln2 + 2 * OddSeries((m - 1) / (m + 1), 1);
+  const auto bits = BitCast<int64_t>(x);
+  const int64_t power = (bits - BitCast<int64_t>(kSqrt2 / 2)) >> 52;
+  const auto m = BitCast<double>(bits - (power << 52));
+  return static_cast<double>(power) * kLn2 + 2 * OddSeries((m - 1) / (m + 1), 1);
 }
 
 // The Taylor series of the cosine, or with `power` 1 the sine. The remainder is exact.
 double Wave(double x, int power) {
-  x = std::remainder(x, 2 * pi);
+  x = std::remainder(x, 2 * kPi);
   double sum = 1;
   for (int n = 28 + power; n > 1; n -= 2) sum = 1 - sum * x * x / (n * (n - 1));
   return power == 1 ? sum * x : sum;
@@ -61,14 +64,14 @@ double SmallErf(double x) {
   double term = x;
   double sum = x;
   for (int n = 3; std::abs(term) > 1e-13 * std::abs(sum); n += 2) sum += term *= 2 * x * x / n;
-  return 2 * std::numbers::inv_sqrtpi * WideExp(-x * x) * sum;
+  return 2 * kInverseSqrtPi * WideExp(-x * x) * sum;
 }
 
 // Laplace's continued fraction.
 double LargeErfc(double x) {
   double fraction = x;
   for (int n = 24; n > 0; --n) fraction = x + 0.5 * n / fraction;
-  return std::numbers::inv_sqrtpi * WideExp(-x * x) / fraction;
+  return kInverseSqrtPi * WideExp(-x * x) / fraction;
 }
 
 float Narrow(double x) { return static_cast<float>(x); }

@@ -6,7 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <span>
+
+#include "runtime/cxx17.h"
 
 namespace octavo {
 
@@ -61,7 +62,11 @@ constexpr bool IsCodeType(DataType type) {
 struct CodeRange {
   int32_t min = 0;
   int32_t max = 0;
-  bool operator==(const CodeRange&) const = default;
+
+  constexpr bool operator==(const CodeRange& other) const {
+    return min == other.min && max == other.max;
+  }
+  constexpr bool operator!=(const CodeRange& other) const { return !(*this == other); }
 };
 
 // All that an integer type can hold; for int64, the part that fits 32 bits.
@@ -78,7 +83,7 @@ class Shape {
   constexpr Shape(std::initializer_list<int32_t> extents) {
     for (const int32_t extent : extents) push_back(extent);
   }
-  constexpr explicit Shape(std::span<const int32_t> extents) {
+  constexpr explicit Shape(Span<const int32_t> extents) {
     for (const int32_t extent : extents) push_back(extent);
   }
 
@@ -96,7 +101,10 @@ class Shape {
   int64_t elements(int first, int end) const;
   int64_t elements() const { return elements(0, rank_); }
 
-  bool operator==(const Shape&) const = default;
+  bool operator==(const Shape& other) const {
+    return extents_ == other.extents_ && rank_ == other.rank_;
+  }
+  bool operator!=(const Shape& other) const { return !(*this == other); }
 
  private:
   std::array<int32_t, kMaxRank> extents_{};
@@ -118,8 +126,8 @@ inline constexpr int64_t kRowScaleBytes = 8;
 
 // real = scale * (code - zero_point). Empty if no scale is stored.
 struct QuantizationView {
-  std::span<const float> scales;
-  std::span<const int32_t> zero_points;  // One, or one per scale.
+  Span<const float> scales;
+  Span<const int32_t> zero_points;  // One, or one per scale.
   int32_t axis = 0;
   Granularity granularity = Granularity::kTensorOrAxis;
   uint16_t block = 0;
@@ -151,7 +159,7 @@ struct TensorView {
   uint8_t open_axes = 0;  // A bit for each axis whose extent may be another in a later run.
   Shape shape;
   QuantizationView quantization;
-  std::span<const std::byte> data;  // A constant's values, or a state's initial ones.
+  Span<const std::byte> data;  // A constant's values, or a state's initial ones.
 
   // False for an omitted operand.
   bool present() const { return id != kNoTensor; }

@@ -49,7 +49,8 @@ class RowGroupFinder {
   std::optional<ModelNode> Next(const Family& family, const Operand* slot = nullptr) const {
     if (group_.nodes > context_.followers()) return {};
     const ModelNode node = context_.follower(group_.nodes);
-    if (node.op().family != &family || std::ranges::count(node.input_ids(), current_.id) != 1 ||
+    const Span<const TensorId> inputs = node.input_ids();
+    if (node.op().family != &family || std::count(inputs.begin(), inputs.end(), current_.id) != 1 ||
         node.output(0).shape != current_.shape)
       return {};
     const bool replaces = slot != nullptr && results_[IndexOf(slot)].present();
@@ -58,7 +59,7 @@ class RowGroupFinder {
   }
 
   size_t IndexOf(const Operand* slot) const {
-    return std::ranges::find(slots_, slot) - slots_.begin();
+    return std::find(slots_.begin(), slots_.end(), slot) - slots_.begin();
   }
 
   void Take(const NodeView& node, const Operand* slot) {

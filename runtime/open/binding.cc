@@ -32,7 +32,7 @@ uint64_t Binding::BytesFor(const OpenModel& model) {
   return allocator.used();
 }
 
-Status Binding::Create(const OpenModel& model, std::span<std::byte> memory, Executor* executor,
+Status Binding::Create(const OpenModel& model, Span<std::byte> memory, Executor* executor,
                        Interpreter& interpreter) {
   OCTAVO_TRY(CheckMemory("the interpreter", memory, BytesFor(model)));
   BumpAllocator allocator(memory);
@@ -42,7 +42,7 @@ Status Binding::Create(const OpenModel& model, std::span<std::byte> memory, Exec
   model_ = &model;
   extents_ = {layout.extents, model.bounds_.size()};
   passed_ = {layout.passed, model.remembered_choices_};
-  std::ranges::fill(passed_, false);
+  std::fill(passed_.begin(), passed_.end(), false);
   calls_ = {layout.calls, static_cast<size_t>(model.call_bytes_ + 1)};
   controls_ = model.follows_data_ ? layout.controls : nullptr;
   prepared_.model_ = workspace_.sized.model();
@@ -68,32 +68,32 @@ Status Binding::Create(const OpenModel& model, std::span<std::byte> memory, Exec
         std::min(axis.kind == AxisKind::kCount ? INT32_MAX : axis.extent, model.bounds_[i]);
   }
   if (!Bind(extents_).ok()) {
-    std::ranges::copy(model.bounds_, extents_.begin());
+    std::copy(model.bounds_.begin(), model.bounds_.end(), extents_.begin());
     OCTAVO_TRY(Bind(extents_));
   }
   return Interpreter::Create(prepared_, {layout.arena, prepared_.interpreter_bytes()}, executor,
                              interpreter);
 }
 
-Status Binding::Resize(std::span<const int32_t> extents) {
+Status Binding::Resize(Span<const int32_t> extents) {
   std::array<int32_t, kMaxOpenAxes> storage;
-  const std::span wanted(storage.data(), extents_.size());
+  const Span<int32_t> wanted(storage.data(), extents_.size());
   for (int i = 0; i < model_->shapes_.axis_count(); ++i) {
     const AxisView axis = model_->shapes_.axis(i);
     wanted[i] = axis.kind == AxisKind::kCount ? extents_[i] : extents[i];
     if (axis.kind != AxisKind::kCount) OCTAVO_TRY(CheckExtent(axis, wanted[i], model_->bounds_[i]));
   }
-  if (std::ranges::equal(wanted, extents_)) return {};
+  if (std::equal(wanted.begin(), wanted.end(), extents_.begin(), extents_.end())) return {};
   const Status status = Bind(wanted);
   if (status.ok()) {
-    std::ranges::copy(wanted, extents_.begin());
+    std::copy(wanted.begin(), wanted.end(), extents_.begin());
   } else {
     (void)Bind(extents_);
   }
   return status;
 }
 
-Status Binding::SetShapes(std::span<const int32_t> extents) {
+Status Binding::SetShapes(Span<const int32_t> extents) {
   if (passed_.empty()) return model_->Resize(extents, workspace_);
   size_t choice = 0;
   for (size_t i = 0; i < extents.size(); ++i) choice = choice * model_->bounds_[i] + extents[i] - 1;
@@ -106,7 +106,7 @@ Status Binding::SetShapes(std::span<const int32_t> extents) {
   return {};
 }
 
-Status Binding::Bind(std::span<const int32_t> extents) {
+Status Binding::Bind(Span<const int32_t> extents) {
   OCTAVO_TRY(SetShapes(extents));
   PackTable packs = model_->packs_;
   BumpAllocator allocator(calls_);

@@ -5,8 +5,6 @@
 
 #pragma once
 
-#include <span>
-
 #include "runtime/interpreter.h"
 #include "runtime/open/open_model.h"
 
@@ -22,17 +20,17 @@ class Binding final : OpenModel::Listener {
 
   // `memory` holds that many bytes and is aligned to kArenaAlignment. It starts at the stored
   // extents, or the bounds where those are less.
-  Status Create(const OpenModel& model, std::span<std::byte> memory, Executor* executor,
+  Status Create(const OpenModel& model, Span<std::byte> memory, Executor* executor,
                 Interpreter& interpreter);
 
   // Its model has the present shapes.
   const PreparedModel& prepared() const { return prepared_; }
   const OpenShapes& shapes() const { return model_->shapes(); }
-  std::span<const int32_t> extents() const { return extents_; }
+  Span<const int32_t> extents() const { return extents_; }
 
   // Takes an extent for each axis, and ignores those of counts. State stays, and inputs must be
   // written again. On failure the extents stay as they were.
-  Status Resize(std::span<const int32_t> extents);
+  Status Resize(Span<const int32_t> extents);
 
  private:
   // A step that depends on values goes through one of these.
@@ -56,17 +54,17 @@ class Binding final : OpenModel::Listener {
     std::byte* arena;
   };
 
-  Status SetShapes(std::span<const int32_t> extents);
-  Status Bind(std::span<const int32_t> extents);
+  Status SetShapes(Span<const int32_t> extents);
+  Status Bind(Span<const int32_t> extents);
   void Bound(int node, const Backend* backend, const BoundCall& call) override;
   static Status RunControlled(const void* call, const Frame& frame);
 
   const OpenModel* model_ = nullptr;
   OpenModel::Workspace workspace_;
-  std::span<int32_t> extents_;
+  Span<int32_t> extents_;
   // For each choice of extents, if those are few: whether it has passed the checks already.
-  std::span<bool> passed_;
-  std::span<std::byte> calls_;
+  Span<bool> passed_;
+  Span<std::byte> calls_;
   Control* controls_ = nullptr;  // By node, if the model follows its data.
   PreparedModel prepared_;
 };

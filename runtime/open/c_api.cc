@@ -16,8 +16,7 @@ static_assert(OCTAVO_MAX_AXES == kMaxOpenAxes);
 using Extents = std::array<int32_t, kMaxOpenAxes>;
 
 // Replaces those that are named.
-Status SetExtents(const OpenShapes& shapes, std::span<const octavo_extent> given,
-                  Extents& extents) {
+Status SetExtents(const OpenShapes& shapes, Span<const octavo_extent> given, Extents& extents) {
   for (const auto [name, extent] : given) {
     const int index = name == nullptr ? -1 : shapes.FindAxis(name);
     if (index < 0 || shapes.axis(index).kind == AxisKind::kCount)
@@ -27,8 +26,7 @@ Status SetExtents(const OpenShapes& shapes, std::span<const octavo_extent> given
   return {};
 }
 
-Status ChooseBounds(const OpenShapes& shapes, std::span<const octavo_extent> given,
-                    Extents& bounds) {
+Status ChooseBounds(const OpenShapes& shapes, Span<const octavo_extent> given, Extents& bounds) {
   for (int i = 0; i < shapes.axis_count(); ++i) {
     const AxisView axis = shapes.axis(i);
     bounds[i] = axis.bound > 0 || axis.kind == AxisKind::kLength ? axis.bound : 1;
@@ -51,7 +49,7 @@ struct Opened : OutlinedModel {
   OpenModel open;
 };
 
-Status StartInterpreter(const OutlinedModel& model, std::span<std::byte> memory, Executor* executor,
+Status StartInterpreter(const OutlinedModel& model, Span<std::byte> memory, Executor* executor,
                         octavo_interpreter& interpreter) {
   constexpr size_t kBindingBytes = AlignUp(sizeof(Binding), kArenaAlignment);
   interpreter.binding = new (memory.data()) Binding;
@@ -63,14 +61,14 @@ Status StartInterpreter(const OutlinedModel& model, std::span<std::byte> memory,
 // A model that has been checked, and its bounds.
 struct Request {
   Status Read(const octavo_config& config, const ModelHeader& header,
-              std::span<const octavo_extent> given) {
+              Span<const octavo_extent> given) {
     if (!kBuildsOpenShapes)
       return Unsupported("this build of Octavo leaves out open shapes: see OCTAVO_TYPES");
     OpenShapes shapes;
     OCTAVO_TRY(Load(config, header, model, options.prepare));
     OCTAVO_TRY(OpenShapes::Load(model, shapes));
     OCTAVO_TRY(ChooseBounds(shapes, given, bounds));
-    options.bounds = std::span(bounds).first(shapes.axis_count());
+    options.bounds = Span<const int32_t>(bounds).first(shapes.axis_count());
     options.spare_memory = options.prepare.keep_inputs;  // Only the hosted back ends work in tiles.
     varies = DependsOnData(model);
     for (int i = 0; i < shapes.axis_count(); ++i)
@@ -79,7 +77,7 @@ struct Request {
   }
 
   // `memory` has room for an Opened, which goes at its start.
-  Status PrepareOpen(std::span<std::byte> memory, OpenModel::Need& need, Opened*& result) const {
+  Status PrepareOpen(Span<std::byte> memory, OpenModel::Need& need, Opened*& result) const {
     result = new (memory.data()) Opened;
     OCTAVO_TRY(result->open.Prepare(model, options, memory.subspan(kOpenModelBytes), need));
     need.bytes += kOpenModelBytes;
@@ -100,7 +98,7 @@ OpenCalls::WithMemory HeapOf(const octavo_config& config) {
   return calls != nullptr ? calls->with_memory : nullptr;
 }
 
-Status Measure(const octavo_config* config, std::span<const octavo_extent> bounds,
+Status Measure(const octavo_config* config, Span<const octavo_extent> bounds,
                OpenCalls::WithMemory with_memory, size_t& bytes) {
   ModelHeader header(config->backend, {});
   HeaderLists lists;
@@ -117,7 +115,7 @@ Status Measure(const octavo_config* config, std::span<const octavo_extent> bound
   }
   if (with_memory == nullptr)
     return Unsupported("measuring a model with open shapes takes a heap; its header has the size");
-  const auto measure = [](void* context, std::span<std::byte> memory) {
+  const auto measure = [](void* context, Span<std::byte> memory) {
     auto& [request, need] = *static_cast<Round*>(context);
     Opened* opened = nullptr;
     return request.PrepareOpen(memory, need, opened);
@@ -127,11 +125,12 @@ Status Measure(const octavo_config* config, std::span<const octavo_extent> bound
   return {};
 }
 
-Status Resize(octavo_interpreter& interpreter, std::span<const octavo_extent> given) {
+Status Resize(octavo_interpreter& interpreter, Span<const octavo_extent> given) {
   OpenShapes shapes;
   Extents extents;
   if (interpreter.binding != nullptr) {
-    std::ranges::copy(interpreter.binding->extents(), extents.begin());
+    const Span<const int32_t> current = interpreter.binding->extents();
+    std::copy(current.begin(), current.end(), extents.begin());
     OCTAVO_TRY(SetExtents(interpreter.binding->shapes(), given, extents));
     return interpreter.binding->Resize(extents);
   }
@@ -143,9 +142,9 @@ Status Resize(octavo_interpreter& interpreter, std::span<const octavo_extent> gi
   return {};
 }
 
-Status ListAxes(const octavo_config* config, std::span<octavo_axis> axes, size_t& count) {
+Status ListAxes(const octavo_config* config, Span<octavo_axis> axes, size_t& count) {
   OCTAVO_TRY(CheckConfig(config));
-  std::span<const std::byte> stored;
+  Span<const std::byte> stored;
   OCTAVO_TRY(FindOpenShapes({static_cast<const std::byte*>(config->data), config->bytes}, stored));
   OpenShapes shapes;
   OCTAVO_TRY(OpenShapes::LoadAxes(stored, shapes));
@@ -161,8 +160,8 @@ Status ListAxes(const octavo_config* config, std::span<octavo_axis> axes, size_t
 
 }  // namespace
 
-Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_extent> bounds,
-                          std::span<std::byte> memory, StepObserver* observer,
+Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent> bounds,
+                          Span<std::byte> memory, StepObserver* observer,
                           const octavo_model*& result) {
   OCTAVO_TRY(CheckConfig(config));
   const ModelHeader header(config->backend, memory);
@@ -176,7 +175,7 @@ Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_ex
   OCTAVO_TRY(CheckMemory("the model", memory, 0));
   Request request;
   OCTAVO_TRY(request.Read(*config, header, bounds));
-  const std::span<std::byte> rest = memory.subspan(header.bytes);
+  const Span<std::byte> rest = memory.subspan(header.bytes);
   if (!request.varies) {
     size_t need = 0;
     OCTAVO_TRY(PreparedModel::Measure(request.model, request.options.prepare, need));
@@ -204,7 +203,7 @@ Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_
   return Measure(config, {}, with_memory, bytes);
 }
 
-Status CreateOpenModel(const octavo_config* config, std::span<std::byte> memory,
+Status CreateOpenModel(const octavo_config* config, Span<std::byte> memory,
                        const octavo_model*& result) {
   return CreateBoundedModel(config, {}, memory, nullptr, result);
 }
@@ -218,7 +217,7 @@ constexpr OpenCalls kFirmwareCalls{MeasureOpenModel, CreateOpenModel, nullptr};
 using octavo::InvalidArgument;
 using octavo::Report;
 
-extern "C" OCTAVO_API constinit const octavo_kernel octavo_open_shapes{
+extern "C" OCTAVO_API OCTAVO_CONSTINIT const octavo_kernel octavo_open_shapes{
     {}, {}, /*keep_inputs=*/false, &octavo::kFirmwareCalls};
 
 octavo_status octavo_axes(const octavo_config* config, octavo_axis* axes, size_t capacity,
@@ -242,7 +241,7 @@ octavo_status octavo_bounded_model_create(const octavo_config* config, const oct
                                           const octavo_model** model, octavo_error* error) {
   if (model == nullptr || (bounds == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
-  const std::span buffer(static_cast<std::byte*>(memory), bytes);
+  const octavo::Span<std::byte> buffer(static_cast<std::byte*>(memory), bytes);
   return Report(octavo::CreateBoundedModel(config, {bounds, count}, buffer, nullptr, *model),
                 error);
 }

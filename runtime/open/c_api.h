@@ -12,12 +12,12 @@ namespace octavo {
 // These take models with fixed shapes too.
 Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory,
                         size_t& bytes);
-Status CreateOpenModel(const octavo_config* config, std::span<std::byte> memory,
+Status CreateOpenModel(const octavo_config* config, Span<std::byte> memory,
                        const octavo_model*& result);
 
 // What octavo_bounded_model_create does. The observer hears of steps only if the shapes are fixed.
-Status CreateBoundedModel(const octavo_config* config, std::span<const octavo_extent> bounds,
-                          std::span<std::byte> memory, StepObserver* observer,
+Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent> bounds,
+                          Span<std::byte> memory, StepObserver* observer,
                           const octavo_model*& result);
 
 }  // namespace octavo

@@ -109,7 +109,7 @@ Multiplier MeanMultiplier(const NodeView& node) {
 }
 
 Status WriteResizePositions(const NodeView& node, int32_t* positions) {
-  if (!std::ranges::all_of(node.get(ops::kZoom), [](float zoom) { return zoom > 1e-10F; }))
+  if (AnyOf(node.get(ops::kZoom), [](float zoom) { return !(zoom > 1e-10F); }))
     return Unsupported("its zoom is not a positive number");
   WriteAxis(node, 1, positions);
   WriteAxis(node, 2, positions + 2 * node.output(0).shape[1]);

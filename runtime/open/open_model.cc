@@ -18,7 +18,7 @@ bool HasEmptyOutput(const ModelNode& node) {
 }
 
 // A failure, with the extents of the axes named before it.
-Status AtExtents(Status status, const OpenShapes& shapes, std::span<const int32_t> extents) {
+Status AtExtents(Status status, const OpenShapes& shapes, Span<const int32_t> extents) {
   for (int i = shapes.axis_count(); i-- > 0;) {
     const AxisView axis = shapes.axis(i);
     if (axis.kind == AxisKind::kLength || (axis.kind == AxisKind::kBatch && extents[i] > 1))
@@ -66,10 +66,10 @@ bool OpenModel::MakeWorkspace(BumpAllocator& allocator, Workspace& workspace) co
   return workspace.sized.Decode(model_, shapes_, bounds_, allocator);
 }
 
-Status OpenModel::Resize(std::span<const int32_t> extents, Workspace& workspace) const {
+Status OpenModel::Resize(Span<const int32_t> extents, Workspace& workspace) const {
   const Model& model = workspace.sized.model();
   workspace.sized.SetExtents(extents);
-  const bool found_none = std::ranges::count(extents, 0) > 0;
+  const bool found_none = std::count(extents.begin(), extents.end(), 0) > 0;
   for (int i = 0, end = model.node_count(); i < end; ++i) {
     const Status status = workspace.sized.UpdateNode(i);
     workspace.states[i] = NodeState::kValid;
@@ -125,7 +125,7 @@ Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAl
 
 // Weights are packed for the bounds and for the stored extents, which are the likeliest. Smaller
 // extents only show what memory they take.
-Status OpenModel::ProbeExtents(Workspace& workspace, std::span<int32_t> extents) {
+Status OpenModel::ProbeExtents(Workspace& workspace, Span<int32_t> extents) {
   Probe probe;
   const auto measure = [&] {
     OCTAVO_TRY(Resize(extents, workspace));
@@ -155,8 +155,7 @@ Status OpenModel::ProbeExtents(Workspace& workspace, std::span<int32_t> extents)
   return {};
 }
 
-Status OpenModel::PlanArena(const Model& largest, std::span<PlannedTensor> tensors,
-                            Shape* formulas) {
+Status OpenModel::PlanArena(const Model& largest, Span<PlannedTensor> tensors, Shape* formulas) {
   const int32_t end = largest.node_count();
   const auto time_of = [&](int32_t node) { return node < 0 || node == end ? node : runs_[node]; };
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -181,8 +180,8 @@ Status OpenModel::PlanArena(const Model& largest, std::span<PlannedTensor> tenso
                      arena_bytes_, scratch_bytes_, kMaxArenaBytes);
 }
 
-Status OpenModel::Prepare(const Model& model, const OpenOptions& options,
-                          std::span<std::byte> memory, Need& need) {
+Status OpenModel::Prepare(const Model& model, const OpenOptions& options, Span<std::byte> memory,
+                          Need& need) {
   OCTAVO_TRY(CheckMemory("the prepared model", memory, 0));
   if (options.prepare.threads < 1)
     return InvalidArgument("the thread count is {}, expected at least 1", options.prepare.threads);

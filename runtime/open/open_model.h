@@ -6,8 +6,6 @@
 
 #pragma once
 
-#include <span>
-
 #include "runtime/open/branches.h"
 #include "runtime/open/pack_table.h"
 #include "runtime/open/sized_model.h"
@@ -18,7 +16,7 @@ namespace octavo {
 struct OpenOptions {
   PrepareOptions prepare;
   // The largest extent of each axis. That of a count is ignored.
-  std::span<const int32_t> bounds;
+  Span<const int32_t> bounds;
   // Tiled kernels may need more scratch and tables at some extent than at those that are measured,
   // and would then be passed over. This doubles both.
   bool spare_memory = true;
@@ -38,12 +36,12 @@ class OpenModel {
 
   // `memory` is aligned to kArenaAlignment. The model is prepared if `need` is then exact and no
   // more than its size; otherwise call again with that many bytes.
-  Status Prepare(const Model& model, const OpenOptions& options, std::span<std::byte> memory,
+  Status Prepare(const Model& model, const OpenOptions& options, Span<std::byte> memory,
                  Need& need);
 
   const Model& model() const { return model_; }
   const OpenShapes& shapes() const { return shapes_; }
-  std::span<const int32_t> bounds() const { return bounds_; }
+  Span<const int32_t> bounds() const { return bounds_; }
   // The exact size of the memory that each Binding needs.
   size_t binding_bytes() const;
 
@@ -69,16 +67,16 @@ class OpenModel {
   class Probe;
 
   bool MakeWorkspace(BumpAllocator& allocator, Workspace& workspace) const;
-  Status Resize(std::span<const int32_t> extents, Workspace& workspace) const;
+  Status Resize(Span<const int32_t> extents, Workspace& workspace) const;
   Status BindNodes(const Workspace& workspace, PackTable& packs, BumpAllocator& allocator,
                    Listener& listener) const;
-  Status ProbeExtents(Workspace& workspace, std::span<int32_t> extents);
-  Status PlanArena(const Model& largest, std::span<PlannedTensor> tensors, Shape* formulas);
+  Status ProbeExtents(Workspace& workspace, Span<int32_t> extents);
+  Status PlanArena(const Model& largest, Span<PlannedTensor> tensors, Shape* formulas);
 
   Model model_;
   OpenShapes shapes_;
   PrepareOptions options_;
-  std::span<const int32_t> bounds_;
+  Span<const int32_t> bounds_;
   bool follows_data_ = false;
   PackTable packs_;
   Branches branches_;

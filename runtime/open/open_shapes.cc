@@ -13,7 +13,7 @@ static_assert(static_cast<int>(schema::AxisKind::MAX) == static_cast<int>(AxisKi
 static_assert(static_cast<int>(schema::Operation::MAX) == static_cast<int>(Operation::kMaximum));
 
 template <typename View, typename Stored>
-std::span<const View> SpanOf(const flatbuffers::Vector<const Stored*>* vector) {
+Span<const View> SpanOf(const flatbuffers::Vector<const Stored*>* vector) {
   static_assert(sizeof(View) == sizeof(Stored));
   return {reinterpret_cast<const View*>(vector->Data()), vector->size()};
 }
@@ -62,7 +62,7 @@ Status CheckExtent(const AxisView& axis, int64_t extent, int32_t bound) {
                          bound);
 }
 
-Status OpenShapes::LoadAxes(std::span<const std::byte> bytes, OpenShapes& shapes) {
+Status OpenShapes::LoadAxes(Span<const std::byte> bytes, OpenShapes& shapes) {
   OpenShapes loaded;
   if (!bytes.empty()) {
     flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
@@ -152,16 +152,16 @@ int OpenShapes::AxisOf(TensorId tensor, int own_axis) const {
   return -1;
 }
 
-std::span<const Expression> OpenShapes::expressions() const {
-  return root_ == nullptr ? std::span<Expression>() : SpanOf<Expression>(root_->expressions());
+Span<const Expression> OpenShapes::expressions() const {
+  return root_ == nullptr ? Span<Expression>() : SpanOf<Expression>(root_->expressions());
 }
 
-std::span<const OpenExtent> OpenShapes::extents() const {
-  return root_ == nullptr ? std::span<OpenExtent>() : SpanOf<OpenExtent>(root_->extents());
+Span<const OpenExtent> OpenShapes::extents() const {
+  return root_ == nullptr ? Span<OpenExtent>() : SpanOf<OpenExtent>(root_->extents());
 }
 
-std::span<const OpenValue> OpenShapes::values() const {
-  return root_ == nullptr ? std::span<OpenValue>() : SpanOf<OpenValue>(root_->values());
+Span<const OpenValue> OpenShapes::values() const {
+  return root_ == nullptr ? Span<OpenValue>() : SpanOf<OpenValue>(root_->values());
 }
 
 }  // namespace octavo

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <type_traits>
 
 #include "runtime/model.h"
@@ -85,7 +84,7 @@ class OpenShapes {
   // A model with fixed shapes has empty ones. On failure `shapes` is unchanged.
   static Status Load(const Model& model, OpenShapes& shapes);
   // From Model::open_shapes(), for a caller that will look only at the axes.
-  static Status LoadAxes(std::span<const std::byte> bytes, OpenShapes& shapes);
+  static Status LoadAxes(Span<const std::byte> bytes, OpenShapes& shapes);
 
   int axis_count() const;
   AxisView axis(int index) const;
@@ -94,9 +93,9 @@ class OpenShapes {
   // The open axis that is just that extent of the tensor, or -1.
   int AxisOf(TensorId tensor, int axis) const;
 
-  std::span<const Expression> expressions() const;
-  std::span<const OpenExtent> extents() const;
-  std::span<const OpenValue> values() const;
+  Span<const Expression> expressions() const;
+  Span<const OpenExtent> extents() const;
+  Span<const OpenValue> values() const;
 
   // Fills `results` with the value of each expression. `Value` is int64_t or Interval, and
   // `axis_value` gives an axis's from its index.

@@ -28,7 +28,7 @@ class PackTable final : public PackStore {
   const Entry* Find(int node, const PackKey& key) const;
 
   const Entry** first_ = nullptr;  // By node.
-  std::span<Entry> unused_;
+  Span<Entry> unused_;
   BumpAllocator* allocator_ = nullptr;
 };
 

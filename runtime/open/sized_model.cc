@@ -1,7 +1,6 @@
 #include "runtime/open/sized_model.h"
 
 #include <algorithm>
-#include <bit>
 #include <new>
 
 #include "runtime/open/lowering.h"
@@ -21,15 +20,15 @@ bool IsQuantizedMean(const NodeView& node) {
 bool IsResize(const NodeView& node) { return node.has(ops::kPositions); }
 
 Status CheckExtents(const TensorView& tensor) {
-  if (std::ranges::any_of(tensor.shape, [](int32_t extent) { return extent < 1; }))
+  if (AnyOf(tensor.shape, [](int32_t extent) { return extent < 1; }))
     return Unsupported("'{}' would be empty, with shape {}", tensor.name, tensor.shape);
   return tensor.quantization.per_channel() ? CheckTensor(tensor) : Status();
 }
 
 }  // namespace
 
-bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
-                        std::span<const int32_t> bounds, BumpAllocator& allocator) {
+bool SizedModel::Decode(const Model& model, const OpenShapes& shapes, Span<const int32_t> bounds,
+                        BumpAllocator& allocator) {
   size_t attribute_count = 0;
   for (int i = 0; i < model.node_count(); ++i) attribute_count += model.node(i).attribute_count();
   auto* ranges = allocator.Allocate<Interval>(shapes.expressions().size());
@@ -72,13 +71,13 @@ bool SizedModel::Decode(const Model& model, const OpenShapes& shapes,
 // Intervals overrate an expression that names an axis twice, such as a length padded to a multiple.
 // So those of one axis are tried at each of its extents, if any is loose and that takes little
 // time.
-void SizedModel::NarrowRanges(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes) {
+void SizedModel::NarrowRanges(Span<const int32_t> bounds, Interval* ranges, uint64_t* axes) {
   constexpr uint64_t kMostSteps = 1 << 22;
-  const std::span<const Expression> expressions = shapes_.expressions();
+  const Span<const Expression> expressions = shapes_.expressions();
   const auto is_leaf = [&](size_t i) { return expressions[i].operation <= Operation::kAxis; };
   shapes_.Evaluate([&](int axis) { return int64_t{bounds[axis]}; }, results_);
-  if (std::ranges::all_of(shapes_.extents(), [&](const OpenExtent& extent) {
-        return ranges[extent.expression].max == results_[extent.expression];
+  if (!AnyOf(shapes_.extents(), [&](const OpenExtent& extent) {
+        return ranges[extent.expression].max != results_[extent.expression];
       }))
     return;
   for (size_t i = 0; i < expressions.size(); ++i) {
@@ -101,13 +100,12 @@ void SizedModel::NarrowRanges(std::span<const int32_t> bounds, Interval* ranges,
   }
   for (size_t i = 0; i < expressions.size(); ++i) {
     const auto [operation, left, right] = expressions[i];
-    if (!is_leaf(i) && !std::has_single_bit(axes[i]))
+    if (!is_leaf(i) && __builtin_popcountll(axes[i]) != 1)
       ranges[i] = Apply(operation, ranges[left], ranges[right]);
   }
 }
 
-void SizedModel::SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges,
-                                  uint64_t* axes) {
+void SizedModel::SetLargestShapes(Span<const int32_t> bounds, Interval* ranges, uint64_t* axes) {
   const auto range_of = [&](int axis) {
     return Interval{shapes_.axis(axis).kind == AxisKind::kCount ? 0 : 1, bounds[axis]};
   };
@@ -128,7 +126,7 @@ bool SizedModel::CopyOpenAttributes(const Model& stored, BumpAllocator& allocato
     auto* copy = allocator.Allocate<int32_t>(std::max<uint64_t>(capacity, attribute.ints.size()));
     fits = fits && copy != nullptr;
     if (copy == nullptr) return copy;
-    std::ranges::copy(attribute.ints, copy);
+    std::copy(attribute.ints.begin(), attribute.ints.end(), copy);
     attribute.ints = {copy, attribute.ints.size()};
     attribute.is_checked = false;
     return copy;
@@ -158,7 +156,7 @@ bool SizedModel::CopyOpenAttributes(const Model& stored, BumpAllocator& allocato
   return fits;
 }
 
-void SizedModel::SetExtents(std::span<const int32_t> extents) {
+void SizedModel::SetExtents(Span<const int32_t> extents) {
   shapes_.Evaluate([&](int axis) { return int64_t{extents[axis]}; }, results_);
   for (const auto [id, axis, expression] : shapes_.extents())
     decoded_->tensors[Index(id)].shape[axis] = SaturateToInt32(results_[expression]);

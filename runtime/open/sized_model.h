@@ -5,8 +5,6 @@
 
 #pragma once
 
-#include <span>
-
 #include "runtime/backend.h"
 #include "runtime/open/open_shapes.h"
 
@@ -16,21 +14,21 @@ class SizedModel {
  public:
   // `bounds` has the largest extent of each axis. Each tensor starts at the largest shape that
   // those allow. False if the allocator ran out: it may need still more than it has counted.
-  bool Decode(const Model& model, const OpenShapes& shapes, std::span<const int32_t> bounds,
+  bool Decode(const Model& model, const OpenShapes& shapes, Span<const int32_t> bounds,
               BumpAllocator& allocator);
 
   const Model& model() const { return model_; }
 
   // Each is within its bound. No node may be used until it has passed UpdateNode.
-  void SetExtents(std::span<const int32_t> extents);
+  void SetExtents(Span<const int32_t> extents);
   // Checks the node as the loader would, and brings its lowered attributes up to date.
   Status UpdateNode(int index);
   // In its place for all nodes, at extents at which they have all passed it before.
   Status LowerNodes();
 
  private:
-  void NarrowRanges(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
-  void SetLargestShapes(std::span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
+  void NarrowRanges(Span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
+  void SetLargestShapes(Span<const int32_t> bounds, Interval* ranges, uint64_t* axes);
   bool CopyOpenAttributes(const Model& stored, BumpAllocator& allocator);
   Status Lower(int index, const ModelNode& node);
 

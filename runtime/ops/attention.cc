@@ -1,7 +1,5 @@
 #include "runtime/ops/attention.h"
 
-#include <bit>
-
 #include "runtime/ops/walk.h"
 
 namespace octavo::ops {
@@ -62,8 +60,8 @@ Status Check(const NodeView& node) {
   const TensorView output = node.output(0);
   const TensorView mask = node.input(kMask);
   OCTAVO_TRY(CheckAttributeRange(node, kEmptyRows, 0, static_cast<int>(EmptyRows::kUnmasked)));
-  const auto scale = std::bit_cast<int32_t>(node.get(kScoreScale));
-  if (scale < std::bit_cast<int32_t>(0x1p-40F) || scale > std::bit_cast<int32_t>(0x1p20F))
+  const auto scale = BitCast<int32_t>(node.get(kScoreScale));
+  if (scale < BitCast<int32_t>(0x1p-40F) || scale > BitCast<int32_t>(0x1p20F))
     return Unsupported("its scale is not from 2^-40 to 2^20");
   if (mask.present() && mask.type != DataType::kBool)
     OCTAVO_TRY(CheckType("mask", mask, DataType::kFloat32));

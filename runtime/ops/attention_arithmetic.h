@@ -15,10 +15,8 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 
 #include "runtime/fixed_point.h"
 #include "runtime/ops/attention.h"
@@ -30,7 +28,7 @@ inline constexpr int kProductBits = 29;
 inline constexpr int kValueBits = 12;
 inline constexpr int kWeightSumBits = 18;
 inline constexpr int kScoreFractionBits = 11;
-inline constexpr float kScoreUnit = std::numbers::log2e_v<float> * (1 << kScoreFractionBits);
+inline constexpr float kScoreUnit = 1.44269504F * (1 << kScoreFractionBits);  // log2(e)
 
 // Scores are within 2^28 and offsets within 2^27, so this one gives a weight of zero.
 inline constexpr int32_t kHidden = -(1 << 30);
@@ -50,10 +48,10 @@ struct ProductBits {
 // `peak`. The gain is from 2^-40 to 2^32.
 struct FloatRounder {
   FloatRounder(int32_t peak, float gain, int bits) {
-    const auto scaled = std::bit_cast<int32_t>(std::bit_cast<float>(peak) * gain) & INT32_MAX;
+    const auto scaled = BitCast<int32_t>(BitCast<float>(peak) * gain) & INT32_MAX;
     is_finite = scaled < 0x7F800000;
     exponent = std::max<int>((scaled >> 23) - 126, -80) - bits;
-    factor = gain * std::bit_cast<float>((127 - exponent) << 23);
+    factor = gain * BitCast<float>((127 - exponent) << 23);
   }
 
   // Of no use unless `is_finite`. The results that it would go into are then NaN.
@@ -125,7 +123,7 @@ OCTAVO_SCALAR int32_t Halved(int32_t weight, int shift) {
 
 // What a weighted sum is multiplied by for a float result. `weights` is above zero.
 inline float OutputFactor(int32_t weights, int value_exponent) {
-  return std::bit_cast<float>((127 + value_exponent) << 23) / static_cast<float>(weights);
+  return BitCast<float>((127 + value_exponent) << 23) / static_cast<float>(weights);
 }
 
 // The same for codes, as a multiplier for Rescale. One that would shift left saturates.

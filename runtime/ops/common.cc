@@ -1,7 +1,6 @@
 #include "runtime/ops/common.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 namespace octavo::ops {
@@ -9,7 +8,7 @@ namespace {
 
 // An integer that sorts as `value` does, so that checking needs no floating point.
 int32_t OrderOf(float value) {
-  const auto bits = std::bit_cast<int32_t>(value);
+  const auto bits = BitCast<int32_t>(value);
   return bits < 0 ? -(bits & INT32_MAX) : bits;
 }
 
@@ -84,8 +83,9 @@ Status CheckSameCodes(const TensorView& input, const TensorView& output) {
   if (input.quantization.per_channel() || output.quantization.per_channel()) {
     return Unsupported("its operands cannot have a scale per channel");
   }
-  if (std::ranges::equal(input.quantization.scales, output.quantization.scales, {}, OrderOf,
-                         OrderOf) &&
+  const Span<const float> from = input.quantization.scales;
+  const Span<const float> to = output.quantization.scales;
+  if (from.size() == to.size() && (from.empty() || OrderOf(from[0]) == OrderOf(to[0])) &&
       input.zero_point() == output.zero_point()) {
     return {};
   }

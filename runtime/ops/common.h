@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "runtime/arithmetic.h"
 #include "runtime/operator.h"
@@ -53,7 +52,7 @@ struct RealRange {
 class Multipliers {
  public:
   Multipliers() = default;
-  explicit Multipliers(std::span<const int32_t> pairs) : pairs_(pairs) {}
+  explicit Multipliers(Span<const int32_t> pairs) : pairs_(pairs) {}
   explicit Multipliers(const NodeView& node) : pairs_(node.get(kMultipliers)) {}
 
   size_t size() const { return pairs_.size() / 2; }
@@ -64,7 +63,7 @@ class Multipliers {
   }
 
  private:
-  std::span<const int32_t> pairs_;
+  Span<const int32_t> pairs_;
 };
 
 RealRange ReadClamp(const NodeView& node);

@@ -71,7 +71,7 @@ Status Check(const NodeView& node) {
   return CheckSameCodes(node.input(0), node.output(0));
 }
 
-constexpr Family Indexing(int32_t inputs, std::span<const AttributeSpec> attributes,
+constexpr Family Indexing(int32_t inputs, Span<const AttributeSpec> attributes,
                           decltype(Family::infer) infer) {
   return {.min_inputs = inputs,
           .max_inputs = inputs,

@@ -10,7 +10,9 @@ namespace {
 constexpr AttributeSpec kAttributes[] = {kTransposed, kClamp, kCodeRange, kMultipliers,
                                          kWideRounding};
 
-Shape Stack(const Shape& shape) { return Shape(std::span(shape.begin(), shape.end() - 2)); }
+Shape Stack(const Shape& shape) {
+  return Shape(Span<const int32_t>(shape.begin(), shape.end() - 2));
+}
 
 // Whether the depth is the side's last axis.
 bool DepthIsLast(const NodeView& node, int side) {

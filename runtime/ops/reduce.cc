@@ -20,7 +20,7 @@ Status InferReduce(const NodeView& node, int /*output*/, Shape& shape) {
   }
   shape = {};
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (!std::ranges::binary_search(axes, axis)) {
+    if (!std::binary_search(axes.begin(), axes.end(), axis)) {
       shape.push_back(input[axis]);
     } else if (node.get(kKeepDims)) {
       shape.push_back(1);
@@ -97,9 +97,10 @@ constexpr Family kCumulativeSumFamily{
 
 Reduction ReadReduction(const NodeView& node) {
   const Shape input = node.input(0).shape;
+  const Span<const int32_t> axes = node.get(kAxes);
   Reduction reduction;
   for (int axis = input.rank() - 1; axis >= 0; --axis) {
-    const bool reduced = std::ranges::binary_search(node.get(kAxes), axis);
+    const bool reduced = std::binary_search(axes.begin(), axes.end(), axis);
     (reduced ? reduction.reduced : reduction.kept).AddOuter(input[axis], StrideOf(input, axis));
   }
   return reduction;

@@ -11,7 +11,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -30,8 +29,8 @@ struct Extremes {
   uint32_t lowest = 0x80000000;
 
   void Add(float value) {
-    highest = std::max(highest, std::bit_cast<int32_t>(value));
-    lowest = std::max(lowest, std::bit_cast<uint32_t>(value));
+    highest = std::max(highest, BitCast<int32_t>(value));
+    lowest = std::max(lowest, BitCast<uint32_t>(value));
   }
   bool are_finite() const { return highest < 0x7F800000 && lowest < 0xFF800000; }
 };
@@ -51,9 +50,8 @@ struct RowQuantizer {
   explicit RowQuantizer(Extremes extremes) : is_finite(extremes.are_finite()) {
     if (!is_finite) return;
     constexpr float kPerStep = 1.0F / 255;
-    const auto low = std::bit_cast<float>(extremes.lowest);
-    row.scale =
-        std::max(std::bit_cast<float>(extremes.highest) * kPerStep - low * kPerStep, 1e-30F);
+    const auto low = BitCast<float>(extremes.lowest);
+    row.scale = std::max(BitCast<float>(extremes.highest) * kPerStep - low * kPerStep, 1e-30F);
     inverse = 1 / row.scale;
     biased_zero = kRoundingBias - low * inverse - 128;
     row.zero_point = Unbiased(biased_zero);
@@ -66,7 +64,7 @@ struct RowQuantizer {
   }
 
   static int32_t Unbiased(float biased) {
-    return std::bit_cast<int32_t>(biased) - std::bit_cast<int32_t>(kRoundingBias);
+    return BitCast<int32_t>(biased) - BitCast<int32_t>(kRoundingBias);
   }
 
   bool is_finite;

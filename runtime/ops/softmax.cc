@@ -20,8 +20,9 @@ Status CheckWide(const NodeView& node) {
   OCTAVO_TRY(CheckType("output", node.output(0), DataType::kInt16));
   OCTAVO_TRY(CheckStep(node));
   OCTAVO_TRY(CheckAttributeSize(node, kTable, 4 * kCurveSamples));
-  const std::span curve(reinterpret_cast<const int16_t*>(node.get(kTable).data()), kCurveSamples);
-  if (std::ranges::min(curve) >= 0 && curve.back() > 1) return {};
+  const Span<const int16_t> curve(reinterpret_cast<const int16_t*>(node.get(kTable).data()),
+                                  kCurveSamples);
+  if (*std::min_element(curve.begin(), curve.end()) >= 0 && curve.back() > 1) return {};
   return InvalidModel("attribute 'table' does not start with an exponential");
 }
 
@@ -31,7 +32,8 @@ Status Check(const NodeView& node) {
   if (input.type == DataType::kFloat32) return {};
   if (input.type == DataType::kInt16) return CheckWide(node);
   const auto table = node.get(kExponentials);
-  if (table.size() != kExponentialCount || table[0] != INT32_MAX || std::ranges::min(table) < 0) {
+  if (table.size() != kExponentialCount || table[0] != INT32_MAX ||
+      *std::min_element(table.begin(), table.end()) < 0) {
     return InvalidModel("attribute 'exponentials' is not a table of {} fractions starting at one",
                         kExponentialCount);
   }

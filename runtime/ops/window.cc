@@ -5,7 +5,7 @@
 namespace octavo::ops {
 namespace {
 
-int32_t ValueOr(std::span<const int32_t> values, size_t index, int32_t otherwise) {
+int32_t ValueOr(Span<const int32_t> values, size_t index, int32_t otherwise) {
   return values.empty() ? otherwise : values[index];
 }
 

@@ -110,7 +110,7 @@ class IntegerHead {
   int32_t Peak(const ops::Attention::Rows& rows, int32_t row) const {
     int32_t peak = 0;
     for (int32_t i = 0; i < rows.length; ++i)
-      peak = std::max(peak, std::bit_cast<int32_t>(std::abs(At(rows, row, i))));
+      peak = std::max(peak, BitCast<int32_t>(std::abs(At(rows, row, i))));
     return peak;
   }
 
@@ -142,12 +142,12 @@ class IntegerHead {
   // Gives their sum, or 1 if there are none.
   int32_t FindWeights(int32_t row, steps::MaskedRow masked, const Rounder& query) const {
     if (masked.end == 0) return 1;
-    const std::span weights(weights_, masked.end);
+    const Span<int32_t> weights(weights_, masked.end);
     for (int32_t j = 0; j < masked.end; ++j) {
       const bool counts = offsets_[j] != steps::kHidden && !masked.is_uniform;
       weights[j] = offsets_[j] + (counts ? Score(row, j, query) : 0);
     }
-    const int32_t peak = std::ranges::max(weights);
+    const int32_t peak = *std::max_element(weights.begin(), weights.end());
     int64_t sum = 0;
     for (int32_t& weight : weights) sum += weight = steps::Weight(peak - weight);
     int32_t total = 0;
@@ -214,8 +214,8 @@ steps::MaskedRow AttentionOperands::ReadMaskOfAll(const Frame& frame, int32_t sa
   int32_t row = shape.queries.count - 1;
   steps::MaskedRow all = ReadMask(frame, sample, head, row, offsets);
   if (shape.mask.row == 0) return all;
-  const std::span own(offsets, shape.keys.count);
-  while (--row >= 0 && std::ranges::min(own) == steps::kHidden) {
+  const Span<const int32_t> own(offsets, shape.keys.count);
+  while (--row >= 0 && *std::min_element(own.begin(), own.end()) == steps::kHidden) {
     all.end = std::max(all.end, ReadMask(frame, sample, head, row, spare).end);
     std::transform(own.begin(), own.end(), spare, offsets,
                    [](int32_t a, int32_t b) { return std::max(a, b); });
@@ -227,7 +227,8 @@ bool PrepareAttention(PrepareContext& context) {
   const NodeView& node = context.node();
   const AttentionOperands operands(node);
   context.RequestScratch(uint64_t{8} * operands.shape.keys.count);
-  const auto in_integers = [&]<typename T>(T) {
+  const auto in_integers = [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(IntegerAttentionCall<T>{operands});
   };
   if (!Is<DataType::kFloat32>(node.output(0).type))

@@ -2,7 +2,6 @@
 
 #include "runtime/ops/binary.h"
 
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <type_traits>
@@ -106,7 +105,7 @@ uint64_t ApplyWrapping(BinaryKind kind, int64_t a, int64_t b) {
 // SaturatingCast of a number, from its bits, so that integer firmware links no floating point.
 template <typename T>
 T Truncate(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
+  const auto bits = BitCast<uint32_t>(value);
   const int exponent = static_cast<int>(bits >> 23 & 255) - 127;
   const bool negative = (bits >> 31) != 0;
   if (exponent < 0) return 0;
@@ -139,15 +138,18 @@ bool PrepareBinary(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
   if (input.is_quantized()) {
-    return VisitCodeType(input.type, [&]<typename In>(In) {
-      return VisitCodeType(node.output(0).type, [&]<typename Out>(Out) {
+    return VisitCodeType(input.type, [&](auto in_tag) {
+      using In = decltype(in_tag);
+      return VisitCodeType(node.output(0).type, [&](auto out_tag) {
+        using Out = decltype(out_tag);
         return Bind<In, Out>(context, ops::ReadQuantizedBinary(node));
       });
     });
   }
   const BinaryKind kind = ops::BinaryKindOf(node);
   const ops::RealRange clamp = ops::ReadClamp(node);
-  return VisitType(input.type, [&]<typename T>(T) {
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
     if constexpr (std::is_floating_point_v<T>) {
       return Bind<T>(
           context, [kind, clamp, strict = kind == BinaryKind::kPow && node.get(kStrict)](T a, T b) {
@@ -171,13 +173,16 @@ bool PrepareCompare(PrepareContext& context) {
                           right = ops::ReadOperandScaling(node, 1)](int32_t a, int32_t b) {
       return op->Holds(left(a), right(b));
     };
-    return VisitCodeType(input.type,
-                         [&]<typename T>(T) { return Bind<T, uint8_t>(context, compare); });
+    return VisitCodeType(input.type, [&](auto tag) {
+      using T = decltype(tag);
+      return Bind<T, uint8_t>(context, compare);
+    });
   }
   if (Is<DataType::kBool>(input.type)) {
     return Bind<uint8_t>(context, [op](uint8_t a, uint8_t b) { return op->Holds(a != 0, b != 0); });
   }
-  return VisitType(input.type, [&]<typename T>(T) {
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
     return Bind<T, uint8_t>(context, [op](T a, T b) { return op->Holds(a, b); });
   });
 }
@@ -186,7 +191,8 @@ bool PrepareSelect(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView output = node.output(0);
   const auto walk = [&](int i) { return ops::BroadcastWalk(node.input(i).shape, output.shape); };
-  return VisitWord(output.type, [&]<typename Word>(Word) {
+  return VisitWord(output.type, [&](auto word_tag) {
+    using Word = decltype(word_tag);
     return context.Bind(
         SelectCall<Word>{{node.input(0), node.input(ops::kIfTrue), node.input(ops::kIfFalse)},
                          {walk(0), walk(1), walk(2)},

@@ -62,11 +62,11 @@ struct QuantizeRowsCall {
   void Run(const Frame& frame) const {
     auto* codes = frame.Write<int8_t>(output);
     for (size_t row = 0; row < static_cast<size_t>(layout.rows); ++row) {
-      const std::span values(frame.Read<float>(input) + row * layout.length, layout.length);
+      const Span<const float> values(frame.Read<float>(input) + row * layout.length, layout.length);
       ops::Extremes extremes;
       for (const float value : values) extremes.Add(value);
       const ops::RowQuantizer quantizer(extremes);
-      std::ranges::transform(values, codes + row * layout.length, quantizer);
+      std::transform(values.begin(), values.end(), codes + row * layout.length, quantizer);
       layout.ScalesOf(codes)[row] = quantizer.row;
     }
   }
@@ -83,8 +83,10 @@ bool PrepareQuantize(PrepareContext& context) {
                          ties = context.node().get(ops::kTies)](float value) {
     return QuantizeValue(value, scale, codes, ties);
   };
-  return VisitCodeType(
-      output.type, [&]<typename Code>(Code) { return BindMap<float, Code>(context, quantize); });
+  return VisitCodeType(output.type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
+    return BindMap<float, Code>(context, quantize);
+  });
 }
 
 bool PrepareRequantize(PrepareContext& context) {
@@ -94,8 +96,10 @@ bool PrepareRequantize(PrepareContext& context) {
                            codes = ops::ReadOutputCodes(node)](int64_t code) {
     return codes.ToCode(Rescale(SaturateToInt32(code - zero_point), multiplier));
   };
-  return VisitCodesOrSums(node.input(0).type, [&]<typename In>(In) {
-    return VisitCodesOrSums(node.output(0).type, [&]<typename Out>(Out) {
+  return VisitCodesOrSums(node.input(0).type, [&](auto in_tag) {
+    using In = decltype(in_tag);
+    return VisitCodesOrSums(node.output(0).type, [&](auto out_tag) {
+      using Out = decltype(out_tag);
       return BindMap<In, Out>(context, requantize);
     });
   });
@@ -107,7 +111,8 @@ bool PrepareDequantize(PrepareContext& context) {
   const int first_inner = input.quantization.per_channel() ? input.quantization.axis + 1 : 0;
   const auto run_length =
       static_cast<int32_t>(input.shape.elements(first_inner, input.shape.rank()));
-  const auto bind = [&]<typename Code>(Code) {
+  const auto bind = [&](auto code_tag) {
+    using Code = decltype(code_tag);
     if (input.quantization.per_block()) {
       return context.Bind(DequantizeBlocksCall<Code>{input, context.node().output(0),
                                                      input.quantization, input.shape});
@@ -121,8 +126,10 @@ bool PrepareDequantize(PrepareContext& context) {
 bool PrepareCast(PrepareContext& context) {
   const DataType to = context.node().output(0).type;
   const bool logical = to == DataType::kBool || context.node().input(0).type == DataType::kBool;
-  return VisitType(context.node().input(0).type, [&]<typename In>(In) {
-    return VisitType(to, [&]<typename Out>(Out) {
+  return VisitType(context.node().input(0).type, [&](auto in_tag) {
+    using In = decltype(in_tag);
+    return VisitType(to, [&](auto out_tag) {
+      using Out = decltype(out_tag);
       return BindMap<In, Out>(context, [logical](In value) {
         if (logical) return static_cast<Out>(value != 0);
         if constexpr (std::is_floating_point_v<In> && std::is_integral_v<Out>) {

@@ -38,9 +38,9 @@ struct Candidate {
 };
 
 // Sorts the best `limit` to the front. A heap sort stays within bounds even with a NaN.
-std::span<Candidate> Best(std::span<Candidate> all, size_t limit) {
-  const std::span best = all.first(std::min(limit, all.size()));
-  std::ranges::partial_sort(all, all.begin() + std::ssize(best), std::less<>());
+Span<Candidate> Best(Span<Candidate> all, size_t limit) {
+  const Span<Candidate> best = all.first(std::min(limit, all.size()));
+  std::partial_sort(all.begin(), best.end(), all.end());
   return best;
 }
 
@@ -70,8 +70,9 @@ struct DetectionCall {
     return {center(0) - half(0), center(1) - half(1), center(0) + half(0), center(1) + half(1)};
   }
 
-  std::span<const float> Scores(const Frame& frame, int32_t box) const {
-    return std::span(frame.Read<float>(inputs[ops::kScores]) + box * score_length, score_length)
+  Span<const float> Scores(const Frame& frame, int32_t box) const {
+    return Span<const float>(frame.Read<float>(inputs[ops::kScores]) + box * score_length,
+                             score_length)
         .last(classes);
   }
 
@@ -81,7 +82,8 @@ struct DetectionCall {
     size_t count = 0;
     for (int32_t box = 0; box < box_count; ++box) {
       const auto scores = Scores(frame, box);
-      const float score = label < 0 ? std::ranges::max(scores) : scores[label];
+      const float score =
+          label < 0 ? *std::max_element(scores.begin(), scores.end()) : scores[label];
       if (score >= thresholds[0]) kept[count++] = {score, label, box};
     }
     size_t kept_count = 0;
@@ -116,7 +118,7 @@ struct DetectionCall {
     } else {
       count = Suppress(frame, -1, max_detections, found);
       for (size_t i = 0; i < count; ++i) {
-        const std::span labels(found + count, classes);
+        const Span<Candidate> labels(found + count, classes);
         for (int32_t label = 0; label < classes; ++label) {
           labels[label] = {Scores(frame, found[i].box)[label], label, found[i].box};
         }

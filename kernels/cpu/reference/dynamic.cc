@@ -1,7 +1,6 @@
 #include "kernels/cpu/reference/dynamic.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "kernels/cpu/reference/reference.h"
@@ -66,10 +65,10 @@ struct RescaleCall {
     int32_t highest = 0;
     uint32_t lowest = 0x80000000;
     for (int32_t i = 0, end = elements; i < end; ++i) {
-      highest = std::max(highest, std::bit_cast<int32_t>(real[i]));
-      lowest = std::max(lowest, std::bit_cast<uint32_t>(real[i]));
+      highest = std::max(highest, BitCast<int32_t>(real[i]));
+      lowest = std::max(lowest, BitCast<uint32_t>(real[i]));
     }
-    return DynamicRange::Covering(std::bit_cast<float>(lowest), std::bit_cast<float>(highest));
+    return DynamicRange::Covering(BitCast<float>(lowest), BitCast<float>(highest));
   }
 
   void Run(const Frame& frame) const {
@@ -144,7 +143,7 @@ struct JoinRangesCall {
   void Run(const Frame& frame) const {
     float low = 0;
     float high = 0;
-    for (const Operand& operand : std::span(ranges, count)) {
+    for (const Operand& operand : Span<const Operand>(ranges, count)) {
       const DynamicRange range = ReadRange(frame, operand);
       low = std::min(low, DequantizeValue(INT8_MIN, range.scale, range.zero_code()));
       high = std::max(high, DequantizeValue(INT8_MAX, range.scale, range.zero_code()));
@@ -168,8 +167,10 @@ bool PrepareRescale(PrepareContext& context) {
                          (uint64_t{2} * channels + (output.is_quantized() ? input.elements() : 0)));
   const DynamicRange fixed{output.is_quantized() ? output.quantization.scale() : 1,
                            static_cast<float>(output.zero_point())};
-  const auto from = [&]<typename In>(In) {
-    const auto to = [&]<typename Out>(Out) {
+  const auto from = [&](auto in_tag) {
+    using In = decltype(in_tag);
+    const auto to = [&](auto out_tag) {
+      using Out = decltype(out_tag);
       return context.Bind(RescaleCall<In, Out>{
           {input, node.input(ops::kRescaleRange)},
           node.input(ops::kRescaleSecondRange),

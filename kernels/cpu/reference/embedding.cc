@@ -39,7 +39,8 @@ struct EmbeddingCall {
 bool PrepareEmbedding(PrepareContext& context) {
   const TensorView table = context.node().input(0);
   const TensorView indices = context.node().input(ops::kIndices);
-  const auto bind = [&]<typename Index>(Index) {
+  const auto bind = [&](auto index_tag) {
+    using Index = decltype(index_tag);
     return context.Bind(EmbeddingCall<Index>{table, indices, context.node().output(0),
                                              table.quantization, table.shape[0], table.shape[1],
                                              indices.elements()});

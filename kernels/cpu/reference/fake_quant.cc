@@ -12,7 +12,7 @@ struct FakeQuantCall {
   Operand lows;
   Operand highs;
   Operand output;
-  std::span<const float> fixed;
+  Span<const float> fixed;
   ops::AxisSplit channels;
   int32_t steps;
   bool narrow;
@@ -22,7 +22,7 @@ struct FakeQuantCall {
     if (lows.present())
       return {frame.Read<float>(lows)[channel], frame.Read<float>(highs)[channel]};
     float peak = 1e-20F;  // An input of zeros still needs a range.
-    for (const float value : std::span(frame.Read<float>(input), channels.inner)) {
+    for (const float value : Span<const float>(frame.Read<float>(input), channels.inner)) {
       peak = std::max({peak, value, narrow ? -value : 0});
     }
     return {narrow ? -peak : 0, peak};

@@ -90,7 +90,7 @@ bool PrepareIndexRows(PrepareContext& context) {
   const Shape input = context.node().input(0).shape;
   const Shape indices = context.node().input(ops::kIndices).shape;
   IndexingCall call = StartCall(context.node());
-  call.extents = Shape(std::span(input.begin(), indices.last()));
+  call.extents = Shape(Span<const int32_t>(input.begin(), indices.last()));
   call.inner = call.slice_length = ops::StrideOf(input, indices.last() - 1);
   call.AddOuter(indices.elements() / indices.last(), 0, indices.last());
   return context.Bind(call);

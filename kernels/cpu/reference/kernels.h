@@ -64,7 +64,7 @@ inline constexpr Kernel kKernels[] = {
 // template arguments: GCC cannot do it with == under -fno-delete-null-pointer-checks, which its
 // sanitizer implies.
 template <const Family* family, size_t index = 0>
-consteval Kernel KernelOf() {
+constexpr Kernel KernelOf() {
   if constexpr (std::is_same_v<std::integral_constant<const Family*, kKernels[index].family>,
                                std::integral_constant<const Family*, family>>) {
     return kKernels[index];

@@ -40,7 +40,7 @@ struct RowsCall {
 
   void Run(const Frame& frame) const {
     for (int32_t start = 0; start < elements; start += length) {
-      const std::span row(frame.Read<In>(input) + start, length);
+      const Span<const In> row(frame.Read<In>(input) + start, length);
       if constexpr (std::is_invocable_v<RowFunction, const Frame&, decltype(row), Out*>) {
         function(frame, row, frame.Write<Out>(output) + start);
       } else {

@@ -41,7 +41,8 @@ struct MatMulCall {
 
 bool PrepareMatMul(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
+  return VisitSumArithmetic(node, [&](const auto& arithmetic) {
+    using Arithmetic = std::decay_t<decltype(arithmetic)>;
     return context.Bind(MatMulCall<Arithmetic>{node.input(0), node.input(ops::kRight),
                                                ops::ReadMatMul(node), arithmetic});
   });

@@ -15,7 +15,7 @@ struct QuantizedL2 {
   OutputCodes codes;
 
   template <typename Code>
-  void operator()(std::span<const Code> row, Code* result) const {
+  void operator()(Span<const Code> row, Code* result) const {
     int64_t sum = 0;
     for (const int64_t code : row) sum += (code - zero_point) * (code - zero_point);
     Multiplier inverse = InverseSquareRoot(sum);
@@ -34,7 +34,7 @@ struct FloatLayerNorm {
   float epsilon;
   bool rms;
 
-  void operator()(const Frame& frame, std::span<const float> row, float* result) const {
+  void operator()(const Frame& frame, Span<const float> row, float* result) const {
     const auto length = static_cast<double>(row.size());
     double mean = 0;
     double variance = 0;
@@ -51,7 +51,7 @@ struct FloatLayerNorm {
 };
 
 struct LayerNormInFloat32Steps : FloatLayerNorm {
-  void operator()(const Frame& frame, std::span<const float> row, float* result) const {
+  void operator()(const Frame& frame, Span<const float> row, float* result) const {
     const auto count = static_cast<int32_t>(row.size());
     const float share = 1 / static_cast<float>(count);
     const float mean =
@@ -77,14 +77,15 @@ struct QuantizedLayerNorm {
   int32_t centre;
 
   template <typename Code>
-  void operator()(std::span<const Code> row, Code* result) const {
+  void operator()(Span<const Code> row, Code* result) const {
     int64_t sum = 0;
     int64_t squares = 0;
     for (const int64_t code : row) {
       sum += rms ? 0 : code;
       squares += (code - centre) * (code - centre);
     }
-    const ops::Standardizer standardize(std::ssize(row), sum, squares, variance_floor);
+    const ops::Standardizer standardize(static_cast<ptrdiff_t>(row.size()), sum, squares,
+                                        variance_floor);
     for (size_t i = 0; i < row.size(); ++i) {
       const int64_t fine = int64_t{Rescale(standardize(row[i] - centre), gains[i])} + offsets[i];
       result[i] =
@@ -98,7 +99,7 @@ struct QuantizedLayerNorm {
 bool PrepareL2Normalize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
   if (Is<DataType::kFloat32>(input.type)) {
-    return BindRows<float, float>(context, [](std::span<const float> row, float* result) {
+    return BindRows<float, float>(context, [](Span<const float> row, float* result) {
       float sum = 0;
       for (const float value : row) sum += value * value;
       const float norm = std::max(std::sqrt(sum), 1e-6F);
@@ -106,8 +107,10 @@ bool PrepareL2Normalize(PrepareContext& context) {
     });
   }
   const QuantizedL2 function{input.zero_point(), ops::ReadOutputCodes(context.node())};
-  return VisitCodeType(
-      input.type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });
+  return VisitCodeType(input.type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
+    return BindRows<Code, Code>(context, function);
+  });
 }
 
 bool PrepareLayerNorm(PrepareContext& context) {
@@ -124,8 +127,10 @@ bool PrepareLayerNorm(PrepareContext& context) {
       ops::Multipliers(node),        node.get(ops::kOffsets).data(),
       int64_t{floor[0]} << floor[1], ops::ReadOutputCodes(node),
       node.get(ops::kRms),           node.get(ops::kRms) ? node.input(0).zero_point() : 0};
-  return VisitCodeType(
-      type, [&]<typename Code>(Code) { return BindRows<Code, Code>(context, function); });
+  return VisitCodeType(type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
+    return BindRows<Code, Code>(context, function);
+  });
 }
 
 }  // namespace octavo::reference

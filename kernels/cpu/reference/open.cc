@@ -13,12 +13,12 @@ namespace {
 
 template <typename T>
 struct ExtentsCall {
-  std::span<const int32_t> values;
+  Span<const int32_t> values;
   Operand output;
 
   void Run(const Frame& frame) const {
-    std::ranges::transform(values, frame.Write<T>(output),
-                           [](int32_t value) { return static_cast<T>(value); });
+    std::transform(values.begin(), values.end(), frame.Write<T>(output),
+                   [](int32_t value) { return static_cast<T>(value); });
   }
 };
 
@@ -152,14 +152,16 @@ struct SuppressionCall {
 
 bool PrepareExtents(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitType(node.output(0).type, [&]<typename T>(T) {
+  return VisitType(node.output(0).type, [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(ExtentsCall<T>{node.get(ops::kValues), node.output(0)});
   });
 }
 
 bool PrepareSequence(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitType(node.output(0).type, [&]<typename T>(T) {
+  return VisitType(node.output(0).type, [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(SequenceCall<T>{node.input(0), node.input(ops::kStep), node.output(0),
                                         node.get(ops::kCount)});
   });
@@ -175,7 +177,8 @@ bool PrepareTrim(PrepareContext& context) {
 bool PrepareNonZero(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  return VisitType(input.type, [&]<typename T>(T) {
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(
         NonZeroCall<T>{input, node.output(0), node.output(ops::kFoundCount), input.shape});
   });

@@ -57,8 +57,8 @@ struct PoolCall {
   }
 };
 
-template <typename T>
-bool Bind(PrepareContext& context, const auto& bounds) {
+template <typename T, typename Bounds>
+bool Bind(PrepareContext& context, const Bounds& bounds) {
   const NodeView& node = context.node();
   return context.Bind(PoolCall<T>{node.input(0), node.output(0), ops::ReadPool(node),
                                   &node.op() == &ops::kAveragePool, bounds.min, bounds.max});
@@ -70,7 +70,8 @@ bool PreparePool(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   if (Is<DataType::kFloat32>(type)) return Bind<float>(context, ops::ReadClamp(node));
-  return VisitCodeType(type, [&]<typename Code>(Code) {
+  return VisitCodeType(type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
     return Bind<Code>(context, ops::ReadOutputCodes(node).range);
   });
 }

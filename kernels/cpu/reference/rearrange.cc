@@ -43,7 +43,7 @@ struct ConcatCall {
   void Run(const Frame& frame) const {
     auto* to = frame.Write<std::byte>(output);
     for (int32_t row = 0; row < rows; ++row) {
-      for (const auto& [input, bytes] : std::span(parts, part_count)) {
+      for (const auto& [input, bytes] : Span<const Part>(parts, part_count)) {
         const auto* from = frame.Read<std::byte>(input) + row * bytes;
         if (from != to) std::copy_n(from, bytes, to);
         to += bytes;
@@ -92,7 +92,8 @@ struct PadCall {
 
 bool PrepareWalk(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitWord(node.input(0).type, [&]<typename Word>(Word) {
+  return VisitWord(node.input(0).type, [&](auto word_tag) {
+    using Word = decltype(word_tag);
     return context.Bind(WalkCall<Word>{node.input(0), node.output(0), ops::ReadWalk(node)});
   });
 }
@@ -115,7 +116,8 @@ bool PreparePad(PrepareContext& context) {
   while (padded_axes > 0 && input.shape[padded_axes - 1] == output.shape[padded_axes - 1]) {
     --padded_axes;
   }
-  return VisitWord(input.type, [&]<typename Word>(Word) {
+  return VisitWord(input.type, [&](auto word_tag) {
+    using Word = decltype(word_tag);
     return context.Bind(PadCall<Word>{
         input, node.input(ops::kPadValue), output, input.shape, node.get(ops::kAmounts).data(),
         padded_axes, node.get(ops::kPadMode), static_cast<Word>(input.zero_point())});

@@ -15,7 +15,7 @@ using namespace ops;  // NOLINT(google-build-using-namespace): the operands have
 struct Matrix {
   Operand values;
   DataType type = DataType::kFloat32;
-  std::span<const float> scales;  // Only for float data.
+  Span<const float> scales;  // Only for float data.
 
   // Not a lambda, whose captures GCC reloads for each weight when it optimizes for size.
   template <typename Weight, typename Sum, typename Data>
@@ -173,15 +173,26 @@ template <typename Cell>
 struct TracingCell : Cell {
   using Cell::Cell;
 
-  auto Gated(auto gate, auto value) const { return Cell::Gated(Note(kOutputGate, gate), value); }
-  auto Reset(auto gate, auto value) const { return Cell::Reset(Note(kOutputGate, gate), value); }
-  auto Hidden(auto gate, auto value) const { return Cell::Hidden(Note(kOutputGate, gate), value); }
-  auto NewCell(auto input, auto forget, auto candidate, auto state) const {
+  template <typename Gate, typename Value>
+  auto Gated(Gate gate, Value value) const {
+    return Cell::Gated(Note(kOutputGate, gate), value);
+  }
+  template <typename Gate, typename Value>
+  auto Reset(Gate gate, Value value) const {
+    return Cell::Reset(Note(kOutputGate, gate), value);
+  }
+  template <typename Gate, typename Value>
+  auto Hidden(Gate gate, Value value) const {
+    return Cell::Hidden(Note(kOutputGate, gate), value);
+  }
+  template <typename Gate, typename State>
+  auto NewCell(Gate input, Gate forget, Gate candidate, State state) const {
     return Note(RecurrentTrace::kCell,
                 Cell::NewCell(Note(kInputGate, input), Note(kForgetGate, forget),
                               Note(kCandidate, candidate), state));
   }
-  auto Note(int role, auto value) const {
+  template <typename Value>
+  Value Note(int role, Value value) const {
     *trace->next[role]++ =
         static_cast<float>(value) * (role == RecurrentTrace::kCell ? cell_scale : gate_scale);
     return value;

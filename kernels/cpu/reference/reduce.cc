@@ -164,13 +164,21 @@ struct CumulativeSumCall {
 bool PrepareReduce(PrepareContext& context) {
   const TensorView input = context.node().input(0);
   if (input.is_quantized() && &context.node().op() == &ops::kProduct) {
-    return VisitCodeType(input.type,
-                         [&]<typename T>(T) { return BindQuantizedProduct<T>(context); });
+    return VisitCodeType(input.type, [&](auto tag) {
+      using T = decltype(tag);
+      return BindQuantizedProduct<T>(context);
+    });
   }
   if (input.is_quantized() && context.node().op().rule.output == OutputRange::kMeasured) {
-    return VisitCodeType(input.type, [&]<typename T>(T) { return BindQuantizedSum<T>(context); });
+    return VisitCodeType(input.type, [&](auto tag) {
+      using T = decltype(tag);
+      return BindQuantizedSum<T>(context);
+    });
   }
-  return VisitType(input.type, [&]<typename T>(T) { return BindPlain<T>(context); });
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
+    return BindPlain<T>(context);
+  });
 }
 
 bool PrepareArgExtreme(PrepareContext& context) {
@@ -178,7 +186,8 @@ bool PrepareArgExtreme(PrepareContext& context) {
   const TensorView input = node.input(0);
   const ops::AxisSplit axis(input.shape, node.get(ops::kAxis));
   const bool largest = &node.op() == &ops::kArgMax;
-  return VisitType(input.type, [&]<typename T>(T) {
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
     return node.output(0).type == DataType::kInt32
                ? context.Bind(ArgCall<T, int32_t>{input, node.output(0), axis, largest})
                : context.Bind(ArgCall<T, int64_t>{input, node.output(0), axis, largest});
@@ -189,7 +198,8 @@ bool PrepareTopK(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
   context.RequestScratch(uint64_t{sizeof(int32_t)} * input.shape.last());
-  return VisitType(input.type, [&]<typename T>(T) {
+  return VisitType(input.type, [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(TopKCall<T>{input,
                                     node.output(0),
                                     node.output(ops::kTopIndices),

@@ -64,7 +64,8 @@ struct ResizeCall {
 bool PrepareResize(PrepareContext& context) {
   const NodeView& node = context.node();
   const TensorView input = node.input(0);
-  const auto bind = [&]<typename T>(T) {
+  const auto bind = [&](auto tag) {
+    using T = decltype(tag);
     return context.Bind(ResizeCall<T>{input, node.output(0), input.shape, node.output(0).shape,
                                       node.get(ops::kPositions).data()});
   };

@@ -16,8 +16,9 @@ template <typename Math>
 struct FloatSoftmax {
   float beta;
 
-  void operator()(std::span<const float> row, float* result) const {
-    const float peak = beta < 0 ? std::ranges::min(row) : std::ranges::max(row);
+  void operator()(Span<const float> row, float* result) const {
+    const float peak = beta < 0 ? *std::min_element(row.begin(), row.end())
+                                : *std::max_element(row.begin(), row.end());
     float sum = 0;
     for (size_t i = 0; i < row.size(); ++i) {
       result[i] = Math::Exp((row[i] - peak) * beta);
@@ -33,9 +34,9 @@ struct ByteSoftmax {
   Exponentials exponentials;
 
   template <typename In, typename Out>
-  void operator()(std::span<const In> row, Out* result) const {
+  void operator()(Span<const In> row, Out* result) const {
     using Limits = std::numeric_limits<Out>;
-    const int32_t peak = std::ranges::max(row);
+    const int32_t peak = *std::max_element(row.begin(), row.end());
     int64_t sum = 0;
     for (const In code : row) sum += ops::SoftmaxSummand(exponentials[peak - code]);
     const Reciprocal reciprocal = ReciprocalOf(sum);
@@ -50,8 +51,10 @@ struct ByteSoftmax {
 template <typename In>
 bool BindBytes(PrepareContext& context) {
   const ByteSoftmax<const int32_t*> softmax{context.node().get(ops::kExponentials).data()};
-  return VisitCodeType(context.node().output(0).type,
-                       [&]<typename Out>(Out) { return BindRows<In, Out>(context, softmax); });
+  return VisitCodeType(context.node().output(0).type, [&](auto out_tag) {
+    using Out = decltype(out_tag);
+    return BindRows<In, Out>(context, softmax);
+  });
 }
 
 struct ComputedExponentials {
@@ -66,23 +69,22 @@ bool BindWide(PrepareContext& context) {
   const NodeView& node = context.node();
   const ops::WideSoftmax softmax{reinterpret_cast<const int16_t*>(node.get(ops::kTable).data()),
                                  ops::Multipliers(node)[0]};
-  return BindRows<int16_t, int16_t>(
-      context, [softmax](std::span<const int16_t> row, int16_t* result) {
-        const int32_t peak = std::ranges::max(row);
-        int64_t sum = 0;
-        for (size_t i = 0; i < row.size(); ++i) {
-          sum += result[i] = static_cast<int16_t>(softmax.Exponential(peak - row[i]));
-        }
-        const Reciprocal inverse = softmax.Invert(sum);
-        for (int16_t& value : std::span(result, row.size())) {
-          value = static_cast<int16_t>(ops::WideSoftmax::Share(value, inverse));
-        }
-      });
+  return BindRows<int16_t, int16_t>(context, [softmax](Span<const int16_t> row, int16_t* result) {
+    const int32_t peak = *std::max_element(row.begin(), row.end());
+    int64_t sum = 0;
+    for (size_t i = 0; i < row.size(); ++i) {
+      sum += result[i] = static_cast<int16_t>(softmax.Exponential(peak - row[i]));
+    }
+    const Reciprocal inverse = softmax.Invert(sum);
+    for (int16_t& value : Span<int16_t>(result, row.size())) {
+      value = static_cast<int16_t>(ops::WideSoftmax::Share(value, inverse));
+    }
+  });
 }
 
 template <typename Math>
-void FloatLogSoftmax(std::span<const float> row, float* result) {
-  const float peak = std::ranges::max(row);
+void FloatLogSoftmax(Span<const float> row, float* result) {
+  const float peak = *std::max_element(row.begin(), row.end());
   float sum = 0;
   for (const float value : row) sum += Math::Exp(value - peak);
   const float logarithm = Math::Log(sum);
@@ -94,11 +96,11 @@ struct QuantizedLogSoftmax {
   OutputCodes codes;
 
   template <typename Code>
-  void operator()(std::span<const Code> row, Code* result) const {
+  void operator()(Span<const Code> row, Code* result) const {
     constexpr int kFractionBits = 31 - ops::kExponentIntegerBits;
     // An output step is 1/16 in eight bits, and 1/2048 in sixteen.
     constexpr int kShift = kFractionBits - (sizeof(Code) == 1 ? 4 : 11);
-    const int32_t peak = std::ranges::max(row);
+    const int32_t peak = *std::max_element(row.begin(), row.end());
     const int64_t reach = ops::ExponentReach(step);
     int64_t sum = 0;
     for (const Code code : row) {
@@ -121,7 +123,7 @@ bool PrepareDynamicSoftmax(PrepareContext& context) {
   const NodeView& node = context.node();
   const auto softmax = [range = Operand(node.input(1)),
                         factor = node.get(ops::kBeta) * node.input(0).quantization.scale()](
-                           const Frame& frame, std::span<const int8_t> row, int8_t* result) {
+                           const Frame& frame, Span<const int8_t> row, int8_t* result) {
     const int32_t step =
         QuantizeValue(ReadRange(frame, range).scale * factor, 0x1p-26F, {0, {0, INT32_MAX}});
     ByteSoftmax<ComputedExponentials>{{step}}(row, result);
@@ -136,7 +138,8 @@ bool PrepareLogSoftmax(PrepareContext& context) {
         context, node.get(kStrict) ? FloatLogSoftmax<StrictMath> : FloatLogSoftmax<LibraryMath>);
   }
   const QuantizedLogSoftmax function{ops::Multipliers(node)[0], ops::ReadOutputCodes(node)};
-  return VisitCodeType(node.input(0).type, [&]<typename Code>(Code) {
+  return VisitCodeType(node.input(0).type, [&](auto code_tag) {
+    using Code = decltype(code_tag);
     return BindRows<Code, Code>(context, function);
   });
 }

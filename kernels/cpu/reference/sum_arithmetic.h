@@ -183,7 +183,9 @@ bool VisitSumArithmetic(const NodeView& node, const Function& function) {
     return Is<DataType::kInt4>(weights) ? function(RowScaledSum<PackedInt4>(node))
                                         : function(RowScaledSum<int8_t>(node));
   }
-  const auto with = [&]<typename Data, typename Weight>(Data, Weight) {
+  const auto with = [&](auto data_tag, auto weight_tag) {
+    using Data = decltype(data_tag);
+    using Weight = decltype(weight_tag);
     if constexpr (std::is_floating_point_v<Data>) {
       return node.get(kStrict) ? function(FloatSum<Weight, true>(node))
                                : function(FloatSum<Weight, false>(node));

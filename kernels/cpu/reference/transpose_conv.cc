@@ -56,7 +56,8 @@ struct TransposeConvCall {
 
 bool PrepareTransposeConv(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
+  return VisitSumArithmetic(node, [&](const auto& arithmetic) {
+    using Arithmetic = std::decay_t<decltype(arithmetic)>;
     return context.Bind(TransposeConvCall<Arithmetic>{node.input(0), node.input(ops::kFilter),
                                                       ops::ReadTransposeConv(node), arithmetic});
   });

@@ -21,8 +21,10 @@ bool PrepareUnary(PrepareContext& context) {
           return clamp.Apply(function(x, alpha));
         });
   }
-  return VisitCodeType(type, [&]<typename In>(In) {
-    return VisitCodeType(node.output(0).type, [&]<typename Out>(Out) {
+  return VisitCodeType(type, [&](auto in_tag) {
+    using In = decltype(in_tag);
+    return VisitCodeType(node.output(0).type, [&](auto out_tag) {
+      using Out = decltype(out_tag);
       return BindMap<In, Out>(context, ops::ReadQuantizedUnary(node));
     });
   });

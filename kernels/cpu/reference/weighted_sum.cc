@@ -62,7 +62,8 @@ struct WeightedSumCall {
 
 bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
-  return VisitSumArithmetic(node, [&]<typename Arithmetic>(const Arithmetic& arithmetic) {
+  return VisitSumArithmetic(node, [&](const auto& arithmetic) {
+    using Arithmetic = std::decay_t<decltype(arithmetic)>;
     return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(ops::kFilter),
                                                     ops::ReadConvolution(node), arithmetic});
   });

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <numbers>
+
 #include "kernels/cpu/simd/arithmetic.h"
 
 namespace octavo::simd {
