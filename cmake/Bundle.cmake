@@ -6,7 +6,8 @@ set(bundle_archive octavo-runtime-${PROJECT_VERSION}.tar.gz)
 file(GLOB_RECURSE bundled_sources CONFIGURE_DEPENDS
   runtime/*.cc runtime/*.h runtime/*.inc kernels/cpu/reference/*.cc kernels/cpu/reference/*.h
   kernels/cpu/small/*.cc kernels/cpu/small/*.h)
-file(GLOB_RECURSE bundled_others CONFIGURE_DEPENDS cmake/bundle/* examples/firmware/*)
+file(GLOB_RECURSE bundled_others CONFIGURE_DEPENDS
+  cmake/bundle/* examples/arduino/* examples/firmware/*)
 add_custom_command(
   OUTPUT ${PROJECT_BINARY_DIR}/${bundle_archive}
   COMMAND ${CMAKE_COMMAND} "-Dsources=${bundled_sources}" -Droot=${PROJECT_SOURCE_DIR}
