@@ -58,7 +58,7 @@ void Interpreter::ResetState() {
     if (state.data.empty()) {
       FillWithRealZero(state, mutable_tensor(state.id));
     } else {
-      std::copy(state.data.begin(), state.data.end(), mutable_tensor(state.id).begin());
+      std::memcpy(mutable_tensor(state.id).data(), state.data.data(), state.data.size());
     }
   }
 }

@@ -10,7 +10,7 @@
 
 void board_print(const char* text);
 void board_print_number(const char* label, uint32_t number);
-_Noreturn void board_exit(bool success);
+__attribute__((noreturn)) void board_exit(bool success);
 
 /* Negative if it fails. */
 int board_open(const char* path, bool for_writing);

@@ -8,6 +8,15 @@ function(octavo_package_test name check)
                        TIMEOUT 1800)
 endfunction()
 
+# octavo_bundle_test(NAME "CHECK [ARGUMENT...]" [LABEL])
+function(octavo_bundle_test name check)
+  separate_arguments(check)
+  add_test(NAME "bundle: ${name}"
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bundle.sh ${PROJECT_BINARY_DIR} ${check})
+  set_tests_properties("bundle: ${name}" PROPERTIES SKIP_RETURN_CODE 77 LABELS "packages;${ARGN}"
+                       TIMEOUT 1800)
+endfunction()
+
 # A sanitized library cannot be used by ordinary programs.
 if(NOT OCTAVO_INSTALL OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
@@ -21,6 +30,17 @@ octavo_package_test("a program builds against a git URL" fetch_build full)
 octavo_package_test("the static benchmark for Arm gives the same checksum" arm_bench full)
 octavo_package_test("a wheel runs the main job" wheel full)
 octavo_package_test("pip installs from a git URL" pip_git full)
+
+octavo_bundle_test("no two sources have the same name" names)
+octavo_bundle_test("Clang takes it as C++17 without a warning" "cxx17 clang++-19")
+octavo_bundle_test("GCC takes it as C++17 without a warning" "cxx17 g++" full)
+octavo_bundle_test("the Arduino sketch gives the host's bits" arduino full)
+octavo_bundle_test("a PlatformIO project gives the host's bits" platformio full)
+foreach(build IN ITEMS "cortex-m0plus gcc" "cortex-m4f gcc -mno-unaligned-access"
+                       "cortex-m4f clang -O2 -mno-unaligned-access" "cortex-m55 gcc -O2"
+                       "cortex-m55 clang" "rv32 gcc")
+  octavo_bundle_test("the example gives the host's bits on ${build}" "core ${build}" full)
+endforeach()
 
 if(OCTAVO_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
