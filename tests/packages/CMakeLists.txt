@@ -32,7 +32,7 @@ octavo_package_test("a wheel runs the main job" wheel full)
 octavo_package_test("pip installs from a git URL" pip_git full)
 
 octavo_bundle_test("no two sources have the same name" names)
-octavo_bundle_test("Clang takes it as C++17 without a warning" "cxx17 clang++-19")
+octavo_bundle_test("Clang takes it as C++17 without a warning" "cxx17 clang++-19" full)
 octavo_bundle_test("GCC takes it as C++17 without a warning" "cxx17 g++" full)
 octavo_bundle_test("the Arduino sketch gives the host's bits" arduino full)
 octavo_bundle_test("a PlatformIO project gives the host's bits" platformio full)
