@@ -1,1 +1,1 @@
-octavo_test(graph passes_test.cc)
+octavo_test(graph dead_channels_test.cc passes_test.cc)
