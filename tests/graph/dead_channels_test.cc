@@ -329,6 +329,30 @@ TEST_CASE("a constant is not folded into a bias that it would overflow") {
   }
 }
 
+TEST_CASE("the mean of a constant is folded only if it rounds alike at every count") {
+  int folded = 0;
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    CodeNet net({}, seed);
+    const TensorId mean =
+        net.Add(ops::kMean, {net.Conv(net.Input(), {.flat = {1}})}, {{ops::kAxes, Ints{1, 2}}});
+    const Graph graph = net.Finish({net.Dense(mean, 4)});
+    const Graph pruned = Pruned(graph);
+    CHECK(HaveSameBits(Resized(graph, {1, 1, 2, 3}), Resized(pruned, {1, 1, 2, 3})));
+    folded += Widths(pruned) == "3 4" ? 1 : 0;
+  }
+  CHECK(folded > 10);
+}
+
+TEST_CASE("a layer gains no bias that would keep it from being exported") {
+  CodeNet net;
+  const TensorId last = net.Dense(net.Conv(net.Input(), {.off = {0}, .flat = {1}}), 4,
+                                  {.attributes = {{ops::kKeepDims, true}}, .has_bias = false});
+  net.LastOperand(ops::kFilter).quantization.zero_points = {3};
+  const Graph pruned = Pruned(net.Finish({last}));
+  CHECK(Widths(pruned) == "3 4");
+  CHECK(FindInexpressibleNodes(pruned).empty());
+}
+
 TEST_CASE("a channel that feeds only dead ones goes too, and one always stays") {
   for (const bool per_channel : {false, true}) {
     CodeNet net({.per_channel = per_channel});
@@ -397,7 +421,8 @@ TEST_CASE("what mixes or counts channels keeps them all") {
   CHECK(keeps_all(
       [&](CodeNet& net) { return net.Add(ops::kMul, {first, net.Input({1, 4, 4, 4})}); }));
   CHECK(keeps_all([&](CodeNet& net) {  // Rows of two cut across the channels.
-    return net.Add(ops::kReshape, {net.Dense(first, 2)}, {{ops::kShape, Ints{1, 4, 8, 4}}});
+    const TensorId rows = net.Dense(first, 2, {.ignored = {1}});
+    return net.Add(ops::kReshape, {rows}, {{ops::kShape, Ints{1, 4, 8, 4}}});
   }));
   CHECK(keeps_all([&](CodeNet& net) {
     const TensorId id = net.Conv(first);
