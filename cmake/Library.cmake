@@ -8,7 +8,8 @@ target_include_directories(octavo_api INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # Nothing in the library refers to the kernels that generated headers name.
 target_link_options(octavo_api PRIVATE
-  LINKER:--undefined=octavo_small_conv LINKER:--no-undefined
+  LINKER:--undefined=octavo_small_conv,--undefined=octavo_plan_dense
+  LINKER:--undefined=octavo_plan_format_1,--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/octavo.map)
 set_target_properties(octavo_api PROPERTIES
   OUTPUT_NAME octavo EXPORT_NAME octavo

@@ -1,6 +1,7 @@
 #include "formats/write_model.h"
 
 #include "formats/c_header.h"
+#include "formats/firmware.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
 #include "support/error.h"
@@ -9,20 +10,25 @@
 
 namespace octavo {
 
-void CheckModelExtension(const std::filesystem::path& path) {
+void CheckModelExtension(const std::filesystem::path& path,
+                         const std::optional<FirmwareTarget>& target) {
   const std::string extension = ExtensionOf(path);
+  if (target && target->arena_limit && extension != ".h")
+    throw Error("{}: --arena-limit shapes a plan, which only a C header .h holds", path.string());
   if (extension == ".octavo" || extension == ".tflite" || extension == ".h") return;
   throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite or .h",
               path.string());
 }
 
-void WriteModel(const OwnedModel& model, const std::filesystem::path& path,
-                const std::string& name) {
-  CheckModelExtension(path);
+void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
+                const std::string& name, const std::optional<FirmwareTarget>& target) {
+  CheckModelExtension(path, target);
   if (ExtensionOf(path) == ".h") {
-    const std::string header = ToCHeader(model, name.empty() ? path.stem().string() : name);
+    const std::string stem = name.empty() ? path.stem().string() : name;
+    const std::string header = target ? ToCHeader(source, stem, *target) : ToCHeader(source, stem);
     return WriteFile(path, std::as_bytes(std::span(header)));
   }
+  const OwnedModel model = target ? WithoutDeadChannels(source) : source;
   if (ExtensionOf(path) == ".tflite") {
     return WriteFile(path,
                      WithContext(path.string(), [&] { return ExportTflite(ToGraph(*model)); }));

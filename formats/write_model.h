@@ -3,18 +3,22 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
+#include "formats/plan/target.h"
 #include "graph/compile/owned_model.h"
 
 namespace octavo {
 
-// An Error unless it ends in .octavo, .tflite or .h.
-void CheckModelExtension(const std::filesystem::path& path);
+// An Error unless it ends in .octavo, .tflite or .h, and only the last where the arena has a limit.
+void CheckModelExtension(const std::filesystem::path& path,
+                         const std::optional<FirmwareTarget>& target = {});
 
 // As WriteFile does: all or nothing. The names in a C header start with `name`, or the path's stem.
-void WriteModel(const OwnedModel& model, const std::filesystem::path& path,
-                const std::string& name = {});
+// With a target, a header holds a plan, and any format is without dead channels.
+void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
+                const std::string& name = {}, const std::optional<FirmwareTarget>& target = {});
 
 // Whether the file is one that WriteModel wrote, in the format that its extension names.
 bool IsWrittenModel(const std::filesystem::path& path);

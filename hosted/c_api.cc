@@ -39,7 +39,9 @@ Status FindKernels(const char* name, octavo_backend& backend) {
     return other.list == nullptr || other.kernel.backends.data() == options.backends.data();
   });
   if (entry.list == nullptr)
-    entry = {{AllOperators(), options.backends, /*keep_inputs=*/true, &kOpenCalls}, &entry.kernel};
+    entry = {{&kLoaderCalls, nullptr, AllOperators(), options.backends, /*keep_inputs=*/true,
+              &kOpenCalls},
+             &entry.kernel};
   backend = {&entry.list, 1};
   return {};
 }
@@ -94,23 +96,23 @@ octavo_status octavo_file_load(octavo_file* file, const octavo_config* config,
                                const octavo_extent* bounds, size_t count, int keep_weights,
                                void* memory, size_t bytes, const octavo_model** model,
                                octavo_error* error) {
+  if (const octavo_status status = octavo::CheckConfig(config, error)) return status;
   return octavo::ReportExceptions(error, [&] {
-    if (file == nullptr || config == nullptr || model == nullptr ||
-        (bounds == nullptr && count > 0))
+    if (file == nullptr || model == nullptr || (bounds == nullptr && count > 0))
       return octavo::InvalidArgument("an argument is null");
     if (config->data != file->mapped.bytes().data() || std::exchange(file->loaded, true))
       return octavo::InvalidArgument("the file is not the configuration's, or was loaded before");
     OCTAVO_TRY(octavo::CreateBoundedModel(config, {bounds, count},
                                           {static_cast<std::byte*>(memory), bytes},
                                           keep_weights != 0 ? nullptr : &file->mapped, *model));
-    return file->mapped.Detach((*model)->prepared.model());
+    return file->mapped.Detach(octavo::IfLoaded(*model)->prepared.model());
   });
 }
 
 void octavo_file_close(octavo_file* file) { delete file; }
 
 void octavo_model_release(const octavo_model* model) {
-  if (model != nullptr) octavo::cuda::Release(model->prepared);
+  if (const auto* loaded = octavo::IfLoaded(model)) octavo::cuda::Release(loaded->prepared);
 }
 
 octavo_status octavo_threads_start(int32_t threads, octavo_executor* executor,

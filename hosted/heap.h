@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/c_api.h"
+#include "runtime/loaded_api.h"
 
 namespace octavo {
 

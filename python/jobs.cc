@@ -189,13 +189,15 @@ nb::list RunJob(const OwnedModel& model, const Data& data, bool dequantize,
   return results.arrays;
 }
 
-void Save(const OwnedModel& model, const Source& source, const nb::bytes& path, bool force) {
+void Save(const OwnedModel& model, const Source& source, const nb::bytes& path, bool force,
+          const std::string& core, std::optional<uint64_t> arena_limit) {
+  const std::optional<FirmwareTarget> target = FindTarget(core, arena_limit);
   const std::string file = ToBytes(path);
   const nb::gil_scoped_release released;
-  CheckModelExtension(file);
+  CheckModelExtension(file, target);
   jobs::CheckOutputPaths({file}, source.weights);
   if (!force) jobs::CheckReplaceable(file, jobs::FileKind::kModel, "force=True");
-  WriteModel(model, file);
+  WriteModel(model, file, {}, target);
 }
 
 void CheckReport(const nb::bytes& path, const std::vector<const Source*>& models,
@@ -257,7 +259,7 @@ void DefineJobs(nb::module_& module) {
         WriteReport(outcome, std::filesystem::path(source.model.file.name).filename(),
                     ToBytes(path));
       });
-  module.def("save", Save);
+  module.def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("check_report", CheckReport, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg());
   module.def("quantize", QuantizeJob, Released());

@@ -1,116 +1,78 @@
-// What the files behind the C interface share.
+// What lies behind the C interface's opaque types.
+//
+// A model is either loaded from a file (runtime/loaded_api.h) or a plan that the converter made
+// (runtime/plan/). The interface reaches each only through its ModelCalls, so that firmware links
+// the code of the kind that it has.
 
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <span>
+#include <cstddef>
+#include <cstdint>
 
 #include "runtime/backend.h"
 #include "runtime/include/octavo/octavo.h"
-#include "runtime/interpreter.h"
-#include "runtime/prepared_model.h"
 
 namespace octavo {
 
-class Binding;
+struct CallMemory;
+struct OpenCalls;
 
-// The code for open shapes is reached only through these, so that other firmware links none of it.
-struct OpenCalls {
-  using Use = Status (*)(void* context, std::span<std::byte> memory);
-  // Lends `use` aligned memory.
-  using WithMemory = Status (*)(uint64_t bytes, Use use, void* context);
+enum class Side : uint8_t { kInputs, kOutputs };
 
-  Status (*measure)(const octavo_config* config, WithMemory with_memory, size_t& bytes);
-  Status (*create)(const octavo_config* config, std::span<std::byte> memory,
-                   const octavo_model*& result);
-  WithMemory with_memory;  // Null without a heap.
+// The functions of octavo.h, once no argument that they need is null.
+struct ModelCalls {
+  octavo_status (*measure)(const octavo_config& config, size_t& bytes, octavo_error* error);
+  octavo_status (*create)(const octavo_config& config, void* memory, size_t bytes,
+                          const octavo_model*& model, octavo_error* error);
+  size_t (*count)(const octavo_model& model, Side side);
+  octavo_status (*find)(const octavo_model& model, Side side, const char* name, size_t& index,
+                        octavo_error* error);
+  size_t (*interpreter_bytes)(const octavo_model& model);
+  octavo_status (*start)(const octavo_model& model, void* memory, size_t bytes,
+                         const octavo_executor* executor, octavo_interpreter*& interpreter,
+                         octavo_error* error);
+  octavo_status (*describe)(const octavo_interpreter& interpreter, Side side, size_t index,
+                            octavo_tensor& tensor, octavo_error* error);
+  octavo_status (*invoke)(octavo_interpreter& interpreter, octavo_hook hook, void* context,
+                          octavo_error* error);
+  void (*reset)(octavo_interpreter& interpreter);
 };
 
-}  // namespace octavo
-
-// These two lie at the start of their caller's memory.
-
-struct octavo_interpreter final : octavo::Executor {
-  void Run(int count, Task task, const void* context) override {
-    threads.run(threads.pool, count, task, context);
-  }
-
-  octavo_executor threads = {};
-  octavo::Interpreter interpreter;
-  octavo::Binding* binding = nullptr;
-};
-
-struct octavo_model {
-  octavo::PreparedModel prepared;
-};
-static_assert(sizeof(octavo_model) <= 72, "released headers leave it no more room");
-
-namespace octavo {
-
-// A model whose extents can change. Its `prepared` is only an outline.
-struct OutlinedModel : octavo_model {
-  Status (*start)(const OutlinedModel& model, std::span<std::byte> memory, Executor* executor,
-                  octavo_interpreter& interpreter);
-};
-
-}  // namespace octavo
-
-// Some operators and the back ends that run them. A model gets all that its list of these has.
-struct octavo_kernel {
-  octavo::OperatorList operators;
-  std::span<const octavo::Backend* const> backends;
-  // True of the hosted back ends. A header's kernels reuse the inputs' memory, to fit its arena.
-  bool keep_inputs = false;
-  const octavo::OpenCalls* open = nullptr;  // Only the first of a list counts.
-};
-
-namespace octavo {
-
-// Copies a failure into `error`, which may be null.
-octavo_status Report(const Status& status, octavo_error* error);
-
-Status CheckConfig(const octavo_config* config);
-Status CheckBuffer(const char* purpose, std::span<const std::byte> memory, size_t need);
-
-inline const OpenCalls* OpenCallsOf(const octavo_config& config) {
-  return !kBuildsOpenShapes || config.backend.count == 0 ? nullptr
-                                                         : config.backend.kernels[0]->open;
+// These copy a failure into `error`, which may be null, and give its status.
+octavo_status Refuse(octavo_status status, const char* message, octavo_error* error);
+inline octavo_status Report(const Status& status, octavo_error* error) {
+  if (status.ok()) return OCTAVO_OK;
+  return Refuse(static_cast<octavo_status>(status.code()), status.message(), error);
 }
 
-// The part of a model's memory before that of its PreparedModel. The pointers are null if the
-// memory is too small.
-struct ModelHeader {
-  ModelHeader(const octavo_backend& backend, std::span<std::byte> memory);
-
-  size_t operator_count;
-  size_t backend_count;
-  octavo_model* model;
-  const Operator** operators;
-  const Backend** backends;
-  size_t bytes;
-};
-
-// Gives the lists of a header that has no memory a place on the stack.
-class HeaderLists {
- public:
-  Status Lend(ModelHeader& header) {
-    if (std::max(header.operator_count, header.backend_count) > kMaxLength)
-      return InvalidArgument("the back end lists more than {} kernels", kMaxLength);
-    header.operators = operators_.data();
-    header.backends = backends_.data();
-    return {};
-  }
-
- private:
-  static constexpr size_t kMaxLength = 128;
-
-  std::array<const Operator*, kMaxLength> operators_;
-  std::array<const Backend*, kMaxLength> backends_;
-};
-
-// Fills in the header's lists, which `model` and `options` then refer to.
-Status Load(const octavo_config& config, const ModelHeader& header, Model& model,
-            PrepareOptions& options);
+// That it has a model and kernels.
+octavo_status CheckConfig(const octavo_config* config, octavo_error* error);
 
 }  // namespace octavo
+
+// Each kind derives from these two, in its caller's memory.
+
+struct octavo_model {
+  const octavo::ModelCalls* calls;
+};
+
+struct octavo_interpreter {
+  const octavo::ModelCalls* calls;
+};
+
+// One entry of a configuration's list. Only the first one's `calls` and `open` count.
+struct octavo_kernel {
+  const octavo::ModelCalls* calls;
+
+  // For a plan: runs one step.
+  octavo_status (*run)(const void* call, const octavo::CallMemory& memory,
+                       octavo_error* error) = nullptr;
+
+  // For the loader: some operators, and the back ends that run them. A model gets all of the
+  // list's.
+  octavo::OperatorList operators = {};
+  octavo::Span<const octavo::Backend* const> backends = {};
+  // True of the hosted back ends. A header's kernels reuse the inputs' memory, to fit its arena.
+  bool keep_inputs = false;
+  const octavo::OpenCalls* open = nullptr;
+};

@@ -33,6 +33,7 @@ class Interpreter {
 
   // For profilers and observers. Running every step in order is the same as Invoke. After a step,
   // the tensors that it wrote may be read or replaced; a fused step does not write its inner ones.
+  Span<const Step> steps() const { return prepared_->steps(); }
   Status RunStep(size_t index);
   Span<const std::byte> tensor(TensorId id) const;
   Span<std::byte> mutable_tensor(TensorId id) const;  // Not for constants.

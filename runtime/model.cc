@@ -144,12 +144,19 @@ Span<const std::byte> FindSegment(Span<const std::byte> bytes) {
   return bytes.subspan(CheckContainer(bytes.first(start)).ok() ? start : bytes.size());
 }
 
+Model Model::Trusted(const std::byte* file, OperatorList operators, int arena_tensor_count) {
+  Model model;
+  model.file_ = file;
+  model.operators_ = operators.data();
+  model.operator_count_ = static_cast<uint32_t>(operators.size());
+  model.arena_tensor_count_ = arena_tensor_count;
+  return model;
+}
+
 Status Model::Load(Span<const std::byte> bytes, OperatorList operators, Model& model) {
+  if (!kBuildsLoader) return Unsupported("this build of Octavo runs only plans: see OCTAVO_TYPES");
   OCTAVO_TRY(CheckContainer(bytes));
-  Model loaded;
-  loaded.file_ = bytes.data();
-  loaded.operators_ = operators.data();
-  loaded.operator_count_ = static_cast<uint32_t>(operators.size());
+  Model loaded = Trusted(bytes.data(), operators, 0);
   OCTAVO_TRY(loaded.CheckTensors(bytes.size()));
   OCTAVO_TRY(loaded.CheckReferences());
   for (int i = 0; i < loaded.node_count(); ++i) {

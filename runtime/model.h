@@ -64,6 +64,9 @@ class Model {
   // On failure `model` is unchanged.
   static Status Load(Span<const std::byte> bytes, OperatorList operators, Model& model);
 
+  // For a file that Load has accepted before, with that result's arena_tensor_count.
+  static Model Trusted(const std::byte* file, OperatorList operators, int arena_tensor_count);
+
   int tensor_count() const;
   // The tensors that are not constants come first, in order of their first use.
   int arena_tensor_count() const { return arena_tensor_count_; }

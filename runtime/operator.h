@@ -26,6 +26,17 @@ enum class Aliasing : uint8_t {
 inline constexpr int32_t kAnyNumber = INT32_MAX;
 inline constexpr int32_t kScattered = INT32_MIN;
 
+// A pointer to a function that is linked only with the loader.
+template <typename Function>
+class ForLoader {
+ public:
+  constexpr ForLoader(Function* function) : function_(kBuildsLoader ? function : nullptr) {}
+  constexpr operator Function*() const { return function_; }
+
+ private:
+  Function* function_;
+};
+
 // The part of a definition that related operators share. Kernels are chosen by family.
 struct Family {
   int32_t min_inputs = 1;  // These may not be omitted.
@@ -40,9 +51,9 @@ struct Family {
 
   // Checks the input shapes and the attributes, and gives the shape of one output. It looks at
   // neither the outputs nor the lowered attributes, which may not exist yet.
-  Status (*infer)(const NodeView& node, int output, Shape& shape) = nullptr;
+  ForLoader<Status(const NodeView& node, int output, Shape& shape)> infer = nullptr;
   // Checks types, quantization and lowered attributes, once `infer` has passed.
-  Status (*check)(const NodeView& node) = nullptr;
+  ForLoader<Status(const NodeView& node)> check = nullptr;
   // Multiply-accumulates per run. Null for none.
   int64_t (*macs)(const NodeView& node) = nullptr;
   // For kPart and kWhole: where an input must start, in bytes from the start of the output, so

@@ -93,6 +93,7 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   steps_ = allocator.Allocate<Step>(model_.node_count());
   offsets_ = allocator.Allocate<uint32_t>(tensor_count);
 
+  uint64_t scratch_bytes = 0;
   PrepareOptions chosen = options;
   chosen.threads = UsefulThreads(model_, options);
   for (int index = 0; index < model_.node_count(); ++step_count_) {
@@ -106,7 +107,7 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
       if (kBuildsOpenShapes && options.observer != nullptr)
         options.observer->Bound(model_.node(index), bound);
     }
-    scratch_bytes_ = std::max(scratch_bytes_, bound.scratch_bytes);
+    scratch_bytes = std::max(scratch_bytes, bound.scratch_bytes);
     index += bound.node_count;
   }
 
@@ -118,11 +119,12 @@ Status PreparedModel::Build(const PrepareOptions& options, BumpAllocator& alloca
   } else if (offsets_ != nullptr) {
     UseStoredPlan(options.keep_inputs);
   }
-  if (arena_bytes_ > kMaxArenaBytes || scratch_bytes_ > kMaxArenaBytes ||
+  if (arena_bytes_ > kMaxArenaBytes || scratch_bytes > kMaxArenaBytes ||
       allocator.used() > SIZE_MAX) {
     return Unsupported("an arena of {} bytes with {} of scratch exceeds the limit of {} for each",
-                       arena_bytes_, scratch_bytes_, kMaxArenaBytes);
+                       arena_bytes_, scratch_bytes, kMaxArenaBytes);
   }
+  scratch_bytes_ = static_cast<uint32_t>(scratch_bytes);
   return {};
 }
 

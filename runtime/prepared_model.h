@@ -78,7 +78,7 @@ class PreparedModel {
   // The exact size of the memory that each interpreter needs: arena, state and scratch.
   size_t interpreter_bytes() const {
     return scratch_bytes_ == 0 ? static_cast<size_t>(arena_bytes_)
-                               : scratch_offset() + static_cast<size_t>(scratch_bytes_);
+                               : scratch_offset() + scratch_bytes_;
   }
 
  private:
@@ -90,10 +90,10 @@ class PreparedModel {
 
   Model model_;
   Step* steps_ = nullptr;
-  size_t step_count_ = 0;
   uint32_t* offsets_ = nullptr;
   uint64_t arena_bytes_ = 0;
-  uint64_t scratch_bytes_ = 0;
+  uint32_t scratch_bytes_ = 0;
+  uint32_t step_count_ = 0;
 };
 
 // Checks the alignment and size of a buffer of the caller's. `purpose` names it in the message.

@@ -28,10 +28,16 @@ inline constexpr int kDataTypeCount = 9;
 // Firmware may leave out the kernels for element types that its models lack: OCTAVO_TYPES has a
 // bit for each DataType to keep. The loader refuses the others, so kernels never meet them.
 #ifndef OCTAVO_TYPES
-#define OCTAVO_TYPES (~0)
+#define OCTAVO_TYPES (~0U)
 #endif
+// A plan has its bits this far up. If only those are set, no operator's checks are linked.
+inline constexpr int kPlanTypesShift = 20;
+inline constexpr uint32_t kTypeBits = (1U << kDataTypeCount) - 1;
+inline constexpr uint32_t kPlanTypes = OCTAVO_TYPES >> kPlanTypesShift& kTypeBits;
+inline constexpr bool kBuildsLoader = (OCTAVO_TYPES & kTypeBits) != 0 || kPlanTypes == 0;
+
 constexpr bool IsBuilt(DataType type) {
-  return ((OCTAVO_TYPES >> static_cast<int>(type)) & 1) != 0;
+  return (((OCTAVO_TYPES | kPlanTypes) >> static_cast<int>(type)) & 1) != 0;
 }
 
 // One more bit keeps the code for open shapes.

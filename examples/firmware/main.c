@@ -16,8 +16,9 @@ static _Noreturn void fail(const char* message) {
   board_exit(false);
 }
 
-/* False at the end of the file. */
-static bool read_sample(int file, const octavo_model* model, octavo_interpreter* interpreter) {
+/* False at the end of the file. It is not inlined, so that its tensor leaves the stack. */
+__attribute__((noinline)) static bool read_sample(int file, const octavo_model* model,
+                                                  octavo_interpreter* interpreter) {
   for (size_t i = 0; i < octavo_input_count(model); ++i) {
     octavo_tensor input;
     octavo_input(interpreter, i, &input, NULL);
@@ -28,7 +29,8 @@ static bool read_sample(int file, const octavo_model* model, octavo_interpreter*
   return octavo_input_count(model) > 0;
 }
 
-static void write_results(int file, const octavo_model* model, octavo_interpreter* interpreter) {
+__attribute__((noinline)) static void write_results(int file, const octavo_model* model,
+                                                    octavo_interpreter* interpreter) {
   for (size_t i = 0; i < octavo_output_count(model); ++i) {
     octavo_tensor output;
     octavo_output(interpreter, i, &output, NULL);
@@ -41,11 +43,13 @@ int main(void) {
   octavo_error error;
   const octavo_model* model;
   octavo_interpreter* interpreter;
+  const uint32_t reset = board_nanoseconds();
   if (octavo_model_create(&model_config, memory, sizeof(memory), &model, &error) != OCTAVO_OK ||
       octavo_interpreter_create(model, arena, sizeof(arena), NULL, &interpreter, &error) !=
           OCTAVO_OK) {
     fail(error.message);
   }
+  board_print_number("start-up: ", board_nanoseconds() - reset);
   board_print_number("arena bytes: ", octavo_interpreter_bytes(model));
 
   const int samples = board_open("input.bin", false);

@@ -78,12 +78,21 @@ class Model:
         self.inputs = _describe(self._native.inputs())
         self.outputs = _describe(self._native.outputs())
 
-    def save(self, path: PathLike, *, force: bool = False) -> None:
+    def save(
+        self,
+        path: PathLike,
+        *,
+        force: bool = False,
+        target: str = "",
+        arena_limit: int | None = None,
+    ) -> None:
         """Writes .octavo, .tflite or a C header .h, by the path's extension.
 
-        It takes `force` to replace a file that Octavo did not write, or a read-only one.
+        It takes `force` to replace a file that Octavo did not write, or a read-only one. `target`
+        names a microcontroller's core to prepare for, and `arena_limit` its arena in bytes.
         """
-        _native.save(self._native, self._source, to_path(path, "path"), bool(force))
+        file = to_path(path, "path")
+        _native.save(self._native, self._source, file, bool(force), target, arena_limit)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
         return Model, self._arguments

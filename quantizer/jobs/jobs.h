@@ -67,7 +67,7 @@ Outcome FineTune(const SourceModel& model, const QuantizeRequest& request,
 Statistics Calibrate(const SourceModel& model, const Recipe& recipe, const DataSource& calibration,
                      const Options& options);
 
-// A model that is ready to save, with the options' preprocessing recorded in it.
+// A model that is ready to save: without dead channels, and with the options' preprocessing.
 struct ConvertRequest {
   std::optional<int> fake_quant_bits = {};  // Asks for the training rewrite.
   DataSource calibration = {};              // For that rewrite's ranges.

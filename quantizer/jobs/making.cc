@@ -2,6 +2,7 @@
 
 #include "data/file_kinds.h"
 #include "data/open_samples.h"
+#include "formats/firmware.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/calibration/fingerprint.h"
@@ -242,7 +243,7 @@ OwnedModel Convert(const SourceModel& model, const ConvertRequest& request,
   if (!request.calibration.empty())
     throw Error(
         "`convert` takes --calibration only with --fake-quant; `quantize` makes an integer model");
-  const OwnedModel read = ReadModel(model.file, model.import);
+  const OwnedModel read = WithoutDeadChannels(ReadModel(model.file, model.import));
   RequireSignature(model.file.name, model.import.signature, {&*read});
   const std::string steps = MakeDataOptions(options, {}, *read, *read).preprocessing.ToText();
   if (steps == FindMetadata(*read, kPreprocessingKey)) return read;

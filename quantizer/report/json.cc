@@ -95,7 +95,7 @@ std::string ToJson(const Outcome& outcome, const std::string& written) {
   return Dump(json);
 }
 
-std::string ToJson(const Model& model) {
+std::string ToJson(const Model& model, const FirmwarePlan* plan) {
   Json nodes = Json::array();
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode node = model.node(i);
@@ -103,12 +103,15 @@ std::string ToJson(const Model& model) {
                      {"op", node.op().name},
                      {"type", Name(ComputeType(node))},
                      {"macs", Macs(node)}});
+    if (plan == nullptr) continue;
+    const auto& [kernel, in_place, patches] = plan->nodes[i];
+    nodes.back().update({{"kernel", kernel}, {"in_place", in_place}, {"patches", patches}});
   }
   Json axes = Json::array();
   for (const ModelDims dims(model); const auto& [name, kind, extent, bound] : dims.axes())
     axes.push_back(
         {{"name", name}, {"kind", Name(kind)}, {"bound", bound > 0 ? Json(bound) : Json()}});
-  return Dump({{"axes", axes},
+  Json result({{"axes", axes},
                {"inputs", Describe(model, model.inputs())},
                {"outputs", Describe(model, model.outputs())},
                {"nodes", nodes},
@@ -117,6 +120,12 @@ std::string ToJson(const Model& model) {
                {"macs", Macs(model)},
                {"recipe", FindMetadata(model, kRecipeMetadataKey)},
                {"preprocessing", FindMetadata(model, kPreprocessingKey)}});
+  if (plan != nullptr) {
+    result.update({{"flash_bytes", plan->flash_bytes()},
+                   {"model_bytes", plan->bytes.size()},
+                   {"ram_bytes", plan->ram_bytes()}});
+  }
+  return Dump(result);
 }
 
 std::string ToJson(std::span<const BackendChoice> backends) {

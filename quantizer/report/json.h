@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "formats/plan/plan.h"
 #include "hosted/backends.h"
 #include "quantizer/report/outcome.h"
 
@@ -9,7 +10,7 @@ namespace octavo {
 
 // `written` is where the second model went, if it was just saved.
 std::string ToJson(const Outcome& outcome, const std::string& written = {});
-std::string ToJson(const Model& model);
+std::string ToJson(const Model& model, const FirmwarePlan* plan = nullptr);
 std::string ToJson(std::span<const BackendChoice> backends);
 
 }  // namespace octavo

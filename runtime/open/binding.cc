@@ -50,7 +50,7 @@ Status Binding::Create(const OpenModel& model, Span<std::byte> memory, Executor*
   prepared_.step_count_ = model.model_.node_count();
   prepared_.offsets_ = model.offsets_;
   prepared_.arena_bytes_ = model.arena_bytes_;
-  prepared_.scratch_bytes_ = model.scratch_bytes_;
+  prepared_.scratch_bytes_ = static_cast<uint32_t>(model.scratch_bytes_);
 
   const OpenShapes& shapes = model.shapes_;
   for (int i = 0; controls_ != nullptr && i < model.model_.node_count(); ++i)

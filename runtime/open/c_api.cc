@@ -50,7 +50,7 @@ struct Opened : OutlinedModel {
 };
 
 Status StartInterpreter(const OutlinedModel& model, Span<std::byte> memory, Executor* executor,
-                        octavo_interpreter& interpreter) {
+                        LoadedInterpreter& interpreter) {
   constexpr size_t kBindingBytes = AlignUp(sizeof(Binding), kArenaAlignment);
   interpreter.binding = new (memory.data()) Binding;
   return interpreter.binding->Create(static_cast<const Opened&>(model).open,
@@ -125,7 +125,7 @@ Status Measure(const octavo_config* config, Span<const octavo_extent> bounds,
   return {};
 }
 
-Status Resize(octavo_interpreter& interpreter, Span<const octavo_extent> given) {
+Status Resize(LoadedInterpreter& interpreter, Span<const octavo_extent> given) {
   OpenShapes shapes;
   Extents extents;
   if (interpreter.binding != nullptr) {
@@ -143,12 +143,10 @@ Status Resize(octavo_interpreter& interpreter, Span<const octavo_extent> given) 
 }
 
 Status ListAxes(const octavo_config* config, Span<octavo_axis> axes, size_t& count) {
-  OCTAVO_TRY(CheckConfig(config));
   Span<const std::byte> stored;
   OCTAVO_TRY(FindOpenShapes({static_cast<const std::byte*>(config->data), config->bytes}, stored));
   OpenShapes shapes;
   OCTAVO_TRY(OpenShapes::LoadAxes(stored, shapes));
-  count = 0;
   for (int i = 0; i < shapes.axis_count(); ++i) {
     const AxisView axis = shapes.axis(i);
     if (axis.kind == AxisKind::kCount) continue;
@@ -163,7 +161,6 @@ Status ListAxes(const octavo_config* config, Span<octavo_axis> axes, size_t& cou
 Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent> bounds,
                           Span<std::byte> memory, StepObserver* observer,
                           const octavo_model*& result) {
-  OCTAVO_TRY(CheckConfig(config));
   const ModelHeader header(config->backend, memory);
   const auto lacks_memory = [&](uint64_t least) {
     size_t need = 0;
@@ -181,7 +178,7 @@ Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent>
     OCTAVO_TRY(PreparedModel::Measure(request.model, request.options.prepare, need));
     OCTAVO_TRY(CheckMemory("the model", memory, header.bytes + need));
     request.options.prepare.observer = observer;
-    auto* created = new (header.model) octavo_model;
+    auto* created = new (header.model) LoadedModel;
     OCTAVO_TRY(
         PreparedModel::Prepare(request.model, request.options.prepare, rest, created->prepared));
     result = created;
@@ -209,7 +206,17 @@ Status CreateOpenModel(const octavo_config* config, Span<std::byte> memory,
 }
 
 namespace {
+
 constexpr OpenCalls kFirmwareCalls{MeasureOpenModel, CreateOpenModel, nullptr};
+
+// A plan's shapes are fixed, so it has no axis to bound or resize.
+bool IsPlan(const octavo_config& config) {
+  return config.backend.kernels[0]->calls != &kLoaderCalls;
+}
+octavo_status RefuseAxes(octavo_error* error) {
+  return Refuse(OCTAVO_INVALID_ARGUMENT, "a header made with --target has no open axis", error);
+}
+
 }  // namespace
 
 }  // namespace octavo
@@ -218,12 +225,15 @@ using octavo::InvalidArgument;
 using octavo::Report;
 
 extern "C" OCTAVO_API OCTAVO_CONSTINIT const octavo_kernel octavo_open_shapes{
-    {}, {}, /*keep_inputs=*/false, &octavo::kFirmwareCalls};
+    &octavo::kLoaderCalls, nullptr, {}, {}, /*keep_inputs=*/false, &octavo::kFirmwareCalls};
 
 octavo_status octavo_axes(const octavo_config* config, octavo_axis* axes, size_t capacity,
                           size_t* count, octavo_error* error) {
   if (count == nullptr || (axes == nullptr && capacity > 0))
     return Report(InvalidArgument("an argument is null"), error);
+  if (const octavo_status status = octavo::CheckConfig(config, error)) return status;
+  *count = 0;
+  if (octavo::IsPlan(*config)) return OCTAVO_OK;
   return Report(octavo::ListAxes(config, {axes, capacity}, *count), error);
 }
 
@@ -231,8 +241,9 @@ octavo_status octavo_bounded_model_bytes(const octavo_config* config, const octa
                                          size_t count, size_t* bytes, octavo_error* error) {
   if (bytes == nullptr || (bounds == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
-  if (const octavo::Status status = octavo::CheckConfig(config); !status.ok())
-    return Report(status, error);
+  if (const octavo_status status = octavo::CheckConfig(config, error)) return status;
+  if (octavo::IsPlan(*config))
+    return count == 0 ? octavo_model_bytes(config, bytes, error) : octavo::RefuseAxes(error);
   return Report(octavo::Measure(config, {bounds, count}, octavo::HeapOf(*config), *bytes), error);
 }
 
@@ -241,13 +252,20 @@ octavo_status octavo_bounded_model_create(const octavo_config* config, const oct
                                           const octavo_model** model, octavo_error* error) {
   if (model == nullptr || (bounds == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
+  if (const octavo_status status = octavo::CheckConfig(config, error)) return status;
+  if (octavo::IsPlan(*config)) {
+    return count == 0 ? octavo_model_create(config, memory, bytes, model, error)
+                      : octavo::RefuseAxes(error);
+  }
   const octavo::Span<std::byte> buffer(static_cast<std::byte*>(memory), bytes);
   return Report(octavo::CreateBoundedModel(config, {bounds, count}, buffer, nullptr, *model),
                 error);
 }
 
 const char* octavo_input_axis(const octavo_model* owner, size_t input, int32_t axis) {
-  const octavo::Model& model = owner->prepared.model();
+  const octavo::LoadedModel* loaded = octavo::IfLoaded(owner);
+  if (loaded == nullptr) return nullptr;
+  const octavo::Model& model = loaded->prepared.model();
   octavo::OpenShapes shapes;
   if (input >= model.inputs().size() || !octavo::OpenShapes::Load(model, shapes).ok())
     return nullptr;
@@ -259,12 +277,19 @@ octavo_status octavo_resize(octavo_interpreter* interpreter, const octavo_extent
                             size_t count, octavo_error* error) {
   if (interpreter == nullptr || (extents == nullptr && count > 0))
     return Report(InvalidArgument("an argument is null"), error);
-  return Report(octavo::Resize(*interpreter, {extents, count}), error);
+  if (interpreter->calls != &octavo::kLoaderCalls)
+    return count == 0 ? octavo_status{OCTAVO_OK} : octavo::RefuseAxes(error);
+  auto& loaded = static_cast<octavo::LoadedInterpreter&>(*interpreter);
+  return Report(octavo::Resize(loaded, {extents, count}), error);
 }
 
 octavo_status octavo_copy_state(const octavo_interpreter* from, octavo_interpreter* to,
                                 octavo_error* error) {
   if (from == nullptr || to == nullptr)
     return Report(InvalidArgument("an argument is null"), error);
-  return Report(octavo::CopyState(from->interpreter, to->interpreter), error);
+  if (from->calls != &octavo::kLoaderCalls || to->calls != from->calls)
+    return octavo::RefuseAxes(error);
+  return Report(octavo::CopyState(static_cast<const octavo::LoadedInterpreter*>(from)->interpreter,
+                                  static_cast<octavo::LoadedInterpreter*>(to)->interpreter),
+                error);
 }

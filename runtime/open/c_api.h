@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/c_api.h"
+#include "runtime/loaded_api.h"
 
 // A header names it beside its kernels.
 extern "C" OCTAVO_API const octavo_kernel octavo_open_shapes;
@@ -15,7 +15,8 @@ Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_
 Status CreateOpenModel(const octavo_config* config, Span<std::byte> memory,
                        const octavo_model*& result);
 
-// What octavo_bounded_model_create does. The observer hears of steps only if the shapes are fixed.
+// What octavo_bounded_model_create does, for a configuration of the loader. The observer hears of
+// steps only if the shapes are fixed.
 Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent> bounds,
                           Span<std::byte> memory, StepObserver* observer,
                           const octavo_model*& result);

@@ -9,6 +9,7 @@
 
 #include "formats/read_model.h"
 #include "graph/edit/open_axes.h"
+#include "kernels/cpu/small/linkable.h"
 #include "runtime/ops/all.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
@@ -166,7 +167,9 @@ TEST_CASE("bad arguments are refused") {
   CHECK_CONTAINS(refusal({nullptr, bytes, backend, 1}), "the model is null");
   CHECK_CONTAINS(refusal({data, bytes / 2, backend, 1}), "cut short");
   CHECK_CONTAINS(refusal({data, bytes, {}, 1}), "no back end");
-  CHECK_CONTAINS(refusal({data, bytes, {backend.kernels, 0}, 1}), "'add' is not in this build");
+  CHECK_CONTAINS(refusal({data, bytes, {backend.kernels, 0}, 1}), "no back end");
+  const octavo_kernel* other = LinkableKernels().back().kernel;
+  CHECK_CONTAINS(refusal({data, bytes, {&other, 1}, 1}), "'add' is not in this build");
   CHECK_CONTAINS(refusal({data, bytes, backend, 0}), "thread count is 0");
   octavo_backend found;
   CHECK(octavo_backend_find("abacus", &found, &loaded.error) == OCTAVO_INVALID_ARGUMENT);

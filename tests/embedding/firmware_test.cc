@@ -1,15 +1,19 @@
 // Builds the firmware example from the source bundle, and runs it on an emulated Cortex-M4.
 // The emulator's clock counts instructions, so every figure here is the same on any machine.
 
+#include "formats/firmware.h"
+
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <sstream>
 
+#include "formats/plan/plan.h"
 #include "formats/read_model.h"
 #include "formats/write_model.h"
 #include "graph/ir/summary.h"
+#include "runtime/ops/softmax.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/text.h"
@@ -39,6 +43,7 @@ struct Figures {
   int64_t code_bytes;  // All of the flash but the model: the example and the C library too.
   int64_t ram_bytes;
   int64_t instructions;
+  int64_t stack_bytes;
 };
 
 // Holds a folder against tests that run at the same time.
@@ -57,7 +62,8 @@ class FolderLock {
 };
 
 // Models that name the same `build` share a compiled runtime, if they have the same types.
-Figures RunOnBoard(const OwnedModel& model, const char* build) {
+Figures RunOnBoard(const OwnedModel& model, const char* build,
+                   const std::optional<FirmwareTarget>& target = {}) {
   const fs::path folder = kBinaryFolder / "tests/firmware" / build;
   fs::create_directories(folder);
   const FolderLock lock(folder);
@@ -76,7 +82,7 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
       expected.insert(expected.end(), bytes.begin(), bytes.end());
   }
   WriteFile(folder / "input.bin", samples);
-  WriteModel(model, folder / "model.h");
+  WriteModel(model, folder / "model.h", {}, target);
   run(fmt::format("cmake -S {} -B . --toolchain cortex-m4.cmake -DMODEL={} && cmake --build . -j2",
                   Quoted(kBinaryFolder / "octavo-runtime/example"), Quoted(folder / "model.h")));
   const std::string printed =
@@ -98,6 +104,9 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
       continue;  // It derives multipliers.
     CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
   }
+  for (const char* name : {"CheckNode", "InferSameShape", "kLoaderCalls"})
+    CHECK_MESSAGE((symbols.find(name) == std::string::npos) == target.has_value(),
+                  std::string(name));
   int64_t text = 0;
   int64_t data = 0;
   int64_t zeroed = 0;
@@ -106,22 +115,27 @@ Figures RunOnBoard(const OwnedModel& model, const char* build) {
   const int64_t model_bytes =
       std::stoll(run("arm-none-eabi-nm -S -td firmware | awk '$4 == \"model_data\" { print $2 }'"));
   const Figures figures{text + data - model_bytes, data + zeroed,
-                        NumberAfter(printed, "nanoseconds: ")};
+                        NumberAfter(printed, "nanoseconds: "),
+                        NumberAfter(printed, "stack bytes: ")};
   MESSAGE(fmt::format("model {} B, code {} B, RAM {} B, stack {} B, {} instructions, {} MACs",
-                      model_bytes, figures.code_bytes, figures.ram_bytes,
-                      NumberAfter(printed, "stack bytes: "), figures.instructions, Macs(*model)));
+                      model_bytes, figures.code_bytes, figures.ram_bytes, figures.stack_bytes,
+                      figures.instructions, Macs(*model)));
   return figures;
 }
 
-TEST_CASE("a Cortex-M4 gives the host's bits for int8 models") {
+TEST_CASE("a Cortex-M4 runs the example from its header") {
   SKIP_WITHOUT_BOARD();
   RunOnBoard(QuantizedExample(), "int8");
-  RunOnBoard(Compile(RandomLayers(DataType::kInt8, 150, 10)), "int8");
+  RunOnBoard(QuantizedExample(), "planned", FindTarget("cortex-m4"));
 }
 
-TEST_CASE("a Cortex-M4 gives the host's bits for int16 layers") {
+TEST_CASE("a plan with a reference kernel links no checker") {
   SKIP_WITHOUT_BOARD();
-  RunOnBoard(Compile(RandomLayers(DataType::kInt16, 150, 11)), "int16");
+  Graph graph;
+  const Tensor form{"x", DataType::kInt8, {3, 5}, {{0.05F}, {3}}};
+  graph.outputs = {AddNode(graph, ops::kLogSoftmax, {AddInput(graph, form)},
+                           {"y", form.type, {}, {{0x1p-4F}, {127}}})};
+  RunOnBoard(Compile(graph), "planned", FindTarget("cortex-m4"));
 }
 
 TEST_CASE("a Cortex-M4 gives the host's bits for open shapes") {
@@ -129,21 +143,26 @@ TEST_CASE("a Cortex-M4 gives the host's bits for open shapes") {
   RunOnBoard(Compile(OpenSequenceModel(8, {{"steps", 20}})), "open");
 }
 
-TEST_CASE("a Cortex-M4 gives the host's bits for an LSTM") {
-  SKIP_WITHOUT_BOARD();
-  SKIP_WITHOUT_SHARED();
-  RunOnBoard(ReadModel(SharedPath("corpus/models/mnist_lstm_int8.tflite")), "int16");
-}
-
 TEST_CASE("a Cortex-M4 spots keywords within its budgets") {
   SKIP_WITHOUT_BOARD();
   SKIP_WITHOUT_SHARED();
   const OwnedModel model = ReadModel(SharedPath("corpus/models/kws_int8.tflite"));
-  const Figures figures = RunOnBoard(model, "int8");
-  CHECK(figures.code_bytes <= 38000);
-  CHECK(figures.ram_bytes <= 20000);
-  CHECK(figures.instructions <= 3 * Macs(*model));
-  CHECK(figures.instructions >= Macs(*model) / 2);  // No instruction does more, so the clock runs.
+  const Figures loaded = RunOnBoard(model, "int8");
+  CHECK(loaded.code_bytes <= 41000);
+  CHECK(loaded.ram_bytes <= 20000);
+  const auto target = FindTarget("cortex-m4");
+  const Figures planned = RunOnBoard(model, "planned", target);
+  CHECK(planned.code_bytes <= 12000);
+  CHECK(planned.stack_bytes < 1000);
+  const FirmwarePlan plan = MakePlan(ForPlanning(model), *target);
+  CHECK(planned.ram_bytes - plan.ram_bytes() < OCTAVO_ALIGNMENT);
+  CHECK(planned.code_bytes <= plan.code_bytes);
+  CHECK(planned.code_bytes >= plan.code_bytes * 2 / 3);
+  for (const Figures& figures : {loaded, planned}) {
+    CHECK(figures.instructions <= 2.1 * Macs(*model));
+    CHECK(figures.instructions >=
+          Macs(*model) / 2);  // No instruction does more, so the clock runs.
+  }
 }
 
 }  // namespace

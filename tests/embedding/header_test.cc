@@ -21,13 +21,14 @@ TEST_CASE("every operator has a kernel that firmware can link") {
   for (const auto& [symbol, kernel] : LinkableKernels()) {
     const Operator& op = *kernel->operators[0];
     const Backend& backend = *kernel->backends[0];
-    CHECK(symbol == fmt::format("octavo_{}_{}", backend.name, op.name));
+    const char* suffix = backend.name == std::string_view("small") ? "_v2" : "";
+    CHECK(symbol == fmt::format("octavo_{}_{}{}", backend.name, op.name, suffix));
     CHECK(backend.kernels[0].family == op.family);
     symbols.insert(symbol);
   }
   for (const Operator* op : AllOperators()) {
     CHECK_MESSAGE(symbols.contains(fmt::format("octavo_reference_{}", op->name)),
-                  "kernels/cpu/small/linkable.inc lacks ", std::string(op->name));
+                  "kernels/cpu/small/linkable.cc lacks ", std::string(op->name));
   }
 }
 
@@ -56,9 +57,9 @@ TEST_CASE("plain integers are clamped without floating point") {
 
 TEST_CASE("a header names only the kernels and types that its model needs") {
   const std::string header = ToCHeader(Compile(RandomLayers(DataType::kInt8, 2, 8)), "Wake word");
-  CHECK_CONTAINS(
-      header.c_str(),
-      "wake_word_kernels[] = {\n    &octavo_small_conv,\n    &octavo_small_depthwise_conv,\n};");
+  CHECK_CONTAINS(header.c_str(),
+                 "wake_word_kernels[] = {\n    &octavo_small_conv_v2,\n"
+                 "    &octavo_small_depthwise_conv_v2,\n};");
   CHECK_CONTAINS(header.c_str(), "#define WAKE_WORD_OCTAVO_TYPES 0x2\n");
 }
 
@@ -78,7 +79,8 @@ TEST_CASE("any names give valid C and C++") {
                                      {"9 lives.v2", "model_9_lives_v2"},
                                      {"__\xC3\xA9", "model"},
                                      {"octavo", "model_octavo"}}) {
-    WriteModel(Compile(graph), folder / fmt::format("{}.h", stem));
+    const auto target = FindTarget(stem[0] == 'i' ? "cortex-m4" : "");
+    WriteModel(Compile(graph), folder / fmt::format("{}.h", stem), {}, target);
     source += fmt::format("#include \"{0}.h\"\nconst void* use_{1} = &{1}_config;\n", stem, prefix);
   }
   WriteFile(folder / "use.c", std::as_bytes(std::span(source)));

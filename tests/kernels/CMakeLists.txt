@@ -19,11 +19,12 @@ set_property(SOURCE evex_vnni.cc tile_model.cc PROPERTY COMPILE_OPTIONS
   ${OCTAVO_INTRINSICS_OPTIONS})
 
 # A quick sample of the sanitizer build. The linker takes these objects before the libraries' own.
-set(sanitized runtime/interpreter.cc kernels/cpu/reference/*.cc kernels/cpu/small/[cd]*.cc
+set(sanitized runtime/interpreter.cc kernels/cpu/reference/*.cc kernels/cpu/small/*.cc
               kernels/cpu/tuned/*.cc kernels/cpu/targets/avx2.cc kernels/cpu/targets/avx512.cc)
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
   list(TRANSFORM sanitized PREPEND ${PROJECT_SOURCE_DIR}/)
   file(GLOB sanitized ${sanitized})
+  list(FILTER sanitized EXCLUDE REGEX "linkable|_kernels|_lists")
   octavo_test(overrun overrun_test.cc ${sanitized} LIBRARIES octavo_kernel_cases)
   target_compile_options(overrun_test PRIVATE -O0 -fsanitize=address ${OCTAVO_INTRINSICS_OPTIONS})
   target_link_options(overrun_test PRIVATE -fsanitize=address)

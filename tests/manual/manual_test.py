@@ -145,6 +145,14 @@ class Manual(unittest.TestCase):
         self.follow("shapes")
         self.assertEqual(self.inspect("fixed.octavo")["axes"], [])
 
+    def test_microcontrollers(self):
+        self.follow("microcontrollers")
+        arena = re.search(r"_ARENA_BYTES (\d+)", (self.folder / "model.h").read_text())
+        self.assertLessEqual(int(arena[1]), 8000)
+        found = self.inspect("model.octavo --target cortex-m4 --arena-limit 8kB")
+        self.assertEqual(found["ram_bytes"], int(arena[1]) + 24)
+        self.assertGreater(max(node["patches"] for node in found["nodes"]), 1)
+
     def test_recurrent(self):
         write_lstm(self.folder)
         self.follow("recurrent")
@@ -168,7 +176,7 @@ class Manual(unittest.TestCase):
     def test_every_json_field_is_listed(self):
         commands = [
             f"{QUANTIZE} --data eval.npy --labels labels.npy --stream --set ignore=softmax",
-            "octavo inspect model.octavo",
+            "octavo inspect model.octavo --target cortex-m4",
             "octavo backends",
             "octavo-bench model.octavo --seconds 0 --profile",
         ]

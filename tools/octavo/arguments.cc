@@ -45,6 +45,16 @@ class Command {
   Command& Output(const char* help) {
     return Option("-o,--output", to_.output, "FILE", help, true).Force();
   }
+  Command& Target() {
+    Option("--target", to_.target, "CORE",
+           "Prepare for a microcontroller, such as cortex-m4, cortex-m55 or rv32");
+    app_.add_option(
+            "--arena-limit", to_.arena_limit,
+            "With --target: run layers in patches to fit this, such as 32000, 32kB or 32KiB")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("BYTES");
+    return *this;
+  }
   Command& Force() {
     return Flag("--force", to_.force,
                 "Replace a file that Octavo did not write, or a read-only one");
@@ -120,6 +130,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
           "Quantize a float model, then verify it by running both",
           "model.tflite --calibration samples.npy -o model.octavo")
       .Model()
+      .Target()
       .Output(kModelOutput)
       .Option("--calibration", to.calibration, "DATA",
               "Samples to find ranges on: arrays, images, sounds, tables or a folder")
@@ -135,6 +146,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
           "Quantize, train under quantization, then verify",
           "model.tflite --data samples.npy --recipe int4 -o model.octavo")
       .Model()
+      .Target()
       .Output(kModelOutput)
       .Option("--data", to.calibration, "DATA",
               "Samples to calibrate and train on; an eighth is set aside", true)
@@ -177,10 +189,12 @@ void AddCommands(CLI::App& program, Arguments& to) {
       .Option("--calibration", to.calibration, "DATA",
               "Samples to find ranges on, for --fake-quant")
       .Reading()
+      .Target()
       .Output(kModelOutput);
   Command(program, to, "inspect", InspectCommand,
           "Show a model's inputs, outputs, nodes and memory", "model.octavo")
       .Model()
+      .Target()
       .Json();
   Command(program, to, "recipe", RecipeCommand,
           "Print a built-in recipe, or the one that made a model", "int16 > my.toml")

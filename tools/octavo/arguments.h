@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,6 +28,7 @@ struct Arguments {
   std::string backend = "auto";
   std::string checkpoint;
   std::string signature;
+  std::string target;
   std::string header;
   std::string integers;
   std::vector<std::string> input_shapes;
@@ -41,6 +43,7 @@ struct Arguments {
   std::optional<int> epochs;
   std::optional<int> fake_quant_bits;
   std::optional<double> learning_rate;
+  std::optional<uint64_t> arena_limit;
   unsigned seed = 0;
   std::optional<double> min_sqnr;
   std::optional<double> max_error;

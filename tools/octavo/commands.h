@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "formats/plan/target.h"
 #include "graph/compile/owned_model.h"
 #include "tools/octavo/arguments.h"
 
@@ -20,5 +21,7 @@ int QuantizeCommand(const Arguments& arguments);
 int RecipeCommand(const Arguments& arguments);
 int RunCommand(const Arguments& arguments);
 int VerifyCommand(const Arguments& arguments);
+
+std::optional<FirmwareTarget> TargetOf(const Arguments& arguments);
 
 }  // namespace octavo::cli

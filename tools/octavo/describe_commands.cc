@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "formats/firmware.h"
 #include "formats/read_model.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/ir/summary.h"
@@ -43,6 +44,11 @@ std::string AxesToText(const Model& model) {
   return dims.axes().empty() ? "" : table.ToString() + "\n";
 }
 
+std::string ToText(const FirmwarePlan::Node& node) {
+  return node.kernel + (node.in_place ? ", in place" : "") +
+         (node.patches > 1 ? fmt::format(", {} patches", node.patches) : "");
+}
+
 const char* DescribeRule(const Operator& op) {
   if (op.traits.converts) return "a conversion";
   if (op.traits.superseded) return "only in files of earlier releases";
@@ -66,23 +72,36 @@ const char* DescribeRule(const Operator& op) {
 }  // namespace
 
 int InspectCommand(const Arguments& arguments) {
-  const OwnedModel owned = OpenModel(arguments, /*check_batch=*/false);
+  const std::optional<FirmwareTarget> target = TargetOf(arguments);
+  OwnedModel owned = OpenModel(arguments, /*check_batch=*/false);
+  std::optional<FirmwarePlan> plan;
+  if (target) {
+    owned = ForPlanning(owned);
+    plan = MakePlan(owned, *target);
+  }
   const Model& model = *owned;
   if (arguments.json) {
-    fmt::print("{}\n", ToJson(model));
+    fmt::print("{}\n", ToJson(model, plan ? &*plan : nullptr));
     return kSuccess;
   }
-  TextTable table({"node", "operator", "type", "output", ">MACs"});
+  TextTable table({"node", "operator", "type", "output", ">MACs", plan ? "kernel" : ""});
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode node = model.node(i);
     table.Add({node.name(), node.op().name, Name(ComputeType(node)),
                node.output_count() > 0 ? ToString(node.output(0).shape) : "",
-               Macs(node) > 0 ? std::to_string(Macs(node)) : ""});
+               Macs(node) > 0 ? std::to_string(Macs(node)) : "",
+               plan ? ToText(plan->nodes[i]) : ""});
   }
   fmt::print("{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
              IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
              AxesToText(model), table.ToString(), model.node_count(), Macs(model),
              HumanBytes(WeightBytes(model)), HumanBytes(static_cast<int64_t>(model.arena_bytes())));
+  if (plan) {
+    fmt::print(
+        "On {}: about {} of flash, of which {} is the model, and {} of RAM beside the stack\n",
+        target->core, HumanBytes(plan->flash_bytes()), HumanBytes(std::ssize(plan->bytes)),
+        HumanBytes(plan->ram_bytes()));
+  }
   return kSuccess;
 }
 

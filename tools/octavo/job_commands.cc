@@ -43,7 +43,7 @@ void CheckOutputsAgainst(const Arguments& arguments, std::vector<std::string> ot
 
 void CheckOutputs(const Arguments& arguments, FileKind kind) {
   CheckOutputsAgainst(arguments, {});
-  if (kind == FileKind::kModel) CheckModelExtension(arguments.output);
+  if (kind == FileKind::kModel) CheckModelExtension(arguments.output, TargetOf(arguments));
   if (arguments.force) return;
   jobs::CheckReplaceable(arguments.output, kind, "--force");
   jobs::CheckReplaceable(arguments.report, FileKind::kReport, "--force");
@@ -126,7 +126,7 @@ int SaveAndPresent(const Arguments& arguments, const Outcome& outcome) {
       outcome.verification.passed()
           ? output
           : jobs::PathOfFailedModel(output, InputPaths(arguments, {arguments.report}));
-  WriteModel(outcome.second, path, output.stem().string());
+  WriteModel(outcome.second, path, output.stem().string(), TargetOf(arguments));
   std::error_code ignored;
   std::filesystem::remove(outcome.making->checkpoint, ignored);
   return Present(arguments, outcome, path.string());
@@ -139,6 +139,10 @@ void ShowEpoch(const training::EpochReport& report, int epochs) {
 }
 
 }  // namespace
+
+std::optional<FirmwareTarget> TargetOf(const Arguments& arguments) {
+  return FindTarget(arguments.target, arguments.arena_limit);
+}
 
 OwnedModel OpenModel(const Arguments& arguments, bool check_batch) {
   ImportOptions options = MakeImportOptions(arguments);
@@ -184,7 +188,7 @@ int ConvertCommand(const Arguments& arguments) {
   WriteModel(
       jobs::Convert(MakeSource(arguments), {arguments.fake_quant_bits, arguments.calibration},
                     MakeOptions(arguments)),
-      arguments.output);
+      arguments.output, {}, TargetOf(arguments));
   return kSuccess;
 }
 

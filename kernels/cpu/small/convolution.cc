@@ -1,233 +1,169 @@
-// Convolution and fully connected, two pixels by two output channels at a time.
-//
-// The windows of the two pixels, a and b, are first copied to scratch as 16-bit numbers less the
-// zero point. They take the order in which Even and Odd take four weights apart:
-//
-//   a0 a2 a1 a3 b0 b2 b1 b3   a4 a6 a5 a7 b4 b6 b5 b7   ...
+// Convolution: the windows of a few pixels are gathered, and then meet every row of the filter.
 
-#include <algorithm>
-#include <cstring>
-
-#include "kernels/cpu/small/small.h"
-#include "kernels/cpu/small/sums.h"
+#include "kernels/cpu/small/layer.h"
 
 namespace octavo::small {
 namespace {
 
-OCTAVO_INLINE int32_t SlotOf(int32_t i) { return (i & ~3) * 2 + (i & 1) * 2 + (i >> 1 & 1); }
+// Steps through the windows of the output's pixels, without multiplying or dividing.
+class Cursor {
+ public:
+  OCTAVO_INLINE explicit Cursor(const ops::Window& window)
+      : top(-window.rows.padding), left(-window.columns.padding) {}
 
-// Puts `count` codes at positions `first` and on of one pixel's window.
-template <typename Code>
-OCTAVO_INLINE void Widen(const Code* codes, int32_t zero_point, int32_t first, int32_t count,
-                         int16_t* window) {
-  int32_t i = 0;
-  if constexpr (sizeof(Code) == 1) {
-    const Pair offset = Twice(-zero_point);
-    for (; first % 4 == 0 && i + 4 <= count; i += 4) {
-      const Quad quad = LoadQuad(codes + i);
-      StorePair(AddEven(offset, quad), window + 2 * (first + i));
-      StorePair(AddOdd(offset, quad), window + 2 * (first + i) + 2);
-    }
-  }
-  for (; i < count; ++i) window[SlotOf(first + i)] = static_cast<int16_t>(codes[i] - zero_point);
-}
-
-// sums[2 * pixel + row]. It is a function of its own so that all of the registers are its.
-[[gnu::noinline]] void MultiplyBlock(const int16_t* windows, const int8_t* first_row,
-                                     const int8_t* second_row, int32_t depth, int32_t* sums) {
-  int32_t a_first = 0;
-  int32_t a_second = 0;
-  int32_t b_first = 0;
-  int32_t b_second = 0;
-  const int8_t* end = first_row + (depth & ~3);
-#ifdef OCTAVO_CORTEX_DSP
-  // The loop needs 13 registers. Left to itself, GCC 12 spills, and takes 26 instructions for 20.
-  Pair first, second, first_even, second_even, data;
-  if (first_row != end) {
-    asm("1: ldr %[first], [%[first_row]], #4\n"
-        "ldr %[second], [%[second_row]], #4\n"
-        "sxtb16 %[first_even], %[first]\n"
-        "sxtb16 %[second_even], %[second]\n"
-        "sxtb16 %[first], %[first], ror #8\n"
-        "sxtb16 %[second], %[second], ror #8\n"
-        "ldr %[data], [%[windows]], #4\n"
-        "smlad %[a_first], %[data], %[first_even], %[a_first]\n"
-        "smlad %[a_second], %[data], %[second_even], %[a_second]\n"
-        "ldr %[data], [%[windows]], #4\n"
-        "smlad %[a_first], %[data], %[first], %[a_first]\n"
-        "smlad %[a_second], %[data], %[second], %[a_second]\n"
-        "ldr %[data], [%[windows]], #4\n"
-        "smlad %[b_first], %[data], %[first_even], %[b_first]\n"
-        "smlad %[b_second], %[data], %[second_even], %[b_second]\n"
-        "ldr %[data], [%[windows]], #4\n"
-        "smlad %[b_first], %[data], %[first], %[b_first]\n"
-        "smlad %[b_second], %[data], %[second], %[b_second]\n"
-        "cmp %[first_row], %[end]\n"
-        "bne 1b"
-        : [a_first] "+&r"(a_first), [a_second] "+&r"(a_second), [b_first] "+&r"(b_first),
-          [b_second] "+&r"(b_second), [windows] "+&r"(windows), [first_row] "+&r"(first_row),
-          [second_row] "+&r"(second_row), [first] "=&r"(first), [second] "=&r"(second),
-          [first_even] "=&r"(first_even), [second_even] "=&r"(second_even), [data] "=&r"(data)
-        : [end] "r"(end)
-        : "cc", "memory");
-  }
-#else
-  for (; first_row != end; first_row += 4, second_row += 4, windows += 8) {
-    const auto add = [&](int32_t& sum, const int16_t* window, const int8_t* row) {
-      sum += window[0] * row[0] + window[2] * row[1] + window[1] * row[2] + window[3] * row[3];
-    };
-    add(a_first, windows, first_row);
-    add(a_second, windows, second_row);
-    add(b_first, windows + 4, first_row);
-    add(b_second, windows + 4, second_row);
-  }
-#endif
-  for (int32_t i = 0; i < (depth & 3); ++i) {
-    const int16_t* a = windows + SlotOf(i);
-    a_first += a[0] * first_row[i];
-    a_second += a[0] * second_row[i];
-    b_first += a[4] * first_row[i];
-    b_second += a[4] * second_row[i];
-  }
-  sums[0] = a_first;
-  sums[1] = a_second;
-  sums[2] = b_first;
-  sums[3] = b_second;
-}
-
-void Multiply(const int16_t* windows, const int8_t* first_row, const int8_t* second_row,
-              int32_t depth, int64_t* sums) {
-  constexpr int32_t kChunk = 508;  // So many products of 16 by 8 bits fit 32.
-  std::fill_n(sums, 4, 0);
-  for (int32_t i = 0; i < depth; i += kChunk) {
-    int32_t part[4];
-    MultiplyBlock(windows + 2 * i, first_row + i, second_row + i, std::min(kChunk, depth - i),
-                  part);
-    for (int k = 0; k < 4; ++k) sums[k] += part[k];
-  }
-}
-
-template <typename Code>
-struct ConvolutionCall {
-  Layer layer;
-
-  void Gather(const Code* images, int32_t pixel, int16_t* window) const {
-    const ops::Convolution& shape = layer.shape;
-    const auto& [rows, columns] = shape.window;
-    const int32_t line = pixel / columns.output;
-    const Code* image =
-        images + line / rows.output * rows.input * columns.input * shape.input_channels;
-    const int32_t top = rows.Position(line % rows.output, 0);
-    const int32_t left = columns.Position(pixel % columns.output, 0);
-    // A row of taps that are neighbours in the image is copied in one piece.
-    const bool whole = shape.groups == 1 && columns.dilation == 1 && left >= 0 &&
-                       left + columns.taps <= columns.input;
-    const int32_t pieces = whole ? 1 : columns.taps;
-    const int32_t inputs = shape.group_inputs() * (whole ? columns.taps : 1);
-    int32_t first = 0;
-    for (int32_t row = 0; row < rows.taps; ++row) {
-      for (int32_t column = 0; column < pieces; ++column, first += inputs) {
-        const int32_t y = top + row * rows.dilation;
-        const int32_t x = left + column * columns.dilation;
-        if (y >= 0 && y < rows.input && x >= 0 && x < columns.input) {
-          Widen(image + (y * columns.input + x) * shape.input_channels, layer.input_zero_point,
-                first, inputs, window);
-        } else {
-          for (int32_t i = first; i < first + inputs; ++i) window[SlotOf(i)] = 0;
-        }
-      }
-    }
+  OCTAVO_INLINE void Advance(const ops::Window& window) {
+    left += window.columns.stride;
+    if (++x_ < window.columns.output) return;
+    x_ = 0;
+    left = -window.columns.padding;
+    top += window.rows.stride;
+    if (++y_ < window.rows.output) return;
+    y_ = 0;
+    top = -window.rows.padding;
+    line += window.rows.input;
   }
 
-  // Where pixels or channels run out, the last one is computed twice.
-  void Run(const Frame& frame) const {
-    const Layer local = layer;  // The results cannot alias this copy.
-    const ops::Convolution& shape = local.shape;
-    const int32_t pixels = shape.batch * shape.window.rows.output * shape.window.columns.output;
-    const int32_t depth = shape.depth();
-    auto* windows = reinterpret_cast<int16_t*>(frame.scratch);
-    for (int32_t group = 0; group < shape.groups; ++group) {
-      const Code* images = frame.Read<Code>(local.input) + group * shape.group_inputs();
-      const int32_t end = (group + 1) * shape.group_outputs();
-      for (int32_t pixel = 0; pixel < pixels; pixel += 2) {
-        const int32_t other = std::min(pixel + 1, pixels - 1);
-        Gather(images, pixel, windows);
-        Gather(images, other, windows + 4);
-        Code* a = local.Results<Code>(frame) + pixel * shape.output_channels;
-        Code* b = local.Results<Code>(frame) + other * shape.output_channels;
-        for (int32_t first = group * shape.group_outputs(); first < end; first += 2) {
-          const int32_t second = first + 1 < end ? first + 1 : first;
-          const int8_t* rows[] = {local.weights + first * depth, local.weights + second * depth};
-          Sum<Code> sums[4];
-          if constexpr (sizeof(Code) == 1) {
-            MultiplyBlock(windows, rows[0], rows[1], depth, sums);
-          } else {
-            Multiply(windows, rows[0], rows[1], depth, sums);
-          }
-          for (int32_t channel = first; channel <= second; ++channel) {
-            const Sum<Code>* own = sums + (channel - first);
-            if constexpr (sizeof(Code) == 1) {
-              const Layer::Channel parameters = local.ChannelAt(channel);
-              a[channel] = local.Epilogue(own[0], parameters);
-              b[channel] = local.Epilogue(own[2], parameters);
-            } else {
-              a[channel] = local.Epilogue(own[0], channel);
-              b[channel] = local.Epilogue(own[2], channel);
-            }
-          }
-        }
-      }
-    }
-  }
+  int32_t top;  // Where the window starts in its image.
+  int32_t left;
+  int32_t line = 0;  // The image's first, among those of the batch.
+
+ private:
+  int32_t y_ = 0;
+  int32_t x_ = 0;
 };
 
-// One row of int8. Each weight is used once, so widening the data beforehand would gain little
-// and cost scratch.
-struct VectorCall {
-  Layer layer;
-
-  void Run(const Frame& frame) const {
-    const int32_t depth = layer.shape.input_channels;
-    const int32_t channels = layer.shape.output_channels;
-    const int8_t* data = frame.Read<int8_t>(layer.input);
-    const Pair offset = Twice(-layer.input_zero_point);
-    for (int32_t first = 0; first < channels; first += 2) {
-      const int32_t second = std::min(first + 1, channels - 1);
-      const int8_t* rows[] = {layer.weights + first * depth, layer.weights + second * depth};
-      int32_t sums[] = {0, 0};
-      int32_t i = 0;
-      for (; i < (depth & ~3); i += 4) {
-        const Quad codes = LoadQuad(data + i);
-        const Pair even = AddEven(offset, codes);
-        const Pair odd = AddOdd(offset, codes);
-        const Quad weights[] = {LoadQuad(rows[0] + i), LoadQuad(rows[1] + i)};
-        AddBoth(sums[0], even, Even(weights[0]));
-        AddBoth(sums[0], odd, Odd(weights[0]));
-        AddBoth(sums[1], even, Even(weights[1]));
-        AddBoth(sums[1], odd, Odd(weights[1]));
+// Any window, tap by tap. `images` points at the first of `inputs` channels.
+template <typename Code>
+[[gnu::noinline, gnu::flatten]] void GatherTaps(const ConvolutionCall& call, const Code* images,
+                                                int32_t inputs, const Cursor& at, int32_t pixel,
+                                                Windows<Code>& windows) {
+  const auto& [rows, columns] = call.window;
+  const int32_t pad = call.layer.input_zero_point;
+  // Taps that are neighbours in the image are copied in one piece.
+  const bool adjacent = inputs == call.input_channels && columns.dilation == 1;
+  int32_t first = 0;
+  for (int32_t row = 0; row < rows.taps; ++row) {
+    const int32_t y = at.top + row * rows.dilation;
+    for (int32_t column = 0, taps = 0; column < columns.taps; column += taps) {
+      const int32_t x = at.left + column * columns.dilation;
+      taps = columns.taps - column;
+      if (rows.Inside(y) && columns.Inside(x)) {
+        taps = adjacent ? std::min(taps, columns.input - x) : 1;
+        const int32_t index = (at.line + y) * columns.input + x;
+        windows.Put(pixel, first, images + index * call.input_channels, taps * inputs);
+      } else {
+        if (rows.Inside(y) && x < 0) taps = adjacent ? std::min(taps, -x) : 1;
+        windows.Fill(pixel, first, pad, taps * inputs);
       }
-      for (; i < depth; ++i) {
-        sums[0] += (data[i] - layer.input_zero_point) * rows[0][i];
-        sums[1] += (data[i] - layer.input_zero_point) * rows[1][i];
-      }
-      layer.Results<int8_t>(frame)[first] = layer.Epilogue(sums[0], first);
-      layer.Results<int8_t>(frame)[second] = layer.Epilogue(sums[1], second);
+      first += taps * inputs;
     }
   }
+}
+
+// Gathers windows, and is quick for those that lie inside the image as one piece in each row.
+template <typename Code>
+class Gatherer {
+ public:
+  OCTAVO_INLINE Gatherer(const ConvolutionCall& call, int32_t inputs)
+      : call_(call), inputs_(inputs) {
+    const auto& [rows, columns] = call.window;
+    const bool in_pieces =
+        columns.taps == 1 || (inputs == call.input_channels && columns.dilation == 1);
+    tops_ =
+        in_pieces ? static_cast<uint32_t>(std::max<int32_t>(rows.input - rows.span() + 1, 0)) : 0;
+    lefts_ = static_cast<uint32_t>(std::max<int32_t>(columns.input - columns.taps + 1, 0));
+    piece_ = inputs * columns.taps;
+    row_step_ =
+        rows.taps == 1 || tops_ == 0 ? 0 : rows.dilation * columns.input * call.input_channels;
+    pointwise_ = call.IsPointwise();
+  }
+
+  OCTAVO_INLINE void Gather(const Code* images, const Cursor& at, int32_t pixel,
+                            Windows<Code>& windows) const {
+    if (static_cast<uint32_t>(at.top) >= tops_ || static_cast<uint32_t>(at.left) >= lefts_)
+      return GatherTaps(call_, images, inputs_, at, pixel, windows);
+    const Code* codes =
+        images + ((at.line + at.top) * call_.window.columns.input + at.left) * call_.input_channels;
+    if (pointwise_) return windows.Borrow(pixel, codes, piece_);
+    windows.PutRows(pixel, codes, piece_, call_.window.rows.taps, row_step_);
+  }
+
+ private:
+  const ConvolutionCall& call_;
+  int32_t inputs_;
+  uint32_t tops_;  // How many places such a window can start at.
+  uint32_t lefts_;
+  int32_t piece_;
+  int32_t row_step_;
+  bool pointwise_;
 };
+
+template <typename Code, bool kMixed>
+[[gnu::flatten]] void Convolve(const ConvolutionCall& call, const CallMemory& memory) {
+  constexpr int32_t kPixels = Windows<Code>::kPixels;
+  static_assert(kPixels <= kPixelsAtOnce);
+  const Layer& layer = call.layer;
+  const Product& product = layer.product;
+  const auto& [rows, columns] = call.window;
+  // The converter pads rows of weights only where there is one group.
+  const int32_t inputs = std::min(call.input_channels, product.depth / (rows.taps * columns.taps));
+  const int32_t outputs = layer.channels / (call.input_channels / inputs);
+  const int32_t pixels = call.batch * rows.output * columns.output;
+  const Gatherer<Code> gatherer(call, inputs);
+  std::byte* unpacked = memory.scratch + static_cast<size_t>(WindowBytes(product.depth));
+  Windows<Code> windows(memory.scratch, product.depth, product.offset);
+  const Code* data = memory.Read<Code>(layer.input);
+  Cursor next(call.window);
+  for (int32_t pixel = 0; pixel < pixels; pixel += kPixels) {
+    const int32_t present = std::min(kPixels, pixels - pixel);
+    const Cursor start = next;
+    const Code* images = data;
+    for (int32_t first = 0; first < layer.channels; images += inputs) {
+      if (first > 0) next = start;
+      for (int32_t i = 0; i < kPixels; ++i) {  // Where pixels run out, the last is repeated.
+        gatherer.Gather(images, next, i, windows);
+        if (pixel + i + 1 < pixels) next.Advance(call.window);
+      }
+      for (const int32_t end = first + outputs; first < end;) {
+        const int32_t count = std::min(kChunk, end - first);
+        Sum<Code> sums[kPixels * kChunk];
+        product.SumRows<Code, kMixed, kPixels>(
+            memory, unpacked, first, count, sums,
+            [&](const Rows& some, int32_t* to)
+                __attribute__((always_inline)) { windows.Multiply(some, to); });
+        layer.Store<kMixed>(memory, sums, first, count, pixel * layer.channels, present);
+        first += count;
+      }
+    }
+  }
+  layer.Finish<kMixed>(memory, pixels * layer.channels);
+}
 
 }  // namespace
 
-bool PrepareConvolution(PrepareContext& context) {
-  const NodeView& node = context.node();
-  if (&node.op() == &ops::kDepthwiseConv || !IsSupported(node)) return false;
+bool ConvolutionCall::Describe(const NodeView& node, ConvolutionCall& call) {
+  if (&node.op() == &ops::kDepthwiseConv || !Layer::Describe(node, call.layer)) return false;
   const ops::Convolution shape = ops::ReadConvolution(node);
-  if (&node.op() == &ops::kFullyConnected && shape.window.rows.output == 1 &&
-      Is<DataType::kInt8>(node.input(0).type)) {
-    return context.Bind(VectorCall{Layer(node)});
-  }
-  context.RequestScratch(2 * sizeof(int16_t) * AlignUp(shape.depth(), 4));
-  return BindLayer<ConvolutionCall>(context);
+  call.window = shape.window;
+  call.batch = shape.batch;
+  call.input_channels = shape.input_channels;
+  return true;
+}
+
+bool ConvolutionCall::IsPointwise() const {
+  const auto stays_inside = [](const ops::WindowAxis& axis) {
+    return axis.taps == 1 && axis.padding == 0 && axis.Position(axis.output - 1, 0) < axis.input;
+  };
+  return stays_inside(window.rows) && stays_inside(window.columns);
+}
+
+void ConvolutionCall::RunInt8(const CallMemory& memory) const {
+  Convolve<int8_t, false>(*this, memory);
+}
+
+void ConvolutionCall::Run(const CallMemory& memory) const {
+  if (Is<DataType::kInt16>(layer.input_type)) return Convolve<int16_t, true>(*this, memory);
+  Convolve<int8_t, true>(*this, memory);
 }
 
 }  // namespace octavo::small

@@ -1,12 +1,11 @@
 #include "kernels/cpu/small/small.h"
 
-#include "runtime/ops/weighted_sum.h"
-
 namespace octavo::small {
 namespace {
 
-constexpr Kernel kKernels[] = {{&ops::kWeightedSumFamily, PrepareDepthwise},
-                               {&ops::kWeightedSumFamily, PrepareConvolution}};
+#define OCTAVO_KERNEL(family, Call) {&ops::family, Prepare<Call>},
+constexpr Kernel kKernels[] = {OCTAVO_SMALL_FAMILIES(OCTAVO_KERNEL)};
+#undef OCTAVO_KERNEL
 
 }  // namespace
 

@@ -129,6 +129,11 @@ OCTAVO_API octavo_status octavo_input(octavo_interpreter* interpreter, size_t in
 OCTAVO_API octavo_status octavo_output(const octavo_interpreter* interpreter, size_t index,
                                        octavo_tensor* tensor, octavo_error* error);
 OCTAVO_API octavo_status octavo_invoke(octavo_interpreter* interpreter, octavo_error* error);
+/* Called after each node, with its index in `octavo inspect` and its first output, which is valid
+ * only during the call. Nodes that run as one step give one call, for the last of them. */
+typedef void (*octavo_hook)(void* context, int32_t node, const void* output, size_t bytes);
+OCTAVO_API octavo_status octavo_invoke_with_hook(octavo_interpreter* interpreter, octavo_hook hook,
+                                                 void* context, octavo_error* error);
 /* Recurrent state carries over from one run to the next, until this. */
 OCTAVO_API void octavo_reset(octavo_interpreter* interpreter);
 
