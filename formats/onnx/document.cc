@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <fstream>
@@ -28,6 +29,7 @@ int StoredBits(int code) {
   switch (code) {
     case kUInt4:
     case kInt4: return 4;
+    case TensorProto::BFLOAT16:
     case TensorProto::FLOAT16:
     case TensorProto::UINT16: return 16;
     case TensorProto::DOUBLE: return 64;
@@ -118,6 +120,10 @@ ConstantData ToStoredType(int code, Bytes bytes, size_t count) {
     case TensorProto::FLOAT16:
       return Widen<uint16_t>(bytes, count,
                              [](const uint16_t* data, size_t i) { return HalfToFloat(data[i]); });
+    case TensorProto::BFLOAT16:
+      return Widen<uint16_t>(bytes, count, [](const uint16_t* data, size_t i) {
+        return std::bit_cast<float>(uint32_t{data[i]} << 16);
+      });
     case TensorProto::UINT16:
       return Widen<uint16_t>(bytes, count,
                              [](const uint16_t* data, size_t i) { return int32_t{data[i]}; });
@@ -280,7 +286,7 @@ ElementType ElementType::Of(int64_t code) {
                                        {"uint64", {}},
                                        {"complex64", {}},
                                        {"complex128", {}},
-                                       {"bfloat16", {}},
+                                       {"bfloat16", kFloat32},
                                        {"float8e4m3fn", {}},
                                        {"float8e4m3fnuz", {}},
                                        {"float8e5m2", {}},
@@ -298,6 +304,10 @@ ElementType ElementType::Of(int64_t code) {
 DataType ElementType::Exactly() const {
   if (!exact) throw Error("type {} is not supported", name);
   return *stored;
+}
+
+DataType ElementType::Computed() const {
+  return name.ends_with("float16") ? DataType::kFloat32 : Exactly();
 }
 
 Document ReadDocument(AlignedBuffer file, const ExternalData& external) {

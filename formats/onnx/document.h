@@ -25,6 +25,8 @@ struct ElementType {
   bool exact = false;              // `stored` is the very same type, so activations may have it.
 
   DataType Exactly() const;  // An Error unless `exact`.
+  // That, or float32 for the floats of 16 bits, which activations are computed in.
+  DataType Computed() const;
 };
 
 struct StoredTensor {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "formats/onnx/dynamic_quantization.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/inputs.h"
 #include "graph/ir/check.h"
@@ -36,6 +37,7 @@ constexpr Pass kPasses[] = {
 Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
                  const ImportOptions& options) {
   onnx::Document document = onnx::ReadDocument(std::move(file), {folder, options.on_external_file});
+  onnx::RestoreDynamicLayers(document.graph);
   onnx::CheckOperators(document.graph);
   if (document.opset < kOldestOpset) {
     throw Error("opset {} is not supported; onnx.version_converter can raise it to {} or later",

@@ -195,7 +195,7 @@ void CastTo(NodeReader& node, const ElementType& type) {
   const TensorId x = node.Input(0);
   // Exporters work out some constants in double, and we in float32.
   const bool in_float = type.name == "float64" && node.graph()[x].is_constant();
-  node.SetOutput(node.Cast(x, in_float ? DataType::kFloat32 : type.Exactly()));
+  node.SetOutput(node.Cast(x, in_float ? DataType::kFloat32 : type.Computed()));
 }
 
 void TranslateCastLike(NodeReader& node) {

@@ -12,10 +12,11 @@ namespace {
 
 const Translator* FindTranslator(const std::string& op) {
   static const Translators kTables[] = {
-      LayerTranslators(),     ElementwiseTranslators(), NormalizationTranslators(),
-      ReductionTranslators(), MovementTranslators(),    ShapeTranslators(),
-      ResizeTranslators(),    QuantizedTranslators(),   RecurrentTranslators(),
-      ControlTranslators(),   AttentionTranslators(),   EinsumTranslators()};
+      LayerTranslators(),     ElementwiseTranslators(),    NormalizationTranslators(),
+      ReductionTranslators(), MovementTranslators(),       ShapeTranslators(),
+      ResizeTranslators(),    QuantizedTranslators(),      RecurrentTranslators(),
+      ControlTranslators(),   AttentionTranslators(),      EinsumTranslators(),
+      SignalTranslators(),    MachineLearningTranslators()};
   for (const Translators& table : kTables) {
     const auto found = std::ranges::find(table, op, &Translator::op);
     if (found != table.end()) return &*found;
@@ -44,7 +45,10 @@ void Importer::Run(StoredGraph& stored, std::span<const std::string> fixed_input
     const Port& port = stored.outputs[i];
     const Tensor& tensor = graph_[outputs[i]];
     WithContext(fmt::format("output '{}'", port.name), [&] {
-      if (port.type && port.type->Exactly() != tensor.type) {
+      const bool is_map = std::ranges::any_of(stored.nodes, [&](const StoredNode& node) {
+        return node.op == "ai.onnx.ml.ZipMap" && node.outputs == std::vector{port.name};
+      });
+      if (port.type && !is_map && port.type->Computed() != tensor.type) {
         throw Error("it is declared as {}, but comes out as {}", port.type->name,
                     Name(tensor.type));
       }

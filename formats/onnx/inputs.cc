@@ -11,7 +11,7 @@ namespace {
 
 Tensor Declare(const Port& port, std::span<const InputShape> shapes, DeclaredAxes& open) {
   if (!port.type) throw Error("it has no type");
-  const DataType type = port.type->Exactly();
+  const DataType type = port.type->Computed();
   Ints extents;
   if (port.dimensions) {
     for (const auto& [extent, symbol] : *port.dimensions) {

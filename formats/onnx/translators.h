@@ -31,6 +31,8 @@ Translators RecurrentTranslators();
 Translators ControlTranslators();
 Translators AttentionTranslators();  // With rotary embeddings.
 Translators EinsumTranslators();
+Translators SignalTranslators();
+Translators MachineLearningTranslators();
 
 // What the quantized operators share with the float ones, whose attributes they have.
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);

@@ -1,4 +1,5 @@
 octavo_python_test(onnx_corpus OCTAVO_ONNX_PYTHON)
+octavo_python_test(onnx_families OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_graphs OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_nodes OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_open OCTAVO_ONNX_PYTHON)

@@ -66,6 +66,8 @@ def bind_inputs(graph, tensors):
     values = []
     for port, tensor in zip(graph.input, tensors, strict=True):
         array = np.zeros(1) if tensor is None else numpy_helper.to_array(tensor)
+        if array.dtype.name == "bfloat16":
+            array = array.astype(np.float32)
         if tensor is not None and (port.name in names or not fits_a_data_file(array)):
             tensor.name = port.name
             graph.initializer.append(tensor)
@@ -97,6 +99,12 @@ class NodeTests(TestCase):
             onnx.save(model, self.path)
             expected = run_oracle(self.path, inputs)
         for ours, theirs in zip(found, expected, strict=True):
+            if theirs.dtype.name in ("float16", "bfloat16"):  # Those are computed in float32.
+                self.assertEqual(ours.dtype, np.float32)
+                ours, theirs = (
+                    ours.astype(theirs.dtype).astype(np.float32),
+                    theirs.astype(np.float32),
+                )
             self.assertEqual((ours.dtype, ours.shape), (theirs.dtype, theirs.shape))
             if theirs.dtype.kind == "f":
                 # ONNX's own tolerances.

@@ -155,11 +155,8 @@ class Tasks(TaskTest):
 
 @unittest.skipUnless(HARD_CASES.is_dir(), "needs ../shared")
 class HardCases(TaskTest):
-    NOT_IMPORTED = "fp16_onnx nms_head ort_dynamic sklearn_mlp stft_front_end uneven_lengths"
-
     def verdicts(self, folder):
         names = {case.parent.name for case in folder.glob("*/case.json")}
-        names -= set(self.NOT_IMPORTED.split())
         command = [
             sys.executable,
             "-B",
@@ -176,6 +173,8 @@ class HardCases(TaskTest):
         """The cases with other flags, and without their limits on time and memory."""
         for path in HARD_CASES.glob("*/case.json"):
             case = json.loads(path.read_text())
+            if flags and "command" in case:  # It is only converted.
+                continue
             case = {key: x for key, x in case.items() if key not in ("seconds", "megabytes")}
             case["flags"] = case["flags"] or flags
             copy = self.write(f"{path.parent.name}/case.json", json.dumps(case))

@@ -1,0 +1,118 @@
+// Fourier transforms, as products with a matrix of sines and cosines, so that recipes can quantize
+// them. A signal's last axis holds its real part, and its imaginary part if it has one.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "formats/onnx/translators.h"
+
+namespace octavo::onnx {
+namespace {
+
+constexpr int32_t kLongestTransform = 4096;  // Its matrix takes up to 256 MiB.
+
+struct Transform {
+  Transform(NodeReader& node, TensorId signal, int32_t points, bool one_sided)
+      : length(points),
+        bins(one_sided ? points / 2 + 1 : points),
+        parts(node.rank(signal) < 2 ? 0 : node.dims(signal)[node.rank(signal) - 1].fixed()) {
+    if (parts != 1 && (parts != 2 || one_sided))
+      throw Error("a signal of {} parts is not supported{}", parts, one_sided ? " one-sided" : "");
+    if (length < 1 || length > kLongestTransform)
+      throw Error("a length of {} is not supported, only 1 to {}", length, kLongestTransform);
+  }
+
+  // [bins * 2, window's size * parts]. The sign is the exponent's.
+  Floats Matrix(const std::vector<double>& window, int sign) const {
+    std::vector<std::array<double, 2>> turns;  // Exact at each quarter, so that zeros are zero.
+    for (int32_t i = 0; i < length; ++i) {
+      const double angle = sign * 2 * std::numbers::pi * i / length;
+      turns.push_back({std::cos(angle), std::sin(angle)});
+      if (4 * i % length == 0) turns[i] = {std::round(turns[i][0]), std::round(turns[i][1])};
+    }
+    Floats matrix;
+    for (int32_t row = 0; row < 2 * bins; ++row) {
+      for (size_t i = 0; i < window.size(); ++i) {
+        const auto [cosine, sine] = turns[row / 2 * i % length];
+        matrix.push_back(static_cast<float>(window[i] * (row % 2 == 0 ? cosine : sine)));
+        if (parts == 2)
+          matrix.push_back(static_cast<float>(window[i] * (row % 2 == 0 ? -sine : cosine)));
+      }
+    }
+    return matrix;
+  }
+
+  int32_t length;
+  int32_t bins;
+  int32_t parts;
+};
+
+int32_t OneInteger(NodeReader& node, TensorId id, const char* role) {
+  const Ints values = node.Integers(id, role);
+  if (values.size() != 1) throw Error("its {} has {} values, expected 1", role, values.size());
+  return values[0];
+}
+
+void TranslateStft(NodeReader& node) {
+  TensorId signal = node.Input(0);
+  if (node.rank(signal) == 2) signal = node.Reshape(signal, WithAxis(node.dims(signal), 2));
+  if (node.rank(signal) != 3)
+    throw Error("a signal of rank {} is not supported", node.rank(signal));
+  const int32_t step = OneInteger(node, node.Input(1), "frame step");
+  const TensorId given = node.OptionalInput(2);
+  const TensorId stated = node.OptionalInput(3);
+  if (given == kNoTensor && stated == kNoTensor)
+    throw Error("it has no window and no frame length");
+  std::vector<double> window =
+      given == kNoTensor ? std::vector<double>() : node.Numbers(given, "window");
+  const int32_t length = stated == kNoTensor ? static_cast<int32_t>(window.size())
+                                             : OneInteger(node, stated, "frame length");
+  const Transform transform(node, signal, length, node.Int("onesided", 1) != 0);
+  if (given == kNoTensor) window.assign(length, 1);
+  if (std::ssize(window) != length)
+    throw Error("its window has {} values, and its frames {}", window.size(), length);
+  const TensorId filter =
+      node.Constant({2 * transform.bins, 1, length, transform.parts}, transform.Matrix(window, -1));
+  const TensorId frames =
+      node.Add(ops::kConv, {node.Reshape(signal, WithAxis(node.dims(signal), 1)), filter},
+               {{ops::kStrides, Ints{1, step}}});
+  node.SetOutput(
+      node.Reshape(frames, {node.dims(frames)[0], node.dims(frames)[2], transform.bins, 2}));
+}
+
+void TranslateDft(NodeReader& node) {
+  TensorId signal = node.Input(0);
+  const int rank = node.rank(signal);
+  const TensorId given_axis = node.OptionalInput(2);
+  const int axis =
+      ResolveAxis(given_axis != kNoTensor ? OneInteger(node, given_axis, "axis")
+                                          : node.Int("axis", node.opset() < 20 ? 1 : -2),
+                  rank);
+  if (axis == rank - 1) throw Error("a transform along the last axis is not supported");
+  const bool inverse = node.Int("inverse", 0) != 0;
+  const bool one_sided = node.Int("onesided", 0) != 0;
+  if (inverse && one_sided) throw Error("a one-sided inverse is not supported");
+  const int32_t extent = node.dims(signal)[axis].fixed();
+  const TensorId stated = node.OptionalInput(1);
+  const Transform transform(
+      node, signal, stated == kNoTensor ? extent : OneInteger(node, stated, "length"), one_sided);
+  const int32_t used = std::min(extent, transform.length);  // The rest is cut off, or zero.
+  signal = node.MoveAxis(node.Slice(signal, axis, 0, used), axis, -2);
+  Dims dims = WithoutAxis(node.dims(signal), rank - 1);
+  dims[rank - 2] = used * transform.parts;
+  const std::vector<double> window(used, inverse ? 1.0 / transform.length : 1);
+  const TensorId matrix = node.Constant({2 * transform.bins, used * transform.parts},
+                                        transform.Matrix(window, inverse ? 1 : -1));
+  const TensorId rows = node.Add(ops::kFullyConnected, {node.Reshape(signal, dims), matrix},
+                                 {{ops::kKeepDims, true}});
+  dims[rank - 2] = transform.bins;
+  node.SetOutput(node.MoveAxis(node.Reshape(rows, WithAxis(dims, rank - 1, 2)), -2, axis));
+}
+
+}  // namespace
+
+Translators SignalTranslators() { return {{"DFT", TranslateDft}, {"STFT", TranslateStft}}; }
+
+}  // namespace octavo::onnx
