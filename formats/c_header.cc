@@ -57,12 +57,6 @@ std::string DescribeTensors(const Model& model, const char* role, std::span<cons
   return text;
 }
 
-uint32_t TypesOf(const Model& model) {
-  uint32_t types = model.open_shapes().empty() ? 0 : kOpenShapesBit;
-  for (int i = 0; i < model.node_count(); ++i) types |= TypesNeeded(model.node(i));
-  return types;
-}
-
 constexpr char kTemplate[] =
     R"(/* Written by Octavo {version}{target}. Include it in one source file.
  *
@@ -148,15 +142,15 @@ bool IsCHeader(std::span<const std::byte> text) {
 std::string ToCHeader(const OwnedModel& source, std::string_view name) {
   const OwnedModel model = ForLoadingInFirmware(source);
   const auto [kernels, model_bytes, interpreter_bytes] = NeedsOfLoader(model);
-  return Format(*model, {model.bytes(), kernels, model_bytes, interpreter_bytes, TypesOf(*model)},
-                name);
+  return Format(
+      *model, {model.bytes(), kernels, model_bytes, interpreter_bytes, TypesNeeded(*model)}, name);
 }
 
 std::string ToCHeader(const OwnedModel& source, std::string_view name,
                       const FirmwareTarget& target) {
   const OwnedModel model = ForPlanning(source);
   const FirmwarePlan made = MakePlan(model, target);
-  const uint32_t types = TypesOf(*model);
+  const uint32_t types = TypesNeeded(*model);
   return Format(*model,
                 {made.bytes, made.kernels, plan::kModelBytes, made.interpreter_bytes,
                  (types & ~kTypeBits) | (types & kTypeBits) << kPlanTypesShift, target.core},

@@ -4,8 +4,10 @@
 
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/open_axes.h"
+#include "graph/ir/summary.h"
 #include "graph/passes/dead_channels.h"
 #include "hosted/heap.h"
+#include "kernels/cpu/small/small.h"
 #include "runtime/open/c_api.h"
 #include "support/error.h"
 
@@ -76,6 +78,25 @@ OwnedModel ForPlanning(const OwnedModel& model) {
                 axis.name, axis.kind == AxisKind::kCount ? "" : "pass --input-shape, or ");
   }
   return WithoutDeadChannels(fixed);
+}
+
+std::string WarnOfSlowLayers(const Model& model) {
+  std::vector<int> slow;
+  for (int i = 0; i < model.node_count(); ++i) {
+    const auto takes = [&](const Kernel& kernel) {
+      PrepareContext context(model, i, i + 1, 1, BumpAllocator({}));
+      return kernel.family == model.node(i).op().family && kernel.prepare(context);
+    };
+    if (Macs(model.node(i)) > 0 && std::ranges::none_of(small::kBackend.kernels, takes))
+      slow.push_back(i);
+  }
+  if (slow.empty()) return {};
+  const ModelNode first = model.node(slow[0]);
+  return fmt::format(
+      "{} layers run on the slow reference kernels, such as '{}' ({}, {}). The fast ones are "
+      "convolutions, dense layers, and plain LSTMs and GRUs, on int8 or int16 with symmetric "
+      "weights, as `octavo quantize` makes them",
+      slow.size(), first.name(), first.op().name, Name(first.input(0).type));
 }
 
 // It asks the very calls that firmware makes.

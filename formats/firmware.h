@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "graph/compile/owned_model.h"
@@ -18,6 +19,9 @@ OwnedModel ForLoadingInFirmware(const OwnedModel& model);
 
 // That, for MakePlan. An Error if any axis is still open.
 OwnedModel ForPlanning(const OwnedModel& model);
+
+// Empty unless the small back end leaves some multiply-accumulates to the reference kernels.
+std::string WarnOfSlowLayers(const Model& model);
 
 // What firmware needs to load a model: only the kernels that it uses, and memory on this processor.
 struct LoaderNeeds {

@@ -103,7 +103,7 @@ Status CheckEncoding(const schema::Node& node, OperatorList operators, int32_t t
 }
 
 Status CheckBuilt(const NodeView& node) {
-  const uint32_t missing = TypesNeeded(node) & ~static_cast<uint32_t>(OCTAVO_TYPES);
+  const uint32_t missing = TypesNeeded(node) & ~kBuiltTypes;
   if (missing == 0) return {};
   return Unsupported("this build of Octavo leaves out {}: see OCTAVO_TYPES",
                      static_cast<DataType>(__builtin_ctzl(missing)));
@@ -125,6 +125,12 @@ uint32_t TypesNeeded(const NodeView& node) {
     types |= 1U << static_cast<int>(node.output(i).type);
     if (kBuildsFineScales && node.output(i).quantization.per_row()) types |= kFineScalesBit;
   }
+  return types;
+}
+
+uint32_t TypesNeeded(const Model& model) {
+  uint32_t types = model.open_shapes().empty() ? 0 : kOpenShapesBit;
+  for (int i = 0; i < model.node_count(); ++i) types |= TypesNeeded(model.node(i));
   return types;
 }
 

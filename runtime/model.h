@@ -147,6 +147,9 @@ class ModelNode final : public NodeView {
   const DecodedModel::Node* decoded_ = nullptr;
 };
 
+// The bits of OCTAVO_TYPES that a model needs.
+uint32_t TypesNeeded(const Model& model);
+
 // A failure, with the node that it concerns named before it.
 Status AtNode(const Status& status, const Model& model, int index);
 

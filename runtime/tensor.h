@@ -30,23 +30,23 @@ inline constexpr int kDataTypeCount = 9;
 #ifndef OCTAVO_TYPES
 #define OCTAVO_TYPES (~0U)
 #endif
+inline constexpr auto kStatedTypes = static_cast<uint32_t>(OCTAVO_TYPES);
 // A plan has its bits this far up. If only those are set, no operator's checks are linked.
 inline constexpr int kPlanTypesShift = 20;
 inline constexpr uint32_t kTypeBits = (1U << kDataTypeCount) - 1;
-inline constexpr uint32_t kPlanTypes = OCTAVO_TYPES >> kPlanTypesShift& kTypeBits;
-inline constexpr bool kBuildsLoader = (OCTAVO_TYPES & kTypeBits) != 0 || kPlanTypes == 0;
+inline constexpr uint32_t kPlanTypes = (kStatedTypes >> kPlanTypesShift) & kTypeBits;
+inline constexpr bool kBuildsLoader = (kStatedTypes & kTypeBits) != 0 || kPlanTypes == 0;
+inline constexpr uint32_t kBuiltTypes = kStatedTypes | kPlanTypes;
 
-constexpr bool IsBuilt(DataType type) {
-  return (((OCTAVO_TYPES | kPlanTypes) >> static_cast<int>(type)) & 1) != 0;
-}
+constexpr bool IsBuilt(DataType type) { return ((kBuiltTypes >> static_cast<int>(type)) & 1) != 0; }
 
 // One more bit keeps the code for open shapes.
 inline constexpr uint32_t kOpenShapesBit = 1U << 16;
-inline constexpr bool kBuildsOpenShapes = (OCTAVO_TYPES & kOpenShapesBit) != 0;
+inline constexpr bool kBuildsOpenShapes = (kBuiltTypes & kOpenShapesBit) != 0;
 
 // And one the code for scales that are per block or per row.
 inline constexpr uint32_t kFineScalesBit = 1U << 17;
-inline constexpr bool kBuildsFineScales = (OCTAVO_TYPES & kFineScalesBit) != 0;
+inline constexpr bool kBuildsFineScales = (kBuiltTypes & kFineScalesBit) != 0;
 
 // `type == kWanted`, in a form that lets the compiler drop the branch of a type that is left out.
 template <DataType kWanted>

@@ -23,11 +23,11 @@ struct Sweep {
 };
 
 // Empty unless the call can compute a band of rows alone.
-std::optional<Sweep> SweepOf(const NodeCall& call, const NodeView& node);
+std::optional<Sweep> SweepOf(const NodeCall& described, const NodeView& node);
 
 // How far after the start of its output a call's input must start, for the one to overlap the
 // other. Empty if they may not overlap.
-std::optional<int64_t> LeadOf(const NodeCall& call, const NodeView& node);
+std::optional<int64_t> LeadOf(const NodeCall& described, const NodeView& node);
 
 struct RowRange {
   int32_t size() const { return end - begin; }
@@ -58,7 +58,7 @@ struct Patches {
 
 // The call for a band, which reads its first input row at `input`, and writes its first at
 // `output`.
-NodeCall CutCall(const NodeCall& call, const Sweep& sweep, const Band& band, TensorId input,
+NodeCall CutCall(const NodeCall& whole, const Sweep& sweep, const Band& band, TensorId input,
                  TensorId output);
 
 }  // namespace octavo::plan

@@ -148,6 +148,11 @@ class StepWriter {
   FirmwarePlan& plan_;
 };
 
+const char* FullestNode(const Model& model, const ArenaLayout& layout) {
+  const auto found = std::ranges::max_element(layout.stages, {}, &Stage::need);
+  return found == layout.stages.end() ? "" : model.node(found->first).name();
+}
+
 List AddPorts(const Model& model, std::span<const TensorId> ids, Blob& blob) {
   std::vector<Port> ports;
   for (const TensorId id : ids) {
@@ -200,8 +205,12 @@ FirmwarePlan MakePlan(const OwnedModel& model, const FirmwareTarget& target) {
   plan::ArenaLayout layout = LayOutArena(*model, calls, limit);
   const auto scratch_offset = static_cast<int64_t>(AlignUp(layout.bytes, plan::kBlockBytes));
   if (scratch_offset > limit.value_or(int64_t{kMaxArenaBytes} - beside)) {
-    throw Error("the model needs an arena of at least {} bytes, and the limit is {}",
-                scratch_offset + beside, target.arena_limit.value_or(kMaxArenaBytes));
+    throw Error(
+        ErrorKind::kLimit,
+        "the model needs an arena of at least {} bytes, and the limit is {}; the most is in "
+        "use at node '{}'",
+        scratch_offset + beside, target.arena_limit.value_or(kMaxArenaBytes),
+        plan::FullestNode(*model, layout));
   }
 
   FirmwarePlan result;
@@ -214,7 +223,8 @@ FirmwarePlan MakePlan(const OwnedModel& model, const FirmwareTarget& target) {
                               .ports = {plan::AddPorts(*model, model->inputs(), blob),
                                         plan::AddPorts(*model, model->outputs(), blob)},
                               .states = plan::AddStates(*model, writer.offsets(), blob),
-                              .offsets = blob.AddList<uint32_t>(writer.offsets()).position});
+                              .offsets = blob.AddList<uint32_t>(writer.offsets()).position,
+                              .types = TypesNeeded(*model)});
   result.interpreter_bytes = scratch_offset + beside;
   result.code_bytes = plan::EstimateCodeBytes(result.kernels);
   return result;

@@ -17,7 +17,6 @@ int64_t Aligned(int64_t bytes) { return static_cast<int64_t>(AlignUp(bytes, kBlo
 // A way to run some nodes.
 struct Option {
   Stage stage;
-  int64_t need;  // Of the arena while it runs, if nothing is lost between blocks.
   int64_t cost;
 };
 
@@ -50,7 +49,7 @@ class Scheduler {
     for (size_t last = 0; last < options_.size(); ++last) {
       for (const Option& option : options_[last])
         least[last + 1] =
-            std::min(least[last + 1], std::max(least[option.stage.first], option.need));
+            std::min(least[last + 1], std::max(least[option.stage.first], option.stage.need));
     }
     return least.back();
   }
@@ -61,8 +60,8 @@ class Scheduler {
     std::vector<const Stage*> chosen(cost.size());
     cost[0] = 0;
     for (size_t last = 0; last < options_.size(); ++last) {
-      for (const auto& [stage, need, own] : options_[last]) {
-        if (need > goal || cost[stage.first] == INT64_MAX ||
+      for (const auto& [stage, own] : options_[last]) {
+        if (stage.need > goal || cost[stage.first] == INT64_MAX ||
             cost[stage.first] + own >= cost[last + 1])
           continue;
         cost[last + 1] = cost[stage.first] + own;
@@ -140,14 +139,15 @@ class Scheduler {
     const int64_t beside = BytesBeside(stage.first, stage.last);
     stage.buffers = Aligned(output);
     stage.region_bytes = stage.buffers + buffers;
-    options_[stage.last].push_back({stage, beside + stage.region_bytes, cost});
+    stage.need = beside + stage.region_bytes;
+    options_[stage.last].push_back({stage, cost});
     if (!lead || blocks_[InputBlock(stage.first)].last != stage.first) return;
     const int64_t input = Aligned(blocks_[InputBlock(stage.first)].bytes);
     stage.lead = Aligned(*lead);
     stage.buffers = std::max(stage.buffers, *stage.lead + input);
     stage.region_bytes = stage.buffers + buffers;
-    options_[stage.last].push_back(
-        {stage, beside - input + stage.region_bytes, cost + kStepCost + input});
+    stage.need = beside - input + stage.region_bytes;
+    options_[stage.last].push_back({stage, cost + kStepCost + input});
   }
 
   void AddLoneOptions(int node) {
@@ -204,22 +204,17 @@ class Scheduler {
   std::vector<std::vector<Option>> options_;  // By their last node.
 };
 
-// The file's own, which also shares among slices and concatenations.
-ArenaLayout StoredLayout(const Model& model) {
-  ArenaLayout layout{{}, {}, static_cast<int64_t>(model.arena_bytes())};
-  for (int node = 0; node < model.node_count(); ++node)
-    layout.stages.push_back({.first = node, .last = node, .lead = {}});
-  for (int i = 0; i < model.arena_tensor_count(); ++i)
-    layout.offsets.push_back(model.placement(TensorId{i}).offset);
-  return layout;
-}
-
 }  // namespace
 
 ArenaLayout LayOutArena(const Model& model, std::span<const NodeCall> calls,
                         std::optional<int64_t> limit) {
   Scheduler scheduler(model, calls);
-  ArenaLayout best = StoredLayout(model);
+  ArenaLayout best =
+      scheduler.Choose(4 * int64_t{kMaxArenaBytes});  // Every node alone, and nothing moved.
+  best.bytes = static_cast<int64_t>(model.arena_bytes());
+  // The file's own offsets also share among slices and concatenations.
+  for (int i = 0; i < model.arena_tensor_count(); ++i)
+    best.offsets[i] = model.placement(TensorId{i}).offset;
   const auto consider = [&](int64_t goal) {
     ArenaLayout layout = scheduler.Choose(goal);
     if (layout.bytes < best.bytes) best = std::move(layout);

@@ -25,6 +25,7 @@ struct Stage {
   std::optional<int64_t> lead;  // If the input is moved into the region.
   int64_t buffers = 0;          // Where they start.
   int64_t region_bytes = 0;     // 0 if it is only the output.
+  int64_t need = 0;             // Of the arena while it runs, if nothing is lost between blocks.
 };
 
 struct ArenaLayout {

@@ -7,6 +7,8 @@
 #include "graph/ir/summary.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/pipeline/trials.h"
+#include "runtime/ops/conversion.h"
+#include "runtime/ops/fake_quant.h"
 #include "runtime/ops/recurrent.h"
 
 namespace octavo {

@@ -11,9 +11,9 @@ struct FineTuned : Trained {
   VerifiedModel result;
 };
 
-// As QuantizeAndVerify, whose result is the start. The job's calibration samples are those to train
-// on, any labels are theirs, and it has no other data.
-FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& job,
+// As QuantizeAndVerify, whose result is the start. The calibration samples are those to train
+// on, any labels are theirs, and there is no other data.
+FineTuned FineTune(const Graph& graph, const OwnedModel& original, const QuantizeTask& asked,
                    const Settings& settings);
 
 }  // namespace octavo::training

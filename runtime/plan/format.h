@@ -39,6 +39,7 @@ struct Header {
   List ports[2];  // By Side.
   List states;
   uint32_t offsets;
+  uint32_t types;  // The bits of kBuiltTypes that its kernels need.
 };
 
 struct Step {
@@ -69,5 +70,7 @@ struct State {
   uint32_t bytes;
   List initial;
 };
+
+static_assert(sizeof(Header) == 48 && sizeof(Step) == 16 && sizeof(Port) == 40);
 
 }  // namespace octavo::plan

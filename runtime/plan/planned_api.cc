@@ -58,6 +58,8 @@ octavo_status Create(const octavo_config& config, void* memory, size_t bytes,
   // A field update would otherwise have its bytes run as calls.
   if (config.data != config.backend.kernels[config.backend.count])
     return Refuse(OCTAVO_UNSUPPORTED, "a header made with --target runs no other model", error);
+  if ((static_cast<const Header*>(config.data)->types & ~kBuiltTypes) != 0)
+    return Refuse(OCTAVO_UNSUPPORTED, "OCTAVO_TYPES lacks a type of this model", error);
   model = new (memory) PlannedModel{{OCTAVO_PLAN_FORMAT.calls},
                                     static_cast<const std::byte*>(config.data),
                                     config.backend.kernels};

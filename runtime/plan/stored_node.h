@@ -18,5 +18,6 @@ struct StoredNodeCall {
   octavo_status Run(const CallMemory& memory, const Operator* op,
                     bool (*prepare)(PrepareContext& context), octavo_error* error) const;
 };
+static_assert(sizeof(StoredNodeCall) == 24);
 
 }  // namespace octavo::plan

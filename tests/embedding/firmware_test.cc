@@ -9,6 +9,7 @@
 
 #include <sstream>
 
+#include "formats/c_header.h"
 #include "formats/plan/plan.h"
 #include "formats/read_model.h"
 #include "formats/write_model.h"
@@ -61,6 +62,12 @@ class FolderLock {
   int file_;
 };
 
+std::string Build(const fs::path& folder) {
+  return fmt::format(
+      "cmake -S {} -B . --toolchain cortex-m4.cmake -DMODEL={} && cmake --build . -j2",
+      Quoted(kBinaryFolder / "octavo-runtime/example"), Quoted(folder / "model.h"));
+}
+
 // Models that name the same `build` share a compiled runtime, if they have the same types.
 Figures RunOnBoard(const OwnedModel& model, const char* build,
                    const std::optional<FirmwareTarget>& target = {}) {
@@ -83,8 +90,7 @@ Figures RunOnBoard(const OwnedModel& model, const char* build,
   }
   WriteFile(folder / "input.bin", samples);
   WriteModel(model, folder / "model.h", {}, target);
-  run(fmt::format("cmake -S {} -B . --toolchain cortex-m4.cmake -DMODEL={} && cmake --build . -j2",
-                  Quoted(kBinaryFolder / "octavo-runtime/example"), Quoted(folder / "model.h")));
+  run(Build(folder));
   const std::string printed =
       run("timeout 120 qemu-system-arm -M mps2-an386 -nographic -semihosting -icount shift=0 "
           "-kernel firmware");
@@ -127,6 +133,19 @@ TEST_CASE("a Cortex-M4 runs the example from its header") {
   SKIP_WITHOUT_BOARD();
   RunOnBoard(QuantizedExample(), "int8");
   RunOnBoard(QuantizedExample(), "planned", FindTarget("cortex-m4"));
+}
+
+TEST_CASE("a plan is refused by a runtime that lacks its types") {
+  SKIP_WITHOUT_BOARD();
+  const fs::path folder = kBinaryFolder / "tests/firmware/planned";
+  fs::create_directories(folder);
+  const FolderLock lock(folder);
+  std::string header =
+      ToCHeader(Compile(RandomLayers(DataType::kInt16, 3, 1)), "model", *FindTarget("cortex-m4"));
+  header.replace(header.find("TYPES 0x800000"), 14, "TYPES 0x200000");
+  WriteFile(folder / "model.h", std::as_bytes(std::span(header)));
+  CHECK_CONTAINS(Shell(folder, Build(folder) + " && cmake --build . --target run").output,
+                 "OCTAVO_TYPES lacks a type");
 }
 
 TEST_CASE("a plan with a reference kernel links no checker") {

@@ -202,6 +202,12 @@ TEST_CASE("a plan answers the rest of the C interface") {
   CHECK_CONTAINS(error.message, "runs no other model");
 }
 
+TEST_CASE("layers that only the reference takes get a warning") {
+  CHECK(WarnOfSlowLayers(*QuantizedExample()).empty());
+  CHECK_CONTAINS(WarnOfSlowLayers(*ReadModel(SourcePath("examples/fashion_mnist/model.tflite"))),
+                 "'conv1' (conv, float32)");
+}
+
 TEST_CASE("what cannot be planned is refused by name") {
   CHECK_ERROR(ForPlanning(Compile(OpenSequenceModel(8, {{"steps", 20}}))), "axis 'steps' is open");
   CHECK_ERROR(FindTarget("cortex-m5"), "cortex-m55");

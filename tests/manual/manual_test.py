@@ -152,6 +152,9 @@ class Manual(unittest.TestCase):
         found = self.inspect("model.octavo --target cortex-m4 --arena-limit 8kB")
         self.assertEqual(found["ram_bytes"], int(arena[1]) + 24)
         self.assertGreater(max(node["patches"] for node in found["nodes"]), 1)
+        limit = "--calibration calibration.npy --target rv32 --arena-limit 100 -o tiny.h"
+        self.shell(f"octavo quantize model.tflite {limit}", 2)
+        self.assertEqual(len(self.inspect("tiny.octavo")["outputs"]), 1)
 
     def test_recurrent(self):
         write_lstm(self.folder)

@@ -70,11 +70,23 @@ class Version1Test(CommandTest):
         self.octavo("quantize", MODEL, *flags, "-o", "m.octavo")
 
     def test_a_header_keeps_its_bits_and_its_arena(self):
+        self.run_header(KEPT)
+
+    def test_a_plan_keeps_its_bits_while_its_format_links(self):
+        """It is of cnn_int8.octavo, with --target cortex-m55."""
+        self.run_header(KEPT.with_name("plan1"))
+
+    def run_header(self, folder):
         library = Path(os.environ["OCTAVO"]).resolve().parents[1] / "lib"
         if b"libasan" in (library / "liboctavo.so").read_bytes():
             self.skipTest("the library needs a sanitizer")
         (self.folder / "main.c").write_text(FIRMWARE)
-        flags = [f"-I{KEPT}", f"-I{ROOT}/runtime/include", f"-L{library}", f"-Wl,-rpath,{library}"]
+        flags = [
+            f"-I{folder}",
+            f"-I{ROOT}/runtime/include",
+            f"-L{library}",
+            f"-Wl,-rpath,{library}",
+        ]
         subprocess.run(["cc", "main.c", *flags, "-loctavo"], cwd=self.folder, check=True)
         samples = np.load(KEPT / "cnn.npy").tobytes()
         found = subprocess.check_output(self.folder / "a.out", input=samples)

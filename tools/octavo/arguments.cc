@@ -52,6 +52,10 @@ class Command {
             "--arena-limit", to_.arena_limit,
             "With --target: run layers in patches to fit this, such as 32000, 32kB or 32KiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->transform([](const std::string& text) {
+          if (text.find_first_of("-.") == std::string::npos) return text;
+          throw CLI::ValidationError("expected a whole number of bytes, kB or KiB, not " + text);
+        })
         ->type_name("BYTES");
     return *this;
   }

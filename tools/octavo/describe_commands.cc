@@ -10,6 +10,7 @@
 #include "hosted/backends.h"
 #include "quantizer/pipeline/quantize.h"
 #include "quantizer/report/json.h"
+#include "runtime/ops/embedding.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/reduce.h"
 #include "support/display.h"
@@ -92,10 +93,12 @@ int InspectCommand(const Arguments& arguments) {
                Macs(node) > 0 ? std::to_string(Macs(node)) : "",
                plan ? ToText(plan->nodes[i]) : ""});
   }
-  fmt::print("{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
-             IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-             AxesToText(model), table.ToString(), model.node_count(), Macs(model),
-             HumanBytes(WeightBytes(model)), HumanBytes(static_cast<int64_t>(model.arena_bytes())));
+  fmt::print(
+      "{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
+      IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
+      AxesToText(model), table.ToString(), model.node_count(), Macs(model),
+      HumanBytes(WeightBytes(model)),
+      HumanBytes(static_cast<int64_t>(plan ? plan->interpreter_bytes : model.arena_bytes())));
   if (plan) {
     fmt::print(
         "On {}: about {} of flash, of which {} is the model, and {} of RAM beside the stack\n",

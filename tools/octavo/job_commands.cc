@@ -1,6 +1,7 @@
 // The commands that run a job: flags become a request, and its result becomes files and text.
 
 #include "data/npz.h"
+#include "formats/firmware.h"
 #include "formats/write_model.h"
 #include "quantizer/jobs/jobs.h"
 #include "quantizer/jobs/outputs.h"
@@ -120,13 +121,31 @@ jobs::QuantizeRequest MakeRequest(const Arguments& arguments, const char* defaul
           {jobs::TargetOf(arguments.output), arguments.allow_float}};
 }
 
+void Save(const Arguments& arguments, const OwnedModel& model, const std::filesystem::path& path) {
+  WriteModel(model, path, std::filesystem::path(arguments.output).stem().string(),
+             TargetOf(arguments));
+  if (arguments.target.empty()) return;
+  if (const std::string warning = WarnOfSlowLayers(*model); !warning.empty()) Warn(warning);
+}
+
 int SaveAndPresent(const Arguments& arguments, const Outcome& outcome) {
   const std::filesystem::path output = arguments.output;
   const std::filesystem::path path =
       outcome.verification.passed()
           ? output
           : jobs::PathOfFailedModel(output, InputPaths(arguments, {arguments.report}));
-  WriteModel(outcome.second, path, output.stem().string(), TargetOf(arguments));
+  try {
+    Save(arguments, outcome.second, path);
+  } catch (const Error& error) {
+    if (arguments.target.empty() || ExtensionOf(path) != ".h") throw;
+    // Only making the plan has failed, so the work is kept.
+    const std::filesystem::path kept =
+        jobs::PathOfFailedModel(std::filesystem::path(output).replace_extension(".octavo"),
+                                InputPaths(arguments, {arguments.report}));
+    WriteModel(outcome.second, kept);
+    throw Error("{}. The quantized model is in {}, for `octavo convert`", error.what(),
+                kept.string());
+  }
   std::error_code ignored;
   std::filesystem::remove(outcome.making->checkpoint, ignored);
   return Present(arguments, outcome, path.string());
@@ -185,10 +204,10 @@ int CalibrateCommand(const Arguments& arguments) {
 
 int ConvertCommand(const Arguments& arguments) {
   CheckOutputs(arguments, FileKind::kModel);
-  WriteModel(
-      jobs::Convert(MakeSource(arguments), {arguments.fake_quant_bits, arguments.calibration},
-                    MakeOptions(arguments)),
-      arguments.output, {}, TargetOf(arguments));
+  Save(arguments,
+       jobs::Convert(MakeSource(arguments), {arguments.fake_quant_bits, arguments.calibration},
+                     MakeOptions(arguments)),
+       arguments.output);
   return kSuccess;
 }
 

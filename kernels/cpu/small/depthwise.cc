@@ -85,8 +85,8 @@ OCTAVO_INLINE int32_t SumBytes(const Pixel<int8_t>& pixel, int32_t count, int32_
 
 // Four channels at a time. `load` puts their data in r10 and r11, as Even and Odd would.
 //
-//   r0 data  r1 weights  r2 tap  r3 the taps' end  r12 offsets  r4-r7 sums  r8, r9 weights  lr
-//   results stack: taps, the results' end
+//   r0 data  r1 weights  r2 tap  r3 the taps' end  r12 offsets  r4-r7 sums  r8, r9 weights
+//   lr results  stack: taps, the results' end
 #define OCTAVO_FOUR_CHANNELS(load, next)                           \
   asm(".syntax unified\n"                                          \
       "push {r4-r11, lr}\n"                                        \

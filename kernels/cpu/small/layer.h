@@ -71,7 +71,7 @@ struct Layer {
   void StoreAny(const CallMemory& memory, int64_t sum, int32_t channel, int32_t index) const;
 };
 
-// A layer with a window. Released headers leave it no more room than it has.
+// A layer with a window. The _MEMORY_BYTES of released headers allow 136 bytes for each.
 struct WindowLayer {
   bool is_int8() const { return layer.is_int8(); }
 
@@ -80,7 +80,6 @@ struct WindowLayer {
   int32_t batch;
   int32_t input_channels;
 };
-static_assert(sizeof(WindowLayer) <= 136);
 
 // Also for fully connected with several rows.
 struct ConvolutionCall : WindowLayer {

@@ -62,8 +62,8 @@ struct WindowArguments {
 // Four rows at a time by one vector, in lanes of `bits`, until the results reach their end. `load`
 // puts the vector's next values in q0. Widening loads take only low registers.
 //
-//   r4, r6, r8, r10 sums  r0 data  r1, r2, r3, r5 rows  r7 stride  r9 depth  r12 offset  r11
-//   results stack: data, the first of the four rows
+//   r4, r6, r8, r10 sums  r0 data  r1, r2, r3, r5 rows  r7 stride  r9 depth  r12 offset
+//   r11 results  stack: data, the first of the four rows
 #define OCTAVO_FOUR_ROWS(bits, lanes, load)                           \
   asm(".syntax unified\n"                                             \
       "push {r0, r1, r4-r11, lr}\n"                                   \

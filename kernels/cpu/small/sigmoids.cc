@@ -14,8 +14,9 @@ namespace {
 // Eight words at a time, for which q15::Multiply is one instruction. GCC 12 makes three times as
 // many of intrinsics.
 //
-//   r0 from  r1 to  r3 integer bits  r4 is_tanh  r5 -quarter  r6 integer bits - 13  r2, r12
-//   constants q0 value  q1 quarters  q2 x, then half  q3 x², then the estimate  q4 result
+//   r0 from  r1 to  r3 integer bits  r4 is_tanh  r5 -quarter  r6 integer bits - 13
+//   r2, r12 constants  q0 value  q1 quarters  q2 x, then half  q3 x², then the estimate
+//   q4 the exponential
 [[gnu::naked, gnu::noinline]] void Apply(const int16_t* /*from*/, int16_t* /*to*/,
                                          int32_t /*count*/, int32_t /*integer_bits*/,
                                          int32_t /*is_tanh*/) {

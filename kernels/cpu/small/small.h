@@ -37,6 +37,13 @@ namespace octavo::small {
 
 extern const Backend kBackend;
 
+// Plans store calls, so a change to one, or to a struct within it, needs a new plan format.
+static_assert(sizeof(DenseCall) == 80 && sizeof(ConvolutionCall) == 136 &&
+              sizeof(DepthwiseCall) == 136 && sizeof(RecurrentCall) == 424 &&
+              sizeof(BinaryCall) == 184 && sizeof(UnaryCall) == 56 &&
+              sizeof(ConversionCall) == 32 && sizeof(PoolCall) == 88 && sizeof(MeanCall) == 48 &&
+              sizeof(SoftmaxCall) == 48 && sizeof(MoveCall) == 16);
+
 template <typename Call>
 struct BoundSmallCall {
   void Run(const Frame& frame) const { call.Run({frame.arena, frame.offsets, frame.scratch, 0}); }
