@@ -122,9 +122,9 @@ TEST_CASE("a Cortex-M4 gives the host's bits in both modes") {
 TEST_CASE("a Cortex-M55 gives the host's bits in both modes") {
   RunOn({"cortex-m55", "cortex-m55"}, kSample);
 }
-TEST_CASE("an RV32 gives the host's bits in both modes") { RunOn({"rv32", "rv32"}, kSample); }
 
 TEST_SUITE("full") {
+  TEST_CASE("an RV32 gives the host's bits in both modes") { RunOn({"rv32", "rv32"}, kAll); }
   TEST_CASE("a Cortex-M0+ gives the host's bits") {
     RunOn({"cortex-m0plus", "cortex-m0plus"}, kAll);
   }

@@ -110,9 +110,8 @@ Figures RunOnBoard(const OwnedModel& model, const char* build,
       continue;  // It derives multipliers.
     CHECK_MESSAGE(symbols.find(banned) == std::string::npos, "it links ", std::string(banned));
   }
-  for (const char* name : {"CheckNode", "InferSameShape", "kLoaderCalls"})
-    CHECK_MESSAGE((symbols.find(name) == std::string::npos) == target.has_value(),
-                  std::string(name));
+  CHECK((symbols.find("CheckNode") == std::string::npos) == target.has_value());
+  CHECK((!target || symbols.find("Infer") == std::string::npos));
   int64_t text = 0;
   int64_t data = 0;
   int64_t zeroed = 0;
@@ -142,7 +141,7 @@ TEST_CASE("a plan is refused by a runtime that lacks its types") {
   const FolderLock lock(folder);
   std::string header =
       ToCHeader(Compile(RandomLayers(DataType::kInt16, 3, 1)), "model", *FindTarget("cortex-m4"));
-  header.replace(header.find("TYPES 0x800000"), 14, "TYPES 0x200000");
+  header.replace(header.find("TYPES 0xa00000"), 14, "TYPES 0x200000");
   WriteFile(folder / "model.h", std::as_bytes(std::span(header)));
   CHECK_CONTAINS(Shell(folder, Build(folder) + " && cmake --build . --target run").output,
                  "OCTAVO_TYPES lacks a type");

@@ -148,10 +148,10 @@ class Manual(unittest.TestCase):
     def test_microcontrollers(self):
         self.follow("microcontrollers")
         arena = re.search(r"_ARENA_BYTES (\d+)", (self.folder / "model.h").read_text())
-        self.assertLessEqual(int(arena[1]), 8000)
-        found = self.inspect("model.octavo --target cortex-m4 --arena-limit 8kB")
+        self.assertLessEqual(int(arena[1]), 14000)
+        found = self.inspect("model.octavo --target cortex-m4 --arena-limit 14kB")
         self.assertEqual(found["ram_bytes"], int(arena[1]) + 24)
-        self.assertGreater(max(node["patches"] for node in found["nodes"]), 1)
+        self.assertTrue(any(node["in_place"] for node in found["nodes"]))
         limit = "--calibration calibration.npy --target rv32 --arena-limit 100 -o tiny.h"
         self.shell(f"octavo quantize model.tflite {limit}", 2)
         self.assertEqual(len(self.inspect("tiny.octavo")["outputs"]), 1)

@@ -177,6 +177,8 @@ class HardCases(TaskTest):
                 continue
             case = {key: x for key, x in case.items() if key not in ("seconds", "megabytes")}
             case["flags"] = case["flags"] or flags
+            if (path.parent / "evaluation").is_dir():
+                case["flags"] = [flag.removesuffix(".npz") for flag in case["flags"]]
             copy = self.write(f"{path.parent.name}/case.json", json.dumps(case))
             for file in set(path.parent.iterdir()) - {path}:
                 copy.with_name(file.name).symlink_to(file)

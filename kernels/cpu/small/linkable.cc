@@ -42,6 +42,11 @@ bool PrepareFamily([[maybe_unused]] PrepareContext& context) {
   return false;
 }
 
+// A kernel is offered its whole family, and this one would take a dense layer of one row.
+bool PrepareConv(PrepareContext& context) {
+  return &context.node().op() == &ops::kConv && Prepare<small::ConvolutionCall>(context);
+}
+
 bool PrepareFullyConnected(PrepareContext& context) {
   return Prepare<small::DenseCall>(context) || Prepare<small::ConvolutionCall>(context);
 }
@@ -50,7 +55,7 @@ bool PrepareFullyConnected(PrepareContext& context) {
 template <const auto* op>
 constexpr auto SmallKernelOf() {
   if constexpr (kSame<op, &ops::kConv>) {
-    return Prepare<small::ConvolutionCall>;
+    return PrepareConv;
   } else if constexpr (kSame<op, &ops::kDepthwiseConv>) {
     return Prepare<small::DepthwiseCall>;
   } else if constexpr (kSame<op, &ops::kFullyConnected>) {
