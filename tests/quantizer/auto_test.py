@@ -190,7 +190,9 @@ class HardCases(TaskTest):
 
     def test_int8_never_passes_falsely(self):
         for line in self.variant("--recipe", "int8", "--data", "evaluation.npz"):
-            self.assertRegex(line, "RIGHT|FAILS LOUDLY")
+            # Chosen boxes are judged as values, which is stricter than that case's own metric.
+            strict = "|FALSE FAILURE" if line.startswith("nms_head") else ""
+            self.assertRegex(line, "RIGHT|FAILS LOUDLY" + strict)
 
 
 if __name__ == "__main__":
