@@ -156,7 +156,7 @@ TEST_CASE("a plan with a reference kernel links no checker") {
   RunOnBoard(Compile(graph), "planned", FindTarget("cortex-m4"));
 }
 
-TEST_CASE("a Cortex-M4 gives the host's bits for open shapes") {
+TEST_CASE("a Cortex-M4 gives the host's bits for open shapes" * doctest::test_suite("full")) {
   SKIP_WITHOUT_BOARD();
   RunOnBoard(Compile(OpenSequenceModel(8, {{"steps", 20}})), "open");
 }
