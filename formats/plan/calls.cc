@@ -41,7 +41,7 @@ void PadRows(Product& product, int32_t rows, Weights& weights) {
 
 // Helium multiplies bytes, which have no room for the data's zero point, so the bias takes it.
 void FoldOffset(Product& product, int32_t rows, Weights& weights) {
-  const int64_t room = INT32_MAX - int64_t{product.depth} * 255 * 128;
+  const int64_t room = INT32_MAX - int64_t{product.depth} * small::kLargestProduct;
   Ints bias(rows);
   std::ranges::copy(weights.bias_bytes, std::as_writable_bytes(std::span(bias)).begin());
   for (int32_t row = 0; row < rows; ++row) {
@@ -155,14 +155,9 @@ bool Describe(const NodeView& node, Call& call) {
 // shares each window among the outputs.
 template <>
 bool Describe(const NodeView& node, small::ConvolutionCall& call) {
-  if (&node.op() != &ops::kDepthwiseConv) return small::ConvolutionCall::Describe(node, call);
-  small::DepthwiseCall depthwise{};
-  if (!small::DepthwiseCall::Describe(node, depthwise) || depthwise.input_channels != 1 ||
-      depthwise.layer.product.nibbles) {
-    return false;
-  }
-  static_cast<small::WindowLayer&>(call) = depthwise;
-  return true;
+  return small::WindowLayer::Describe(node, call) &&
+         (&node.op() != &ops::kDepthwiseConv ||
+          (call.input_channels == 1 && !call.layer.product.nibbles));
 }
 
 template <typename Call>

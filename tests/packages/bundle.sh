@@ -5,14 +5,8 @@ set -euo pipefail
 
 HERE=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 BUILD=$(readlink -f "$1")
-WORK=$(mktemp -d)
-readonly HERE BUILD WORK BUNDLE=$BUILD/octavo-runtime EXAMPLE=$HERE/../../examples/fashion_mnist
-trap 'rm -rf "$WORK"' EXIT
-cd "$WORK"
-
-skip() { echo "skipped: $*"; exit 77; }
-fail() { echo "failed: $*"; exit 1; }
-needs() { for tool; do command -v "$tool" >/dev/null || skip "$tool is absent"; done; }
+readonly HERE BUILD BUNDLE=$BUILD/octavo-runtime EXAMPLE=$HERE/../../examples/fashion_mnist
+source "$HERE/common.sh"
 
 # Leaves model.h, two samples in input.bin, and the host's results in expected.bin. The inputs and
 # outputs are floats, so the image needs its FPU or the routines that stand in for one.

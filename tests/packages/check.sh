@@ -4,14 +4,8 @@ set -euo pipefail
 
 ROOT=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 BUILD=$(readlink -f "$2")
-WORK=$(mktemp -d)
-readonly ROOT BUILD WORK EXAMPLE=$ROOT/examples/fashion_mnist
-trap 'rm -rf "$WORK"' EXIT
-cd "$WORK"
-
-skip() { echo "skipped: $*"; exit 77; }
-fail() { echo "failed: $*"; exit 1; }
-needs() { for tool; do command -v "$tool" >/dev/null || skip "$tool is absent"; done; }
+readonly ROOT BUILD EXAMPLE=$ROOT/examples/fashion_mnist
+source "$ROOT/tests/packages/common.sh"
 
 # documented LANGUAGE N: the Nth block of that language in docs/embedding.md.
 documented() {

@@ -142,12 +142,7 @@ template <typename Code, bool kMixed>
 }  // namespace
 
 bool ConvolutionCall::Describe(const NodeView& node, ConvolutionCall& call) {
-  if (&node.op() == &ops::kDepthwiseConv || !Layer::Describe(node, call.layer)) return false;
-  const ops::Convolution shape = ops::ReadConvolution(node);
-  call.window = shape.window;
-  call.batch = shape.batch;
-  call.input_channels = shape.input_channels;
-  return true;
+  return &node.op() != &ops::kDepthwiseConv && WindowLayer::Describe(node, call);
 }
 
 bool ConvolutionCall::IsPointwise() const {

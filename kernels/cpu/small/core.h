@@ -52,15 +52,7 @@ OCTAVO_INLINE Pair Twice(int32_t value) {
   return (static_cast<uint32_t>(value) & 0xFFFF) * 0x10001;
 }
 
-// Bytes 0 and 2 of a word, or 1 and 3.
-OCTAVO_INLINE Pair Even(uint32_t bytes) {
-  asm("sxtb16 %0, %1" : "=r"(bytes) : "r"(bytes));
-  return bytes;
-}
-OCTAVO_INLINE Pair Odd(uint32_t bytes) {
-  asm("sxtb16 %0, %1, ror #8" : "=r"(bytes) : "r"(bytes));
-  return bytes;
-}
+// Adds bytes 0 and 2 of a word, or 1 and 3.
 OCTAVO_INLINE Pair AddEven(Pair pair, uint32_t bytes) {
   asm("sxtab16 %0, %1, %2" : "=r"(pair) : "r"(pair), "r"(bytes));
   return pair;
@@ -68,14 +60,6 @@ OCTAVO_INLINE Pair AddEven(Pair pair, uint32_t bytes) {
 OCTAVO_INLINE Pair AddOdd(Pair pair, uint32_t bytes) {
   asm("sxtab16 %0, %1, %2, ror #8" : "=r"(pair) : "r"(pair), "r"(bytes));
   return pair;
-}
-
-// Adds the product of the first halves, or of the second.
-OCTAVO_INLINE void AddFirst(int32_t& sum, Pair a, Pair b) {
-  asm("smlabb %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
-}
-OCTAVO_INLINE void AddSecond(int32_t& sum, Pair a, Pair b) {
-  asm("smlatt %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
 }
 
 // The larger of each two signed bytes.

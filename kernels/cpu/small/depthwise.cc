@@ -83,7 +83,7 @@ OCTAVO_INLINE int32_t SumBytes(const Pixel<int8_t>& pixel, int32_t count, int32_
 
 #elif defined(OCTAVO_CORTEX_DSP)
 
-// Four channels at a time. `load` puts their data in r10 and r11, as Even and Odd would.
+// Four channels at a time. `load` puts their data in r10 and r11, as AddEven and AddOdd would.
 //
 //   r0 data  r1 weights  r2 tap  r3 the taps' end  r12 offsets  r4-r7 sums  r8, r9 weights
 //   lr results  stack: taps, the results' end
@@ -250,12 +250,7 @@ void Convolve(const DepthwiseCall& call, const CallMemory& memory) {
 }  // namespace
 
 bool DepthwiseCall::Describe(const NodeView& node, DepthwiseCall& call) {
-  if (&node.op() != &ops::kDepthwiseConv || !Layer::Describe(node, call.layer)) return false;
-  const ops::Convolution shape = ops::ReadConvolution(node);
-  call.window = shape.window;
-  call.batch = shape.batch;
-  call.input_channels = shape.input_channels;
-  return true;
+  return &node.op() == &ops::kDepthwiseConv && WindowLayer::Describe(node, call);
 }
 
 uint64_t DepthwiseCall::scratch_bytes() const {

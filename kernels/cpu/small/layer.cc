@@ -36,6 +36,15 @@ bool Layer::Describe(const NodeView& node, Layer& layer) {
   return true;
 }
 
+bool WindowLayer::Describe(const NodeView& node, WindowLayer& call) {
+  if (!Layer::Describe(node, call.layer)) return false;
+  const ops::Convolution shape = ops::ReadConvolution(node);
+  call.window = shape.window;
+  call.batch = shape.batch;
+  call.input_channels = shape.input_channels;
+  return true;
+}
+
 #ifdef OCTAVO_CORTEX_DSP
 int32_t Layer::StoreUsual(const CallMemory& memory, const int32_t* sums, int32_t first,
                           int32_t count, int8_t* to, int32_t pixels) const {

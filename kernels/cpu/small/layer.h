@@ -73,6 +73,7 @@ struct Layer {
 
 // A layer with a window. The _MEMORY_BYTES of released headers allow 136 bytes for each.
 struct WindowLayer {
+  static bool Describe(const NodeView& node, WindowLayer& call);
   bool is_int8() const { return layer.is_int8(); }
 
   Layer layer;

@@ -99,8 +99,8 @@ class Windows {
 
 #else
 
-// Two windows, a and b, as 16-bit numbers in the order in which Even and Odd take four weights
-// apart:
+// Two windows, a and b, as 16-bit numbers in the order in which AddEven and AddOdd take four
+// weights apart:
 //
 //   a0 a2 a1 a3 b0 b2 b1 b3   a4 a6 a5 a7 b4 b6 b5 b7   ...
 template <typename Code>

@@ -92,8 +92,8 @@ OCTAVO_INLINE int16_t* Widen(const void* codes, int32_t count, Pair offsets, int
   )");
 }
 
-// Four rows at a time by one vector, whose next four values `load` puts in r8 and r9 as Even and
-// Odd would, until `sums` reaches `sums_end`.
+// Four rows at a time by one vector, whose next four values `load` puts in r8 and r9 as AddEven and
+// AddOdd would, until `sums` reaches `sums_end`.
 //
 //   r0 data  r1 row  r2 stride  r3 the data's end  r4-r7 sums  r10, r11 weights  r12 offsets
 //   lr three strides  stack: data, the first of the four rows

@@ -3,9 +3,6 @@
 namespace octavo::small {
 namespace {
 
-// The largest product of an int8 code, less its zero point, and a weight.
-constexpr int32_t kLargestProduct = 255 * 128;
-
 EpilogueKind KindOf(const Product& product, int32_t rows) {
   const CallMemory absolute{};
   const int32_t room = INT32_MAX - product.depth * kLargestProduct;

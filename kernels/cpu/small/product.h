@@ -17,6 +17,9 @@
 
 namespace octavo::small {
 
+// The largest product of an int8 code, less its zero point, and a weight.
+inline constexpr int32_t kLargestProduct = 255 * 128;
+
 // int16 data takes 64-bit sums, added up from parts of kWideDepth products, which fit 32 bits.
 template <typename Code>
 using Sum = std::conditional_t<sizeof(Code) == 1, int32_t, int64_t>;
