@@ -1,6 +1,6 @@
 # The host's side needs no toolkit, so the tests can run it against their emulation anywhere.
 octavo_library(octavo_cuda_host COLD
-  SOURCES program.cc self_test.cc step.cc translate*.cc
+  SOURCES program.cc self_test*.cc step.cc translate*.cc
   PUBLIC octavo_runtime)
 set_target_properties(octavo_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
 

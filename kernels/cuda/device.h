@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/cuda/kernels/commands.h"
+#include "kernels/cuda/commands/all.h"
 #include "runtime/status.h"
 
 namespace octavo::cuda {

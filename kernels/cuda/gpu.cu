@@ -58,9 +58,10 @@ class Stream {
   template <typename Kernel>
   Status Start(Kernel kernel) const {
     void* arguments[] = {&kernel};
-    return Check(cudaLaunchKernel(Entry<Kernel>, dim3(static_cast<unsigned>(BlocksOf(kernel))),
-                                  dim3(ThreadsOf<Kernel>()), arguments, 0, stream_),
-                 "launching a kernel");
+    return Check(
+        cudaLaunchKernel(Entry<Kernel>, dim3(static_cast<unsigned>(BlocksOf(kernel))),
+                         dim3(ThreadsOf<Kernel>()), arguments, SharedBytesOf(kernel), stream_),
+        "launching a kernel");
   }
 
   cudaStream_t stream_ = nullptr;

@@ -58,9 +58,10 @@ bool IsWorthStarting(const NodeView& node) {
 bool PrepareStep(PrepareContext& context, OpenDevice open) {
   // A step holds device memory for its extents, which binding it again would lose.
   if (context.is_bound_again()) return false;
-  if (!IsSupported(context.node()) || !IsWorthStarting(context.node())) return false;
+  if (TranslatorOf(context.node()) == nullptr || !IsWorthStarting(context.node())) return false;
   int followers = 0;
-  while (followers < context.followers() && IsSupported(context.follower(followers + 1)))
+  while (followers < context.followers() &&
+         TranslatorOf(context.follower(followers + 1)) != nullptr)
     ++followers;
   context.FuseFollowers(followers);
 

@@ -17,12 +17,13 @@ struct Translator {
   const char* fault = nullptr;  // The message, if its kernels can meet bad data.
 };
 
+// A family may have several, for different types. The first that supports a node takes it.
 std::span<const Translator> Translators();
-const Translator* TranslatorOf(const NodeView& node);  // Null if its family has none.
-bool IsSupported(const NodeView& node);
+const Translator* TranslatorOf(const NodeView& node);  // Null if none does.
 
-// Convolutions of every kind, fully connected and matmul.
-bool SupportsSum(const NodeView& node);
-void TranslateSum(const NodeView& node, Assembler& assembler);
+// The parts of that list.
+std::span<const Translator> SumTranslators();
+std::span<const Translator> CodeTranslators();
+std::span<const Translator> FloatTranslators();
 
 }  // namespace octavo::cuda

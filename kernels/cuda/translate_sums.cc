@@ -164,8 +164,6 @@ void ChooseKernel(const Product& product, bool narrow, Assembler& assembler) {
   assembler.Add(SmallProduct{product});
 }
 
-}  // namespace
-
 bool SupportsSum(const NodeView& node) {
   if (!IsCodeType(node.input(0).type) ||
       !(IsCodeType(node.output(0).type) || ops::HasFloatSums(node)))
@@ -199,5 +197,13 @@ void TranslateSum(const NodeView& node, Assembler& assembler) {
       DescribeOutput(node, weights, PlaneRemainder(input.type) - input.zero_point(), assembler);
   ChooseKernel(product, IsNarrow(node, weights), assembler);
 }
+
+constexpr Translator kTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
+                                       {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
+                                       {&ops::kMatMulFamily, SupportsSum, TranslateSum}};
+
+}  // namespace
+
+std::span<const Translator> SumTranslators() { return kTranslators; }
 
 }  // namespace octavo::cuda

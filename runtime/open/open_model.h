@@ -42,6 +42,7 @@ class OpenModel {
   const Model& model() const { return model_; }
   const OpenShapes& shapes() const { return shapes_; }
   Span<const int32_t> bounds() const { return bounds_; }
+  const PackTable& packs() const { return packs_; }
   // The exact size of the memory that each Binding needs.
   size_t binding_bytes() const;
 

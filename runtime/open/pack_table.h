@@ -12,6 +12,13 @@ class PackTable final : public PackStore {
   // False if the allocator ran out. Packed bytes come from it too, until Seal.
   bool Create(const Model& model, BumpAllocator& allocator);
   void Seal() { is_packing_ = false; }
+  void SetExtents(Span<const int32_t> extents) { extents_ = extents; }
+
+  // Null if nothing was packed under that key.
+  std::byte* Packed(int node, const PackKey& key) const {
+    const Entry* entry = Find(node, key);
+    return entry != nullptr ? entry->memory : nullptr;
+  }
 
   bool CanGet(int node, const PackKey& key) const override {
     return (is_packing_ && !unused_.empty()) || Find(node, key) != nullptr;

@@ -9,8 +9,9 @@ target_link_options(octavo-gpu-check PRIVATE -static-libstdc++ -static-libgcc LI
 
 # The emulation switches stacks in x86-64 assembly.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
   octavo_test(cuda
-    block.cc emulated_device.cc emulation_test.cc toolkit_test.cc ../cases/manifest.cc
+    block.cc emulated_device.cc ${tests} ../cases/manifest.cc
     ../embedding/layers.cc
     LIBRARIES octavo_cuda_cases octavo_cuda_host nlohmann_json::nlohmann_json)
   # The kernels are always sanitized. The rest is left fast.

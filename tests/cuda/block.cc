@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
+#include <numeric>
+#include <random>
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/kernels/commands.h"
+#include "kernels/cuda/commands/base.h"
 #include "kernels/cuda/kernels/hardware.h"
 
 // Saves the callee's registers and stack in `*from`, and resumes `to`. swapcontext would make a
@@ -35,19 +38,30 @@ namespace {
 using cuda::kWarp;
 
 constexpr int kMaxBlockThreads = 1024;
-constexpr size_t kMaxSharedBytes = size_t{48} * 1024;
+constexpr std::byte kRubbish{0xA5};
 constexpr size_t kStackWords = 8192 + 40;  // Uneven, so that the stacks spread over the cache.
 
-enum class State : uint8_t { kReady, kShuffle, kTile, kBarrier, kDone };
+enum class State : uint8_t { kReady, kShuffle, kLoad, kTile, kBarrier, kDone };
+
+struct PendingCopy {
+  int offset;
+  const void* from;
+  int group;
+};
 
 struct Thread {
   void* stack_pointer = nullptr;
   State state = State::kDone;
-  int64_t value = 0;
+  // The operands of the instruction that it waits at.
+  int32_t value = 0;
   int mask = 0;
+  uint32_t* words = nullptr;
   const uint32_t* a = nullptr;
-  const uint32_t* b = nullptr;
+  uint32_t b[2] = {};
   int32_t* sums = nullptr;
+
+  std::vector<PendingCopy> copies;
+  int groups = 0;
   std::vector<void*> stack;
 };
 
@@ -59,7 +73,17 @@ struct Block {
   const std::function<void()>* kernel = nullptr;
   std::vector<std::byte> shared;
   const char* broken_rule = nullptr;
+  std::minstd_rand random;
 } block;
+
+// Null if the 16 bytes there are not shared memory.
+std::byte* SharedChunk(int offset) {
+  if (offset >= 0 && offset % cuda::kChunk == 0 &&
+      offset + cuda::kChunk <= std::ssize(block.shared))
+    return &block.shared[offset];
+  block.broken_rule = "a chunk of shared memory is out of bounds or not aligned";
+  return nullptr;
+}
 
 Thread& Current() { return block.threads[block.current]; }
 
@@ -85,36 +109,40 @@ void Start(Thread& thread) {
     thread.stack_pointer = &thread.stack[kStackWords - 8];
   }
   thread.state = State::kReady;
+  thread.copies.clear();
 }
 
 void Shuffle(std::span<Thread> warp) {
-  std::array<int64_t, kWarp> values;
+  std::array<int32_t, kWarp> values;
   for (int lane = 0; lane < kWarp; ++lane) values[lane] = warp[lane].value;
   for (int lane = 0; lane < kWarp; ++lane)
     warp[lane].value = values[(lane ^ warp[lane].mask) % kWarp];
 }
 
+void LoadMatrices(std::span<Thread> warp) {
+  for (int lane = 0; lane < kWarp; ++lane) {
+    const std::byte* row = SharedChunk(warp[lane].value);
+    for (int t = 0; t < 4 && row != nullptr; ++t)
+      std::memcpy(&warp[lane % 8 * 4 + t].words[lane / 8], row + 4 * t, 4);
+  }
+}
+
 // Gathers whole matrices from the lanes, by the layout of mma.m16n8k32 for 8-bit integers.
 void MultiplyTiles(std::span<Thread> warp) {
-  int16_t rows[16][32];
-  int16_t columns[8][32];
+  int8_t rows[16][32];
+  int8_t columns[8][32];
   for (int lane = 0; lane < kWarp; ++lane) {
     const int group = lane / 4;
-    for (int i = 0; i < 16; ++i) {
-      const int depth = lane % 4 * 4 + i % 4;
-      const auto byte = [&](const uint32_t* words) {
-        return static_cast<int8_t>(words[i / 4] >> (i % 4 * 8));
-      };
-      rows[i < 4 || (i >= 8 && i < 12) ? group : group + 8][i < 8 ? depth : depth + 16] =
-          byte(warp[lane].a);
-      if (i < 8) columns[group][i < 4 ? depth : depth + 16] = byte(warp[lane].b);
-    }
+    const int depth = lane % 4 * 4;
+    for (int i = 0; i < 4; ++i)
+      std::memcpy(&rows[group + 8 * (i % 2)][16 * (i / 2) + depth], &warp[lane].a[i], 4);
+    for (int i = 0; i < 2; ++i) std::memcpy(&columns[group][16 * i + depth], &warp[lane].b[i], 4);
   }
   if (Blocks().faulty_tiles) rows[3][5] = 0;
   for (int lane = 0; lane < kWarp; ++lane) {
     for (int i = 0; i < 4; ++i) {
-      const int16_t* row = rows[i < 2 ? lane / 4 : lane / 4 + 8];
-      const int16_t* column = columns[lane % 4 * 2 + i % 2];
+      const int8_t* row = rows[i < 2 ? lane / 4 : lane / 4 + 8];
+      const int8_t* column = columns[lane % 4 * 2 + i % 2];
       int32_t sum = 0;
       for (int depth = 0; depth < 32; ++depth) sum += row[depth] * column[depth];
       int32_t& total = warp[lane].sums[i];
@@ -136,6 +164,8 @@ void RunWarp(int first) {
       block.broken_rule = "the lanes of a warp did not all reach the same instruction";
     } else if (state == State::kShuffle) {
       Shuffle(warp);
+    } else if (state == State::kLoad) {
+      LoadMatrices(warp);
     } else if (state == State::kTile) {
       MultiplyTiles(warp);
     } else {
@@ -151,19 +181,22 @@ BlockState& Blocks() {
   return state;
 }
 
-const char* RunBlock(int32_t index, int threads, const std::function<void()>& kernel) {
+const char* RunBlock(int32_t index, int threads, size_t shared_bytes,
+                     const std::function<void()>& kernel) {
   if (threads < kWarp || threads > kMaxBlockThreads || threads % kWarp != 0) {
     return "a block must be 1 to 32 whole warps";
   }
   block.index = index;
   block.kernel = &kernel;
-  block.shared = std::vector<std::byte>();
+  block.shared = std::vector<std::byte>(shared_bytes, kRubbish);
   block.broken_rule = nullptr;
   const std::span all(block.threads.data(), threads);
   std::ranges::for_each(all, Start);
+  std::vector<int> warps(threads / kWarp);
+  std::iota(warps.begin(), warps.end(), 0);
   while (block.broken_rule == nullptr && all[0].state != State::kDone) {
-    for (int first = 0; first < threads; first += kWarp)
-      RunWarp(index % 2 == 0 ? first : threads - kWarp - first);
+    std::ranges::shuffle(warps, block.random);
+    for (const int warp : warps) RunWarp(warp * kWarp);
     if (block.broken_rule == nullptr &&
         std::ranges::count(all, all[0].state, &Thread::state) != threads) {
       return "the threads of a block did not all reach a barrier";
@@ -185,19 +218,56 @@ int ThreadIndex() { return block.current; }
 int32_t BlockIndex() { return block.index; }
 void SyncBlock() { Yield(State::kBarrier); }
 
-void* SharedBytes(size_t bytes) {
-  if (block.shared.empty()) block.shared.assign(bytes, std::byte{0xA5});
-  if (bytes != block.shared.size() || bytes > testing::kMaxSharedBytes) {
-    block.broken_rule = "a kernel has one piece of shared memory, of at most 48 KiB";
-  }
-  return block.shared.data();
+void AwaitEarlierKernels() {}
+void AdmitNextKernel() {}
+
+std::byte* SharedBytes() { return block.shared.data(); }
+
+// Until the wait, the place holds neither the old bytes nor the new.
+void CopyAsync(int offset, const void* from) {
+  if (reinterpret_cast<uintptr_t>(from) % kChunk != 0) block.broken_rule = "a copy is not aligned";
+  std::byte* to = testing::SharedChunk(offset);
+  if (to == nullptr) return;
+  std::fill_n(to, kChunk, testing::kRubbish);
+  Current().copies.push_back({offset, from, Current().groups});
 }
 
-int64_t ShuffleXor(int64_t value, int mask) {
+void CommitCopies() { ++Current().groups; }
+
+void AwaitCopies(int pending) {
+  std::erase_if(Current().copies, [&](const testing::PendingCopy& copy) {
+    if (copy.group >= Current().groups - pending) return false;
+    testing::CheckedCopy(&block.shared[copy.offset], copy.from);
+    return true;
+  });
+}
+
+int32_t ShuffleXor(int32_t value, int mask) {
   Current().value = value;
   Current().mask = mask;
   Yield(State::kShuffle);
   return Current().value;
+}
+
+uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t word = 0;
+  for (int i = 0; i < 4; ++i)
+    word |= static_cast<uint32_t>(bytes >> (selector >> (4 * i) & 7) * 8 & 255) << (8 * i);
+  return word;
+}
+
+uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
+  uint32_t word = 0;
+  for (const int32_t value : {d, c, b, a}) word = word << 8 | (std::clamp(value, -128, 127) & 255);
+  return word;
+}
+
+uint32_t MaxHalves(uint32_t a, uint32_t b) {
+  const auto larger = [&](int shift) -> uint32_t {
+    return std::max(static_cast<int16_t>(a >> shift), static_cast<int16_t>(b >> shift)) & 65535;
+  };
+  return larger(16) << 16 | larger(0);
 }
 
 int32_t Dot4(uint32_t a, uint32_t b, int32_t sum) {
@@ -206,9 +276,24 @@ int32_t Dot4(uint32_t a, uint32_t b, int32_t sum) {
   return sum;
 }
 
-void MultiplyTile(const uint32_t (&a)[4], const uint32_t (&b)[2], int32_t (&sums)[4]) {
+int32_t Dot2(uint32_t halves, uint32_t bytes, bool upper, int32_t sum) {
+  for (int i = 0; i < 2; ++i) {
+    sum += static_cast<int16_t>(halves >> (16 * i)) *
+           static_cast<int8_t>(bytes >> (8 * i + (upper ? 16 : 0)));
+  }
+  return sum;
+}
+
+void LoadMatrices(int offset, uint32_t (&words)[4]) {
+  Current().value = offset;
+  Current().words = words;
+  Yield(State::kLoad);
+}
+
+void MultiplyTile(const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int32_t (&sums)[4]) {
   Current().a = a;
-  Current().b = b;
+  Current().b[0] = b0;
+  Current().b[1] = b1;
   Current().sums = sums;
   Yield(State::kTile);
 }

@@ -31,6 +31,8 @@ class EmulatedRecording final : public cuda::Recording {
 
 }  // namespace
 
+void CheckedCopy(void* to, const void* from) { std::memcpy(to, from, cuda::kChunk); }
+
 Status EmulatedDevice::Allocate(size_t bytes, cuda::MemoryKind kind,
                                 std::shared_ptr<void>& memory) {
   void* data = nullptr;
@@ -68,15 +70,15 @@ Status EmulatedDevice::Start(const cuda::Transfer& transfer) {
   return {};
 }
 
-Status EmulatedDevice::Launch(int64_t blocks, int threads, void (*run)(const void*),
-                              const void* kernel) {
+Status EmulatedDevice::Launch(int64_t blocks, int threads, size_t shared_bytes,
+                              void (*run)(const void*), const void* kernel) {
   if (fail_launches) return Unsupported("the launch failed");
   if (blocks < 1 || blocks > INT32_MAX) return Unsupported("a grid of {} blocks", blocks);
   const char* broken_rule = nullptr;
   __asan_poison_memory_region(host_only.data(), host_only.size());
   // Backwards, since a GPU promises no order.
   for (auto block = static_cast<int32_t>(blocks); block-- > 0 && broken_rule == nullptr;) {
-    broken_rule = RunBlock(block, threads, [&] { run(kernel); });
+    broken_rule = RunBlock(block, threads, shared_bytes, [&] { run(kernel); });
   }
   __asan_unpoison_memory_region(host_only.data(), host_only.size());
   return broken_rule == nullptr ? Status() : Unsupported("{}", broken_rule);
@@ -87,7 +89,7 @@ Status EmulatedDevice::Start(const Kernel& kernel) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096,
                 "parameters are copied to the GPU");
   return Launch(
-      cuda::BlocksOf(kernel), cuda::ThreadsOf<Kernel>(),
+      cuda::BlocksOf(kernel), cuda::ThreadsOf<Kernel>(), cuda::SharedBytesOf(kernel),
       [](const void* own) { cuda::RunThread(*static_cast<const Kernel*>(own)); }, &kernel);
 }
 

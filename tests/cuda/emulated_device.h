@@ -41,7 +41,8 @@ class EmulatedDevice final : public cuda::Device {
   Status Start(const cuda::Transfer& transfer);
   template <typename Kernel>
   Status Start(const Kernel& kernel);
-  Status Launch(int64_t blocks, int threads, void (*run)(const void*), const void* kernel);
+  Status Launch(int64_t blocks, int threads, size_t shared_bytes, void (*run)(const void*),
+                const void* kernel);
 
   std::mutex mutex_;
   std::map<const std::byte*, Allocation> allocations_;

@@ -14,53 +14,12 @@
 #include "tests/cases/manifest.h"
 #include "tests/cuda/block.h"
 #include "tests/cuda/cases.h"
-#include "tests/cuda/emulated_device.h"
+#include "tests/cuda/trial.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
 namespace {
-
-EmulatedDevice* current_device = nullptr;
-
-Status OpenCurrent(cuda::Device*& device) {
-  device = current_device;
-  return {};
-}
-
-const Backend& Emulated() { return cuda::BackendOn<OpenCurrent>(); }
-
-// A model on a device of its own, beside the same model on the reference.
-struct Trial {
-  explicit Trial(const OwnedModel& model, bool fuse = true)
-      : runner(model, PrepareOptions{chain, 1, fuse}), reference(model, RunOptions{"reference"}) {
-    current_device = &device;
-    device.host_only = model.bytes();
-    device.packs = model->node_count() > 1;
-  }
-  ~Trial() { cuda::ReleaseSteps(runner.prepared(), Emulated()); }
-
-  bool Agrees(const std::vector<Bytes>& inputs) {
-    return Invoke(runner, inputs) == Invoke(reference, inputs);
-  }
-
-  // "cuda:3 reference:1", with the number of nodes in each step.
-  std::string Steps() const {
-    std::string text;
-    for (const Step& step : runner.prepared().steps()) {
-      text += fmt::format("{}{}:{}", text.empty() ? "" : " ", step.backend->name, step.node_count);
-    }
-    return text;
-  }
-  bool AllOnDevice() const {
-    return Steps() == fmt::format("cuda:{}", runner.model().node_count());
-  }
-
-  EmulatedDevice device;
-  std::array<const Backend*, 2> chain = {&Emulated(), &reference::kBackend};
-  Runner runner;
-  Runner reference;
-};
 
 void CompareSeeded(uint32_t count) {
   for (const KernelFamily family : kKernelFamilies) {
@@ -295,7 +254,7 @@ TEST_CASE("the known answers cover every kernel, and catch a faulty device") {
 
 TEST_CASE("the emulation refuses what a GPU would hang on") {
   const auto rule = [](const std::function<void()>& kernel) {
-    const char* broken = RunBlock(0, 64, kernel);
+    const char* broken = RunBlock(0, 64, 0, kernel);
     return broken == nullptr ? "" : broken;
   };
   CHECK_CONTAINS(rule([] {

@@ -2,9 +2,8 @@
 
 #pragma once
 
-#include "kernels/cuda/kernels/elementwise.h"
-#include "kernels/cuda/kernels/recurrent.h"
-#include "kernels/cuda/kernels/rows.h"
+#include "kernels/cuda/kernels/codes.h"
+#include "kernels/cuda/kernels/floats.h"
 #include "kernels/cuda/kernels/tensor_product.h"
 
 namespace octavo::cuda {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "kernels/cuda/kernels/commands.h"
+#include "kernels/cuda/commands/base.h"
 #include "kernels/cuda/kernels/hardware.h"
 
 namespace octavo::cuda {
@@ -40,6 +40,11 @@ OCTAVO_DEVICE void Store(Elements to, int32_t i, int64_t value) {
   } else {
     static_cast<int32_t*>(to.data)[i] = static_cast<int32_t>(value);
   }
+}
+
+OCTAVO_DEVICE int64_t ShuffleXor(int64_t value, int mask) {
+  const auto low = static_cast<uint32_t>(ShuffleXor(static_cast<int32_t>(value), mask));
+  return int64_t{ShuffleXor(static_cast<int32_t>(value >> 32), mask)} << 32 | low;
 }
 
 // Each run of `lanes` threads, a power of two, gets the result over all of them.

@@ -2,7 +2,10 @@
 
 #pragma once
 
-#include "kernels/cuda/kernels/sums.h"
+#include "kernels/cuda/commands/elementwise.h"
+#include "kernels/cuda/commands/movement.h"
+#include "kernels/cuda/commands/rows.h"
+#include "kernels/cuda/kernels/common.h"
 #include "runtime/ops/fake_quant.h"
 #include "runtime/ops/pool.h"
 #include "runtime/ops/resize.h"
@@ -79,7 +82,7 @@ OCTAVO_DEVICE void Compute(const Gather& kernel, int32_t i) {
 
 OCTAVO_DEVICE void Compute(const Pool& kernel, int32_t i) {
   const ops::Window& window = kernel.window;
-  const Pixel pixel = PixelAt(window, i / kernel.channels);
+  const Pixel pixel = Raster{window.rows.output, window.columns.output}[i / kernel.channels];
   const ops::PoolExtent ys = ops::ExtentAt(window.rows, pixel.y);
   const ops::PoolExtent xs = ops::ExtentAt(window.columns, pixel.x);
   int64_t sum = 0;

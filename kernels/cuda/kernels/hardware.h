@@ -1,5 +1,5 @@
 // All that the kernels use of the hardware. Under nvcc these are its instructions; any other
-// compiler gets declarations, which the tests' emulation defines.
+// compiler gets the declarations alone, which the tests' emulation defines.
 //
 // Every lane of a warp must reach a shuffle or a matrix instruction, and every thread of a block a
 // barrier.
@@ -10,84 +10,175 @@
 #include <cstdint>
 
 #ifdef __CUDACC__
-
 #define OCTAVO_DEVICE __device__ __forceinline__
 #define OCTAVO_DEVICE_CALL __device__ __noinline__ inline
+#define OCTAVO_INSTRUCTION OCTAVO_DEVICE
 #define OCTAVO_UNROLL _Pragma("unroll")
+#define OCTAVO_ROLLED _Pragma("unroll 1")
+#else
+#define OCTAVO_DEVICE inline
+#define OCTAVO_DEVICE_CALL inline
+#define OCTAVO_INSTRUCTION
+#define OCTAVO_UNROLL
+#define OCTAVO_ROLLED
+#endif
 
 namespace octavo::cuda {
+
+OCTAVO_INSTRUCTION int ThreadIndex();  // Within its block.
+OCTAVO_INSTRUCTION int32_t BlockIndex();
+OCTAVO_INSTRUCTION void SyncBlock();
+
+// A kernel may start while those before it still run. Until it has called this, it may read only
+// what no run writes, such as weights, and may write nothing but shared memory.
+OCTAVO_INSTRUCTION void AwaitEarlierKernels();
+OCTAVO_INSTRUCTION void AdmitNextKernel();
+
+// The block's shared memory, of the size that its kernel states.
+OCTAVO_INSTRUCTION std::byte* SharedBytes();
+template <typename T>
+OCTAVO_DEVICE T* Shared(int offset = 0) {
+  return reinterpret_cast<T*>(SharedBytes() + offset);
+}
+
+// Starts to copy 16 aligned bytes to an offset in shared memory. CommitCopies closes a group of the
+// thread's copies, and AwaitCopies waits until at most the latest kPending groups are unfinished.
+OCTAVO_INSTRUCTION void CopyAsync(int offset, const void* from);
+OCTAVO_INSTRUCTION void CommitCopies();
+template <int kPending>
+OCTAVO_DEVICE void AwaitCopies();
+
+// The value of the lane whose number differs in the bits of `mask`.
+OCTAVO_INSTRUCTION int32_t ShuffleXor(int32_t value, int mask);
+
+// Byte i of the result is the one that nibble i of `selector` picks from the eight of low and high.
+OCTAVO_INSTRUCTION uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector);
+// Four numbers as signed bytes, each saturated, with the first the lowest.
+OCTAVO_INSTRUCTION uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d);
+// The larger of each of two pairs of signed halves.
+OCTAVO_INSTRUCTION uint32_t MaxHalves(uint32_t a, uint32_t b);
+
+// Adds the products of four pairs of signed bytes.
+OCTAVO_INSTRUCTION int32_t Dot4(uint32_t a, uint32_t b, int32_t sum);
+// Adds the products of two signed halves with the lower or the upper two signed bytes.
+OCTAVO_INSTRUCTION int32_t Dot2(uint32_t halves, uint32_t bytes, bool upper, int32_t sum);
+
+// Lane 8i + r gives the offset in shared memory of row r of matrix i, which has 16 bytes. In
+// words[i], lane 4g + t gets bytes 4t to 4t + 3 of row g.
+OCTAVO_INSTRUCTION void LoadMatrices(int offset, uint32_t (&words)[4]);
+
+// The warp adds A (16 by 32 signed bytes) times B (32 by 8) to its sums. Lane 4g + t holds:
+//
+//   a[i]      row g + 8 * (i % 2),   depths 16 * (i / 2) + 4t and the next three
+//   b0, b1    column g,              depths 4t and 16 + 4t, each with the next three
+//   sums[i]   row g + 8 * (i / 2),   column 2t + i % 2
+OCTAVO_INSTRUCTION void MultiplyTile(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
+                                     int32_t (&sums)[4]);
+
+#ifdef __CUDACC__
 
 OCTAVO_DEVICE int ThreadIndex() { return static_cast<int>(threadIdx.x); }
 OCTAVO_DEVICE int32_t BlockIndex() { return static_cast<int32_t>(blockIdx.x); }
 OCTAVO_DEVICE void SyncBlock() { __syncthreads(); }
 
-template <typename T>
-OCTAVO_DEVICE T& Shared() {
-  __shared__ T memory;
-  return memory;
+// Before Hopper, kernels do not overlap.
+OCTAVO_DEVICE void AwaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+OCTAVO_DEVICE void AdmitNextKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
-OCTAVO_DEVICE int64_t ShuffleXor(int64_t value, int mask) {
-  return __shfl_xor_sync(0xFFFFFFFF, static_cast<long long>(value), mask);
+OCTAVO_DEVICE std::byte* SharedBytes() {
+  extern __shared__ __align__(128) std::byte shared_memory[];
+  return shared_memory;
 }
+OCTAVO_DEVICE uint32_t SharedAddress(int offset) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(SharedBytes())) + offset;
+}
+
+// Turing has no asynchronous copies, so there they finish at once.
+OCTAVO_DEVICE void CopyAsync(int offset, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(offset)), "l"(from)
+               : "memory");
+#else
+  *Shared<uint4>(offset) = *static_cast<const uint4*>(from);
+#endif
+}
+OCTAVO_DEVICE void CommitCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+template <int kPending>
+OCTAVO_DEVICE void AwaitCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+OCTAVO_DEVICE int32_t ShuffleXor(int32_t value, int mask) {
+  return __shfl_xor_sync(0xFFFFFFFF, value, mask);
+}
+
+OCTAVO_DEVICE uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  return __byte_perm(low, high, selector);
+}
+OCTAVO_DEVICE uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
+  uint32_t word;
+  asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;" : "=r"(word) : "r"(d), "r"(c));
+  asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(b), "r"(a));
+  return word;
+}
+OCTAVO_DEVICE uint32_t MaxHalves(uint32_t a, uint32_t b) { return __vmaxs2(a, b); }
 
 OCTAVO_DEVICE int32_t Dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
 }
+OCTAVO_DEVICE int32_t Dot2(uint32_t halves, uint32_t bytes, bool upper, int32_t sum) {
+  return upper ? __dp2a_hi(static_cast<int>(halves), static_cast<int>(bytes), sum)
+               : __dp2a_lo(static_cast<int>(halves), static_cast<int>(bytes), sum);
+}
 
-OCTAVO_DEVICE void MultiplyTile(const uint32_t (&a)[4], const uint32_t (&b)[2],
+OCTAVO_DEVICE void LoadMatrices(int offset, uint32_t (&words)[4]) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(SharedAddress(offset))
+               : "memory");
+}
+
+OCTAVO_DEVICE void MultiplyTile(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
                                 int32_t (&sums)[4]) {
 #if __CUDA_ARCH__ >= 800
   asm volatile(
       "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
   // Turing has only a quarter of that shape, with the same places for its elements.
   OCTAVO_UNROLL
   for (int i = 0; i < 4; ++i) {
     asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
                  : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
-                 : "r"(a[i]), "r"(b[i / 2]));
+                 : "r"(a[i]), "r"(i < 2 ? b0 : b1));
   }
 #endif
 }
 
-}  // namespace octavo::cuda
-
 #else
 
-#define OCTAVO_DEVICE inline
-#define OCTAVO_DEVICE_CALL inline
-#define OCTAVO_UNROLL
-
-namespace octavo::cuda {
-
-int ThreadIndex();  // Within its block.
-int32_t BlockIndex();
-void SyncBlock();
-
-// The block's shared memory. A kernel uses one type.
-void* SharedBytes(size_t bytes);
-template <typename T>
-T& Shared() {
-  return *static_cast<T*>(SharedBytes(sizeof(T)));
+void AwaitCopies(int pending);
+template <int kPending>
+void AwaitCopies() {
+  AwaitCopies(kPending);
 }
 
-// The value of the lane whose number differs in the bits of `mask`.
-int64_t ShuffleXor(int64_t value, int mask);
-
-// Adds the products of four pairs of signed bytes.
-int32_t Dot4(uint32_t a, uint32_t b, int32_t sum);
-
-// The warp adds A (16 by 32 signed bytes) times B (32 by 8) to its sums. Lane 4g + t holds:
-//
-//   a[i]      row g + 8 * (i % 2),   depths 16 * (i / 2) + 4t and the next three
-//   b[i]      column g,              depths 16 * i + 4t and the next three
-//   sums[i]   row g + 8 * (i / 2),   column 2t + i % 2
-void MultiplyTile(const uint32_t (&a)[4], const uint32_t (&b)[2], int32_t (&sums)[4]);
+#endif
 
 }  // namespace octavo::cuda
-
-#endif

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "kernels/cuda/commands/rows.h"
 #include "kernels/cuda/kernels/common.h"
 
 namespace octavo::cuda {

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "kernels/cuda/commands/elementwise.h"
+#include "kernels/cuda/commands/rows.h"
 #include "kernels/cuda/kernels/common.h"
 
 namespace octavo::cuda {
@@ -110,10 +112,7 @@ OCTAVO_DEVICE void Run(const Softmax& kernel) {
 }
 
 OCTAVO_DEVICE void Run(const MeasureRange& kernel) {
-  struct Peaks {
-    float of_thread[kBlockThreads];
-  };
-  float* peaks = Shared<Peaks>().of_thread;
+  auto* peaks = Shared<float>();
   float peak = 1e-20F;  // As in the reference.
   const auto raise = [&](float value) { peak = value > peak ? value : peak; };
   for (int64_t i = ThreadIndex(); i < kernel.elements; i += kBlockThreads) {

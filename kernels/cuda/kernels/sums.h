@@ -2,13 +2,10 @@
 
 #pragma once
 
+#include "kernels/cuda/commands/sums.h"
 #include "kernels/cuda/kernels/common.h"
 
 namespace octavo::cuda {
-
-struct alignas(kChunk) Chunk {
-  uint32_t words[4];
-};
 
 OCTAVO_DEVICE void Compute(const Split& split, int32_t word) {
   const Vectors& vectors = split.vectors;
@@ -73,13 +70,6 @@ OCTAVO_DEVICE uint32_t ByteEpilogue(const SumOutput& output, const Channel& chan
   const int32_t value = Rescale(static_cast<int32_t>(sum + channel.offset), channel.multiplier);
   return static_cast<uint32_t>(output.codes.ToCode(value)) & 255;
 }
-
-// An output pixel.
-struct Pixel {
-  int32_t image;
-  int32_t y;
-  int32_t x;
-};
 
 OCTAVO_DEVICE Pixel PixelAt(const ops::Window& window, int32_t index) {
   const int32_t line = index / window.columns.output;

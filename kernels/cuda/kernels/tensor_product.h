@@ -78,8 +78,7 @@ class Square {
                               lower.words[word + 1]};
         OCTAVO_UNROLL
         for (int j = 0; j < 4; ++j) {
-          const uint32_t b[] = {weights[j].words[word], weights[j].words[word + 1]};
-          MultiplyTile(a, b, sums[tile][j]);
+          MultiplyTile(a, weights[j].words[word], weights[j].words[word + 1], sums[tile][j]);
         }
       }
     }
@@ -87,7 +86,7 @@ class Square {
 
   // Each thread loads one chunk of two rows and of two columns. Rows past the end repeat the last.
   OCTAVO_DEVICE void Accumulate(const PlanePair& planes, Sums& sums) const {
-    auto& stages = Shared<Stages>();
+    auto& stages = *Shared<Stages>();
     const int lines[] = {ThreadIndex() / 4, ThreadIndex() / 4 + kSide / 2};
     Pixel pixels[2];
     Chunk data[2];
