@@ -6,6 +6,7 @@
 #include <new>
 
 #include "kernels/cuda/program.h"
+#include "runtime/ops/fake_quant.h"
 
 namespace octavo::cuda {
 namespace {
@@ -47,22 +48,25 @@ struct StepCall {
   }
 };
 
-// Moving floats is no reason to go to the GPU, though it is no reason to leave it either.
-bool IsWorthStarting(const NodeView& node) {
-  return node.input(0).type != DataType::kFloat32 ||
-         node.op().rule.output != OutputRange::kSameAsInputs;
+bool HasQuantizedActivation(const NodeView& node) {
+  const auto is_one = [](const TensorView& tensor) {
+    return !tensor.is_constant() && (tensor.is_quantized() || tensor.quantization.per_row());
+  };
+  return is_one(node.input(0)) || (node.output_count() > 0 && is_one(node.output(0))) ||
+         &node.op() == &ops::kFakeQuant;
 }
 
 }  // namespace
 
-bool PrepareStep(PrepareContext& context, OpenDevice open) {
+bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs) {
   // A step holds device memory for its extents, which binding it again would lose.
   if (context.is_bound_again()) return false;
-  if (TranslatorOf(context.node()) == nullptr || !IsWorthStarting(context.node())) return false;
-  int followers = 0;
+  int followers = -1;
+  bool worthwhile = runs == Runs::kAll;
   while (followers < context.followers() &&
          TranslatorOf(context.follower(followers + 1)) != nullptr)
-    ++followers;
+    worthwhile |= HasQuantizedActivation(context.follower(++followers));
+  if (followers < 0 || !worthwhile) return false;
   context.FuseFollowers(followers);
 
   const auto count = static_cast<size_t>(followers) + 1;

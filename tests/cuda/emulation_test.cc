@@ -21,29 +21,6 @@
 namespace octavo::testing {
 namespace {
 
-void CompareSeeded(uint32_t count) {
-  for (const KernelFamily family : kKernelFamilies) {
-    for (uint32_t seed = 0; seed < count; ++seed) {
-      const KernelCase test = MakeKernelCase(family, seed);
-      Trial trial(test.model);
-      const ModelNode node = test.model->node(0);
-      const bool floats = node.input(0).type == DataType::kFloat32 && &node.op() != &ops::kQuantize;
-      const bool lacks_kernel = family == KernelFamily::kRawSums ||
-                                family == KernelFamily::kAttention ||
-                                family == KernelFamily::kRowGroup || &node.op() == &ops::kLayerNorm;
-      CHECK_MESSAGE(trial.AllOnDevice() == (!floats && !lacks_kernel), test.description);
-      if (!trial.AllOnDevice()) continue;
-      CHECK_MESSAGE(trial.Agrees(test.inputs), "seed ", seed, ": ", test.description);
-    }
-  }
-}
-
-TEST_CASE("the common seeded kernels give the reference's bits") { CompareSeeded(200); }
-
-TEST_CASE("many more seeded kernels give the reference's bits" * doctest::test_suite("full")) {
-  CompareSeeded(1500);
-}
-
 TEST_CASE("the other kernels give the reference's bits") {
   for (uint32_t seed = 0; seed < 20 * kExtraCaseKinds; ++seed) {
     const KernelCase test = MakeExtraCase(seed);

@@ -20,7 +20,7 @@ inline Status OpenCurrent(cuda::Device*& device) {
   return {};
 }
 
-inline const Backend& Emulated() { return cuda::BackendOn<OpenCurrent>(); }
+inline const Backend& Emulated() { return cuda::BackendOn<OpenCurrent, cuda::Runs::kAll>(); }
 
 struct Trial {
   explicit Trial(const OwnedModel& model, bool fuse = true)
