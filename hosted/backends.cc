@@ -1,8 +1,12 @@
 #include "hosted/backends.h"
 
 #include <array>
+#include <charconv>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <ranges>
+#include <string>
 
 #include "hosted/features.h"
 #include "hosted/self_test.h"
@@ -82,16 +86,33 @@ std::span<Candidate> Candidates() {
 }
 
 // It has a self-test of its own, and leaves what it declines to the fastest CPU back end.
-const BackendChoice& CudaChoice() {
-  static const cuda::Choice kGpu = cuda::Probe();
-  static const std::vector kChain = [] {
-    const auto fastest = FindBackend("auto")->chain;
-    std::vector chain(fastest.begin(), fastest.end());
-    if (kGpu.backend != nullptr) chain.insert(chain.begin(), kGpu.backend);
-    return chain;
-  }();
-  static const BackendChoice kChoice{"cuda", kGpu.unavailable, kChain};
-  return kChoice;
+const BackendChoice& CudaChoice(int ordinal) {
+  struct Entry {
+    std::string name;
+    std::vector<const Backend*> chain;
+    BackendChoice choice;
+  };
+  static std::map<int, Entry> entries;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  auto& [name, chain, choice] = entries[ordinal];
+  if (!name.empty()) return choice;
+  const cuda::Choice gpu = cuda::Probe(ordinal);
+  const Chain fastest = FindBackend("auto")->chain;
+  chain.assign(fastest.begin(), fastest.end());
+  if (gpu.backend != nullptr) chain.insert(chain.begin(), gpu.backend);
+  name = ordinal == 0 ? "cuda" : "cuda:" + std::to_string(ordinal);
+  return choice = {name.c_str(), gpu.unavailable, chain};
+}
+
+// Of "cuda" or "cuda:N".
+std::optional<uint8_t> GpuOrdinal(std::string_view name) {
+  if (name == "cuda") return 0;
+  if (!name.starts_with("cuda:")) return {};
+  uint8_t ordinal = 0;
+  const char* end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + name.find(':') + 1, end, ordinal);
+  return error == std::errc() && stop == end ? std::optional(ordinal) : std::nullopt;
 }
 
 }  // namespace
@@ -113,7 +134,7 @@ std::span<const BackendChoice> BackendChoices() {
 }
 
 const BackendChoice* FindBackend(std::string_view name) {
-  if (name == "cuda") return &CudaChoice();
+  if (const auto ordinal = GpuOrdinal(name)) return &CudaChoice(*ordinal);
   for (Candidate& candidate : std::views::reverse(Candidates())) {
     if (name == "auto" ? candidate.Try().unavailable == nullptr : name == candidate.name())
       return &candidate.Try();

@@ -24,8 +24,8 @@ std::vector<const char*> BackendNames();
 // Tries them all, which starts any GPU's driver and asks the system for AMX.
 std::span<const BackendChoice> BackendChoices();
 
-// Tries only that one. "auto" gives the fastest one available on this CPU. Null for an unknown
-// name.
+// Tries only that one. "auto" gives the fastest one available on this CPU, and "cuda:N" a
+// GPU other than the first. Null for an unknown name.
 const BackendChoice* FindBackend(std::string_view name);
 
 }  // namespace octavo

@@ -112,7 +112,22 @@ octavo_status octavo_file_load(octavo_file* file, const octavo_config* config,
 void octavo_file_close(octavo_file* file) { delete file; }
 
 void octavo_model_release(const octavo_model* model) {
-  if (const auto* loaded = octavo::IfLoaded(model)) octavo::cuda::Release(loaded->prepared);
+  const octavo::LoadedModel* loaded = octavo::IfLoaded(model);
+  if (loaded == nullptr) return;
+  const octavo::OpenModel* open = octavo::OpenModelOf(*loaded);
+  open != nullptr ? octavo::cuda::Release(*open) : octavo::cuda::Release(loaded->prepared);
+}
+
+octavo_status octavo_invoke_on_device(octavo_interpreter* interpreter, const void* const* inputs,
+                                      void* const* outputs, void* stream, octavo_error* error) {
+  return octavo::ReportExceptions(error, [&] {
+    if (interpreter == nullptr) return octavo::InvalidArgument("the interpreter is null");
+    if (interpreter->calls != &octavo::kLoaderCalls)
+      return octavo::InvalidArgument("a header made with --target cannot use a GPU");
+    octavo::Interpreter& own = static_cast<octavo::LoadedInterpreter*>(interpreter)->interpreter;
+    return octavo::cuda::InvokeOnDevice(own, {{inputs, inputs != nullptr ? own.model().inputs().size() : 0},
+              {outputs, outputs != nullptr ? own.model().outputs().size() : 0}, stream});
+  });
 }
 
 octavo_status octavo_threads_start(int32_t threads, octavo_executor* executor,

@@ -33,7 +33,7 @@ struct HostedInterpreter::Plan {
   std::unique_ptr<OpenModel> open;
   Binding binding;
 
-  ~Plan() { cuda::Release(fixed); }
+  ~Plan() { open ? cuda::Release(*open) : cuda::Release(fixed); }
 };
 
 HostedInterpreter::HostedInterpreter() = default;
@@ -119,6 +119,8 @@ Status HostedInterpreter::Resize(std::span<const int32_t> extents) {
 const PreparedModel& HostedInterpreter::prepared() const {
   return plan_->open ? plan_->binding.prepared() : plan_->fixed;
 }
+
+const OpenModel* HostedInterpreter::open_model() const { return plan_->open.get(); }
 
 size_t HostedInterpreter::memory_bytes() const {
   return plan_->model_memory.size() + plan_->interpreter_memory.size();

@@ -15,6 +15,8 @@
 
 namespace octavo {
 
+class OpenModel;
+
 inline constexpr int kMaxThreads = 256;
 
 // Sets the back ends of `options` from a name of BackendNames(), or "auto".
@@ -46,6 +48,7 @@ class HostedInterpreter {
   Status Resize(std::span<const int32_t> extents);
 
   const PreparedModel& prepared() const;
+  const OpenModel* open_model() const;  // Null while it is planned for fixed shapes.
   Interpreter& interpreter() { return interpreter_; }
   const Interpreter& interpreter() const { return interpreter_; }
   // All that the runtime asked for: packed weights, arena and scratch.

@@ -137,6 +137,8 @@ class PrepareContext {
         store_(store) {}
 
   const NodeView& node() const { return node_; }
+  const Model& model() const { return model_; }
+  int node_index() const { return node_index_; }
   // The most tasks that are worth running at once.
   int threads() const { return threads_; }
 

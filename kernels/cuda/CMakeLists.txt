@@ -1,6 +1,8 @@
 # The host's side needs no toolkit, so the tests can run it against their emulation anywhere.
+file(GLOB host_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER host_sources EXCLUDE REGEX "/(absent|backend)\\.cc$")
 octavo_library(octavo_cuda_host COLD
-  SOURCES program.cc self_test*.cc step.cc translate*.cc
+  SOURCES ${host_sources}
   PUBLIC octavo_runtime)
 set_target_properties(octavo_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
 

@@ -3,9 +3,19 @@
 #include "kernels/cuda/backend.h"
 
 namespace octavo::cuda {
+namespace {
 
-Choice Probe() { return {nullptr, "this build of Octavo has no CUDA"}; }
+constexpr const char* kReason = "this build of Octavo has no CUDA";
+
+}  // namespace
+
+Choice Probe(int /*ordinal*/) { return {nullptr, kReason}; }
 
 void Release(const PreparedModel& /*prepared*/) {}
+void Release(const OpenModel& /*open*/) {}
+
+Status InvokeOnDevice(Interpreter& /*interpreter*/, const DeviceBuffers& /*buffers*/) {
+  return Unsupported(kReason);
+}
 
 }  // namespace octavo::cuda

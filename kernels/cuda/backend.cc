@@ -1,7 +1,7 @@
 #include "kernels/cuda/backend.h"
 
-#include <algorithm>
-#include <string_view>
+#include <array>
+#include <utility>
 
 #include "kernels/cuda/self_test.h"
 #include "kernels/cuda/step.h"
@@ -9,23 +9,31 @@
 namespace octavo::cuda {
 namespace {
 
+template <int kOrdinal>
 Status CheckedGpu(Device*& device) {
-  device = &Gpu();
+  device = &Gpu(kOrdinal);
   static SelfTest check;
   return check.RunOnce(*device);
 }
 
+template <int... kOrdinals>
+const Backend& BackendFor(int ordinal, std::integer_sequence<int, kOrdinals...> /*all*/) {
+  return std::array{&BackendOn<CheckedGpu<kOrdinals>>...}[ordinal]();
+}
+
 }  // namespace
 
-Choice Probe() { return {&BackendOn<CheckedGpu>(), WhyNoGpu()}; }
+Choice Probe(int ordinal) {
+  if (ordinal >= kMaxGpus) return {nullptr, "Octavo uses only the first 16 GPUs that CUDA shows"};
+  return {&BackendFor(ordinal, std::make_integer_sequence<int, kMaxGpus>()), WhyNoGpu(ordinal)};
+}
 
-void Release(const PreparedModel& prepared) {
-  // Models on other back ends must not cause the list of kernels to be allocated.
-  const auto on_gpu = [](const Step& step) {
-    return step.backend->name == std::string_view("cuda");
-  };
-  if (std::ranges::any_of(prepared.steps(), on_gpu))
-    ReleaseSteps(prepared, BackendOn<CheckedGpu>());
+void Release(const PreparedModel& prepared) { ReleaseSteps(prepared); }
+void Release(const OpenModel& open) { ReleaseSteps(open); }
+
+Status InvokeOnDevice(Interpreter& interpreter, const DeviceBuffers& buffers) {
+  if (const char* why = WhyNoGpu(0)) return Unsupported("there is no device memory: {}", why);
+  return InvokeOn(Gpu(0), interpreter, buffers);
 }
 
 }  // namespace octavo::cuda

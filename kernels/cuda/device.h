@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "kernels/cuda/commands/all.h"
@@ -11,36 +12,66 @@
 
 namespace octavo::cuda {
 
+using Stream = void*;  // A caller's cudaStream_t.
+
 enum class MemoryKind : uint8_t { kDevice, kPinnedHost };
 
-// Commands made ready to run many times. One thread replays it at a time.
+// Commands made ready to run many times.
 class Recording {
  public:
   virtual ~Recording() = default;
-  virtual Status Replay() = 0;  // Returns when all have finished.
+};
+
+// Runs what it is given in order, while the host goes on. One thread uses it at a time.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual Status Enqueue(std::span<const Command> commands) = 0;
+  // Runs nothing. The commands use only the device's memory.
+  virtual Status Record(std::span<const Command> commands,
+                        std::unique_ptr<Recording>& recording) = 0;
+  virtual Status Replay(const Recording& recording) = 0;
+  virtual Status Wait() = 0;
+
+  // What this is given next waits for all that the stream has so far, and the other way round.
+  virtual Status Follow(Stream stream) = 0;
+  virtual Status Precede(Stream stream) = 0;
+};
+
+struct DeviceTraits {
+  int multiprocessors;
+  size_t shared_bytes;  // The most for one block.
+
+  // A batch is cut into slices of at least this much input, whose copies overlap the others' work.
+  size_t slice_bytes = size_t{2} << 20;
+  int most_slices = 4;
+
+  // For checks. Products take the tile of this index wherever it exists and fits.
+  std::optional<int> tile = {};
+  // False gives each tensor an allocation of its own, so that a checker of memory sees its ends.
+  bool packs_tensors = true;
 };
 
 // Any threads may call it at once.
 class Device {
  public:
+  virtual DeviceTraits traits() const = 0;
   // Aligned to at least kChunk. The memory is freed with the last copy of the pointer.
   virtual Status Allocate(size_t bytes, MemoryKind kind, std::shared_ptr<void>& memory) = 0;
-  // Runs the commands in order, and waits for them.
-  virtual Status Execute(std::span<const Command> commands) = 0;
-  // The host's side of each transfer is pinned memory.
-  virtual Status Record(std::span<const Command> commands,
-                        std::unique_ptr<Recording>& recording) = 0;
-
-  // False gives each tensor an allocation of its own, so that a checker of memory sees its ends.
-  virtual bool packs_tensors() const { return true; }
+  virtual Status MakeQueue(std::unique_ptr<Queue>& queue) = 0;
+  // On a caller's stream, and waits for that.
+  virtual Status Copy(std::span<const Transfer> transfers, Stream stream) = 0;
 
  protected:
   ~Device() = default;
 };
 
-// Null if a GPU can be used. The first call starts the driver, which can take a second.
-const char* WhyNoGpu();
-// Only if WhyNoGpu() is null.
-Device& Gpu();
+inline constexpr int kMaxGpus = 16;
+
+// Null if that GPU can be used. The first call starts the driver, which can take a second.
+const char* WhyNoGpu(int ordinal);
+// Only if WhyNoGpu is null.
+Device& Gpu(int ordinal);
 
 }  // namespace octavo::cuda

@@ -2,6 +2,9 @@
 
 #include <cuda_runtime.h>
 
+#include <array>
+#include <atomic>
+#include <mutex>
 #include <string>
 
 #include "kernels/cuda/device.h"
@@ -10,144 +13,270 @@
 namespace octavo::cuda {
 namespace {
 
-// __grid_constant__ lets a kernel refer to its parameters without a copy in each thread. Asking for
-// only one block at a time stops the assembler from spilling registers to fit two.
 template <typename Kernel>
-__global__ void __launch_bounds__(ThreadsOf<Kernel>(), 1)
+constexpr int ResidentOf() {
+  if constexpr (requires { Kernel::kResident; }) {
+    return Kernel::kResident;
+  } else {
+    return 1;  // Which stops the assembler from spilling registers to fit more blocks.
+  }
+}
+
+// __grid_constant__ lets a kernel refer to its parameters without a copy in each thread.
+template <typename Kernel>
+__global__ void __launch_bounds__(ThreadsOf<Kernel>(), ResidentOf<Kernel>())
     Entry(const __grid_constant__ Kernel kernel) {
   RunThread(kernel);
 }
 
+// After these, every call on that GPU fails until the process ends. Others are cleared by reading.
+bool IsSticky(cudaError_t error) {
+  constexpr std::array kSticky = {
+      cudaErrorIllegalAddress,     cudaErrorLaunchTimeout,     cudaErrorAssert,
+      cudaErrorHardwareStackError, cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
+      cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,        cudaErrorLaunchFailure,
+      cudaErrorECCUncorrectable,   cudaErrorNvlinkUncorrectable};
+  return std::ranges::count(kSticky, error) > 0;
+}
+
 Status Check(cudaError_t error, const char* action) {
   if (error == cudaSuccess) return {};
-  (void)cudaGetLastError();  // So that the next call is not blamed for it.
   const char* cause = cudaGetErrorString(error);
-  if (error == cudaErrorMemoryAllocation)
-    return OutOfMemory("CUDA failed while {}: {}", action, cause);
+  if (IsSticky(error)) {
+    return Unsupported("CUDA failed while {}: {}; this process cannot use that GPU again", action, cause);
+  }
+  (void)cudaGetLastError();  // So that the next call is not blamed for it.
+  if (error == cudaErrorMemoryAllocation) return OutOfMemory("CUDA failed while {}: {}", action, cause);
   return Unsupported("CUDA failed while {}: {}", action, cause);
 }
 
-class Stream {
+// Makes a GPU the calling thread's for a while. The caller's own choice is put back as a context,
+// since selecting a device by number would start it, at a cost of hundreds of megabytes.
+class Selection {
  public:
-  Stream() = default;
-  Stream(const Stream&) = delete;
-  ~Stream() {
+  explicit Selection(int ordinal) {
+    restores_ = Calls().get != nullptr && Calls().set != nullptr && Calls().get(&before_) == 0;
+    status_ = Check(cudaSetDevice(ordinal), "selecting the GPU");
+  }
+  Selection(const Selection&) = delete;
+  ~Selection() {
+    if (restores_) Calls().set(before_);
+  }
+
+  const Status& status() const { return status_; }
+
+ private:
+  struct DriverCalls {
+    int (*get)(void** context);
+    int (*set)(void* context);
+  };
+
+  template <typename Function>
+  static void Find(const char* name, Function*& function) {
+    auto* address = reinterpret_cast<void**>(&function);
+#if CUDART_VERSION >= 12050
+    (void)cudaGetDriverEntryPointByVersion(name, address, 12000, cudaEnableDefault);
+#else
+    (void)cudaGetDriverEntryPoint(name, address, cudaEnableDefault);
+#endif
+  }
+  static const DriverCalls& Calls() {
+    static const DriverCalls kCalls = [] {
+      DriverCalls calls = {};
+      Find("cuCtxGetCurrent", calls.get);
+      Find("cuCtxSetCurrent", calls.set);
+      return calls;
+    }();
+    return kCalls;
+  }
+
+  void* before_ = nullptr;
+  bool restores_;
+  Status status_;
+};
+
+#define OCTAVO_SELECT(ordinal)        \
+  const Selection selection(ordinal); \
+  OCTAVO_TRY(selection.status())
+
+struct Graph final : Recording {
+  ~Graph() override {
+    if (graph != nullptr) (void)cudaGraphExecDestroy(graph);
+  }
+
+  cudaGraphExec_t graph = nullptr;
+};
+
+class StreamQueue final : public Queue {
+ public:
+  StreamQueue(int ordinal, size_t shared_bytes) : ordinal_(ordinal), shared_bytes_(shared_bytes) {}
+  ~StreamQueue() override {
+    const Selection selection(ordinal_);
+    if (event_ != nullptr) (void)cudaEventDestroy(event_);
     if (stream_ != nullptr) (void)cudaStreamDestroy(stream_);
   }
 
   Status Create() {
-    return Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream");
+    OCTAVO_SELECT(ordinal_);
+    OCTAVO_TRY(Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream"));
+    return Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event");
   }
-  cudaStream_t get() const { return stream_; }
-  Status Wait() const { return Check(cudaStreamSynchronize(stream_), "running kernels"); }
 
-  Status Enqueue(std::span<const Command> commands) const {
+  Status Enqueue(std::span<const Command> commands) override {
+    OCTAVO_SELECT(ordinal_);
+    bool follows_kernel = false;
     for (const Command& command : commands) {
-      OCTAVO_TRY(std::visit([this](const auto& one) { return Start(one); }, command));
+      OCTAVO_TRY(std::visit([&](const auto& one) { return Start(one, follows_kernel); }, command));
+      follows_kernel = !std::holds_alternative<Transfer>(command);
     }
     return {};
   }
 
- private:
-  Status Start(const Transfer& transfer) const {
-    return Check(
-        cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyDefault, stream_),
-        "copying");
-  }
-
-  template <typename Kernel>
-  Status Start(Kernel kernel) const {
-    void* arguments[] = {&kernel};
-    return Check(
-        cudaLaunchKernel(Entry<Kernel>, dim3(static_cast<unsigned>(BlocksOf(kernel))),
-                         dim3(ThreadsOf<Kernel>()), arguments, SharedBytesOf(kernel), stream_),
-        "launching a kernel");
-  }
-
-  cudaStream_t stream_ = nullptr;
-};
-
-class Graph final : public Recording {
- public:
-  ~Graph() override {
-    if (graph_ != nullptr) (void)cudaGraphExecDestroy(graph_);
-  }
-
-  Status Capture(std::span<const Command> commands) {
-    OCTAVO_TRY(stream_.Create());
-    OCTAVO_TRY(Check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal),
-                     "capturing a graph"));
-    Status status = stream_.Enqueue(commands);
+  Status Record(std::span<const Command> commands, std::unique_ptr<Recording>& recording) override {
+    OCTAVO_SELECT(ordinal_);
+    auto result = std::make_unique<Graph>();
+    OCTAVO_TRY(Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capturing a graph"));
+    Status status = Enqueue(commands);
     cudaGraph_t captured = nullptr;
-    const Status ended = Check(cudaStreamEndCapture(stream_.get(), &captured), "capturing a graph");
+    const Status ended = Check(cudaStreamEndCapture(stream_, &captured), "capturing a graph");
     if (status.ok()) status = ended;
     if (status.ok())
-      status = Check(cudaGraphInstantiateWithFlags(&graph_, captured, 0), "building a graph");
+      status = Check(cudaGraphInstantiateWithFlags(&result->graph, captured, 0), "building a graph");
     if (captured != nullptr) (void)cudaGraphDestroy(captured);
+    if (status.ok()) recording = std::move(result);
     return status;
   }
 
-  Status Replay() override {
-    OCTAVO_TRY(Check(cudaGraphLaunch(graph_, stream_.get()), "launching a graph"));
-    return stream_.Wait();
+  Status Replay(const Recording& recording) override {
+    OCTAVO_SELECT(ordinal_);
+    return Check(cudaGraphLaunch(static_cast<const Graph&>(recording).graph, stream_), "launching a graph");
   }
 
+  Status Wait() override {
+    OCTAVO_SELECT(ordinal_);
+    return Check(cudaStreamSynchronize(stream_), "running kernels");
+  }
+
+  Status Follow(Stream stream) override { return Order(static_cast<cudaStream_t>(stream), stream_); }
+  Status Precede(Stream stream) override { return Order(stream_, static_cast<cudaStream_t>(stream)); }
+
  private:
-  Stream stream_;
-  cudaGraphExec_t graph_ = nullptr;
+  Status Order(cudaStream_t first, cudaStream_t second) const {
+    OCTAVO_SELECT(ordinal_);
+    OCTAVO_TRY(Check(cudaEventRecord(event_, first), "joining the caller's stream"));
+    return Check(cudaStreamWaitEvent(second, event_), "joining the caller's stream");
+  }
+
+  Status Start(const Transfer& transfer, bool /*follows_kernel*/) const {
+    return Check(cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyDefault, stream_), "copying");
+  }
+
+  template <typename Kernel>
+  Status Start(const Kernel& kernel, bool follows_kernel) const {
+    return Launch(reinterpret_cast<const void*>(Entry<Kernel>), &kernel, BlocksOf(kernel),
+                  ThreadsOf<Kernel>(), SharedBytesOf(kernel), follows_kernel);
+  }
+
+  Status Launch(const void* entry, const void* kernel, int64_t blocks, int threads,
+                size_t shared_bytes, bool follows_kernel) const {
+    constexpr size_t kSharedBytesUnasked = size_t{48} << 10;
+    if (shared_bytes > kSharedBytesUnasked) {
+      OCTAVO_TRY(Check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                            static_cast<int>(shared_bytes_)),
+                       "asking for shared memory"));
+    }
+    // Only code that was compiled for Hopper or later has AwaitEarlierKernels in it, and only from
+    // CUDA 12.3 on can a graph hold the overlap.
+    cudaFuncAttributes compiled;
+    OCTAVO_TRY(Check(cudaFuncGetAttributes(&compiled, entry), "loading a kernel"));
+    cudaLaunchAttribute overlap = {};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const bool overlaps = follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && !getenv("NO_PDL");
+    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(threads), shared_bytes, stream_,
+                                    &overlap, overlaps ? 1U : 0U};
+    void* arguments[] = {const_cast<void*>(kernel)};
+    return Check(cudaLaunchKernelExC(&config, entry, arguments), "launching a kernel");
+  }
+
+  int ordinal_;
+  size_t shared_bytes_;
+  cudaStream_t stream_ = nullptr;
+  cudaEvent_t event_ = nullptr;
 };
 
 class CudaDevice final : public Device {
  public:
+  // Empty if it can be used.
+  const std::string& Open(int ordinal) {
+    std::call_once(opened_, [&] { obstacle_ = Inspect(ordinal_ = ordinal); });
+    return obstacle_;
+  }
+
+  DeviceTraits traits() const override { return traits_; }
+
   Status Allocate(size_t bytes, MemoryKind kind, std::shared_ptr<void>& memory) override {
+    OCTAVO_SELECT(ordinal_);
     const bool pinned = kind == MemoryKind::kPinnedHost;
     void* data = nullptr;
     OCTAVO_TRY(Check(pinned ? cudaMallocHost(&data, bytes) : cudaMalloc(&data, bytes), "allocating")
                    .Within("{} bytes of {} memory", {bytes, pinned ? "pinned" : "GPU"}));
-    memory.reset(data, [pinned](void* own) { (void)(pinned ? cudaFreeHost(own) : cudaFree(own)); });
+    memory.reset(data, [pinned, ordinal = ordinal_](void* own) {
+      const Selection selected(ordinal);
+      (void)(pinned ? cudaFreeHost(own) : cudaFree(own));
+    });
     return {};
   }
 
-  Status Execute(std::span<const Command> commands) override {
-    Stream stream;
-    OCTAVO_TRY(stream.Create());
-    const Status started = stream.Enqueue(commands);
-    const Status finished = stream.Wait();  // Even after a failure, since the memory is freed next.
-    return started.ok() ? finished : started;
-  }
-
-  Status Record(std::span<const Command> commands, std::unique_ptr<Recording>& recording) override {
-    auto graph = std::make_unique<Graph>();
-    OCTAVO_TRY(graph->Capture(commands));
-    recording = std::move(graph);
+  Status MakeQueue(std::unique_ptr<Queue>& queue) override {
+    auto created = std::make_unique<StreamQueue>(ordinal_, traits_.shared_bytes);
+    OCTAVO_TRY(created->Create());
+    queue = std::move(created);
     return {};
   }
+
+  // The stream is of whichever GPU its caller has selected.
+  Status Copy(std::span<const Transfer> transfers, Stream stream) override {
+    auto* own = static_cast<cudaStream_t>(stream);
+    for (const auto& [to, from, bytes] : transfers)
+      OCTAVO_TRY(Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, own), "copying"));
+    return Check(cudaStreamSynchronize(own), "copying");
+  }
+
+ private:
+  std::string Inspect(int ordinal) {
+    int driver = 0;
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "no NVIDIA driver is installed";
+    int count = 0;
+    cudaDeviceProp properties;
+    cudaError_t error = cudaGetDeviceCount(&count);
+    if (error == cudaSuccess && ordinal >= count)
+      return "the last GPU that CUDA shows is cuda:" + std::to_string(count - 1);
+    if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, ordinal);
+    if (error != cudaSuccess) return cudaGetErrorString(error);
+    traits_ = {properties.multiProcessorCount, properties.sharedMemPerBlockOptin};
+    if (10 * properties.major + properties.minor >= 75) return "";
+    return std::string(properties.name) + " is older than compute capability 7.5";
+  }
+
+  std::once_flag opened_;
+  std::string obstacle_;
+  int ordinal_ = 0;
+  DeviceTraits traits_ = {};
 };
 
-// Empty if there is none.
-std::string FindObstacle() {
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
-    return "no NVIDIA driver is installed";
-  int device = 0;
-  cudaDeviceProp properties;
-  cudaError_t error = cudaGetDevice(&device);
-  if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, device);
-  if (error != cudaSuccess) return cudaGetErrorString(error);
-  if (10 * properties.major + properties.minor >= 75) return "";
-  return std::string(properties.name) + " is older than compute capability 7.5";
+CudaDevice& DeviceAt(int ordinal) {
+  static std::array<CudaDevice, kMaxGpus> devices;
+  return devices[ordinal];
 }
 
 }  // namespace
 
-const char* WhyNoGpu() {
-  static const std::string kObstacle = FindObstacle();
-  return kObstacle.empty() ? nullptr : kObstacle.c_str();
+const char* WhyNoGpu(int ordinal) {
+  const std::string& obstacle = DeviceAt(ordinal).Open(ordinal);
+  return obstacle.empty() ? nullptr : obstacle.c_str();
 }
 
-Device& Gpu() {
-  static CudaDevice device;
-  return device;
-}
+Device& Gpu(int ordinal) { return DeviceAt(ordinal); }
 
 }  // namespace octavo::cuda

@@ -1,46 +1,57 @@
-// A run of nodes on a device: its weights, its arena and its recorded commands.
-//
-// Only the tensors at its ends cross to the host, through one pinned buffer. State is among
-// those, so that the interpreter stays its one owner.
+// The work for one slice of a batch on a device: its arena and its recorded commands.
 
 #pragma once
 
-#include <functional>
-#include <map>
 #include <memory>
-#include <span>
+#include <string>
 #include <vector>
 
 #include "kernels/cuda/assembler.h"
+#include "kernels/cuda/work.h"
 
 namespace octavo::cuda {
 
+// All that the programs of one step share.
+struct Resources {
+  Device& device;
+  DeviceTraits traits;
+  Cache cache = {};
+  std::vector<std::unique_ptr<Queue>> queues = {};  // By slice.
+};
+
 class Program {
  public:
-  // Every node passes IsSupported, and outlives the program. `results` are those of their outputs
-  // that the host needs.
-  static Status Build(Device& device, std::span<const NodeView* const> nodes,
-                      std::span<const TensorId> results, std::unique_ptr<Program>& program);
-
-  // `host` gives the place of a tensor that is not constant. One thread calls it at a time.
-  Status Run(const std::function<std::byte*(TensorId)>& host);
-
- private:
+  // A tensor that enters or leaves. State does both, so that the interpreter stays its one owner.
   struct Crossing {
     TensorId id;
     size_t bytes;
-    size_t offset = 0;  // In the pinned buffer.
+    std::byte* device = nullptr;
+    std::byte* pinned = nullptr;  // For the way to and from the host.
   };
 
-  void PlaceTensors(Assembler& assembler, std::span<const TensorId> results);
-  Status Assemble(Assembler& assembler);
+  // It keeps nothing of `work`.
+  Status Build(Resources& resources, int slice, const Work& work);
 
-  std::vector<const NodeView*> nodes_;
+  const std::vector<Crossing>& inputs() const { return inputs_; }
+  const std::vector<Crossing>& outputs() const { return outputs_; }
+  const Recording& recording() const { return *recording_; }
+
+  // A word that a run takes as -1, and leaves as that or a Fault's node. It has no bytes unless some
+  // kernel can meet bad data.
+  const Crossing& fault() const { return fault_; }
+  Status Explain(int32_t node) const;
+
+ private:
+  void FindCrossings(const Work& work);
+  void PlaceTensors(const Work& work, Assembler& assembler);
+  void PlaceCrossings(Assembler& assembler);
+  void Translate(const Work& work, Assembler& assembler);
+
   std::vector<Crossing> inputs_;
   std::vector<Crossing> outputs_;
-  std::byte* pinned_ = nullptr;  // It starts with the word for faults.
-  bool can_fault_ = false;
-  Assembler::Owned memory_;
+  Crossing fault_ = {kNoTensor, 0};
+  std::map<int32_t, std::string> faults_;  // By node.
+  Assembler::Held held_;
   std::unique_ptr<Recording> recording_;
 };
 

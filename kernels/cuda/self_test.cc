@@ -5,8 +5,9 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/pipeline.h"
 #include "kernels/cuda/self_test_cases.h"
+#include "kernels/cuda/translate_bytes.h"
 
 namespace octavo::cuda {
 namespace {
@@ -63,17 +64,32 @@ std::vector<std::byte> Seeded(const TensorView& tensor, std::mt19937& random) {
   return bytes;
 }
 
-Status RunTestCase(Device& device, const TestCase& test) {
+// The group that FindByteGroup would make of the node alone.
+Unit UnitOf(const NodeView& node) {
+  const TensorView output = node.output(0);
+  ByteGroup group;
+  group.nodes = 1;
+  group.source = group.output = output;
+  if (IsByteLayer(node)) return {1, group};
+  if (node.op().family != &ops::kBinaryFamily || !HasByteCodes(output) ||
+      node.input(ops::kRight).shape != node.input(0).shape)
+    return {};
+  group.source = node.input(0);
+  group.binary = {node.input(ops::kRight), false,       output.type,
+                  output.type,             output.type, ops::ReadQuantizedBinary(node)};
+  return {1, group};
+}
+
+Status RunTestCase(Resources& resources, const TestCase& test) {
   const TestNode node(test);
   std::mt19937 random(1);
   std::vector<std::vector<std::byte>> tensors;
   for (int i = 0; i < node.input_count(); ++i) tensors.push_back(Seeded(node.input(i), random));
   tensors.emplace_back(node.output(0).bytes());
-  const NodeView* const nodes[] = {&node};
-  const TensorId results[] = {node.output(0).id};
-  std::unique_ptr<Program> program;
-  OCTAVO_TRY(Program::Build(device, nodes, results, program));
-  OCTAVO_TRY(program->Run([&](TensorId id) { return tensors[Index(id)].data(); }));
+  resources.traits.tile = test.tile;
+  Pipeline pipeline;
+  OCTAVO_TRY(pipeline.Build(resources, {{&node}, {UnitOf(node)}, {node.output(0).id}}));
+  OCTAVO_TRY(pipeline.Run(resources, {[&](TensorId id) { return Place{tensors[Index(id)].data()}; }}));
   uint32_t hash = 0x811C9DC5;
   for (const std::byte byte : tensors.back())
     hash = (hash ^ static_cast<uint32_t>(byte)) * 0x01000193;
@@ -87,10 +103,11 @@ Status RunTestCase(Device& device, const TestCase& test) {
 Status SelfTest::RunOnce(Device& device) {
   const std::lock_guard lock(mutex_);
   if (passed_) return {};
+  Resources resources{device, device.traits()};
   for (const auto cases : {self_test::SumCases, self_test::CodeCases, self_test::FloatCases}) {
     for (const TestCase& test : cases()) {
       OCTAVO_TRY(
-          RunTestCase(device, test)
+          RunTestCase(resources, test)
               .Within("the GPU failed its check of {} on {}", {test.op.name, test.inputs[0].type}));
     }
   }

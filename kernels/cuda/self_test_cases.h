@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/ops/all.h"
@@ -33,6 +34,7 @@ struct TestCase {
   std::vector<TestAttribute> attributes;
   uint32_t answer;  // FNV-1a of the first output.
   std::vector<TestOperand> other_outputs = {};
+  std::optional<int> tile = {};
 };
 
 std::vector<TestCase> SumCases();

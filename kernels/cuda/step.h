@@ -1,16 +1,17 @@
-// Joins the runtime to a Program, for any Device.
+// Joins the runtime to a Session, for any Device.
 
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/backend.h"
+#include "kernels/cuda/session.h"
 #include "kernels/cuda/translate.h"
-#include "runtime/prepared_model.h"
 
 namespace octavo::cuda {
 
-using OpenDevice = Status (*)(Device*& device);
+inline constexpr const char* kBackendName = "cuda";
 
 // Which runs of supported nodes to take. Floats and indices alone are no reason to go to the GPU,
 // though they are no reason to leave it either. Tests of their kernels take them all.
@@ -18,20 +19,20 @@ enum class Runs : uint8_t { kQuantized, kAll };
 
 // Takes the node and all the supported ones that directly follow it, or declines.
 bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs);
-void ReleaseSteps(const PreparedModel& prepared, const Backend& backend);
+void ReleaseSteps(const PreparedModel& prepared);
+void ReleaseSteps(const OpenModel& open);
+
+// InvokeOnDevice. Unless the model is one step on a device, `copier` takes the tensors to the host.
+Status InvokeOn(Device& copier, Interpreter& interpreter, const DeviceBuffers& buffers);
+
+// A kernel for each family that has a translator.
+std::vector<Kernel> ListKernels(bool (*prepare)(PrepareContext& context));
 
 template <OpenDevice kOpen, Runs kRuns = Runs::kQuantized>
 const Backend& BackendOn() {
-  static const std::vector<Kernel> kKernels = [] {
-    std::vector<Kernel> kernels;
-    for (const Translator& translator : Translators()) {
-      kernels.push_back({translator.family, [](PrepareContext& context) {
-                           return PrepareStep(context, kOpen, kRuns);
-                         }});
-    }
-    return kernels;
-  }();
-  static const Backend kBackend{"cuda", kKernels};
+  static const std::vector<Kernel> kKernels =
+      ListKernels([](PrepareContext& context) { return PrepareStep(context, kOpen, kRuns); });
+  static const Backend kBackend{kBackendName, kKernels};
   return kBackend;
 }
 

@@ -1,82 +1,23 @@
-// Chooses the kernels for a weighted sum, and lays out its operands for them.
+// Convolutions of every kind, fully connected and matmul: chooses their kernels, and prepares their
+// operands.
 
 #include <algorithm>
-#include <utility>
 
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/assembler.h"
+#include "kernels/cuda/sum_layout.h"
+#include "kernels/cuda/tiles.h"
 #include "kernels/cuda/translate.h"
+#include "kernels/cuda/translate_bytes.h"
 #include "runtime/ops/matmul.h"
 #include "runtime/ops/transpose_conv.h"
 
 namespace octavo::cuda {
 namespace {
 
-// The product of two planes this deep still fits 32 bits.
-constexpr int64_t kMaxDepth = INT32_MAX / (128 * 128);
+// Up to so many rows, a tile would be nearly empty.
+constexpr int32_t kThinRows = 4;
 
-// A node's sizes, without any addresses yet.
-struct Layout {
-  Vectors data;
-  Vectors weights;
-  Product product = {};
-};
-
-Layout LayOutMatMul(const NodeView& node) {
-  const auto [left, right, depth] = ops::ReadMatMul(node);
-  const auto vectors = [&, length = depth](const ops::MatMul::Side& side, int input) {
-    return Vectors{.source = {},
-                   .matrices = node.input(input).elements() / (side.count * length),
-                   .per_matrix = side.count,
-                   .vector_step = side.step,
-                   .length = length,
-                   .step = side.depth_step};
-  };
-  Layout layout{vectors(left, 0), vectors(right, 1)};
-  Product& product = layout.product;
-  product.window.rows.input = product.window.rows.output = product.rows = left.count;
-  product.problems = left.matrices.size();
-  product.columns = product.result_row = right.count;
-  product.data_index = left.matrices;
-  product.weights_index = right.matrices;
-  product.data_step = static_cast<int32_t>(left.count * layout.data.padded());
-  product.result_step = left.count * right.count;
-  return layout;
-}
-
-Layout LayOut(const NodeView& node) {
-  if (node.op().family == &ops::kMatMulFamily) return LayOutMatMul(node);
-  const bool transposed = node.op().family == &ops::kTransposeConvFamily;
-  const ops::Convolution shape =
-      transposed ? ops::ReadTransposeConv(node) : ops::ReadConvolution(node);
-  const int32_t inputs = shape.group_inputs();
-  Layout layout{{.source = {},
-                 .per_matrix = node.input(0).elements() / shape.input_channels,
-                 .vector_step = shape.input_channels,
-                 .pieces = shape.groups,
-                 .piece_step = inputs,
-                 .length = inputs},
-                {.source = {},
-                 .per_matrix = shape.output_channels,
-                 .vector_step = shape.output_step,
-                 .pieces = shape.taps(),
-                 .piece_step = shape.tap_step,
-                 .length = inputs}};
-  Product& product = layout.product;
-  product.window = shape.window;
-  product.transposed = transposed;
-  if (transposed) {
-    for (ops::WindowAxis* axis : {&product.window.rows, &product.window.columns})
-      std::swap(axis->input, axis->output);
-  }
-  product.problems = shape.groups;
-  product.rows = node.output(0).elements() / shape.output_channels;
-  product.columns = product.result_step = shape.group_outputs();
-  product.data_index.AddOuter(shape.groups, 1);
-  product.weights_index = product.data_index;
-  product.data_step = static_cast<int32_t>(layout.data.padded());
-  product.result_row = shape.output_channels;
-  return layout;
-}
+bool IsDepthwise(const NodeView& node) { return &node.op() == &ops::kDepthwiseConv; }
 
 // Whether the weights are all that their planes hold, with nothing left over.
 bool IsCentred(const TensorView& weights) {
@@ -84,119 +25,239 @@ bool IsCentred(const TensorView& weights) {
                              [&](int32_t code) { return code == PlaneRemainder(weights.type); });
 }
 
-// Bytes in and out, and sums that fit 32 bits whatever the data.
-bool IsNarrow(const NodeView& node, const Vectors& weights) {
+// Whether FoldedRescale is exact for every sum that any data can give.
+bool Folds(const NodeView& node, const Vectors& weights) {
   const TensorView bias = node.input(node.op().rule.bias);
-  if (ElementBits(node.input(0).type) != 8 || ElementBits(node.output(0).type) != 8 ||
-      !IsCentred(node.input(ops::kFilter)) || (bias.present() && !bias.is_constant())) {
-    return false;
+  if (bias.present() && !bias.is_constant()) return false;
+  const ops::Multipliers multipliers(node);
+  const int64_t products = int64_t{weights.pieces} * weights.length * 256 * 128;
+  for (int32_t i = 0; i < weights.per_matrix; ++i) {
+    const auto [fraction, shift] = multipliers[i];
+    const int64_t largest = products + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
+    if (largest > INT32_MAX) return false;
+    if (fraction == 0) continue;
+    if (fraction < (1 << 30) || shift >= 0 ||
+        (largest * fraction >> 31) + (int64_t{1} << (-shift - 1)) >= INT32_MAX - 256)
+      return false;
   }
-  const int64_t room = INT32_MAX - int64_t{weights.pieces} * weights.length * 255 * 128;
-  const std::span values(bias.values<int32_t>(), bias.data.size() / sizeof(int32_t));
-  return room >= 0 &&
-         std::ranges::all_of(values, [&](int64_t x) { return x <= room && x >= -room; });
+  return true;
 }
 
-SumOutput DescribeOutput(const NodeView& node, const Vectors& weights, int32_t data_remainder,
-                         Assembler& assembler) {
-  const TensorView filter = node.input(ops::kFilter);
-  const TensorView bias = node.input(node.op().rule.bias);
-  const auto pairs = node.get(ops::kMultipliers);
-  const bool float_sums = ops::HasFloatSums(node);
-  auto* channels = static_cast<Channel*>(assembler.Reserve(sizeof(Channel) * weights.count()));
-  assembler.Add(
-      DescribeChannels{
-          weights, assembler[bias], assembler.Upload(filter.quantization.zero_points),
-          float_sums ? nullptr : reinterpret_cast<const Multiplier*>(assembler.Upload(pairs)),
-          float_sums ? assembler.Upload(filter.quantization.scales) : nullptr,
-          float_sums ? node.input(0).quantization.scale() : 0,
-          filter.quantization.zero_points.size() > 1, filter.quantization.per_channel(),
-          data_remainder, channels},
-      /*once=*/filter.is_constant() && (!bias.present() || bias.is_constant()));
-  return {assembler[node.output(0)], ops::ReadOutputCodes(node), node.get(ops::kWideRounding),
-          ops::ReadClamp(node), channels};
-}
+class Layer {
+ public:
+  Layer(const NodeView& node, Assembler& assembler)
+      : node_(node),
+        input_(node.input(0)),
+        filter_(node.input(ops::kFilter)),
+        bias_(node.input(node.op().rule.bias)),
+        layout_(node),
+        assembler_(assembler) {}
 
-void TranslateDepthwise(const NodeView& node, Vectors weights, Assembler& assembler) {
-  const TensorView input = node.input(0);
-  const ops::Convolution shape = ops::ReadConvolution(node);
-  weights.source = assembler[node.input(ops::kFilter)];
-  Depthwise kernel{node.output(0).elements(),
-                   assembler[input],
-                   weights.source,
-                   input.zero_point(),
-                   shape,
-                   DescribeOutput(node, weights, 0, assembler)};
-  if (IsNarrow(node, weights) && weights.source.type == DataType::kInt8 &&
-      shape.group_outputs() == 1 && shape.output_channels % 4 == 0) {
-    kernel.count /= 4;
-    return assembler.Add(DepthwiseFours{kernel});
+  void Translate() const {
+    if (IsDepthwise(node_)) return AddDepthwise();
+    const GeneralLayer layer{MakeProduct(), MakeSumOutput(PlaneRemainder(input_.type))};
+    if (layer.rows > kThinRows && layout_.HasReaches())
+      return assembler_.Add(ChooseTile(layer, assembler_.traits()));
+    assembler_.Add(ThinProduct{layer, layout_.window, layout_.transposed,
+                               static_cast<int32_t>(layout_.data.piece_bytes()),
+                               layout_.window.columns.taps,
+                               layer.depth >= kWarp * kChunk / 2 ? kWarp : 1});
   }
-  assembler.Add(kernel);
-}
 
-// int8 that is already laid out as its plane would be is read where it lies.
-bool IsPlane(const Vectors& vectors) {
-  return vectors.source.type == DataType::kInt8 && vectors.step == 1 &&
-         vectors.length % kChunk == 0;
-}
-
-Product::Planes SplitIntoPlanes(const Vectors& vectors, bool ones, bool constant, bool in_scratch,
-                                Assembler& assembler) {
-  const int count = PlaneCount(vectors.source.type) + (ones ? 1 : 0);
-  const auto bytes = static_cast<size_t>(count * vectors.plane_bytes());
-  void* planes = in_scratch ? assembler.Scratch(bytes) : assembler.Reserve(bytes);
-  assembler.Add(Split{static_cast<int32_t>(vectors.plane_bytes() / 4), vectors, ones,
-                      static_cast<uint32_t*>(planes)},
-                constant);
-  return {static_cast<const int8_t*>(planes), vectors.plane_bytes(), vectors.source.type, count};
-}
-
-void ChooseKernel(const Product& product, bool narrow, Assembler& assembler) {
-  if (product.rows <= 4 || product.columns <= 4) {
-    return assembler.Add(ThinProduct{product, product.depth >= kWarp * kChunk / 2 ? kWarp : 1});
+  void Translate(const ByteGroup& group) const {
+    if (IsDepthwise(node_)) return AddByteDepthwise(MakeByteOutput(group));
+    const std::vector<uint8_t> padding(kChunk, PlaneByte(input_.type, input_.zero_point(), 0));
+    const ByteLayer layer{MakeProduct(), reinterpret_cast<const Chunk*>(assembler_.Upload(padding)), MakeByteOutput(group)};
+    assembler_.Add(ChooseTile(layer, assembler_.traits()));
   }
-  if (!narrow) return assembler.Add(GeneralProduct{product});
-  // Large squares load half as much for each product, but there must be about one for each
-  // multiprocessor. The threshold is a guess: it has not been measured.
-  const LargeProduct large{product};
-  if (product.columns > 64 && large.blocks() >= 128) return assembler.Add(large);
-  assembler.Add(SmallProduct{product});
-}
+
+ private:
+  bool has_row_scales() const { return input_.quantization.per_row(); }
+  bool is_constant() const { return filter_.is_constant() && (!bias_.present() || bias_.is_constant()); }
+
+  // Memory that `make(memory, once)` gives the command for: once if it depends only on constants.
+  template <typename Make>
+  void* Prepared(bool constant, std::string key, size_t bytes, const Make& make) const {
+    if (constant)
+      return assembler_.Pack(std::move(key), bytes, [&](void* to) { assembler_.Add(make(to), true); });
+    void* memory = assembler_.Reserve(bytes);
+    assembler_.Add(make(memory));
+    return memory;
+  }
+
+  Vectors Weights(bool for_set_up) const {
+    Vectors weights = layout_.weights;
+    weights.source = for_set_up ? assembler_.ForSetUp(filter_) : assembler_[filter_];
+    return weights;
+  }
+
+  // `plane_remainder` is what the kernel's operand lacks of each code.
+  template <typename Entry>
+  const Entry* Channels(int32_t plane_remainder) const {
+    constexpr bool kFolded = std::is_same_v<Entry, FoldedChannel>;
+    const QuantizationView& codes = filter_.quantization;
+    const bool floats = node_.output(0).type == DataType::kFloat32;
+    const auto count = static_cast<int32_t>(layout_.padded_channels());
+    const auto describe = [&](void* to) {
+      DescribeChannels kernel{
+          .weights = Weights(is_constant()),
+          .padded_count = count,
+          .bias = has_row_scales() ? Elements() : (is_constant() ? assembler_.ForSetUp(bias_) : assembler_[bias_]),
+          .zero_points = assembler_.Upload(codes.zero_points),
+          .multipliers = reinterpret_cast<const Multiplier*>(assembler_.Upload(node_.get(ops::kMultipliers))),
+          .scales = floats ? assembler_.Upload(codes.scales) : nullptr,
+          .data_scale = has_row_scales() ? 1 : input_.quantization.scale(),
+          .zero_point_each = codes.zero_points.size() > 1,
+          .scale_each = codes.per_channel(),
+          .data_remainder = has_row_scales() ? 1 : plane_remainder - input_.zero_point(),
+          .channels = kFolded ? nullptr : static_cast<Channel*>(to),
+          .folded = kFolded ? static_cast<FoldedChannel*>(to) : nullptr};
+      return kernel;
+    };
+    return static_cast<const Entry*>(Prepared(is_constant(), Cache::Key("channels", node_.output(0).id, kFolded),
+                                              sizeof(Entry) * count, describe));
+  }
+
+  SumOutput MakeSumOutput(int32_t plane_remainder) const {
+    const TensorView output = node_.output(0);
+    SumOutput result{assembler_[output], ops::ReadOutputCodes(node_), node_.get(ops::kWideRounding),
+                     ops::ReadClamp(node_), Channels<Channel>(plane_remainder)};
+    if (const void* codes = assembler_[input_].data; has_row_scales() && codes != nullptr) {
+      const ops::RowLayout rows(input_);
+      result.row_scales = rows.ScalesOf(codes);
+      result.row_results = output.elements() / rows.rows;
+      result.row_bias = static_cast<const float*>(assembler_[bias_].data);
+    }
+    return result;
+  }
+
+  // The kernel saturates to int8, so uint8 and a narrower range are left to the tail.
+  ByteOutput MakeByteOutput(const ByteGroup& group) const {
+    const OutputCodes codes = ops::ReadOutputCodes(node_);
+    const int32_t remainder = PlaneRemainder(node_.output(0).type);
+    ByteTable stored;
+    for (int32_t code = -128; code < 128; ++code) {
+      stored[static_cast<uint8_t>(code)] =
+          static_cast<uint8_t>(Clamp(code + remainder, codes.range.min, codes.range.max));
+    }
+    return {static_cast<int8_t*>(assembler_[group.output].data), codes.zero_point - remainder,
+            Channels<FoldedChannel>(PlaneRemainder(input_.type)), MakeTail(group, stored, assembler_)};
+  }
+
+  Product::Planes DataPlanes() const {
+    Vectors data = layout_.data;
+    data.source = assembler_[input_];
+    const std::optional<Unfold>& runs = layout_.runs;
+    const int64_t bytes = layout_.data_plane_bytes();
+    // int8 that is already laid out as its plane would be is read where it lies.
+    if (input_.type == DataType::kInt8 && runs && runs->run_step == data.piece_bytes() &&
+        runs->lead == 0 && bytes == input_.elements() && runs->line_length == runs->runs.value() * runs->run_step)
+      return {static_cast<const int8_t*>(data.source.data), 0, input_.type, 1};
+    void* planes = assembler_.Scratch(PlaneCount(input_.type) * bytes);
+    if (runs) {
+      Unfold unfold = *runs;
+      unfold.count = static_cast<int32_t>(bytes / kChunk);
+      unfold.source = data.source;
+      unfold.zero_point = input_.zero_point();
+      unfold.planes = static_cast<Chunk*>(planes);
+      assembler_.Add(unfold);
+    } else {
+      const auto words = static_cast<int32_t>(data.piece_bytes() / 4);
+      assembler_.Add(Split{static_cast<int32_t>(bytes / 4), data, words, data.count(), words, false,
+                           static_cast<uint32_t*>(planes)});
+    }
+    return {static_cast<const int8_t*>(planes), bytes, input_.type, PlaneCount(input_.type)};
+  }
+
+  Product::Planes WeightPlanes() const {
+    const bool ones = !IsCentred(filter_);
+    const int count = PlaneCount(filter_.type) + (ones ? 1 : 0);
+    const int64_t bytes = layout_.padded_channels() * layout_.padded_depth();
+    const auto split = [&](void* to) {
+      return Split{static_cast<int32_t>(bytes / 4), Weights(filter_.is_constant()), kSlabDepth / 4,
+                   static_cast<int32_t>(layout_.padded_channels()),
+                   static_cast<int32_t>(layout_.weights.piece_bytes() / 4), ones, static_cast<uint32_t*>(to)};
+    };
+    const void* planes = Prepared(filter_.is_constant(),
+                                  Cache::Key("weights", node_.output(0).id, layout_.weights.pieces),
+                                  count * bytes, split);
+    return {static_cast<const int8_t*>(planes), bytes, filter_.type, count};
+  }
+
+  Product MakeProduct() const {
+    const auto& [rows, columns] = layout_.window;
+    const auto pixel_bytes = static_cast<int32_t>(layout_.data.vector_bytes());
+    const bool gathers = layout_.HasReaches() && !layout_.IsPointwise();
+    return {.data = DataPlanes(),
+            .weights = WeightPlanes(),
+            .slab_bytes = static_cast<int32_t>(layout_.padded_channels() * kSlabDepth),
+            .has_constant_weights = is_constant(),
+            .data_zero_point = input_.zero_point(),
+            .problems = layout_.problems,
+            .rows = layout_.rows,
+            .columns = layout_.columns,
+            .depth = static_cast<int32_t>(layout_.weights.vector_bytes()),
+            .origins = assembler_.Upload(layout_.Origins()),
+            .result_step = layout_.result_step,
+            .result_row = layout_.result_row,
+            .pixel_bytes = pixel_bytes,
+            .image_bytes = rows.input * columns.input * pixel_bytes,
+            .raster = {rows.output, columns.output},
+            .ys = gathers ? assembler_.Upload(layout_.RowReaches()) : nullptr,
+            .xs = gathers ? assembler_.Upload(layout_.ColumnReaches()) : nullptr,
+            .chunks = layout_.HasReaches() ? assembler_.Upload(layout_.ChunkReaches()) : nullptr};
+  }
+
+  void AddDepthwise() const {
+    const ops::Convolution shape = ops::ReadConvolution(node_);
+    const SumOutput output = MakeSumOutput(0);
+    assembler_.Add(Depthwise{node_.output(0).elements(), assembler_[input_], assembler_[filter_],
+                             input_.zero_point(), shape, shape.output_channels, shape.group_outputs(),
+                             {shape.window.rows.output, shape.window.columns.output}, output});
+  }
+
+  void AddByteDepthwise(const ByteOutput& output) const {
+    const ops::Convolution shape = ops::ReadConvolution(node_);
+    const auto& [rows, columns] = shape.window;
+    const int32_t channels = shape.output_channels;
+    const int64_t groups = DivideUp(columns.taps, 4);
+    std::vector<int8_t> weights(rows.taps * groups * channels * 4);
+    for (int32_t tap = 0; tap < shape.taps(); ++tap) {
+      const int32_t column = tap % columns.taps;
+      int8_t* first = &weights[(tap / columns.taps * groups + column / 4) * channels * 4 + column % 4];
+      for (int64_t i = 0; i < channels; ++i) first[4 * i] = filter_.values<int8_t>()[tap * channels + i];
+    }
+    const bool in_strips = rows.taps == 3 && columns.taps <= 3 && rows.dilation == 1 && rows.stride <= 2;
+    const auto height =
+        static_cast<int32_t>(DivideUp(rows.output, in_strips ? DepthwiseStrip<1>::kPixels : 1));
+    const ByteDepthwise kernel{shape.batch * height * columns.output * (channels / 4),
+                               static_cast<const uint32_t*>(assembler_[input_].data),
+                               reinterpret_cast<const Chunk*>(assembler_.Upload(weights)),
+                               static_cast<uint8_t>(input_.zero_point()) * 0x01010101U,
+                               shape.window,
+                               channels / 4,
+                               {height, columns.output},
+                               output};
+    if (!in_strips) return assembler_.Add(kernel);
+    assembler_.Add(rows.stride == 1 ? Command(DepthwiseStrip<1>{kernel}) : Command(DepthwiseStrip<2>{kernel}));
+  }
+
+  const NodeView& node_;
+  TensorView input_;
+  TensorView filter_;
+  TensorView bias_;
+  SumLayout layout_;
+  Assembler& assembler_;
+};
 
 bool SupportsSum(const NodeView& node) {
-  if (!IsCodeType(node.input(0).type) ||
-      !(IsCodeType(node.output(0).type) || ops::HasFloatSums(node)))
-    return false;
-  if (&node.op() == &ops::kDepthwiseConv) return true;
-  const auto [data, weights, product] = LayOut(node);
-  return weights.padded() * weights.pieces <= kMaxDepth && data.plane_bytes() <= INT32_MAX &&
-         weights.plane_bytes() <= INT32_MAX;
+  const TensorView input = node.input(0);
+  const DataType output = node.output(0).type;
+  if (!IsCodeType(input.type) || !(IsCodeType(output) || output == DataType::kFloat32)) return false;
+  return IsDepthwise(node) || SumLayout(node).IsAddressable();
 }
 
-void TranslateSum(const NodeView& node, Assembler& assembler) {
-  auto [data, weights, product] = LayOut(node);
-  if (&node.op() == &ops::kDepthwiseConv) return TranslateDepthwise(node, weights, assembler);
-  const TensorView input = node.input(0);
-  const TensorView filter = node.input(ops::kFilter);
-  const TensorView bias = node.input(node.op().rule.bias);
-  const bool fixed = filter.is_constant() && (!bias.present() || bias.is_constant());
-  data.source = assembler[input];
-  weights.source = fixed ? assembler.ForSetUp(filter) : assembler[filter];
-  product.data =
-      IsPlane(data)
-          ? Product::Planes{static_cast<const int8_t*>(data.source.data), 0, input.type, 1}
-          : SplitIntoPlanes(data, false, false, /*in_scratch=*/true, assembler);
-  product.weights = SplitIntoPlanes(weights, !IsCentred(filter), filter.is_constant(),
-                                    /*in_scratch=*/false, assembler);
-  product.data_zero_point = input.zero_point();
-  product.tap_bytes = static_cast<int32_t>(data.padded());
-  product.pixel_bytes = product.tap_bytes * data.pieces;
-  product.depth = product.tap_bytes * weights.pieces;
-  product.output =
-      DescribeOutput(node, weights, PlaneRemainder(input.type) - input.zero_point(), assembler);
-  ChooseKernel(product, IsNarrow(node, weights), assembler);
-}
+void TranslateSum(const NodeView& node, Assembler& assembler) { Layer(node, assembler).Translate(); }
 
 constexpr Translator kTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
                                        {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
@@ -205,5 +266,21 @@ constexpr Translator kTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, T
 }  // namespace
 
 std::span<const Translator> SumTranslators() { return kTranslators; }
+
+bool IsByteLayer(const NodeView& node) {
+  if (std::ranges::count(kTranslators, node.op().family, &Translator::family) == 0) return false;
+  const TensorView filter = node.input(ops::kFilter);
+  if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0)) || !IsCentred(filter)) return false;
+  const SumLayout layout(node);
+  const bool has_kernel = IsDepthwise(node)
+                              ? filter.type == DataType::kInt8 && filter.is_constant() &&
+                                    layout.columns == 1 && layout.problems % 4 == 0
+                              : layout.HasReaches();
+  return has_kernel && Folds(node, layout.weights);
+}
+
+void TranslateByteLayer(const NodeView& node, const ByteGroup& group, Assembler& assembler) {
+  Layer(node, assembler).Translate(group);
+}
 
 }  // namespace octavo::cuda

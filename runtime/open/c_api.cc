@@ -195,6 +195,10 @@ Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent>
   return {};
 }
 
+const OpenModel* OpenModelOf(const LoadedModel& model) {
+  return model.prepared.is_outline() ? &static_cast<const Opened&>(model).open : nullptr;
+}
+
 Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory,
                         size_t& bytes) {
   return Measure(config, {}, with_memory, bytes);

@@ -9,6 +9,8 @@ extern "C" OCTAVO_API const octavo_kernel octavo_open_shapes;
 
 namespace octavo {
 
+class OpenModel;
+
 // These take models with fixed shapes too.
 Status MeasureOpenModel(const octavo_config* config, OpenCalls::WithMemory with_memory,
                         size_t& bytes);
@@ -20,5 +22,8 @@ Status CreateOpenModel(const octavo_config* config, Span<std::byte> memory,
 Status CreateBoundedModel(const octavo_config* config, Span<const octavo_extent> bounds,
                           Span<std::byte> memory, StepObserver* observer,
                           const octavo_model*& result);
+
+// Null if the model was prepared for fixed shapes.
+const OpenModel* OpenModelOf(const LoadedModel& model);
 
 }  // namespace octavo

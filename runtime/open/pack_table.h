@@ -16,7 +16,7 @@ class PackTable final : public PackStore {
 
   // Null if nothing was packed under that key.
   std::byte* Packed(int node, const PackKey& key) const {
-    const Entry* entry = Find(node, key);
+    const Entry* entry = first_ != nullptr ? Find(node, key) : nullptr;
     return entry != nullptr ? entry->memory : nullptr;
   }
 

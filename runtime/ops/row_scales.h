@@ -41,7 +41,7 @@ struct RowScale {
   int32_t zero_point;
 
   // A model's caller may store anything there.
-  int32_t zero_code() const { return static_cast<int8_t>(zero_point); }
+  constexpr int32_t zero_code() const { return static_cast<int8_t>(zero_point); }
 };
 
 // The codes that span a row's extremes and hold zero exactly. A row with an infinity or a NaN has
@@ -74,7 +74,7 @@ struct RowQuantizer {
 };
 
 // A layer's result from its sum of (code - zero point) * weight, before any clamp.
-inline float ScaleRowSum(float sum, float row_scale, float weight_scale, float bias) {
+OCTAVO_SCALAR float ScaleRowSum(float sum, float row_scale, float weight_scale, float bias) {
   return std::fma(sum, row_scale * weight_scale, bias);
 }
 

@@ -1,10 +1,13 @@
-octavo_library(octavo_cuda_cases SOURCES cases.cc networks.cc PUBLIC octavo_kernel_cases)
+octavo_library(octavo_cuda_cases SOURCES cases.cc commands.cc layer_cases.cc networks.cc ../embedding/layers.cc
+  PUBLIC octavo_kernel_cases)
 target_compile_options(octavo_cuda_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # It must start on a machine that has only the C library and a driver. The linker drops the shared
-# libraries that it never calls, and gpu_check.cc compiles {fmt} itself.
-add_executable(octavo-gpu-check EXCLUDE_FROM_ALL gpu_check.cc)
-target_link_libraries(octavo-gpu-check PRIVATE octavo_cuda_cases)
+# libraries that it never calls, and check/main.cc compiles {fmt} itself.
+file(GLOB check_sources CONFIGURE_DEPENDS check/*.cc)
+add_executable(octavo-gpu-check EXCLUDE_FROM_ALL ${check_sources})
+target_link_libraries(octavo-gpu-check PRIVATE octavo_cuda_cases octavo_cuda_host)
+target_compile_options(octavo-gpu-check PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_options(octavo-gpu-check PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed -s)
 
 # The emulation switches stacks in x86-64 assembly.
@@ -12,7 +15,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
   octavo_test(cuda
     block.cc emulated_device.cc ${tests} ../cases/manifest.cc
-    ../embedding/layers.cc
     LIBRARIES octavo_cuda_cases octavo_cuda_host nlohmann_json::nlohmann_json)
   # The kernels are always sanitized. The rest is left fast.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)

@@ -232,6 +232,10 @@ void CopyAsync(int offset, const void* from) {
   Current().copies.push_back({offset, from, Current().groups});
 }
 
+void CopyAsyncIf(bool wanted, int offset, const void* from) {
+  if (wanted) CopyAsync(offset, from);
+}
+
 void CommitCopies() { ++Current().groups; }
 
 void AwaitCopies(int pending) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "kernels/cuda/kernels/all.h"
@@ -15,21 +16,67 @@ extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
 }
 
 namespace octavo::testing {
-namespace {
 
-class EmulatedRecording final : public cuda::Recording {
+class EmulatedDevice::Queue final : public cuda::Queue {
  public:
-  EmulatedRecording(cuda::Device& device, std::span<const cuda::Command> commands)
-      : device_(device), commands_(commands.begin(), commands.end()) {}
+  explicit Queue(EmulatedDevice& device) : device_(device) {}
 
-  Status Replay() override { return device_.Execute(commands_); }
+  Status Enqueue(std::span<const cuda::Command> commands) override {
+    pending_.insert(pending_.end(), commands.begin(), commands.end());
+    return {};
+  }
+
+  Status Record(std::span<const cuda::Command> commands,
+                std::unique_ptr<cuda::Recording>& recording) override {
+    const std::lock_guard lock(device_.mutex_);
+    for (const cuda::Command& command : commands) {
+      const auto* transfer = std::get_if<cuda::Transfer>(&command);
+      if (transfer != nullptr && !device_.IsOnDevice(transfer->from, transfer->bytes))
+        return Unsupported("a graph copies from the host");
+    }
+    auto graph = std::make_unique<Graph>();
+    graph->commands = device_.recordings.emplace_back(commands.begin(), commands.end());
+    recording = std::move(graph);
+    return {};
+  }
+
+  Status Replay(const cuda::Recording& recording) override {
+    return Enqueue(static_cast<const Graph&>(recording).commands);
+  }
+  Status Wait() override { return device_.Execute(std::exchange(pending_, {})); }
+
+  Status Follow(cuda::Stream stream) override {
+    ++static_cast<Stream*>(stream)->followers;
+    return {};
+  }
+  Status Precede(cuda::Stream stream) override {
+    static_cast<Stream*>(stream)->awaited.push_back(this);
+    return {};
+  }
 
  private:
-  cuda::Device& device_;
-  std::vector<cuda::Command> commands_;
+  struct Graph : cuda::Recording {
+    std::vector<cuda::Command> commands;
+  };
+
+  EmulatedDevice& device_;
+  std::vector<cuda::Command> pending_;
 };
 
-}  // namespace
+Status EmulatedDevice::Stream::Wait() {
+  for (cuda::Queue* queue : std::exchange(awaited, {})) OCTAVO_TRY(queue->Wait());
+  return {};
+}
+
+Status EmulatedDevice::MakeQueue(std::unique_ptr<cuda::Queue>& queue) {
+  queue = std::make_unique<Queue>(*this);
+  return {};
+}
+
+Status EmulatedDevice::Copy(std::span<const cuda::Transfer> transfers, cuda::Stream stream) {
+  OCTAVO_TRY(static_cast<Stream*>(stream)->Wait());
+  return Execute(std::vector<cuda::Command>(transfers.begin(), transfers.end()));
+}
 
 void CheckedCopy(void* to, const void* from) { std::memcpy(to, from, cuda::kChunk); }
 
@@ -53,19 +100,20 @@ Status EmulatedDevice::Allocate(size_t bytes, cuda::MemoryKind kind,
   return {};
 }
 
-const EmulatedDevice::Allocation* EmulatedDevice::Find(const void* data, size_t bytes) const {
+bool EmulatedDevice::IsOnDevice(const void* data, size_t bytes) const {
   const auto* first = static_cast<const std::byte*>(data);
   auto found = allocations_.upper_bound(first);
-  if (found == allocations_.begin()) return nullptr;
+  if (found == allocations_.begin()) return false;
   --found;
-  return first + bytes <= found->first + found->second.bytes ? &found->second : nullptr;
+  return first + bytes <= found->first + found->second.bytes &&
+         found->second.kind == cuda::MemoryKind::kDevice;
 }
 
 Status EmulatedDevice::Start(const cuda::Transfer& transfer) {
-  const Allocation* from = Find(transfer.from, transfer.bytes);
-  const Allocation* to = Find(transfer.to, transfer.bytes);
-  if (to == nullptr) return Unsupported("a copy goes outside any allocation");
-  if (from == nullptr || from->kind != to->kind) bytes_crossed += transfer.bytes;
+  const bool from = IsOnDevice(transfer.from, transfer.bytes);
+  const bool to = IsOnDevice(transfer.to, transfer.bytes);
+  if (!from && !to) return Unsupported("neither end of a copy is within an allocation");
+  if (from != to) bytes_crossed += transfer.bytes;
   std::memcpy(transfer.to, transfer.from, transfer.bytes);
   return {};
 }
@@ -74,6 +122,8 @@ Status EmulatedDevice::Launch(int64_t blocks, int threads, size_t shared_bytes,
                               void (*run)(const void*), const void* kernel) {
   if (fail_launches) return Unsupported("the launch failed");
   if (blocks < 1 || blocks > INT32_MAX) return Unsupported("a grid of {} blocks", blocks);
+  if (shared_bytes > settings.shared_bytes) return Unsupported("too much shared memory");
+  if (skip_launches) return {};
   const char* broken_rule = nullptr;
   __asan_poison_memory_region(host_only.data(), host_only.size());
   // Backwards, since a GPU promises no order.
@@ -99,20 +149,6 @@ Status EmulatedDevice::Execute(std::span<const cuda::Command> commands) {
     commands_seen.insert(command.index());
     OCTAVO_TRY(std::visit([this](const auto& one) { return Start(one); }, command));
   }
-  return {};
-}
-
-Status EmulatedDevice::Record(std::span<const cuda::Command> commands,
-                              std::unique_ptr<cuda::Recording>& recording) {
-  const std::lock_guard lock(mutex_);
-  for (const cuda::Command& command : commands) {
-    const auto* transfer = std::get_if<cuda::Transfer>(&command);
-    if (transfer != nullptr && Find(transfer->from, transfer->bytes) == nullptr) {
-      return Unsupported("a graph copies from memory that is not pinned");
-    }
-  }
-  ++recordings;
-  recording = std::make_unique<EmulatedRecording>(*this, commands);
   return {};
 }
 

@@ -1,4 +1,6 @@
 // A Device that runs the real kernels' source on the host, under AddressSanitizer.
+//
+// Its queues run nothing until they are waited for, by the host or through a stream.
 
 #pragma once
 
@@ -6,6 +8,7 @@
 #include <mutex>
 #include <set>
 #include <span>
+#include <vector>
 
 #include "kernels/cuda/device.h"
 
@@ -13,31 +16,41 @@ namespace octavo::testing {
 
 class EmulatedDevice final : public cuda::Device {
  public:
+  cuda::DeviceTraits traits() const override { return settings; }
   Status Allocate(size_t bytes, cuda::MemoryKind kind, std::shared_ptr<void>& memory) override;
-  Status Execute(std::span<const cuda::Command> commands) override;
-  Status Record(std::span<const cuda::Command> commands,
-                std::unique_ptr<cuda::Recording>& recording) override;
-  bool packs_tensors() const override { return packs; }
+  Status MakeQueue(std::unique_ptr<cuda::Queue>& queue) override;
+  Status Copy(std::span<const cuda::Transfer> transfers, cuda::Stream stream) override;
 
-  // For tests to set.
-  bool packs = true;
+  // What a cuda::Stream points to. The device gives it only queues to wait for.
+  struct Stream {
+    Status Wait();
+
+    std::vector<cuda::Queue*> awaited;
+    int followers = 0;
+  };
+
+  // For tests to set. The sizes are an H100's.
+  cuda::DeviceTraits settings = {132, size_t{227} << 10};
   size_t capacity = SIZE_MAX;
   bool fail_launches = false;
+  bool skip_launches = false;
   std::span<const std::byte> host_only;  // A kernel that reads this is stopped by the sanitizer.
 
   // For tests to read.
   size_t bytes_in_use = 0;
   size_t bytes_crossed = 0;  // Between the host and the device.
-  int64_t recordings = 0;
+  std::vector<std::vector<cuda::Command>> recordings;
   std::set<size_t> commands_seen;  // Indices into cuda::Command.
 
  private:
+  class Queue;
   struct Allocation {
     size_t bytes;
     cuda::MemoryKind kind;
   };
 
-  const Allocation* Find(const void* data, size_t bytes) const;
+  bool IsOnDevice(const void* data, size_t bytes) const;
+  Status Execute(std::span<const cuda::Command> commands);
   Status Start(const cuda::Transfer& transfer);
   template <typename Kernel>
   Status Start(const Kernel& kernel);

@@ -14,6 +14,7 @@
 #include "tests/cases/manifest.h"
 #include "tests/cuda/block.h"
 #include "tests/cuda/cases.h"
+#include "tests/cuda/networks.h"
 #include "tests/cuda/trial.h"
 #include "tests/embedding/layers.h"
 #include "tests/support/test.h"
@@ -28,10 +29,6 @@ TEST_CASE("the other kernels give the reference's bits") {
     CHECK_MESSAGE((trial.AllOnDevice() && trial.Agrees(test.inputs)), "seed ", seed, ": ",
                   test.description);
   }
-  const KernelCase test = MakeLargeCase();
-  Trial trial(test.model);
-  CHECK(trial.Agrees(test.inputs));
-  CHECK(trial.device.commands_seen.contains(cuda::Command(cuda::LargeProduct{}).index()));
 }
 
 // cases_test holds the reference to the expected outputs of these same samples.
@@ -146,8 +143,8 @@ TEST_CASE("other nodes fall to the CPU, and only the ends of a run cross") {
   trial.device.bytes_crossed = 0;
   CHECK(trial.Agrees(SeededInputs(*model, 1)));
   CHECK(trial.device.bytes_crossed == (400 + 400 + 100) + (400 + 100 + 100));
-  CHECK(trial.device.recordings == 2);
-  cuda::ReleaseSteps(trial.runner.prepared(), Emulated());
+  CHECK(trial.device.recordings.size() == 2);
+  trial.Release();
   CHECK(trial.device.bytes_in_use == 0);
 
   Trial observed(model, /*fuse=*/false);
@@ -185,7 +182,7 @@ TEST_CASE("interpreters share a device, and each keeps its own state") {
     }
   }
   CHECK(totals == std::array{10, 20, 30, 40, 50, 60, 70, 80});
-  CHECK(trial.device.recordings == 1);
+  CHECK(trial.device.recordings.size() == 1);
 }
 
 TEST_CASE("running out of memory or a failed launch is a status, and leaks nothing") {

@@ -1,3 +1,5 @@
+#include "tests/cuda/networks.h"
+
 #include <cmath>
 
 #include "runtime/ops/all.h"
@@ -12,9 +14,8 @@ namespace {
 // all saturate on the way through.
 class Network {
  public:
-  Network(int32_t batch, int32_t side)
-      : input_(AddInput(graph_,
-                        {"image", DataType::kInt8, {batch, side, side, 3}, {{0.015F}, {0}}})) {}
+  Network(int32_t batch, int32_t side, DataType type)
+      : type_(type), input_(AddInput(graph_, {"image", type, {batch, side, side, 3}, Codes(0.015F, 0)})) {}
 
   TensorId input() const { return input_; }
   int32_t channels(TensorId id) const { return graph_[id].shape.last(); }
@@ -46,14 +47,21 @@ class Network {
   static Attributes Window(int32_t stride) {
     return {{ops::kStrides, Ints{stride, stride}}, {ops::kSamePadding, true}};
   }
+  Quantization Codes(float scale, int32_t zero_point) const {
+    return type_ == DataType::kInt16 ? Quantization{{scale / 256}, {0}} : Quantization{{scale}, {zero_point}};
+  }
   std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
   TensorId Node(const Operator& op, const std::vector<TensorId>& operands,
-                const Attributes& attributes, bool rectified) {
-    // With zero as its lowest code, an output is rectified by its range alone.
-    const Quantization codes =
-        rectified ? Quantization{{6.0F / 255}, {-128}} : Quantization{{0.05F}, {3}};
-    return AddNode(graph_, op, operands, {NewName(), DataType::kInt8, {}, codes}, attributes);
+                Attributes attributes, bool rectified) {
+    // Scales differ, as real ones do, so that no two adds have the same factors.
+    const bool is_pool = &op == &ops::kMaxPool;
+    const float spread = RandomFloats(1, static_cast<uint32_t>(graph_.tensors.size()), 0.8F, 1.2F)[0];
+    Quantization codes = rectified ? Codes(spread * 6 / 255, -128) : Codes(spread * 0.05F, 3);
+    if (is_pool) codes = graph_[operands[0]].quantization;
+    // With zero as its lowest code, an int8 output is rectified by its range alone.
+    if (rectified && op.traits.fuses_activation && !is_pool) attributes.Set(ops::kClamp, Floats{0, INFINITY});
+    return AddNode(graph_, op, operands, {NewName(), type_, {}, codes}, attributes);
   }
 
   TensorId Weighted(const Operator& op, TensorId x, const Shape& filter,
@@ -76,6 +84,7 @@ class Network {
                 attributes, rectified);
   }
 
+  DataType type_;
   Graph graph_;
   TensorId input_;
 };
@@ -88,10 +97,10 @@ struct Stage {
 
 }  // namespace
 
-OwnedModel MakeMobileNetV2(int32_t batch, int32_t side) {
+OwnedModel MakeMobileNetV2(int32_t batch, int32_t side, DataType type) {
   constexpr Stage kStages[] = {{24, 2, 2}, {32, 3, 2},  {64, 4, 2},
                                {96, 3, 1}, {160, 3, 2}, {320, 1, 1}};
-  Network net(batch, side);
+  Network net(batch, side, type);
   TensorId x = net.Conv(net.Depthwise(net.Conv(net.input(), 32, 3, 2, true), 1), 16, 1, 1, false);
   for (const auto& [channels, blocks, stride] : kStages) {
     for (int32_t i = 0; i < blocks; ++i) {
@@ -104,9 +113,9 @@ OwnedModel MakeMobileNetV2(int32_t batch, int32_t side) {
   return net.Classify(net.Conv(x, 1280, 1, 1, true));
 }
 
-OwnedModel MakeResNet50(int32_t batch, int32_t side) {
+OwnedModel MakeResNet50(int32_t batch, int32_t side, DataType type) {
   constexpr Stage kStages[] = {{64, 3, 1}, {128, 4, 2}, {256, 6, 2}, {512, 3, 2}};
-  Network net(batch, side);
+  Network net(batch, side, type);
   TensorId x = net.MaxPool(net.Conv(net.input(), 64, 7, 2, true));
   for (const auto& [channels, blocks, stride] : kStages) {
     for (int32_t i = 0; i < blocks; ++i) {

@@ -27,9 +27,15 @@ struct Trial {
       : runner(model, PrepareOptions{chain, 1, fuse}), reference(model, RunOptions{"reference"}) {
     current_device = &device;
     device.host_only = model.bytes();
-    device.packs = model->node_count() > 1;
+    device.settings.packs_tensors = model->node_count() > 1;
   }
-  ~Trial() { cuda::ReleaseSteps(runner.prepared(), Emulated()); }
+  ~Trial() { Release(); }
+
+  // As the runner does where the build has CUDA.
+  void Release() const {
+    const OpenModel* open = runner.open_model();
+    open != nullptr ? cuda::ReleaseSteps(*open) : cuda::ReleaseSteps(runner.prepared());
+  }
 
   bool Agrees(const std::vector<Bytes>& inputs) {
     return Invoke(runner, inputs) == Invoke(reference, inputs);
@@ -39,6 +45,7 @@ struct Trial {
   std::string Steps() const {
     std::string text;
     for (const Step& step : runner.prepared().steps()) {
+      if (step.node_count == 0) continue;
       text += fmt::format("{}{}:{}", text.empty() ? "" : " ", step.backend->name, step.node_count);
     }
     return text;

@@ -26,7 +26,7 @@
 #include "kernels/cpu/tuned/gate_product.h"
 #include "kernels/cpu/tuned/row_groups.h"
 #include "kernels/cpu/tuned/split_words.h"
-#include "kernels/cpu/tuned/table_run.h"
+#include "runtime/groups/table_run.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/broadcast.h"
 #include "runtime/strict_math.h"

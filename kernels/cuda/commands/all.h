@@ -5,8 +5,8 @@
 #include "kernels/cuda/commands/elementwise.h"
 #include "kernels/cuda/commands/floats.h"
 #include "kernels/cuda/commands/movement.h"
+#include "kernels/cuda/commands/products.h"
 #include "kernels/cuda/commands/rows.h"
-#include "kernels/cuda/commands/sums.h"
 
 namespace octavo::cuda {
 
@@ -20,6 +20,6 @@ struct Joined<std::variant<Left...>, std::variant<Right...>, Rest...>
     : Joined<std::variant<Left..., Right...>, Rest...> {};
 
 using Command =
-    Joined<FloatCommands, SumCommands, ElementwiseCommands, MovementCommands, RowCommands>::Type;
+    Joined<FloatCommands, ByteCommands, SumCommands, ProductCommands, ElementwiseCommands, MovementCommands, RowCommands>::Type;
 
 }  // namespace octavo::cuda

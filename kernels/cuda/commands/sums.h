@@ -1,13 +1,4 @@
-// Weighted sums.
-
-#pragma once
-
-#include "kernels/cuda/commands/base.h"
-#include "runtime/ops/walk.h"
-#include "runtime/ops/weighted_sum.h"
-
-namespace octavo::cuda {
-
+// Weighted sums: preparing their operands, and what becomes of their results.
 //
 // The hardware multiplies signed bytes, so each operand is first written as planes of those:
 //
@@ -17,6 +8,14 @@ namespace octavo::cuda {
 //
 // What is left of the weights, the 128 less their zero point, multiplies one more plane, of ones.
 // What is left of the data multiplies the sum of a channel's weights, and joins its bias.
+
+#pragma once
+
+#include "kernels/cuda/commands/bytes.h"
+#include "runtime/ops/row_scales.h"
+#include "runtime/ops/weighted_sum.h"
+
+namespace octavo::cuda {
 
 constexpr int PlaneCount(DataType type) { return type == DataType::kInt16 ? 2 : 1; }
 constexpr int32_t PlaneFactor(DataType type, int plane) {
@@ -31,7 +30,8 @@ constexpr uint32_t PlaneByte(DataType type, int32_t code, int plane) {
 }
 
 // An operand as vectors: pixels of the data, or channels of the weights. Each vector is in pieces,
-// which are a pixel's groups or a channel's taps. Steps are in elements.
+// which are a pixel's groups or a channel's taps. In a plane, each piece fills whole chunks. Steps
+// are in elements.
 struct Vectors {
   Elements source;
   int32_t matrices = 1;
@@ -43,32 +43,60 @@ struct Vectors {
   int32_t step = 1;
 
   constexpr int32_t count() const { return matrices * per_matrix; }
-  constexpr int64_t padded() const { return DivideUp(length, kChunk) * kChunk; }
-  constexpr int64_t plane_bytes() const { return padded() * count() * pieces; }
-  constexpr int32_t IndexOf(int32_t vector, int32_t piece, int32_t i) const {
-    return vector / per_matrix * per_matrix * pieces * length + vector % per_matrix * vector_step +
-           piece * piece_step + i * step;
+  constexpr int64_t piece_bytes() const { return DivideUp(length, kChunk) * kChunk; }
+  constexpr int64_t vector_bytes() const { return piece_bytes() * pieces; }
+  constexpr int32_t StartOf(int32_t vector) const {
+    return vector / per_matrix * per_matrix * pieces * length + vector % per_matrix * vector_step;
   }
 };
 
-// Writes planes of [vector][piece][padded length], with zeros as the padding.
+// Writes planes of [slab][vector][bytes of a slab], from a source with any steps. Where it has no
+// element, past a piece, the depth or the last vector, they are zero.
 struct Split {
   int32_t count;  // Words of four bytes in one plane.
   Vectors vectors;
+  Divisor slab_words;  // Of one vector.
+  Divisor slab_vectors;
+  Divisor piece_words;
   bool ones;
   uint32_t* planes;
 };
 
+// Writes planes of [line][run][whole chunks], where a run is neighbours in a line of the source.
+// Runs may overlap: for a layer with few channels, each is a row of one window. Beyond its line a
+// run holds the zero point, and beyond its length anything.
+struct Unfold {
+  int32_t count;  // Chunks in one plane.
+  Elements source;
+  int32_t elements;
+  int32_t line_length;
+  Divisor runs;  // In a line.
+  Divisor run_chunks;
+  int32_t run_step;
+  int32_t lead;  // How far before its line the first run starts.
+  int32_t zero_point;
+  Chunk* planes;
+};
+
 struct alignas(8) Channel {
-  int64_t offset;  // Added to the products.
+  int64_t offset;  // Added to the products. With row scales, the sum of the weights instead.
   Multiplier multiplier;
   int32_t zero_point;  // Of the weights.
   float scale;         // In place of the multiplier, for float sums.
 };
 
-// Fills in a Channel for each vector of the weights, with one warp each.
+// A Channel whose sums fit 32 bits and whose multiplier is under a half, ready for FoldedRescale.
+struct alignas(kChunk) FoldedChannel {
+  int32_t offset;
+  int32_t fraction;  // Twice the multiplier's, less 2^32.
+  int32_t half;      // Of 2^shift.
+  int32_t shift;     // To the right.
+};
+
+// Describes each vector of the weights with one warp, in one of those two forms.
 struct DescribeChannels {
   Vectors weights;
+  int32_t padded_count;  // Those past the last vector repeat it.
   Elements bias;
   const int32_t* zero_points;
   const Multiplier* multipliers;  // Null for float sums, which have these scales.
@@ -77,85 +105,66 @@ struct DescribeChannels {
   bool zero_point_each;
   bool scale_each;
   int32_t data_remainder;
-  Channel* channels;
+  Channel* channels;  // One of these two is null.
+  FoldedChannel* folded;
 
-  constexpr int64_t blocks() const { return DivideUp(weights.count(), kBlockThreads / kWarp); }
+  constexpr int64_t blocks() const { return DivideUp(padded_count, kBlockThreads / kWarp); }
 };
 
+// Results of any type, from sums of 64 bits.
 struct SumOutput {
   Elements results;
   OutputCodes codes;
   bool wide_rounding;
   ops::RealRange clamp;  // For float sums.
   const Channel* channels;
+  const ops::RowScale* row_scales = nullptr;  // Of the data, if it has them.
+  Divisor row_results = 1;                    // How many results share one.
+  const float* row_bias = nullptr;
 };
 
-// Independent matrix products, one for each group or each matrix of a stack. A row is an output
-// pixel, whose window is gathered as it is read.
-struct Product {
-  struct Planes {
-    const int8_t* bytes;
-    int64_t step;  // From one plane to the next.
-    DataType type;
-    int count;
-  };
-
-  Planes data;
-  Planes weights;
-  int32_t data_zero_point;  // Stands for the padding.
-  ops::Window window;
-  bool transposed;
-  int32_t pixel_bytes;
-  int32_t tap_bytes;
-  int32_t depth;  // The bytes of all taps.
-
-  int32_t problems;
-  int32_t rows;
-  int32_t columns;
-  ops::Walk data_index = ops::Walk();  // By problem, in units of `data_step`.
-  ops::Walk weights_index = ops::Walk();
-  int32_t data_step;
-  int32_t result_step;  // From one problem to the next.
-  int32_t result_row;
-  SumOutput output;
+// Results of one byte. They are saturated to int8, and the tail does any more.
+struct ByteOutput {
+  int8_t* results;
+  int32_t zero_point;
+  const FoldedChannel* channels;
+  Tail tail;
 };
 
-// A block computes a square of kSide results on tensor cores. Unless kGeneral, there is one plane
-// on each side, results are bytes, and sums fit 32 bits.
-template <int kSide, bool kGeneral>
-struct TensorProduct : Product {
-  static constexpr int kThreads = 2 * kSide;
-  constexpr size_t shared_bytes() const { return 256 * kSide; }
-  constexpr int64_t blocks() const {
-    return problems * DivideUp(rows, kSide) * DivideUp(columns, kSide);
-  }
-};
-
-// With dp4a, for products too thin to fill a square.
-struct ThinProduct : Product {
-  int lanes;  // Threads that share one result: 1, or a warp.
-  constexpr int64_t blocks() const {
-    return DivideUp(int64_t{problems} * rows * columns * lanes, kBlockThreads);
-  }
-};
-
+// A thread computes one result, of any type.
 struct Depthwise {
   int32_t count;
   Elements data;
   Elements weights;
   int32_t data_zero_point;
   ops::Convolution shape;
+  Divisor channels;
+  Divisor multiplier;
+  Raster raster;
   SumOutput output;
 };
 
-// Four channels to a thread: int8 throughout, one output for each input, sums that fit 32 bits.
-struct DepthwiseFours : Depthwise {};
+// For int8 with one output for each input. A thread computes four channels of one pixel.
+struct ByteDepthwise {
+  int32_t count;
+  const uint32_t* data;
+  // [row of taps][four taps of that row][channel], with those four as one word, padded with zeros.
+  const Chunk* weights;
+  uint32_t padding;  // The data's zero point, four times.
+  ops::Window window;
+  Divisor words;  // In a pixel.
+  Raster raster;
+  ByteOutput output;
+};
 
-using LargeProduct = TensorProduct<128, false>;
-using SmallProduct = TensorProduct<64, false>;
-using GeneralProduct = TensorProduct<64, true>;
+// For three rows of up to three taps, a thread computes a strip of pixels, one above the other. The
+// raster counts strips.
+template <int kStride>
+struct DepthwiseStrip : ByteDepthwise {
+  static constexpr int kPixels = 4;
+};
 
-using SumCommands = std::variant<Split, DescribeChannels, LargeProduct, SmallProduct,
-                                 GeneralProduct, ThinProduct, Depthwise, DepthwiseFours>;
+using SumCommands = std::variant<Split, Unfold, DescribeChannels, Depthwise, ByteDepthwise,
+                                 DepthwiseStrip<1>, DepthwiseStrip<2>>;
 
 }  // namespace octavo::cuda

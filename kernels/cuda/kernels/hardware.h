@@ -44,6 +44,7 @@ OCTAVO_DEVICE T* Shared(int offset = 0) {
 // Starts to copy 16 aligned bytes to an offset in shared memory. CommitCopies closes a group of the
 // thread's copies, and AwaitCopies waits until at most the latest kPending groups are unfinished.
 OCTAVO_INSTRUCTION void CopyAsync(int offset, const void* from);
+OCTAVO_INSTRUCTION void CopyAsyncIf(bool wanted, int offset, const void* from);
 OCTAVO_INSTRUCTION void CommitCopies();
 template <int kPending>
 OCTAVO_DEVICE void AwaitCopies();
@@ -108,6 +109,15 @@ OCTAVO_DEVICE void CopyAsync(int offset, const void* from) {
                : "memory");
 #else
   *Shared<uint4>(offset) = *static_cast<const uint4*>(from);
+#endif
+}
+OCTAVO_DEVICE void CopyAsyncIf(bool wanted, int offset, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  // Predicated by hand, as the compiler would branch.
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
+      ::"r"(SharedAddress(offset)), "l"(from), "r"(static_cast<int>(wanted)) : "memory");
+#else
+  if (wanted) CopyAsync(offset, from);
 #endif
 }
 OCTAVO_DEVICE void CommitCopies() {

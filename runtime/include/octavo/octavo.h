@@ -190,9 +190,15 @@ OCTAVO_API octavo_status octavo_file_load(octavo_file* file, const octavo_config
 /* After the last use of its models. */
 OCTAVO_API void octavo_file_close(octavo_file* file);
 
-/* "auto" for the fastest on this CPU, or a name that `octavo backends` lists. */
+/* "auto" for the fastest on this CPU, a name that `octavo backends` lists, or "cuda:N". */
 OCTAVO_API octavo_status octavo_backend_find(const char* name, octavo_backend* backend,
                                              octavo_error* error);
+/* As octavo_invoke, with a pointer to GPU memory for each input and output, in the order of a
+ * cudaStream_t. A NULL pointer or list stands for the interpreter's own tensors. It returns before
+ * the run has ended only if the host has no part in it. */
+OCTAVO_API octavo_status octavo_invoke_on_device(octavo_interpreter* interpreter,
+                                                 const void* const* inputs, void* const* outputs,
+                                                 void* stream, octavo_error* error);
 /* Frees what a model on the "cuda" back end holds on the GPU. Other models need no such call. */
 OCTAVO_API void octavo_model_release(const octavo_model* model);
 /* A ready executor, for one interpreter at a time. `threads` counts the caller's own. */

@@ -1,0 +1,18 @@
+#include "kernels/cuda/work.h"
+
+#include "kernels/cuda/translate.h"
+#include "kernels/cuda/translate_bytes.h"
+
+namespace octavo::cuda {
+
+Unit FindUnit(const PrepareContext& context) {
+  const NodeView& node = context.node();
+  const bool is_layer = IsByteLayer(node);
+  if (is_layer || node.op().traits.arithmetic) {
+    const ByteGroup group = FindByteGroup(context, is_layer);
+    if (group.nodes > 0) return {group.nodes, group};
+  }
+  return {};
+}
+
+}  // namespace octavo::cuda

@@ -1,0 +1,34 @@
+// The parts of octavo-gpu-check. Each prints its findings, and gives the number of failures.
+
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "kernels/cuda/device.h"
+#include "tests/cuda/commands.h"
+
+namespace octavo::testing {
+
+int CheckKernels();
+int CheckThreadsAndShapes();
+int CheckNetworks();
+int CheckFile(const std::string& argument);
+int TimeTiles();
+
+// A model on the first GPU, with traits of the caller's choice, and the commands that it records.
+class GpuRunner : public Runner {
+ public:
+  explicit GpuRunner(const OwnedModel& model, const std::function<void(cuda::DeviceTraits&)>& adjust = nullptr);
+
+  bool is_on_gpu() const;  // Wholly.
+  static std::span<const cuda::Command> last_recording();
+};
+
+// The median of many calls, after one that is not timed.
+double MedianMilliseconds(double seconds, const std::function<void()>& action);
+
+void Require(const Status& status);
+
+}  // namespace octavo::testing

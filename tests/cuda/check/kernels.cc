@@ -1,0 +1,73 @@
+// Small seeded models against the reference.
+
+#include <atomic>
+#include <thread>
+
+#include "support/error.h"
+#include "tests/cuda/cases.h"
+#include "tests/cuda/check/check.h"
+#include "tests/cuda/layer_cases.h"
+#include "tests/embedding/layers.h"
+
+namespace octavo::testing {
+
+int CheckKernels() {
+  int taken = 0;
+  int wrong = 0;
+  const auto check = [&](const KernelCase& test, std::optional<int> tile = {}) {
+    // Each tensor has its own allocation, so that compute-sanitizer sees its ends.
+    GpuRunner runner(test.model, [&](cuda::DeviceTraits& traits) {
+      traits.tile = tile;
+      traits.packs_tensors = false;
+    });
+    if (!runner.is_on_gpu()) return;
+    ++taken;
+    const std::vector<Bytes> outputs = Invoke(runner, test.inputs);
+    Runner reference(test.model, RunOptions{"reference"});
+    if (HaveSameBits(*test.model, outputs, Invoke(reference, test.inputs))) return;
+    ++wrong;
+    fmt::print("DIFFERS: {}, tile {}; {}\n", test.description, tile.value_or(-1), CompareWithReference(test, outputs));
+  };
+  constexpr int kTiles = std::size(cuda::kByteTiles);
+  for (uint32_t seed = 0; seed < 120; ++seed) {
+    for (const KernelFamily family : kKernelFamilies) check(MakeKernelCase(family, seed));
+    for (uint32_t i = 3 * seed; i < 3 * seed + 3; ++i) {
+      check(MakeExtraCase(i));
+      check(MakeLayerCase(i), i / 3 % kTiles);
+    }
+  }
+  for (int tile = 0; tile < kTiles; ++tile) check(MakeTiledCase(DataType::kInt8), tile);
+  for (int tile = 0; tile < std::ssize(cuda::kGeneralTiles); ++tile) check(MakeTiledCase(DataType::kInt16), tile);
+  fmt::print("{} small models ran on the GPU, and {} differ from the reference.\n", taken, wrong);
+  return wrong;
+}
+
+// Through the back end as users get it, with its self-test.
+int CheckThreadsAndShapes() {
+  const OwnedModel model = Compile(OpenSequenceModel(48));
+  std::atomic<int> wrong = 0;
+  const auto run = [&](int32_t first) {
+    try {
+      Runner runner(model, RunOptions{"cuda:0"});
+      Runner reference(model, RunOptions{"reference"});
+      for (int32_t i = first; i < first + 12; ++i) {
+        const Shape shape = {1 + i % 3, 9 + 37 * (i % 5), 1, 16};
+        for (Runner* each : {&runner, &reference}) each->ResizeInputs({&shape, 1});
+        const std::vector<Bytes> inputs = {SeededBytes(runner.input(0).size(), i)};
+        wrong += Invoke(runner, inputs) != Invoke(reference, inputs) ||
+                 runner.prepared().steps()[0].backend->name != std::string_view("cuda");
+      }
+    } catch (const Error& error) {
+      ++wrong;
+      fmt::print("FAILS: {}\n", error.what());
+    }
+  };
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 4; ++i) threads.emplace_back(run, i);
+  }
+  fmt::print("Four threads ran a model with open shapes, and {} runs differ.\n", wrong.load());
+  return wrong;
+}
+
+}  // namespace octavo::testing

@@ -1,0 +1,119 @@
+// Whole models: their bits beside the fastest CPU back end's, and their times.
+
+#include <charconv>
+#include <thread>
+
+#include "kernels/cuda/backend.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/text.h"
+#include "tests/cuda/cases.h"
+#include "tests/cuda/check/check.h"
+#include "tests/cuda/networks.h"
+
+namespace octavo::testing {
+namespace {
+
+constexpr double kSeconds = 0.4;
+
+// Any codes, floats from -1 to 1, and indices of 0 or 1.
+std::vector<Bytes> InputsFor(const Model& model) {
+  std::vector<Bytes> inputs;
+  for (const TensorId id : model.inputs()) {
+    const TensorView input = model.tensor(id);
+    const auto seed = static_cast<uint32_t>(inputs.size());
+    Bytes& bytes = inputs.emplace_back(input.type == DataType::kFloat32
+                                           ? ToBytes(RandomFloats(input.elements(), seed))
+                                           : SeededBytes(input.bytes(), seed));
+    if (input.type == DataType::kFloat32 || IsCodeType(input.type)) continue;
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] &= std::byte{i % (ElementBits(input.type) / 8) == 0};
+  }
+  return inputs;
+}
+
+// Inputs and outputs that stay in the GPU's memory.
+class Resident {
+ public:
+  Resident(Runner& runner, const std::vector<Bytes>& inputs) : runner_(runner) {
+    for (const Bytes& input : inputs) {
+      const cuda::Transfer copy{Allocate(input.size()), input.data(), input.size()};
+      Require(cuda::Gpu(0).Copy({&copy, 1}, nullptr));
+      inputs_.push_back(copy.to);
+    }
+    for (size_t i = 0; i < runner.model().outputs().size(); ++i) outputs_.push_back(Allocate(runner.output(i).size()));
+  }
+
+  void Run() {
+    Require(cuda::InvokeOnDevice(runner_.interpreter(), {inputs_, outputs_, nullptr}));
+    Require(cuda::Gpu(0).Copy({}, nullptr));
+  }
+
+  std::vector<Bytes> Outputs() {
+    std::vector<Bytes> outputs;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      Bytes& bytes = outputs.emplace_back(runner_.output(i).size());
+      const cuda::Transfer copy{bytes.data(), outputs_[i], bytes.size()};
+      Require(cuda::Gpu(0).Copy({&copy, 1}, nullptr));
+    }
+    return outputs;
+  }
+
+ private:
+  void* Allocate(size_t bytes) {
+    Require(cuda::Gpu(0).Allocate(bytes, cuda::MemoryKind::kDevice, memory_.emplace_back()));
+    return memory_.back().get();
+  }
+
+  Runner& runner_;
+  std::vector<std::shared_ptr<void>> memory_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
+int Measure(const std::string& name, const OwnedModel& model, const std::vector<int32_t>& extents = {}) {
+  Runner runner(model, RunOptions{"cuda"});
+  Runner cpu(model, RunOptions{"auto", static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 8U))});
+  if (!extents.empty()) {
+    if (extents.size() != runner.extents().size())
+      throw Error("{}: the model has {} open axes", name, runner.extents().size());
+    for (Runner* each : {&runner, &cpu}) each->SetExtents(extents);
+  }
+  const std::vector<Bytes> inputs = InputsFor(runner.model());
+  const std::vector<Bytes> expected = Invoke(cpu, inputs);
+  Resident resident(runner, inputs);
+  resident.Run();
+  bool same = HaveSameBits(runner.model(), resident.Outputs(), expected);
+  runner.interpreter().ResetState();
+  same &= HaveSameBits(runner.model(), Invoke(runner, inputs), expected);
+  const double whole = MedianMilliseconds(kSeconds, [&] { runner.Invoke(); });
+  const double alone = MedianMilliseconds(kSeconds, [&] { resident.Run(); });
+  const auto steps = std::ranges::count_if(runner.prepared().steps(), [](const Step& step) { return step.node_count > 0; });
+  fmt::print("{:<36} {:8.3f} ms ({:.3f} ms without transfers), {} step{}, {}\n", name, whole, alone, steps,
+             steps == 1 ? "" : "s", same ? "exact" : "DIFFERS");
+  return same ? 0 : 1;
+}
+
+}  // namespace
+
+int CheckNetworks() {
+  int wrong = 0;
+  for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
+    for (const auto& [name, make] : {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
+      for (const int32_t batch : {1, 128})
+        wrong += Measure(fmt::format("{} {} batch {}", name, Name(type), batch), make(batch, 224, type));
+    }
+  }
+  return wrong;
+}
+
+int CheckFile(const std::string& argument) {
+  const size_t at = argument.rfind('@');
+  std::vector<int32_t> extents;
+  if (at != argument.npos) {
+    for (const std::string_view part : Split(std::string_view(argument).substr(at + 1), ','))
+      std::from_chars(part.data(), part.data() + part.size(), extents.emplace_back());
+  }
+  return Measure(std::filesystem::path(argument).filename(), OwnedModel(ReadFile(argument.substr(0, at))), extents);
+}
+
+}  // namespace octavo::testing

@@ -1,0 +1,13 @@
+// The layers of two networks with seeded weights, from a square image to 1000 logits.
+
+#pragma once
+
+#include "graph/compile/owned_model.h"
+
+namespace octavo::testing {
+
+// `type` is that of the activations: int8 or int16.
+OwnedModel MakeMobileNetV2(int32_t batch, int32_t side, DataType type = DataType::kInt8);
+OwnedModel MakeResNet50(int32_t batch, int32_t side, DataType type = DataType::kInt8);
+
+}  // namespace octavo::testing
