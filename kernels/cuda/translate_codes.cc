@@ -1,73 +1,123 @@
-// Nodes on quantized tensors, other than weighted sums.
+// Elementwise nodes on quantized tensors.
+
+#include "kernels/cuda/translate_codes.h"
 
 #include <algorithm>
-
-#include "kernels/cuda/assembler.h"
-#include "kernels/cuda/translate.h"
-#include "runtime/ops/all.h"
+#include <optional>
+#include <vector>
 
 namespace octavo::cuda {
+namespace codes {
 namespace {
 
-bool Always(const NodeView& /*node*/) { return true; }
-bool OnCodes(const NodeView& node) {
-  return IsCodeType(node.input(0).type) && node.input(0).is_quantized();
-}
-bool OnWholeBytes(const NodeView& node) { return node.input(0).type != DataType::kInt4; }
 bool FromStoredScales(const NodeView& node) {
   return node.input(0).is_quantized() && !node.input(0).quantization.per_block();
 }
 bool ToStoredScales(const NodeView& node) { return node.output(0).is_quantized(); }
 
-ops::Walk InOrder(int32_t count, int32_t start = 0) {
-  ops::Walk walk(start);
-  walk.AddOuter(count, 1);
-  return walk;
+// The least and the most that a code of the tensor can be above its zero point.
+CodeRange ValuesOf(const TensorView& tensor) {
+  const CodeRange range = RangeOf(tensor.type);
+  return {range.min - tensor.zero_point(), range.max - tensor.zero_point()};
 }
 
-template <typename T>
-T* As(Elements elements) {
-  return static_cast<T*>(elements.data);
+// Empty if the function has no tuned route, or some codes would take that beyond 32 bits.
+std::optional<Binary::Rescales> FoldRescales(const ops::QuantizedBinary& function, CodeRange x,
+                                             CodeRange y) {
+  using Kind = ops::BinaryKind;
+  const Kind kind = function.kind;
+  if (kind == Kind::kMaximum || kind == Kind::kMinimum) return Binary::Rescales{};
+  const auto fold = [](CodeRange values, const ops::OperandScaling& scaling) {
+    return FoldedRescale::For(values.min, values.max, scaling.multiplier, scaling.headroom);
+  };
+  const auto left = kind == Kind::kMul ? FoldedRescale() : fold(x, function.left);
+  if (!left) return std::nullopt;
+  std::optional<FoldedRescale> right = FoldedRescale();
+  std::optional<FoldedRescale> result;
+  if (kind == Kind::kMul || kind == Kind::kPrelu) {
+    const auto [low, high] = std::minmax({int64_t{x.min} * y.min, int64_t{x.min} * y.max,
+                                          int64_t{x.max} * y.min, int64_t{x.max} * y.max});
+    result = FoldedRescale::For(low, high, function.result);
+  } else if (kind == Kind::kAdd || kind == Kind::kSub) {
+    right = fold(y, function.right);
+    if (!right) return std::nullopt;
+    const int64_t sign = kind == Kind::kAdd ? 1 : -1;
+    const auto [low, high] = std::minmax({sign * (*right)(y.min), sign * (*right)(y.max)});
+    result = FoldedRescale::For((*left)(x.min) + low, (*left)(x.max) + high, function.result);
+  }
+  if (!result) return std::nullopt;
+  return Binary::Rescales{*left, *right, *result};
 }
 
 void TranslateBinary(const NodeView& node, Assembler& to) {
-  const TensorView left = node.input(0);
-  const TensorView right = node.input(ops::kRight);
   const TensorView output = node.output(0);
-  to.Add(Binary{
-      output.elements(),
-      {to[left], to[right]},
-      {left.elements() != output.elements(), right.elements() != output.elements()},
-      {ops::BroadcastWalk(left.shape, output.shape), ops::BroadcastWalk(right.shape, output.shape)},
-      to[output],
-      ops::ReadQuantizedBinary(node)});
+  bool groups_fit = true;
+  const auto operand = [&](const TensorView& input) {
+    const ops::Walk walk = ops::BroadcastWalk(input.shape, output.shape);
+    groups_fit = groups_fit && (walk.depth() == 1 || walk.row_length() % kGroup == 0);
+    return Binary::Operand{to[input], Offsets(walk), walk.row_step() == 0};
+  };
+  const Binary::Operand left = operand(node.input(0));
+  const Binary::Operand right = operand(node.input(ops::kRight));
+  const ops::QuantizedBinary function = ops::ReadQuantizedBinary(node);
+  const auto folded =
+      FoldRescales(function, ValuesOf(node.input(0)), ValuesOf(node.input(ops::kRight)));
+  to.Add(Binary{{output.elements(), groups_fit && folded},
+                left,
+                right,
+                to[output],
+                function,
+                folded.value_or(Binary::Rescales{})});
 }
 
 void TranslateUnary(const NodeView& node, Assembler& to) {
+  const TensorView input = node.input(0);
+  const TensorView output = node.output(0);
   ops::QuantizedUnary function = ops::ReadQuantizedUnary(node);
   function.table = to.Upload(node.get(ops::kTable));
-  to.Add(Unary{node.input(0).elements(), to[node.input(0)], to[node.output(0)], function});
+  const bool wide = input.type == DataType::kInt16 && output.type == DataType::kInt16;
+  to.Add(Unary{{input.elements(), wide}, to[input], to[output], function});
 }
 
 void TranslateRequantize(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
-  to.Add(Requantize{input.elements(), to[input], to[node.output(0)], input.zero_point(),
-                    ops::Multipliers(node)[0], ops::ReadOutputCodes(node)});
+  const TensorView output = node.output(0);
+  const Multiplier multiplier = ops::Multipliers(node)[0];
+  std::optional<FoldedRescale> folded;
+  if (IsCodeType(input.type) && IsCodeType(output.type))
+    folded = FoldedRescale::For(ValuesOf(input).min, ValuesOf(input).max, multiplier);
+  to.Add(Requantize{{input.elements(), folded.has_value()},
+                    to[input],
+                    to[output],
+                    input.zero_point(),
+                    multiplier,
+                    folded.value_or(FoldedRescale()),
+                    ops::ReadOutputCodes(node)});
 }
 
 void TranslateQuantize(const NodeView& node, Assembler& to) {
   const TensorView output = node.output(0);
-  to.Add(Quantize{output.elements(), As<float>(to[node.input(0)]), to[output],
-                  output.quantization.scale(), ops::ReadOutputCodes(node), node.get(ops::kTies)});
+  to.Add(Quantize{{output.elements(), IsCodeType(output.type)},
+                  As<float>(to[node.input(0)]),
+                  to[output],
+                  output.quantization.scale(),
+                  ops::ReadOutputCodes(node),
+                  node.get(ops::kTies)});
 }
 
 void TranslateDequantize(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
-  const QuantizationView& codes = input.quantization;
-  to.Add(Dequantize{input.elements(), to[input], As<float>(to[node.output(0)]),
-                    to.Upload(codes.scales), to.Upload(codes.zero_points),
-                    codes.zero_points.size() > 1, static_cast<int32_t>(codes.scales.size()),
-                    codes.per_channel() ? ops::StrideOf(input.shape, codes.axis) : 1});
+  const QuantizationView& stored = input.quantization;
+  const int32_t run_length = stored.per_channel() ? ops::StrideOf(input.shape, stored.axis) : 1;
+  const bool groups_fit = !stored.per_channel() || run_length % Dequantize::kSize == 0;
+  to.Add(Dequantize{{input.elements(), IsCodeType(input.type) && groups_fit},
+                    to[input],
+                    As<float>(to[node.output(0)]),
+                    to.Upload(stored.scales),
+                    to.Upload(stored.zero_points),
+                    stored.zero_points.size() > 1,
+                    static_cast<int32_t>(stored.scales.size()),
+                    run_length});
 }
 
 void TranslateFakeQuant(const NodeView& node, Assembler& to) {
@@ -86,142 +136,7 @@ void TranslateFakeQuant(const NodeView& node, Assembler& to) {
                    channels.extent, channels.inner, ops::ReadFakeQuantSteps(node), to.fault()});
 }
 
-void TranslateWalk(const NodeView& node, Assembler& to) {
-  const int32_t count = node.output(0).elements();
-  to.Add(Copy{count, to[node.input(0)], to[node.output(0)], ops::ReadWalk(node), InOrder(count)});
-}
-
-void TranslateReshape(const NodeView& node, Assembler& to) {
-  to.Add(Transfer{to[node.output(0)].data, to[node.input(0)].data, node.input(0).bytes()});
-}
-
-void TranslateAssign(const NodeView& node, Assembler& to) {
-  if (node.input(0).id == node.input(ops::kAssignValue).id) return;
-  to.Add(Transfer{to[node.input(0)].data, to[node.input(ops::kAssignValue)].data,
-                  node.input(0).bytes()});
-}
-
-void TranslateConcat(const NodeView& node, Assembler& to) {
-  const TensorView output = node.output(0);
-  const int32_t rows = ops::AxisSplit(output.shape, node.get(ops::kAxis)).outer;
-  int32_t start = 0;
-  for (int i = 0; i < node.input_count(); ++i) {
-    const int32_t count = node.input(i).elements();
-    ops::Walk place = InOrder(count / rows, start);
-    place.AddOuter(rows, output.elements() / rows);
-    to.Add(Copy{count, to[node.input(i)], to[output], InOrder(count), place});
-    start += count / rows;
-  }
-}
-
-void TranslatePad(const NodeView& node, Assembler& to) {
-  const TensorView input = node.input(0);
-  const TensorView output = node.output(0);
-  Pad pad{output.elements(),      to[input],   to[output],   to[node.input(ops::kPadValue)],
-          input.zero_point(),     input.shape, output.shape, {},
-          node.get(ops::kPadMode)};
-  for (int axis = 0; axis < input.shape.rank(); ++axis)
-    pad.before[axis] = node.get(ops::kAmounts)[2 * axis];
-  to.Add(pad);
-}
-
-void TranslateGather(const NodeView& node, Assembler& to) {
-  const TensorView input = node.input(0);
-  const ops::AxisSplit axis(input.shape, node.get(ops::kAxis));
-  const auto batches = static_cast<int32_t>(input.shape.elements(0, node.get(ops::kBatchDims)));
-  to.Add(Gather{node.output(0).elements(), to[input], to[node.input(ops::kIndices)],
-                to[node.output(0)], axis.outer / batches, axis.extent, axis.inner,
-                node.input(ops::kIndices).elements() / batches, to.fault()});
-}
-
-void TranslatePool(const NodeView& node, Assembler& to) {
-  const ops::Pool shape = ops::ReadPool(node);
-  to.Add(Pool{node.output(0).elements(), to[node.input(0)], to[node.output(0)], shape.window,
-              shape.channels, &node.op() == &ops::kAveragePool, ops::ReadOutputCodes(node).range});
-}
-
-void TranslateResize(const NodeView& node, Assembler& to) {
-  const TensorView output = node.output(0);
-  to.Add(Resize{output.elements(), to[node.input(0)], to[output], node.input(0).shape, output.shape,
-                to.Upload(node.get(ops::kPositions))});
-}
-
-// A warp shares a result if its lanes then read neighbours, or if there are few results.
-int LanesFor(const ops::Walk& kept, const ops::Walk& reduced) {
-  return reduced.size() >= kWarp && (reduced.row_step() == 1 || kept.size() < 4096) ? kWarp : 1;
-}
-
-bool SupportsReduce(const NodeView& node) { return OnCodes(node) && &node.op() != &ops::kProduct; }
-
-void TranslateReduce(const NodeView& node, Assembler& to) {
-  const auto [kept, reduced] = ops::ReadReduction(node);
-  Reduce reduce{&node.op() == &ops::kReduceMax ? Reduce::Kind::kMax : Reduce::Kind::kMin,
-                to[node.input(0)],
-                to[node.output(0)],
-                kept,
-                reduced,
-                LanesFor(kept, reduced)};
-  if (node.op().rule.output == OutputRange::kMeasured) {
-    reduce.kind = Reduce::Kind::kSum;
-    reduce.zero_point = node.input(0).zero_point();
-    reduce.headroom = node.get(ops::kHeadroom);
-    reduce.multiplier = ops::Multipliers(node)[0];
-    reduce.codes = ops::ReadOutputCodes(node);
-  }
-  to.Add(reduce);
-}
-
-void TranslateArgExtreme(const NodeView& node, Assembler& to) {
-  const ops::AxisSplit axis(node.input(0).shape, node.get(ops::kAxis));
-  ops::Walk kept = InOrder(axis.inner);
-  kept.AddOuter(axis.outer, axis.extent * axis.inner);
-  ops::Walk reduced;
-  reduced.AddOuter(axis.extent, axis.inner);
-  to.Add(Reduce{&node.op() == &ops::kArgMax ? Reduce::Kind::kArgMax : Reduce::Kind::kArgMin,
-                to[node.input(0)], to[node.output(0)], kept, reduced, LanesFor(kept, reduced)});
-}
-
-void TranslateSoftmax(const NodeView& node, Assembler& to) {
-  const TensorView input = node.input(0);
-  Softmax softmax{Softmax::Form::kBytes,
-                  to[input],
-                  to[node.output(0)],
-                  input.elements() / input.shape.last(),
-                  input.shape.last(),
-                  nullptr,
-                  {},
-                  {0, RangeOf(node.output(0).type)}};
-  if (&node.op() == &ops::kLogSoftmax) {
-    softmax.form = Softmax::Form::kLogarithm;
-    softmax.step = ops::Multipliers(node)[0];
-    softmax.codes = ops::ReadOutputCodes(node);
-  } else if (input.type == DataType::kInt16) {
-    softmax.form = Softmax::Form::kWide;
-    softmax.step = ops::Multipliers(node)[0];
-    softmax.table = to.Upload(node.get(ops::kTable));
-  } else {
-    softmax.table = to.Upload(node.get(ops::kExponentials));
-  }
-  to.Add(softmax);
-}
-
-void TranslateRecurrent(const NodeView& node, Assembler& to) {
-  const ops::Recurrence shape = ops::ReadRecurrence(node);
-  Recurrent kernel{
-      shape,
-      ops::ReadQuantizedCell(node),
-      node.input(0).zero_point(),
-      reinterpret_cast<const Multiplier*>(to.Upload(node.get(ops::kMultipliers))),
-      to[node.output(0)],
-      to[node.output(ops::kLastHidden)],
-      As<int16_t>(to[node.output(ops::kLastCell)]),
-      static_cast<int16_t*>(to.Scratch(ops::kGateCount * node.output(ops::kLastCell).bytes()))};
-  for (int i = 0; i < node.input_count(); ++i) kernel.inputs[i] = to[node.input(i)];
-  to.Add(kernel);
-}
-
 constexpr Translator kTranslators[] = {
-    {&ops::kRecurrentFamily, OnCodes, TranslateRecurrent},
     {&ops::kBinaryFamily, OnCodes, TranslateBinary},
     {&ops::kUnaryFamily, OnCodes, TranslateUnary},
     {&ops::kRequantizeFamily, Always, TranslateRequantize},
@@ -229,24 +144,19 @@ constexpr Translator kTranslators[] = {
     {&ops::kDequantizeFamily, FromStoredScales, TranslateDequantize},
     {&ops::kFakeQuantFamily, Always, TranslateFakeQuant,
      "a range must be finite, with min <= 0 <= max and min < max"},
-    {&ops::kTransposeFamily, OnWholeBytes, TranslateWalk},
-    {&ops::kSliceFamily, OnWholeBytes, TranslateWalk},
-    {&ops::kTileFamily, OnWholeBytes, TranslateWalk},
-    {&ops::kReshapeFamily, Always, TranslateReshape},
-    {&ops::kAssignFamily, Always, TranslateAssign},
-    {&ops::kConcatFamily, OnWholeBytes, TranslateConcat},
-    {&ops::kPadFamily, OnWholeBytes, TranslatePad},
-    {&ops::kGatherFamily, OnWholeBytes, TranslateGather, "an index is outside its axis"},
-    {&ops::kPoolFamily, OnCodes, TranslatePool},
-    {&ops::kResizeFamily, OnCodes, TranslateResize},
-    {&ops::kReduceFamily, SupportsReduce, TranslateReduce},
-    {&ops::kArgExtremeFamily, OnCodes, TranslateArgExtreme},
-    {&ops::kSoftmaxFamily, OnCodes, TranslateSoftmax},
-    {&ops::kLogSoftmaxFamily, OnCodes, TranslateSoftmax},
 };
 
 }  // namespace
+}  // namespace codes
 
-std::span<const Translator> CodeTranslators() { return kTranslators; }
+std::span<const Translator> CodeTranslators() {
+  static const std::vector kAll = [] {
+    std::vector<Translator> all(std::begin(codes::kTranslators), std::end(codes::kTranslators));
+    for (const auto some : {codes::MovementTranslators(), codes::RowTranslators()})
+      all.insert(all.end(), some.begin(), some.end());
+    return all;
+  }();
+  return kAll;
+}
 
 }  // namespace octavo::cuda

@@ -7,7 +7,7 @@
 namespace octavo::testing {
 
 // One node that the GPU supports. Consecutive seeds go through all kinds of them.
-inline constexpr uint32_t kExtraCaseKinds = 16;
+inline constexpr uint32_t kExtraCaseKinds = 28;
 KernelCase MakeExtraCase(uint32_t seed);
 
 // A convolution of enough pixels for the largest square, with ragged edges on every side.

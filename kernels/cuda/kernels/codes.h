@@ -3,6 +3,8 @@
 #pragma once
 
 #include "kernels/cuda/kernels/elementwise.h"
+#include "kernels/cuda/kernels/images.h"
+#include "kernels/cuda/kernels/movement.h"
 #include "kernels/cuda/kernels/recurrent.h"
 #include "kernels/cuda/kernels/rows.h"
 

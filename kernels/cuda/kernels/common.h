@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/commands/base.h"
+#include "kernels/cuda/commands/offsets.h"
 #include "kernels/cuda/kernels/hardware.h"
 
 namespace octavo::cuda {
@@ -10,6 +11,17 @@ namespace octavo::cuda {
 // For blocks of kBlockThreads.
 OCTAVO_DEVICE int64_t GlobalIndex() {
   return int64_t{BlockIndex()} * kBlockThreads + ThreadIndex();
+}
+
+OCTAVO_DEVICE int32_t OffsetAt(const Offsets& offsets, int32_t index) {
+  int32_t offset = offsets.start;
+  OCTAVO_ROLLED
+  for (int i = 0; i < offsets.depth; ++i) {
+    const auto [outer, position] = offsets.loops[i].extent.Divide(index);
+    offset += position * offsets.loops[i].step;
+    index = outer;
+  }
+  return offset + index * offsets.outer_step;
 }
 
 // For an integer type of up to 32 bits.

@@ -1,123 +1,160 @@
-// Kernels with one thread for each element of their output. Their arithmetic is the runtime's.
+// Functions of single elements. Their arithmetic is the runtime's.
 
 #pragma once
 
+#include <cmath>
+
 #include "kernels/cuda/commands/elementwise.h"
-#include "kernels/cuda/commands/movement.h"
-#include "kernels/cuda/commands/rows.h"
-#include "kernels/cuda/kernels/common.h"
+#include "kernels/cuda/kernels/groups.h"
 #include "runtime/ops/fake_quant.h"
-#include "runtime/ops/pool.h"
-#include "runtime/ops/resize.h"
 
 namespace octavo::cuda {
 
-OCTAVO_DEVICE void Compute(const Binary& kernel, int32_t i) {
-  const int32_t left = Load(kernel.inputs[0], kernel.broadcasts[0] ? kernel.walks[0][i] : i);
-  const int32_t right = Load(kernel.inputs[1], kernel.broadcasts[1] ? kernel.walks[1][i] : i);
-  Store(kernel.output, i, kernel.function(left, right));
+// OutputCodes::ToCode for a type of codes. Clamping first keeps it within 32 bits.
+OCTAVO_DEVICE int32_t ToShortCode(int32_t value, const OutputCodes& codes) {
+  return std::min(std::max(value, codes.range.min - codes.zero_point),
+                  codes.range.max - codes.zero_point) +
+         codes.zero_point;
 }
 
-OCTAVO_DEVICE void Compute(const Unary& kernel, int32_t i) {
-  Store(kernel.output, i, kernel.function(Load(kernel.input, i)));
+OCTAVO_DEVICE Chunk FetchOperand(const Binary::Operand& operand, int32_t offset) {
+  if (operand.repeats) return {{static_cast<uint32_t>(Load(operand.elements, offset))}};
+  return FetchGroup(operand.elements, static_cast<uint32_t>(offset) / kGroup);
 }
 
-OCTAVO_DEVICE void Compute(const Requantize& kernel, int32_t i) {
-  const int32_t value = SaturateToInt32(int64_t{Load(kernel.input, i)} - kernel.zero_point);
-  Store(kernel.output, i, kernel.codes.ToCode(Rescale(value, kernel.multiplier)));
+OCTAVO_DEVICE CodeGroup<> UnpackOperand(const Binary::Operand& operand, Chunk chunk) {
+  if (!operand.repeats) return UnpackGroup(operand.elements.type, chunk);
+  const auto code = static_cast<int32_t>(chunk.words[0]);
+  return {{code, code, code, code, code, code, code, code}};
 }
 
-OCTAVO_DEVICE void Compute(const Quantize& kernel, int32_t i) {
-  Store(kernel.output, i, QuantizeValue(kernel.input[i], kernel.scale, kernel.codes, kernel.ties));
+OCTAVO_DEVICE void CombineGroups(const Binary& kernel, const CodeGroup<>& left,
+                                 const CodeGroup<>& right, int32_t group) {
+  using Kind = ops::BinaryKind;
+  const ops::QuantizedBinary& function = kernel.function;
+  const Binary::Rescales& folded = kernel.folded;
+  CodeGroup<> results;
+  const auto for_each = [&](const auto& combine) {
+    OCTAVO_UNROLL
+    for (int i = 0; i < kGroup; ++i) {
+      results.codes[i] = combine(left.codes[i] - function.left.zero_point,
+                                 right.codes[i] - function.right.zero_point);
+    }
+  };
+  if (function.kind == Kind::kAdd || function.kind == Kind::kSub) {
+    const int32_t sign = function.kind == Kind::kAdd ? 1 : -1;
+    for_each([&](int32_t x, int32_t y) {
+      return folded.result(folded.left(x) + sign * folded.right(y));
+    });
+  } else if (function.kind == Kind::kMul) {
+    for_each([&](int32_t x, int32_t y) { return folded.result(x * y); });
+  } else if (function.kind == Kind::kPrelu) {
+    for_each([&](int32_t x, int32_t y) { return x < 0 ? folded.result(x * y) : folded.left(x); });
+  } else {
+    const bool larger = function.kind == Kind::kMaximum;
+    for_each([&](int32_t x, int32_t y) { return (x > y) == larger ? x : y; });
+  }
+  StoreGroup(kernel.output, group,
+             [&](int i) { return ToShortCode(results.codes[i], function.codes); });
 }
 
-OCTAVO_DEVICE void Compute(const Dequantize& kernel, int32_t i) {
-  const int32_t channel = i / kernel.run_length % kernel.channels;
-  kernel.output[i] = DequantizeValue(Load(kernel.input, i), kernel.scales[channel],
-                                     kernel.zero_points[kernel.zero_point_each ? channel : 0]);
+OCTAVO_DEVICE void Compute(const Binary& kernel, int32_t thread) {
+  const int32_t i = kernel.FirstElement(thread);
+  const int32_t left = OffsetAt(kernel.left.offsets, i);
+  const int32_t right = OffsetAt(kernel.right.offsets, i);
+  if (thread < kernel.groups) {
+    const Chunk chunks[] = {FetchOperand(kernel.left, left), FetchOperand(kernel.right, right)};
+    return CombineGroups(kernel, UnpackOperand(kernel.left, chunks[0]),
+                         UnpackOperand(kernel.right, chunks[1]), thread);
+  }
+  Store(kernel.output, i,
+        kernel.function(Load(kernel.left.elements, left), Load(kernel.right.elements, right)));
+}
+
+OCTAVO_DEVICE void Compute(const Unary& kernel, int32_t thread) {
+  if (thread >= kernel.groups) {
+    const int32_t i = kernel.FirstElement(thread);
+    return Store(kernel.output, i, kernel.function(Load(kernel.input, i)));
+  }
+  // The words rotate, since an index that varied would put them in local memory.
+  Chunk chunk = static_cast<const Chunk*>(kernel.input.data)[thread];
+  OCTAVO_ROLLED
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t results =
+        JoinHalves(kernel.function(static_cast<int16_t>(chunk.words[0])),
+                   kernel.function(static_cast<int16_t>(chunk.words[0] >> 16)));
+    chunk = {{chunk.words[1], chunk.words[2], chunk.words[3], results}};
+  }
+  static_cast<Chunk*>(kernel.output.data)[thread] = chunk;
+}
+
+OCTAVO_DEVICE void Compute(const Requantize& kernel, int32_t thread) {
+  if (thread >= kernel.groups) {
+    const int32_t i = kernel.FirstElement(thread);
+    const int32_t value = SaturateToInt32(int64_t{Load(kernel.input, i)} - kernel.zero_point);
+    return Store(kernel.output, i, kernel.codes.ToCode(Rescale(value, kernel.multiplier)));
+  }
+  const CodeGroup group = LoadGroup(kernel.input, thread);
+  StoreGroup(kernel.output, thread, [&](int i) {
+    return ToShortCode(kernel.folded(group.codes[i] - kernel.zero_point), kernel.codes);
+  });
+}
+
+// QuantizeValue without 64-bit integers. Rounding keeps order and leaves integers alone, so the
+// clamp may come first. A sum with 1.5 * 2^23 has no fraction bits, and so rounds to even. A sum
+// with the float just below a half reaches the next integer exactly when the fraction is a half or
+// more.
+OCTAVO_DEVICE int32_t QuantizeInFloats(const Quantize& kernel, float value) {
+  const OutputCodes& codes = kernel.codes;
+  const float steps =
+      fminf(fmaxf(value / kernel.scale, static_cast<float>(codes.range.min - codes.zero_point)),
+            static_cast<float>(codes.range.max - codes.zero_point));
+  const float rounded = kernel.ties == Ties::kToEven ? steps + 0x1.8p23F - 0x1.8p23F
+                                                     : steps + copysignf(0x1.fffffep-2F, steps);
+  return static_cast<int32_t>(rounded) + codes.zero_point;
+}
+
+OCTAVO_DEVICE void Compute(const Quantize& kernel, int32_t thread) {
+  if (thread >= kernel.groups) {
+    const int32_t i = kernel.FirstElement(thread);
+    return Store(kernel.output, i,
+                 QuantizeValue(kernel.input[i], kernel.scale, kernel.codes, kernel.ties));
+  }
+  const FourFloats* input = reinterpret_cast<const FourFloats*>(kernel.input) + 2 * thread;
+  const FourFloats reals[] = {input[0], input[1]};
+  StoreGroup(kernel.output, thread,
+             [&](int i) { return QuantizeInFloats(kernel, reals[i / 4].values[i % 4]); });
+}
+
+template <typename Kernel>
+OCTAVO_DEVICE int32_t ChannelOf(const Kernel& kernel, int32_t element) {
+  return kernel.channels.Divide(kernel.run_length.Quotient(element)).remainder;
+}
+
+OCTAVO_DEVICE void Compute(const Dequantize& kernel, int32_t thread) {
+  const int32_t first = kernel.FirstElement(thread);
+  const int32_t channel = ChannelOf(kernel, first);
+  const float scale = kernel.scales[channel];
+  const int32_t zero_point = kernel.zero_points[kernel.zero_point_each ? channel : 0];
+  if (thread >= kernel.groups) {
+    kernel.output[first] = DequantizeValue(Load(kernel.input, first), scale, zero_point);
+    return;
+  }
+  const CodeGroup group = LoadGroup<Dequantize::kSize>(kernel.input, thread);
+  FourFloats reals;
+  OCTAVO_UNROLL
+  for (int i = 0; i < Dequantize::kSize; ++i)
+    reals.values[i] = DequantizeValue(group.codes[i] - zero_point, scale, 0);
+  reinterpret_cast<FourFloats*>(kernel.output)[thread] = reals;
 }
 
 OCTAVO_DEVICE void Compute(const FakeQuant& kernel, int32_t i) {
-  const int32_t channel = i / kernel.run_length % kernel.channels;
+  const int32_t channel = ChannelOf(kernel, i);
   const float low = kernel.lows[channel];
   const float high = kernel.highs[channel];
   const bool valid = ops::NudgedRange::Accepts(low, high);
   if (!valid) *kernel.fault.word = kernel.fault.node;
   kernel.output[i] = valid ? ops::NudgedRange(low, high, kernel.steps)(kernel.input[i]) : 0;
-}
-
-OCTAVO_DEVICE void Compute(const Copy& kernel, int32_t i) {
-  Store(kernel.output, kernel.to[i], LoadWide(kernel.input, kernel.from[i]));
-}
-
-OCTAVO_DEVICE void Compute(const Pad& kernel, int32_t i) {
-  int32_t source = 0;
-  int32_t stride = 1;
-  for (int32_t axis = kernel.to.rank() - 1, rest = i; axis >= 0; rest /= kernel.to[axis--]) {
-    const int32_t position = ops::PaddedPosition(
-        kernel.mode, rest % kernel.to[axis] - kernel.before[axis], kernel.from[axis]);
-    if (position < 0) {
-      return Store(
-          kernel.output, i,
-          kernel.constant.data == nullptr ? kernel.zero_point : LoadWide(kernel.constant, 0));
-    }
-    source += position * stride;
-    stride *= kernel.from[axis];
-  }
-  Store(kernel.output, i, LoadWide(kernel.input, source));
-}
-
-OCTAVO_DEVICE void Compute(const Gather& kernel, int32_t i) {
-  const int32_t outer = i / kernel.inner / kernel.picks;
-  const int64_t index = LoadWide(
-      kernel.indices, outer / kernel.middle * kernel.picks + i / kernel.inner % kernel.picks);
-  const bool valid = index >= -kernel.extent && index < kernel.extent;
-  if (!valid) *kernel.fault.word = kernel.fault.node;
-  const auto position =
-      static_cast<int32_t>(!valid ? 0 : (index < 0 ? index + kernel.extent : index));
-  Store(
-      kernel.output, i,
-      LoadWide(kernel.input, (outer * kernel.extent + position) * kernel.inner + i % kernel.inner));
-}
-
-OCTAVO_DEVICE void Compute(const Pool& kernel, int32_t i) {
-  const ops::Window& window = kernel.window;
-  const Pixel pixel = Raster{window.rows.output, window.columns.output}[i / kernel.channels];
-  const ops::PoolExtent ys = ops::ExtentAt(window.rows, pixel.y);
-  const ops::PoolExtent xs = ops::ExtentAt(window.columns, pixel.x);
-  int64_t sum = 0;
-  int32_t largest = INT32_MIN;
-  for (int32_t y = ys.begin; y < ys.end; ++y) {
-    for (int32_t x = xs.begin; x < xs.end; ++x) {
-      const int32_t source = (pixel.image * window.rows.input + y) * window.columns.input + x;
-      const int32_t code = Load(kernel.input, source * kernel.channels + i % kernel.channels);
-      sum += code;
-      largest = code > largest ? code : largest;
-    }
-  }
-  const int32_t cells = (ys.end - ys.begin) * (xs.end - xs.begin);
-  Store(kernel.output, i,
-        Clamp<int64_t>(kernel.average ? RoundingDivide(sum, cells) : largest, kernel.range.min,
-                       kernel.range.max));
-}
-
-OCTAVO_DEVICE void Compute(const Resize& kernel, int32_t i) {
-  const int32_t channels = kernel.to[3];
-  const int32_t line = i / channels / kernel.to[2];
-  const auto position = [&](int32_t at) {
-    return ops::ResizePosition{kernel.positions[2 * at], kernel.positions[2 * at + 1]};
-  };
-  const ops::ResizePosition y = position(line % kernel.to[1]);
-  const ops::ResizePosition x = position(kernel.to[1] + i / channels % kernel.to[2]);
-  const auto along = [&](int32_t row) {
-    const int32_t first =
-        (line / kernel.to[1] * kernel.from[1] + row) * kernel.from[2] * channels + i % channels;
-    return x.Blend(Load(kernel.input, first + x.index * channels),
-                   Load(kernel.input, first + x.next() * channels));
-  };
-  Store(
-      kernel.output, i,
-      RoundingShiftRight(y.Blend(along(y.index), along(y.next())), 2 * ops::ResizePosition::kBits));
 }
 
 }  // namespace octavo::cuda

@@ -1,5 +1,6 @@
-// A quantized LSTM or GRU. One block takes one sequence through all of its steps, so a barrier is
-// all that lies between them. Each warp takes whole rows of a matrix, and each thread whole cells.
+// A quantized LSTM or GRU. One kernel finds the products with the input for all steps at once. In
+// the other a block takes one sequence through its steps, so a barrier is all that lies between
+// them. A few lanes share each row of a matrix, and each thread takes whole cells.
 
 #pragma once
 
@@ -7,6 +8,98 @@
 #include "kernels/cuda/kernels/common.h"
 
 namespace octavo::cuda {
+
+// What the rows of a matrix are multiplied by.
+struct RecurrentVector {
+  Elements data;  // int8 or int16.
+  int32_t first;  // A multiple of the length.
+  int32_t length;
+  int32_t zero_point;
+  bool wide;
+  int lanes;
+};
+
+// The products of a chunk of weights with the 16 codes from 16 * `first` on. They fit 32 bits.
+OCTAVO_DEVICE int32_t ChunkProduct(Chunk weights, const RecurrentVector& vector, int32_t first) {
+  int32_t sum = 0;
+  if (vector.data.type == DataType::kInt16) {
+    const Chunk* codes = static_cast<const Chunk*>(vector.data.data) + 2 * first;
+    const Chunk halves[] = {codes[0], codes[1]};
+    OCTAVO_UNROLL
+    for (int i = 0; i < 8; ++i)
+      sum = Dot2(halves[i / 4].words[i % 4], weights.words[i / 2], i % 2 != 0, sum);
+  } else {
+    const Chunk bytes = static_cast<const Chunk*>(vector.data.data)[first];
+    OCTAVO_UNROLL
+    for (int i = 0; i < 4; ++i) sum = Dot4(bytes.words[i], weights.words[i], sum);
+  }
+  int32_t total_weight = 0;
+  OCTAVO_UNROLL
+  for (const uint32_t word : weights.words) total_weight = Dot4(word, 0x01010101, total_weight);
+  return sum - vector.zero_point * total_weight;
+}
+
+// A row of input `matrix` times the vector, plus any bias in input `bias`, and rescaled. All lanes
+// of a warp call it together.
+OCTAVO_DEVICE int32_t RecurrentProduct(const RecurrentLayer& layer, int matrix, int32_t row,
+                                       const RecurrentVector& vector, int bias,
+                                       int32_t first_multiplier) {
+  const Elements weights = layer.inputs[matrix];
+  const Multiplier multiplier = layer.multipliers[first_multiplier + row];
+  const int lane = ThreadIndex() & (vector.lanes - 1);
+  int64_t sum = 0;
+  if (lane == 0 && bias >= 0 && layer.inputs[bias].data != nullptr)
+    sum = static_cast<const int32_t*>(layer.inputs[bias].data)[row];
+  if (weights.type == DataType::kInt8 && vector.length % kChunk == 0) {
+    constexpr int kBatch = 4;  // Chunks of weights that are asked for together.
+    const int32_t chunks = vector.length / kChunk;
+    const Chunk* own = static_cast<const Chunk*>(weights.data) + row * chunks;
+    OCTAVO_ROLLED
+    for (int32_t at = lane; at < chunks; at += kBatch * vector.lanes) {
+      Chunk batch[kBatch] = {};
+      OCTAVO_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        if (at + i * vector.lanes < chunks) batch[i] = own[at + i * vector.lanes];
+      }
+      OCTAVO_UNROLL
+      for (int i = 0; i < kBatch; ++i) {
+        sum += ChunkProduct(batch[i], vector,
+                            vector.first / kChunk + std::min(at + i * vector.lanes, chunks - 1));
+      }
+    }
+  } else {
+    OCTAVO_ROLLED
+    for (int32_t i = lane; i < vector.length; i += vector.lanes) {
+      sum += (Load(vector.data, vector.first + i) - vector.zero_point) *
+             Load(weights, row * vector.length + i);
+    }
+  }
+  sum = SumOverLanes(sum, vector.lanes);
+  return vector.wide ? ops::QuantizedCell::WideProduct(sum, multiplier)
+                     : RescaleLong(sum, multiplier);
+}
+
+OCTAVO_DEVICE void Run(const RecurrentInputSums& kernel) {
+  const ops::Recurrence& shape = kernel.shape;
+  const auto [step, part] = kernel.step_blocks.Divide(BlockIndex());
+  const auto [own_row, lane] = kernel.lanes.Divide(ThreadIndex());
+  const int32_t row = part * kernel.lanes.Quotient(RecurrentLayer::kThreads) + own_row;
+  const auto [nth, cell] = kernel.cells.Divide(std::min(row, shape.gate_cells() - 1));
+  const int gate = shape.first_gate + nth;
+  const Elements input = kernel.inputs[ops::kSequence];
+  const RecurrentVector features{input,
+                                 step * shape.features,
+                                 shape.features,
+                                 kernel.zero_point,
+                                 input.type == DataType::kInt16,
+                                 kernel.lanes.value()};
+  const int32_t sum = RecurrentProduct(kernel, ops::kInputWeights + gate, cell, features,
+                                       shape.normalized ? -1 : ops::kGateBiases + gate,
+                                       shape.InputMultiplier(gate));
+  if (lane == 0 && row < shape.gate_cells())
+    kernel.input_sums[int64_t{step} * shape.gate_cells() + row] =
+        static_cast<int16_t>(q15::Saturate(sum));
+}
 
 class Sequence {
  public:
@@ -31,7 +124,14 @@ class Sequence {
     });
     for (int32_t turn = 0; turn < shape_.steps; ++turn) {
       const int32_t row = shape_.Row(turn, BlockIndex());
-      shape_.gru ? GruStep(row * shape_.features) : LstmStep(row * shape_.features);
+      const int16_t* input_sums = kernel_.input_sums + int64_t{row} * shape_.gate_cells();
+      // A GRU's candidate waits for its reset gate.
+      OCTAVO_ROLLED
+      for (int round = 0; round < (shape_.gru ? 2 : 1); ++round) {
+        if (round == 1) ApplyReset();
+        SumGates(round == 1, input_sums);
+      }
+      shape_.gru ? FinishGruStep() : FinishLstmStep();
       ForEach(shape_.width, [&](int32_t i) {
         Store(kernel_.sequence, row * shape_.width + i, Load(kernel_.hidden, hidden_ + i));
       });
@@ -42,15 +142,23 @@ class Sequence {
   // Both end with a barrier, so that what they write may be read next.
   template <typename Visit>
   static OCTAVO_DEVICE void ForEach(int32_t count, const Visit& visit) {
-    for (int32_t i = ThreadIndex(); i < count; i += kBlockThreads) visit(i);
+    if (count == 0) return;
+    OCTAVO_ROLLED
+    for (int32_t i = ThreadIndex(); i < count; i += Recurrent::kThreads) visit(i);
     SyncBlock();
   }
+  // Calls visit(row, whether this lane stores its result) with whole warps. Lanes past the last row
+  // repeat it.
   template <typename Visit>
-  static OCTAVO_DEVICE void ForEachRow(int32_t count, const Visit& visit) {
-    for (int32_t i = ThreadIndex() / kWarp; i < count; i += kBlockThreads / kWarp) visit(i);
+  static OCTAVO_DEVICE void ForEachRow(int32_t count, Divisor lanes, const Visit& visit) {
+    const auto [own, lane] = lanes.Divide(ThreadIndex() % kWarp);
+    OCTAVO_ROLLED
+    for (int32_t first = lanes.Quotient(ThreadIndex() / kWarp * kWarp); first < count;
+         first += lanes.Quotient(Recurrent::kThreads)) {
+      visit(std::min(first + own, count - 1), lane == 0 && first + own < count);
+    }
     SyncBlock();
   }
-  static OCTAVO_DEVICE bool IsFirstLane() { return ThreadIndex() % kWarp == 0; }
 
   OCTAVO_DEVICE int16_t* Gate(int gate) const { return sums_ + gate * shape_.cells; }
   OCTAVO_DEVICE void SetHidden(int32_t i, int32_t value) const {
@@ -60,43 +168,26 @@ class Sequence {
     return static_cast<int16_t>(q15::Saturate(q15::Saturate(a) + b));
   }
 
-  struct Vector {
-    Elements data;
-    int32_t first;
-    int32_t length;
-    int32_t zero_point;
-    bool wide;
-  };
-
-  // A row of input `matrix` times the vector, plus any bias in input `bias`, and rescaled.
-  OCTAVO_DEVICE int32_t Product(int matrix, int32_t row, const Vector& vector, int bias,
-                                int32_t first_multiplier) const {
-    int64_t sum = 0;
-    for (int32_t i = ThreadIndex() % kWarp; i < vector.length; i += kWarp) {
-      sum += (Load(vector.data, vector.first + i) - vector.zero_point) *
-             Load(kernel_.inputs[matrix], row * vector.length + i);
-    }
-    sum = SumOverLanes(sum);
-    if (bias >= 0 && kernel_.inputs[bias].data != nullptr) sum += Load(kernel_.inputs[bias], row);
-    const Multiplier multiplier = kernel_.multipliers[first_multiplier + row];
-    return vector.wide ? ops::QuantizedCell::WideProduct(sum, multiplier)
-                       : RescaleLong(sum, multiplier);
-  }
-
-  OCTAVO_DEVICE void SumGate(int gate, int32_t input) const {
-    const bool wide = kernel_.hidden.type == DataType::kInt16;
-    const Vector features{kernel_.inputs[ops::kSequence], input, shape_.features,
-                          kernel_.input_zero_point, wide};
-    const Vector hidden{kernel_.hidden, hidden_, shape_.width, cell_.output.zero_point, wide};
-    const bool candidate = gate == ops::kCandidate;
-    ForEachRow(shape_.cells, [&](int32_t i) {
-      const int32_t from_input =
-          Product(ops::kInputWeights + gate, i, features,
-                  shape_.normalized ? -1 : ops::kGateBiases + gate, shape_.InputMultiplier(gate));
-      int32_t from_hidden =
-          Product(ops::kRecurrentWeights + gate, i, hidden,
-                  candidate ? ops::kCandidateRecurrentBias : -1, shape_.RecurrentMultiplier(gate));
-      if (!IsFirstLane()) return;
+  // Sums all gates of an LSTM. Of a GRU it sums the candidate, or the other two.
+  OCTAVO_DEVICE void SumGates(bool only_candidate, const int16_t* input_sums) const {
+    const RecurrentVector hidden{kernel_.hidden,
+                                 hidden_,
+                                 shape_.width,
+                                 cell_.output.zero_point,
+                                 kernel_.hidden.type == DataType::kInt16,
+                                 kernel_.hidden_lanes.value()};
+    const int32_t rows = shape_.gru ? (only_candidate ? 1 : 2) * shape_.cells : shape_.gate_cells();
+    ForEachRow(rows, kernel_.hidden_lanes, [&](int32_t row, bool stores) {
+      const auto [nth, i] = kernel_.cells.Divide(row);
+      int gate = shape_.first_gate + nth;
+      if (shape_.gru)
+        gate = only_candidate ? ops::kCandidate : (nth == 0 ? ops::kForgetGate : ops::kOutputGate);
+      const bool candidate = gate == ops::kCandidate;
+      const int32_t from_input = input_sums[(gate - shape_.first_gate) * shape_.cells + i];
+      int32_t from_hidden = RecurrentProduct(kernel_, ops::kRecurrentWeights + gate, i, hidden,
+                                             candidate ? ops::kCandidateRecurrentBias : -1,
+                                             shape_.RecurrentMultiplier(gate));
+      if (!stores) return;
       if (candidate && shape_.reset_after) {
         from_hidden =
             q15::Multiply(cell_.Open(Gate(ops::kOutputGate)[i]), q15::Saturate(from_hidden));
@@ -131,21 +222,21 @@ class Sequence {
     });
   }
 
-  OCTAVO_DEVICE void GruStep(int32_t input) const {
-    SumGate(ops::kForgetGate, input);
-    SumGate(ops::kOutputGate, input);
+  OCTAVO_DEVICE void ApplyReset() const {
     ForEach(shape_.reset_after ? 0 : shape_.cells, [&](int32_t i) {
       const int32_t value = Load(kernel_.hidden, hidden_ + i) - cell_.output.zero_point;
       SetHidden(i, q15::Multiply(cell_.Open(Gate(ops::kOutputGate)[i]), value));
     });
-    SumGate(ops::kCandidate, input);
+  }
+
+  OCTAVO_DEVICE void FinishGruStep() const {
     UpdateState();
     ForEach(shape_.cells, [&](int32_t i) { SetHidden(i, Rescale(state_[i], cell_.hidden)); });
   }
 
-  OCTAVO_DEVICE void LstmStep(int32_t input) const {
+  OCTAVO_DEVICE void FinishLstmStep() const {
+    OCTAVO_ROLLED
     for (int gate = shape_.first_gate; gate < ops::kGateCount; ++gate) {
-      SumGate(gate, input);
       if (gate == ops::kOutputGate) UpdateState();  // Its peephole sees the new state.
       Adjust(gate);
     }
@@ -155,15 +246,17 @@ class Sequence {
       if (!shape_.projected) return SetHidden(i, value);
       values[i] = static_cast<int16_t>(cell_.ForProjection(value));
     });
-    const Vector vector{{values, DataType::kInt16},
-                        0,
-                        shape_.cells,
-                        cell_.wide_hidden ? 0 : -cell_.hidden_zero_point,
-                        cell_.wide_hidden};
-    ForEachRow(shape_.projected ? shape_.width : 0, [&](int32_t i) {
-      const int32_t value =
-          Product(ops::kProjection, i, vector, ops::kProjectionBias, shape_.ProjectionMultiplier());
-      if (IsFirstLane()) Store(kernel_.hidden, hidden_ + i, cell_.Projected(value));
+    if (!shape_.projected) return;
+    const RecurrentVector vector{{values, DataType::kInt16},
+                                 0,
+                                 shape_.cells,
+                                 cell_.wide_hidden ? 0 : -cell_.hidden_zero_point,
+                                 cell_.wide_hidden,
+                                 kernel_.projection_lanes.value()};
+    ForEachRow(shape_.width, kernel_.projection_lanes, [&](int32_t i, bool stores) {
+      const int32_t value = RecurrentProduct(kernel_, ops::kProjection, i, vector,
+                                             ops::kProjectionBias, shape_.ProjectionMultiplier());
+      if (stores) Store(kernel_.hidden, hidden_ + i, cell_.Projected(value));
     });
   }
 
