@@ -1,4 +1,4 @@
-// Rescale for values of a known range, as one 64-bit sum and one shift.
+// Rescale for values of a known range, as two multiply-adds and a shift.
 
 #pragma once
 
@@ -29,23 +29,22 @@ class FoldedRescale {
     FoldedRescale folded;
     folded.fraction_ = multiplier.fraction;
     folded.shift_ = 31 + right - left;
-    folded.nudge_ = int64_t{1} << (30 - left);
-    if (right > 0) {
-      folded.nudge_ += int64_t{1} << (30 + right - left);
-      folded.if_negative_ = INT32_MIN >> left;
-    }
+    folded.sign_bits_ = INT32_MIN >> left;
+    folded.shifts_right_ = right > 0 ? 1 : 0;
+    folded.nudge_ = (1 + (int64_t{folded.shifts_right_} << right)) << (30 - left);
     return folded;
   }
 
   constexpr int32_t operator()(int32_t value) const {
-    const auto negative = static_cast<int32_t>(static_cast<uint32_t>(value) >> 31);
-    return static_cast<int32_t>(
-        (int64_t{value} * fraction_ + (int64_t{negative} * if_negative_ + nudge_)) >> shift_);
+    // The sign bits of a negative value come to -2^(31 - l).
+    const int64_t nudge = int64_t{value & sign_bits_} * shifts_right_ + nudge_;
+    return static_cast<int32_t>((int64_t{value} * fraction_ + nudge) >> shift_);
   }
 
  private:
   int64_t nudge_ = 0;
-  int32_t if_negative_ = 0;
+  int32_t sign_bits_ = 0;
+  int32_t shifts_right_ = 0;  // 0 or 1.
   int32_t fraction_ = 0;
   int32_t shift_ = 0;
 };

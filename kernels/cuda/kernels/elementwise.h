@@ -17,29 +17,32 @@ OCTAVO_DEVICE int32_t ToShortCode(int32_t value, const OutputCodes& codes) {
          codes.zero_point;
 }
 
-OCTAVO_DEVICE Chunk FetchOperand(const Binary::Operand& operand, int32_t offset) {
-  if (operand.repeats) return {{static_cast<uint32_t>(Load(operand.elements, offset))}};
-  return FetchGroup(operand.elements, static_cast<uint32_t>(offset) / kGroup);
+OCTAVO_DEVICE Chunk FetchOperand(const Binary::Operand& operand, uint32_t offset) {
+  const Elements from = operand.elements;
+  if (!operand.repeats) return FetchGroup(from, static_cast<int32_t>(offset / kGroup));
+  if (from.type == DataType::kInt16) return {{static_cast<const uint16_t*>(from.data)[offset]}};
+  return {{static_cast<const uint8_t*>(from.data)[offset]}};
 }
 
-OCTAVO_DEVICE CodeGroup<> UnpackOperand(const Binary::Operand& operand, Chunk chunk) {
-  if (!operand.repeats) return UnpackGroup(operand.elements.type, chunk);
-  const auto code = static_cast<int32_t>(chunk.words[0]);
-  return {{code, code, code, code, code, code, code, code}};
+OCTAVO_DEVICE CodeGroup<> UnpackOperand(const Binary::Operand& operand, Chunk chunk,
+                                        int32_t zero_point) {
+  if (operand.repeats) {
+    const uint32_t word = SpreadCode(operand.elements.type, chunk.words[0]);
+    chunk = {{word, word, word, word}};
+  }
+  return UnpackGroup(operand.elements.type, chunk, zero_point);
 }
 
-OCTAVO_DEVICE void CombineGroups(const Binary& kernel, const CodeGroup<>& left,
-                                 const CodeGroup<>& right, int32_t group) {
+OCTAVO_DEVICE void CombineGroups(const Binary& kernel, Chunk left, Chunk right, int32_t group) {
   using Kind = ops::BinaryKind;
   const ops::QuantizedBinary& function = kernel.function;
-  const Binary::Rescales& folded = kernel.folded;
+  const Binary::Rescales folded = kernel.folded;
+  const CodeGroup xs = UnpackOperand(kernel.left, left, function.left.zero_point);
+  const CodeGroup ys = UnpackOperand(kernel.right, right, function.right.zero_point);
   CodeGroup<> results;
   const auto for_each = [&](const auto& combine) {
     OCTAVO_UNROLL
-    for (int i = 0; i < kGroup; ++i) {
-      results.codes[i] = combine(left.codes[i] - function.left.zero_point,
-                                 right.codes[i] - function.right.zero_point);
-    }
+    for (int i = 0; i < kGroup; ++i) results.codes[i] = combine(xs.codes[i], ys.codes[i]);
   };
   if (function.kind == Kind::kAdd || function.kind == Kind::kSub) {
     const int32_t sign = function.kind == Kind::kAdd ? 1 : -1;
@@ -63,9 +66,8 @@ OCTAVO_DEVICE void Compute(const Binary& kernel, int32_t thread) {
   const int32_t left = OffsetAt(kernel.left.offsets, i);
   const int32_t right = OffsetAt(kernel.right.offsets, i);
   if (thread < kernel.groups) {
-    const Chunk chunks[] = {FetchOperand(kernel.left, left), FetchOperand(kernel.right, right)};
-    return CombineGroups(kernel, UnpackOperand(kernel.left, chunks[0]),
-                         UnpackOperand(kernel.right, chunks[1]), thread);
+    return CombineGroups(kernel, FetchOperand(kernel.left, left), FetchOperand(kernel.right, right),
+                         thread);
   }
   Store(kernel.output, i,
         kernel.function(Load(kernel.left.elements, left), Load(kernel.right.elements, right)));
@@ -94,10 +96,9 @@ OCTAVO_DEVICE void Compute(const Requantize& kernel, int32_t thread) {
     const int32_t value = SaturateToInt32(int64_t{Load(kernel.input, i)} - kernel.zero_point);
     return Store(kernel.output, i, kernel.codes.ToCode(Rescale(value, kernel.multiplier)));
   }
-  const CodeGroup group = LoadGroup(kernel.input, thread);
-  StoreGroup(kernel.output, thread, [&](int i) {
-    return ToShortCode(kernel.folded(group.codes[i] - kernel.zero_point), kernel.codes);
-  });
+  const CodeGroup group = LoadGroup(kernel.input, thread, kernel.zero_point);
+  StoreGroup(kernel.output, thread,
+             [&](int i) { return ToShortCode(kernel.folded(group.codes[i]), kernel.codes); });
 }
 
 // QuantizeValue without 64-bit integers. Rounding keeps order and leaves integers alone, so the
@@ -140,11 +141,11 @@ OCTAVO_DEVICE void Compute(const Dequantize& kernel, int32_t thread) {
     kernel.output[first] = DequantizeValue(Load(kernel.input, first), scale, zero_point);
     return;
   }
-  const CodeGroup group = LoadGroup<Dequantize::kSize>(kernel.input, thread);
+  const CodeGroup group = LoadGroup<Dequantize::kSize>(kernel.input, thread, zero_point);
   FourFloats reals;
   OCTAVO_UNROLL
   for (int i = 0; i < Dequantize::kSize; ++i)
-    reals.values[i] = DequantizeValue(group.codes[i] - zero_point, scale, 0);
+    reals.values[i] = DequantizeValue(group.codes[i], scale, 0);
   reinterpret_cast<FourFloats*>(kernel.output)[thread] = reals;
 }
 

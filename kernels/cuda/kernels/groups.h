@@ -40,26 +40,46 @@ OCTAVO_DEVICE Chunk FetchGroup(Elements from, int32_t group) {
   return FetchBytes<kSize>(from.data, group);
 }
 
-template <typename Code, int kSize>
-OCTAVO_DEVICE CodeGroup<kSize> UnpackAs(Chunk chunk) {
-  constexpr int kBytes = sizeof(Code);
-  CodeGroup<kSize> result;
+// What turns a word of uint8 codes into int8 ones, each 128 lower, by an exclusive or.
+OCTAVO_DEVICE uint32_t SignFlips(DataType type) {
+  return type == DataType::kUInt8 ? 0x80808080 : 0;
+}
+
+// Adds a fetched group of signed codes. A product with a lone 1 picks a code out, extends its sign
+// and adds it, all in one instruction.
+template <int kBytes, int kSize>
+OCTAVO_DEVICE void AddSigned(Chunk chunk, uint32_t flips, CodeGroup<kSize>& sums) {
   OCTAVO_UNROLL
-  for (int i = 0; i < kSize; ++i)
-    result.codes[i] = static_cast<Code>(chunk.words[i * kBytes / 4] >> (i * kBytes % 4 * 8));
-  return result;
+  for (int i = 0; i < kSize; ++i) {
+    const uint32_t word = chunk.words[i * kBytes / 4] ^ flips;
+    const uint32_t one = 1U << (i % (4 / kBytes) * 8);
+    int32_t& sum = sums.codes[i];
+    sum = kBytes == 1 ? Dot4(word, one, sum) : Dot2(word, one, false, sum);
+  }
+}
+
+// The codes of a fetched group, each less `zero_point`.
+template <int kSize = kGroup>
+OCTAVO_DEVICE CodeGroup<kSize> UnpackGroup(DataType type, Chunk chunk, int32_t zero_point = 0) {
+  CodeGroup<kSize> group;
+  OCTAVO_UNROLL
+  for (int32_t& code : group.codes) code = (type == DataType::kUInt8 ? 128 : 0) - zero_point;
+  if (type == DataType::kInt16) {
+    AddSigned<2>(chunk, 0, group);
+  } else {
+    AddSigned<1>(chunk, SignFlips(type), group);
+  }
+  return group;
 }
 
 template <int kSize = kGroup>
-OCTAVO_DEVICE CodeGroup<kSize> UnpackGroup(DataType type, Chunk chunk) {
-  if (type == DataType::kInt16) return UnpackAs<int16_t, kSize>(chunk);
-  if (type == DataType::kInt8) return UnpackAs<int8_t, kSize>(chunk);
-  return UnpackAs<uint8_t, kSize>(chunk);
+OCTAVO_DEVICE CodeGroup<kSize> LoadGroup(Elements from, int32_t group, int32_t zero_point = 0) {
+  return UnpackGroup<kSize>(from.type, FetchGroup<kSize>(from, group), zero_point);
 }
 
-template <int kSize = kGroup>
-OCTAVO_DEVICE CodeGroup<kSize> LoadGroup(Elements from, int32_t group) {
-  return UnpackGroup<kSize>(from.type, FetchGroup<kSize>(from, group));
+// A word full of the code.
+OCTAVO_DEVICE uint32_t SpreadCode(DataType type, uint32_t code) {
+  return PickBytes(code, 0, type == DataType::kInt16 ? 0x1010 : 0);
 }
 
 OCTAVO_DEVICE uint32_t JoinHalves(int32_t low, int32_t high) {
@@ -81,36 +101,22 @@ OCTAVO_DEVICE void StoreGroup(Elements to, int32_t group, const Code& code) {
   }
 }
 
-// What turns a word of uint8 codes into int8 ones, each 128 lower, by an exclusive or.
-OCTAVO_DEVICE uint32_t SignFlips(DataType type) {
-  return type == DataType::kUInt8 ? 0x80808080 : 0;
-}
-
 // Adds `count` groups, which lie `step` apart, to `sums`. It asks for kBatch of them before it
 // waits for any.
 template <int kBatch, int kBytes>
 OCTAVO_DEVICE void AddGroupsOf(Elements from, int32_t first, int32_t step, int32_t count,
                                CodeGroup<>& sums) {
-  using Group = Packed<kGroup * kBytes>;
   const uint32_t flips = kBytes == 1 ? SignFlips(from.type) : 0;
   OCTAVO_ROLLED
   for (int32_t done = 0; done < count; done += kBatch) {
-    Group batch[kBatch];
+    Chunk batch[kBatch] = {};
     OCTAVO_UNROLL
     for (int i = 0; i < kBatch; ++i) {
-      batch[i] = {};
       if (done + i < count)
-        batch[i] = static_cast<const Group*>(from.data)[first + (done + i) * step];
+        batch[i] = FetchBytes<kGroup * kBytes>(from.data, first + (done + i) * step);
     }
     OCTAVO_UNROLL
-    for (int i = 0; i < kBatch * kGroup; ++i) {
-      // A product with a lone 1 picks a code out, extends its sign and adds it.
-      const int at = i % kGroup * kBytes;
-      const uint32_t word = batch[i / kGroup].words[at / 4] ^ flips;
-      const uint32_t one = 1U << (at % 4 / kBytes * 8);
-      int32_t& sum = sums.codes[i % kGroup];
-      sum = kBytes == 1 ? Dot4(word, one, sum) : Dot2(word, one, false, sum);
-    }
+    for (const Chunk& chunk : batch) AddSigned<kBytes>(chunk, flips, sums);
     OCTAVO_UNROLL
     for (int32_t& sum : sums.codes) sum += static_cast<int32_t>(flips & 128) * kBatch;
   }

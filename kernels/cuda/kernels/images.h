@@ -56,7 +56,7 @@ OCTAVO_DEVICE void Compute(const ChunkMaxPool& kernel, int32_t thread) {
   const auto* input = static_cast<const Chunk*>(kernel.input.data);
   const bool wide = kernel.input.type == DataType::kInt16;
   const uint32_t flips = SignFlips(kernel.input.type);
-  const auto spread = [&](int32_t code) { return PickBytes(code, 0, wide ? 0x1010 : 0) ^ flips; };
+  const auto spread = [&](int32_t code) { return SpreadCode(kernel.input.type, code) ^ flips; };
   const uint32_t low = spread(kernel.range.min);
   Chunk odd = {{low, low, low, low}};
   Chunk even = odd;
