@@ -76,7 +76,15 @@ void TranslateUnary(const NodeView& node, Assembler& to) {
   ops::QuantizedUnary function = ops::ReadQuantizedUnary(node);
   function.table = to.Upload(node.get(ops::kTable));
   const bool wide = input.type == DataType::kInt16 && output.type == DataType::kInt16;
-  to.Add(Unary{{input.elements(), wide}, to[input], to[output], function});
+  if (!wide || function.form != ops::UnaryForm::kSlopes)
+    return to.Add(Unary{{input.elements(), wide}, to[input], to[output], function});
+  const auto below = FoldedRescale::For(ValuesOf(input).min, 0, function.multipliers[0]);
+  const auto above = FoldedRescale::For(0, ValuesOf(input).max, function.multipliers[1]);
+  to.Add(Unary{{input.elements(), below && above},
+               to[input],
+               to[output],
+               function,
+               {below.value_or(FoldedRescale()), above.value_or(FoldedRescale())}});
 }
 
 void TranslateRequantize(const NodeView& node, Assembler& to) {

@@ -123,10 +123,7 @@ class Maker {
       case 6:
         return Binary(OneOf({&ops::kMul, &ops::kMul, &ops::kPrelu, &ops::kMaximum, &ops::kMinimum}),
                       image, codes);
-      case 7:
-        type_ = DataType::kInt16;
-        return Finish(*OneOf({&ops::kLeakyRelu, &ops::kTanh, &ops::kSin}),
-                      {Input(type_, image, Codes(0.0004F))}, Codes(0x1p-15F));
+      case 7: return WideUnary(image);
       case 8:
         return Finish(*OneOf({&ops::kResizeBilinear, &ops::kResizeNearest}),
                       {Input(type_, image, codes)}, codes,
@@ -203,6 +200,14 @@ class Maker {
     const TensorId x = Input(type_, shape, codes);
     type_ = DataType::kFloat32;
     return Finish(ops::kDequantize, {x}, {});
+  }
+
+  KernelCase WideUnary(const Shape& shape) {
+    type_ = DataType::kInt16;
+    const TensorId x = Input(type_, shape, Codes(0.0004F));
+    if (Between(0, 1) == 0) return Finish(*OneOf({&ops::kTanh, &ops::kSin}), {x}, Codes(0x1p-15F));
+    return Finish(ops::kLeakyRelu, {x}, Codes(OneOf({0.0003F, 0.0008F})),
+                  {{ops::kAlpha, Floats{OneOf({0.0F, 0.2F, -0.5F})}}});
   }
 
   KernelCase Binary(const Operator* op, const Shape& image, const Quantization& codes) {

@@ -54,6 +54,7 @@ struct Unary : Grouped<kGroup> {
   Elements input;
   Elements output;
   ops::QuantizedUnary function;
+  FoldedRescale slopes[2] = {};  // For the groups of UnaryForm::kSlopes.
 };
 
 struct Requantize : Grouped<kGroup> {

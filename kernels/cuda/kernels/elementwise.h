@@ -78,6 +78,15 @@ OCTAVO_DEVICE void Compute(const Unary& kernel, int32_t thread) {
     const int32_t i = kernel.FirstElement(thread);
     return Store(kernel.output, i, kernel.function(Load(kernel.input, i)));
   }
+  if (kernel.function.form == ops::UnaryForm::kSlopes) {
+    const CodeGroup group = LoadGroup(kernel.input, thread, kernel.function.input_zero_point);
+    return StoreGroup(kernel.output, thread, [&](int i) {
+      // Zero rescales to zero, so only one of the terms counts.
+      const int32_t value = kernel.slopes[0](std::min(group.codes[i], 0)) +
+                            kernel.slopes[1](std::max(group.codes[i], 0));
+      return ToShortCode(value, kernel.function.codes);
+    });
+  }
   // The words rotate, since an index that varied would put them in local memory.
   Chunk chunk = static_cast<const Chunk*>(kernel.input.data)[thread];
   OCTAVO_ROLLED
