@@ -113,17 +113,18 @@ class Maker {
   // Shapes on both sides of the conditions for wide loads and tuned arithmetic.
   KernelCase Tuned(uint32_t kind, const Quantization& codes) {
     const Shape image = {Between(1, 3), Between(3, 9), Between(3, 9), Channels()};
+    const Shape maybe_ragged = OneOf<Shape>({image, {3, 5, 7, Between(1, 7)}});
     switch (kind) {
       case 0: return Pool(ops::kMaxPool, image, codes);
       case 1: return Pool(ops::kAveragePool, image, codes);
       case 2: return SumOverPixels(codes);
-      case 3: return Quantize(image);
-      case 4: return Convert(image, codes);
+      case 3: return Quantize(maybe_ragged);
+      case 4: return Convert(maybe_ragged, codes);
       case 5: return Binary(OneOf({&ops::kAdd, &ops::kAdd, &ops::kSub}), image, codes);
       case 6:
         return Binary(OneOf({&ops::kMul, &ops::kMul, &ops::kPrelu, &ops::kMaximum, &ops::kMinimum}),
                       image, codes);
-      case 7: return WideUnary(image);
+      case 7: return WideUnary(maybe_ragged);
       case 8:
         return Finish(*OneOf({&ops::kResizeBilinear, &ops::kResizeNearest}),
                       {Input(type_, image, codes)}, codes,
