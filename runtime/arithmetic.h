@@ -10,10 +10,14 @@
 
 #include "runtime/tensor.h"
 
+// The second is for functions that cannot be constexpr. Neither kind may refer to a constant array
+// or object outside itself, which a GPU cannot see, so they make local copies.
 #ifdef __CUDACC__
 #define OCTAVO_SCALAR __host__ __device__ constexpr
+#define OCTAVO_HOST_DEVICE __host__ __device__ inline
 #else
 #define OCTAVO_SCALAR constexpr
+#define OCTAVO_HOST_DEVICE inline
 #endif
 
 namespace octavo {

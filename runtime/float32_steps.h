@@ -33,27 +33,28 @@ struct ExpSeries {
   static constexpr float kLog2E = 1.44269504F;
   static constexpr float kLn2High = 0.693359375F;
   static constexpr float kLn2Excess = 2.12194440e-4F;
-  static constexpr float kTerms[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
-                                     1.0F / 6,    0.5F,       1.0F,       1.0F};
+  static constexpr std::array<float, 8> kTerms = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                                                  1.0F / 6,    0.5F,       1.0F,       1.0F};
 };
 
-inline float Exp(float x) {
+OCTAVO_HOST_DEVICE float Exp(float x) {
   if (std::isnan(x)) return x;
   x = Clamp(x, -87.0F, 88.0F);
   const float biased = std::fma(x, ExpSeries::kLog2E, ExpSeries::kToInteger);
   const float n = biased - ExpSeries::kToInteger;
   const float r = std::fma(n, ExpSeries::kLn2Excess, std::fma(n, -ExpSeries::kLn2High, x));
   float series = 0;
-  for (const float term : ExpSeries::kTerms) series = std::fma(series, r, term);
+  constexpr auto kTerms = ExpSeries::kTerms;
+  for (const float term : kTerms) series = std::fma(series, r, term);
   return series * BitCast<float>((BitCast<uint32_t>(biased) + 127) << 23);
 }
 
-inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
+OCTAVO_HOST_DEVICE float Logistic(float x) { return 1 / (1 + Exp(-x)); }
 
-inline float Silu(float x) { return x < -87 ? 0 : x * Logistic(x); }
+OCTAVO_HOST_DEVICE float Silu(float x) { return x < -87 ? 0 : x * Logistic(x); }
 
 // Near zero the quotient would cancel, so a series serves there.
-inline float Tanh(float x) {
+OCTAVO_HOST_DEVICE float Tanh(float x) {
   const float square = x * x;
   if (square < 0.03F)
     return x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));
@@ -66,7 +67,7 @@ struct GeluCurve {
   float limit;
   std::array<float, 7> terms;
 
-  float operator()(float x) const {
+  OCTAVO_HOST_DEVICE float operator()(float x) const {
     const float above = x < -limit ? -limit : x;
     const float within = above > limit ? limit : above;
     float series = terms[0];
@@ -86,10 +87,12 @@ inline constexpr GeluCurve kGeluTanhCurve{
 // The functions of one element that have such steps.
 enum class Function : uint8_t { kNone, kGelu, kGeluTanh, kLogistic, kSilu, kTanh };
 
-inline float Apply(Function function, float x) {
+OCTAVO_HOST_DEVICE float Apply(Function function, float x) {
+  constexpr GeluCurve kExact = kGeluCurve;
+  constexpr GeluCurve kByTanh = kGeluTanhCurve;
   switch (function) {
-    case Function::kGelu: return kGeluCurve(x);
-    case Function::kGeluTanh: return kGeluTanhCurve(x);
+    case Function::kGelu: return kExact(x);
+    case Function::kGeluTanh: return kByTanh(x);
     case Function::kLogistic: return Logistic(x);
     case Function::kSilu: return Silu(x);
     case Function::kTanh: return Tanh(x);

@@ -1,127 +1,21 @@
 #include "runtime/strict_math.h"
 
-#include <algorithm>
-#include <cstdint>
-
-#include "runtime/cxx17.h"
+#include "runtime/strict_series.h"
 
 namespace octavo {
-namespace {
 
-constexpr double kPi = 3.14159265358979323846;
-constexpr double kInverseSqrtPi = 0.56418958354775628695;
-constexpr double kSqrt2 = 1.41421356237309504880;
-constexpr double kLn2 = 0.69314718055994530942;
-constexpr double kLog2E = 1.44269504088896340736;
-
-// e^x - 1 by its Taylor series, for |x| up to ln(2) / 2.
-double SmallExpm1(double x) {
-  double sum = 0;
-  for (const double term : StrictMath::kExpTerms) sum = (sum + term) * x;
-  return sum;
-}
-
-double WideExp(double x) {
-  if (std::isnan(x)) return x;
-  x = std::clamp(x, -300.0, 300.0);  // Past the range of a float.
-  const auto power = static_cast<int64_t>(x * kLog2E + (x < 0 ? -0.5 : 0.5));
-  return (1 + SmallExpm1(x - static_cast<double>(power) * kLn2)) *
-         BitCast<double>((power + 1023) << 52);
-}
-
-double WideExpm1(double x) { return std::abs(x) < kLn2 / 2 ? SmallExpm1(x) : WideExp(x) - 1; }
-
-// x + sign x^3 / 3 + x^5 / 5 + sign x^7 / 7..., for |x| up to 0.2: atanh, or with -1 atan.
-double OddSeries(double x, double sign) {
-  constexpr double kTerms[] = {1.0 / 15, 1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1};
-  double sum = 0;
-  for (const double term : kTerms) sum = sum * (sign * x * x) + term;
-  return sum * x;
-}
-
-double WideLog(double x) {
-  if (x == 0) return -INFINITY;
-  if (!(x > 0)) return NAN;
-  if (std::isinf(x)) return x;
-  // x = 2^power * m, with m from the root of a half to the root of two.
-  const auto bits = BitCast<int64_t>(x);
-  const int64_t power = (bits - BitCast<int64_t>(kSqrt2 / 2)) >> 52;
-  const auto m = BitCast<double>(bits - (power << 52));
-  return static_cast<double>(power) * kLn2 + 2 * OddSeries((m - 1) / (m + 1), 1);
-}
-
-// The Taylor series of the cosine, or with `power` 1 the sine. The remainder is exact.
-double Wave(double x, int power) {
-  x = std::remainder(x, 2 * kPi);
-  double sum = 1;
-  for (int n = 28 + power; n > 1; n -= 2) sum = 1 - sum * x * x / (n * (n - 1));
-  return power == 1 ? sum * x : sum;
-}
-
-constexpr double kErfSeriesEnd = 2.5;
-
-double SmallErf(double x) {
-  double term = x;
-  double sum = x;
-  for (int n = 3; std::abs(term) > 1e-13 * std::abs(sum); n += 2) sum += term *= 2 * x * x / n;
-  return 2 * kInverseSqrtPi * WideExp(-x * x) * sum;
-}
-
-// Laplace's continued fraction.
-double LargeErfc(double x) {
-  double fraction = x;
-  for (int n = 24; n > 0; --n) fraction = x + 0.5 * n / fraction;
-  return kInverseSqrtPi * WideExp(-x * x) / fraction;
-}
-
-float Narrow(double x) { return static_cast<float>(x); }
-
-}  // namespace
-
-float StrictMath::Atan(float x) {
-  double tangent = std::clamp<double>(x, -1e30, 1e30);
-  for (int halving = 0; halving < 3; ++halving) tangent /= 1 + std::sqrt(1 + tangent * tangent);
-  return Narrow(8 * OddSeries(tangent, -1));
-}
-
-float StrictMath::Cos(float x) { return Narrow(Wave(x, 0)); }
-
-float StrictMath::Erf(float x) {
-  return Narrow(std::abs(x) < kErfSeriesEnd ? SmallErf(x)
-                                            : std::copysign(1 - LargeErfc(std::abs(x)), x));
-}
-
-float StrictMath::Erfc(float x) {
-  if (std::abs(x) < kErfSeriesEnd) return Narrow(1 - SmallErf(x));
-  return Narrow(x > 0 ? LargeErfc(x) : 2 - LargeErfc(-x));
-}
-
-float StrictMath::Exp(float x) { return Narrow(WideExp(x)); }
-
-float StrictMath::Expm1(float x) { return Narrow(WideExpm1(x)); }
-
-float StrictMath::Log(float x) { return Narrow(WideLog(x)); }
-
-float StrictMath::Log1p(float x) {
-  return Narrow(std::abs(x) < 0.25 ? 2 * OddSeries(x / (2.0 + x), 1) : WideLog(1.0 + x));
-}
-
-float StrictMath::Pow(float x, float y) {
-  if (y == 0 || x == 1) return 1;
-  if (x < 0 && std::floor(y) != y) return NAN;
-  const float size = Narrow(WideExp(y * WideLog(std::abs(x))));
-  return std::signbit(x) && std::abs(std::remainder(y, 2.0)) == 1 ? -size : size;
-}
-
-float StrictMath::Sin(float x) { return Narrow(Wave(x, 1)); }
-
-float StrictMath::Sinh(float x) { return Narrow((WideExpm1(x) - WideExpm1(-x)) / 2); }
-
-float StrictMath::Tan(float x) { return Narrow(Wave(x, 1) / Wave(x, 0)); }
-
-float StrictMath::Tanh(float x) {
-  const double rise = WideExpm1(2.0 * x);
-  return Narrow(rise / (rise + 2));
-}
+float StrictMath::Atan(float x) { return strict_series::Math::Atan(x); }
+float StrictMath::Cos(float x) { return strict_series::Math::Cos(x); }
+float StrictMath::Erf(float x) { return strict_series::Math::Erf(x); }
+float StrictMath::Erfc(float x) { return strict_series::Math::Erfc(x); }
+float StrictMath::Exp(float x) { return strict_series::Math::Exp(x); }
+float StrictMath::Expm1(float x) { return strict_series::Math::Expm1(x); }
+float StrictMath::Log(float x) { return strict_series::Math::Log(x); }
+float StrictMath::Log1p(float x) { return strict_series::Math::Log1p(x); }
+float StrictMath::Pow(float x, float y) { return strict_series::Math::Pow(x, y); }
+float StrictMath::Sin(float x) { return strict_series::Math::Sin(x); }
+float StrictMath::Sinh(float x) { return strict_series::Math::Sinh(x); }
+float StrictMath::Tan(float x) { return strict_series::Math::Tan(x); }
+float StrictMath::Tanh(float x) { return strict_series::Math::Tanh(x); }
 
 }  // namespace octavo

@@ -5,13 +5,14 @@
 
 #pragma once
 
+#include <array>
 #include <cmath>
 
 namespace octavo {
 
 struct StrictMath {
   // Of the series in Exp. kernels/cpu/simd/rows.h takes the same steps on vectors.
-  static constexpr double kExpTerms[] = {
+  static constexpr std::array<double, 10> kExpTerms = {
       1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040, 1.0 / 720,
       1.0 / 120,     1.0 / 24,     1.0 / 6,     1.0 / 2,    1};
 

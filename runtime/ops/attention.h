@@ -38,6 +38,8 @@ enum class EmptyRows : uint8_t {
 inline constexpr float kHidesScores = -9000;
 // Beside a number this large, float32 keeps next to nothing of a score.
 inline constexpr float kAbsorbsScores = -1e9F;
+// In float, a score this far below its row's largest has no weight, rather than a subnormal one.
+inline constexpr float kWeightlessScore = -70;
 
 inline constexpr Attribute<int32_t> kHeads{"heads", AttributeRole::kRequired};
 inline constexpr Attribute<float> kScoreScale{"scale", AttributeRole::kRequired};
@@ -66,7 +68,7 @@ struct Attention {
     int32_t count;
     int32_t length;  // Of one head.
 
-    size_t Start(int32_t sample, int32_t head, int32_t row = 0) const {
+    constexpr size_t Start(int32_t sample, int32_t head, int32_t row = 0) const {
       return first + (size_t{1} * sample * count + row) * pitch + size_t{1} * head * length;
     }
   };
@@ -77,7 +79,7 @@ struct Attention {
     int32_t head = 0;
     int32_t row = 0;
 
-    size_t Start(int32_t sample, int32_t own_head, int32_t own_row) const {
+    constexpr size_t Start(int32_t sample, int32_t own_head, int32_t own_row) const {
       return size_t{1} * sample * batch + size_t{1} * own_head * head + size_t{1} * own_row * row;
     }
   };
@@ -90,7 +92,7 @@ struct Attention {
   Steps mask;
   Steps bias;
 
-  size_t OutputStart(int32_t sample, int32_t head, int32_t row) const {
+  constexpr size_t OutputStart(int32_t sample, int32_t head, int32_t row) const {
     return ((size_t{1} * sample * queries.count + row) * heads + head) * values.length;
   }
 };

@@ -15,10 +15,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "runtime/fixed_point.h"
+#include "runtime/float32_steps.h"
 #include "runtime/ops/attention.h"
 #include "runtime/ops/row_scales.h"
 
@@ -47,7 +50,7 @@ struct ProductBits {
 // Rounds gain * x to a multiple of 2^exponent, for floats whose magnitudes have at most the bits
 // `peak`. The gain is from 2^-40 to 2^32.
 struct FloatRounder {
-  FloatRounder(int32_t peak, float gain, int bits) {
+  OCTAVO_HOST_DEVICE FloatRounder(int32_t peak, float gain, int bits) {
     const auto scaled = BitCast<int32_t>(BitCast<float>(peak) * gain) & INT32_MAX;
     is_finite = scaled < 0x7F800000;
     exponent = std::max<int>((scaled >> 23) - 126, -80) - bits;
@@ -55,7 +58,7 @@ struct FloatRounder {
   }
 
   // Of no use unless `is_finite`. The results that it would go into are then NaN.
-  int16_t operator()(float x) const {
+  OCTAVO_HOST_DEVICE int16_t operator()(float x) const {
     return static_cast<int16_t>(RowQuantizer::Unbiased(std::fma(x, factor, kRoundingBias)));
   }
 
@@ -66,8 +69,6 @@ struct FloatRounder {
 
 // The same for codes less their zero point.
 struct CodeRounder {
-  static constexpr Multiplier kOne{1 << 30, 1};
-
   OCTAVO_SCALAR CodeRounder(int32_t peak, Multiplier gain, int bits)
       : factor(ShortenFraction(gain.fraction)),
         shift(std::max(BitLength(int64_t{peak} * factor) - bits, 1)),
@@ -83,6 +84,21 @@ struct CodeRounder {
   int exponent;
 };
 
+// The rounder for queries, keys or values of type T, whose largest magnitude is `peak`: a float's
+// bits, or a code less its zero point. Floats take the node's `scale`, and codes its `multiplier`.
+template <typename T>
+OCTAVO_HOST_DEVICE auto RounderFor(AttentionInput role, int32_t peak, ProductBits bits,
+                                   [[maybe_unused]] float scale,
+                                   [[maybe_unused]] Multiplier multiplier) {
+  const bool query = role == kQuery;
+  const int own = role == kValue ? int{kValueBits} : (query ? bits.query : bits.key);
+  if constexpr (std::is_floating_point_v<T>) {
+    return FloatRounder(peak, query ? scale * kScoreUnit : 1, own);
+  } else {
+    return CodeRounder(peak, query ? multiplier : Multiplier{1 << 30, 1}, own);
+  }
+}
+
 // How far to shift a product right to make it a score, given that the query's gain has kScoreUnit
 // in it. Scores that could pass 2^17 are scaled down to that, which changes their differences by
 // less than rounding has.
@@ -91,10 +107,20 @@ OCTAVO_SCALAR int ScoreShift(int query_exponent, int key_exponent) {
 }
 
 // A float bias, or a float mask less its row's largest, as an offset. NaN gives the lowest.
-inline int32_t ToOffset(float real) {
+OCTAVO_HOST_DEVICE int32_t ToOffset(float real) {
   constexpr auto kLimit = static_cast<float>(kMaxOffset);
   const float steps = real * kScoreUnit;
   return static_cast<int32_t>(steps > -kLimit ? std::min(steps, kLimit) : -kLimit);
+}
+
+// The same for a bias's code less its zero point.
+OCTAVO_SCALAR int32_t ToOffset(int32_t code, Multiplier multiplier) {
+  return Clamp(Rescale(code, multiplier), -kMaxOffset, kMaxOffset);
+}
+
+// The offset for an entry of a float mask, in a row whose largest is `peak`.
+OCTAVO_HOST_DEVICE int32_t MaskOffset(float entry, float peak) {
+  return entry - peak > kHidesScores ? ToOffset(entry - peak) : kHidden;
 }
 
 // a * b / 2^15 with halves going up.
@@ -102,17 +128,23 @@ OCTAVO_SCALAR int32_t MultiplyHalves(int32_t a, int32_t b) { return (a * b + (1 
 
 // From the highest, of -2^15 * 2^-x for x from 0 to 1, to one part in 10^4. They are a little short
 // of that, so that the largest distance has no weight.
-inline constexpr int16_t kWeightTerms[] = {1315, -7596, 22658, -32750};
+inline constexpr std::array<int16_t, 4> kWeightTerms = {1315, -7596, 22658, -32750};
 
 // For a score that is `distance` below the largest of its row.
 OCTAVO_SCALAR int32_t Weight(int32_t distance) {
   distance = std::min<int32_t>(distance, INT16_MAX);
   const int32_t fraction = (distance << (15 - kScoreFractionBits)) & INT16_MAX;
   int32_t series = 0;
-  for (const int16_t term : kWeightTerms) series = MultiplyHalves(series, fraction) + term;
+  constexpr auto kTerms = kWeightTerms;
+  for (const int16_t term : kTerms) series = MultiplyHalves(series, fraction) + term;
   return MultiplyHalves(series, INT16_MIN >> (distance >> kScoreFractionBits));
 }
 static_assert(Weight(INT16_MAX) == 0);
+
+// Its counterpart where the whole node is in float32 steps.
+OCTAVO_HOST_DEVICE float FloatWeight(float score, float peak) {
+  return score - peak < kWeightlessScore ? 0 : float32_steps::Exp(score - peak);
+}
 
 // How many times to halve the weights of a row: at most 15.
 OCTAVO_SCALAR int WeightShift(int64_t sum) { return std::max(BitLength(sum) - kWeightSumBits, 0); }
@@ -122,7 +154,7 @@ OCTAVO_SCALAR int32_t Halved(int32_t weight, int shift) {
 }
 
 // What a weighted sum is multiplied by for a float result. `weights` is above zero.
-inline float OutputFactor(int32_t weights, int value_exponent) {
+OCTAVO_HOST_DEVICE float OutputFactor(int32_t weights, int value_exponent) {
   return BitCast<float>((127 + value_exponent) << 23) / static_cast<float>(weights);
 }
 
@@ -157,9 +189,8 @@ inline MaskedRow ReadMask(const float* mask, int32_t count, int32_t* offsets) {
   for (int32_t i = 0; i < count; ++i) peak = mask[i] > peak ? mask[i] : peak;
   int32_t end = 0;
   for (int32_t i = 0; i < count; ++i) {
-    const bool seen = mask[i] - peak > kHidesScores;
-    offsets[i] = seen ? ToOffset(mask[i] - peak) : kHidden;
-    end = seen ? i + 1 : end;
+    offsets[i] = MaskOffset(mask[i], peak);
+    end = offsets[i] != kHidden ? i + 1 : end;
   }
   return {end, peak <= kAbsorbsScores};
 }

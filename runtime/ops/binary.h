@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "runtime/arithmetic.h"
@@ -58,6 +59,58 @@ inline constexpr BinaryOperator kFloorMod{"floor_mod", BinaryKind::kFloorMod,
 
 inline BinaryKind BinaryKindOf(const NodeView& node) {
   return static_cast<const BinaryOperator&>(node.op()).kind;
+}
+
+// For any kind but kPow, which IEEE 754 does not define to the bit.
+OCTAVO_HOST_DEVICE float ApplyExactly(BinaryKind kind, float a, float b) {
+  switch (kind) {
+    case BinaryKind::kAdd: return a + b;
+    case BinaryKind::kSub: return a - b;
+    case BinaryKind::kSquaredDifference: return (a - b) * (a - b);
+    case BinaryKind::kMul: return a * b;
+    case BinaryKind::kDiv: return a / b;
+    case BinaryKind::kPrelu: return a < 0 ? a * b : a;
+    case BinaryKind::kMaximum: return a < b ? b : a;
+    case BinaryKind::kMinimum: return b < a ? b : a;
+    case BinaryKind::kFloorDiv: return static_cast<float>(std::floor(double{a} / b));
+    default: break;
+  }
+  const float rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// A division by zero gives zero.
+OCTAVO_SCALAR int64_t DivideIntegers(BinaryKind kind, int64_t a, int64_t b) {
+  if (b == 0 || (b == -1 && kind == BinaryKind::kFloorMod)) return 0;
+  if (b == -1) return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
+  const bool floors = kind != BinaryKind::kDiv && a % b != 0 && (a < 0) != (b < 0);
+  return kind == BinaryKind::kFloorMod ? a % b + (floors ? b : 0) : a / b - (floors ? 1 : 0);
+}
+
+OCTAVO_SCALAR uint64_t WrappingPower(uint64_t base, int64_t exponent) {
+  if (exponent < 0 && base * base != 1) return 0;
+  uint64_t result = 1;
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) {
+    if ((bits & 1) != 0) result *= base;
+  }
+  return result;
+}
+
+// For plain integers. The result is then cut to their width.
+OCTAVO_SCALAR uint64_t ApplyWrapping(BinaryKind kind, int64_t a, int64_t b) {
+  const auto x = static_cast<uint64_t>(a);
+  const auto y = static_cast<uint64_t>(b);
+  switch (kind) {
+    case BinaryKind::kAdd: return x + y;
+    case BinaryKind::kSub: return x - y;
+    case BinaryKind::kSquaredDifference: return (x - y) * (x - y);
+    case BinaryKind::kMul: return x * y;
+    case BinaryKind::kPrelu: return a < 0 ? x * y : x;
+    case BinaryKind::kMaximum: return a < b ? y : x;
+    case BinaryKind::kMinimum: return b < a ? y : x;
+    case BinaryKind::kPow: return WrappingPower(x, b);
+    default: return DivideIntegers(kind, a, b);
+  }
 }
 
 // True asks an int16 sum of power-of-two scales to round each operand instead of the result.

@@ -45,7 +45,7 @@ struct RealRange {
   float max;
 
   // NaN passes through.
-  float Apply(float value) const { return Clamp(value, min, max); }
+  OCTAVO_SCALAR float Apply(float value) const { return Clamp(value, min, max); }
 };
 
 // A view of the attribute "multipliers".

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include "runtime/arithmetic.h"
 #include "runtime/operator.h"
 
@@ -28,5 +30,16 @@ inline constexpr Operator kDequantize{
 // saturates, an integer wraps around, and anything but zero is true.
 extern const Family kCastFamily;
 inline constexpr Operator kCast{"cast", &kCastFamily, {}, {.elementwise = true}};
+
+// `logical` says that either side is bool.
+template <typename Out, typename In>
+OCTAVO_SCALAR Out CastValue(In value, bool logical) {
+  if (logical) return static_cast<Out>(value != 0);
+  if constexpr (std::is_floating_point_v<In> && std::is_integral_v<Out>) {
+    return SaturatingCast<Out>(value);
+  } else {
+    return static_cast<Out>(value);
+  }
+}
 
 }  // namespace octavo::ops

@@ -21,8 +21,12 @@ struct CompareOperator : Operator {
         outcomes(true_outcomes) {}
 
   template <typename T>
+  static constexpr Outcome OutcomeOf(T a, T b) {
+    return a < b ? kBelow : a > b ? kAbove : a == b ? kSame : kUnordered;
+  }
+  template <typename T>
   constexpr bool Holds(T a, T b) const {
-    return (outcomes & (a < b ? kBelow : a > b ? kAbove : a == b ? kSame : kUnordered)) != 0;
+    return (outcomes & OutcomeOf(a, b)) != 0;
   }
 
   int outcomes;

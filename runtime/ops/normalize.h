@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "runtime/fixed_point.h"
@@ -57,6 +59,13 @@ class Standardizer {
     return SaturateToInt32(RoundingShiftRight((length_ * code - sum_) * inverse_, shift_));
   }
 
+  // The output's code, given the element's entries of "multipliers" and "offsets".
+  OCTAVO_SCALAR int32_t Normalize(int32_t code, Multiplier gain, int32_t offset,
+                                  const OutputCodes& codes) const {
+    const int64_t fine = int64_t{Rescale((*this)(code), gain)} + offset;
+    return codes.ToCode(RoundingShiftRight(fine, kOffsetBits));
+  }
+
   // For kernels that take the same steps on vectors. The inverse is at most 2^31.
   int64_t sum() const { return sum_; }
   int64_t inverse() const { return inverse_; }
@@ -67,6 +76,73 @@ class Standardizer {
   int64_t sum_;
   int64_t inverse_ = 0;
   int shift_ = 0;
+};
+
+// The layer norm of one float row, with sums in double.
+class DoubleLayerNorm {
+ public:
+  OCTAVO_HOST_DEVICE DoubleLayerNorm(Span<const float> row, float epsilon, bool rms) {
+    const auto length = static_cast<double>(row.size());
+    double variance = 0;
+    for (const float value : row) mean_ += value;
+    mean_ = rms ? 0 : mean_ / length;
+    for (const float value : row) variance += (value - mean_) * (value - mean_);
+    inverse_ = 1 / std::sqrt(variance / length + epsilon);
+  }
+
+  OCTAVO_HOST_DEVICE float operator()(float value, float gain, float offset) const {
+    return static_cast<float>((value - mean_) * inverse_) * gain + offset;
+  }
+
+ private:
+  double mean_ = 0;
+  double inverse_;
+};
+
+// The same under "float32_steps".
+struct Float32LayerNorm {
+  // `sum_of` is float32_steps::Sum, or another way to its bits.
+  template <typename SumOf>
+  static OCTAVO_HOST_DEVICE Float32LayerNorm Of(const float* row, int32_t count, float epsilon,
+                                                bool rms, const SumOf& sum_of) {
+    const float share = 1 / static_cast<float>(count);
+    const float centre =
+        rms ? 0 : share * sum_of(count, [&](float sum, int32_t i) { return sum + row[i]; });
+    const float squares = sum_of(count, [&](float sum, int32_t i) {
+      return std::fma(row[i] - centre, row[i] - centre, sum);
+    });
+    return {centre, 1 / std::sqrt(share * squares + epsilon)};
+  }
+
+  OCTAVO_HOST_DEVICE float operator()(float value, float gain, float offset) const {
+    return std::fma((value - mean) * inverse, gain, offset);
+  }
+
+  float mean;
+  float inverse;
+};
+
+// What `l2_normalize` divides a float row by.
+OCTAVO_HOST_DEVICE float L2Norm(Span<const float> row) {
+  float sum = 0;
+  for (const float value : row) sum += value * value;
+  return std::max(std::sqrt(sum), 1e-6F);
+}
+
+// `l2_normalize` on one row's codes less their zero point. The results lack the output's.
+class L2Normalizer {
+ public:
+  // The output's scale goes into the operand for uint8, and into the multiplier otherwise.
+  OCTAVO_SCALAR L2Normalizer(int64_t sum_of_squares, DataType type)
+      : inverse_(InverseSquareRoot(sum_of_squares)), gain_(type == DataType::kUInt8 ? 128 : 1) {
+    if (gain_ == 1) inverse_.shift += type == DataType::kInt16 ? 15 : 7;
+  }
+
+  OCTAVO_SCALAR int32_t operator()(int32_t code) const { return Rescale(code * gain_, inverse_); }
+
+ private:
+  Multiplier inverse_;
+  int32_t gain_;
 };
 
 }  // namespace octavo::ops

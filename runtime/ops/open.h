@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <type_traits>
+
 #include "runtime/ops/reduce.h"
 
 namespace octavo::ops {
@@ -15,6 +17,13 @@ inline constexpr ListAttribute<int32_t> kValues{"values", AttributeRole::kRequir
 extern const Family kSequenceFamily;
 inline constexpr int kStep = 1;
 inline constexpr Operator kArange{"arange", &kSequenceFamily, {}};
+
+template <typename T>
+OCTAVO_SCALAR T ArangeValue(T first, T step, int32_t index) {
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  return static_cast<T>(static_cast<Wide>(first) +
+                        static_cast<Wide>(index) * static_cast<Wide>(step));
+}
 
 // Its input, unchanged. It is invalid where "holds" is 0, which rules out extents of the open axes
 // that the model was not converted for.

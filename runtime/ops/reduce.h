@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <algorithm>
+#include <type_traits>
+
 #include "runtime/ops/common.h"
 #include "runtime/ops/walk.h"
 
@@ -33,6 +36,24 @@ struct Reduction {
 // For a node whose shapes have been inferred.
 Reduction ReadReduction(const NodeView& node);
 
+// One result of `reduce_max` or `reduce_min`, over the elements of `x` that the walk visits.
+template <typename T>
+OCTAVO_SCALAR T ExtremeOf(const T* x, const Walk& walk, bool largest) {
+  T best = x[0];
+  walk.ForEach([&](int32_t i) { best = largest ? std::max(best, x[i]) : std::min(best, x[i]); });
+  return best;
+}
+
+// The same for a sum, product or mean of floats, which is taken in double, or of plain integers.
+template <typename T>
+OCTAVO_SCALAR T TotalOf(const T* x, const Walk& walk, bool product, bool mean) {
+  constexpr bool kFloat = std::is_floating_point_v<T>;
+  std::conditional_t<kFloat, double, uint64_t> total = product ? 1 : 0;
+  walk.ForEach([&](int32_t i) { total = product ? total * x[i] : total + x[i]; });
+  const auto signed_total = static_cast<std::conditional_t<kFloat, double, int64_t>>(total);
+  return static_cast<T>(mean ? signed_total / walk.size() : signed_total);
+}
+
 // The index of the first extreme along "axis", which the output lacks; int32 or int64.
 extern const Family kArgExtremeFamily;
 inline constexpr Operator kArgMax{
@@ -55,5 +76,20 @@ inline constexpr Operator kCumulativeSum{"cumulative_sum", &kCumulativeSumFamily
 inline constexpr Attribute<bool> kExclusive{"exclusive", AttributeRole::kOptional};
 // True starts at the last element.
 inline constexpr Attribute<bool> kFromEnd{"from_end", AttributeRole::kOptional};
+
+// Writes the running sums of one of the axis.outer * axis.inner lines along the axis.
+template <typename T>
+OCTAVO_SCALAR void AccumulateLine(const T* input, T* output, const AxisSplit& axis, int32_t line,
+                                  bool exclusive, bool from_end) {
+  using Sum = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
+  const int32_t first = line / axis.inner * axis.extent * axis.inner + line % axis.inner;
+  Sum sum = 0;
+  for (int32_t i = 0; i < axis.extent; ++i) {
+    const int32_t at = first + (from_end ? axis.extent - 1 - i : i) * axis.inner;
+    const Sum before = sum;
+    sum += static_cast<Sum>(input[at]);
+    output[at] = static_cast<T>(exclusive ? before : sum);
+  }
+}
 
 }  // namespace octavo::ops

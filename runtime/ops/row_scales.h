@@ -28,11 +28,11 @@ struct Extremes {
   int32_t highest = 0;
   uint32_t lowest = 0x80000000;
 
-  void Add(float value) {
+  OCTAVO_HOST_DEVICE void Add(float value) {
     highest = std::max(highest, BitCast<int32_t>(value));
     lowest = std::max(lowest, BitCast<uint32_t>(value));
   }
-  bool are_finite() const { return highest < 0x7F800000 && lowest < 0xFF800000; }
+  OCTAVO_SCALAR bool are_finite() const { return highest < 0x7F800000 && lowest < 0xFF800000; }
 };
 
 // real = scale * (code - zero_point)
@@ -47,7 +47,7 @@ struct RowScale {
 // The codes that span a row's extremes and hold zero exactly. A row with an infinity or a NaN has
 // the scale NaN and codes of zero, so all that is computed from it is NaN.
 struct RowQuantizer {
-  explicit RowQuantizer(Extremes extremes) : is_finite(extremes.are_finite()) {
+  OCTAVO_HOST_DEVICE explicit RowQuantizer(Extremes extremes) : is_finite(extremes.are_finite()) {
     if (!is_finite) return;
     constexpr float kPerStep = 1.0F / 255;
     const auto low = BitCast<float>(extremes.lowest);
@@ -57,14 +57,14 @@ struct RowQuantizer {
     row.zero_point = Unbiased(biased_zero);
   }
 
-  int8_t operator()(float value) const {
+  OCTAVO_HOST_DEVICE int8_t operator()(float value) const {
     if (!is_finite) return 0;
     return static_cast<int8_t>(
         Clamp<int32_t>(Unbiased(std::fma(value, inverse, biased_zero)), -128, 127));
   }
 
-  static int32_t Unbiased(float biased) {
-    return BitCast<int32_t>(biased) - BitCast<int32_t>(kRoundingBias);
+  static OCTAVO_HOST_DEVICE int32_t Unbiased(float biased) {
+    return BitCast<int32_t>(biased) - BitCast<int32_t>(float{kRoundingBias});
   }
 
   bool is_finite;

@@ -48,7 +48,7 @@ class Walk {
   }
 
   template <typename Visit>
-  void ForEach(const Visit& visit) const {
+  constexpr void ForEach(const Visit& visit) const {
     for (int32_t row = 0, count = rows(); row < count; ++row) {
       const int32_t first = RowStart(row);
       for (int32_t i = 0; i < row_length(); ++i) visit(first + i * row_step());

@@ -38,8 +38,7 @@ struct FloatAttentionCall : AttentionOperands {
       scores[j] = offsets[j] == steps::kHidden ? -INFINITY : score;
       peak = scores[j] > peak ? scores[j] : peak;
     }
-    for (int32_t j = 0; j < masked.end; ++j)
-      scores[j] = scores[j] - peak < kWeightlessScore ? 0 : float32_steps::Exp(scores[j] - peak);
+    for (int32_t j = 0; j < masked.end; ++j) scores[j] = steps::FloatWeight(scores[j], peak);
     const float share =
         1 / float32_steps::Sum(masked.end, [&](float sum, int32_t j) { return sum + scores[j]; });
     const float* values = Row<float>(frame, shape.values, sample, head);

@@ -2,8 +2,6 @@
 
 #pragma once
 
-#include <type_traits>
-
 #include "runtime/backend.h"
 #include "runtime/ops/attention_arithmetic.h"
 
@@ -41,21 +39,13 @@ struct AttentionOperands {
   // code less its zero point.
   template <typename T>
   auto RounderFor(ops::AttentionInput role, int32_t peak) const {
-    const bool query = role == ops::kQuery;
-    const int own =
-        role == ops::kValue ? ops::attention::kValueBits : (query ? bits.query : bits.key);
-    if constexpr (std::is_floating_point_v<T>) {
-      return ops::attention::FloatRounder(peak, query ? scale * ops::attention::kScoreUnit : 1,
-                                          own);
-    } else {
-      using ops::attention::CodeRounder;
-      return CodeRounder(peak, query ? multipliers[ops::kScoreMultiplier] : CodeRounder::kOne, own);
-    }
+    return ops::attention::RounderFor<T>(role, peak, bits, scale,
+                                         multipliers[ops::kScoreMultiplier]);
   }
 
   int32_t BiasOffset(int32_t code) const {
-    return Clamp(Rescale(code - zero_points[ops::kScoreBias], multipliers[ops::kBiasMultiplier]),
-                 -ops::attention::kMaxOffset, ops::attention::kMaxOffset);
+    return ops::attention::ToOffset(code - zero_points[ops::kScoreBias],
+                                    multipliers[ops::kBiasMultiplier]);
   }
 
   ops::Attention shape;
@@ -69,8 +59,5 @@ struct AttentionOperands {
   std::array<Multiplier, ops::kAttentionMultipliers> multipliers = {};
   OutputCodes codes;
 };
-
-// In float, a score this far below its row's largest has no weight, rather than a subnormal one.
-inline constexpr float kWeightlessScore = -70;
 
 }  // namespace octavo::reference

@@ -51,55 +51,9 @@ bool Bind(PrepareContext& context, const Function& function) {
       left, right, node.output(0), ops::Broadcast(left.shape, right.shape), function});
 }
 
-float Apply(BinaryKind kind, float a, float b) {
-  switch (kind) {
-    case BinaryKind::kAdd: return a + b;
-    case BinaryKind::kSub: return a - b;
-    case BinaryKind::kSquaredDifference: return (a - b) * (a - b);
-    case BinaryKind::kMul: return a * b;
-    case BinaryKind::kDiv: return a / b;
-    case BinaryKind::kPrelu: return a < 0 ? a * b : a;
-    case BinaryKind::kMaximum: return a < b ? b : a;
-    case BinaryKind::kMinimum: return b < a ? b : a;
-    case BinaryKind::kPow: return std::pow(a, b);
-    case BinaryKind::kFloorDiv: return static_cast<float>(std::floor(double{a} / b));
-    case BinaryKind::kFloorMod: break;
-  }
-  const float rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-// A division by zero gives zero.
-int64_t Divide(BinaryKind kind, int64_t a, int64_t b) {
-  if (b == 0 || (b == -1 && kind == BinaryKind::kFloorMod)) return 0;
-  if (b == -1) return static_cast<int64_t>(0 - static_cast<uint64_t>(a));
-  const bool floors = kind != BinaryKind::kDiv && a % b != 0 && (a < 0) != (b < 0);
-  return kind == BinaryKind::kFloorMod ? a % b + (floors ? b : 0) : a / b - (floors ? 1 : 0);
-}
-
-uint64_t Power(uint64_t base, int64_t exponent) {
-  if (exponent < 0 && base * base != 1) return 0;
-  uint64_t result = 1;
-  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) {
-    if ((bits & 1) != 0) result *= base;
-  }
-  return result;
-}
-
-uint64_t ApplyWrapping(BinaryKind kind, int64_t a, int64_t b) {
-  const auto x = static_cast<uint64_t>(a);
-  const auto y = static_cast<uint64_t>(b);
-  switch (kind) {
-    case BinaryKind::kAdd: return x + y;
-    case BinaryKind::kSub: return x - y;
-    case BinaryKind::kSquaredDifference: return (x - y) * (x - y);
-    case BinaryKind::kMul: return x * y;
-    case BinaryKind::kPrelu: return a < 0 ? x * y : x;
-    case BinaryKind::kMaximum: return a < b ? y : x;
-    case BinaryKind::kMinimum: return b < a ? y : x;
-    case BinaryKind::kPow: return Power(x, b);
-    default: return Divide(kind, a, b);
-  }
+float Apply(BinaryKind kind, bool strict, float a, float b) {
+  if (kind != BinaryKind::kPow) return ops::ApplyExactly(kind, a, b);
+  return strict ? StrictMath::Pow(a, b) : std::pow(a, b);
 }
 
 // SaturatingCast of a number, from its bits, so that integer firmware links no floating point.
@@ -151,14 +105,13 @@ bool PrepareBinary(PrepareContext& context) {
   return VisitType(input.type, [&](auto tag) {
     using T = decltype(tag);
     if constexpr (std::is_floating_point_v<T>) {
-      return Bind<T>(
-          context, [kind, clamp, strict = kind == BinaryKind::kPow && node.get(kStrict)](T a, T b) {
-            return clamp.Apply(strict ? StrictMath::Pow(a, b) : Apply(kind, a, b));
-          });
+      return Bind<T>(context, [kind, clamp, strict = node.get(kStrict)](T a, T b) {
+        return clamp.Apply(Apply(kind, strict, a, b));
+      });
     } else {
       return Bind<T>(context,
                      [kind, low = Truncate<T>(clamp.min), high = Truncate<T>(clamp.max)](T a, T b) {
-                       return Clamp(static_cast<T>(ApplyWrapping(kind, a, b)), low, high);
+                       return Clamp(static_cast<T>(ops::ApplyWrapping(kind, a, b)), low, high);
                      });
     }
   });

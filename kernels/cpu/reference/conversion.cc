@@ -130,14 +130,8 @@ bool PrepareCast(PrepareContext& context) {
     using In = decltype(in_tag);
     return VisitType(to, [&](auto out_tag) {
       using Out = decltype(out_tag);
-      return BindMap<In, Out>(context, [logical](In value) {
-        if (logical) return static_cast<Out>(value != 0);
-        if constexpr (std::is_floating_point_v<In> && std::is_integral_v<Out>) {
-          return SaturatingCast<Out>(value);
-        } else {
-          return static_cast<Out>(value);
-        }
-      });
+      return BindMap<In, Out>(context,
+                              [logical](In value) { return ops::CastValue<Out>(value, logical); });
     });
   });
 }

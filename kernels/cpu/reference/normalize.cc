@@ -1,8 +1,5 @@
 #include "runtime/ops/normalize.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/reference/reference.h"
 #include "runtime/float32_steps.h"
@@ -11,6 +8,7 @@ namespace octavo::reference {
 namespace {
 
 struct QuantizedL2 {
+  DataType type;
   int32_t zero_point;
   OutputCodes codes;
 
@@ -18,13 +16,9 @@ struct QuantizedL2 {
   void operator()(Span<const Code> row, Code* result) const {
     int64_t sum = 0;
     for (const int64_t code : row) sum += (code - zero_point) * (code - zero_point);
-    Multiplier inverse = InverseSquareRoot(sum);
-    // The output's scale goes into the operand for uint8, and into the multiplier otherwise.
-    const int32_t gain = std::is_unsigned_v<Code> ? 128 : 1;
-    if (gain == 1) inverse.shift += 8 * static_cast<int>(sizeof(Code)) - 1;
-    for (const Code code : row) {
-      *result++ = static_cast<Code>(codes.ToCode(Rescale((code - zero_point) * gain, inverse)));
-    }
+    const ops::L2Normalizer normalize(sum, type);
+    for (const Code code : row)
+      *result++ = static_cast<Code>(codes.ToCode(normalize(code - zero_point)));
   }
 };
 
@@ -34,37 +28,25 @@ struct FloatLayerNorm {
   float epsilon;
   bool rms;
 
-  void operator()(const Frame& frame, Span<const float> row, float* result) const {
-    const auto length = static_cast<double>(row.size());
-    double mean = 0;
-    double variance = 0;
-    for (const float value : row) mean += value;
-    mean = rms ? 0 : mean / length;
-    for (const float value : row) variance += (value - mean) * (value - mean);
-    const double inverse = 1 / std::sqrt(variance / length + epsilon);
+  template <typename Norm>
+  void Apply(const Norm& norm, const Frame& frame, Span<const float> row, float* result) const {
     const float* gain = frame.Read<float>(gains);
     const float* offset = frame.Read<float>(offsets);
-    for (size_t i = 0; i < row.size(); ++i) {
-      result[i] = static_cast<float>((row[i] - mean) * inverse) * gain[i] + offset[i];
-    }
+    for (size_t i = 0; i < row.size(); ++i) result[i] = norm(row[i], gain[i], offset[i]);
+  }
+
+  void operator()(const Frame& frame, Span<const float> row, float* result) const {
+    Apply(ops::DoubleLayerNorm(row, epsilon, rms), frame, row, result);
   }
 };
 
 struct LayerNormInFloat32Steps : FloatLayerNorm {
   void operator()(const Frame& frame, Span<const float> row, float* result) const {
-    const auto count = static_cast<int32_t>(row.size());
-    const float share = 1 / static_cast<float>(count);
-    const float mean =
-        rms ? 0
-            : share * float32_steps::Sum(count, [&](float sum, int32_t i) { return sum + row[i]; });
-    const float variance = share * float32_steps::Sum(count, [&](float sum, int32_t i) {
-                             return std::fma(row[i] - mean, row[i] - mean, sum);
-                           });
-    const float inverse = 1 / std::sqrt(variance + epsilon);
-    for (int32_t i = 0; i < count; ++i) {
-      result[i] = std::fma((row[i] - mean) * inverse, frame.Read<float>(gains)[i],
-                           frame.Read<float>(offsets)[i]);
-    }
+    const auto sum_of = [](int32_t count, const auto& add) {
+      return float32_steps::Sum(count, add);
+    };
+    const auto length = static_cast<int32_t>(row.size());
+    Apply(ops::Float32LayerNorm::Of(row.data(), length, epsilon, rms, sum_of), frame, row, result);
   }
 };
 
@@ -87,9 +69,8 @@ struct QuantizedLayerNorm {
     const ops::Standardizer standardize(static_cast<ptrdiff_t>(row.size()), sum, squares,
                                         variance_floor);
     for (size_t i = 0; i < row.size(); ++i) {
-      const int64_t fine = int64_t{Rescale(standardize(row[i] - centre), gains[i])} + offsets[i];
       result[i] =
-          static_cast<Code>(codes.ToCode(RoundingShiftRight(fine, ops::Standardizer::kOffsetBits)));
+          static_cast<Code>(standardize.Normalize(row[i] - centre, gains[i], offsets[i], codes));
     }
   }
 };
@@ -100,13 +81,11 @@ bool PrepareL2Normalize(PrepareContext& context) {
   const TensorView input = context.node().input(0);
   if (Is<DataType::kFloat32>(input.type)) {
     return BindRows<float, float>(context, [](Span<const float> row, float* result) {
-      float sum = 0;
-      for (const float value : row) sum += value * value;
-      const float norm = std::max(std::sqrt(sum), 1e-6F);
+      const float norm = ops::L2Norm(row);
       for (const float value : row) *result++ = value / norm;
     });
   }
-  const QuantizedL2 function{input.zero_point(), ops::ReadOutputCodes(context.node())};
+  const QuantizedL2 function{input.type, input.zero_point(), ops::ReadOutputCodes(context.node())};
   return VisitCodeType(input.type, [&](auto code_tag) {
     using Code = decltype(code_tag);
     return BindRows<Code, Code>(context, function);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <type_traits>
 
 #include "kernels/cpu/reference/reference.h"
 
@@ -30,11 +29,10 @@ struct SequenceCall {
   int32_t count;
 
   void Run(const Frame& frame) const {
-    using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-    const auto start = static_cast<Wide>(*frame.Read<T>(first));
-    const auto stride = static_cast<Wide>(*frame.Read<T>(step));
+    const T start = *frame.Read<T>(first);
+    const T stride = *frame.Read<T>(step);
     for (int32_t i = 0; i < count; ++i)
-      frame.Write<T>(output)[i] = static_cast<T>(start + static_cast<Wide>(i) * stride);
+      frame.Write<T>(output)[i] = ops::ArangeValue(start, stride, i);
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <type_traits>
 
 #include "kernels/cpu/reference/reference.h"
 
@@ -64,19 +63,11 @@ bool BindPlain(PrepareContext& context) {
   const Operator* op = &context.node().op();
   if (op->rule.output == OutputRange::kSameAsInputs) {
     return Bind<T>(context, [largest = op == &ops::kReduceMax](const T* x, const ops::Walk& walk) {
-      T best = x[0];
-      walk.ForEach(
-          [&](int32_t i) { best = largest ? std::max(best, x[i]) : std::min(best, x[i]); });
-      return best;
+      return ops::ExtremeOf(x, walk, largest);
     });
   }
   return Bind<T>(context, [op](const T* x, const ops::Walk& walk) {
-    constexpr bool kFloat = std::is_floating_point_v<T>;
-    const bool product = op == &ops::kProduct;
-    std::conditional_t<kFloat, double, uint64_t> total = product ? 1 : 0;
-    walk.ForEach([&](int32_t i) { total = product ? total * x[i] : total + x[i]; });
-    const auto signed_total = static_cast<std::conditional_t<kFloat, double, int64_t>>(total);
-    return op == &ops::kMean ? signed_total / walk.size() : signed_total;
+    return ops::TotalOf(x, walk, op == &ops::kProduct, op == &ops::kMean);
   });
 }
 
@@ -129,8 +120,7 @@ struct TopKCall {
   }
 };
 
-// `Sum` is unsigned for integers, so that it wraps around.
-template <typename T, typename Sum>
+template <typename T>
 struct CumulativeSumCall {
   explicit CumulativeSumCall(const NodeView& node)
       : input(node.input(0)),
@@ -146,16 +136,9 @@ struct CumulativeSumCall {
   bool from_end;
 
   void Run(const Frame& frame) const {
-    for (int32_t line = 0; line < axis.outer * axis.inner; ++line) {
-      const int32_t first = line / axis.inner * axis.extent * axis.inner + line % axis.inner;
-      Sum sum = 0;
-      for (int32_t i = 0; i < axis.extent; ++i) {
-        const int32_t at = first + (from_end ? axis.extent - 1 - i : i) * axis.inner;
-        const Sum before = sum;
-        sum += static_cast<Sum>(frame.Read<T>(input)[at]);
-        frame.Write<T>(output)[at] = static_cast<T>(exclusive ? before : sum);
-      }
-    }
+    for (int32_t line = 0; line < axis.outer * axis.inner; ++line)
+      ops::AccumulateLine(frame.Read<T>(input), frame.Write<T>(output), axis, line, exclusive,
+                          from_end);
   }
 };
 
@@ -211,9 +194,9 @@ bool PrepareTopK(PrepareContext& context) {
 bool PrepareCumulativeSum(PrepareContext& context) {
   const NodeView& node = context.node();
   switch (node.input(0).type) {
-    case DataType::kInt32: return context.Bind(CumulativeSumCall<int32_t, uint32_t>(node));
-    case DataType::kInt64: return context.Bind(CumulativeSumCall<int64_t, uint64_t>(node));
-    default: return context.Bind(CumulativeSumCall<float, float>(node));
+    case DataType::kInt32: return context.Bind(CumulativeSumCall<int32_t>(node));
+    case DataType::kInt64: return context.Bind(CumulativeSumCall<int64_t>(node));
+    default: return context.Bind(CumulativeSumCall<float>(node));
   }
 }
 

@@ -308,7 +308,7 @@ class AttentionHead {
     int32_t at = 0;
     for (; at < end; at += kLanes) {
       const F32 distances = Load<V, F32>(row + at) - peak;
-      const auto weightless = distances < reference::kWeightlessScore;
+      const auto weightless = distances < ops::kWeightlessScore;
       Store<V>(row + at,
                (I32)(weightless ? F32{} : Exponential<V>(weightless ? F32{} : distances)));
     }
