@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cuda/device.h"
+#include "runtime/backend.h"
 
 namespace octavo::cuda {
 
@@ -16,6 +17,10 @@ namespace octavo::cuda {
 class Assembler {
  public:
   Elements operator[](const TensorView& tensor);  // Null for an omitted operand.
+  // A constant must have been seen as a TensorView before. The type is not known.
+  Elements operator[](const Operand& operand) {
+    return {operand.present() ? addresses_.at(operand.id) : nullptr};
+  }
   // Like a constant, but freed once the commands that were added with `once` have run.
   Elements ForSetUp(const TensorView& tensor);
 
