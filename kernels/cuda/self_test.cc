@@ -29,8 +29,9 @@ class TestNode final : public NodeView {
   }
   int attribute_count() const override { return static_cast<int>(test_.attributes.size()); }
   AttributeView attribute_at(int index) const override {
-    const auto& [spec, words] = test_.attributes[index];
+    const auto& [spec, words, floats] = test_.attributes[index];
     if (spec.type == AttributeType::kInts) return {spec.name, spec.type, words, {}, {}};
+    if (spec.type == AttributeType::kFloats) return {spec.name, spec.type, {}, floats, {}};
     return {spec.name, spec.type, {}, {}, std::as_bytes(std::span(words))};
   }
 

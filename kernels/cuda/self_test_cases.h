@@ -23,6 +23,7 @@ struct TestOperand {
 struct TestAttribute {
   const AttributeSpec& spec;
   std::vector<int32_t> words;  // A table's bytes are those of these.
+  std::vector<float> floats = {};
 };
 
 // One lowered node, whose operands are all computed and hold seeded values.

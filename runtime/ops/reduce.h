@@ -37,16 +37,17 @@ struct Reduction {
 Reduction ReadReduction(const NodeView& node);
 
 // One result of `reduce_max` or `reduce_min`, over the elements of `x` that the walk visits.
-template <typename T>
-OCTAVO_SCALAR T ExtremeOf(const T* x, const Walk& walk, bool largest) {
+// `x` is a pointer, or anything else whose subscripts give a T.
+template <typename T, typename Elements>
+OCTAVO_SCALAR T ExtremeOf(Elements x, const Walk& walk, bool largest) {
   T best = x[0];
   walk.ForEach([&](int32_t i) { best = largest ? std::max(best, x[i]) : std::min(best, x[i]); });
   return best;
 }
 
 // The same for a sum, product or mean of floats, which is taken in double, or of plain integers.
-template <typename T>
-OCTAVO_SCALAR T TotalOf(const T* x, const Walk& walk, bool product, bool mean) {
+template <typename T, typename Elements>
+OCTAVO_SCALAR T TotalOf(Elements x, const Walk& walk, bool product, bool mean) {
   constexpr bool kFloat = std::is_floating_point_v<T>;
   std::conditional_t<kFloat, double, uint64_t> total = product ? 1 : 0;
   walk.ForEach([&](int32_t i) { total = product ? total * x[i] : total + x[i]; });

@@ -1,4 +1,4 @@
-octavo_library(octavo_cuda_cases SOURCES cases.cc networks.cc PUBLIC octavo_kernel_cases)
+octavo_library(octavo_cuda_cases SOURCES cases.cc float_cases.cc networks.cc PUBLIC octavo_kernel_cases)
 target_compile_options(octavo_cuda_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # It must start on a machine that has only the C library and a driver. The linker drops the shared

@@ -8,13 +8,12 @@
 namespace octavo::testing {
 namespace {
 
-bool BelongsOnGpu(KernelFamily family, const KernelCase& test) {
-  const ModelNode node = test.model->node(0);
-  if (node.input(0).type == DataType::kFloat32)
-    return &node.op() == &ops::kQuantize ? !node.output(0).quantization.per_row()
-                                         : node.op().traits.moves_data;
-  return family != KernelFamily::kRawSums && family != KernelFamily::kAttention &&
-         family != KernelFamily::kRowGroup && &node.op() != &ops::kLayerNorm;
+// Other nodes may be taken too, and must then be just as exact.
+bool BelongsOnGpu(KernelFamily family, const NodeView& node) {
+  if (family == KernelFamily::kRawSums || node.input(0).quantization.per_row()) return false;
+  return node.input(0).type != DataType::kFloat32 || family == KernelFamily::kAttention ||
+         family == KernelFamily::kRowGroup || node.op().traits.moves_data ||
+         &node.op() == &ops::kQuantize;
 }
 
 void CompareSeeded(uint32_t count) {
@@ -22,8 +21,14 @@ void CompareSeeded(uint32_t count) {
     for (uint32_t seed = 0; seed < count; ++seed) {
       const KernelCase test = MakeKernelCase(family, seed);
       Trial trial(test.model);
-      CHECK_MESSAGE(trial.AllOnDevice() == BelongsOnGpu(family, test), test.description);
-      if (!trial.AllOnDevice()) continue;
+      bool any_on_device = false;
+      for (const Step& step : trial.runner.prepared().steps()) {
+        const bool on_device = step.backend == &Emulated();
+        CHECK_MESSAGE((on_device || !BelongsOnGpu(family, test.model->node(step.first_node))),
+                      test.description);
+        any_on_device |= on_device;
+      }
+      if (!any_on_device) continue;
       CHECK_MESSAGE(trial.Agrees(test.inputs), "seed ", seed, ": ", test.description);
     }
   }

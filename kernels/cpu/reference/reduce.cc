@@ -63,11 +63,11 @@ bool BindPlain(PrepareContext& context) {
   const Operator* op = &context.node().op();
   if (op->rule.output == OutputRange::kSameAsInputs) {
     return Bind<T>(context, [largest = op == &ops::kReduceMax](const T* x, const ops::Walk& walk) {
-      return ops::ExtremeOf(x, walk, largest);
+      return ops::ExtremeOf<T>(x, walk, largest);
     });
   }
   return Bind<T>(context, [op](const T* x, const ops::Walk& walk) {
-    return ops::TotalOf(x, walk, op == &ops::kProduct, op == &ops::kMean);
+    return ops::TotalOf<T>(x, walk, op == &ops::kProduct, op == &ops::kMean);
   });
 }
 

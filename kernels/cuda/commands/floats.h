@@ -2,10 +2,15 @@
 
 #pragma once
 
-#include "kernels/cuda/commands/base.h"
+#include "kernels/cuda/commands/attention.h"
+#include "kernels/cuda/commands/norms.h"
+#include "kernels/cuda/commands/plain.h"
 
 namespace octavo::cuda {
 
-using FloatCommands = std::variant<Transfer>;
+using FloatCommands =
+    std::variant<Transfer, RoundAttention, IntegerAttention, FloatAttention, RowPass, FloatRows,
+                 NormalizeCodes, PlainBinary, Comparison, Selection, Cast, FloatUnary, Embedding,
+                 Arange, PlainReduce, CumulativeSum, FloatLayer>;
 
 }  // namespace octavo::cuda

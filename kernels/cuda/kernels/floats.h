@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "kernels/cuda/commands/floats.h"
-#include "kernels/cuda/kernels/common.h"
-
-namespace octavo::cuda {}  // namespace octavo::cuda
+#include "kernels/cuda/kernels/attention.h"
+#include "kernels/cuda/kernels/attention_rounding.h"
+#include "kernels/cuda/kernels/float_attention.h"
+#include "kernels/cuda/kernels/norms.h"
+#include "kernels/cuda/kernels/plain.h"

@@ -1,0 +1,108 @@
+// Norms, and other work on whole rows of floats.
+
+#include "kernels/cuda/translate_floats.h"
+#include "runtime/ops/normalize.h"
+#include "runtime/ops/softmax.h"
+
+namespace octavo::cuda {
+namespace {
+
+int32_t RowsOf(const TensorView& tensor) { return tensor.elements() / tensor.shape.last(); }
+
+void SetCodes(RowPass& pass, Elements codes, const ops::RowLayout& layout) {
+  pass.codes = static_cast<int8_t*>(codes.data);
+  if (codes.data != nullptr) pass.scales = layout.ScalesOf(codes.data);
+}
+
+void AddPass(RowPass pass, Assembler& to) {
+  if (pass.keeps_rows() && pass.length > RowPass::kMaxSharedLength)
+    pass.long_rows = static_cast<float*>(to.Scratch(sizeof(float) * pass.rows * pass.length));
+  to.Add(pass);
+}
+
+FloatRows ReadFloatRows(FloatRows::Kind kind, const NodeView& node, Assembler& to) {
+  const TensorView input = node.input(0);
+  return {kind, RowsOf(input), input.shape.last(), FloatsOf(to[input]),
+          FloatsOf(to[node.output(0)])};
+}
+
+NormalizeCodes ReadNormalizeCodes(const NodeView& node, Assembler& to) {
+  const TensorView input = node.input(0);
+  return {RowsOf(input),      input.shape.last(),         to[input],
+          to[node.output(0)], ops::ReadOutputCodes(node), input.zero_point()};
+}
+
+void TranslateQuantizedLayerNorm(const NodeView& node, Assembler& to) {
+  NormalizeCodes norm = ReadNormalizeCodes(node, to);
+  const auto floor = node.get(ops::kVarianceFloor);
+  norm.gains = reinterpret_cast<const Multiplier*>(to.Upload(node.get(ops::kMultipliers)));
+  norm.offsets = to.Upload(node.get(ops::kOffsets));
+  norm.variance_floor = int64_t{floor[0]} << floor[1];
+  norm.rms = node.get(ops::kRms);
+  if (!norm.rms) norm.centre = 0;
+  to.Add(norm);
+}
+
+}  // namespace
+
+void TranslateLayerNorm(const NodeView& node, Assembler& to) {
+  if (node.input(0).is_quantized()) return TranslateQuantizedLayerNorm(node, to);
+  FloatRows norm = ReadFloatRows(FloatRows::Kind::kLayerNorm, node, to);
+  norm.gains = FloatsOf(to[node.input(ops::kNormGain)]);
+  norm.offsets = FloatsOf(to[node.input(ops::kNormOffset)]);
+  norm.epsilon = node.get(ops::kEpsilon);
+  norm.rms = node.get(ops::kRms);
+  if (!node.get(kFloat32Steps)) return to.Add(norm);
+  AddPass({.rows = norm.rows,
+           .length = norm.length,
+           .source = norm.input,
+           .norm_gains = norm.gains,
+           .norm_offsets = norm.offsets,
+           .epsilon = norm.epsilon,
+           .rms = norm.rms,
+           .normalized = norm.output},
+          to);
+}
+
+void TranslateL2Normalize(const NodeView& node, Assembler& to) {
+  if (node.input(0).is_quantized()) return to.Add(ReadNormalizeCodes(node, to));
+  to.Add(ReadFloatRows(FloatRows::Kind::kL2Normalize, node, to));
+}
+
+void TranslateFloatSoftmax(const NodeView& node, Assembler& to) {
+  if (&node.op() == &ops::kLogSoftmax)
+    return to.Add(ReadFloatRows(FloatRows::Kind::kLogSoftmax, node, to));
+  FloatRows softmax = ReadFloatRows(FloatRows::Kind::kSoftmax, node, to);
+  softmax.beta = node.get(ops::kBeta);
+  to.Add(softmax);
+}
+
+void TranslateQuantizeRows(const NodeView& node, Assembler& to) {
+  const ops::RowLayout layout(node.output(0));
+  RowPass pass{layout.rows, layout.length, FloatsOf(to[node.input(0)])};
+  SetCodes(pass, to[node.output(0)], layout);
+  AddPass(pass, to);
+}
+
+void TranslateRowGroup(const RowGroup& group, Assembler& to) {
+  RowPass pass{.rows = group.rows,
+               .length = group.length,
+               .source = FloatsOf(to[group.source]),
+               .addend = FloatsOf(to[group.addend]),
+               .addend_rows = group.addend_rows,
+               .addend_clamp = group.addend_clamp,
+               .activation = group.activation,
+               .activated = FloatsOf(to[group.activated]),
+               .norm_gains = FloatsOf(to[group.norm_gains]),
+               .norm_offsets = FloatsOf(to[group.norm_offsets]),
+               .epsilon = group.epsilon,
+               .rms = group.rms,
+               .normalized = FloatsOf(to[group.normalized]),
+               .gains = FloatsOf(to[group.gains]),
+               .shifts = FloatsOf(to[group.shifts]),
+               .scaled = FloatsOf(to[group.scaled])};
+  SetCodes(pass, to[group.codes], group.layout);
+  AddPass(pass, to);
+}
+
+}  // namespace octavo::cuda
