@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/translate.h"
 #include "kernels/cuda/translate_bytes.h"
+#include "kernels/cuda/translate_floats.h"
 #include "runtime/planner.h"
 
 namespace octavo::cuda {
@@ -119,6 +120,8 @@ void Program::Translate(const Work& work, Assembler& assembler) {
     }
     if (const auto* group = std::get_if<ByteGroup>(&unit.group)) {
       TranslateByteGroup(node, *group, assembler);
+    } else if (const auto* rows = std::get_if<RowGroup>(&unit.group)) {
+      TranslateRowGroup(*rows, assembler);
     } else if (!IsRenaming(node)) {
       translator.translate(node, assembler);
     }

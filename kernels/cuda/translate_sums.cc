@@ -25,7 +25,7 @@ bool IsCentred(const TensorView& weights) {
                              [&](int32_t code) { return code == PlaneRemainder(weights.type); });
 }
 
-// Whether FoldedRescale is exact for every sum that any data can give.
+// Whether RescaleChannel is exact for every sum that any data can give.
 bool Folds(const NodeView& node, const Vectors& weights) {
   const TensorView bias = node.input(node.op().rule.bias);
   if (bias.present() && !bias.is_constant()) return false;

@@ -1,4 +1,4 @@
-octavo_library(octavo_cuda_cases SOURCES cases.cc commands.cc layer_cases.cc networks.cc ../embedding/layers.cc
+octavo_library(octavo_cuda_cases SOURCES cases.cc commands.cc float_cases.cc layer_cases.cc networks.cc
   PUBLIC octavo_kernel_cases)
 target_compile_options(octavo_cuda_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 
@@ -15,7 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
   octavo_test(cuda
     block.cc emulated_device.cc ${tests} ../cases/manifest.cc
-    LIBRARIES octavo_cuda_cases octavo_cuda_host nlohmann_json::nlohmann_json)
+    LIBRARIES octavo_test_layers octavo_cuda_cases octavo_cuda_host nlohmann_json::nlohmann_json)
   # The kernels are always sanitized. The rest is left fast.
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   set_property(SOURCE emulated_device.cc PROPERTY COMPILE_OPTIONS ${sanitizers} -g1 -fno-strict-aliasing)

@@ -73,14 +73,6 @@ class Maker {
     }
   }
 
-  KernelCase Large() {
-    const TensorId x = Input(type_, {2, 65, 63, 16}, Codes(0.05F));
-    const Shape filter = {139, 3, 2, 16};
-    const TensorId weights = AddConstant(graph_, {"weights", type_, filter, {{0.01F}, {0}}},
-                                         SeededBytes(filter.elements(), 2));
-    return Finish(ops::kConv, {x, weights}, Codes(0.6F), {{ops::kSamePadding, true}});
-  }
-
  private:
   int32_t Between(int32_t low, int32_t high) {
     return low + static_cast<int32_t>(random_() % (high - low + 1));
@@ -367,8 +359,6 @@ class Maker {
 }  // namespace
 
 KernelCase MakeExtraCase(uint32_t seed) { return Maker(seed).Extra(seed % kExtraCaseKinds); }
-
-KernelCase MakeLargeCase() { return Maker(0).Large(); }
 
 Bytes SeededBytes(size_t count, uint32_t seed) {
   std::mt19937 random(seed);

@@ -47,17 +47,12 @@ void CompareCase(const Case& test, Trial& trial, size_t most_samples) {
 
 TEST_CASE("one-operator integer models are exact, and stay on the device") {
   SKIP_WITHOUT_SHARED();
-  const std::set<std::string_view> on_cpu = {"cast", "l2_normalize"};
   int count = 0;
   for (const Case& test : OperatorCases()) {
     if (!test.kind.starts_with("int") && test.kind != "uint8") continue;
     if (IsUnsupported(test)) continue;
     Trial trial(ReadModel(test.model));
-    for (const Step& step : trial.runner.prepared().steps()) {
-      const char* op = trial.runner.model().node(step.first_node).op().name;
-      CHECK_MESSAGE((step.backend == &Emulated()) != on_cpu.contains(op), test.name, ": ",
-                    std::string(op));
-    }
+    CHECK_MESSAGE(trial.AllOnDevice(), test.name, ": ", trial.Steps());
     CompareCase(test, trial, SIZE_MAX);
     ++count;
   }

@@ -85,7 +85,7 @@ struct alignas(8) Channel {
   float scale;         // In place of the multiplier, for float sums.
 };
 
-// A Channel whose sums fit 32 bits and whose multiplier is under a half, ready for FoldedRescale.
+// A Channel whose sums fit 32 bits and whose multiplier is under a half, ready for RescaleChannel.
 struct alignas(kChunk) FoldedChannel {
   int32_t offset;
   int32_t fraction;  // Twice the multiplier's, less 2^32.

@@ -21,7 +21,7 @@ OCTAVO_DEVICE FoldedChannel Fold(int32_t offset, Multiplier multiplier) {
 // which is the upper word of one multiply-add, and the half of the second rounding rides along in
 // that word. That rounding takes one off below zero. The sum's sign serves for the product's: they
 // differ only where the product is zero, and that stays zero.
-OCTAVO_DEVICE int32_t FoldedRescale(int32_t sum, const FoldedChannel& channel) {
+OCTAVO_DEVICE int32_t RescaleChannel(int32_t sum, const FoldedChannel& channel) {
   const int64_t addend = int64_t{channel.half} << 32 | int64_t{1} << 31;
   const auto upper = static_cast<uint32_t>((int64_t{sum} * channel.fraction + addend) >> 32);
   return static_cast<int32_t>(upper + sum + (sum >> 31)) >> channel.shift;
@@ -30,7 +30,7 @@ OCTAVO_DEVICE int32_t FoldedRescale(int32_t sum, const FoldedChannel& channel) {
 // Four neighbouring channels' results.
 OCTAVO_DEVICE uint32_t ToBytes(const int32_t (&sums)[4], const FoldedChannel (&channels)[4],
                                int32_t zero_point) {
-  const auto code = [&](int i) { return FoldedRescale(sums[i], channels[i]) + zero_point; };
+  const auto code = [&](int i) { return RescaleChannel(sums[i], channels[i]) + zero_point; };
   return PackBytes(code(0), code(1), code(2), code(3));
 }
 

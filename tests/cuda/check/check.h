@@ -12,7 +12,7 @@
 namespace octavo::testing {
 
 int CheckKernels();
-int CheckThreadsAndShapes();
+int CheckThreads();
 int CheckNetworks();
 int CheckFile(const std::string& argument);
 int TimeTiles();

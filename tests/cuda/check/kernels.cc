@@ -6,8 +6,9 @@
 #include "support/error.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/check/check.h"
+#include "tests/cuda/float_cases.h"
 #include "tests/cuda/layer_cases.h"
-#include "tests/embedding/layers.h"
+#include "tests/cuda/networks.h"
 
 namespace octavo::testing {
 
@@ -33,6 +34,7 @@ int CheckKernels() {
     for (const KernelFamily family : kKernelFamilies) check(MakeKernelCase(family, seed));
     for (uint32_t i = 3 * seed; i < 3 * seed + 3; ++i) {
       check(MakeExtraCase(i));
+      check(MakeFloatCase(i));
       check(MakeLayerCase(i), i / 3 % kTiles);
     }
   }
@@ -43,16 +45,14 @@ int CheckKernels() {
 }
 
 // Through the back end as users get it, with its self-test.
-int CheckThreadsAndShapes() {
-  const OwnedModel model = Compile(OpenSequenceModel(48));
+int CheckThreads() {
+  const OwnedModel model = MakeMobileNetV2(2, 32);
   std::atomic<int> wrong = 0;
   const auto run = [&](int32_t first) {
     try {
       Runner runner(model, RunOptions{"cuda:0"});
-      Runner reference(model, RunOptions{"reference"});
+      Runner reference(model, RunOptions{"auto"});
       for (int32_t i = first; i < first + 12; ++i) {
-        const Shape shape = {1 + i % 3, 9 + 37 * (i % 5), 1, 16};
-        for (Runner* each : {&runner, &reference}) each->ResizeInputs({&shape, 1});
         const std::vector<Bytes> inputs = {SeededBytes(runner.input(0).size(), i)};
         wrong += Invoke(runner, inputs) != Invoke(reference, inputs) ||
                  runner.prepared().steps()[0].backend->name != std::string_view("cuda");
@@ -66,7 +66,7 @@ int CheckThreadsAndShapes() {
     std::vector<std::jthread> threads;
     for (int i = 0; i < 4; ++i) threads.emplace_back(run, i);
   }
-  fmt::print("Four threads ran a model with open shapes, and {} runs differ.\n", wrong.load());
+  fmt::print("Four threads ran a network at once, and {} runs differ.\n", wrong.load());
   return wrong;
 }
 

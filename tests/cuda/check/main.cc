@@ -1,4 +1,4 @@
-// octavo-gpu-check [kernels | networks | tiles | FILE.octavo[@EXTENT,...]]...
+// octavo-gpu-check [kernels | networks | tiles | FILE.octavo[@EXTENT,...]...]...
 //
 // Compares the first GPU with the CPU, and prints timings. With no argument it does the first three,
 // which need no files.
@@ -29,7 +29,7 @@ int Check(std::vector<std::string> parts) {
   int wrong = 0;
   for (const std::string& part : parts) {
     if (part == "kernels") {
-      wrong += CheckKernels() + CheckThreadsAndShapes();
+      wrong += CheckKernels() + CheckThreads();
     } else {
       wrong += part == "networks" ? CheckNetworks() : (part == "tiles" ? TimeTiles() : CheckFile(part));
     }

@@ -70,16 +70,20 @@ class Resident {
   std::vector<void*> outputs_;
 };
 
-int Measure(const std::string& name, const OwnedModel& model, const std::vector<int32_t>& extents = {}) {
-  Runner runner(model, RunOptions{"cuda"});
-  Runner cpu(model, RunOptions{"auto", static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 8U))});
-  if (!extents.empty()) {
-    if (extents.size() != runner.extents().size())
-      throw Error("{}: the model has {} open axes", name, runner.extents().size());
-    for (Runner* each : {&runner, &cpu}) each->SetExtents(extents);
-  }
+struct Runners {
+  explicit Runners(const OwnedModel& model)
+      : gpu(model, RunOptions{"cuda"}),
+        cpu(model, RunOptions{"auto", static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 8U))}) {}
+
+  Runner gpu;
+  Runner cpu;
+};
+
+int Measure(const std::string& name, Runners& runners) {
+  Runner& runner = runners.gpu;
+  for (Runner* each : {&runner, &runners.cpu}) each->interpreter().ResetState();
   const std::vector<Bytes> inputs = InputsFor(runner.model());
-  const std::vector<Bytes> expected = Invoke(cpu, inputs);
+  const std::vector<Bytes> expected = Invoke(runners.cpu, inputs);
   Resident resident(runner, inputs);
   resident.Run();
   bool same = HaveSameBits(runner.model(), resident.Outputs(), expected);
@@ -99,21 +103,31 @@ int CheckNetworks() {
   int wrong = 0;
   for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
     for (const auto& [name, make] : {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
-      for (const int32_t batch : {1, 128})
-        wrong += Measure(fmt::format("{} {} batch {}", name, Name(type), batch), make(batch, 224, type));
+      for (const int32_t batch : {1, 128}) {
+        Runners runners(make(batch, 224, type));
+        wrong += Measure(fmt::format("{} {} batch {}", name, Name(type), batch), runners);
+      }
     }
   }
   return wrong;
 }
 
 int CheckFile(const std::string& argument) {
-  const size_t at = argument.rfind('@');
-  std::vector<int32_t> extents;
-  if (at != argument.npos) {
-    for (const std::string_view part : Split(std::string_view(argument).substr(at + 1), ','))
-      std::from_chars(part.data(), part.data() + part.size(), extents.emplace_back());
+  const std::vector<std::string_view> parts = Split(argument, '@');
+  const std::string name = std::filesystem::path(parts[0]).stem();
+  Runners runners{OwnedModel(ReadFile(parts[0]))};
+  if (parts.size() == 1) return Measure(name, runners);
+  int wrong = 0;
+  for (const std::string_view choice : std::span(parts).subspan(1)) {
+    std::vector<int32_t> extents;
+    for (const std::string_view number : Split(choice, ','))
+      std::from_chars(number.data(), number.data() + number.size(), extents.emplace_back());
+    if (extents.size() != runners.gpu.extents().size())
+      throw Error("{}: the model has {} open axes", name, runners.gpu.extents().size());
+    for (Runner* each : {&runners.gpu, &runners.cpu}) each->SetExtents(extents);
+    wrong += Measure(fmt::format("{} at {}", name, choice), runners);
   }
-  return Measure(std::filesystem::path(argument).filename(), OwnedModel(ReadFile(argument.substr(0, at))), extents);
+  return wrong;
 }
 
 }  // namespace octavo::testing
