@@ -125,8 +125,10 @@ octavo_status octavo_invoke_on_device(octavo_interpreter* interpreter, const voi
     if (interpreter->calls != &octavo::kLoaderCalls)
       return octavo::InvalidArgument("a header made with --target cannot use a GPU");
     octavo::Interpreter& own = static_cast<octavo::LoadedInterpreter*>(interpreter)->interpreter;
-    return octavo::cuda::InvokeOnDevice(own, {{inputs, inputs != nullptr ? own.model().inputs().size() : 0},
-              {outputs, outputs != nullptr ? own.model().outputs().size() : 0}, stream});
+    return octavo::cuda::InvokeOnDevice(
+        own, {{inputs, inputs != nullptr ? own.model().inputs().size() : 0},
+              {outputs, outputs != nullptr ? own.model().outputs().size() : 0},
+              stream});
   });
 }
 

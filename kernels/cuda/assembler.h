@@ -77,7 +77,8 @@ class Assembler {
 
   std::shared_ptr<void> Allocate(size_t bytes, MemoryKind kind);
   Shared Share(Cache::Entry& entry, size_t bytes, MemoryKind kind);
-  // Memory that holds nothing between runs. The programs of one slice run in turn, so they share it.
+  // Memory that holds nothing between runs. The programs of one slice run in turn, so they share
+  // it.
   void* Workspace(const char* purpose, size_t bytes, MemoryKind kind = MemoryKind::kDevice);
   void* UploadBytes(std::span<const std::byte> bytes);
 

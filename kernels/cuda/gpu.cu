@@ -32,10 +32,10 @@ __global__ void __launch_bounds__(ThreadsOf<Kernel>(), ResidentOf<Kernel>())
 // After these, every call on that GPU fails until the process ends. Others are cleared by reading.
 bool IsSticky(cudaError_t error) {
   constexpr std::array kSticky = {
-      cudaErrorIllegalAddress,     cudaErrorLaunchTimeout,     cudaErrorAssert,
-      cudaErrorHardwareStackError, cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
-      cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,        cudaErrorLaunchFailure,
-      cudaErrorECCUncorrectable,   cudaErrorNvlinkUncorrectable};
+      cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
+      cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
+      cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure,
+      cudaErrorECCUncorrectable,    cudaErrorNvlinkUncorrectable};
   return std::ranges::count(kSticky, error) > 0;
 }
 
@@ -43,10 +43,12 @@ Status Check(cudaError_t error, const char* action) {
   if (error == cudaSuccess) return {};
   const char* cause = cudaGetErrorString(error);
   if (IsSticky(error)) {
-    return Unsupported("CUDA failed while {}: {}; this process cannot use that GPU again", action, cause);
+    return Unsupported("CUDA failed while {}: {}; this process cannot use that GPU again", action,
+                       cause);
   }
   (void)cudaGetLastError();  // So that the next call is not blamed for it.
-  if (error == cudaErrorMemoryAllocation) return OutOfMemory("CUDA failed while {}: {}", action, cause);
+  if (error == cudaErrorMemoryAllocation)
+    return OutOfMemory("CUDA failed while {}: {}", action, cause);
   return Unsupported("CUDA failed while {}: {}", action, cause);
 }
 
@@ -118,7 +120,8 @@ class StreamQueue final : public Queue {
 
   Status Create() {
     OCTAVO_SELECT(ordinal_);
-    OCTAVO_TRY(Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream"));
+    OCTAVO_TRY(
+        Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream"));
     return Check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event");
   }
 
@@ -135,13 +138,15 @@ class StreamQueue final : public Queue {
   Status Record(std::span<const Command> commands, std::unique_ptr<Recording>& recording) override {
     OCTAVO_SELECT(ordinal_);
     auto result = std::make_unique<Graph>();
-    OCTAVO_TRY(Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "capturing a graph"));
+    OCTAVO_TRY(Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal),
+                     "capturing a graph"));
     Status status = Enqueue(commands);
     cudaGraph_t captured = nullptr;
     const Status ended = Check(cudaStreamEndCapture(stream_, &captured), "capturing a graph");
     if (status.ok()) status = ended;
     if (status.ok())
-      status = Check(cudaGraphInstantiateWithFlags(&result->graph, captured, 0), "building a graph");
+      status =
+          Check(cudaGraphInstantiateWithFlags(&result->graph, captured, 0), "building a graph");
     if (captured != nullptr) (void)cudaGraphDestroy(captured);
     if (status.ok()) recording = std::move(result);
     return status;
@@ -149,7 +154,8 @@ class StreamQueue final : public Queue {
 
   Status Replay(const Recording& recording) override {
     OCTAVO_SELECT(ordinal_);
-    return Check(cudaGraphLaunch(static_cast<const Graph&>(recording).graph, stream_), "launching a graph");
+    return Check(cudaGraphLaunch(static_cast<const Graph&>(recording).graph, stream_),
+                 "launching a graph");
   }
 
   Status Wait() override {
@@ -157,8 +163,12 @@ class StreamQueue final : public Queue {
     return Check(cudaStreamSynchronize(stream_), "running kernels");
   }
 
-  Status Follow(Stream stream) override { return Order(static_cast<cudaStream_t>(stream), stream_); }
-  Status Precede(Stream stream) override { return Order(stream_, static_cast<cudaStream_t>(stream)); }
+  Status Follow(Stream stream) override {
+    return Order(static_cast<cudaStream_t>(stream), stream_);
+  }
+  Status Precede(Stream stream) override {
+    return Order(stream_, static_cast<cudaStream_t>(stream));
+  }
 
  private:
   Status Order(cudaStream_t first, cudaStream_t second) const {
@@ -168,7 +178,9 @@ class StreamQueue final : public Queue {
   }
 
   Status Start(const Transfer& transfer, bool /*follows_kernel*/) const {
-    return Check(cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyDefault, stream_), "copying");
+    return Check(
+        cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyDefault, stream_),
+        "copying");
   }
 
   template <typename Kernel>
@@ -192,9 +204,14 @@ class StreamQueue final : public Queue {
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const bool overlaps = follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && !getenv("NO_PDL");
-    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(threads), shared_bytes, stream_,
-                                    &overlap, overlaps ? 1U : 0U};
+    const bool overlaps =
+        follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && !getenv("NO_PDL");
+    const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
+                                    dim3(threads),
+                                    shared_bytes,
+                                    stream_,
+                                    &overlap,
+                                    overlaps ? 1U : 0U};
     void* arguments[] = {const_cast<void*>(kernel)};
     return Check(cudaLaunchKernelExC(&config, entry, arguments), "launching a kernel");
   }
@@ -246,7 +263,8 @@ class CudaDevice final : public Device {
  private:
   std::string Inspect(int ordinal) {
     int driver = 0;
-    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "no NVIDIA driver is installed";
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+      return "no NVIDIA driver is installed";
     int count = 0;
     cudaDeviceProp properties;
     cudaError_t error = cudaGetDeviceCount(&count);

@@ -78,7 +78,9 @@ Changes Widest(const Evaluate& evaluate) {
   return best;
 }
 
-double RealOf(Multiplier multiplier) { return std::ldexp(multiplier.fraction, multiplier.shift - 31); }
+double RealOf(Multiplier multiplier) {
+  return std::ldexp(multiplier.fraction, multiplier.shift - 31);
+}
 
 }  // namespace
 
@@ -89,9 +91,11 @@ std::optional<LinearSum> FitLinearSum(const ops::QuantizedBinary& function, bool
                       operand.headroom + LinearSum::kBits);
   };
   // Each must fit two signed halves, whatever the search adds.
-  if (std::max(std::abs(real(function.left)), std::abs(real(function.right))) > 15 * kStep) return {};
+  if (std::max(std::abs(real(function.left)), std::abs(real(function.right))) > 15 * kStep)
+    return {};
   int64_t left = std::llround(real(function.left));
-  int64_t right = std::llround(real(function.right)) * (function.kind == ops::BinaryKind::kSub ? -1 : 1);
+  int64_t right =
+      std::llround(real(function.right)) * (function.kind == ops::BinaryKind::kSub ? -1 : 1);
   int64_t offset = function.codes.zero_point * kStep + kStep / 2 - left * function.left.zero_point -
                    right * function.right.zero_point;
 

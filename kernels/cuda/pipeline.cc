@@ -14,10 +14,11 @@ constexpr size_t kPieceBytes = size_t{1} << 20;
 void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes, Executor* executor) {
   constexpr size_t kTaskBytes = kPieceBytes / 8;
   const Frame frame{.executor = executor};
-  frame.ParallelFor(static_cast<int>(DivideUp(static_cast<int64_t>(bytes), kTaskBytes)), [&](int task) {
-    const size_t at = task * kTaskBytes;
-    std::memcpy(to + at, from + at, std::min(kTaskBytes, bytes - at));
-  });
+  frame.ParallelFor(static_cast<int>(DivideUp(static_cast<int64_t>(bytes), kTaskBytes)),
+                    [&](int task) {
+                      const size_t at = task * kTaskBytes;
+                      std::memcpy(to + at, from + at, std::min(kTaskBytes, bytes - at));
+                    });
 }
 
 Status Enqueue(Queue& queue, void* to, const void* from, size_t bytes) {
@@ -30,8 +31,9 @@ Status Enqueue(Queue& queue, void* to, const void* from, size_t bytes) {
 Status Pipeline::Build(Resources& resources, const Work& work) {
   const int32_t batch = BatchOf(work);
   const DeviceTraits& traits = resources.traits;
-  const auto count = static_cast<int>(std::clamp<size_t>(
-      work.nodes[0]->input(0).bytes() / traits.slice_bytes, 1, std::min(batch, traits.most_slices)));
+  const auto count =
+      static_cast<int>(std::clamp<size_t>(work.nodes[0]->input(0).bytes() / traits.slice_bytes, 1,
+                                          std::min(batch, traits.most_slices)));
   for (int i = 0; i < count; ++i) {
     if (std::ssize(resources.queues) == i) {
       std::unique_ptr<Queue> queue;
@@ -81,7 +83,8 @@ Status Pipeline::Slice::Start(Queue& queue, const RunRequest& request, bool& nee
   for (const Program::Crossing& output : program.outputs()) {
     const Place place = PlaceOf(output, request);
     needs_host |= !place.on_device;
-    OCTAVO_TRY(Enqueue(queue, place.on_device ? place.bytes : output.pinned, output.device, output.bytes));
+    OCTAVO_TRY(
+        Enqueue(queue, place.on_device ? place.bytes : output.pinned, output.device, output.bytes));
   }
   return fault.bytes > 0 ? Enqueue(queue, fault.pinned, fault.device, fault.bytes) : Status();
 }

@@ -69,7 +69,8 @@ void Program::PlaceTensors(const Work& work, Assembler& assembler) {
         slots[output.id] = slots.at(node.input(0).id);
         continue;
       }
-      if (index + 1 < times.size() && times[index + 1] == times[index]) inner.push_back(planned.size());
+      if (index + 1 < times.size() && times[index + 1] == times[index])
+        inner.push_back(planned.size());
       add(output.id, output.bytes(), times[index]);
     }
   }
@@ -86,7 +87,8 @@ void Program::PlaceTensors(const Work& work, Assembler& assembler) {
     for (const PlannedTensor& tensor : planned)
       addresses.push_back(arena == nullptr ? nullptr : arena + tensor.offset);
   } else {
-    for (const PlannedTensor& tensor : planned) addresses.push_back(assembler.Reserve(tensor.bytes));
+    for (const PlannedTensor& tensor : planned)
+      addresses.push_back(assembler.Reserve(tensor.bytes));
   }
   for (const auto& [id, slot] : slots) assembler.addresses_[id] = addresses[slot];
 }
@@ -101,7 +103,8 @@ void Program::PlaceCrossings(Assembler& assembler) {
   }
   size_t bytes = 0;
   for (const Crossing* crossing : all) bytes += AlignUp(crossing->bytes, kArenaAlignment);
-  auto* next = static_cast<std::byte*>(assembler.Workspace("pinned", bytes, MemoryKind::kPinnedHost));
+  auto* next =
+      static_cast<std::byte*>(assembler.Workspace("pinned", bytes, MemoryKind::kPinnedHost));
   if (next == nullptr) return;
   for (Crossing* crossing : all)
     crossing->pinned = std::exchange(next, next + AlignUp(crossing->bytes, kArenaAlignment));

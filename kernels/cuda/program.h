@@ -36,8 +36,8 @@ class Program {
   const std::vector<Crossing>& outputs() const { return outputs_; }
   const Recording& recording() const { return *recording_; }
 
-  // A word that a run takes as -1, and leaves as that or a Fault's node. It has no bytes unless some
-  // kernel can meet bad data.
+  // A word that a run takes as -1, and leaves as that or a Fault's node. It has no bytes unless
+  // some kernel can meet bad data.
   const Crossing& fault() const { return fault_; }
   Status Explain(int32_t node) const;
 

@@ -76,8 +76,8 @@ Unit UnitOf(const NodeView& node) {
       node.input(ops::kRight).shape != node.input(0).shape)
     return {};
   group.source = node.input(0);
-  group.binary = {node.input(ops::kRight), false,       output.type,
-                  output.type,             output.type, ops::ReadQuantizedBinary(node)};
+  group.binary = {node.input(ops::kRight),       false, output.type, output.type, output.type,
+                  ops::ReadQuantizedBinary(node)};
   return {1, group};
 }
 
@@ -90,7 +90,8 @@ Status RunTestCase(Resources& resources, const TestCase& test) {
   resources.traits.tile = test.tile;
   Pipeline pipeline;
   OCTAVO_TRY(pipeline.Build(resources, {{&node}, {UnitOf(node)}, {node.output(0).id}}));
-  OCTAVO_TRY(pipeline.Run(resources, {[&](TensorId id) { return Place{tensors[Index(id)].data()}; }}));
+  OCTAVO_TRY(
+      pipeline.Run(resources, {[&](TensorId id) { return Place{tensors[Index(id)].data()}; }}));
   uint32_t hash = 0x811C9DC5;
   for (const std::byte byte : tensors.back())
     hash = (hash ^ static_cast<uint32_t>(byte)) * 0x01000193;

@@ -65,7 +65,9 @@ int32_t BatchOf(const Work& work) {
         !KeepsSamplesApart(*node))
       return 1;
   }
-  const auto has_rows = [](const Unit& unit) { return std::holds_alternative<RowGroup>(unit.group); };
+  const auto has_rows = [](const Unit& unit) {
+    return std::holds_alternative<RowGroup>(unit.group);
+  };
   return std::ranges::any_of(work.units, has_rows) ? 1 : first[0];
 }
 

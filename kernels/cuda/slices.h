@@ -6,7 +6,8 @@
 
 namespace octavo::cuda {
 
-// The first extent of all the work's activations, if no node mixes the samples along it. Otherwise 1.
+// The first extent of all the work's activations, if no node mixes the samples along it.
+// Otherwise 1.
 int32_t BatchOf(const Work& work);
 
 // A node as it would be with another batch.

@@ -20,7 +20,8 @@ class Slot {
     Session* existing = session_.load();
     if (existing != nullptr) return *existing;
     auto created = std::make_unique<Session>();
-    return session_.compare_exchange_strong(existing, created.get()) ? *created.release() : *existing;
+    return session_.compare_exchange_strong(existing, created.get()) ? *created.release()
+                                                                     : *existing;
   }
   void Release() const { delete session_.exchange(nullptr); }
 
@@ -75,14 +76,16 @@ Status InvokeThroughHost(Device& copier, Interpreter& interpreter, const DeviceB
   std::vector<Transfer> transfers;
   for (size_t i = 0; i < buffers.inputs.size(); ++i) {
     const auto own = interpreter.input(i);
-    if (buffers.inputs[i] != nullptr) transfers.push_back({own.data(), buffers.inputs[i], own.size()});
+    if (buffers.inputs[i] != nullptr)
+      transfers.push_back({own.data(), buffers.inputs[i], own.size()});
   }
   OCTAVO_TRY(copier.Copy(transfers, buffers.stream));
   OCTAVO_TRY(interpreter.Invoke());
   transfers.clear();
   for (size_t i = 0; i < buffers.outputs.size(); ++i) {
     const auto own = interpreter.output(i);
-    if (buffers.outputs[i] != nullptr) transfers.push_back({buffers.outputs[i], own.data(), own.size()});
+    if (buffers.outputs[i] != nullptr)
+      transfers.push_back({buffers.outputs[i], own.data(), own.size()});
   }
   return copier.Copy(transfers, buffers.stream);
 }
@@ -100,8 +103,10 @@ bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs) {
   auto* kept = context.Allocate<int32_t>(extents.size());
   if (kept != nullptr) std::ranges::copy(extents, kept);
   const Slot* slot = context.Pack<Slot>(Slot::kKey, 1, [](Slot* to) { new (to) Slot; });
-  return context.Bind(StepCall{
-      open, {context.model(), context.node_index(), count, {kept, kept ? extents.size() : 0}}, slot});
+  return context.Bind(
+      StepCall{open,
+               {context.model(), context.node_index(), count, {kept, kept ? extents.size() : 0}},
+               slot});
 }
 
 void ReleaseSteps(const PreparedModel& prepared) {

@@ -21,14 +21,16 @@ int64_t TapTerm(const ops::WindowAxis& axis, bool transposed, int64_t tap) {
   return transposed ? -(tap * axis.dilation / axis.stride) : tap * axis.dilation;
 }
 
-std::vector<Reach> Reaches(const ops::WindowAxis& axis, bool transposed, int64_t step, int first_bit) {
+std::vector<Reach> Reaches(const ops::WindowAxis& axis, bool transposed, int64_t step,
+                           int first_bit) {
   std::vector<Reach> reaches;
   for (int64_t at = 0; at < axis.output; ++at) {
     const int64_t origin = OutputTerm(axis, transposed, at);
     Reach& reach = reaches.emplace_back(Reach{static_cast<uint32_t>(origin * step), 0});
     for (int64_t tap = 0; tap < axis.taps; ++tap) {
       const int64_t position = origin + TapTerm(axis, transposed, tap);
-      const bool meets = !transposed || (at + axis.padding - tap * axis.dilation) % axis.stride == 0;
+      const bool meets =
+          !transposed || (at + axis.padding - tap * axis.dilation) % axis.stride == 0;
       if (meets && position >= 0 && position < axis.input) reach.taps |= 1U << (first_bit + tap);
     }
   }
@@ -80,7 +82,8 @@ void SumLayout::LayOutMatMul(const NodeView& node) {
 void SumLayout::LayOutConvolution(const NodeView& node) {
   const TensorView input = node.input(0);
   transposed = node.op().family == &ops::kTransposeConvFamily;
-  const ops::Convolution shape = transposed ? ops::ReadTransposeConv(node) : ops::ReadConvolution(node);
+  const ops::Convolution shape =
+      transposed ? ops::ReadTransposeConv(node) : ops::ReadConvolution(node);
   const int32_t inputs = shape.group_inputs();
   data = {.source = {},
           .per_matrix = input.elements() / shape.input_channels,
@@ -97,7 +100,8 @@ void SumLayout::LayOutConvolution(const NodeView& node) {
   runs = RunsOf(data, input.elements());
   window = shape.window;
   if (transposed) {
-    for (ops::WindowAxis* axis : {&window.rows, &window.columns}) std::swap(axis->input, axis->output);
+    for (ops::WindowAxis* axis : {&window.rows, &window.columns})
+      std::swap(axis->input, axis->output);
   }
   problems = shape.groups;
   rows = node.output(0).elements() / shape.output_channels;
@@ -122,7 +126,8 @@ void SumLayout::UnfoldColumns() {
   const int32_t channels = data.length;
   const int64_t lines = data.per_matrix / along.input;
   const int64_t length = int64_t{along.taps} * channels;
-  const int64_t padded_line = (int64_t{along.output} * along.stride + along.padding + along.taps) * channels + kChunk;
+  const int64_t padded_line =
+      (int64_t{along.output} * along.stride + along.padding + along.taps) * channels + kChunk;
   if (along.taps == 1 || along.dilation != 1 || channels >= kChunk || padded_line > INT32_MAX ||
       lines * along.output > INT32_MAX / RoundUp(length, kChunk))
     return;
@@ -160,7 +165,8 @@ bool SumLayout::HasReaches() const { return window.rows.taps + window.columns.ta
 std::vector<Product::Origin> SumLayout::Origins() const {
   std::vector<Product::Origin> origins;
   for (int32_t i = 0; problems > 1 && i < problems; ++i)
-    origins.push_back({static_cast<int32_t>(data_index[i] * data_step), weights_index[i] * columns});
+    origins.push_back(
+        {static_cast<int32_t>(data_index[i] * data_step), weights_index[i] * columns});
   return origins;
 }
 

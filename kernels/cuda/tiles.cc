@@ -33,7 +33,8 @@ Command ChooseTile(const ByteLayer& layer, const DeviceTraits& traits) {
 }
 
 Command ChooseTile(const GeneralLayer& layer, const DeviceTraits& traits) {
-  return Choose<GeneralProduct>(layer, traits, std::make_index_sequence<std::size(kGeneralTiles)>());
+  return Choose<GeneralProduct>(layer, traits,
+                                std::make_index_sequence<std::size(kGeneralTiles)>());
 }
 
 }  // namespace octavo::cuda

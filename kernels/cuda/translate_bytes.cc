@@ -63,7 +63,8 @@ Tail MakeTail(const ByteGroup& group, ByteTable first, Assembler& assembler) {
   Tail tail{.sum = tables.sum};
   if (group.binary) tail.other = static_cast<const int8_t*>(assembler[group.binary->other].data);
   if (!tables.pairs.empty()) tail.pairs = assembler.Upload(tables.pairs);
-  if (tables.last != Identity()) tail.table = assembler.Upload(std::span<const uint8_t>(tables.last));
+  if (tables.last != Identity())
+    tail.table = assembler.Upload(std::span<const uint8_t>(tables.last));
   return tail;
 }
 

@@ -33,7 +33,8 @@ bool Folds(const NodeView& node, const Vectors& weights) {
   const int64_t products = int64_t{weights.pieces} * weights.length * 256 * 128;
   for (int32_t i = 0; i < weights.per_matrix; ++i) {
     const auto [fraction, shift] = multipliers[i];
-    const int64_t largest = products + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
+    const int64_t largest =
+        products + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
     if (largest > INT32_MAX) return false;
     if (fraction == 0) continue;
     if (fraction < (1 << 30) || shift >= 0 ||
@@ -58,28 +59,31 @@ class Layer {
     const GeneralLayer layer{MakeProduct(), MakeSumOutput(PlaneRemainder(input_.type))};
     if (layer.rows > kThinRows && layout_.HasReaches())
       return assembler_.Add(ChooseTile(layer, assembler_.traits()));
-    assembler_.Add(ThinProduct{layer, layout_.window, layout_.transposed,
-                               static_cast<int32_t>(layout_.data.piece_bytes()),
-                               layout_.window.columns.taps,
-                               layer.depth >= kWarp * kChunk / 2 ? kWarp : 1});
+    assembler_.Add(ThinProduct{
+        layer, layout_.window, layout_.transposed, static_cast<int32_t>(layout_.data.piece_bytes()),
+        layout_.window.columns.taps, layer.depth >= kWarp * kChunk / 2 ? kWarp : 1});
   }
 
   void Translate(const ByteGroup& group) const {
     if (IsDepthwise(node_)) return AddByteDepthwise(MakeByteOutput(group));
     const std::vector<uint8_t> padding(kChunk, PlaneByte(input_.type, input_.zero_point(), 0));
-    const ByteLayer layer{MakeProduct(), reinterpret_cast<const Chunk*>(assembler_.Upload(padding)), MakeByteOutput(group)};
+    const ByteLayer layer{MakeProduct(), reinterpret_cast<const Chunk*>(assembler_.Upload(padding)),
+                          MakeByteOutput(group)};
     assembler_.Add(ChooseTile(layer, assembler_.traits()));
   }
 
  private:
   bool has_row_scales() const { return input_.quantization.per_row(); }
-  bool is_constant() const { return filter_.is_constant() && (!bias_.present() || bias_.is_constant()); }
+  bool is_constant() const {
+    return filter_.is_constant() && (!bias_.present() || bias_.is_constant());
+  }
 
   // Memory that `make(memory, once)` gives the command for: once if it depends only on constants.
   template <typename Make>
   void* Prepared(bool constant, std::string key, size_t bytes, const Make& make) const {
     if (constant)
-      return assembler_.Pack(std::move(key), bytes, [&](void* to) { assembler_.Add(make(to), true); });
+      return assembler_.Pack(std::move(key), bytes,
+                             [&](void* to) { assembler_.Add(make(to), true); });
     void* memory = assembler_.Reserve(bytes);
     assembler_.Add(make(memory));
     return memory;
@@ -102,9 +106,12 @@ class Layer {
       DescribeChannels kernel{
           .weights = Weights(is_constant()),
           .padded_count = count,
-          .bias = has_row_scales() ? Elements() : (is_constant() ? assembler_.ForSetUp(bias_) : assembler_[bias_]),
+          .bias = has_row_scales()
+                      ? Elements()
+                      : (is_constant() ? assembler_.ForSetUp(bias_) : assembler_[bias_]),
           .zero_points = assembler_.Upload(codes.zero_points),
-          .multipliers = reinterpret_cast<const Multiplier*>(assembler_.Upload(node_.get(ops::kMultipliers))),
+          .multipliers =
+              reinterpret_cast<const Multiplier*>(assembler_.Upload(node_.get(ops::kMultipliers))),
           .scales = floats ? assembler_.Upload(codes.scales) : nullptr,
           .data_scale = has_row_scales() ? 1 : input_.quantization.scale(),
           .zero_point_each = codes.zero_points.size() > 1,
@@ -114,7 +121,8 @@ class Layer {
           .folded = kFolded ? static_cast<FoldedChannel*>(to) : nullptr};
       return kernel;
     };
-    return static_cast<const Entry*>(Prepared(is_constant(), Cache::Key("channels", node_.output(0).id, kFolded),
+    return static_cast<const Entry*>(Prepared(is_constant(),
+                                              Cache::Key("channels", node_.output(0).id, kFolded),
                                               sizeof(Entry) * count, describe));
   }
 
@@ -141,7 +149,8 @@ class Layer {
           static_cast<uint8_t>(Clamp(code + remainder, codes.range.min, codes.range.max));
     }
     return {static_cast<int8_t*>(assembler_[group.output].data), codes.zero_point - remainder,
-            Channels<FoldedChannel>(PlaneRemainder(input_.type)), MakeTail(group, stored, assembler_)};
+            Channels<FoldedChannel>(PlaneRemainder(input_.type)),
+            MakeTail(group, stored, assembler_)};
   }
 
   Product::Planes DataPlanes() const {
@@ -151,7 +160,8 @@ class Layer {
     const int64_t bytes = layout_.data_plane_bytes();
     // int8 that is already laid out as its plane would be is read where it lies.
     if (input_.type == DataType::kInt8 && runs && runs->run_step == data.piece_bytes() &&
-        runs->lead == 0 && bytes == input_.elements() && runs->line_length == runs->runs.value() * runs->run_step)
+        runs->lead == 0 && bytes == input_.elements() &&
+        runs->line_length == runs->runs.value() * runs->run_step)
       return {static_cast<const int8_t*>(data.source.data), 0, input_.type, 1};
     void* planes = assembler_.Scratch(PlaneCount(input_.type) * bytes);
     if (runs) {
@@ -174,9 +184,13 @@ class Layer {
     const int count = PlaneCount(filter_.type) + (ones ? 1 : 0);
     const int64_t bytes = layout_.padded_channels() * layout_.padded_depth();
     const auto split = [&](void* to) {
-      return Split{static_cast<int32_t>(bytes / 4), Weights(filter_.is_constant()), kSlabDepth / 4,
+      return Split{static_cast<int32_t>(bytes / 4),
+                   Weights(filter_.is_constant()),
+                   kSlabDepth / 4,
                    static_cast<int32_t>(layout_.padded_channels()),
-                   static_cast<int32_t>(layout_.weights.piece_bytes() / 4), ones, static_cast<uint32_t*>(to)};
+                   static_cast<int32_t>(layout_.weights.piece_bytes() / 4),
+                   ones,
+                   static_cast<uint32_t*>(to)};
     };
     const void* planes = Prepared(filter_.is_constant(),
                                   Cache::Key("weights", node_.output(0).id, layout_.weights.pieces),
@@ -211,9 +225,15 @@ class Layer {
   void AddDepthwise() const {
     const ops::Convolution shape = ops::ReadConvolution(node_);
     const SumOutput output = MakeSumOutput(0);
-    assembler_.Add(Depthwise{node_.output(0).elements(), assembler_[input_], assembler_[filter_],
-                             input_.zero_point(), shape, shape.output_channels, shape.group_outputs(),
-                             {shape.window.rows.output, shape.window.columns.output}, output});
+    assembler_.Add(Depthwise{node_.output(0).elements(),
+                             assembler_[input_],
+                             assembler_[filter_],
+                             input_.zero_point(),
+                             shape,
+                             shape.output_channels,
+                             shape.group_outputs(),
+                             {shape.window.rows.output, shape.window.columns.output},
+                             output});
   }
 
   void AddByteDepthwise(const ByteOutput& output) const {
@@ -224,10 +244,13 @@ class Layer {
     std::vector<int8_t> weights(rows.taps * groups * channels * 4);
     for (int32_t tap = 0; tap < shape.taps(); ++tap) {
       const int32_t column = tap % columns.taps;
-      int8_t* first = &weights[(tap / columns.taps * groups + column / 4) * channels * 4 + column % 4];
-      for (int64_t i = 0; i < channels; ++i) first[4 * i] = filter_.values<int8_t>()[tap * channels + i];
+      int8_t* first =
+          &weights[(tap / columns.taps * groups + column / 4) * channels * 4 + column % 4];
+      for (int64_t i = 0; i < channels; ++i)
+        first[4 * i] = filter_.values<int8_t>()[tap * channels + i];
     }
-    const bool in_strips = rows.taps == 3 && columns.taps <= 3 && rows.dilation == 1 && rows.stride <= 2;
+    const bool in_strips =
+        rows.taps == 3 && columns.taps <= 3 && rows.dilation == 1 && rows.stride <= 2;
     const auto height =
         static_cast<int32_t>(DivideUp(rows.output, in_strips ? DepthwiseStrip<1>::kPixels : 1));
     const ByteDepthwise kernel{shape.batch * height * columns.output * (channels / 4),
@@ -239,7 +262,8 @@ class Layer {
                                {height, columns.output},
                                output};
     if (!in_strips) return assembler_.Add(kernel);
-    assembler_.Add(rows.stride == 1 ? Command(DepthwiseStrip<1>{kernel}) : Command(DepthwiseStrip<2>{kernel}));
+    assembler_.Add(rows.stride == 1 ? Command(DepthwiseStrip<1>{kernel})
+                                    : Command(DepthwiseStrip<2>{kernel}));
   }
 
   const NodeView& node_;
@@ -253,11 +277,14 @@ class Layer {
 bool SupportsSum(const NodeView& node) {
   const TensorView input = node.input(0);
   const DataType output = node.output(0).type;
-  if (!IsCodeType(input.type) || !(IsCodeType(output) || output == DataType::kFloat32)) return false;
+  if (!IsCodeType(input.type) || !(IsCodeType(output) || output == DataType::kFloat32))
+    return false;
   return IsDepthwise(node) || SumLayout(node).IsAddressable();
 }
 
-void TranslateSum(const NodeView& node, Assembler& assembler) { Layer(node, assembler).Translate(); }
+void TranslateSum(const NodeView& node, Assembler& assembler) {
+  Layer(node, assembler).Translate();
+}
 
 constexpr Translator kTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
                                        {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
@@ -270,7 +297,8 @@ std::span<const Translator> SumTranslators() { return kTranslators; }
 bool IsByteLayer(const NodeView& node) {
   if (std::ranges::count(kTranslators, node.op().family, &Translator::family) == 0) return false;
   const TensorView filter = node.input(ops::kFilter);
-  if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0)) || !IsCentred(filter)) return false;
+  if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0)) || !IsCentred(filter))
+    return false;
   const SumLayout layout(node);
   const bool has_kernel = IsDepthwise(node)
                               ? filter.type == DataType::kInt8 && filter.is_constant() &&

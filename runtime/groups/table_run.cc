@@ -55,7 +55,8 @@ std::optional<TableRun> FindTableRun(const PrepareContext& context, int distance
   values[0].tensor = input;
   for (size_t i = 0; i < 256; ++i) values[0].table[i] = static_cast<uint8_t>(i);
   std::optional<TableRun> longest;
-  for (int count = 1; count <= kLongestRun && distance + count - 1 <= context.followers(); ++count) {
+  for (int count = 1; count <= kLongestRun && distance + count - 1 <= context.followers();
+       ++count) {
     const int last = distance + count - 1;
     const ModelNode node = context.follower(last);
     const Span<const Value> known(values.data(), count);

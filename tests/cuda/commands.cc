@@ -36,14 +36,16 @@ std::string_view KernelName(size_t index) {
   return name.substr(0, name.find_first_of(";]"));
 }
 
-bool HaveSameBits(const Model& model, const std::vector<Bytes>& first, const std::vector<Bytes>& second) {
+bool HaveSameBits(const Model& model, const std::vector<Bytes>& first,
+                  const std::vector<Bytes>& second) {
   const auto same = [](float a, float b) {
-    return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b) || (std::isnan(a) && std::isnan(b));
+    return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b) ||
+           (std::isnan(a) && std::isnan(b));
   };
   for (size_t i = 0; i < first.size(); ++i) {
     const bool floats = model.tensor(model.outputs()[i]).type == DataType::kFloat32;
-    if (first[i] != second[i] &&
-        !(floats && std::ranges::equal(FromBytes<float>(first[i]), FromBytes<float>(second[i]), same)))
+    if (first[i] != second[i] && !(floats && std::ranges::equal(FromBytes<float>(first[i]),
+                                                                FromBytes<float>(second[i]), same)))
       return false;
   }
   return true;

@@ -16,6 +16,7 @@ const cuda::ByteLayer* AsByteLayer(const cuda::Command& command);
 std::string_view KernelName(size_t index);
 
 // Whether two runs gave the same outputs. All NaNs count as one, since processors differ in theirs.
-bool HaveSameBits(const Model& model, const std::vector<Bytes>& first, const std::vector<Bytes>& second);
+bool HaveSameBits(const Model& model, const std::vector<Bytes>& first,
+                  const std::vector<Bytes>& second);
 
 }  // namespace octavo::testing

@@ -24,7 +24,8 @@ class Maker {
   }
 
   KernelCase Tiled() {
-    const TensorId y = Conv(ops::kConv, {1, 12, 11, 128}, {144, 3, 3, 128}, {{ops::kSamePadding, true}});
+    const TensorId y =
+        Conv(ops::kConv, {1, 12, 11, 128}, {144, 3, 3, 128}, {{ops::kSamePadding, true}});
     return Finish(type_ == DataType::kInt16 ? y : Tail(1, y));
   }
 
@@ -36,13 +37,15 @@ class Maker {
     return values.begin()[Between(0, static_cast<int32_t>(values.size()) - 1)];
   }
   float Near(float scale) {
-    if (has_ties_) return std::exp2(std::round(std::log2(scale)) + static_cast<float>(Between(-1, 1)));
+    if (has_ties_)
+      return std::exp2(std::round(std::log2(scale)) + static_cast<float>(Between(-1, 1)));
     return scale * static_cast<float>(Between(6000, 17000)) / 10000;
   }
   Quantization Codes(float scale = 0.05F) {
     const CodeRange range = RangeOf(type_);
     if (type_ == DataType::kInt16) return {{scale / 256}, {0}};
-    return {{Near(scale)}, {Between(0, 2) == 0 ? range.min : Between(range.min + 64, range.max - 64)}};
+    return {{Near(scale)},
+            {Between(0, 2) == 0 ? range.min : Between(range.min + 64, range.max - 64)}};
   }
   std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
@@ -50,13 +53,14 @@ class Maker {
     inputs_.push_back(SeededBytes(ByteSize(type_, shape), random_()));
     return AddInput(graph_, {NewName(), type_, shape, Codes()});
   }
-  TensorId Node(const Operator& op, const std::vector<TensorId>& operands, const Quantization& codes,
-                const Attributes& attributes = {}) {
+  TensorId Node(const Operator& op, const std::vector<TensorId>& operands,
+                const Quantization& codes, const Attributes& attributes = {}) {
     description_ += fmt::format("{} ", op.name);
     return AddNode(graph_, op, operands, {NewName(), type_, {}, codes}, attributes);
   }
 
-  TensorId Conv(const Operator& op, const Shape& input, const Shape& filter, Attributes attributes) {
+  TensorId Conv(const Operator& op, const Shape& input, const Shape& filter,
+                Attributes attributes) {
     const TensorId x = Input(input);
     const int32_t outputs = filter[op.rule.weight_axis];
     const int64_t depth = filter.elements() / outputs;
@@ -66,7 +70,8 @@ class Maker {
     for (int32_t i = 0; i < outputs; ++i) {
       // A channel that training has switched off has a tiny scale, and so a huge bias.
       const bool dead = has_dead_channels_ && !is_unsigned && Between(0, 3) == 0;
-      codes.scales.push_back(Near((dead ? 1e-6F : 0.01F) / std::sqrt(static_cast<float>(dead ? 400 : depth))));
+      codes.scales.push_back(
+          Near((dead ? 1e-6F : 0.01F) / std::sqrt(static_cast<float>(dead ? 400 : depth))));
       bias.push_back(dead ? Between(-(1 << 29), 1 << 29) * 2 : Between(-3000, 3000));
     }
     if (is_unsigned) codes.scales.resize(1);
@@ -75,7 +80,8 @@ class Maker {
                                          SeededBytes(filter.elements(), random_()));
     if (Between(0, 4) == 0 && may_clamp_) attributes.Set(ops::kClamp, Floats{-1, 2.5F});
     description_ = fmt::format("{} by {}: ", ToString(input), ToString(filter));
-    return Node(op, {x, weights, AddConstant(graph_, {NewName(), DataType::kInt32, {outputs}}, bias)},
+    return Node(op,
+                {x, weights, AddConstant(graph_, {NewName(), DataType::kInt32, {outputs}}, bias)},
                 Codes(), attributes);
   }
 
@@ -96,8 +102,11 @@ class Maker {
     switch (kind) {
       case 0: return Input({Between(1, 9), Between(1, 70)});
       case 1: return Conv(ops::kConv, image(inputs), {outputs, 1, 1, inputs}, {});
-      case 2: return Conv(ops::kConv, image(inputs), {outputs, 3, Between(1, 3), inputs}, Window(2, 2));
-      case 3: return Conv(ops::kConv, image(few), {outputs, Between(1, 7), Between(2, 7), few}, Window(4));
+      case 2:
+        return Conv(ops::kConv, image(inputs), {outputs, 3, Between(1, 3), inputs}, Window(2, 2));
+      case 3:
+        return Conv(ops::kConv, image(few), {outputs, Between(1, 7), Between(2, 7), few},
+                    Window(4));
       case 4: return Conv(ops::kConv, image(2 * inputs), {2 * outputs, 2, 2, inputs}, Window(2));
       case 5: {  // Along one axis, with a long window.
         const int32_t channels = OneOf({1, 2, 16});
@@ -105,11 +114,15 @@ class Maker {
                     {{ops::kStrides, Ints{Between(2, 16), 1}}, {ops::kSamePadding, true}});
       }
       case 6:
-        return Conv(ops::kTransposeConv, {1, 4, 5, inputs}, {outputs, 3, Between(2, 4), inputs}, Window(3, 2));
-      case 7: return Conv(ops::kFullyConnected, {Between(1, 40), 9 * inputs}, {outputs, 9 * inputs}, {});
-      case 8: return Conv(ops::kDepthwiseConv, image(words), {1, 3, Between(1, 3), words}, Window(2));
+        return Conv(ops::kTransposeConv, {1, 4, 5, inputs}, {outputs, 3, Between(2, 4), inputs},
+                    Window(3, 2));
+      case 7:
+        return Conv(ops::kFullyConnected, {Between(1, 40), 9 * inputs}, {outputs, 9 * inputs}, {});
+      case 8:
+        return Conv(ops::kDepthwiseConv, image(words), {1, 3, Between(1, 3), words}, Window(2));
       case 9:
-        return Conv(ops::kDepthwiseConv, image(words), {1, Between(1, 4), Between(4, 7), words}, Window(3));
+        return Conv(ops::kDepthwiseConv, image(words), {1, Between(1, 4), Between(4, 7), words},
+                    Window(3));
       default: return Conv(ops::kDepthwiseConv, image(words), {1, 3, 3, words}, Window(2, 3));
     }
   }
@@ -119,7 +132,8 @@ class Maker {
     const auto binary = [&](const Operator& op, TensorId own, const Attributes& attributes = {}) {
       const TensorId other = Input(shape);
       const Quantization codes = Codes(&op == &ops::kMul ? 0.3F : 0.08F);
-      return Between(0, 1) == 0 ? Node(op, {own, other}, codes, attributes) : Node(op, {other, own}, codes, attributes);
+      return Between(0, 1) == 0 ? Node(op, {own, other}, codes, attributes)
+                                : Node(op, {other, own}, codes, attributes);
     };
     const auto swish = [&](TensorId own) {
       const TensorId gate = Node(ops::kLogistic, {own}, {{0x1p-8F}, {RangeOf(type_).min}});

@@ -24,16 +24,22 @@ void CompareLayers(uint32_t count) {
     Trial trial(test.model);
     trial.device.settings.packs_tensors = false;
     trial.device.settings.tile = seed / 3 % kTiles;
-    CHECK_MESSAGE((trial.AllOnDevice() && trial.Agrees(test.inputs)), "seed ", seed, ": ", test.description);
+    CHECK_MESSAGE((trial.AllOnDevice() && trial.Agrees(test.inputs)), "seed ", seed, ": ",
+                  test.description);
     for (const size_t index : trial.device.commands_seen) seen.insert(KernelName(index));
   }
-  for (const char* name : {"ByteMap", "ByteSum", "ByteDepthwise", "DepthwiseStrip<1>", "DepthwiseStrip<2>", "ThinProduct", "Unfold"})
+  for (const char* name : {"ByteMap", "ByteSum", "ByteDepthwise", "DepthwiseStrip<1>",
+                           "DepthwiseStrip<2>", "ThinProduct", "Unfold"})
     CHECK_MESSAGE(seen.contains(name), std::string(name));
 }
 
-TEST_CASE("layers with their tails give the reference's bits") { CompareLayers(2 * kLayerKinds * kTailKinds); }
+TEST_CASE("layers with their tails give the reference's bits") {
+  CompareLayers(2 * kLayerKinds * kTailKinds);
+}
 
-TEST_CASE("many more layers with their tails do" * doctest::test_suite("full")) { CompareLayers(5000); }
+TEST_CASE("many more layers with their tails do" * doctest::test_suite("full")) {
+  CompareLayers(5000);
+}
 
 TEST_CASE("every tile gives the reference's bits, with its ring of stages full") {
   for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
@@ -43,7 +49,8 @@ TEST_CASE("every tile gives the reference's bits, with its ring of stages full")
       Trial trial(test.model);
       trial.device.settings.tile = tile;
       CHECK_MESSAGE(trial.Agrees(test.inputs), "tile ", tile);
-      CHECK(KernelName(trial.device.recordings[0].back().index()) == fmt::format("{}Product<{}>", bytes ? "Byte" : "General", tile));
+      CHECK(KernelName(trial.device.recordings[0].back().index()) ==
+            fmt::format("{}Product<{}>", bytes ? "Byte" : "General", tile));
     }
   }
 }
@@ -79,7 +86,8 @@ void CheckLinearSums(int count) {
   for (int i = 0; i < count; ++i) {
     Graph graph;
     const auto tensor = [&](const char* name) {
-      const auto steps = static_cast<float>(i % 4 == 0 ? 1 + random() % 4 : 100000 + random() % 300000);
+      const auto steps =
+          static_cast<float>(i % 4 == 0 ? 1 + random() % 4 : 100000 + random() % 300000);
       return Tensor{name, DataType::kInt8, {1}, {{steps / 64}, {static_cast<int8_t>(random())}}};
     };
     const std::vector operands = {AddInput(graph, tensor("a")), AddInput(graph, tensor("b"))};
@@ -90,7 +98,8 @@ void CheckLinearSums(int count) {
     ++fitted;
     int wrong = 0;
     for (int32_t a = -128; a < 128; ++a) {
-      for (int32_t b = -128; b < 128; ++b) wrong += static_cast<int8_t>(cuda::AddBytes(*sum, a, b)) != function(a, b);
+      for (int32_t b = -128; b < 128; ++b)
+        wrong += static_cast<int8_t>(cuda::AddBytes(*sum, a, b)) != function(a, b);
     }
     CHECK_MESSAGE(wrong == 0, "add ", i);
   }

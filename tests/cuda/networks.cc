@@ -15,7 +15,8 @@ namespace {
 class Network {
  public:
   Network(int32_t batch, int32_t side, DataType type)
-      : type_(type), input_(AddInput(graph_, {"image", type, {batch, side, side, 3}, Codes(0.015F, 0)})) {}
+      : type_(type),
+        input_(AddInput(graph_, {"image", type, {batch, side, side, 3}, Codes(0.015F, 0)})) {}
 
   TensorId input() const { return input_; }
   int32_t channels(TensorId id) const { return graph_[id].shape.last(); }
@@ -48,19 +49,22 @@ class Network {
     return {{ops::kStrides, Ints{stride, stride}}, {ops::kSamePadding, true}};
   }
   Quantization Codes(float scale, int32_t zero_point) const {
-    return type_ == DataType::kInt16 ? Quantization{{scale / 256}, {0}} : Quantization{{scale}, {zero_point}};
+    return type_ == DataType::kInt16 ? Quantization{{scale / 256}, {0}}
+                                     : Quantization{{scale}, {zero_point}};
   }
   std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
-  TensorId Node(const Operator& op, const std::vector<TensorId>& operands,
-                Attributes attributes, bool rectified) {
+  TensorId Node(const Operator& op, const std::vector<TensorId>& operands, Attributes attributes,
+                bool rectified) {
     // Scales differ, as real ones do, so that no two adds have the same factors.
     const bool is_pool = &op == &ops::kMaxPool;
-    const float spread = RandomFloats(1, static_cast<uint32_t>(graph_.tensors.size()), 0.8F, 1.2F)[0];
+    const float spread =
+        RandomFloats(1, static_cast<uint32_t>(graph_.tensors.size()), 0.8F, 1.2F)[0];
     Quantization codes = rectified ? Codes(spread * 6 / 255, -128) : Codes(spread * 0.05F, 3);
     if (is_pool) codes = graph_[operands[0]].quantization;
     // With zero as its lowest code, an int8 output is rectified by its range alone.
-    if (rectified && op.traits.fuses_activation && !is_pool) attributes.Set(ops::kClamp, Floats{0, INFINITY});
+    if (rectified && op.traits.fuses_activation && !is_pool)
+      attributes.Set(ops::kClamp, Floats{0, INFINITY});
     return AddNode(graph_, op, operands, {NewName(), type_, {}, codes}, attributes);
   }
 

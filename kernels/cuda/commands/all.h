@@ -19,7 +19,7 @@ template <typename... Left, typename... Right, typename... Rest>
 struct Joined<std::variant<Left...>, std::variant<Right...>, Rest...>
     : Joined<std::variant<Left..., Right...>, Rest...> {};
 
-using Command =
-    Joined<FloatCommands, ByteCommands, SumCommands, ProductCommands, ElementwiseCommands, MovementCommands, RowCommands>::Type;
+using Command = Joined<FloatCommands, ByteCommands, SumCommands, ProductCommands,
+                       ElementwiseCommands, MovementCommands, RowCommands>::Type;
 
 }  // namespace octavo::cuda

@@ -62,7 +62,8 @@ class FourChannels {
       const uint32_t x = columns.Position(pixel_.x, first) + uint32_t{1} * i * columns.dilation;
       const bool inside =
           y < static_cast<uint32_t>(rows.input) && x < static_cast<uint32_t>(columns.input);
-      words[i] = inside ? kernel_.data[(line + x) * kernel_.words.value() + word_] : kernel_.padding;
+      words[i] =
+          inside ? kernel_.data[(line + x) * kernel_.words.value() + word_] : kernel_.padding;
     }
     const uint32_t low = PickBytes(words[0], words[1], 0x5140);
     const uint32_t high = PickBytes(words[0], words[1], 0x7362);
@@ -124,7 +125,8 @@ OCTAVO_DEVICE void Compute(const DepthwiseStrip<kStride>& kernel, int32_t index)
   const Chunk weights[] = {own.Weights(0), own.Weights(1), own.Weights(2)};
   Chunk taps[kRows];
   OCTAVO_UNROLL
-  for (uint32_t i = 0; i < kRows; ++i) taps[i] = own.Taps<3>(kernel.window.rows.Position(top, 0) + i, 0);
+  for (uint32_t i = 0; i < kRows; ++i)
+    taps[i] = own.Taps<3>(kernel.window.rows.Position(top, 0) + i, 0);
   OCTAVO_UNROLL
   for (int i = 0; i < kPixels; ++i) {
     int32_t sums[4];

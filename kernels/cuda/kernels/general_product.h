@@ -43,7 +43,8 @@ OCTAVO_DEVICE void Run(const GeneralProduct<kIndex>& kernel) {
     typename Block::Sums sums = {};
     tile.Accumulate(
         data_plane * kernel.data.step, weight_plane * kernel.weights.step,
-        [&](int i) { return Chunk{{padding[i], padding[i], padding[i], padding[i]}}; }, [] {}, sums);
+        [&](int i) { return Chunk{{padding[i], padding[i], padding[i], padding[i]}}; }, [] {},
+        sums);
     if constexpr (Block::kWarpsDeep > 1) SyncBlock();  // The partial sums have been read.
     OCTAVO_UNROLL
     for (int i = 0; i < 8; ++i) {
@@ -55,12 +56,14 @@ OCTAVO_DEVICE void Run(const GeneralProduct<kIndex>& kernel) {
     }
   }
 
-  // Through shared memory, so that a thread keeps to one channel, and one copy of the epilogue does.
+  // Through shared memory, so that a thread keeps to one channel, and one copy of the epilogue
+  // does.
   auto* shared = Shared<int64_t>();
   if (Block::HasSums()) {
     OCTAVO_UNROLL
     for (int i = 0; i < 8 * Block::kOwnRows; ++i)
-      shared[(Block::OwnRow() + i / 8 * 8) * kPitch + Block::OwnColumn() + i % 8] = totals[i / 8][i % 8];
+      shared[(Block::OwnRow() + i / 8 * 8) * kPitch + Block::OwnColumn() + i % 8] =
+          totals[i / 8][i % 8];
   }
   SyncBlock();
   const int column = ThreadIndex() % Block::kColumns;
@@ -68,7 +71,8 @@ OCTAVO_DEVICE void Run(const GeneralProduct<kIndex>& kernel) {
   const int32_t channel = tile.first_channel + column;
   const Channel own = kernel.output.channels[channel];
   OCTAVO_ROLLED
-  for (int row = ThreadIndex() / Block::kColumns; row < rows; row += Block::kThreads / Block::kColumns) {
+  for (int row = ThreadIndex() / Block::kColumns; row < rows;
+       row += Block::kThreads / Block::kColumns) {
     StoreSum(kernel.output, channel, own, tile.first_result + row * kernel.result_row + column,
              shared[row * kPitch + column]);
   }
@@ -103,7 +107,8 @@ OCTAVO_DEVICE void Run(const ThinProduct& kernel) {
     const int weight_plane = kernel.data.count == 1 ? pass : pass / 2;
     const int8_t* image = kernel.data.bytes + data_plane * kernel.data.step + origin.data +
                           pixel.image * kernel.image_bytes;
-    const int8_t* own = kernel.weights.bytes + weight_plane * kernel.weights.step + channel * kSlabDepth;
+    const int8_t* own =
+        kernel.weights.bytes + weight_plane * kernel.weights.step + channel * kSlabDepth;
     const uint32_t padding = PaddingOf(kernel, data_plane, result);
     int32_t sum = 0;
     OCTAVO_ROLLED
@@ -114,9 +119,10 @@ OCTAVO_DEVICE void Run(const ThinProduct& kernel) {
       const int32_t x = SourceOf(columns, kernel.transposed, pixel.x, tap_column);
       Chunk data = {{padding, padding, padding, padding}};
       if (rows.Inside(y) && columns.Inside(x))
-        data = *reinterpret_cast<const Chunk*>(image + (y * columns.input + x) * kernel.pixel_bytes + within);
-      const Chunk weights =
-          *reinterpret_cast<const Chunk*>(own + at / kSlabDepth * kernel.slab_bytes + at % kSlabDepth);
+        data = *reinterpret_cast<const Chunk*>(
+            image + (y * columns.input + x) * kernel.pixel_bytes + within);
+      const Chunk weights = *reinterpret_cast<const Chunk*>(
+          own + at / kSlabDepth * kernel.slab_bytes + at % kSlabDepth);
       OCTAVO_UNROLL
       for (int i = 0; i < 4; ++i) sum = Dot4(data.words[i], weights.words[i], sum);
     }

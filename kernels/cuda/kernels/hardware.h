@@ -114,8 +114,11 @@ OCTAVO_DEVICE void CopyAsync(int offset, const void* from) {
 OCTAVO_DEVICE void CopyAsyncIf(bool wanted, int offset, const void* from) {
 #if __CUDA_ARCH__ >= 800
   // Predicated by hand, as the compiler would branch.
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
-      ::"r"(SharedAddress(offset)), "l"(from), "r"(static_cast<int>(wanted)) : "memory");
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
+          SharedAddress(offset)),
+      "l"(from), "r"(static_cast<int>(wanted))
+      : "memory");
 #else
   if (wanted) CopyAsync(offset, from);
 #endif

@@ -79,10 +79,9 @@ class BlockTile {
     const int32_t steps = kernel_.grid.steps;
     const int8_t* data = data_ + data_offset;
     const Reach* reaches = kernel_.chunks + LoadChunk();
-    const int8_t* weights = kernel_.weights.bytes + weights_offset +
-                            LoadChunk() / kSlabChunks * kernel_.slab_bytes +
-                            (first_channel + ChannelOf(LoadLine())) * kSlabDepth +
-                            LoadChunk() % kSlabChunks * kChunk;
+    const int8_t* weights =
+        kernel_.weights.bytes + weights_offset + LoadChunk() / kSlabChunks * kernel_.slab_bytes +
+        (first_channel + ChannelOf(LoadLine())) * kSlabDepth + LoadChunk() % kSlabChunks * kChunk;
     const int64_t weights_step = int64_t{kernel_.slab_bytes} * (kDepth / kSlabDepth);
 
     // The first weights are on their way before the data even exists.
@@ -153,7 +152,8 @@ class BlockTile {
   static constexpr int kDataLoads = kRows / kLines;
 
  private:
-  static_assert(kParts % 2 == 0 && kLines % 8 == 0 && kRows % kLines == 0 && kColumns % kLines == 0);
+  static_assert(kParts % 2 == 0 && kLines % 8 == 0 && kRows % kLines == 0 &&
+                kColumns % kLines == 0);
   static_assert(kDepth <= kMaxTileDepth && kColumns <= kMaxTileColumns);
 
   struct Fragments {
@@ -183,11 +183,13 @@ class BlockTile {
   }
 
   template <typename Padding>
-  OCTAVO_DEVICE void FetchData(int stage, const int8_t* data, Reach reach, const Padding& padding) const {
+  OCTAVO_DEVICE void FetchData(int stage, const int8_t* data, Reach reach,
+                               const Padding& padding) const {
     const int first = stage + PlaceOf(LoadLine(), LoadChunk());
     OCTAVO_UNROLL
     for (int i = 0; i < kDataLoads; ++i) {
-      CopyAsyncIf((outside_[i] & reach.taps) == 0, first + i * kLines * kDepth, data + (rows_[i] + reach.offset));
+      CopyAsyncIf((outside_[i] & reach.taps) == 0, first + i * kLines * kDepth,
+                  data + (rows_[i] + reach.offset));
     }
     OCTAVO_UNROLL
     for (int i = 0; i < kDataLoads; ++i) {

@@ -20,7 +20,8 @@ int TimeTiles();
 // A model on the first GPU, with traits of the caller's choice, and the commands that it records.
 class GpuRunner : public Runner {
  public:
-  explicit GpuRunner(const OwnedModel& model, const std::function<void(cuda::DeviceTraits&)>& adjust = nullptr);
+  explicit GpuRunner(const OwnedModel& model,
+                     const std::function<void(cuda::DeviceTraits&)>& adjust = nullptr);
 
   bool is_on_gpu() const;  // Wholly.
   static std::span<const cuda::Command> last_recording();

@@ -12,8 +12,11 @@ std::vector<cuda::Command> recorded;
 
 class WatchedQueue final : public cuda::Queue {
  public:
-  Status Enqueue(std::span<const cuda::Command> commands) override { return real->Enqueue(commands); }
-  Status Record(std::span<const cuda::Command> commands, std::unique_ptr<cuda::Recording>& recording) override {
+  Status Enqueue(std::span<const cuda::Command> commands) override {
+    return real->Enqueue(commands);
+  }
+  Status Record(std::span<const cuda::Command> commands,
+                std::unique_ptr<cuda::Recording>& recording) override {
     recorded.assign(commands.begin(), commands.end());
     return real->Record(commands, recording);
   }
@@ -61,7 +64,8 @@ PrepareOptions OnWatchedDevice() {
 }  // namespace
 
 // A step reads the traits when it first runs.
-GpuRunner::GpuRunner(const OwnedModel& model, const std::function<void(cuda::DeviceTraits&)>& adjust)
+GpuRunner::GpuRunner(const OwnedModel& model,
+                     const std::function<void(cuda::DeviceTraits&)>& adjust)
     : Runner(model, OnWatchedDevice()) {
   watched_device.settings = cuda::Gpu(0).traits();
   if (adjust) adjust(watched_device.settings);

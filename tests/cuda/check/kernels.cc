@@ -27,7 +27,8 @@ int CheckKernels() {
     Runner reference(test.model, RunOptions{"reference"});
     if (HaveSameBits(*test.model, outputs, Invoke(reference, test.inputs))) return;
     ++wrong;
-    fmt::print("DIFFERS: {}, tile {}; {}\n", test.description, tile.value_or(-1), CompareWithReference(test, outputs));
+    fmt::print("DIFFERS: {}, tile {}; {}\n", test.description, tile.value_or(-1),
+               CompareWithReference(test, outputs));
   };
   constexpr int kTiles = std::size(cuda::kByteTiles);
   for (uint32_t seed = 0; seed < 120; ++seed) {
@@ -39,7 +40,8 @@ int CheckKernels() {
     }
   }
   for (int tile = 0; tile < kTiles; ++tile) check(MakeTiledCase(DataType::kInt8), tile);
-  for (int tile = 0; tile < std::ssize(cuda::kGeneralTiles); ++tile) check(MakeTiledCase(DataType::kInt16), tile);
+  for (int tile = 0; tile < std::ssize(cuda::kGeneralTiles); ++tile)
+    check(MakeTiledCase(DataType::kInt16), tile);
   fmt::print("{} small models ran on the GPU, and {} differ from the reference.\n", taken, wrong);
   return wrong;
 }

@@ -1,7 +1,7 @@
 // octavo-gpu-check [kernels | networks | tiles | FILE.octavo[@EXTENT,...]...]...
 //
-// Compares the first GPU with the CPU, and prints timings. With no argument it does the first three,
-// which need no files.
+// Compares the first GPU with the CPU, and prints timings. With no argument it does the first
+// three, which need no files.
 //
 // Exit status: 0 all agree, 1 a difference or a failure, 2 the back end is unavailable.
 
@@ -31,7 +31,8 @@ int Check(std::vector<std::string> parts) {
     if (part == "kernels") {
       wrong += CheckKernels() + CheckThreads();
     } else {
-      wrong += part == "networks" ? CheckNetworks() : (part == "tiles" ? TimeTiles() : CheckFile(part));
+      wrong +=
+          part == "networks" ? CheckNetworks() : (part == "tiles" ? TimeTiles() : CheckFile(part));
     }
     std::fflush(stdout);
   }

@@ -1,15 +1,15 @@
 // Whole models: their bits beside the fastest CPU back end's, and their times.
 
-#include <charconv>
+#include "tests/cuda/networks.h"
+
+#include <sstream>
 #include <thread>
 
 #include "kernels/cuda/backend.h"
 #include "support/error.h"
 #include "support/file.h"
-#include "support/text.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/check/check.h"
-#include "tests/cuda/networks.h"
 
 namespace octavo::testing {
 namespace {
@@ -26,7 +26,8 @@ std::vector<Bytes> InputsFor(const Model& model) {
                                            ? ToBytes(RandomFloats(input.elements(), seed))
                                            : SeededBytes(input.bytes(), seed));
     if (input.type == DataType::kFloat32 || IsCodeType(input.type)) continue;
-    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] &= std::byte{i % (ElementBits(input.type) / 8) == 0};
+    for (size_t i = 0; i < bytes.size(); ++i)
+      bytes[i] &= std::byte{i % (ElementBits(input.type) / 8) == 0};
   }
   return inputs;
 }
@@ -40,7 +41,8 @@ class Resident {
       Require(cuda::Gpu(0).Copy({&copy, 1}, nullptr));
       inputs_.push_back(copy.to);
     }
-    for (size_t i = 0; i < runner.model().outputs().size(); ++i) outputs_.push_back(Allocate(runner.output(i).size()));
+    for (size_t i = 0; i < runner.model().outputs().size(); ++i)
+      outputs_.push_back(Allocate(runner.output(i).size()));
   }
 
   void Run() {
@@ -73,7 +75,8 @@ class Resident {
 struct Runners {
   explicit Runners(const OwnedModel& model)
       : gpu(model, RunOptions{"cuda"}),
-        cpu(model, RunOptions{"auto", static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 8U))}) {}
+        cpu(model, RunOptions{"auto", static_cast<int>(std::clamp(
+                                          std::thread::hardware_concurrency(), 1U, 8U))}) {}
 
   Runner gpu;
   Runner cpu;
@@ -91,9 +94,10 @@ int Measure(const std::string& name, Runners& runners) {
   same &= HaveSameBits(runner.model(), Invoke(runner, inputs), expected);
   const double whole = MedianMilliseconds(kSeconds, [&] { runner.Invoke(); });
   const double alone = MedianMilliseconds(kSeconds, [&] { resident.Run(); });
-  const auto steps = std::ranges::count_if(runner.prepared().steps(), [](const Step& step) { return step.node_count > 0; });
-  fmt::print("{:<36} {:8.3f} ms ({:.3f} ms without transfers), {} step{}, {}\n", name, whole, alone, steps,
-             steps == 1 ? "" : "s", same ? "exact" : "DIFFERS");
+  const auto steps = std::ranges::count_if(runner.prepared().steps(),
+                                           [](const Step& step) { return step.node_count > 0; });
+  fmt::print("{:<36} {:8.3f} ms ({:.3f} ms without transfers), {} step{}, {}\n", name, whole, alone,
+             steps, steps == 1 ? "" : "s", same ? "exact" : "DIFFERS");
   return same ? 0 : 1;
 }
 
@@ -102,7 +106,8 @@ int Measure(const std::string& name, Runners& runners) {
 int CheckNetworks() {
   int wrong = 0;
   for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
-    for (const auto& [name, make] : {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
+    for (const auto& [name, make] :
+         {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
       for (const int32_t batch : {1, 128}) {
         Runners runners(make(batch, 224, type));
         wrong += Measure(fmt::format("{} {} batch {}", name, Name(type), batch), runners);
@@ -113,15 +118,17 @@ int CheckNetworks() {
 }
 
 int CheckFile(const std::string& argument) {
-  const std::vector<std::string_view> parts = Split(argument, '@');
-  const std::string name = std::filesystem::path(parts[0]).stem();
-  Runners runners{OwnedModel(ReadFile(parts[0]))};
-  if (parts.size() == 1) return Measure(name, runners);
+  std::istringstream parts(argument);
+  std::string path;
+  std::getline(parts, path, '@');
+  const std::string name = std::filesystem::path(path).stem();
+  Runners runners{OwnedModel(ReadFile(path))};
+  if (parts.eof()) return Measure(name, runners);
   int wrong = 0;
-  for (const std::string_view choice : std::span(parts).subspan(1)) {
+  for (std::string choice; std::getline(parts, choice, '@');) {
+    std::istringstream numbers(choice);
     std::vector<int32_t> extents;
-    for (const std::string_view number : Split(choice, ','))
-      std::from_chars(number.data(), number.data() + number.size(), extents.emplace_back());
+    for (int32_t extent = 0; numbers >> extent; numbers.ignore()) extents.push_back(extent);
     if (extents.size() != runners.gpu.extents().size())
       throw Error("{}: the model has {} open axes", name, runners.gpu.extents().size());
     for (Runner* each : {&runners.gpu, &runners.cpu}) each->SetExtents(extents);

@@ -1,9 +1,10 @@
 // Times each launch of the two networks, and each product with every tile. The estimates in
 // kernels/cuda/tiles.cc are fitted to this table.
 
+#include "kernels/cuda/tiles.h"
+
 #include <map>
 
-#include "kernels/cuda/tiles.h"
 #include "support/error.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/check/check.h"
@@ -18,9 +19,9 @@ double Microseconds(cuda::Queue& queue, const cuda::Command& command) {
   std::unique_ptr<cuda::Recording> recording;
   Require(queue.Record(std::vector(kLaunches, command), recording));
   return 1000.0 / kLaunches * MedianMilliseconds(0, [&] {
-    Require(queue.Replay(*recording));
-    Require(queue.Wait());
-  });
+           Require(queue.Replay(*recording));
+           Require(queue.Wait());
+         });
 }
 
 std::string Describe(const cuda::ByteLayer& layer) {
@@ -70,7 +71,10 @@ void TimeNetwork(const char* name, const OwnedModel& model) {
 }  // namespace
 
 int TimeTiles() {
-  fmt::print("Microseconds for rows, columns, depth, w if windowed, + if it adds. * marks the default.\n{:22}", "");
+  fmt::print(
+      "Microseconds for rows, columns, depth, w if windowed, + if it adds. * marks the "
+      "default.\n{:22}",
+      "");
   for (const cuda::Tile& tile : cuda::kByteTiles)
     fmt::print(" {}x{}x{}/{}", tile.rows, tile.columns, tile.depth, tile.stages);
   fmt::print("\n");
@@ -78,7 +82,8 @@ int TimeTiles() {
     TimeNetwork("ResNet-50", MakeResNet50(batch, 224));
     TimeNetwork("MobileNetV2", MakeMobileNetV2(batch, 224));
   }
-  for (const auto& [name, make] : {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
+  for (const auto& [name, make] :
+       {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
     const OwnedModel model = make(128, 224, DataType::kInt8);
     fmt::print("{}, batch 128, in ms by slices:", name);
     for (const int slices : {1, 2, 3, 4, 6, 8}) {
