@@ -5,6 +5,7 @@
 #include "data/dataset.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/builder.h"
+#include "kernels/cuda/backend.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -62,6 +63,48 @@ nb::tuple Output(const Runner& runner, size_t index) {
                         ToInts(shape));
 }
 
+using DeviceArray = nb::ndarray<nb::device::cuda, nb::c_contig>;
+
+void* Checked(const DeviceArray& array, const char* role, const TensorView& tensor) {
+  const nb::dlpack::dtype expected =
+      VisitType(tensor.type, [](auto tag) { return nb::dtype<decltype(tag)>(); });
+  const bool same_type = tensor.type == DataType::kBool ? array.dtype() == nb::dtype<bool>()
+                                                        : array.dtype() == expected;
+  if (!same_type)
+    throw Error("{} '{}' on the GPU must hold {}", role, tensor.name, Name(tensor.type));
+  if (array.size() != static_cast<size_t>(tensor.elements()))
+    throw Error("{} '{}' has shape {}, but its array has {} elements", role, tensor.name,
+                ToString(tensor.shape), array.size());
+  return array.data();
+}
+
+// Each item is a DLPack capsule, or None for the runner's own tensor.
+std::vector<void*> Pointers(const Model& model, std::span<const TensorId> ids, const char* role,
+                            const nb::list& capsules, std::vector<DeviceArray>& held) {
+  if (capsules.size() != ids.size()) throw nb::index_error();
+  std::vector<void*> pointers(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (capsules[i].is_none()) continue;
+    const TensorView tensor = model.tensor(ids[i]);
+    if (!nb::try_cast(capsules[i], held.emplace_back(), /*convert=*/false))
+      throw Error("{} '{}' on the GPU must be contiguous", role, tensor.name);
+    pointers[i] = Checked(held.back(), role, tensor);
+  }
+  return pointers;
+}
+
+void InvokeOnDevice(Runner& runner, const nb::list& inputs, const nb::list& outputs,
+                    uintptr_t stream) {
+  const Model& model = runner.model();
+  std::vector<DeviceArray> held;
+  const std::vector<void*> from = Pointers(model, model.inputs(), "input", inputs, held);
+  const std::vector<void*> to = Pointers(model, model.outputs(), "output", outputs, held);
+  const nb::gil_scoped_release released;
+  const Status status =
+      cuda::InvokeOnDevice(runner.interpreter(), {from, to, reinterpret_cast<void*>(stream)});
+  if (!status.ok()) throw Error("{}", status.message());
+}
+
 void TranslateError(const std::exception_ptr& thrown, void* type) {
   try {
     std::rethrow_exception(thrown);
@@ -92,6 +135,7 @@ void Define(nb::module_& module) {
       .def("set_numbers", SetNumbers)
       .def(
           "invoke", [](Runner& runner) { runner.Invoke(); }, Released())
+      .def("invoke_on_device", InvokeOnDevice)
       .def("output", Output)
       .def("reset", [](Runner& runner) { runner.interpreter().ResetState(); });
   DefineJobs(module);

@@ -100,8 +100,13 @@ std::optional<LinearSum> FitLinearSum(const ops::QuantizedBinary& function, bool
                    right * function.right.zero_point;
 
   const Constraints constraints(function, left, right, offset);
-  const Changes changes =
-      Widest([&](int a) { return Widest([&](int b) { return constraints.With(a, b); }); });
+  Changes changes = constraints.With(0, 0);
+  // Where scales are in a simple ratio, many sums are ties. A slight gain sends those away from
+  // zero.
+  for (int shift = LinearSum::kBits; shift >= 20 && changes.width() < 0; --shift)
+    changes = constraints.With(static_cast<int>(left >> shift), static_cast<int>(right >> shift));
+  if (changes.width() < 0)
+    changes = Widest([&](int a) { return Widest([&](int b) { return constraints.With(a, b); }); });
   if (changes.width() < 0) return {};
   left += changes.left;
   right += changes.right;

@@ -14,9 +14,26 @@ namespace {
 
 using self_test::TestCase;
 
+// Indices are from 0 to 3, and floats from -4 to 4.
+std::vector<std::byte> Seeded(const TensorView& tensor, std::mt19937& random) {
+  std::vector<std::byte> bytes(tensor.bytes());
+  for (size_t at = 0; at < bytes.size(); at += 4) {
+    auto word = static_cast<uint32_t>(random());
+    const float real = static_cast<float>(word >> 8) * 0x1p-21F - 4;
+    if (tensor.type == DataType::kInt32) word %= 4;
+    if (tensor.type == DataType::kFloat32) std::memcpy(&word, &real, sizeof(word));
+    std::memcpy(&bytes[at], &word, std::min(sizeof(word), bytes.size() - at));
+  }
+  return bytes;
+}
+
 class TestNode final : public NodeView {
  public:
-  explicit TestNode(const TestCase& test) : test_(test) {}
+  explicit TestNode(const TestCase& test) : test_(test) {
+    std::mt19937 random(1);
+    for (int i = 0; i < input_count(); ++i) values.push_back(Seeded(input(i), random));
+    values.emplace_back(output(0).bytes());
+  }
 
   const char* name() const override { return test_.op.name; }
   const Operator& op() const override { return test_.op; }
@@ -36,14 +53,20 @@ class TestNode final : public NodeView {
     return {spec.name, spec.type, {}, {}, std::as_bytes(std::span(words))};
   }
 
+  std::vector<std::vector<std::byte>> values;  // By TensorId: the inputs and the first output.
+
  private:
-  static TensorView View(const self_test::TestOperand& operand, int id) {
+  TensorView View(const self_test::TestOperand& operand, int id) const {
     static constexpr float kScales[] = {0.03F};
     static constexpr int32_t kZeroPoints[] = {0, 121};
     TensorView view;
     view.id = operand.shape.rank() == 0 ? kNoTensor : TensorId{id};
     view.type = operand.type;
     view.shape = operand.shape;
+    if (operand.is_constant && id < std::ssize(values)) {
+      view.kind = TensorKind::kConstant;
+      view.data = values[id];
+    }
     if (IsCodeType(operand.type))
       view.quantization = {kScales, {kZeroPoints + (operand.type == DataType::kUInt8 ? 1 : 0), 1}};
     return view;
@@ -51,19 +74,6 @@ class TestNode final : public NodeView {
 
   const TestCase& test_;
 };
-
-// Indices are from 0 to 3, and floats from -4 to 4.
-std::vector<std::byte> Seeded(const TensorView& tensor, std::mt19937& random) {
-  std::vector<std::byte> bytes(tensor.bytes());
-  for (size_t at = 0; at < bytes.size(); at += 4) {
-    auto word = static_cast<uint32_t>(random());
-    const float real = static_cast<float>(word >> 8) * 0x1p-21F - 4;
-    if (tensor.type == DataType::kInt32) word %= 4;
-    if (tensor.type == DataType::kFloat32) std::memcpy(&word, &real, sizeof(word));
-    std::memcpy(&bytes[at], &word, std::min(sizeof(word), bytes.size() - at));
-  }
-  return bytes;
-}
 
 // The group that FindByteGroup would make of the node alone.
 Unit UnitOf(const NodeView& node) {
@@ -82,18 +92,14 @@ Unit UnitOf(const NodeView& node) {
 }
 
 Status RunTestCase(Resources& resources, const TestCase& test) {
-  const TestNode node(test);
-  std::mt19937 random(1);
-  std::vector<std::vector<std::byte>> tensors;
-  for (int i = 0; i < node.input_count(); ++i) tensors.push_back(Seeded(node.input(i), random));
-  tensors.emplace_back(node.output(0).bytes());
+  TestNode node(test);
   resources.traits.tile = test.tile;
   Pipeline pipeline;
   OCTAVO_TRY(pipeline.Build(resources, {{&node}, {UnitOf(node)}, {node.output(0).id}}));
   OCTAVO_TRY(
-      pipeline.Run(resources, {[&](TensorId id) { return Place{tensors[Index(id)].data()}; }}));
+      pipeline.Run(resources, {[&](TensorId id) { return Place{node.values[Index(id)].data()}; }}));
   uint32_t hash = 0x811C9DC5;
-  for (const std::byte byte : tensors.back())
+  for (const std::byte byte : node.values.back())
     hash = (hash ^ static_cast<uint32_t>(byte)) * 0x01000193;
   if (hash == test.answer) return {};
   return Unsupported("its result has checksum {}, expected {}; use a CPU back end", hash,

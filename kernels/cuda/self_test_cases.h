@@ -19,6 +19,7 @@ inline constexpr int32_t kFraction = 1518500250;
 struct TestOperand {
   DataType type;
   Shape shape;  // Of rank 0 for an omitted operand.
+  bool is_constant = false;
 };
 
 struct TestAttribute {
@@ -27,7 +28,7 @@ struct TestAttribute {
   std::vector<float> floats = {};
 };
 
-// One lowered node, whose operands are all computed and hold seeded values.
+// One lowered node, whose operands hold seeded values.
 struct TestCase {
   const Operator& op;
   std::vector<TestOperand> inputs;

@@ -1,3 +1,4 @@
+#include "kernels/cuda/commands/products.h"
 #include "kernels/cuda/self_test_cases.h"
 
 namespace octavo::cuda::self_test {
@@ -11,38 +12,57 @@ std::vector<TestCase> SumCases() {
     return TestAttribute{ops::kMultipliers, {kFraction, shift}};
   };
   const TestOperand image{kInt8, {1, 9, 9, 20}};
-  return {
-      {ops::kConv,
-       {image, {kInt8, {40, 3, 3, 20}}},
-       {kInt8, {1, 9, 9, 40}},
-       {same, bytes, times(-10)},
-       0x2BD29761},
-      {ops::kFullyConnected,
-       {{kInt8, {128, 16}}, {kInt8, {16384, 16}}},
-       {kInt8, {128, 16384}},
-       {bytes, times(-8)},
-       0x5E6A7F4D},
-      {ops::kMatMul,
-       {{kInt16, {9, 70}}, {kInt16, {70, 11}}},
-       {kInt16, {9, 11}},
-       {halves, times(-17)},
-       0x4314A053},
+  const TestOperand taps{kInt8, {1, 3, 3, 20}, /*is_constant=*/true};
+  const TestOperand rows{kInt8, {5, 70}};
+  const TestAttribute of_binary{ops::kMultipliers, {kFraction, -1, 1 << 30, 0, kFraction, -19}};
+  std::vector<TestCase> cases = {
       {ops::kFullyConnected,
        {{kUInt8, {2, 300}}, {kUInt8, {9, 300}}},
        {kUInt8, {2, 9}},
        {unsigned_bytes, times(-10)},
        0x3F698517},
-      {ops::kDepthwiseConv,
-       {image, {kInt8, {1, 3, 3, 20}}},
-       image,
-       {same, bytes, times(-8)},
-       0xE48E9722},
+      {ops::kDepthwiseConv, {image, taps}, image, {same, bytes, times(-8)}, 0xE48E9722},
       {ops::kDepthwiseConv,
        {image, {kInt8, {1, 3, 3, 40}}},
        {kInt8, {1, 9, 9, 40}},
        {same, bytes, times(-8)},
        0xA52FEB93},
+      {ops::kDepthwiseConv,
+       {image, taps},
+       {kInt8, {1, 4, 4, 20}},
+       {{ops::kStrides, {2, 2}}, bytes, times(-8)},
+       0x157AB1B2},
+      {ops::kDepthwiseConv,
+       {image, taps},
+       {kInt8, {1, 5, 5, 20}},
+       {{ops::kDilations, {2, 2}}, bytes, times(-8)},
+       0x6CB63866},
+      {ops::kAdd, {rows, rows}, rows, {bytes, {ops::kHeadroom, {20}}, of_binary}, 0x56745202},
+      {ops::kMul,
+       {rows, rows},
+       rows,
+       {bytes, {ops::kMultipliers, {0, 0, 0, 0, kFraction, -6}}},
+       0x252BD01E},
   };
+  for (int tile = 0; tile < std::ssize(kByteTiles); ++tile) {
+    cases.push_back({ops::kConv,
+                     {image, {kInt8, {40, 3, 3, 20}, true}},
+                     {kInt8, {1, 9, 9, 40}},
+                     {same, bytes, times(-10)},
+                     0x2BD29761,
+                     {},
+                     tile});
+  }
+  for (int tile = 0; tile < std::ssize(kGeneralTiles); ++tile) {
+    cases.push_back({ops::kMatMul,
+                     {{kInt16, {9, 70}}, {kInt16, {70, 11}}},
+                     {kInt16, {9, 11}},
+                     {halves, times(-17)},
+                     0x4314A053,
+                     {},
+                     tile});
+  }
+  return cases;
 }
 
 }  // namespace octavo::cuda::self_test

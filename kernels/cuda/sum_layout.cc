@@ -171,11 +171,11 @@ std::vector<Product::Origin> SumLayout::Origins() const {
 }
 
 std::vector<Reach> SumLayout::RowReaches() const {
-  return Reaches(window.rows, transposed, window.columns.input * data.vector_bytes(), 0);
+  return Reaches(window.rows, transposed, window.columns.input * pixel_chunks(), 0);
 }
 
 std::vector<Reach> SumLayout::ColumnReaches() const {
-  return Reaches(window.columns, transposed, data.vector_bytes(), window.rows.taps);
+  return Reaches(window.columns, transposed, pixel_chunks(), window.rows.taps);
 }
 
 std::vector<Reach> SumLayout::ChunkReaches() const {
@@ -184,8 +184,8 @@ std::vector<Reach> SumLayout::ChunkReaches() const {
     for (int32_t column = 0; column < window.columns.taps; ++column) {
       const int64_t pixel = TapTerm(window.rows, transposed, row) * window.columns.input +
                             TapTerm(window.columns, transposed, column);
-      for (int64_t at = 0; at < data.piece_bytes(); at += kChunk) {
-        reaches.push_back({static_cast<uint32_t>(pixel * data.vector_bytes() + at),
+      for (int64_t at = 0; at < data.piece_bytes() / kChunk; ++at) {
+        reaches.push_back({static_cast<uint32_t>(pixel * pixel_chunks() + at),
                            1U << row | 1U << (window.rows.taps + column)});
       }
     }

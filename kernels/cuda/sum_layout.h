@@ -22,6 +22,7 @@ struct SumLayout {
   // The channels that the packed weights have: each problem's last tile reads a whole tile's worth.
   int64_t padded_channels() const;
   int64_t padded_depth() const;
+  int64_t pixel_chunks() const { return data.vector_bytes() / kChunk; }
   int64_t data_plane_bytes() const { return data.vector_bytes() * data.count(); }
 
   std::vector<Product::Origin> Origins() const;

@@ -200,7 +200,7 @@ class Layer {
 
   Product MakeProduct() const {
     const auto& [rows, columns] = layout_.window;
-    const auto pixel_bytes = static_cast<int32_t>(layout_.data.vector_bytes());
+    const auto pixel_chunks = static_cast<int32_t>(layout_.pixel_chunks());
     const bool gathers = layout_.HasReaches() && !layout_.IsPointwise();
     return {.data = DataPlanes(),
             .weights = WeightPlanes(),
@@ -214,8 +214,8 @@ class Layer {
             .origins = assembler_.Upload(layout_.Origins()),
             .result_step = layout_.result_step,
             .result_row = layout_.result_row,
-            .pixel_bytes = pixel_bytes,
-            .image_bytes = rows.input * columns.input * pixel_bytes,
+            .pixel_chunks = pixel_chunks,
+            .image_chunks = rows.input * columns.input * pixel_chunks,
             .raster = {rows.output, columns.output},
             .ys = gathers ? assembler_.Upload(layout_.RowReaches()) : nullptr,
             .xs = gathers ? assembler_.Upload(layout_.ColumnReaches()) : nullptr,

@@ -169,6 +169,19 @@ def _fit(shape: tuple[int, ...], tensor: TensorInfo) -> list[int]:
     raise Error(f"input '{tensor.name}' takes [{takes}], got {list(shape)}")
 
 
+def _capsules(
+    role: str, arrays: Sequence[Any], tensors: Sequence[TensorInfo], stream: int
+) -> list[object]:
+    """Exports each array, which has its library order its own work before the stream's."""
+    dlpack_cuda, dlpack_default_stream = 2, 1
+    capsules = []
+    for array, tensor in zip(arrays, tensors, strict=True):
+        if not hasattr(array, "__dlpack__") or array.__dlpack_device__()[0] != dlpack_cuda:
+            raise Error(f"{role} '{tensor.name}' is not a DLPack array in a CUDA GPU's memory")
+        capsules.append(array.__dlpack__(stream=stream or dlpack_default_stream))
+    return capsules
+
+
 class Interpreter:
     """One running copy of a model. Recurrent state carries over between calls, until `reset`."""
 
@@ -192,24 +205,53 @@ class Interpreter:
         ]
         shapes = [array.shape for array in arrays]
         with self._lock:
-            if shapes != self._shapes:
-                self._runner.resize(
-                    [_fit(shape, t) for shape, t in zip(shapes, tensors, strict=True)]
-                )
-                self._shapes = shapes
+            self._resize(shapes)
             for index, array in enumerate(arrays):
                 self._set(index, array)
             self._runner.invoke()
-            results = []
-            for index, output in enumerate(self.model.outputs):
-                stored, shape = self._runner.output(index)
-                results.append(np.frombuffer(stored, output.dtype).reshape(shape))
-            return results
+            return self._outputs()
+
+    def invoke_on_device(
+        self, *inputs: Any, outputs: Sequence[Any] | None = None, stream: int = 0
+    ) -> list[Any]:
+        """Runs on arrays in a GPU's memory, from any library that has DLPack.
+
+        They are contiguous, and of the type that the model stores. With an array for each of the
+        `outputs` it fills and returns those, and without it returns NumPy arrays. The run takes its
+        place in `stream`, a cudaStream_t, and may end after this returns.
+        """
+        if len(inputs) != len(self.model.inputs):
+            raise Error(f"the model has {len(self.model.inputs)} inputs, got {len(inputs)} arrays")
+        if outputs is not None and len(outputs) != len(self.model.outputs):
+            raise Error(
+                f"the model has {len(self.model.outputs)} outputs, got {len(outputs)} arrays"
+            )
+        sources = _capsules("input", inputs, self.model.inputs, stream)
+        targets: list[object] = [None] * len(self.model.outputs)
+        if outputs is not None:
+            targets = _capsules("output", outputs, self.model.outputs, stream)
+        with self._lock:
+            self._resize([tuple(array.shape) for array in inputs])
+            self._runner.invoke_on_device(sources, targets, stream)
+            return self._outputs() if outputs is None else list(outputs)
 
     def reset(self) -> None:
         """Returns recurrent state to its initial values."""
         with self._lock:
             self._runner.reset()
+
+    def _resize(self, shapes: list[tuple[int, ...]]) -> None:
+        if shapes != self._shapes:
+            pairs = zip(shapes, self.model.inputs, strict=True)
+            self._runner.resize([_fit(shape, tensor) for shape, tensor in pairs])
+            self._shapes = shapes
+
+    def _outputs(self) -> list[NDArray[Any]]:
+        results = []
+        for index, output in enumerate(self.model.outputs):
+            stored, shape = self._runner.output(index)
+            results.append(np.frombuffer(stored, output.dtype).reshape(shape))
+        return results
 
     def _set(self, index: int, array: NDArray[Any]) -> None:
         tensor = self.model.inputs[index]

@@ -22,7 +22,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_property(SOURCE block.cc PROPERTY COMPILE_OPTIONS -O3)
   target_link_options(cuda_test PRIVATE ${sanitizers})
   list(JOIN OCTAVO_CUDA_ARCHITECTURES "," architectures)
-  set_property(SOURCE toolkit_test.cc PROPERTY COMPILE_DEFINITIONS
+  set_property(SOURCE disassembly_test.cc toolkit_test.cc PROPERTY COMPILE_DEFINITIONS
     OCTAVO_CUDA=$<BOOL:${OCTAVO_CUDA}> OCTAVO_BINARY_DIR="${PROJECT_BINARY_DIR}"
     OCTAVO_CUDA_ARCHITECTURES=${architectures})
   if(OCTAVO_CUDA)

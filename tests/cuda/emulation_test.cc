@@ -85,7 +85,23 @@ TEST_CASE("the corpus's models are exact, each as one graph") {
 TEST_CASE("the corpus's models are exact on all of their samples" * doctest::test_suite("full")) {
   SKIP_WITHOUT_SHARED();
   CompareCorpus(kCorpus, SIZE_MAX);
-  CompareCorpus({"mobilenet_v2_uint8"}, 1);
+  CompareCorpus({"mobilenet_v2_uint8", "deeplab_uint8"}, 1);
+  CompareCorpus({"anomaly_int8", "dtln_int8", "micro_speech_int8", "micro_vad_int8",
+                 "mnist_cnn_qdq_onnx", "person_detect_int8", "resnet8_large_int8", "wakeword_int8"},
+                2);
+}
+
+TEST_CASE("no integer model of the corpus leaves the device") {
+  SKIP_WITHOUT_SHARED();
+  int count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(SharedPath("corpus/models"))) {
+    const std::string name = entry.path().stem();
+    if (name.find("int") == name.npos && name.find("qdq") == name.npos) continue;
+    const Trial trial(ReadModel(entry.path()));
+    CHECK_MESSAGE(trial.AllOnDevice(), name, ": ", trial.Steps());
+    ++count;
+  }
+  CHECK(count > 0);
 }
 
 TEST_CASE("a stream through an LSTM is exact") {
@@ -235,6 +251,35 @@ TEST_CASE("the emulation refuses what a GPU would hang on") {
                  }),
                  "reach a barrier");
   CHECK(std::string(rule(cuda::SyncBlock)).empty());
+}
+
+// The first warp fetches chunks, and both read them. Gives how many of ten
+// blocks read anything else.
+int WrongBlocks(bool waits, bool meets) {
+  std::array<cuda::Chunk, 64> source = {};
+  int wrong = 0;
+  for (int block = 0; block < 10; ++block) {
+    bool right = true;
+    const char* broken = RunBlock(block, 64, sizeof(source), [&] {
+      const int own = cuda::ThreadIndex();
+      if (own < 32) cuda::CopyAsync(own * cuda::kChunk, &source[own]);
+      cuda::CommitCopies();
+      waits ? cuda::AwaitCopies<0>() : cuda::AwaitCopies<1>();
+      if (meets) cuda::SyncBlock();
+      right &= cuda::Shared<cuda::Chunk>()[own % 32].words[0] == 0;
+    });
+    REQUIRE(broken == nullptr);
+    wrong += right ? 0 : 1;
+  }
+  return wrong;
+}
+
+TEST_CASE("the emulation shows up a missing wait or barrier") {
+  CHECK(WrongBlocks(/*waits=*/true, /*meets=*/true) == 0);
+  CHECK(WrongBlocks(/*waits=*/false, /*meets=*/true) == 10);
+  // It depends on which warp runs first.
+  const int unordered = WrongBlocks(/*waits=*/true, /*meets=*/false);
+  CHECK((unordered > 0 && unordered < 10));
 }
 
 }  // namespace

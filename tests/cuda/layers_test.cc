@@ -79,7 +79,8 @@ TEST_CASE("ResNet-50 launches one kernel for each layer, and none for an add") {
   CHECK(trial.device.recordings[0].size() == 54 + 3);
 }
 
-// Nearly all adds must find factors, or they fall to a table of 64 kB.
+// Nearly all adds must find factors, or they fall to a table of 64 kB. Every fourth has scales in
+// a ratio of powers of two, and so many ties.
 void CheckLinearSums(int count) {
   std::mt19937 random(1);
   int fitted = 0;
@@ -87,7 +88,7 @@ void CheckLinearSums(int count) {
     Graph graph;
     const auto tensor = [&](const char* name) {
       const auto steps =
-          static_cast<float>(i % 4 == 0 ? 1 + random() % 4 : 100000 + random() % 300000);
+          static_cast<float>(i % 4 == 0 ? 1 << random() % 3 : 100000 + random() % 300000);
       return Tensor{name, DataType::kInt8, {1}, {{steps / 64}, {static_cast<int8_t>(random())}}};
     };
     const std::vector operands = {AddInput(graph, tensor("a")), AddInput(graph, tensor("b"))};
@@ -104,7 +105,7 @@ void CheckLinearSums(int count) {
     CHECK_MESSAGE(wrong == 0, "add ", i);
   }
   MESSAGE(fitted, " of ", count, " fitted");
-  CHECK(fitted >= count * 97 / 100);
+  CHECK(fitted >= count * 99 / 100);
 }
 
 TEST_CASE("a linear sum gives an add's bits for all pairs") { CheckLinearSums(100); }

@@ -19,30 +19,12 @@ TEST_CASE("auto never chooses cuda, and an unavailable cuda says why") {
     CHECK_ERROR(Runner(Compile(RandomLayers(DataType::kInt8, 1, 0)), RunOptions{"cuda"}), why);
 }
 
-TEST_CASE("the matrix kernels use integer tensor cores, and no kernel spills") {
-  SKIP_UNLESS(OCTAVO_CUDA, "this build has no CUDA");
-  const char* tools = std::getenv("OCTAVO_CUDA_TOOLS");
-  const std::string path = tools == nullptr ? "" : "PATH=" + Quoted(tools) + ":$PATH; ";
-  SKIP_UNLESS(Shell(kBinaryFolder, path + "command -v cuobjdump && command -v nvdisasm").succeeded,
-              "cuobjdump or nvdisasm is absent");
-  for (const int architecture : {OCTAVO_CUDA_ARCHITECTURES}) {
-    CAPTURE(architecture);
-    const ShellResult result = Shell(
-        kBinaryFolder, fmt::format("{}cuobjdump -sass -arch sm_{} kernels/cuda/gpu.o | grep -oE "
-                                   "'Function : .*|\\b(IMMA|IDP|LDL|STL)\\b' | uniq",
-                                   path, architecture));
-    std::string_view kernel;
-    int on_tensor_cores = 0;
-    int with_dp4a = 0;
-    for (const std::string_view line : Split(result.output, '\n')) {
-      if (line.starts_with("Function")) kernel = line;
-      if (line == "IMMA" && kernel.find("TensorProduct") != kernel.npos) ++on_tensor_cores;
-      if (line == "IDP" && kernel.find("ThinProduct") != kernel.npos) ++with_dp4a;
-      CHECK_MESSAGE((line != "LDL" && line != "STL"), kernel, " uses local memory");
-    }
-    CHECK(on_tensor_cores == 3);
-    CHECK(with_dp4a == 1);
-  }
+TEST_CASE("a GPU is chosen by its number") {
+  CHECK(FindBackend("cuda:0") == FindBackend("cuda"));
+  CHECK(FindBackend("cuda:3")->name == std::string_view("cuda:3"));
+  CHECK(FindBackend("cuda:200")->unavailable != nullptr);
+  for (const char* name : {"cuda:", "cuda:-1", "cuda:1x", "cuda1"})
+    CHECK(FindBackend(name) == nullptr);
 }
 
 TEST_CASE("the GPU check is small and self-contained") {

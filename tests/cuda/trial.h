@@ -38,6 +38,7 @@ struct Trial {
   }
 
   bool Agrees(const std::vector<Bytes>& inputs) {
+    current_device = &device;
     return Invoke(runner, inputs) == Invoke(reference, inputs);
   }
 

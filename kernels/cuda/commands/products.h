@@ -20,7 +20,7 @@ inline constexpr int kMaxTileColumns = 128;
 struct alignas(8) Reach {
   static constexpr uint32_t kPastDepth = 1U << 31;
 
-  uint32_t offset;  // It wraps around, since a window may start before its tensor.
+  uint32_t offset;  // In chunks. It wraps around, since a window may start before its tensor.
   uint32_t taps;
 };
 
@@ -52,8 +52,8 @@ struct Product {
   int32_t result_step;    // From one problem to the next.
   int32_t result_row;
 
-  int32_t pixel_bytes;
-  int32_t image_bytes;
+  int32_t pixel_chunks;
+  int32_t image_chunks;
   Raster raster;
   const Reach* ys;  // These two are null if row i reads just pixel i.
   const Reach* xs;
@@ -79,12 +79,12 @@ struct Tile {
 
 // rows, columns, depth;  warps down, across, deep;  stages, resident
 inline constexpr Tile kByteTiles[] = {
-    {128, 128, 64, 2, 2, 1, 4, 2}, {128, 128, 128, 2, 2, 1, 3, 2}, {128, 128, 128, 2, 2, 1, 2, 2},
-    {128, 64, 64, 2, 2, 1, 4, 3},  {128, 64, 128, 2, 2, 1, 3, 3},  {128, 64, 64, 4, 2, 1, 3, 3},
-    {256, 64, 64, 4, 1, 1, 4, 2},  {64, 64, 64, 2, 2, 1, 4, 5},    {64, 64, 128, 2, 2, 1, 3, 4},
-    {64, 128, 64, 2, 2, 1, 4, 3},  {64, 128, 128, 2, 2, 1, 2, 3},  {64, 128, 64, 2, 4, 1, 3, 3},
-    {128, 32, 64, 4, 1, 1, 3, 4},  {32, 32, 256, 1, 1, 4, 4, 3},   {64, 32, 128, 2, 1, 2, 4, 4},
-    {32, 64, 256, 1, 2, 4, 4, 2},
+    {128, 128, 64, 2, 2, 1, 4, 2}, {128, 128, 128, 2, 2, 1, 3, 2}, {128, 64, 64, 2, 2, 1, 4, 3},
+    {128, 64, 128, 2, 2, 1, 3, 2}, {256, 64, 64, 4, 1, 1, 4, 2},   {64, 64, 64, 2, 2, 1, 4, 4},
+    {64, 64, 128, 2, 2, 1, 3, 4},  {64, 128, 64, 2, 2, 1, 4, 3},   {64, 128, 128, 2, 2, 1, 3, 2},
+    {64, 64, 64, 1, 2, 1, 3, 6},   {128, 32, 64, 4, 1, 1, 3, 4},   {128, 32, 64, 2, 1, 1, 3, 5},
+    {32, 32, 256, 1, 1, 4, 4, 3},  {64, 32, 256, 1, 1, 4, 4, 2},   {32, 64, 256, 1, 2, 2, 4, 2},
+    {32, 64, 256, 1, 1, 4, 4, 2},
 };
 inline constexpr Tile kGeneralTiles[] = {
     {64, 64, 128, 2, 2, 1, 3, 2},

@@ -105,8 +105,9 @@ OCTAVO_DEVICE void Run(const ThinProduct& kernel) {
   for (int pass = 0; pass < kernel.data.count * kernel.weights.count; ++pass) {
     const int data_plane = kernel.data.count == 1 ? 0 : pass % 2;
     const int weight_plane = kernel.data.count == 1 ? pass : pass / 2;
-    const int8_t* image = kernel.data.bytes + data_plane * kernel.data.step + origin.data +
-                          pixel.image * kernel.image_bytes;
+    const Chunk* image = reinterpret_cast<const Chunk*>(
+                             kernel.data.bytes + data_plane * kernel.data.step + origin.data) +
+                         pixel.image * kernel.image_chunks;
     const int8_t* own =
         kernel.weights.bytes + weight_plane * kernel.weights.step + channel * kSlabDepth;
     const uint32_t padding = PaddingOf(kernel, data_plane, result);
@@ -119,8 +120,7 @@ OCTAVO_DEVICE void Run(const ThinProduct& kernel) {
       const int32_t x = SourceOf(columns, kernel.transposed, pixel.x, tap_column);
       Chunk data = {{padding, padding, padding, padding}};
       if (rows.Inside(y) && columns.Inside(x))
-        data = *reinterpret_cast<const Chunk*>(
-            image + (y * columns.input + x) * kernel.pixel_bytes + within);
+        data = image[(y * columns.input + x) * kernel.pixel_chunks + within / kChunk];
       const Chunk weights = *reinterpret_cast<const Chunk*>(
           own + at / kSlabDepth * kernel.slab_bytes + at % kSlabDepth);
       OCTAVO_UNROLL

@@ -47,7 +47,7 @@ class BlockTile {
     data_ = kernel.data.bytes + origin.data;
     OCTAVO_UNROLL
     for (int i = 0; i < kDataLoads; ++i) {
-      rows_[i] = RowToLoad(i) * kernel.pixel_bytes;
+      rows_[i] = RowToLoad(i) * kernel.pixel_chunks;
       outside_[i] = Reach::kPastDepth;
     }
     if (kernel.ys == nullptr) return;
@@ -56,7 +56,7 @@ class BlockTile {
       const Pixel pixel = kernel.raster[RowToLoad(i)];
       const Reach y = kernel.ys[pixel.y];
       const Reach x = kernel.xs[pixel.x];
-      rows_[i] = pixel.image * kernel.image_bytes + y.offset + x.offset;
+      rows_[i] = pixel.image * kernel.image_chunks + y.offset + x.offset;
       outside_[i] = ~(y.taps | x.taps);
     }
   }
@@ -77,7 +77,7 @@ class BlockTile {
   OCTAVO_DEVICE void Accumulate(int64_t data_offset, int64_t weights_offset, const Padding& padding,
                                 const FetchMore& fetch_more, Sums& sums) const {
     const int32_t steps = kernel_.grid.steps;
-    const int8_t* data = data_ + data_offset;
+    const auto* data = reinterpret_cast<const Chunk*>(data_ + data_offset);
     const Reach* reaches = kernel_.chunks + LoadChunk();
     const int8_t* weights =
         kernel_.weights.bytes + weights_offset + LoadChunk() / kSlabChunks * kernel_.slab_bytes +
@@ -183,7 +183,7 @@ class BlockTile {
   }
 
   template <typename Padding>
-  OCTAVO_DEVICE void FetchData(int stage, const int8_t* data, Reach reach,
+  OCTAVO_DEVICE void FetchData(int stage, const Chunk* data, Reach reach,
                                const Padding& padding) const {
     const int first = stage + PlaceOf(LoadLine(), LoadChunk());
     OCTAVO_UNROLL

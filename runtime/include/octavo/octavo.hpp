@@ -239,6 +239,10 @@ class Interpreter {
 
   // Inputs keep their values from run to run.
   void Invoke() { detail::Call(octavo_invoke, interpreter_); }
+  // As octavo_invoke_on_device. Each list has a pointer for each tensor, or is null.
+  void InvokeOnDevice(const void* const* inputs, void* const* outputs, void* stream = nullptr) {
+    detail::Call(octavo_invoke_on_device, interpreter_, inputs, outputs, stream);
+  }
   void Reset() { octavo_reset(interpreter_); }
 
  private:

@@ -1,0 +1,124 @@
+// What a step does beyond one run of one graph: slices, open shapes and device pointers.
+
+#include "runtime/ops/all.h"
+#include "tests/cuda/cases.h"
+#include "tests/cuda/float_cases.h"
+#include "tests/cuda/layer_cases.h"
+#include "tests/cuda/networks.h"
+#include "tests/cuda/trial.h"
+#include "tests/embedding/layers.h"
+#include "tests/support/test.h"
+
+namespace octavo::testing {
+namespace {
+
+TEST_CASE("a batch is cut into uneven slices that share their weights") {
+  const OwnedModel model = MakeMobileNetV2(3, 8);
+  Trial whole(model);
+  whole.device.skip_launches = true;
+  whole.runner.Invoke();
+  Trial sliced(model);
+  sliced.device.settings.slice_bytes = 8 * 8 * 3 * 3 / 2;
+  CHECK(sliced.Agrees(SeededInputs(*model, 0)));
+  CHECK(sliced.device.recordings.size() == 2);
+  CHECK(sliced.device.bytes_in_use < whole.device.bytes_in_use * 21 / 20);
+}
+
+TEST_CASE("only work that keeps its samples apart is sliced") {
+  std::map<size_t, int> counts;  // By the number of slices.
+  const auto check = [&](const KernelCase& test) {
+    Trial trial(test.model);
+    trial.device.settings.slice_bytes = 1;
+    if (!trial.AllOnDevice()) return;
+    CHECK_MESSAGE(trial.Agrees(test.inputs), test.description);
+    ++counts[trial.device.recordings.size()];
+  };
+  for (uint32_t seed = 0; seed < 6 * kExtraCaseKinds; ++seed) {
+    check(MakeExtraCase(seed));
+    check(MakeFloatCase(seed));
+    check(MakeKernelCase(kKernelFamilies[seed % 10], seed));
+    if (seed % 3 == 0) check(MakeLayerCase(seed));
+  }
+  CHECK(counts[1] > 100);
+  CHECK(counts[2] + counts[3] + counts[4] > 100);
+}
+
+TEST_CASE("open shapes stay on the device, with one copy of the weights") {
+  Trial trial(Compile(OpenSequenceModel(200)));
+  const auto run = [&](int32_t batch, int32_t steps) {
+    const Shape shape = {batch, steps, 1, 16};
+    for (Runner* runner : {&trial.runner, &trial.reference}) runner->ResizeInputs({&shape, 1});
+    CHECK_MESSAGE(trial.AllOnDevice(), trial.Steps());
+    CHECK(trial.Agrees(SeededInputs(trial.runner.model(), steps)));
+  };
+  run(2, 16);
+  const size_t bytes = trial.device.bytes_in_use;
+  const size_t recordings = trial.device.recordings.size();
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const int32_t steps : {3, 9, 15}) run(1 + steps / 10, steps);
+  }
+  CHECK(trial.device.recordings.size() == recordings + 3);
+  CHECK(trial.device.bytes_in_use < bytes + 200 * 200 / 10);
+  trial.Release();
+  CHECK(trial.device.bytes_in_use == 0);
+}
+
+// The first input and output of a model, in the device's memory.
+struct Buffers {
+  Buffers(Trial& trial, const Bytes& values) : size(trial.runner.output(0).size()) {
+    REQUIRE(trial.device.Allocate(values.size(), cuda::MemoryKind::kDevice, input).ok());
+    REQUIRE(trial.device.Allocate(size, cuda::MemoryKind::kDevice, output).ok());
+    std::ranges::copy(values, static_cast<std::byte*>(input.get()));
+  }
+
+  void Run(Trial& trial, bool keeps_output) {
+    const void* const inputs[] = {input.get()};
+    void* const outputs[] = {keeps_output ? output.get() : nullptr};
+    REQUIRE(
+        cuda::InvokeOn(trial.device, trial.runner.interpreter(), {inputs, outputs, &stream}).ok());
+  }
+  Bytes result() const {
+    const auto* first = static_cast<const std::byte*>(output.get());
+    return {first, first + size};
+  }
+
+  size_t size;
+  std::shared_ptr<void> input;
+  std::shared_ptr<void> output;
+  EmulatedDevice::Stream stream;
+};
+
+TEST_CASE("a run on device pointers takes its place in the stream, and moves nothing to the host") {
+  const OwnedModel model = MakeMobileNetV2(2, 4);
+  Trial trial(model);
+  trial.device.settings.slice_bytes = 1;
+  const Bytes image = SeededInputs(*model, 0)[0];
+  const Bytes expected = Invoke(trial.reference, {image})[0];
+  Buffers buffers(trial, image);
+  buffers.Run(trial, /*keeps_output=*/false);
+  CHECK(std::ranges::equal(trial.runner.output(0), expected));
+
+  trial.device.bytes_crossed = 0;
+  buffers.stream.followers = 0;
+  buffers.Run(trial, /*keeps_output=*/true);
+  CHECK(buffers.stream.followers == 2);
+  CHECK(buffers.result() != expected);
+  CHECK(buffers.stream.Wait().ok());
+  CHECK(buffers.result() == expected);
+  CHECK(trial.device.bytes_crossed == 0);
+}
+
+TEST_CASE("device pointers serve a model that is partly on the CPU too") {
+  Graph graph;
+  const TensorId x = AddInput(graph, {"x", DataType::kInt8, {5}, {{0.1F}, {0}}});
+  const TensorId real = AddNode(graph, ops::kDequantize, {x}, {.name = "real"});
+  graph.outputs = {AddNode(graph, ops::kSin, {real}, {.name = "sin"})};
+  Trial trial(Compile(graph));
+  REQUIRE(trial.Steps() == "cuda:1 reference:1");
+  Buffers buffers(trial, SeededBytes(5, 0));
+  buffers.Run(trial, /*keeps_output=*/true);
+  CHECK(buffers.result() == Invoke(trial.reference, {SeededBytes(5, 0)})[0]);
+}
+
+}  // namespace
+}  // namespace octavo::testing
