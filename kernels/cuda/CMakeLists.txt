@@ -11,8 +11,8 @@ if(NOT DEFINED OCTAVO_CUDA AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING
   find_package(CUDAToolkit 12 QUIET)
 endif()
 option(OCTAVO_CUDA "Build the cuda back end; on if the CUDA Toolkit is found" ${CUDAToolkit_FOUND})
-set(OCTAVO_CUDA_ARCHITECTURES 75 80 90 CACHE STRING
-    "Compute capabilities to compile for. Each serves later minor versions, and the last newer GPUs.")
+set(OCTAVO_CUDA_ARCHITECTURES 75-virtual 80 90 CACHE STRING
+    "Compute capabilities to compile machine code and PTX for, or with -virtual PTX alone")
 
 if(NOT OCTAVO_CUDA)
   octavo_library(octavo_cuda SOURCES absent.cc PUBLIC octavo_runtime)
@@ -24,11 +24,14 @@ endif()
 
 find_package(CUDAToolkit 12 REQUIRED GLOBAL)
 set(targets)
+# Machine code serves only the later desktop GPUs of its major version. A Jetson needs PTX.
 foreach(architecture IN LISTS OCTAVO_CUDA_ARCHITECTURES)
-  list(APPEND targets -gencode=arch=compute_${architecture},code=sm_${architecture})
+  string(REPLACE -virtual "" number ${architecture})
+  list(APPEND targets -gencode=arch=compute_${number},code=compute_${number})
+  if(number STREQUAL architecture)
+    list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
+  endif()
 endforeach()
-list(GET OCTAVO_CUDA_ARCHITECTURES -1 newest)
-list(APPEND targets -gencode=arch=compute_${newest},code=compute_${newest})
 
 # One command, since CMake 3.25.1 cannot ask nvcc for C++20. Without --fmad=false, floats would
 # round differently from the CPU's.

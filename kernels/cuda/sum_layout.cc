@@ -55,6 +55,11 @@ Unfold RunsOf(const Vectors& data, int32_t elements) {
 
 SumLayout::SumLayout(const NodeView& node) {
   node.op().family == &ops::kMatMulFamily ? LayOutMatMul(node) : LayOutConvolution(node);
+  const TensorView filter = node.input(ops::kFilter);
+  const bool is_centred = std::ranges::all_of(filter.quantization.zero_points, [&](int32_t code) {
+    return code == PlaneRemainder(filter.type);
+  });
+  weight_planes = PlaneCount(filter.type) + (is_centred ? 0 : 1);
 }
 
 void SumLayout::LayOutMatMul(const NodeView& node) {
@@ -150,7 +155,7 @@ int64_t SumLayout::padded_depth() const { return RoundUp(weights.vector_bytes(),
 
 bool SumLayout::IsAddressable() const {
   return weights.vector_bytes() <= INT32_MAX / (128 * 128) && data_plane_bytes() <= INT32_MAX &&
-         padded_channels() * padded_depth() <= INT32_MAX;
+         padded_channels() * padded_depth() <= INT32_MAX >> (weight_planes - 1);
 }
 
 bool SumLayout::IsPointwise() const {

@@ -34,6 +34,7 @@ struct SumLayout {
   Vectors data;
   Vectors weights;
   std::optional<Unfold> runs;
+  int weight_planes = 1;
 
   ops::Window window;  // Over the data's vectors. Its outputs are the product's rows.
   bool transposed = false;

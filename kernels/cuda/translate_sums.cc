@@ -19,12 +19,6 @@ constexpr int32_t kThinRows = 4;
 
 bool IsDepthwise(const NodeView& node) { return &node.op() == &ops::kDepthwiseConv; }
 
-// Whether the weights are all that their planes hold, with nothing left over.
-bool IsCentred(const TensorView& weights) {
-  return std::ranges::all_of(weights.quantization.zero_points,
-                             [&](int32_t code) { return code == PlaneRemainder(weights.type); });
-}
-
 // Whether RescaleChannel is exact for every sum that any data can give.
 bool Folds(const NodeView& node, const Vectors& weights) {
   const TensorView bias = node.input(node.op().rule.bias);
@@ -162,7 +156,7 @@ class Layer {
     if (input_.type == DataType::kInt8 && runs && runs->run_step == data.piece_bytes() &&
         runs->lead == 0 && bytes == input_.elements() &&
         runs->line_length == runs->runs.value() * runs->run_step)
-      return {static_cast<const int8_t*>(data.source.data), 0, input_.type, 1};
+      return {static_cast<const int8_t*>(data.source.data), input_.type, 1};
     void* planes = assembler_.Scratch(PlaneCount(input_.type) * bytes);
     if (runs) {
       Unfold unfold = *runs;
@@ -173,29 +167,32 @@ class Layer {
       assembler_.Add(unfold);
     } else {
       const auto words = static_cast<int32_t>(data.piece_bytes() / 4);
-      assembler_.Add(Split{static_cast<int32_t>(bytes / 4), data, words, data.count(), words, false,
+      const auto count = static_cast<int32_t>(bytes / 4);
+      assembler_.Add(Split{count, data, words, data.count(), words, false, words, count,
                            static_cast<uint32_t*>(planes)});
     }
-    return {static_cast<const int8_t*>(planes), bytes, input_.type, PlaneCount(input_.type)};
+    return {static_cast<const int8_t*>(planes), input_.type, PlaneCount(input_.type)};
   }
 
   Product::Planes WeightPlanes() const {
-    const bool ones = !IsCentred(filter_);
-    const int count = PlaneCount(filter_.type) + (ones ? 1 : 0);
+    constexpr int kSlabWords = kSlabDepth / 4;
     const int64_t bytes = layout_.padded_channels() * layout_.padded_depth();
+    Product::Planes planes{nullptr, filter_.type, layout_.weight_planes};
     const auto split = [&](void* to) {
-      return Split{static_cast<int32_t>(bytes / 4),
-                   Weights(filter_.is_constant()),
-                   kSlabDepth / 4,
-                   static_cast<int32_t>(layout_.padded_channels()),
-                   static_cast<int32_t>(layout_.weights.piece_bytes() / 4),
-                   ones,
-                   static_cast<uint32_t*>(to)};
+      return Split{.count = static_cast<int32_t>(bytes / 4),
+                   .vectors = Weights(filter_.is_constant()),
+                   .slab_words = kSlabWords,
+                   .slab_vectors = static_cast<int32_t>(layout_.padded_channels()),
+                   .piece_words = static_cast<int32_t>(layout_.weights.piece_bytes() / 4),
+                   .ones = planes.count > PlaneCount(filter_.type),
+                   .line_step = kSlabWords << planes.shift(),
+                   .plane_step = kSlabWords,
+                   .planes = static_cast<uint32_t*>(to)};
     };
-    const void* planes = Prepared(filter_.is_constant(),
-                                  Cache::Key("weights", node_.output(0).id, layout_.weights.pieces),
-                                  count * bytes, split);
-    return {static_cast<const int8_t*>(planes), bytes, filter_.type, count};
+    planes.bytes = static_cast<const int8_t*>(Prepared(
+        filter_.is_constant(), Cache::Key("weights", node_.output(0).id, layout_.weights.pieces),
+        bytes << planes.shift(), split));
+    return planes;
   }
 
   Product MakeProduct() const {
@@ -203,8 +200,10 @@ class Layer {
     const auto pixel_chunks = static_cast<int32_t>(layout_.pixel_chunks());
     const bool gathers = layout_.HasReaches() && !layout_.IsPointwise();
     return {.data = DataPlanes(),
+            .data_plane_bytes = static_cast<int32_t>(layout_.data_plane_bytes()),
             .weights = WeightPlanes(),
-            .slab_bytes = static_cast<int32_t>(layout_.padded_channels() * kSlabDepth),
+            .slab_bytes = static_cast<int32_t>(layout_.padded_channels() * kSlabDepth
+                                               << (layout_.weight_planes - 1)),
             .has_constant_weights = is_constant(),
             .data_zero_point = input_.zero_point(),
             .problems = layout_.problems,
@@ -297,9 +296,9 @@ std::span<const Translator> SumTranslators() { return kTranslators; }
 bool IsByteLayer(const NodeView& node) {
   if (std::ranges::count(kTranslators, node.op().family, &Translator::family) == 0) return false;
   const TensorView filter = node.input(ops::kFilter);
-  if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0)) || !IsCentred(filter))
-    return false;
+  if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0))) return false;
   const SumLayout layout(node);
+  if (layout.weight_planes > 1) return false;
   const bool has_kernel = IsDepthwise(node)
                               ? filter.type == DataType::kInt8 && filter.is_constant() &&
                                     layout.columns == 1 && layout.problems % 4 == 0

@@ -24,7 +24,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(JOIN OCTAVO_CUDA_ARCHITECTURES "," architectures)
   set_property(SOURCE disassembly_test.cc toolkit_test.cc PROPERTY COMPILE_DEFINITIONS
     OCTAVO_CUDA=$<BOOL:${OCTAVO_CUDA}> OCTAVO_BINARY_DIR="${PROJECT_BINARY_DIR}"
-    OCTAVO_CUDA_ARCHITECTURES=${architectures})
+    OCTAVO_CUDA_ARCHITECTURES=",${architectures},")
   if(OCTAVO_CUDA)
     add_dependencies(cuda_test octavo-gpu-check)
   endif()

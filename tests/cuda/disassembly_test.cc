@@ -106,9 +106,12 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
   SKIP_UNLESS(
       Shell(OCTAVO_BINARY_DIR, tools + "command -v cuobjdump && command -v nvdisasm").succeeded,
       "cuobjdump or nvdisasm is absent");
-  for (const int architecture : {OCTAVO_CUDA_ARCHITECTURES}) {
+  for (const int architecture : {80, 90}) {
     CAPTURE(architecture);
-    if (architecture != 80 && architecture != 90) continue;
+    SKIP_UNLESS(
+        std::string_view(OCTAVO_CUDA_ARCHITECTURES).find(fmt::format(",{},", architecture)) !=
+            std::string_view::npos,
+        "this build has no machine code for that GPU");
     const Disassembly all(tools, architecture);
     CHECK(all.kernels.size() == std::variant_size_v<cuda::Command> - 1);
     for (const auto& [name, lines] : all.kernels)

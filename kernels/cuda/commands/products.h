@@ -27,11 +27,14 @@ struct alignas(8) Reach {
 // Independent matrix products, one for each group or each matrix of a stack. A row is an output
 // pixel, whose window is gathered as it is read.
 struct Product {
+  // A tile treats each plane of a row as a row, and each plane of a channel as a column. So a
+  // product of any types is one pass, whose epilogue adds up the planes.
   struct Planes {
     const int8_t* bytes;
-    int64_t step;  // From one plane to the next.
     DataType type;
     int count;
+
+    constexpr int shift() const { return count - 1; }  // Three take the place of four.
   };
   struct alignas(8) Origin {
     int32_t data;  // In bytes.
@@ -39,7 +42,8 @@ struct Product {
   };
 
   Planes data;
-  Planes weights;
+  int32_t data_plane_bytes;
+  Planes weights;  // [slab][channel][plane][bytes of a slab]
   int32_t slab_bytes;
   bool has_constant_weights;
   int32_t data_zero_point;  // Stands for the padding.
@@ -87,15 +91,16 @@ inline constexpr Tile kByteTiles[] = {
     {32, 64, 256, 1, 1, 4, 4, 2},
 };
 inline constexpr Tile kGeneralTiles[] = {
-    {64, 64, 128, 2, 2, 1, 3, 2},
-    {32, 32, 256, 1, 1, 4, 4, 2},
+    {128, 64, 64, 2, 2, 1, 4, 3},
+    {32, 64, 256, 1, 2, 2, 4, 2},
 };
 
 // How the blocks of a launch share a product.
 struct Grid {
   constexpr Grid(const Product& product, const Tile& tile)
-      : across(static_cast<int32_t>(DivideUp(product.columns, tile.columns))),
-        down(static_cast<int32_t>(DivideUp(product.rows, tile.rows))),
+      : across(static_cast<int32_t>(
+            DivideUp(product.columns, tile.columns >> product.weights.shift()))),
+        down(static_cast<int32_t>(DivideUp(product.rows, tile.rows >> product.data.shift()))),
         blocks(int64_t{product.problems} * across.value() * down.value()),
         steps(static_cast<int32_t>(DivideUp(product.depth, tile.depth))),
         ring_bytes(std::min(steps, tile.stages) * tile.stage_bytes()) {}
@@ -149,12 +154,12 @@ template <int kIndex>
 struct GeneralProduct : TiledProduct<GeneralLayer, kGeneralTiles, kIndex> {
   using TiledProduct<GeneralLayer, kGeneralTiles, kIndex>::TiledProduct;
 
-  // Of the 64-bit sums in shared memory, in those.
+  // Of the sums in shared memory, in words.
   static constexpr int kPitch = kGeneralTiles[kIndex].columns + 2;
 
   constexpr size_t shared_bytes() const {
     constexpr Tile kOwn = kGeneralTiles[kIndex];
-    return std::max({this->grid.ring_bytes, kOwn.partial_sum_bytes(), kOwn.rows * kPitch * 8});
+    return std::max(this->grid.ring_bytes, kOwn.partial_sum_bytes() + kOwn.rows * kPitch * 4);
   }
 };
 

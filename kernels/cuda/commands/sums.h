@@ -51,7 +51,7 @@ struct Vectors {
 };
 
 // Writes planes of [slab][vector][bytes of a slab], from a source with any steps. Where it has no
-// element, past a piece, the depth or the last vector, they are zero.
+// element, past a piece, the depth or the last vector, they are zero. Planes may be interleaved.
 struct Split {
   int32_t count;  // Words of four bytes in one plane.
   Vectors vectors;
@@ -59,6 +59,8 @@ struct Split {
   Divisor slab_vectors;
   Divisor piece_words;
   bool ones;
+  int32_t line_step;  // From one vector of a slab to the next, in words.
+  int32_t plane_step;
   uint32_t* planes;
 };
 

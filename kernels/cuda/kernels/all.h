@@ -8,6 +8,7 @@
 #include "kernels/cuda/kernels/floats.h"
 #include "kernels/cuda/kernels/general_product.h"
 #include "kernels/cuda/kernels/operands.h"
+#include "kernels/cuda/kernels/thin_product.h"
 
 namespace octavo::cuda {
 

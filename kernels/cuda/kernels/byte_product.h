@@ -36,7 +36,7 @@ class ByteTile {
         CopyAsync(other, output_.tail.other + index);
       });
     };
-    tile_.Accumulate(0, 0, [&](int) { return padding; }, fetch_other, sums);
+    tile_.Accumulate([&](int) { return padding; }, fetch_other, sums);
     if (Block::HasSums()) ShareCodes(channels, sums);
     SyncBlock();
 

@@ -14,12 +14,14 @@
 #define OCTAVO_DEVICE_CALL __device__ __noinline__ inline
 #define OCTAVO_INSTRUCTION OCTAVO_DEVICE
 #define OCTAVO_UNROLL _Pragma("unroll")
+#define OCTAVO_UNROLL_TWICE _Pragma("unroll 2")
 #define OCTAVO_ROLLED _Pragma("unroll 1")
 #else
 #define OCTAVO_DEVICE inline
 #define OCTAVO_DEVICE_CALL inline
 #define OCTAVO_INSTRUCTION
 #define OCTAVO_UNROLL
+#define OCTAVO_UNROLL_TWICE
 #define OCTAVO_ROLLED
 #endif
 

@@ -25,9 +25,10 @@ OCTAVO_DEVICE void Compute(const Split& split, int32_t word) {
       ones |= 1U << (8 * i);
     }
   }
-  split.planes[word] = high;
-  if (PlaneCount(type) == 2) split.planes[split.count + word] = low;
-  if (split.ones) split.planes[PlaneCount(type) * split.count + word] = ones;
+  uint32_t* to = split.planes + line * split.line_step + within;
+  to[0] = high;
+  if (PlaneCount(type) == 2) to[split.plane_step] = low;
+  if (split.ones) to[PlaneCount(type) * split.plane_step] = ones;
 }
 
 // The 16 elements from `at` in a line, as they are stored.

@@ -40,11 +40,11 @@ class BlockTile {
     const auto [problem, down] = kernel.grid.down.Divide(rest);
     const Product::Origin origin =
         kernel.origins != nullptr ? kernel.origins[problem] : Product::Origin{0, 0};
-    first_row = down * kRows;
-    first_column = across * kColumns;
+    first_row = down * (kRows >> data_shift());
+    first_column = across * (kColumns >> weight_shift());
     first_channel = origin.channel + first_column;
     first_result = problem * kernel.result_step + first_row * kernel.result_row + first_column;
-    data_ = kernel.data.bytes + origin.data;
+    data_ = kernel.data.bytes + origin.data + PlaneToLoad() * kernel.data_plane_bytes;
     OCTAVO_UNROLL
     for (int i = 0; i < kDataLoads; ++i) {
       rows_[i] = RowToLoad(i) * kernel.pixel_chunks;
@@ -68,20 +68,25 @@ class BlockTile {
   static OCTAVO_DEVICE bool HasSums() { return WarpDepth() == 0; }
   // The i-th row of the product that this thread loads. Those past the end repeat the last.
   OCTAVO_DEVICE int32_t RowToLoad(int i) const {
-    return std::min<uint32_t>(first_row + Thread() / kChunks + i * kLines, kernel_.rows - 1);
+    return std::min<uint32_t>(first_row + ((LoadLine() + i * kLines) >> data_shift()),
+                              kernel_.rows - 1);
   }
+  OCTAVO_DEVICE int PlaneToLoad() const { return LoadLine() & data_shift(); }
+  OCTAVO_DEVICE int data_shift() const { return kHasPlanes ? kernel_.data.shift() : 0; }
+  OCTAVO_DEVICE int weight_shift() const { return kHasPlanes ? kernel_.weights.shift() : 0; }
 
-  // Adds the product of two planes to `sums`. `padding(i)` gives the chunk that pads RowToLoad(i),
+  // Adds the tile's product to `sums`. `padding(i)` gives the chunk that pads RowToLoad(i),
   // and `fetch_more()` may start other copies. On return all have landed, and the ring is free.
   template <typename Padding, typename FetchMore>
-  OCTAVO_DEVICE void Accumulate(int64_t data_offset, int64_t weights_offset, const Padding& padding,
-                                const FetchMore& fetch_more, Sums& sums) const {
+  OCTAVO_DEVICE void Accumulate(const Padding& padding, const FetchMore& fetch_more,
+                                Sums& sums) const {
     const int32_t steps = kernel_.grid.steps;
-    const auto* data = reinterpret_cast<const Chunk*>(data_ + data_offset);
+    const auto* data = reinterpret_cast<const Chunk*>(data_);
     const Reach* reaches = kernel_.chunks + LoadChunk();
     const int8_t* weights =
-        kernel_.weights.bytes + weights_offset + LoadChunk() / kSlabChunks * kernel_.slab_bytes +
-        (first_channel + ChannelOf(LoadLine())) * kSlabDepth + LoadChunk() % kSlabChunks * kChunk;
+        kernel_.weights.bytes + LoadChunk() / kSlabChunks * kernel_.slab_bytes +
+        ((first_channel << weight_shift()) + ChannelOf(LoadLine())) * kSlabDepth +
+        LoadChunk() % kSlabChunks * kChunk;
     const int64_t weights_step = int64_t{kernel_.slab_bytes} * (kDepth / kSlabDepth);
 
     // The first weights are on their way before the data even exists.
@@ -140,6 +145,7 @@ class BlockTile {
   int32_t first_result;
 
  private:
+  static constexpr bool kHasPlanes = std::is_base_of_v<GeneralLayer, Kernel>;
   static constexpr int kDepth = Kernel::kTile.depth;
   static constexpr int kStages = Kernel::kTile.stages;
   static constexpr int kStageBytes = Kernel::kTile.stage_bytes();
