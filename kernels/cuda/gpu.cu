@@ -204,8 +204,7 @@ class StreamQueue final : public Queue {
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const bool overlaps =
-        follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && !getenv("NO_PDL");
+    const bool overlaps = follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030;
     const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
                                     dim3(threads),
                                     shared_bytes,

@@ -116,10 +116,8 @@ void ReleaseSteps(const PreparedModel& prepared) {
 }
 
 void ReleaseSteps(const OpenModel& open) {
-  for (int i = 0; i < open.model().node_count(); ++i) {
-    if (const std::byte* slot = open.packs().Packed(i, Slot::kKey))
-      reinterpret_cast<const Slot*>(slot)->Release();
-  }
+  open.packs().ForEach(
+      &Slot::kKind, [](const std::byte* slot) { reinterpret_cast<const Slot*>(slot)->Release(); });
 }
 
 Status InvokeOn(Device& copier, Interpreter& interpreter, const DeviceBuffers& buffers) {

@@ -16,6 +16,7 @@ bool PackTable::Create(const Model& model, BumpAllocator& allocator) {
   first_ = allocator.Allocate<const Entry*>(model.node_count());
   if (first_ == nullptr) return false;
   std::fill_n(first_, model.node_count(), nullptr);
+  entries_ = entries;
   unused_ = {entries, capacity};
   allocator_ = &allocator;
   is_packing_ = true;

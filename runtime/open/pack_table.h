@@ -14,10 +14,12 @@ class PackTable final : public PackStore {
   void Seal() { is_packing_ = false; }
   void SetExtents(Span<const int32_t> extents) { extents_ = extents; }
 
-  // Null if nothing was packed under that key.
-  std::byte* Packed(int node, const PackKey& key) const {
-    const Entry* entry = first_ != nullptr ? Find(node, key) : nullptr;
-    return entry != nullptr ? entry->memory : nullptr;
+  // Calls visit(memory) for all that has been packed of one kind. It does not read the model.
+  template <typename Visit>
+  void ForEach(const void* kind, const Visit& visit) const {
+    for (const Entry* entry = entries_; entry != unused_.data(); ++entry) {
+      if (entry->key.kind == kind && entry->memory != nullptr) visit(entry->memory);
+    }
   }
 
   bool CanGet(int node, const PackKey& key) const override {
@@ -35,6 +37,7 @@ class PackTable final : public PackStore {
   const Entry* Find(int node, const PackKey& key) const;
 
   const Entry** first_ = nullptr;  // By node.
+  const Entry* entries_ = nullptr;
   Span<Entry> unused_;
   BumpAllocator* allocator_ = nullptr;
 };

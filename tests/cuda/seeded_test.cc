@@ -34,7 +34,7 @@ void CompareSeeded(uint32_t count) {
   }
 }
 
-TEST_CASE("the common seeded kernels give the reference's bits") { CompareSeeded(200); }
+TEST_CASE("the common seeded kernels give the reference's bits") { CompareSeeded(80); }
 
 TEST_CASE("many more seeded kernels give the reference's bits" * doctest::test_suite("full")) {
   CompareSeeded(1500);

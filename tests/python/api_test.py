@@ -1,6 +1,7 @@
 """The Python package, whether installed or found through PYTHONPATH."""
 
 import contextlib
+import ctypes
 import io
 import itertools
 import json
@@ -32,6 +33,25 @@ LABELS = np.load(EXAMPLE / "labels.npy")[:32]
 def command(*words):
     line = [sys.executable, "-m", "octavo", *map(str, words)]
     return subprocess.run(line, capture_output=True, text=True, check=False)
+
+
+class SaidToBeOnGpu:
+    """A NumPy array that DLPack calls a CUDA one. CUDA's copies take the host's pointers too."""
+
+    def __init__(self, array):
+        self.array = array
+        self.shape = array.shape
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream):
+        capsule = self.array.__dlpack__()
+        address = ctypes.pythonapi.PyCapsule_GetPointer
+        address.restype, address.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+        device_type = address(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
+        ctypes.c_int32.from_address(device_type).value = 2
+        return capsule
 
 
 class PackageTest(unittest.TestCase):
@@ -237,6 +257,25 @@ class PackageTest(unittest.TestCase):
         with self.assertRaisesRegex(octavo.Error, r"takes \[batch, steps, 8\], got \[5, 7\]"):
             bounded.invoke(samples[0][:, :7])
         self.assertEqual(bounded.invoke(samples[1])[0].shape, (1, 3, 4))
+
+    def test_arrays_on_a_gpu_are_checked_and_run(self):
+        interpreter = octavo.Interpreter(self.quantized)
+        codes = np.arange(IMAGES[0].size).astype(np.int8).reshape(self.quantized.inputs[0].shape)
+        (expected,) = interpreter.invoke(codes)
+        for arrays, outputs, message in (
+            ([codes], None, "is not a DLPack array in a CUDA GPU's memory"),
+            ([SaidToBeOnGpu(codes.astype(np.float32))], None, "on the GPU must hold int8"),
+            ([SaidToBeOnGpu(codes[:, ::-1])], None, "must be contiguous"),
+            ([SaidToBeOnGpu(codes)], [SaidToBeOnGpu(codes)], "but its array has 784 elements"),
+            ([SaidToBeOnGpu(codes)], [], "has 1 outputs, got 0"),
+        ):
+            with self.assertRaisesRegex(octavo.Error, message):
+                interpreter.invoke_on_device(*arrays, outputs=outputs)
+        try:
+            interpreter = octavo.Interpreter(self.quantized, backend="cuda")
+        except octavo.Error as error:
+            self.skipTest(str(error))
+        np.testing.assert_equal(interpreter.invoke_on_device(SaidToBeOnGpu(codes))[0], expected)
 
     def test_long_calls_release_the_gil_and_can_be_interrupted(self):
         np.save(self.folder / "x.npy", np.tile(IMAGES, (1000,) + (1,) * (IMAGES.ndim - 1)))

@@ -12,11 +12,7 @@ template <typename Kernel>
 class ByteTile {
  public:
   OCTAVO_DEVICE explicit ByteTile(const Kernel& kernel)
-      : kernel_(kernel),
-        output_(kernel.output),
-        tile_(kernel),
-        rows_(std::min(+Block::kRows, kernel.rows - tile_.first_row)),
-        columns_(std::min(+Block::kColumns, kernel.columns - tile_.first_column)) {}
+      : kernel_(kernel), output_(kernel.output), tile_(kernel) {}
 
   OCTAVO_DEVICE void Run() const {
     const FoldedChannel* channels = output_.channels + tile_.first_channel + Block::OwnColumn();
@@ -58,6 +54,8 @@ class ByteTile {
   static constexpr int kPitch = Kernel::kTile.pitch();
   static constexpr int kCodes = Kernel::kTile.partial_sum_bytes();  // Their offset.
 
+  // Those of the tile that exist.
+  OCTAVO_DEVICE int rows() const { return std::min(+Block::kRows, kernel_.rows - tile_.first_row); }
   OCTAVO_DEVICE Chunk& Result(int32_t index) const {
     return *reinterpret_cast<Chunk*>(output_.results + index);
   }
@@ -92,9 +90,9 @@ class ByteTile {
   OCTAVO_DEVICE void ForEachChunk(const Visit& visit) const {
     constexpr uint32_t kAcross = Block::kColumns / kChunk;
     const int column = ThreadIndex() % kAcross * kChunk;
-    if (column >= columns_) return;
+    if (column >= kernel_.columns - tile_.first_column) return;
     OCTAVO_ROLLED
-    for (int row = ThreadIndex() / kAcross; row < rows_; row += Block::kThreads / kAcross) {
+    for (int row = ThreadIndex() / kAcross; row < rows(); row += Block::kThreads / kAcross) {
       visit(tile_.first_result + row * kernel_.result_row + column, kCodes + row * kPitch + column,
             kernel_.other_offset() + row * Block::kColumns + column);
     }
@@ -104,9 +102,9 @@ class ByteTile {
   OCTAVO_DEVICE void StoreUnits() const {
     constexpr uint32_t kAcross = Block::kColumns / sizeof(Unit);
     const int column = ThreadIndex() % kAcross * sizeof(Unit);
-    if (column >= columns_) return;
+    if (column >= kernel_.columns - tile_.first_column) return;
     OCTAVO_ROLLED
-    for (int row = ThreadIndex() / kAcross; row < rows_; row += Block::kThreads / kAcross) {
+    for (int row = ThreadIndex() / kAcross; row < rows(); row += Block::kThreads / kAcross) {
       StoreThroughTail(output_.tail, output_.results,
                        tile_.first_result + row * kernel_.result_row + column,
                        *Shared<Unit>(kCodes + row * kPitch + column));
@@ -116,8 +114,6 @@ class ByteTile {
   const Kernel& kernel_;
   const ByteOutput& output_;
   Block tile_;
-  int rows_;  // Those of the tile that exist.
-  int columns_;
 };
 
 template <int kIndex>

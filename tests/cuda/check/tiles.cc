@@ -1,5 +1,5 @@
 // Times each launch of the two networks, and each product with every tile. The estimates in
-// kernels/cuda/tiles.cc are fitted to this table.
+// kernels/cuda/tiles.cc should agree with this table.
 
 #include "kernels/cuda/tiles.h"
 
