@@ -11,18 +11,21 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-ARCHITECTURES = {"mobilenet_v2": "MobileNetV2", "resnet50": "ResNet50"}
+from bench.architectures import ARCHITECTURES
 
 
-def build(architecture: str, images: Any) -> Any:
+def build(architecture: str) -> tuple[Any, Any]:
+    """Gives the model, and two samples for it."""
     tf.keras.utils.set_random_seed(0)
-    model = getattr(tf.keras.applications, ARCHITECTURES[architecture])(weights=None)
+    model = ARCHITECTURES[architecture]()
+    shape = (2, *model.input_shape[1:])
+    images = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     # With their initial statistics, activations fade to nothing and get scales no real model has.
     for layer in model.layers:
         if isinstance(layer, tf.keras.layers.BatchNormalization):
             layer.momentum = 0.0
     model(images, training=True)
-    return model
+    return model, images
 
 
 def convert(model: Any, kind: str, images: Any) -> bytes:
@@ -46,14 +49,14 @@ def convert(model: Any, kind: str, images: Any) -> bytes:
 def main() -> None:
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    images = np.random.default_rng(0).uniform(-1, 1, (2, 224, 224, 3)).astype(np.float32)
     built: dict[str, Any] = {}
     for name in sys.argv[2:]:
         architecture, kind = name.rsplit("_", 1)
         if architecture not in built:
-            built[architecture] = build(architecture, images)
+            built[architecture] = build(architecture)
+        model, images = built[architecture]
         partial = folder / f"{name}.partial"
-        partial.write_bytes(convert(built[architecture], kind, images))
+        partial.write_bytes(convert(model, kind, images))
         partial.replace(folder / f"{name}.tflite")
 
 

@@ -16,12 +16,14 @@ EXAMPLE = ROOT / "examples" / "fashion_mnist" / "model.tflite"
 MADE = ROOT / "build" / "models"
 
 LARGE = ("mobilenet_v2", "resnet50")
-FROM_KERAS = {f"{name}_{kind}" for name in LARGE for kind in ("int8", "int16", "float")}
+VARIED = ("efficientnet_b0", "mobilenet_v3_small", "detector", "unet", "audio_net")
+FROM_KERAS = {f"{name}_{kind}" for name in (*LARGE, *VARIED) for kind in ("int8", "int16", "float")}
 LSTM = {"lstm512_int8", "lstm512_float"}
 
 TINY = ("anomaly", "wakeword", "kws", "resnet8", "vww", "resnet8_large")
 GROUPS = {
     "int8": [f"{name}_int8" for name in (*TINY, *LARGE)],
+    "int8, other architectures": [f"{name}_int8" for name in VARIED],
     "uint8": ["mobilenet_v2_uint8", "deeplab_uint8"],
     "16x8": [f"{name}_int16" for name in ("kws", "resnet8", *LARGE)],
     "float": [f"{name}_float" for name in ("kws", "resnet8", "vww", *LARGE)],
@@ -90,7 +92,7 @@ def select(names: list[str], octavo: Path) -> list[Group]:
         return [Group("Models", found, with_openvino=True)]
     if CORPUS.is_dir():
         return [
-            Group(title, [find(name, octavo) for name in members], with_openvino=title == "int8")
+            Group(title, [find(name, octavo) for name in members], with_openvino=title.startswith("int8"))
             for title, members in GROUPS.items()
         ]
     remark = (
