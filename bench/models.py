@@ -92,7 +92,11 @@ def select(names: list[str], octavo: Path) -> list[Group]:
         return [Group("Models", found, with_openvino=True)]
     if CORPUS.is_dir():
         return [
-            Group(title, [find(name, octavo) for name in members], with_openvino=title.startswith("int8"))
+            Group(
+                title,
+                [find(name, octavo) for name in members],
+                with_openvino=title.startswith("int8"),
+            )
             for title, members in GROUPS.items()
         ]
     remark = (

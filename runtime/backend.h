@@ -115,12 +115,10 @@ class PackStore {
   bool is_packing() const { return is_packing_; }
   virtual bool CanGet(int node, const PackKey& key) const = 0;
   virtual Found Get(int node, const PackKey& key, uint64_t bytes) = 0;
-  Span<const int32_t> extents() const { return extents_; }
 
  protected:
   ~PackStore() = default;
   bool is_packing_ = false;
-  Span<const int32_t> extents_;
 };
 
 // One offer of a node to a kernel. Whatever a kernel that declines has asked for is taken back.
@@ -173,10 +171,6 @@ class PrepareContext {
   }
   // Whenever the extents change.
   bool is_bound_again() const { return kBuildsOpenShapes && store_ != nullptr; }
-  // Those of the open axes, by axis. Empty unless it is bound again. They last only for the offer.
-  Span<const int32_t> extents() const {
-    return is_bound_again() ? store_->extents() : Span<const int32_t>();
-  }
   // True when a kernel should also pack the layouts that other extents of open axes would need.
   bool is_packing_ahead() const { return is_bound_again() && store_->is_packing(); }
 

@@ -14,7 +14,7 @@ Assembler::Shared Assembler::Share(Cache::Entry& entry, size_t bytes, MemoryKind
   std::shared_ptr<void> memory = entry.thing.lock();
   const bool is_new = !memory || entry.bytes < bytes;
   if (is_new) {
-    // What has had to grow will grow again.
+    // Rounding up spares an allocation for each length, when an open axis grows step by step.
     entry.bytes = memory ? std::bit_ceil(bytes) : bytes;
     entry.thing = memory = Allocate(entry.bytes, kind);
   }
@@ -29,8 +29,8 @@ void* Assembler::Workspace(const char* purpose, size_t bytes, MemoryKind kind) {
   return Share(cache_[Cache::Key(purpose, slice_)].second, bytes, kind).memory;
 }
 
-void* Assembler::Scratch(size_t bytes) {
-  return traits_.packs_tensors ? Workspace("scratch", bytes) : Reserve(bytes);
+void* Assembler::Scratch(size_t bytes, const char* purpose) {
+  return traits_.packs_tensors ? Workspace(purpose, bytes) : Reserve(bytes);
 }
 
 // The bytes are their own key, which also keeps them until they have been copied.

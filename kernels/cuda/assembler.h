@@ -38,7 +38,8 @@ class Assembler {
     return Upload(std::span(values));
   }
   void* Reserve(size_t bytes);
-  void* Scratch(size_t bytes);  // For the current node alone, which may ask once.
+  // For the current node alone, which may ask once for each purpose.
+  void* Scratch(size_t bytes, const char* purpose = "scratch");
 
   // Memory that depends only on constants and the key. If no program has it yet, `fill(memory)`
   // must add the commands that write it, with `once`.

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "kernels/cuda/device_buffers.h"
 #include "kernels/cuda/self_test.h"
 #include "kernels/cuda/step.h"
 

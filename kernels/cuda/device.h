@@ -47,6 +47,8 @@ struct DeviceTraits {
   size_t slice_bytes = size_t{2} << 20;
   int most_slices = 4;
 
+  bool overlaps_kernels = false;  // A kernel may start before the one before it has ended.
+
   // For checks. Products take the tile of this index wherever it exists and fits.
   std::optional<int> tile = {};
   // False gives each tensor an allocation of its own, so that a checker of memory sees its ends.
@@ -59,8 +61,10 @@ class Device {
   virtual DeviceTraits traits() const = 0;
   // Aligned to at least kChunk. The memory is freed with the last copy of the pointer.
   virtual Status Allocate(size_t bytes, MemoryKind kind, std::shared_ptr<void>& memory) = 0;
-  virtual Status MakeQueue(std::unique_ptr<Queue>& queue) = 0;
-  // On a caller's stream, and waits for that.
+  virtual Status MakeQueue(const DeviceTraits& traits, std::unique_ptr<Queue>& queue) = 0;
+  // Fails if the memory is another GPU's, whose streams this one's do not follow.
+  virtual Status CheckOwner(const void* memory) = 0;
+  // On a caller's stream, and waits for that. The GPU is the one that has the memory.
   virtual Status Copy(std::span<const Transfer> transfers, Stream stream) = 0;
 
  protected:

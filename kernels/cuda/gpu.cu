@@ -102,16 +102,35 @@ class Selection {
   OCTAVO_TRY(selection.status())
 
 struct Graph final : Recording {
+  explicit Graph(int own) : ordinal(own) {}
   ~Graph() override {
+    const Selection selection(ordinal);
     if (graph != nullptr) (void)cudaGraphExecDestroy(graph);
   }
 
+  int ordinal;
   cudaGraphExec_t graph = nullptr;
 };
 
+// The GPU that has the memory, or `otherwise`.
+int OwnerOf(const void* memory, int otherwise) {
+  cudaPointerAttributes attributes;
+  const bool known =
+      Check(cudaPointerGetAttributes(&attributes, memory), "looking at a pointer").ok();
+  return known && attributes.type == cudaMemoryTypeDevice ? attributes.device : otherwise;
+}
+
+Status RefuseCapture(Stream stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  OCTAVO_TRY(Check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture),
+                   "looking at the caller's stream"));
+  if (capture == cudaStreamCaptureStatusNone) return {};
+  return InvalidArgument("the stream is being captured, and a run cannot be part of another graph");
+}
+
 class StreamQueue final : public Queue {
  public:
-  StreamQueue(int ordinal, size_t shared_bytes) : ordinal_(ordinal), shared_bytes_(shared_bytes) {}
+  StreamQueue(int ordinal, const DeviceTraits& traits) : ordinal_(ordinal), traits_(traits) {}
   ~StreamQueue() override {
     const Selection selection(ordinal_);
     if (event_ != nullptr) (void)cudaEventDestroy(event_);
@@ -137,7 +156,7 @@ class StreamQueue final : public Queue {
 
   Status Record(std::span<const Command> commands, std::unique_ptr<Recording>& recording) override {
     OCTAVO_SELECT(ordinal_);
-    auto result = std::make_unique<Graph>();
+    auto result = std::make_unique<Graph>(ordinal_);
     OCTAVO_TRY(Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal),
                      "capturing a graph"));
     Status status = Enqueue(commands);
@@ -164,6 +183,9 @@ class StreamQueue final : public Queue {
   }
 
   Status Follow(Stream stream) override {
+    OCTAVO_SELECT(ordinal_);
+    OCTAVO_TRY(RefuseCapture(stream));
+
     return Order(static_cast<cudaStream_t>(stream), stream_);
   }
   Status Precede(Stream stream) override {
@@ -194,17 +216,16 @@ class StreamQueue final : public Queue {
     constexpr size_t kSharedBytesUnasked = size_t{48} << 10;
     if (shared_bytes > kSharedBytesUnasked) {
       OCTAVO_TRY(Check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                            static_cast<int>(shared_bytes_)),
+                                            static_cast<int>(traits_.shared_bytes)),
                        "asking for shared memory"));
     }
-    // Only code that was compiled for Hopper or later has AwaitEarlierKernels in it, and only from
-    // CUDA 12.3 on can a graph hold the overlap.
+    // Only code that was compiled for Hopper or later has AwaitEarlierKernels in it.
     cudaFuncAttributes compiled;
     OCTAVO_TRY(Check(cudaFuncGetAttributes(&compiled, entry), "loading a kernel"));
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const bool overlaps = follows_kernel && compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030;
+    const bool overlaps = follows_kernel && compiled.ptxVersion >= 90 && traits_.overlaps_kernels;
     const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
                                     dim3(threads),
                                     shared_bytes,
@@ -216,7 +237,7 @@ class StreamQueue final : public Queue {
   }
 
   int ordinal_;
-  size_t shared_bytes_;
+  DeviceTraits traits_;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
 };
@@ -244,15 +265,24 @@ class CudaDevice final : public Device {
     return {};
   }
 
-  Status MakeQueue(std::unique_ptr<Queue>& queue) override {
-    auto created = std::make_unique<StreamQueue>(ordinal_, traits_.shared_bytes);
+  Status MakeQueue(const DeviceTraits& traits, std::unique_ptr<Queue>& queue) override {
+    auto created = std::make_unique<StreamQueue>(ordinal_, traits);
     OCTAVO_TRY(created->Create());
     queue = std::move(created);
     return {};
   }
 
-  // The stream is of whichever GPU its caller has selected.
+  Status CheckOwner(const void* memory) override {
+    OCTAVO_SELECT(ordinal_);
+    const int owner = OwnerOf(memory, ordinal_);
+    if (owner == ordinal_) return {};
+    return InvalidArgument("a tensor is on cuda:{}, but the model on cuda:{}", owner, ordinal_);
+  }
+
   Status Copy(std::span<const Transfer> transfers, Stream stream) override {
+    if (transfers.empty()) return {};
+    OCTAVO_SELECT(OwnerOf(transfers[0].from, OwnerOf(transfers[0].to, ordinal_)));
+    OCTAVO_TRY(RefuseCapture(stream));
     auto* own = static_cast<cudaStream_t>(stream);
     for (const auto& [to, from, bytes] : transfers)
       OCTAVO_TRY(Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, own), "copying"));
@@ -272,6 +302,8 @@ class CudaDevice final : public Device {
     if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, ordinal);
     if (error != cudaSuccess) return cudaGetErrorString(error);
     traits_ = {properties.multiProcessorCount, properties.sharedMemPerBlockOptin};
+    // A graph can hold the overlap only from CUDA 12.3 on.
+    traits_.overlaps_kernels = std::min(driver, CUDART_VERSION) >= 12030;
     if (10 * properties.major + properties.minor >= 75) return "";
     return std::string(properties.name) + " is older than compute capability 7.5";
   }

@@ -37,7 +37,7 @@ Status Pipeline::Build(Resources& resources, const Work& work) {
   for (int i = 0; i < count; ++i) {
     if (std::ssize(resources.queues) == i) {
       std::unique_ptr<Queue> queue;
-      OCTAVO_TRY(resources.device.MakeQueue(queue));
+      OCTAVO_TRY(resources.device.MakeQueue(traits, queue));
       resources.queues.push_back(std::move(queue));
     }
     const auto start = [&](int64_t slice) { return static_cast<int32_t>(slice * batch / count); };
@@ -101,11 +101,18 @@ Status Pipeline::Slice::Finish(const RunRequest& request) const {
 }
 
 Status Pipeline::Run(Resources& resources, const RunRequest& request) const {
+  for (const auto* side : {&slices_[0].program.inputs(), &slices_[0].program.outputs()}) {
+    for (const Program::Crossing& crossing : *side) {
+      const Place place = request.place(crossing.id);
+      if (place.on_device) OCTAVO_TRY(resources.device.CheckOwner(place.bytes));
+    }
+  }
   Status status;
   bool needs_host = !request.stream;
   for (size_t i = 0; i < slices_.size() && status.ok(); ++i)
     status = slices_[i].Start(*resources.queues[i], request, needs_host);
-  // Only now, or each slice would follow the one before.
+  // The stream waits only once all slices have started. Otherwise each would wait for the one
+  // before.
   for (size_t i = 0; i < slices_.size() && status.ok() && !needs_host; ++i)
     status = resources.queues[i]->Precede(*request.stream);
   if (status.ok() && !needs_host) return {};

@@ -75,13 +75,20 @@ class TestNode final : public NodeView {
   const TestCase& test_;
 };
 
-// The group that FindByteGroup would make of the node alone.
+// The group that FindByteGroup would make of the node. A layer's fourth input is a residual.
 Unit UnitOf(const NodeView& node) {
   const TensorView output = node.output(0);
   ByteGroup group;
   group.nodes = 1;
   group.source = group.output = output;
-  if (IsByteLayer(node)) return {1, group};
+  if (IsByteLayer(node)) {
+    constexpr ops::OperandScaling kHalf{0, 20, {1 << 30, 0}};
+    constexpr ops::QuantizedBinary kAdd{
+        ops::BinaryKind::kAdd, kHalf, kHalf, {self_test::kFraction, -19}, {0, {-128, 127}}};
+    if (node.input(3).present())
+      group.binary = {node.input(3), false, output.type, output.type, output.type, kAdd};
+    return {1, group};
+  }
   if (node.op().family != &ops::kBinaryFamily || !HasByteCodes(output) ||
       node.input(ops::kRight).shape != node.input(0).shape)
     return {};

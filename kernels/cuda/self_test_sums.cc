@@ -44,21 +44,23 @@ std::vector<TestCase> SumCases() {
        {bytes, {ops::kMultipliers, {0, 0, 0, 0, kFraction, -6}}},
        0x252BD01E},
   };
+  // Deep enough that every tile fills its ring of stages again. The first has a residual.
+  const TestOperand wide{kInt8, {1, 6, 6, 48}};
   for (int tile = 0; tile < std::ssize(kByteTiles); ++tile) {
     cases.push_back({ops::kConv,
-                     {image, {kInt8, {40, 3, 3, 20}, true}},
-                     {kInt8, {1, 9, 9, 40}},
-                     {same, bytes, times(-10)},
-                     0x2BD29761,
+                     {{kInt8, {1, 6, 6, 120}}, {kInt8, {48, 3, 3, 120}, true}, {kInt8, {}}, wide},
+                     wide,
+                     {same, bytes, times(-11)},
+                     0xF23BACB2,
                      {},
                      tile});
   }
   for (int tile = 0; tile < std::ssize(kGeneralTiles); ++tile) {
     cases.push_back({ops::kMatMul,
-                     {{kInt16, {9, 70}}, {kInt16, {70, 11}}},
+                     {{kInt16, {9, 1100}}, {kInt16, {1100, 11}}},
                      {kInt16, {9, 11}},
-                     {halves, times(-17)},
-                     0x4314A053,
+                     {halves, times(-19)},
+                     0x6B46826A,
                      {},
                      tile});
   }

@@ -41,8 +41,7 @@ Status Session::Run(OpenDevice open, const NodeRange& range, const RunRequest& r
     OCTAVO_TRY(open(device));
     resources_.emplace(Resources{*device, device->traits()});
   }
-  std::vector<int32_t> key(range.extents.begin(), range.extents.end());
-  key.push_back(range.count);
+  std::vector<int32_t> key(range.signature.begin(), range.signature.end());
   if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) {
     entries_.splice(entries_.begin(), entries_, found);
   } else {

@@ -12,12 +12,12 @@ namespace octavo::cuda {
 
 using OpenDevice = Status (*)(Device*& device);
 
-// Neighbouring nodes of a model, at some extents of its open axes.
+// Neighbouring nodes of a model.
 struct NodeRange {
   Model model;
   int first;
   int count;
-  Span<const int32_t> extents;
+  Span<const int32_t> signature;  // Differs if open axes make any difference to these nodes.
 };
 
 class Session {

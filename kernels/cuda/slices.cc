@@ -26,7 +26,7 @@ bool HasOnlyDataComputed(const NodeView& node) {
   return !node.input(0).is_constant();
 }
 
-// For a node whose activations all start with the batch. What is not known to be so is not.
+// For a node whose activations all start with the batch. Other operators are taken to mix them.
 bool KeepsSamplesApart(const NodeView& node) {
   const Operator& op = node.op();
   const Family* family = op.family;

@@ -46,8 +46,6 @@ struct StepCall {
   }
 };
 
-bool IsOnGpu(const Step& step) { return step.backend->name == std::string_view(kBackendName); }
-
 bool HasQuantizedActivation(const NodeView& node) {
   const auto is_one = [](const TensorView& tensor) {
     return !tensor.is_constant() && (tensor.is_quantized() || tensor.quantization.per_row());
@@ -56,41 +54,31 @@ bool HasQuantizedActivation(const NodeView& node) {
          &node.op() == &ops::kFakeQuant;
 }
 
-// The call of a model that is one step on the device, and computes each of its outputs. Or null.
-const StepCall* WholeModelOf(const Interpreter& interpreter) {
-  const Model& model = interpreter.model();
-  const auto steps = interpreter.steps();
-  if (steps.empty() || !IsOnGpu(steps[0]) || steps[0].node_count != model.node_count() ||
-      DependsOnData(model))
-    return nullptr;
-  const auto is_computed_once = [&](TensorId id) {
-    return model.tensor(id).kind == TensorKind::kActivation && model.placement(id).first_use >= 0 &&
-           std::ranges::count(model.outputs(), id) == 1;
+// All the shapes and integer attributes of the first `count` nodes. Lowered ones follow from those.
+Span<const int32_t> SignatureOf(PrepareContext& context, int count) {
+  if (!context.is_bound_again()) return {};
+  const auto for_each_list = [&](const auto& visit) {
+    for (int distance = 0; distance < count; ++distance) {
+      const ModelNode node = context.follower(distance);
+      for (int i = 0; i < node.input_count(); ++i) visit(node.input(i).shape);
+      for (int i = 0; i < node.output_count(); ++i) visit(node.output(i).shape);
+      for (const AttributeSpec& spec : node.op().family->attributes) {
+        if (spec.role != AttributeRole::kLowered) visit(node.attribute(spec).ints);
+      }
+    }
   };
-  return std::ranges::all_of(model.outputs(), is_computed_once)
-             ? static_cast<const StepCall*>(steps[0].call)
-             : nullptr;
-}
-
-Status InvokeThroughHost(Device& copier, Interpreter& interpreter, const DeviceBuffers& buffers) {
-  std::vector<Transfer> transfers;
-  for (size_t i = 0; i < buffers.inputs.size(); ++i) {
-    const auto own = interpreter.input(i);
-    if (buffers.inputs[i] != nullptr)
-      transfers.push_back({own.data(), buffers.inputs[i], own.size()});
-  }
-  OCTAVO_TRY(copier.Copy(transfers, buffers.stream));
-  OCTAVO_TRY(interpreter.Invoke());
-  transfers.clear();
-  for (size_t i = 0; i < buffers.outputs.size(); ++i) {
-    const auto own = interpreter.output(i);
-    if (buffers.outputs[i] != nullptr)
-      transfers.push_back({buffers.outputs[i], own.data(), own.size()});
-  }
-  return copier.Copy(transfers, buffers.stream);
+  size_t size = 0;
+  for_each_list([&](const auto& list) { size += list.end() - list.begin(); });
+  auto* words = context.Allocate<int32_t>(size);
+  if (words == nullptr) return {};
+  int32_t* next = words;
+  for_each_list([&](const auto& list) { next = std::copy(list.begin(), list.end(), next); });
+  return {words, size};
 }
 
 }  // namespace
+
+bool IsOnGpu(const Step& step) { return step.backend->name == std::string_view(kBackendName); }
 
 bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs) {
   int count = 0;
@@ -99,14 +87,9 @@ bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs) {
     worthwhile |= HasQuantizedActivation(context.follower(count++));
   if (count == 0 || !worthwhile || !context.CanPack(Slot::kKey)) return false;
   context.FuseFollowers(count - 1);
-  const Span<const int32_t> extents = context.extents();
-  auto* kept = context.Allocate<int32_t>(extents.size());
-  if (kept != nullptr) std::ranges::copy(extents, kept);
   const Slot* slot = context.Pack<Slot>(Slot::kKey, 1, [](Slot* to) { new (to) Slot; });
-  return context.Bind(
-      StepCall{open,
-               {context.model(), context.node_index(), count, {kept, kept ? extents.size() : 0}},
-               slot});
+  return context.Bind(StepCall{
+      open, {context.model(), context.node_index(), count, SignatureOf(context, count)}, slot});
 }
 
 void ReleaseSteps(const PreparedModel& prepared) {
@@ -120,20 +103,8 @@ void ReleaseSteps(const OpenModel& open) {
       &Slot::kKind, [](const std::byte* slot) { reinterpret_cast<const Slot*>(slot)->Release(); });
 }
 
-Status InvokeOn(Device& copier, Interpreter& interpreter, const DeviceBuffers& buffers) {
-  const StepCall* call = WholeModelOf(interpreter);
-  if (call == nullptr) return InvokeThroughHost(copier, interpreter, buffers);
-  const Model& model = interpreter.model();
-  const auto place = [&](TensorId id) -> Place {
-    const void* given = nullptr;
-    for (size_t i = 0; i < buffers.inputs.size(); ++i)
-      given = model.inputs()[i] == id ? buffers.inputs[i] : given;
-    for (size_t i = 0; i < buffers.outputs.size(); ++i)
-      given = model.outputs()[i] == id ? buffers.outputs[i] : given;
-    if (given == nullptr) return {interpreter.mutable_tensor(id).data()};
-    return {static_cast<std::byte*>(const_cast<void*>(given)), /*on_device=*/true};
-  };
-  return AtNode(call->Run(RunRequest{place, buffers.stream}), model, 0);
+Status RunStep(const Step& step, const RunRequest& request) {
+  return static_cast<const StepCall*>(step.call)->Run(request);
 }
 
 std::vector<Kernel> ListKernels(bool (*prepare)(PrepareContext& context)) {

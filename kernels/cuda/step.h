@@ -22,8 +22,9 @@ bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs);
 void ReleaseSteps(const PreparedModel& prepared);
 void ReleaseSteps(const OpenModel& open);
 
-// InvokeOnDevice. Unless the model is one step on a device, `copier` takes the tensors to the host.
-Status InvokeOn(Device& copier, Interpreter& interpreter, const DeviceBuffers& buffers);
+bool IsOnGpu(const Step& step);
+// Such a step, on tensors that need not be in the arena. Its model must not depend on data.
+Status RunStep(const Step& step, const RunRequest& request);
 
 // A kernel for each family that has a translator.
 std::vector<Kernel> ListKernels(bool (*prepare)(PrepareContext& context));

@@ -30,8 +30,8 @@ double EstimateCycles(const Tile& tile, const Grid& grid, size_t shared_bytes,
   const double step =
       std::max({outputs * tile.depth / kMacsPerCycle, tile.stage_bytes() / kL2BytesPerCycle,
                 (fragment_bytes + tile.stage_bytes()) / kSharedBytesPerCycle});
-  const double ends = kPrologue * tile.threads() + kPerOutput * outputs;
-  const double together = grid.steps * step + ends / kInstructionsPerCycle;
+  const double instructions = kPrologue * tile.threads() + kPerOutput * outputs;
+  const double together = grid.steps * step + instructions / kInstructionsPerCycle;
   const double alone = kMemoryLatency +
                        grid.steps * std::max(step * 1.3, kMemoryLatency / (tile.stages - 1)) +
                        kWarpCyclesPerInstruction *

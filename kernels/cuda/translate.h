@@ -17,6 +17,8 @@ struct Translator {
   const char* fault = nullptr;  // The message, if its kernels can meet bad data.
 };
 
+inline bool Always(const NodeView& /*node*/) { return true; }
+
 // A family may have several, for different types. The first that supports a node takes it.
 std::span<const Translator> Translators();
 const Translator* TranslatorOf(const NodeView& node);  // Null if none does.

@@ -5,8 +5,8 @@
 namespace octavo::cuda {
 namespace {
 
-// About as many warps as an H100 runs at once. With fewer tiles of queries, more warps share each.
-constexpr int64_t kBusyWarps = 2048;
+// That keep a multiprocessor busy. With fewer tiles of queries, more warps share each.
+constexpr int64_t kBusyWarps = 16;
 
 AttentionNode ReadNode(const NodeView& node, Assembler& to) {
   AttentionNode own = {};
@@ -60,12 +60,14 @@ size_t Place(RoundedHeads& rounded, int32_t heads, void* scratch) {
 }
 
 // A team grows until its warps can keep all scores, or further while the GPU has room.
-IntegerAttention Arrange(const AttentionNode& node, const RoundedHeads& rounded) {
+IntegerAttention Arrange(const AttentionNode& node, const RoundedHeads& rounded,
+                         int multiprocessors) {
   const int64_t tiles = int64_t{node.all_heads()} * rounded.tiles;
   int shift = 0;
   const auto turns = [&] { return DivideUp(rounded.spans, 1 << shift); };
   while (1 << shift < IntegerAttention::kWarps &&
-         turns() > (tiles << shift < kBusyWarps ? 1 : IntegerAttention::kMaxKeptSpans))
+         turns() >
+             (tiles << shift < kBusyWarps * multiprocessors ? 1 : IntegerAttention::kMaxKeptSpans))
     ++shift;
   return {node, rounded, rounded.tiles, shift,
           static_cast<int>(std::min<int64_t>(turns(), IntegerAttention::kMaxKeptSpans))};
@@ -92,7 +94,7 @@ void TranslateAttention(const NodeView& node, Assembler& to) {
       static_cast<int32_t>(DivideUp(rounded.padded_queries(), RoundAttention::kQueries));
   to.Add(RoundAttention{own, rounded, ops::attention::ProductBits(own.shape.keys.length),
                         2 + query_blocks});
-  to.Add(Arrange(own, rounded));
+  to.Add(Arrange(own, rounded, to.traits().multiprocessors));
 }
 
 }  // namespace octavo::cuda

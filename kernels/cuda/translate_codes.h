@@ -11,7 +11,6 @@ namespace octavo::cuda::codes {
 std::span<const Translator> MovementTranslators();
 std::span<const Translator> RowTranslators();
 
-inline bool Always(const NodeView& /*node*/) { return true; }
 inline bool OnCodes(const NodeView& node) {
   return IsCodeType(node.input(0).type) && node.input(0).is_quantized();
 }
@@ -22,11 +21,6 @@ inline ops::Walk InOrder(int32_t count, int32_t start = 0) {
   ops::Walk walk(start);
   walk.AddOuter(count, 1);
   return walk;
-}
-
-template <typename T>
-T* As(Elements elements) {
-  return static_cast<T*>(elements.data);
 }
 
 }  // namespace octavo::cuda::codes

@@ -11,8 +11,6 @@
 namespace octavo::cuda {
 namespace {
 
-bool Always(const NodeView& /*node*/) { return true; }
-
 bool IsNumber(const TensorView& tensor) {
   return !tensor.is_quantized() &&
          (tensor.type == DataType::kFloat32 || tensor.type == DataType::kInt32 ||
@@ -28,13 +26,8 @@ bool ToComputable(const NodeView& node) {
 bool ToRowScales(const NodeView& node) { return node.output(0).quantization.per_row(); }
 
 BroadcastOperand Broadcast(const NodeView& node, int input, Assembler& to) {
-  const ops::Walk walk = ops::BroadcastWalk(node.input(input).shape, node.output(0).shape);
-  BroadcastOperand operand{to[node.input(input)], walk.depth()};
-  for (int loop = 0; loop < walk.depth(); ++loop) {
-    operand.extents[loop] = walk.extent(loop);
-    operand.steps[loop] = walk.step(loop);
-  }
-  return operand;
+  return {to[node.input(input)],
+          Offsets(ops::BroadcastWalk(node.input(input).shape, node.output(0).shape))};
 }
 
 ChannelScales UploadScales(const QuantizationView& codes, Assembler& to) {
@@ -106,16 +99,16 @@ bool SupportsUnary(const NodeView& node) {
 }
 
 void TranslateUnary(const NodeView& node, Assembler& to) {
-  to.Add(FloatUnary{node.output(0).elements(), FloatsOf(to[node.input(0)]),
-                    FloatsOf(to[node.output(0)]), ops::Float32StepsOf(node), EntryOf(node).function,
-                    node.get(ops::kAlpha), ops::ReadClamp(node)});
+  to.Add(FloatUnary{node.output(0).elements(), As<float>(to[node.input(0)]),
+                    As<float>(to[node.output(0)]), ops::Float32StepsOf(node),
+                    EntryOf(node).function, node.get(ops::kAlpha), ops::ReadClamp(node)});
 }
 
 void TranslateEmbedding(const NodeView& node, Assembler& to) {
   const TensorView table = node.input(0);
   to.Add(Embedding{node.output(0).elements(), static_cast<const int8_t*>(to[table].data),
                    UploadScales(table.quantization, to), table.shape[0], table.shape[1],
-                   to[node.input(ops::kIndices)], FloatsOf(to[node.output(0)]), to.fault()});
+                   to[node.input(ops::kIndices)], As<float>(to[node.output(0)]), to.fault()});
 }
 
 void TranslateExtents(const NodeView& node, Assembler& to) {
@@ -128,7 +121,7 @@ void TranslateArange(const NodeView& node, Assembler& to) {
                 to[node.output(0)]});
 }
 
-// A node that does not hold never reaches a back end.
+// The condition was checked when the extents were set, so only the copy is left.
 void TranslateRequire(const NodeView& node, Assembler& to) {
   to.Add(Transfer{to[node.output(0)].data, to[node.input(0)].data, node.input(0).bytes()});
 }
@@ -164,11 +157,11 @@ void TranslateLayer(const NodeView& node, Assembler& to) {
   const ops::Convolution shape = ops::ReadConvolution(node);
   const TensorView filter = node.input(ops::kFilter);
   to.Add(FloatLayer{node.output(0).elements(),
-                    FloatsOf(to[node.input(0)]),
+                    As<float>(to[node.input(0)]),
                     to[filter],
                     UploadScales(filter.quantization, to),
-                    FloatsOf(to[node.input(ops::kBias)]),
-                    FloatsOf(to[node.output(0)]),
+                    As<float>(to[node.input(ops::kBias)]),
+                    As<float>(to[node.output(0)]),
                     shape,
                     {shape.window.rows.output, shape.window.columns.output},
                     shape.output_channels,

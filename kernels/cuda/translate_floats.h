@@ -19,6 +19,4 @@ void TranslateQuantizeRows(const NodeView& node, Assembler& to);
 // operands or with each other.
 void TranslateRowGroup(const RowGroup& group, Assembler& to);
 
-inline float* FloatsOf(Elements elements) { return static_cast<float*>(elements.data); }
-
 }  // namespace octavo::cuda

@@ -22,8 +22,8 @@ void AddPass(RowPass pass, Assembler& to) {
 
 FloatRows ReadFloatRows(FloatRows::Kind kind, const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
-  return {kind, RowsOf(input), input.shape.last(), FloatsOf(to[input]),
-          FloatsOf(to[node.output(0)])};
+  return {kind, RowsOf(input), input.shape.last(), As<float>(to[input]),
+          As<float>(to[node.output(0)])};
 }
 
 NormalizeCodes ReadNormalizeCodes(const NodeView& node, Assembler& to) {
@@ -48,8 +48,8 @@ void TranslateQuantizedLayerNorm(const NodeView& node, Assembler& to) {
 void TranslateLayerNorm(const NodeView& node, Assembler& to) {
   if (node.input(0).is_quantized()) return TranslateQuantizedLayerNorm(node, to);
   FloatRows norm = ReadFloatRows(FloatRows::Kind::kLayerNorm, node, to);
-  norm.gains = FloatsOf(to[node.input(ops::kNormGain)]);
-  norm.offsets = FloatsOf(to[node.input(ops::kNormOffset)]);
+  norm.gains = As<float>(to[node.input(ops::kNormGain)]);
+  norm.offsets = As<float>(to[node.input(ops::kNormOffset)]);
   norm.epsilon = node.get(ops::kEpsilon);
   norm.rms = node.get(ops::kRms);
   if (!node.get(kFloat32Steps)) return to.Add(norm);
@@ -79,7 +79,7 @@ void TranslateFloatSoftmax(const NodeView& node, Assembler& to) {
 
 void TranslateQuantizeRows(const NodeView& node, Assembler& to) {
   const ops::RowLayout layout(node.output(0));
-  RowPass pass{layout.rows, layout.length, FloatsOf(to[node.input(0)])};
+  RowPass pass{layout.rows, layout.length, As<float>(to[node.input(0)])};
   SetCodes(pass, to[node.output(0)], layout);
   AddPass(pass, to);
 }
@@ -87,20 +87,20 @@ void TranslateQuantizeRows(const NodeView& node, Assembler& to) {
 void TranslateRowGroup(const RowGroup& group, Assembler& to) {
   RowPass pass{.rows = group.rows,
                .length = group.length,
-               .source = FloatsOf(to[group.source]),
-               .addend = FloatsOf(to[group.addend]),
+               .source = As<float>(to[group.source]),
+               .addend = As<float>(to[group.addend]),
                .addend_rows = group.addend_rows,
                .addend_clamp = group.addend_clamp,
                .activation = group.activation,
-               .activated = FloatsOf(to[group.activated]),
-               .norm_gains = FloatsOf(to[group.norm_gains]),
-               .norm_offsets = FloatsOf(to[group.norm_offsets]),
+               .activated = As<float>(to[group.activated]),
+               .norm_gains = As<float>(to[group.norm_gains]),
+               .norm_offsets = As<float>(to[group.norm_offsets]),
                .epsilon = group.epsilon,
                .rms = group.rms,
-               .normalized = FloatsOf(to[group.normalized]),
-               .gains = FloatsOf(to[group.gains]),
-               .shifts = FloatsOf(to[group.shifts]),
-               .scaled = FloatsOf(to[group.scaled])};
+               .normalized = As<float>(to[group.normalized]),
+               .gains = As<float>(to[group.gains]),
+               .shifts = As<float>(to[group.shifts]),
+               .scaled = As<float>(to[group.scaled])};
   SetCodes(pass, to[group.codes], group.layout);
   AddPass(pass, to);
 }

@@ -7,7 +7,7 @@
 namespace octavo::cuda::codes {
 namespace {
 
-constexpr int32_t kEnoughBlocks = 256;  // About two for each multiprocessor of a large GPU.
+int32_t EnoughBlocks(const Assembler& to) { return 2 * to.traits().multiprocessors; }
 
 // With fewer pixels, some threads of every block would have none.
 bool SuitsChannelSums(int32_t pixels, int32_t channels) {
@@ -18,7 +18,7 @@ void AddChannelSums(const NodeView& node, int32_t pixels, int32_t channels,
                     const SumScaling& scaling, Assembler& to) {
   const int32_t groups = node.output(0).elements() / kGroup;
   int across = kWarp;
-  while (across > 1 && groups / across < kEnoughBlocks && kBlockThreads / across < pixels)
+  while (across > 1 && groups / across < EnoughBlocks(to) && kBlockThreads / across < pixels)
     across /= 2;
   to.Add(ChannelSums{to[node.input(0)], to[node.output(0)], groups, pixels, channels / kGroup,
                      across, &node.op() == &ops::kAveragePool, scaling});
@@ -115,7 +115,7 @@ void TranslateSoftmax(const NodeView& node, Assembler& to) {
   const int32_t length = input.shape.last();
   const int32_t rows = input.elements() / length;
   // Every thread inverts its row's sum, so long shares are less work, and short ones finish sooner.
-  const int32_t share = std::clamp(input.elements() / (kEnoughBlocks * kBlockThreads), 2, 16);
+  const int32_t share = std::clamp(input.elements() / (EnoughBlocks(to) * kBlockThreads), 2, 16);
   Softmax softmax{Softmax::Form::kBytes,
                   to[input],
                   to[node.output(0)],

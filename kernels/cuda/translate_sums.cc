@@ -24,11 +24,11 @@ bool Folds(const NodeView& node, const Vectors& weights) {
   const TensorView bias = node.input(node.op().rule.bias);
   if (bias.present() && !bias.is_constant()) return false;
   const ops::Multipliers multipliers(node);
-  const int64_t products = int64_t{weights.pieces} * weights.length * 256 * 128;
+  const int64_t reach = int64_t{weights.pieces} * weights.length * 256 * 128;
   for (int32_t i = 0; i < weights.per_matrix; ++i) {
     const auto [fraction, shift] = multipliers[i];
     const int64_t largest =
-        products + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
+        reach + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
     if (largest > INT32_MAX) return false;
     if (fraction == 0) continue;
     if (fraction < (1 << 30) || shift >= 0 ||
@@ -72,13 +72,16 @@ class Layer {
     return filter_.is_constant() && (!bias_.present() || bias_.is_constant());
   }
 
-  // Memory that `make(memory, once)` gives the command for: once if it depends only on constants.
+  // Memory that the command `make(memory)` fills: once if it is `constant`, and else in each run.
+  // `layout` tells apart the forms that one layer may need of that kind of thing.
   template <typename Make>
-  void* Prepared(bool constant, std::string key, size_t bytes, const Make& make) const {
-    if (constant)
-      return assembler_.Pack(std::move(key), bytes,
-                             [&](void* to) { assembler_.Add(make(to), true); });
-    void* memory = assembler_.Reserve(bytes);
+  void* Prepared(const char* kind, int32_t layout, bool constant, size_t bytes,
+                 const Make& make) const {
+    if (constant) {
+      return assembler_.Pack(Cache::Key(kind, node_.output(0).id, layout), bytes,
+                             [&](void* to) { assembler_.Add(make(to), /*once=*/true); });
+    }
+    void* memory = assembler_.Scratch(bytes, kind);
     assembler_.Add(make(memory));
     return memory;
   }
@@ -115,9 +118,8 @@ class Layer {
           .folded = kFolded ? static_cast<FoldedChannel*>(to) : nullptr};
       return kernel;
     };
-    return static_cast<const Entry*>(Prepared(is_constant(),
-                                              Cache::Key("channels", node_.output(0).id, kFolded),
-                                              sizeof(Entry) * count, describe));
+    return static_cast<const Entry*>(
+        Prepared("channels", kFolded, is_constant(), sizeof(Entry) * count, describe));
   }
 
   SumOutput MakeSumOutput(int32_t plane_remainder) const {
@@ -190,8 +192,7 @@ class Layer {
                    .planes = static_cast<uint32_t*>(to)};
     };
     planes.bytes = static_cast<const int8_t*>(Prepared(
-        filter_.is_constant(), Cache::Key("weights", node_.output(0).id, layout_.weights.pieces),
-        bytes << planes.shift(), split));
+        "weights", layout_.weights.pieces, filter_.is_constant(), bytes << planes.shift(), split));
     return planes;
   }
 

@@ -9,8 +9,7 @@ class ByteGroupFinder {
 
   ByteGroup Find(bool with_layer) {
     const NodeView& first = context_.node();
-    const int source = first.input_count() > 1 && first.input(0).is_constant() ? 1 : 0;
-    current_ = with_layer ? first.output(0) : first.input(source);
+    current_ = with_layer ? first.output(0) : VariableOperand(first);
     if (!HasByteCodes(current_)) return {};
     group_.nodes = with_layer ? 1 : 0;
     group_.source = current_;

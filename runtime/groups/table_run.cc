@@ -72,9 +72,7 @@ std::optional<TableRun> FindTableRun(const PrepareContext& context, int distance
 }
 
 std::optional<TableRun> FindTableRun(PrepareContext& context) {
-  const NodeView& first = context.node();
-  const TensorView input =
-      first.input(first.input_count() > 1 && first.input(0).is_constant() ? 1 : 0);
+  const TensorView input = VariableOperand(context.node());
   if (!HasByteCodes(input)) return {};
   static constexpr char kKind = 0;
   std::optional<TableRun> run =

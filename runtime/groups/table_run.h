@@ -21,6 +21,11 @@ inline int32_t CodeOf(DataType type, uint8_t byte) {
   return type == DataType::kInt8 ? static_cast<int8_t>(byte) : byte;
 }
 
+// The operand of an elementwise node that a run would be a function of.
+inline TensorView VariableOperand(const NodeView& node) {
+  return node.input(node.input_count() > 1 && node.input(0).is_constant() ? 1 : 0);
+}
+
 struct TableRun {
   Operand input;
   Operand output;

@@ -109,7 +109,6 @@ Status Binding::SetShapes(Span<const int32_t> extents) {
 Status Binding::Bind(Span<const int32_t> extents) {
   OCTAVO_TRY(SetShapes(extents));
   PackTable packs = model_->packs_;
-  packs.SetExtents(extents);
   BumpAllocator allocator(calls_);
   OCTAVO_TRY(model_->BindNodes(workspace_, packs, allocator, *this));
   return CheckMemory("binding the calls", calls_, allocator.used());

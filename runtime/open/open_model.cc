@@ -127,7 +127,6 @@ Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAl
 // extents only show what memory they take.
 Status OpenModel::ProbeExtents(Workspace& workspace, Span<int32_t> extents) {
   Probe probe;
-  packs_.SetExtents(extents);
   const auto measure = [&] {
     OCTAVO_TRY(Resize(extents, workspace));
     BumpAllocator calls({});

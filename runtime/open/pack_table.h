@@ -12,7 +12,6 @@ class PackTable final : public PackStore {
   // False if the allocator ran out. Packed bytes come from it too, until Seal.
   bool Create(const Model& model, BumpAllocator& allocator);
   void Seal() { is_packing_ = false; }
-  void SetExtents(Span<const int32_t> extents) { extents_ = extents; }
 
   // Calls visit(memory) for all that has been packed of one kind. It does not read the model.
   template <typename Visit>

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernels/cuda/commands/base.h"
@@ -218,7 +219,9 @@ int ThreadIndex() { return block.current; }
 int32_t BlockIndex() { return block.index; }
 void SyncBlock() { Yield(State::kBarrier); }
 
-void AwaitEarlierKernels() {}
+void AwaitEarlierKernels() {
+  if (auto& awaited = testing::Blocks().when_awaited) std::exchange(awaited, nullptr)();
+}
 void AdmitNextKernel() {}
 
 std::byte* SharedBytes() { return block.shared.data(); }
@@ -228,6 +231,7 @@ void CopyAsync(int offset, const void* from) {
   if (reinterpret_cast<uintptr_t>(from) % kChunk != 0) block.broken_rule = "a copy is not aligned";
   std::byte* to = testing::SharedChunk(offset);
   if (to == nullptr) return;
+  testing::CheckedCopy(to, from);  // It may read from now on.
   std::fill_n(to, kChunk, testing::kRubbish);
   Current().copies.push_back({offset, from, Current().groups});
 }

@@ -21,6 +21,7 @@ void CheckedCopy(void* to, const void* from);
 
 struct BlockState {
   int64_t tile_products = 0;
+  std::function<void()> when_awaited;  // Called by the next AwaitEarlierKernels, and then cleared.
   bool faulty_tiles = false;  // Makes the matrix instruction drop a product, as a bad chip might.
 };
 BlockState& Blocks();

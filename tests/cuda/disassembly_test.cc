@@ -86,9 +86,8 @@ void CheckProduct(const Code& code, const cuda::Tile& tile, int architecture) {
   const std::string* end = code.data() + code.size();
   while (end != first && end[-1].find("STS.64") == std::string::npos) --end;
   REQUIRE(end != first);
-  const double rescale = Code(first, end).length() *
-                         static_cast<double>(tile.threads() / tile.warps_deep) /
-                         (tile.rows * tile.columns);
+  const double rescale = Code(first, end).length() * static_cast<double>(tile.threads()) /
+                         tile.warps_deep / (tile.rows * tile.columns);
   const double plain = rescale + code.LoopWith({"STG.E.128"}, {"IDP"}).length() / 16.0;
   const double adding = rescale + code.LoopWith({"STG.E.128", "IDP"}).length() / 16.0;
   MESSAGE(fmt::format(

@@ -68,7 +68,8 @@ Status EmulatedDevice::Stream::Wait() {
   return {};
 }
 
-Status EmulatedDevice::MakeQueue(std::unique_ptr<cuda::Queue>& queue) {
+Status EmulatedDevice::MakeQueue(const cuda::DeviceTraits& /*traits*/,
+                                 std::unique_ptr<cuda::Queue>& queue) {
   queue = std::make_unique<Queue>(*this);
   return {};
 }
@@ -134,10 +135,35 @@ Status EmulatedDevice::Launch(int64_t blocks, int threads, size_t shared_bytes,
   return broken_rule == nullptr ? Status() : Unsupported("{}", broken_rule);
 }
 
+// Earlier kernels may still be writing all that is not constant.
+template <typename Kernel>
+void EmulatedDevice::HideUntilAwaited(const Kernel& kernel) {
+  if (fail_launches || skip_launches) return;
+  std::vector<const void*> pointers = {kernel.data.bytes};
+  if (!kernel.has_constant_weights) pointers.push_back(kernel.output.channels);
+  if constexpr (std::is_base_of_v<cuda::ByteLayer, Kernel>) {
+    pointers.insert(pointers.end(), {kernel.output.results, kernel.output.tail.other});
+  } else {
+    pointers.insert(pointers.end(), {kernel.output.results.data, kernel.output.row_scales});
+  }
+  std::vector<std::span<const std::byte>> hidden;
+  for (const void* pointer : pointers) {
+    if (pointer == nullptr) continue;
+    const auto& [first, allocation] =
+        *std::prev(allocations_.upper_bound(static_cast<const std::byte*>(pointer)));
+    __asan_poison_memory_region(first, allocation.bytes);
+    hidden.emplace_back(first, allocation.bytes);
+  }
+  Blocks().when_awaited = [hidden] {
+    for (const auto bytes : hidden) __asan_unpoison_memory_region(bytes.data(), bytes.size());
+  };
+}
+
 template <typename Kernel>
 Status EmulatedDevice::Start(const Kernel& kernel) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096,
                 "parameters are copied to the GPU");
+  if constexpr (requires { kernel.grid.steps; }) HideUntilAwaited(kernel);
   return Launch(
       cuda::BlocksOf(kernel), cuda::ThreadsOf<Kernel>(), cuda::SharedBytesOf(kernel),
       [](const void* own) { cuda::RunThread(*static_cast<const Kernel*>(own)); }, &kernel);

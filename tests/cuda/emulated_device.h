@@ -18,7 +18,8 @@ class EmulatedDevice final : public cuda::Device {
  public:
   cuda::DeviceTraits traits() const override { return settings; }
   Status Allocate(size_t bytes, cuda::MemoryKind kind, std::shared_ptr<void>& memory) override;
-  Status MakeQueue(std::unique_ptr<cuda::Queue>& queue) override;
+  Status MakeQueue(const cuda::DeviceTraits& traits, std::unique_ptr<cuda::Queue>& queue) override;
+  Status CheckOwner(const void* /*memory*/) override { return {}; }
   Status Copy(std::span<const cuda::Transfer> transfers, cuda::Stream stream) override;
 
   // What a cuda::Stream points to. The device gives it only queues to wait for.
@@ -54,6 +55,8 @@ class EmulatedDevice final : public cuda::Device {
   Status Start(const cuda::Transfer& transfer);
   template <typename Kernel>
   Status Start(const Kernel& kernel);
+  template <typename Kernel>
+  void HideUntilAwaited(const Kernel& kernel);
   Status Launch(int64_t blocks, int threads, size_t shared_bytes, void (*run)(const void*),
                 const void* kernel);
 

@@ -1,5 +1,7 @@
 // What a step does beyond one run of one graph: slices, open shapes and device pointers.
 
+#include "formats/read_model.h"
+#include "kernels/cuda/device_buffers.h"
 #include "runtime/ops/all.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/float_cases.h"
@@ -7,6 +9,7 @@
 #include "tests/cuda/networks.h"
 #include "tests/cuda/trial.h"
 #include "tests/embedding/layers.h"
+#include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -61,6 +64,36 @@ TEST_CASE("open shapes stay on the device, with one copy of the weights") {
   CHECK(trial.device.bytes_in_use < bytes + 200 * 200 / 10);
   trial.Release();
   CHECK(trial.device.bytes_in_use == 0);
+}
+
+TEST_CASE("products of two activations share one buffer, for all nodes and extents") {
+  Net net;
+  const TensorId x = net.OpenInput({1, 4, 16}, {"batch", "steps"}, {});
+  const auto scores = [&] {
+    return net.Add(ops::kMatMul, {x, net.Dense(x, 16, {{ops::kKeepDims, true}})},
+                   {{ops::kTransposed, Ints{0, 1}}});
+  };
+  const Graph graph = net.Finish({scores(), scores()});
+  const MemorySamples samples(graph, 4, 1);
+  Trial trial(Compile(QuantizeBy(graph, "io = 'int8'\nestimator = 'minmax'", &samples).graph));
+  size_t bytes = 0;
+  for (int32_t steps = 16; steps > 8; --steps) {
+    const Shape shape = {2, steps, 16};
+    for (Runner* runner : {&trial.runner, &trial.reference}) runner->ResizeInputs({&shape, 1});
+    REQUIRE_MESSAGE(trial.AllOnDevice(), trial.Steps());
+    CHECK(trial.Agrees(SeededInputs(trial.runner.model(), steps)));
+    if (bytes == 0) bytes = trial.device.bytes_in_use;
+  }
+  CHECK(trial.device.bytes_in_use < bytes * 5 / 4);
+}
+
+TEST_CASE("a step is not built again for a count that comes after it") {
+  Trial trial(ReadModel(SourcePath("tests/released/version2/chooser.octavo")));
+  const std::vector<Bytes> inputs = SeededInputs(trial.runner.model(), 0);
+  CHECK(trial.Agrees(inputs));
+  const size_t recordings = trial.device.recordings.size();
+  CHECK(trial.Agrees(inputs));
+  CHECK((recordings > 0 && trial.device.recordings.size() == recordings));
 }
 
 // The first input and output of a model, in the device's memory.

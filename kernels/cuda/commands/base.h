@@ -83,6 +83,11 @@ struct Elements {
   DataType type = DataType::kInt8;
 };
 
+template <typename T>
+T* As(Elements elements) {
+  return static_cast<T*>(elements.data);
+}
+
 struct Transfer {
   void* to;
   const void* from;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/commands/base.h"
+#include "kernels/cuda/commands/offsets.h"
 #include "runtime/float32_steps.h"
 #include "runtime/ops/binary.h"
 #include "runtime/ops/reduce.h"
@@ -13,19 +14,7 @@ namespace octavo::cuda {
 // An operand, and which of its elements goes into each result.
 struct BroadcastOperand {
   Elements elements;
-  int depth = 0;
-  Divisor extents[kMaxRank] = {};  // Innermost first.
-  int32_t steps[kMaxRank] = {};
-
-  constexpr int32_t IndexFor(int32_t result) const {
-    int32_t index = 0;
-    for (int loop = 0; loop < depth; ++loop) {
-      const auto [outer, position] = extents[loop].Divide(result);
-      index += position * steps[loop];
-      result = outer;
-    }
-    return index;
-  }
+  Offsets offsets;
 };
 
 struct PlainBinary {

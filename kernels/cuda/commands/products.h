@@ -34,7 +34,8 @@ struct Product {
     DataType type;
     int count;
 
-    constexpr int shift() const { return count - 1; }  // Three take the place of four.
+    // The logarithm of the rows or columns that they take. Three planes are padded to four.
+    constexpr int shift() const { return count - 1; }
   };
   struct alignas(8) Origin {
     int32_t data;  // In bytes.

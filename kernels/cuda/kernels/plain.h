@@ -12,11 +12,11 @@
 namespace octavo::cuda {
 
 OCTAVO_DEVICE float FloatFor(const BroadcastOperand& operand, int32_t result) {
-  return static_cast<const float*>(operand.elements.data)[operand.IndexFor(result)];
+  return static_cast<const float*>(operand.elements.data)[OffsetAt(operand.offsets, result)];
 }
 
 OCTAVO_DEVICE int64_t IntegerFor(const BroadcastOperand& operand, int32_t result) {
-  return LoadWide(operand.elements, operand.IndexFor(result));
+  return LoadWide(operand.elements, OffsetAt(operand.offsets, result));
 }
 
 // Calls `function` with a float, an int32_t or an int64_t.

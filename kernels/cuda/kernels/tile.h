@@ -89,7 +89,7 @@ class BlockTile {
         LoadChunk() % kSlabChunks * kChunk;
     const int64_t weights_step = int64_t{kernel_.slab_bytes} * (kDepth / kSlabDepth);
 
-    // The first weights are on their way before the data even exists.
+    // Constant weights can be fetched while the kernel that writes the data still runs.
     Reach first_reaches[kStages];
     OCTAVO_UNROLL
     for (int i = 0; i < kStages && i < steps; ++i) {

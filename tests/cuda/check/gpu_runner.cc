@@ -34,12 +34,13 @@ class WatchedDevice final : public cuda::Device {
   Status Allocate(size_t bytes, cuda::MemoryKind kind, std::shared_ptr<void>& memory) override {
     return cuda::Gpu(0).Allocate(bytes, kind, memory);
   }
-  Status MakeQueue(std::unique_ptr<cuda::Queue>& queue) override {
+  Status MakeQueue(const cuda::DeviceTraits& traits, std::unique_ptr<cuda::Queue>& queue) override {
     auto watched = std::make_unique<WatchedQueue>();
-    OCTAVO_TRY(cuda::Gpu(0).MakeQueue(watched->real));
+    OCTAVO_TRY(cuda::Gpu(0).MakeQueue(traits, watched->real));
     queue = std::move(watched);
     return {};
   }
+  Status CheckOwner(const void* memory) override { return cuda::Gpu(0).CheckOwner(memory); }
   Status Copy(std::span<const cuda::Transfer> transfers, cuda::Stream stream) override {
     return cuda::Gpu(0).Copy(transfers, stream);
   }

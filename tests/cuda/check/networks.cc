@@ -36,6 +36,7 @@ std::vector<Bytes> InputsFor(const Model& model) {
 class Resident {
  public:
   Resident(Runner& runner, const std::vector<Bytes>& inputs) : runner_(runner) {
+    Require(cuda::Gpu(0).MakeQueue(cuda::Gpu(0).traits(), waiter_));
     for (const Bytes& input : inputs) {
       const cuda::Transfer copy{Allocate(input.size()), input.data(), input.size()};
       Require(cuda::Gpu(0).Copy({&copy, 1}, nullptr));
@@ -47,7 +48,8 @@ class Resident {
 
   void Run() {
     Require(cuda::InvokeOnDevice(runner_.interpreter(), {inputs_, outputs_, nullptr}));
-    Require(cuda::Gpu(0).Copy({}, nullptr));
+    Require(waiter_->Follow(nullptr));
+    Require(waiter_->Wait());
   }
 
   std::vector<Bytes> Outputs() {
@@ -67,6 +69,7 @@ class Resident {
   }
 
   Runner& runner_;
+  std::unique_ptr<cuda::Queue> waiter_;
   std::vector<std::shared_ptr<void>> memory_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;

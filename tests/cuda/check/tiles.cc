@@ -33,7 +33,7 @@ void TimeNetwork(const char* name, const OwnedModel& model) {
   GpuRunner runner(model, [](cuda::DeviceTraits& traits) { traits.most_slices = 1; });
   Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
   std::unique_ptr<cuda::Queue> queue;
-  Require(cuda::Gpu(0).MakeQueue(queue));
+  Require(cuda::Gpu(0).MakeQueue(cuda::Gpu(0).traits(), queue));
   std::map<std::string, std::pair<double, double>> known;  // The chosen tile's time, and the least.
   std::map<size_t, double> others;                         // By index in cuda::Command.
   double chosen = 0;
@@ -68,6 +68,22 @@ void TimeNetwork(const char* name, const OwnedModel& model) {
   fmt::print("\n");
 }
 
+void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
+  fmt::print("{}, batch {}, in ms by slices, with kernels apart and overlapped:", name, batch);
+  for (int slices = 1; slices <= std::min(batch, 8); slices *= 2) {
+    fmt::print("  {}:", slices);
+    for (const bool overlaps : {false, true}) {
+      GpuRunner runner(model, [&](cuda::DeviceTraits& traits) {
+        traits.most_slices = slices;
+        traits.overlaps_kernels &= overlaps;
+      });
+      Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
+      fmt::print(" {:.3f}", MedianMilliseconds(0.1, [&] { runner.Invoke(); }));
+    }
+  }
+  fmt::print("\n");
+}
+
 }  // namespace
 
 int TimeTiles() {
@@ -84,14 +100,8 @@ int TimeTiles() {
   }
   for (const auto& [name, make] :
        {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
-    const OwnedModel model = make(128, 224, DataType::kInt8);
-    fmt::print("{}, batch 128, in ms by slices:", name);
-    for (const int slices : {1, 2, 3, 4, 6, 8}) {
-      GpuRunner runner(model, [&](cuda::DeviceTraits& traits) { traits.most_slices = slices; });
-      Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
-      fmt::print("  {}: {:.2f}", slices, MedianMilliseconds(0.1, [&] { runner.Invoke(); }));
-    }
-    fmt::print("\n");
+    for (const int32_t batch : {1, 128})
+      TimeOverlaps(name, make(batch, 224, DataType::kInt8), batch);
   }
   return 0;
 }
