@@ -263,12 +263,33 @@ struct QuantizedRow {
     Multiplier last;
   };
 
+  // An 8-bit product, in two thirds of the instructions. Doubled, it still fits a word, and the
+  // upper word of that times the fraction is the first rounding. The second one's half rides along
+  // in the same sum. That takes one off below zero, for which the product's sign serves as well.
+  struct ByteProduct {
+    static bool Suits(const ops::QuantizedBinary& of) {
+      return sizeof(Code) == 1 && of.kind == ops::BinaryKind::kMul && of.result.shift < 0;
+    }
+
+    OCTAVO_INLINE I32 operator()(I32 x, I32 y) const {
+      const I32 product = x * (y + y);
+      const I32 fraction = I32{} + by.fraction;
+      const uint64_t halves = uint64_t{1} << 31 | uint64_t{1} << (31 - by.shift);
+      const I32 upper = V::HighWords(V::MultiplyEvenSigned(product, fraction) + halves,
+                                     V::MultiplyEvenSigned(V::OddToEven(product), fraction) + halves);
+      return (upper + (product >> 31)) >> (I32{} - by.shift);
+    }
+
+    Multiplier by;
+  };
+
   [[gnu::noinline]] void Exact(const BlockReader<V, Code>& a, const BlockReader<V, Code>& b,
                                Code* result, int32_t begin, int32_t end) const {
     using enum ops::BinaryKind;
     if (WideSum::Suits(binary))
       return Map(a, b, result, begin, end,
                  WideSum{binary.left.multiplier, binary.right.multiplier, binary.result});
+    if (ByteProduct::Suits(binary)) return Map(a, b, result, begin, end, ByteProduct{binary.result});
     switch (binary.kind) {
       case kAdd: return Map(a, b, result, begin, end, Steps<kAdd>(binary));
       case kSub: return Map(a, b, result, begin, end, Steps<kSub>(binary));

@@ -31,10 +31,10 @@ template <typename V, Word kWord, Epilogue kEpilogue, int kRows, int kVectors, b
 template <typename V, Word kWord, Epilogue kEpilogue, int kVectors, bool kHalf = false>
 void Gemm(const GemmTask& task) {
   constexpr int kRows = V::TileRows(kVectors);
-  if constexpr (kEpilogue == Epilogue::kSums && kVectors == V::kMaxVectors &&
-                (kWord == Word::kBytes || !V::kHasBytes)) {
-    if (task.pixels > 0 && StreamedTiles<V, kWord>::Suits(task))
-      return StreamedTiles<V, kWord>::Run(task);
+  if constexpr ((kEpilogue == Epilogue::kSums || (kEpilogue == Epilogue::kNarrow && kWord == Word::kBytes)) &&
+                kVectors == V::kMaxVectors && (kWord == Word::kBytes || !V::kHasBytes)) {
+    using Streamed = StreamedTiles<V, kWord, kEpilogue>;
+    if (task.pixels > 0 && Streamed::Suits(task)) return Streamed::Run(task);
   }
   int first = 0;
   if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && !kHalf &&

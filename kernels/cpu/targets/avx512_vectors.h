@@ -180,11 +180,24 @@ struct Avx512 : simd::Vectors<64> {
     return _mm512_mask_srli_epi16(pair, _mm512_test_epi16_mask(halves, _mm512_set1_epi16(1)), pair,
                                   8);
   }
-  static OCTAVO_INLINE I32 LookUp(const uint8_t* table, I32 bytes) {
+  static OCTAVO_INLINE I32 LookUpByPairs(const uint8_t* table, I32 bytes) {
     const __m512i odd =
         _mm512_slli_epi16(LookUpLowBytes(table, _mm512_srli_epi16((__m512i)bytes, 8)), 8);
     return (I32)_mm512_mask_blend_epi8(0xAAAAAAAAAAAAAAAA, LookUpLowBytes(table, (__m512i)bytes),
                                        odd);
+  }
+  // In assembly, so that the rest of the file does not need VBMI.
+  static OCTAVO_INLINE I32 LookUpByBytes(const uint8_t* table, I32 bytes) {
+    __m512i halves[2];
+    OCTAVO_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      halves[i] = _mm512_loadu_si512(table + 128 * i);
+      asm volatile("vpermt2b %2, %1, %0" : "+v"(halves[i]) : "v"(bytes), "v"(_mm512_loadu_si512(table + 128 * i + 64)));
+    }
+    return (I32)_mm512_mask_blend_epi8(_mm512_movepi8_mask((__m512i)bytes), halves[0], halves[1]);
+  }
+  static OCTAVO_INLINE I32 LookUp(const uint8_t* table, I32 bytes) {
+    return __builtin_cpu_supports("avx512vbmi") ? LookUpByBytes(table, bytes) : LookUpByPairs(table, bytes);
   }
 };
 

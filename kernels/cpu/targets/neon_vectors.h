@@ -6,6 +6,14 @@
 
 #include "kernels/cpu/simd/backend.h"
 
+// The directive replaces the assembler's architecture for the rest of the file. A build that has the
+// instruction already may have more that it would take away, such as SVE.
+#ifdef __ARM_FEATURE_DOTPROD
+#define OCTAVO_ALLOW_DOT_PRODUCT
+#else
+#define OCTAVO_ALLOW_DOT_PRODUCT ".arch armv8.2-a+dotprod\n\t"
+#endif
+
 namespace octavo::targets {
 
 template <bool kDot>
@@ -20,7 +28,7 @@ struct Neon : simd::Vectors<16> {
 
   // In assembly, so that the rest of the file needs no more than the baseline.
   static OCTAVO_INLINE I32 DotBytes(I32 sums, I32 data, I32 weights) {
-    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm(OCTAVO_ALLOW_DOT_PRODUCT "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sums)
         : "w"(data), "w"(weights));
     return sums;
