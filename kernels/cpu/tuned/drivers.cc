@@ -1,9 +1,11 @@
 #include "kernels/cpu/tuned/drivers.h"
 
 #include <algorithm>
+#include <new>
 
 #include "kernels/cpu/reference/dynamic.h"
 #include "kernels/cpu/tuned/float_sums.h"
+#include "kernels/cpu/tuned/phases.h"
 #include "kernels/cpu/tuned/row_groups.h"
 #include "kernels/cpu/tuned/split_words.h"
 #include "kernels/cpu/tuned/strategy.h"
@@ -88,6 +90,40 @@ bool BindLayer(PrepareContext& context, const Microkernels& kernels, const Layer
              });
 }
 
+struct PhasesCall {
+  LayerOperands operands;
+  std::span<const PackedPlan<GemmPlan>> phases;
+  FloatSums float_sums;
+
+  void Run(const Frame& frame) const {
+    for (const auto& [plan, packed] : phases) plan.Run(frame, operands.ForRun(frame, packed));
+    float_sums.Convert(frame.Write<std::byte>(operands.output));
+  }
+};
+
+bool BindPhases(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
+  const int count = CountPhases(layer);
+  const LayerOperands operands(context.node());
+  if (count == 0 || !operands.constant() || !operands.fits() || context.node().input(0).quantization.per_row())
+    return false;
+  const std::optional<FloatSums> float_sums = FloatSums::For(context, layer, operands.ConstantValues());
+  if (!float_sums) return false;
+  auto* phases = context.Allocate<PackedPlan<GemmPlan>>(count);
+  size_t scratch_bytes = 0;
+  for (int i = 0; i < count; ++i) {
+    const Layer part = PhaseOf(layer, i);
+    const LayerRequest request{.kernels = kernels, .layer = part, .values = operands.ConstantValues(), .scalar_epilogue = false, .part = 1 + i};
+    const auto take = [&](const GemmPlan& plan, const std::byte* packed) {
+      if (phases != nullptr) new (phases + i) PackedPlan<GemmPlan>{plan, packed};
+      scratch_bytes = std::max(scratch_bytes, plan.scratch_bytes());
+    };
+    if (!TryStrategy<GemmPlan>(context, request, take)) return false;
+  }
+  context.RequestScratch(scratch_bytes);
+  context.MarkPacked(ops::kFilter);
+  return context.Bind(PhasesCall{operands, {phases, phases != nullptr ? static_cast<size_t>(count) : 0}, *float_sums});
+}
+
 // Each matrix of the right side is packed when its turn comes, unless there is just one, constant.
 struct MatMulCall {
   LayerOperands operands;
@@ -139,10 +175,12 @@ bool PrepareWeightedSum(PrepareContext& context, const Microkernels& kernels) {
   return BindLayer(context, kernels, layer);
 }
 
-// A convolution at stride 1, with the filter turned round, of the input spread out by the strides.
+// Unless it splits into phases, it is a convolution at stride 1, with the filter turned round, of
+// the input spread out by the strides.
 bool PrepareTransposeConv(PrepareContext& context, const Microkernels& kernels) {
   Layer layer = Layer::Of(context.node());
   layer.SetConvolution(ops::ReadTransposeConv(context.node()));
+  if (BindPhases(context, kernels, layer)) return true;
   auto& [rows, columns] = layer.shape.window;
   FilterLayout& filter = layer.filter;
   filter.first = (rows.taps - 1) * filter.row_step + (columns.taps - 1) * filter.column_step;

@@ -58,7 +58,7 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
     return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input && axis.padding == 0;
   };
   const bool pointwise =
-      is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 && layer_.column_spread == 1;
+      is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 && layer_.column_spread == 1 && !layer_.scattered;
   line_ = pointwise ? shape.batch * rows.output * columns.output : columns.output;
   whole_rows_ = shape.groups == 1 && (columns.dilation == 1 || columns.taps == 1);
   runs_ = whole_rows_ ? rows.taps : shape.taps();
@@ -71,7 +71,7 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
   const bool may_fold =
-      whole_rows_ && !layer_.is_float() && shape.output_channels % kernels_->lanes != 0;
+      whole_rows_ && !layer_.is_float() && !layer_.scattered && shape.output_channels % kernels_->lanes != 0;
   for (int32_t fold = 2; may_fold && fold <= max_fold; fold *= 2) {
     if (cost(fold) * 10 < cost(fold_) * 9) fold_ = fold;
   }
@@ -382,6 +382,21 @@ std::span<const std::byte> GemmPlan::NextBlock(const std::byte* packed, const Bl
   return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.half)};
 }
 
+// A microkernel steps evenly from pixel to pixel, so it takes one row at a time, or one column.
+void GemmPlan::RunScattered(Microkernels::Gemm gemm, GemmTask task, size_t image, int32_t first_row) const {
+  const OutputLayout& layout = *layer_.scattered;
+  const size_t bytes = OutputBytes(arithmetic_.epilogue);
+  task.output += bytes * (layout.first + image * layout.image_step + size_t{1} * first_row * layout.row_step);
+  task.output_stride = bytes * (row_pixels_ == 1 ? layout.row_step : layout.column_step);
+  if (row_pixels_ == 1) return gemm(task);
+  for (int32_t left = std::exchange(task.pixels, row_pixels_); left > 0; left -= row_pixels_) {
+    gemm(task);
+    task.pixel_offsets += row_pixels_;
+    if (task.pixel_terms != nullptr) task.pixel_terms += ptrdiff_t{row_pixels_} * kernels_->lanes;
+    task.output += bytes * layout.row_step;
+  }
+}
+
 void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t image,
                         int32_t first_row, Range blocks, std::byte* scratch) const {
   const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
@@ -414,13 +429,19 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
            operands.packed, nullptr, reinterpret_cast<std::byte*>(terms),
            size_t{4} * kernels_->lanes, kernels_->lanes, &kFromZero});
     }
-    (block.half ? kernels_->half_gemm
-                : kernels[static_cast<int>(arithmetic_.epilogue)][block.vectors / 2])(
-        {input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
+    const Microkernels::Gemm gemm =
+        block.half ? kernels_->half_gemm : kernels[static_cast<int>(arithmetic_.epilogue)][block.vectors / 2];
+    GemmTask task{input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
          Widen(operands.packed, block, scratch + widened_offset_),
          arithmetic_.pixel_terms ? terms : nullptr, output + block.first_channel * output_bytes,
          channels * output_bytes, block.channels, &stage, word_offsets_,
-         NextBlock(operands.packed, block)});
+         NextBlock(operands.packed, block)};
+    if (layer_.scattered) {
+      task.output = operands.output + block.first_channel * output_bytes;
+      RunScattered(gemm, task, image, first_row);
+    } else {
+      gemm(task);
+    }
     for (int32_t c = block.first_channel;
          arithmetic_.scalar_epilogue && c < block.first_channel + block.channels; ++c) {
       const auto channel = operands.epilogue->ForChannel(frame, c % layer_.shape.output_channels);

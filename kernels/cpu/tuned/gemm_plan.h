@@ -77,6 +77,7 @@ class GemmPlan {
   std::span<const std::byte> NextBlock(const std::byte* packed, const Block& block) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,
                    std::byte* row) const;
+  void RunScattered(Microkernels::Gemm gemm, GemmTask task, size_t image, int32_t first_row) const;
   void RunStrip(const Frame& frame, const Operands& operands, size_t image, int32_t first_row,
                 Range blocks, std::byte* scratch) const;
 

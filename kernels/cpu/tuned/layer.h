@@ -21,6 +21,14 @@ struct FilterLayout {
   int32_t part_outputs = 0;  // If not 0, the filter is several tensors of this many outputs each.
 };
 
+// Pixel (image, row, column) of the output starts at element first + each index times its step.
+struct OutputLayout {
+  int32_t first;
+  int32_t column_step;
+  int32_t row_step;
+  int32_t image_step;
+};
+
 // What is known only once the operands are: at prepare for constants, and else in each run.
 struct LayerValues {
   const std::byte* filter = nullptr;
@@ -61,6 +69,7 @@ struct Layer {
   FilterLayout filter;
   int32_t row_spread = 1;  // For a transposed convolution: its strides.
   int32_t column_spread = 1;
+  std::optional<OutputLayout> scattered = {};  // For a GemmPlan that writes only some pixels.
   uint8_t open_axes = 0;  // Those of its input.
 
   DataType input_type = DataType::kInt8;
