@@ -34,7 +34,7 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   kernels.stage_bands[static_cast<int>(kWord)] = StageBands<V, kWord>;
   // Narrower vectors waste too little on a last few channels.
   if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16)
-    kernels.half_gemm = Gemm<V, kWord, kEpilogue, 1, true>;
+    kernels.paired_gemm = {Gemm<V, kWord, kEpilogue, 1, 1>, Gemm<V, kWord, kEpilogue, 1, 2>};
 }
 
 template <typename V>

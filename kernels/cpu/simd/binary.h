@@ -275,8 +275,9 @@ struct QuantizedRow {
       const I32 product = x * (y + y);
       const I32 fraction = I32{} + by.fraction;
       const uint64_t halves = uint64_t{1} << 31 | uint64_t{1} << (31 - by.shift);
-      const I32 upper = V::HighWords(V::MultiplyEvenSigned(product, fraction) + halves,
-                                     V::MultiplyEvenSigned(V::OddToEven(product), fraction) + halves);
+      const I32 upper =
+          V::HighWords(V::MultiplyEvenSigned(product, fraction) + halves,
+                       V::MultiplyEvenSigned(V::OddToEven(product), fraction) + halves);
       return (upper + (product >> 31)) >> (I32{} - by.shift);
     }
 
@@ -289,7 +290,8 @@ struct QuantizedRow {
     if (WideSum::Suits(binary))
       return Map(a, b, result, begin, end,
                  WideSum{binary.left.multiplier, binary.right.multiplier, binary.result});
-    if (ByteProduct::Suits(binary)) return Map(a, b, result, begin, end, ByteProduct{binary.result});
+    if (ByteProduct::Suits(binary))
+      return Map(a, b, result, begin, end, ByteProduct{binary.result});
     switch (binary.kind) {
       case kAdd: return Map(a, b, result, begin, end, Steps<kAdd>(binary));
       case kSub: return Map(a, b, result, begin, end, Steps<kSub>(binary));

@@ -51,9 +51,8 @@ class DepthwiseBlock {
     const ptrdiff_t offset = task_.word_offsets[word];
     OCTAVO_UNROLL
     for (int j = 0; j < 4; ++j) {
-      const I32 weights = word < kHeldWords
-                              ? held_[4 * word + j]
-                              : Load<V>(task_.weights + (4 * word + j) * V::kBytes);
+      const I32 weights = word < kHeldWords ? held_[4 * word + j]
+                                            : Load<V>(task_.weights + (4 * word + j) * V::kBytes);
       sums[j] = Accumulate<V, kWord>(sums[j], Load<V>(inputs[j] + offset), weights);
     }
   }
@@ -74,7 +73,8 @@ class DepthwiseBlock {
     }
   }
 
-  static OCTAVO_INLINE void Write(const Output& epilogue, bool plain, const I32* values, std::byte* output, int bytes) {
+  static OCTAVO_INLINE void Write(const Output& epilogue, bool plain, const I32* values,
+                                  std::byte* output, int bytes) {
     using Block = Tile<V, kEpilogue, 1, 4>;
     OCTAVO_UNROLL
     for (int i = 0; i < kOutputBytes; ++i) {
@@ -103,7 +103,8 @@ class DepthwiseBlock {
         lengths[i] = column + 1 == task_.count ? task_.last_length : task_.length;
         if (i + 1 < left && ++column == task_.count) column = 0, ++row;
         OCTAVO_UNROLL
-        for (int j = 0; j < 4; ++j) sums[i][j] = Output::Start(Constants(j), task_.stage->start_factor);
+        for (int j = 0; j < 4; ++j)
+          sums[i][j] = Output::Start(Constants(j), task_.stage->start_factor);
       }
       const std::byte* weights = task_.weights;
       for (const int32_t word : std::span(task_.word_offsets, task_.words)) {
@@ -117,16 +118,20 @@ class DepthwiseBlock {
         }
       }
       OCTAVO_UNROLL
+      for (int i = 0; i < 4 * kPlaces; ++i) sums[i / 4][i % 4] = V::Opaque(sums[i / 4][i % 4]);
+      OCTAVO_UNROLL
       for (int j = 0; j < 4; ++j) {
         const std::byte* constants = Unforeseen(Constants(j));
         OCTAVO_UNROLL
-        for (I32(&place)[4] : sums) place[j] = V::Opaque(Output::template Scale<kGeneral>(place[j], constants));
+        for (I32(&place)[4] : sums)
+          place[j] = V::Opaque(Output::template Scale<kGeneral>(place[j], constants));
       }
       const OutputStage& stage = *Unforeseen(task_.stage);
       const Output epilogue(stage);
       const bool plain = stage.plain;
       OCTAVO_UNROLL
-      for (int i = 0; i < kPlaces; ++i) Write(epilogue, plain, sums[i], outputs[i], kOutputBytes * lengths[i]);
+      for (int i = 0; i < kPlaces; ++i)
+        Write(epilogue, plain, sums[i], outputs[i], kOutputBytes * lengths[i]);
     }
   }
 
@@ -144,7 +149,8 @@ class DepthwiseBlock {
         Compute(inputs, stage.start_factor, sums);
         OCTAVO_UNROLL
         for (const std::byte*& input : inputs) input += task_.input_step;
-        Write(epilogue, stage.plain, sums, output, kOutputBytes * (left == 1 ? task_.last_length : task_.length));
+        Write(epilogue, stage.plain, sums, output,
+              kOutputBytes * (left == 1 ? task_.last_length : task_.length));
       }
     }
   }

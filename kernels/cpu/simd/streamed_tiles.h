@@ -1,5 +1,5 @@
-// The matrix microkernel for a layer with large weights and few rows. Such weights come from L3 or memory and
-// serve few rows, so each tile fetches a share of the next block while it multiplies.
+// The matrix microkernel for a layer with large weights and few rows. Such weights come from L3 or
+// memory and serve few rows, so each tile fetches a share of the next block while it multiplies.
 //
 // On a Zen 4 core at 66 rows, with 42 MB of weights, that takes the product from 94% of the peak to
 // 99%; at 18 rows, from 68% to 95%.

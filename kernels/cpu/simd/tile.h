@@ -158,19 +158,35 @@ struct Tile {
     Complete(task, first, sums);
   }
 
-  // See Microkernels::half_gemm.
-  static OCTAVO_INLINE void ComputeHalf(const GemmTask& task, int first) {
-    I32 pairs[kCount];
+  // Lane 2i + kOdd of `low` and then of `high`.
+  template <int kOdd, size_t... kLane>
+  static OCTAVO_INLINE I32 EveryOther(I32 low, I32 high, std::index_sequence<kLane...> /*lanes*/) {
+    return __builtin_shufflevector(low, high, (2 * kLane + kOdd)...);
+  }
+
+  // See Microkernels::paired_gemm. Each half of the one vector of channels has a vector of sums.
+  template <int kHalves>
+  static OCTAVO_INLINE void ComputePaired(const GemmTask& task, int first) {
+    constexpr auto kLanes = std::make_index_sequence<V::kLanes>();
+    I32 pairs[kRows * kHalves];
     OCTAVO_UNROLL
     for (I32& pair : pairs) pair = V::Opaque(I32{});
     const std::byte* weights = task.packed + Output::kConstantBytes;
-    Multiply<Word::kBytes, int64_t>(task, first, task.segments, task.segments + task.segment_count,
-                                    weights, pairs);
+    Tile<V, kEpilogue, kRows, kHalves>::template Multiply<Word::kBytes, int64_t>(
+        task, first, task.segments, task.segments + task.segment_count, weights, pairs);
+    OCTAVO_UNROLL
+    for (I32& pair : pairs) pair = V::Opaque(pair);
+    OCTAVO_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const I32 low = pairs[i * kHalves];
+      const I32 high = pairs[i * kHalves + kHalves - 1];
+      pairs[i] =
+          V::Opaque(Add<V>(EveryOther<0>(low, high, kLanes), EveryOther<1>(low, high, kLanes)));
+    }
     I32 sums[kCount];
     Start(task, first, sums);
     OCTAVO_UNROLL
-    for (int i = 0; i < kCount; ++i)
-      sums[i] = Add<V>(sums[i], V::EvenLanes(Add<V>(pairs[i], V::OddToEven(pairs[i]))));
+    for (int i = 0; i < kCount; ++i) sums[i] = Add<V>(sums[i], pairs[i]);
     Complete(task, first, sums);
   }
 

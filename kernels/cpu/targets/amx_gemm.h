@@ -124,7 +124,7 @@ const tuned::Microkernels& AmxMicrokernels() {
   static const tuned::Microkernels kKernels = [] {
     tuned::Microkernels kernels = Avx512Microkernels();
     kernels.preferred_words = kTileWords;
-    kernels.half_gemm = nullptr;
+    kernels.paired_gemm = {};
     auto& bytes = kernels.gemm[static_cast<int>(tuned::Word::kBytes)];
     bytes[static_cast<int>(Epilogue::kNarrow)] = {AmxGemm<Tiles, Epilogue::kNarrow, 1>::Run,
                                                   AmxGemm<Tiles, Epilogue::kNarrow, 2>::Run,

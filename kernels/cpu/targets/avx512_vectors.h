@@ -118,11 +118,6 @@ struct Avx512 : simd::Vectors<64> {
     return (I32)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), (__m512i)value);
   }
   static OCTAVO_INLINE I32 DealBytes(I32 value) { return OrderBytes(value); }
-  // They go to the first half.
-  static OCTAVO_INLINE I32 EvenLanes(I32 value) {
-    return (I32)_mm512_permutexvar_epi32(
-        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 0, 2, 4, 6, 8, 10, 12, 14), (__m512i)value);
-  }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 32> bytes) {
     return (I16)_mm512_cvtepu8_epi16((__m256i)bytes);
@@ -192,12 +187,15 @@ struct Avx512 : simd::Vectors<64> {
     OCTAVO_UNROLL
     for (int i = 0; i < 2; ++i) {
       halves[i] = _mm512_loadu_si512(table + 128 * i);
-      asm volatile("vpermt2b %2, %1, %0" : "+v"(halves[i]) : "v"(bytes), "v"(_mm512_loadu_si512(table + 128 * i + 64)));
+      asm volatile("vpermt2b %2, %1, %0"
+                   : "+v"(halves[i])
+                   : "v"(bytes), "v"(_mm512_loadu_si512(table + 128 * i + 64)));
     }
     return (I32)_mm512_mask_blend_epi8(_mm512_movepi8_mask((__m512i)bytes), halves[0], halves[1]);
   }
   static OCTAVO_INLINE I32 LookUp(const uint8_t* table, I32 bytes) {
-    return __builtin_cpu_supports("avx512vbmi") ? LookUpByBytes(table, bytes) : LookUpByPairs(table, bytes);
+    return __builtin_cpu_supports("avx512vbmi") ? LookUpByBytes(table, bytes)
+                                                : LookUpByPairs(table, bytes);
   }
 };
 

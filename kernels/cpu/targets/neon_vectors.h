@@ -6,8 +6,8 @@
 
 #include "kernels/cpu/simd/backend.h"
 
-// The directive replaces the assembler's architecture for the rest of the file. A build that has the
-// instruction already may have more that it would take away, such as SVE.
+// The directive replaces the assembler's architecture for the rest of the file. A build that has
+// the instruction already may have more that it would take away, such as SVE.
 #ifdef __ARM_FEATURE_DOTPROD
 #define OCTAVO_ALLOW_DOT_PRODUCT
 #else

@@ -104,15 +104,21 @@ struct PhasesCall {
 bool BindPhases(PrepareContext& context, const Microkernels& kernels, const Layer& layer) {
   const int count = CountPhases(layer);
   const LayerOperands operands(context.node());
-  if (count == 0 || !operands.constant() || !operands.fits() || context.node().input(0).quantization.per_row())
+  if (count == 0 || !operands.constant() || !operands.fits() ||
+      context.node().input(0).quantization.per_row())
     return false;
-  const std::optional<FloatSums> float_sums = FloatSums::For(context, layer, operands.ConstantValues());
+  const std::optional<FloatSums> float_sums =
+      FloatSums::For(context, layer, operands.ConstantValues());
   if (!float_sums) return false;
   auto* phases = context.Allocate<PackedPlan<GemmPlan>>(count);
   size_t scratch_bytes = 0;
   for (int i = 0; i < count; ++i) {
     const Layer part = PhaseOf(layer, i);
-    const LayerRequest request{.kernels = kernels, .layer = part, .values = operands.ConstantValues(), .scalar_epilogue = false, .part = 1 + i};
+    const LayerRequest request{.kernels = kernels,
+                               .layer = part,
+                               .values = operands.ConstantValues(),
+                               .scalar_epilogue = false,
+                               .part = 1 + i};
     const auto take = [&](const GemmPlan& plan, const std::byte* packed) {
       if (phases != nullptr) new (phases + i) PackedPlan<GemmPlan>{plan, packed};
       scratch_bytes = std::max(scratch_bytes, plan.scratch_bytes());
@@ -121,7 +127,8 @@ bool BindPhases(PrepareContext& context, const Microkernels& kernels, const Laye
   }
   context.RequestScratch(scratch_bytes);
   context.MarkPacked(ops::kFilter);
-  return context.Bind(PhasesCall{operands, {phases, phases != nullptr ? static_cast<size_t>(count) : 0}, *float_sums});
+  return context.Bind(PhasesCall{
+      operands, {phases, phases != nullptr ? static_cast<size_t>(count) : 0}, *float_sums});
 }
 
 // Each matrix of the right side is packed when its turn comes, unless there is just one, constant.

@@ -17,6 +17,9 @@ constexpr int64_t kMaxListedWords = 192;
 constexpr int kEpilogueCost = 6;
 // A half block costs a whole epilogue, so it needs this depth in words to gain anything.
 constexpr int kMinHalfBlockWords = 2 * kEpilogueCost;
+// One vector of channels needs a load for each product. From this depth on, halving the loads gains
+// more than adding up the pairs costs. On a Zen 5 that is 9% at 36 words, and 16% at 72.
+constexpr int kMinPairedWords = 24;
 // This many pixels are whole tiles for the vector microkernels.
 constexpr int kTileRowsMultiple = 24;
 
@@ -46,7 +49,7 @@ int32_t GemmPlan::RunWords(int32_t fold) const {
 }
 
 bool GemmPlan::HasHalves(int32_t fold) const {
-  return kernels_->half_gemm != nullptr && !nibbles_ && arithmetic_.word == Word::kBytes &&
+  return kernels_->paired_gemm[0] != nullptr && !nibbles_ && arithmetic_.word == Word::kBytes &&
          arithmetic_.epilogue == Epilogue::kNarrow && RunWords(fold) % 2 == 0 &&
          int64_t{runs_} * RunWords(fold) >= kMinHalfBlockWords;
 }
@@ -57,8 +60,8 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
   const auto is_plain = [](const ops::WindowAxis& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input && axis.padding == 0;
   };
-  const bool pointwise =
-      is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 && layer_.column_spread == 1 && !layer_.scattered;
+  const bool pointwise = is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 &&
+                         layer_.column_spread == 1 && !layer_.scattered;
   line_ = pointwise ? shape.batch * rows.output * columns.output : columns.output;
   whole_rows_ = shape.groups == 1 && (columns.dilation == 1 || columns.taps == 1);
   runs_ = whole_rows_ ? rows.taps : shape.taps();
@@ -70,8 +73,8 @@ void GemmPlan::ChooseGeometry(int32_t max_fold) {
     return (DivideUp(halves, 2) * (words + kEpilogueCost) - saved) * 8 / fold;
   };
   // Zero weights would turn an infinite float into a NaN in the pixel beside it.
-  const bool may_fold =
-      whole_rows_ && !layer_.is_float() && !layer_.scattered && shape.output_channels % kernels_->lanes != 0;
+  const bool may_fold = whole_rows_ && !layer_.is_float() && !layer_.scattered &&
+                        shape.output_channels % kernels_->lanes != 0;
   for (int32_t fold = 2; may_fold && fold <= max_fold; fold *= 2) {
     if (cost(fold) * 10 < cost(fold_) * 9) fold_ = fold;
   }
@@ -226,7 +229,9 @@ size_t GemmPlan::ForEachRun(const Visit& visit) const {
       const int32_t taken = std::min(left, vectors * lanes);
       const int32_t count = vectors == kernels_->max_vectors ? left / taken : 1;
       const size_t bytes = PackedBlockBytes(vectors, needed == 0);
-      visit(Block{group * channels + done, taken, vectors, needed == 0,
+      const bool paired =
+          vectors == 1 && HasHalves(fold_) && int64_t{runs_} * run_words_ >= kMinPairedWords;
+      visit(Block{group * channels + done, taken, vectors, needed == 0 ? 1 : (paired ? 2 : 0),
                   group * shape.group_inputs() * arithmetic_.staged_bytes(), offset},
             count, bytes);
       offset += count * bytes;
@@ -345,8 +350,11 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
                     rows + row_bytes * (index % lanes));
       }
       std::byte* to = constants + constant_bytes + word_bytes * lanes * vector;
-      if (block.half) {
-        Interleave<8>(rows, row_bytes, lanes / 2, to, 4 * lanes);
+      if (block.halves > 0) {
+        for (size_t half = 0; half < static_cast<size_t>(block.halves); ++half) {
+          Interleave<8>(rows + half * (lanes / 2) * row_bytes, row_bytes, lanes / 2,
+                        to + half * 4 * lanes, 4 * lanes * block.halves);
+        }
       } else if (nibbles_) {
         const auto shrink = words_together() == 2 ? ToNibbles<int8_t> : ToNibbles<int16_t>;
         for (size_t lane = 0; lane < lanes; ++lane) shrink(rows + lane * row_bytes, row_bytes / 4);
@@ -379,14 +387,16 @@ const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, st
 std::span<const std::byte> GemmPlan::NextBlock(const std::byte* packed, const Block& block) const {
   if (blocks_bytes_ < kLeastStreamedBytes || run_words_ < kLeastStreamedWords) return {};
   const Block& next = &block + 1 == blocks_ + split_.blocks ? *blocks_ : (&block)[1];
-  return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.half)};
+  return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.halves == 1)};
 }
 
 // A microkernel steps evenly from pixel to pixel, so it takes one row at a time, or one column.
-void GemmPlan::RunScattered(Microkernels::Gemm gemm, GemmTask task, size_t image, int32_t first_row) const {
+void GemmPlan::RunScattered(Microkernels::Gemm gemm, GemmTask task, size_t image,
+                            int32_t first_row) const {
   const OutputLayout& layout = *layer_.scattered;
   const size_t bytes = OutputBytes(arithmetic_.epilogue);
-  task.output += bytes * (layout.first + image * layout.image_step + size_t{1} * first_row * layout.row_step);
+  task.output +=
+      bytes * (layout.first + image * layout.image_step + size_t{1} * first_row * layout.row_step);
   task.output_stride = bytes * (row_pixels_ == 1 ? layout.row_step : layout.column_step);
   if (row_pixels_ == 1) return gemm(task);
   for (int32_t left = std::exchange(task.pixels, row_pixels_); left > 0; left -= row_pixels_) {
@@ -430,12 +440,21 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
            size_t{4} * kernels_->lanes, kernels_->lanes, &kFromZero});
     }
     const Microkernels::Gemm gemm =
-        block.half ? kernels_->half_gemm : kernels[static_cast<int>(arithmetic_.epilogue)][block.vectors / 2];
-    GemmTask task{input + block.input_offset, pixel_offsets_, pixels, segments_, segment_count_,
-         Widen(operands.packed, block, scratch + widened_offset_),
-         arithmetic_.pixel_terms ? terms : nullptr, output + block.first_channel * output_bytes,
-         channels * output_bytes, block.channels, &stage, word_offsets_,
-         NextBlock(operands.packed, block)};
+        block.halves > 0 ? kernels_->paired_gemm[block.halves - 1]
+                         : kernels[static_cast<int>(arithmetic_.epilogue)][block.vectors / 2];
+    GemmTask task{input + block.input_offset,
+                  pixel_offsets_,
+                  pixels,
+                  segments_,
+                  segment_count_,
+                  Widen(operands.packed, block, scratch + widened_offset_),
+                  arithmetic_.pixel_terms ? terms : nullptr,
+                  output + block.first_channel * output_bytes,
+                  channels * output_bytes,
+                  block.channels,
+                  &stage,
+                  word_offsets_,
+                  NextBlock(operands.packed, block)};
     if (layer_.scattered) {
       task.output = operands.output + block.first_channel * output_bytes;
       RunScattered(gemm, task, image, first_row);

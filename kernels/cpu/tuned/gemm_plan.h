@@ -46,7 +46,7 @@ class GemmPlan {
     int32_t first_channel;
     int32_t channels;
     int32_t vectors;
-    bool half;  // See Microkernels::half_gemm.
+    int32_t halves;  // Of a vector, if it is for Microkernels::paired_gemm. Otherwise 0.
     int32_t input_offset;
     size_t packed_offset;
   };

@@ -70,7 +70,7 @@ struct Layer {
   int32_t row_spread = 1;  // For a transposed convolution: its strides.
   int32_t column_spread = 1;
   std::optional<OutputLayout> scattered = {};  // For a GemmPlan that writes only some pixels.
-  uint8_t open_axes = 0;  // Those of its input.
+  uint8_t open_axes = 0;                       // Those of its input.
 
   DataType input_type = DataType::kInt8;
   DataType output_type = DataType::kInt8;

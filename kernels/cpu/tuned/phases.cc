@@ -3,8 +3,8 @@
 namespace octavo::tuned {
 namespace {
 
-// Each phase stages the input for itself, and has its own packed constants. With open shapes, a node
-// has room for the packs of only a few.
+// Each phase stages the input for itself, and has its own packed constants. With open shapes, a
+// node has room for the packs of only a few.
 constexpr int64_t kMostPhases = 16;
 constexpr int64_t kMostOpenPhases = 4;
 
@@ -35,7 +35,8 @@ bool Splits(const ops::WindowAxis& axis) {
 int CountPhases(const Layer& layer) {
   const auto& [rows, columns] = layer.shape.window;
   const int64_t phases = int64_t{rows.stride} * columns.stride;
-  const bool splits = phases > 1 && phases <= (layer.open_axes != 0 ? kMostOpenPhases : kMostPhases) &&
+  const bool splits = phases > 1 &&
+                      phases <= (layer.open_axes != 0 ? kMostOpenPhases : kMostPhases) &&
                       Splits(rows) && Splits(columns);
   return splits ? static_cast<int>(phases) : 0;
 }
@@ -48,12 +49,14 @@ Layer PhaseOf(const Layer& layer, int phase) {
   const AxisPhase across(columns, x);
   Layer part = layer;
   part.shape.window = {down.plain, across.plain};
-  part.filter.first = down.last_tap * layer.filter.row_step + across.last_tap * layer.filter.column_step;
+  part.filter.first =
+      down.last_tap * layer.filter.row_step + across.last_tap * layer.filter.column_step;
   part.filter.row_step *= -rows.stride;
   part.filter.column_step *= -columns.stride;
   const int32_t pixel = layer.shape.output_channels;
   const int32_t line = columns.input * pixel;
-  part.scattered = {y * line + x * pixel, columns.stride * pixel, rows.stride * line, rows.input * line};
+  part.scattered = {y * line + x * pixel, columns.stride * pixel, rows.stride * line,
+                    rows.input * line};
   return part;
 }
 
