@@ -8,6 +8,7 @@ octavo_test(kernels
   backends_test.cc
   emulated_test.cc
   evex_vnni.cc
+  look_up_test.cc
   overflow_test.cc
   strict_math_test.cc
   LIBRARIES octavo_kernel_cases octavo_tile_model)
@@ -15,7 +16,7 @@ add_dependencies(kernels_test octavo octavo-bench)
 set_property(SOURCE emulated_test.cc PROPERTY COMPILE_DEFINITIONS
   OCTAVO_PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   OCTAVO_GENERATED="${PROJECT_BINARY_DIR}/generated")
-set_property(SOURCE evex_vnni.cc tile_model.cc PROPERTY COMPILE_OPTIONS
+set_property(SOURCE evex_vnni.cc look_up_test.cc tile_model.cc PROPERTY COMPILE_OPTIONS
   ${OCTAVO_INTRINSICS_OPTIONS})
 
 # A quick sample of the sanitizer build. The linker takes these objects before the libraries' own.

@@ -91,11 +91,7 @@ struct TableBlock {
   std::array<uint8_t, 256> table;  // By stored byte.
 
   OCTAVO_INLINE void Run(const uint8_t* from, uint8_t* to, int count) const {
-    if constexpr (V::kHasLookUp) {
-      StoreUpTo<V>(reinterpret_cast<std::byte*>(to), V::LookUp(table.data(), Load<V>(from)), count);
-    } else {
-      for (int i = 0; i < count; ++i) to[i] = table[from[i]];
-    }
+    StoreUpTo<V>(reinterpret_cast<std::byte*>(to), V::LookUp(table.data(), Load<V>(from)), count);
   }
 };
 

@@ -19,7 +19,6 @@ struct Avx2 : simd::Vectors<32> {
   static constexpr bool kHasBytes = false;
   static constexpr bool kHasSaturatingBytes = true;
   static constexpr bool kUnsignedData = true;
-  static constexpr bool kHasLookUp = false;
   static constexpr bool kOverlapsEpilogue = false;
   static constexpr int kMaxVectors = 2;
   static constexpr int TileRows(int vectors) { return vectors == 2 ? 6 : 8; }
@@ -151,6 +150,25 @@ struct Avx2 : simd::Vectors<32> {
   static OCTAVO_INLINE void StorePieces(std::byte* to, size_t stride, I32 value, int count,
                                         int bytes) {
     simd::StorePiecesByCopy<Avx2, kPieces>(to, stride, value, count, bytes);
+  }
+
+  // A shuffle reads 16 entries, and gives zero for an index with its top bit set. The saturating
+  // sum sets that bit in all bytes but those of one row, in each half of the table.
+  static OCTAVO_INLINE I32 LookUp(const uint8_t* table, I32 bytes) {
+    const auto* rows = reinterpret_cast<const __m128i*>(table);
+    I32 within = bytes & 0x7F7F7F7F;
+    I32 halves[2] = {};
+    OCTAVO_UNROLL
+    for (int row = 0; row < 8; ++row) {
+      const __m256i index = _mm256_adds_epu8((__m256i)within, _mm256_set1_epi8(0x70));
+      OCTAVO_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128(rows + 8 * half + row));
+        halves[half] = Opaque(halves[half] | (I32)_mm256_shuffle_epi8(entries, index));
+      }
+      within = Opaque((I32)((U8)within - 16));
+    }
+    return (I32)_mm256_blendv_epi8((__m256i)halves[0], (__m256i)halves[1], (__m256i)bytes);
   }
 };
 

@@ -16,7 +16,6 @@ struct Avx512 : simd::Vectors<64> {
   static constexpr bool kHasBytes = true;
   static constexpr bool kHasSaturatingBytes = false;  // See row_product.h.
   static constexpr bool kUnsignedData = true;
-  static constexpr bool kHasLookUp = true;
   static constexpr bool kOverlapsEpilogue = true;  // See overlapped_tiles.h.
   static constexpr int kMaxVectors = 4;
   static constexpr int TileRows(int vectors) { return vectors == 4 ? 6 : 8; }
@@ -163,7 +162,7 @@ struct Avx512 : simd::Vectors<64> {
     }
   }
 
-  // Each byte through a table of 256, read as 128 pairs, since not every VNNI core permutes bytes.
+  // Each byte through a table of 256. Not every VNNI core permutes bytes, so this reads 128 pairs.
   static OCTAVO_INLINE __m512i LookUpLowBytes(const uint8_t* table, __m512i halves) {
     const __m512i index = _mm512_srli_epi16(halves, 1);
     const __m512i low =

@@ -21,7 +21,6 @@ struct Neon : simd::Vectors<16> {
   static constexpr bool kHasBytes = kDot;
   static constexpr bool kHasSaturatingBytes = false;
   static constexpr bool kUnsignedData = false;
-  static constexpr bool kHasLookUp = true;
   static constexpr bool kOverlapsEpilogue = false;
   static constexpr int kMaxVectors = 4;
   static constexpr int TileRows(int vectors) { return vectors == 4 ? 4 : 8; }
