@@ -45,6 +45,12 @@ std::optional<Graph> ThroughTflite(const Graph& graph) {
   return ToGraph(*CompileSimplified(ImportTflite(AlignedBuffer(file))));
 }
 
+// TensorFlow Lite has the functions themselves, and not the short polynomials that stand for them.
+Graph WithExactFunctions(Graph graph) {
+  for (Node& node : graph.nodes) node.attributes.Erase(kFloat32Steps);
+  return graph;
+}
+
 void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_view recipe,
                  Coverage& coverage) {
   const QuantizeResult result = QuantizeBy(source, fmt::format("extends = '{}'", recipe), &samples);
@@ -69,7 +75,7 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
   if (!exported) return;
   ++coverage.exported;
   CHECK((all_integer ? RunGraph(*exported, inputs) == expected
-                     : Agree(result.graph, *exported, samples, kRoundingDb)));
+                     : Agree(WithExactFunctions(result.graph), *exported, samples, kRoundingDb)));
 }
 
 // Float nodes that a recipe asks for are strict, so any mix of types has one result.
