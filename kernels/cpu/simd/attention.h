@@ -276,7 +276,8 @@ class AttentionHead {
     }
     auto total = SumOfLanes<V>((U32)sums);
     if (const int halvings = steps::WeightShift(total)) {
-      const I16 factor = I16{} + static_cast<int16_t>(1 << (15 - halvings));
+      const auto power = static_cast<int16_t>(1 << (15 - halvings));
+      const I16 factor = I16{} + power;
       sums = I32{};
       for (int32_t at = 0; at < end; at += 2 * kLanes) {
         const I32 weights = (I32)V::MultiplyHalves(Load<V, I16>(row + at / 2), factor);
