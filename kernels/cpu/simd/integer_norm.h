@@ -78,8 +78,8 @@ struct IntegerNormCall {
     const uint64_t half = uint64_t{1} << (shift - 1);
     const U64 even = (V::MultiplyEven(sizes, inverse) + half) >> shift;
     const U64 odd = (V::MultiplyEven(V::OddToEven(sizes), inverse) + half) >> shift;
-    const I32 rounded = (I32)(even | odd << 32);
-    return distances < 0 ? -rounded : rounded;
+    const U32 rounded = (U32)(even | odd << 32);  // Lanes past the row's end may have any size.
+    return distances < 0 ? (I32)-rounded : (I32)rounded;
   }
 
   void RunRow(const Code* values, Code* result) const {
