@@ -2,19 +2,19 @@
 
 #include <cmath>
 #include <limits>
-#include <random>
 
 #include "graph/recurrent/build.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/seeded_maker.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
 namespace {
 
-class Maker {
+class Maker : SeededMaker {
  public:
-  explicit Maker(uint32_t seed) : random_(seed) {}
+  explicit Maker(uint32_t seed) : SeededMaker(seed) {}
 
   KernelCase Extra(uint32_t kind) {
     type_ = std::array{DataType::kInt8, DataType::kUInt8, DataType::kInt16}[Between(0, 2)];
@@ -74,10 +74,6 @@ class Maker {
   }
 
  private:
-  int32_t Between(int32_t low, int32_t high) {
-    return low + static_cast<int32_t>(random_() % (high - low + 1));
-  }
-
   template <typename T>
   T OneOf(std::initializer_list<T> choices) {
     return choices.begin()[Between(0, static_cast<int32_t>(choices.size()) - 1)];
@@ -350,10 +346,7 @@ class Maker {
             Compile(graph_), inputs_};
   }
 
-  std::mt19937 random_;
   DataType type_ = DataType::kInt8;
-  Graph graph_;
-  std::vector<Bytes> inputs_;
 };
 
 }  // namespace

@@ -1,11 +1,11 @@
 #include "tests/cuda/float_cases.h"
 
 #include <cmath>
-#include <random>
 
 #include "graph/ir/format.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/seeded_maker.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
@@ -13,9 +13,9 @@ namespace {
 
 using enum DataType;
 
-class Maker {
+class Maker : SeededMaker {
  public:
-  explicit Maker(uint32_t seed) : random_(seed) {}
+  explicit Maker(uint32_t seed) : SeededMaker(seed) {}
 
   KernelCase Make(uint32_t kind) {
     const Shape shape = {Between(1, 3), Between(2, 5), Pick({1, 7, 32, 70, 132})};
@@ -54,20 +54,11 @@ class Maker {
   }
 
  private:
-  int32_t Between(int32_t low, int32_t high) {
-    return low + static_cast<int32_t>(random_() % (high - low + 1));
-  }
-  bool OneIn(int32_t count) { return Between(1, count) == 1; }
-  template <typename T>
-  T Pick(std::initializer_list<T> choices) {
-    return choices.begin()[random_() % choices.size()];
-  }
   const Operator& PickOperator(std::initializer_list<const Operator*> choices) {
     return *Pick(choices);
   }
   DataType NumberType() { return Pick({kFloat32, kInt32, kInt64}); }
   DataType AnyType() { return Pick({kFloat32, kInt32, kInt64, kBool, kInt8, kUInt8, kInt16}); }
-  std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
   Quantization Scale(DataType type, float size) {
     if (!IsCodeType(type)) return {};
@@ -101,12 +92,6 @@ class Maker {
   }
   Shape Broadcastable(const Shape& shape) {
     return {Pick({1, shape[0]}), Pick({1, shape[1]}), Pick({1, shape[2]})};
-  }
-
-  TensorId Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},
-               DataType type = kFloat32, Quantization codes = {}) {
-    return AddNode(graph_, op, std::move(inputs), {NewName(), type, {}, std::move(codes)},
-                   std::move(attributes));
   }
 
   TensorId Attend(const std::vector<TensorId>& inputs, int32_t heads, int32_t depth,
@@ -299,21 +284,6 @@ class Maker {
                                {{ops::kClamp, Floats{1e-9F, INFINITY}}});
     return Add(ops::kL2Normalize, {Add(ops::kDiv, {sum, count})});
   }
-
-  KernelCase Finish(TensorId output) {
-    graph_.outputs.push_back(output);
-    std::string description;
-    for (const Node& node : graph_.nodes) {
-      const Tensor& input = graph_[node.inputs[0]];
-      description +=
-          fmt::format("{} {}{}; ", node.op->name, Name(input.type), ToString(input.shape));
-    }
-    return {description, Compile(graph_), inputs_, /*exact=*/true};
-  }
-
-  std::mt19937 random_;
-  Graph graph_;
-  std::vector<Bytes> inputs_;
 };
 
 }  // namespace

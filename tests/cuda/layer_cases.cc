@@ -1,19 +1,19 @@
 #include "tests/cuda/layer_cases.h"
 
 #include <cmath>
-#include <random>
 
 #include "runtime/ops/all.h"
 #include "support/error.h"
 #include "tests/cuda/cases.h"
+#include "tests/kernels/seeded_maker.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
 namespace {
 
-class Maker {
+class Maker : SeededMaker {
  public:
-  Maker(uint32_t seed, DataType type) : random_(seed), type_(type) {}
+  Maker(uint32_t seed, DataType type) : SeededMaker(seed), type_(type) {}
 
   KernelCase Seeded(uint32_t layer, uint32_t tail) {
     // Scales that are powers of two make ties of many results.
@@ -30,9 +30,6 @@ class Maker {
   }
 
  private:
-  int32_t Between(int32_t low, int32_t high) {
-    return low + static_cast<int32_t>(random_() % (high - low + 1));
-  }
   int32_t OneOf(std::initializer_list<int32_t> values) {
     return values.begin()[Between(0, static_cast<int32_t>(values.size()) - 1)];
   }
@@ -47,7 +44,6 @@ class Maker {
     return {{Near(scale)},
             {Between(0, 2) == 0 ? range.min : Between(range.min + 64, range.max - 64)}};
   }
-  std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
   TensorId Input(const Shape& shape) {
     inputs_.push_back(SeededBytes(ByteSize(type_, shape), random_()));
@@ -160,13 +156,10 @@ class Maker {
     return {description_ + "on " + Name(type_), Compile(graph_), inputs_};
   }
 
-  std::mt19937 random_;
   DataType type_;
   bool has_ties_ = false;
   bool may_clamp_ = false;
   bool has_dead_channels_ = false;
-  Graph graph_;
-  std::vector<Bytes> inputs_;
   std::string description_;
 };
 

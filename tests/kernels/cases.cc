@@ -2,23 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "graph/ir/check.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/seeded_maker.h"
 #include "tests/kernels/transformer_cases.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
 namespace {
 
-class CaseMaker {
+class CaseMaker : SeededMaker {
  public:
   explicit CaseMaker(uint32_t seed)
-      : random_(seed),
+      : SeededMaker(seed),
         type_(Pick({DataType::kInt8, DataType::kInt8, DataType::kInt8, DataType::kUInt8,
                     DataType::kInt16, DataType::kFloat32})),
         extreme_(OneIn(6)),
@@ -54,14 +54,6 @@ class CaseMaker {
   }
 
  private:
-  int32_t Between(int32_t low, int32_t high) {
-    return low + static_cast<int32_t>(random_() % (high - low + 1));
-  }
-  bool OneIn(int32_t count) { return Between(1, count) == 1; }
-  template <typename T>
-  T Pick(std::initializer_list<T> choices) {
-    return choices.begin()[random_() % choices.size()];
-  }
   int32_t Channels() {
     return Pick(
         {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 48, 63, 64, 65, 96, 128, 130});
@@ -349,15 +341,12 @@ class CaseMaker {
            {{ops::kAxis, axis}});
   }
 
-  std::mt19937 random_;
   DataType type_;
   bool extreme_;
   bool ties_;
   bool float_sums_;
   bool strict_;
   bool raw_ = false;
-  Graph graph_;
-  std::vector<Bytes> inputs_;
 };
 
 }  // namespace

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 #include "graph/ir/format.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/seeded_maker.h"
 #include "tests/support/graphs.h"
 
 namespace octavo::testing {
@@ -14,9 +14,9 @@ namespace {
 
 using enum DataType;
 
-class Maker {
+class Maker : SeededMaker {
  public:
-  explicit Maker(uint32_t seed) : random_(seed), extreme_(OneIn(6)) {}
+  explicit Maker(uint32_t seed) : SeededMaker(seed), extreme_(OneIn(6)) {}
 
   KernelCase Attention() {
     const DataType type = Pick({kFloat32, kFloat32, kInt8, kInt16});
@@ -109,16 +109,7 @@ class Maker {
   }
 
  private:
-  int32_t Between(int32_t low, int32_t high) {
-    return low + static_cast<int32_t>(random_() % (high - low + 1));
-  }
-  bool OneIn(int32_t count) { return Between(1, count) == 1; }
-  template <typename T>
-  T Pick(std::initializer_list<T> choices) {
-    return choices.begin()[random_() % choices.size()];
-  }
   int32_t Channels() { return Pick({1, 3, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 96, 130}); }
-  std::string NewName() const { return fmt::format("t{}", graph_.tensors.size()); }
 
   Quantization Scale(DataType type, float size) {
     if (type == kFloat32) return {};
@@ -207,27 +198,7 @@ class Maker {
     return x;
   }
 
-  TensorId Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes,
-               DataType type = kFloat32, Quantization quantization = {}) {
-    return AddNode(graph_, op, std::move(inputs), {NewName(), type, {}, std::move(quantization)},
-                   std::move(attributes));
-  }
-
-  KernelCase Finish(TensorId output) {
-    graph_.outputs.push_back(output);
-    std::string description;
-    for (const Node& node : graph_.nodes) {
-      const Tensor& input = graph_[node.inputs[0]];
-      description +=
-          fmt::format("{} {}{}; ", node.op->name, Name(input.type), ToString(input.shape));
-    }
-    return {description, Compile(graph_), inputs_, /*exact=*/true};
-  }
-
-  std::mt19937 random_;
   bool extreme_;
-  Graph graph_;
-  std::vector<Bytes> inputs_;
 };
 
 }  // namespace
