@@ -1,5 +1,6 @@
 #include "formats/read_model.h"
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include "formats/open_import.h"
 #include "formats/tflite/import.h"
 #include "graph/edit/budget.h"
+#include "graph/edit/cut.h"
 #include "graph/edit/open_axes.h"
 #include "graph/passes/passes.h"
 #include "support/error.h"
@@ -42,10 +44,25 @@ OwnedModel Load(AlignedBuffer bytes) {
   return model;
 }
 
-Graph Import(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
+// Import tries several extents, so each answer is kept.
+decltype(Cut::part_before) PartsBefore(const ModelFile& file) {
+  auto parts = std::make_shared<std::map<std::string, std::optional<Graph>>>();
+  return [&file, parts](const std::string& tensor) -> const Graph* {
+    const auto [entry, added] = parts->try_emplace(tensor);
+    try {
+      if (added) entry->second = ReadGraph(file, {.cut = {.outputs = {tensor}}});
+    } catch (const Error& error) {  // Such a part is often why the model is being cut.
+      if (error.kind() == ErrorKind::kSystem) throw;
+    }
+    return entry->second ? &*entry->second : nullptr;
+  };
+}
+
+Graph Import(AlignedBuffer bytes, const ModelFile& file, ImportOptions options) {
   const bool tflite = IsTfliteFile(bytes.span());
   if (!tflite && IsOctavoFile(bytes.span())) {
     Graph graph = ToGraph(*Load(std::move(bytes)));
+    if (!options.cut.empty()) CutGraph(graph, options.cut);
     if (options.changes_model()) ApplyShapeOptions(graph, options);
     if (!options.fixed_inputs.empty()) {
       passes::TakeKnownBranches(graph);
@@ -58,9 +75,12 @@ Graph Import(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& op
   std::optional unread = std::move(bytes);  // An importer frees them as soon as it can.
   const auto translate = [&](const ImportOptions& own) {
     AlignedBuffer contents = unread ? *std::exchange(unread, {}) : file.Read();
-    return tflite ? ImportTflite(std::move(contents), own)
-                  : ImportOnnx(std::move(contents), file.folder, own);
+    Graph graph = tflite ? ImportTflite(std::move(contents), own)
+                         : ImportOnnx(std::move(contents), file.folder, own);
+    DropIdleInputs(graph, own.cut);
+    return graph;
   };
+  options.cut.part_before = PartsBefore(file);
   return ImportOpen(translate, options, /*has_extents=*/tflite);
 }
 

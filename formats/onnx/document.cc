@@ -9,6 +9,7 @@
 #include <fstream>
 #include <set>
 
+#include "formats/onnx/cut.h"
 #include "graph/edit/builder.h"
 #include "graph/ir/check.h"
 #include "runtime/half.h"
@@ -310,7 +311,7 @@ DataType ElementType::Computed() const {
   return name.ends_with("float16") ? DataType::kFloat32 : Exactly();
 }
 
-Document ReadDocument(AlignedBuffer file, const ExternalData& external) {
+Document ReadDocument(AlignedBuffer file, const ExternalData& external, const Cut& cut) {
   ::onnx::ModelProto model;
   const size_t size = file.span().size();
   if (size > INT32_MAX || !model.ParseFromArray(file.span().data(), static_cast<int>(size))) {
@@ -318,6 +319,7 @@ Document ReadDocument(AlignedBuffer file, const ExternalData& external) {
   }
   file = AlignedBuffer();
   if (!model.has_graph()) throw Error("it is a protobuf, but not an ONNX model with a graph");
+  if (!cut.empty()) CutGraph(*model.mutable_graph(), cut);
   const double external_bytes = ExternalBytes(model.graph());
   if (external_bytes > 0x1p32)
     throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external_bytes);

@@ -1,4 +1,4 @@
-// An ONNX file as plain data. Only document.cc sees protobuf, whose headers are slow to compile.
+// An ONNX file as plain data. Translators never see protobuf, whose headers are slow to compile.
 
 #pragma once
 
@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/edit/import_options.h"
 #include "graph/ir/graph.h"
 #include "hosted/aligned_buffer.h"
 
@@ -79,6 +80,6 @@ struct ExternalData {
 };
 
 // Frees the file as soon as it is parsed.
-Document ReadDocument(AlignedBuffer file, const ExternalData& external);
+Document ReadDocument(AlignedBuffer file, const ExternalData& external, const Cut& cut = {});
 
 }  // namespace octavo::onnx

@@ -36,7 +36,8 @@ constexpr Pass kPasses[] = {
 
 Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
                  const ImportOptions& options) {
-  onnx::Document document = onnx::ReadDocument(std::move(file), {folder, options.on_external_file});
+  onnx::Document document =
+      onnx::ReadDocument(std::move(file), {folder, options.on_external_file}, options.cut);
   onnx::RestoreDynamicLayers(document.graph);
   onnx::CheckOperators(document.graph);
   if (document.opset < kOldestOpset) {

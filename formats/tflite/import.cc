@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "formats/tflite/cut.h"
 #include "formats/tflite/translators.h"
 #include "formats/tflite/vocabulary.h"
 #include "graph/edit/open_axes.h"
@@ -66,9 +67,9 @@ Code ReadCode(const Model& model, const Operator& op) {
 }
 
 // Fails once, with every operator that is unsupported.
-void CheckCodes(const Model& model, const SubGraph& subgraph) {
+void CheckCodes(const Model& model, const SubGraph& subgraph, const Part& part) {
   std::map<std::string, int> unsupported;
-  for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
+  for (const size_t i : part.steps) {
     const Code code = ReadCode(model, *subgraph.operators()->Get(i));
     if (code.translator.translate == nullptr) ++unsupported[code.name];
   }
@@ -131,11 +132,11 @@ void KeepMetadata(const Model& model, Graph& graph) {
 }
 
 // The file gives an open axis some extent, and marks it in a second shape.
-std::vector<DeclaredAxes> FindOpenAxes(const SubGraph& subgraph, const Graph& graph) {
+std::vector<DeclaredAxes> FindOpenAxes(const SubGraph& subgraph, const Part& part,
+                                       const Graph& graph) {
   std::vector<DeclaredAxes> open;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const Ints declared =
-        ToVector(subgraph.tensors()->Get(subgraph.inputs()->Get(i))->shape_signature());
+    const Ints declared = ToVector(subgraph.tensors()->Get(part.inputs[i])->shape_signature());
     DeclaredAxes& axes = open.emplace_back(graph[graph.inputs[i]].shape.rank());
     for (size_t axis = 0; axis < std::min(axes.size(), declared.size()); ++axis) {
       if (declared[axis] < 0 && graph[graph.inputs[i]].shape[static_cast<int>(axis)] > 0)
@@ -153,24 +154,26 @@ Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptio
   const SubGraph& subgraph =
       *source.model.subgraphs()->Get(signature != nullptr ? signature->subgraph_index() : 0);
   TensorReader tensors(source, subgraph, graph, importer.charged);
-  CheckCodes(source.model, subgraph);
+  const Part part = ChoosePart(source.model, subgraph, options.cut);
+  CheckCodes(source.model, subgraph, part);
   WithContext("the model's inputs", [&] {
-    for (const int32_t i : ToVector(subgraph.inputs())) {
+    for (const int32_t i : part.inputs) {
       graph.inputs.push_back(tensors.GetWritten(i));
     }
   });
-  DeclareAxes(graph, FindOpenAxes(subgraph, graph), options);
+  DeclareAxes(graph, FindOpenAxes(subgraph, part, graph), options);
   const std::vector<TensorId> declared = graph.inputs;
   FixInputs(graph, options.fixed_inputs);
-  importer.Translate(subgraph, tensors);
+  importer.Translate(subgraph, part.steps, tensors);
   WithContext("the model's outputs", [&] {
-    for (const int32_t i : ToVector(subgraph.outputs())) graph.outputs.push_back(tensors.Get(i));
+    for (const int32_t i : part.outputs) graph.outputs.push_back(tensors.Get(i));
   });
   if (graph.outputs.empty()) throw Error("the model has no output");
   graph.source_batch = 0;
   if (signature != nullptr && graph.inputs == declared)
     KeepSignature(source, *signature, subgraph, graph);
   KeepMetadata(source.model, graph);
+  DropStaleMetadata(graph, part);
   if (!std::exchange(graph.symbols, {}).empty()) passes::RemoveDeadNodes(graph);
   MakeNamesUnique(graph);
   Validate(graph);
@@ -179,8 +182,9 @@ Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptio
 
 }  // namespace
 
-void Importer::Translate(const SubGraph& subgraph, TensorReader& tensors) {
-  for (size_t i = 0; i < flatbuffers::VectorLength(subgraph.operators()); ++i) {
+void Importer::Translate(const SubGraph& subgraph, std::span<const size_t> operators,
+                         TensorReader& tensors) {
+  for (const size_t i : operators) {
     source.budget.CountNode();
     const Operator& stored = *subgraph.operators()->Get(i);
     const Code code = ReadCode(source.model, stored);
@@ -210,11 +214,12 @@ std::vector<TensorId> Importer::Inline(int32_t index, const std::vector<TensorId
     throw Error("subgraph {} takes {} inputs, and is given {}", index, own_inputs.size(),
                 inputs.size());
   }
-  CheckCodes(model, subgraph);
+  const Part whole = ChoosePart(model, subgraph);
+  CheckCodes(model, subgraph, whole);
   TensorReader tensors(source, subgraph, graph, charged);
   for (size_t i = 0; i < inputs.size(); ++i) tensors.Bind(own_inputs[i], inputs[i]);
   ++depth;
-  Translate(subgraph, tensors);
+  Translate(subgraph, whole.steps, tensors);
   --depth;
   std::vector<TensorId> outputs;
   for (const int32_t i : ToVector(subgraph.outputs())) outputs.push_back(tensors.Get(i));

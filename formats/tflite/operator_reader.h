@@ -19,7 +19,8 @@ namespace octavo::tflite {
 struct Importer {
   // Adds a subgraph's nodes with `inputs` in place of its own, and gives its outputs.
   std::vector<TensorId> Inline(int32_t index, const std::vector<TensorId>& inputs);
-  void Translate(const SubGraph& subgraph, TensorReader& tensors);
+  void Translate(const SubGraph& subgraph, std::span<const size_t> operators,
+                 TensorReader& tensors);
   // After each operator, and within one that can make any number of constants.
   void Charge() { source.budget.Charge(graph, charged); }
 

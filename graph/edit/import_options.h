@@ -27,6 +27,20 @@ struct Opening {
   bool first_is_batch = true;  // Unless another axis is named so. Otherwise it is a length.
 };
 
+// The tensors that bound a part of a model. An empty list leaves that end as it is.
+struct Cut {
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  // The model with that tensor as its only output, or null if that cannot be imported. ReadGraph
+  // sets it, for formats that need not store a tensor's shape.
+  std::function<const Graph*(const std::string& tensor)> part_before = {};
+
+  bool empty() const { return inputs.empty() && outputs.empty(); }
+};
+
+// Each text is a list of names with commas.
+Cut ParseCut(std::span<const std::string> inputs, std::span<const std::string> outputs);
+
 struct ImportOptions {
   std::vector<InputShape> shapes = {};
   // Chooses among the signatures of a .tflite file. A model that has none takes no notice.
@@ -37,11 +51,14 @@ struct ImportOptions {
   bool check_batch = true;
   std::vector<AxisBound> bounds = {};  // These axes stay open, even if `shapes` has an extent.
   std::vector<std::string> fixed_inputs = {};  // "NAME=VALUE", for inputs to make constants.
+  Cut cut = {};  // The other options are about the part that this leaves.
   Opening opening = {};
   // Told of each axis that `opening` decides about, with the source's extent or else 1.
   std::function<void(const OpenAxis&)> on_open_axis = {};
 
-  bool changes_model() const { return !shapes.empty() || !bounds.empty() || !fixed_inputs.empty(); }
+  bool changes_model() const {
+    return !shapes.empty() || !bounds.empty() || !fixed_inputs.empty() || !cut.empty();
+  }
 };
 
 }  // namespace octavo

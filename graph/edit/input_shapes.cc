@@ -105,6 +105,13 @@ AxisBound ParseAxisBound(std::string_view text) {
   return result;
 }
 
+void RemoveInput(Graph& graph, TensorId id) {
+  const size_t index = std::ranges::find(graph.inputs, id) - graph.inputs.begin();
+  graph.inputs.erase(graph.inputs.begin() + static_cast<ptrdiff_t>(index));
+  std::erase_if(graph.batch_axes, [&](const auto& place) { return place.first == index; });
+  for (auto& [own, axis] : graph.batch_axes) own -= own > index ? 1 : 0;
+}
+
 void FixInputs(Graph& graph, std::span<const std::string> settings) {
   for (const std::string& text : settings) {
     WithContext("--fix-input " + text, [&] {
@@ -117,10 +124,7 @@ void FixInputs(Graph& graph, std::span<const std::string> settings) {
         throw Error("it has {} values, and the input has shape {}", values.size(),
                     ToString(input.dims(), graph.axes));
       }
-      const size_t index = std::ranges::find(graph.inputs, id) - graph.inputs.begin();
-      graph.inputs.erase(graph.inputs.begin() + static_cast<ptrdiff_t>(index));
-      std::erase_if(graph.batch_axes, [&](const auto& place) { return place.first == index; });
-      for (auto& [own, axis] : graph.batch_axes) own -= own > index ? 1 : 0;
+      RemoveInput(graph, id);
       std::vector<Node> later = std::exchange(graph.nodes, {});
       Builder builder(graph, input.name);
       if (values.size() == 1) {

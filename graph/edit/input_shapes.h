@@ -21,6 +21,9 @@ InputShape ParseInputShape(std::string_view text);
 // Sets the shapes of the named inputs, and of nothing else.
 void SetInputShapes(Graph& graph, std::span<const InputShape> shapes);
 
+// Takes the tensor off the list of inputs.
+void RemoveInput(Graph& graph, TensorId id);
+
 // Makes inputs constants, each from "NAME=VALUE". VALUE is one number for all elements, or a list
 // with commas.
 void FixInputs(Graph& graph, std::span<const std::string> settings);

@@ -46,8 +46,10 @@ class Workload {
   std::string preprocessing() const { return reading_.preprocessing.ToText(); }
   uint64_t fingerprint() const {
     uint64_t hash = Fingerprint(source_.file.Read().span(), external_data_, graph_);
-    for (const std::string& text : source_.import.fixed_inputs)
-      hash = Hash(std::as_bytes(std::span(text)), hash);
+    const ImportOptions& import = source_.import;
+    for (const auto* texts : {&import.fixed_inputs, &import.cut.inputs, &import.cut.outputs}) {
+      for (const std::string& text : *texts) hash = Hash(std::as_bytes(std::span(text)), hash);
+    }
     return hash;
   }
   Calibration calibration() const {

@@ -1,4 +1,5 @@
 octavo_python_test(commands OCTAVO_ONNX_PYTHON)
+octavo_python_test(cut OCTAVO_ONNX_PYTHON)
 octavo_python_test(inputs OCTAVO_ONNX_PYTHON)
 octavo_python_test(open_shapes OCTAVO_ONNX_PYTHON)
 octavo_python_test(large_model OCTAVO_ONNX_PYTHON full)

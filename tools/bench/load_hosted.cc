@@ -4,8 +4,10 @@
 namespace octavo::bench {
 
 ModelBytes ConvertModel(const Options& options) {
-  ImportOptions import{
-      .signature = options.signature, .check_batch = false, .fixed_inputs = options.fixed_inputs};
+  ImportOptions import{.signature = options.signature,
+                       .check_batch = false,
+                       .fixed_inputs = options.fixed_inputs,
+                       .cut = ParseCut(options.cut_inputs, options.cut_outputs)};
   for (const std::string& text : options.input_shapes)
     import.shapes.push_back(ParseInputShape(text));
   for (const std::string& text : options.bounds) import.bounds.push_back(ParseAxisBound(text));

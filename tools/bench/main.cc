@@ -22,6 +22,8 @@ Usage: octavo-bench MODEL [OPTIONS]
   --input-shape [NAME=]SHAPE  Convert for another batch or size first, such as 10x96x96x3
   --dim AXIS=MAX              Keep an axis open up to this bound, and time resizing too
   --fix-input NAME=VALUE      Make an input a constant
+  --inputs A,B                Cut off what comes before these tensors
+  --outputs C,D               Cut off what comes after these tensors
   --signature NAME            Choose among a .tflite file's signatures
   --profile                   Also time each node, and show which back end took it
   --json                      Print one JSON value
@@ -63,6 +65,8 @@ Options Parse(const std::vector<std::string>& words) {
       options.bounds.push_back(value());
     } else if (flag == "--fix-input") {
       options.fixed_inputs.push_back(value());
+    } else if (flag == "--inputs" || flag == "--outputs") {
+      (flag == "--inputs" ? options.cut_inputs : options.cut_outputs).push_back(value());
     } else if (flag == "--signature") {
       options.signature = value();
     } else if (words[i] == "--profile" || words[i] == "--json") {

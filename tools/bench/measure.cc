@@ -167,8 +167,9 @@ Measurement Measure(const Options& options) {
   const int64_t resident = ResidentBytes("VmRSS:");
   const auto loading = Clock::now();
   MappedFile mapped;
-  const bool as_stored =
-      options.input_shapes.empty() && options.bounds.empty() && options.fixed_inputs.empty();
+  const bool as_stored = options.input_shapes.empty() && options.bounds.empty() &&
+                         options.fixed_inputs.empty() && options.cut_inputs.empty() &&
+                         options.cut_outputs.empty();
   const Status opened = mapped.Open(options.model.c_str());
   if (opened.code() == StatusCode::kInvalidArgument) Check(opened, options.model + ": ");
   const ModelBytes file = as_stored && IsOctavoFile(mapped.bytes())

@@ -13,6 +13,8 @@ struct Options {
   std::vector<std::string> input_shapes;
   std::vector<std::string> bounds;
   std::vector<std::string> fixed_inputs;
+  std::vector<std::string> cut_inputs;
+  std::vector<std::string> cut_outputs;
   std::string signature;
   std::string backend = "auto";
   int threads = 1;

@@ -40,6 +40,8 @@ class Command {
                 "Convert for another batch or size; repeat for more inputs")
         .Option("--dim", to_.bounds, "AXIS=MAX", "Keep an axis open, and store its bound")
         .Option("--fix-input", to_.fixed_inputs, "NAME=VALUE", "Make an input a constant")
+        .Option("--inputs", to_.cut_inputs, "A,B", "Cut off what comes before these tensors")
+        .Option("--outputs", to_.cut_outputs, "C,D", "Cut off what comes after these tensors")
         .Option("--signature", to_.signature, "NAME", "Choose among a .tflite file's signatures");
   }
   Command& Output(const char* help) {

@@ -34,6 +34,8 @@ struct Arguments {
   std::vector<std::string> input_shapes;
   std::vector<std::string> bounds;
   std::vector<std::string> fixed_inputs;
+  std::vector<std::string> cut_inputs;  // Each is a list with commas.
+  std::vector<std::string> cut_outputs;
   std::vector<std::string> overrides;
   std::vector<std::string> statistics;
   std::vector<std::string> state_links;
