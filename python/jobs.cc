@@ -22,11 +22,12 @@ namespace {
 struct Source {
   Source(nb::bytes bytes, const nb::bytes& name, const std::optional<nb::bytes>& folder,
          const std::vector<std::string>& input_shapes, const std::string& signature,
-         const std::vector<std::string>& bounds, const std::vector<std::string>& fixed_inputs)
+         const std::vector<std::string>& bounds, const std::vector<std::string>& fixed_inputs,
+         const std::vector<std::string>& inputs, const std::vector<std::string>& outputs)
       : contents(std::move(bytes)),
         model{{ToBytes(name), std::as_bytes(std::span(contents.c_str(), contents.size())),
                folder ? std::optional(ToBytes(*folder)) : std::nullopt},
-              {.signature = signature, .fixed_inputs = fixed_inputs}} {
+              {.signature = signature, .fixed_inputs = fixed_inputs, .cut = {inputs, outputs}}} {
     for (const std::string& text : bounds) model.import.bounds.push_back(ParseAxisBound(text));
     for (const std::string& text : input_shapes)
       model.import.shapes.push_back(ParseInputShape(text));
@@ -222,7 +223,7 @@ void DefineJobs(nb::module_& module) {
   using Texts = const std::vector<std::string>&;
   nb::class_<Source>(module, "Source")
       .def(nb::init<nb::bytes, const nb::bytes&, const std::optional<nb::bytes>&, Texts, Text,
-                    Texts, Texts>())
+                    Texts, Texts, Texts, Texts>())
       .def("load", &Source::Load, Released());
   nb::class_<Data>(module, "Data")
       .def(nb::init<const nb::bytes&>())

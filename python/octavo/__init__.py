@@ -4,6 +4,7 @@ from . import _native
 from ._jobs import OutputReport, Report, finetune, quantize, run, verify
 from ._model import Interpreter, Model, TensorInfo, load
 from ._native import Error
+from ._torch import from_torch
 
 __version__: str = _native.version
 
@@ -15,6 +16,7 @@ __all__ = [
     "Report",
     "TensorInfo",
     "finetune",
+    "from_torch",
     "load",
     "quantize",
     "run",

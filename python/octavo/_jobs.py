@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._data import Data, PathLike, to_labels, to_path, to_samples
+from ._data import Data, PathLike, to_labels, to_path
 from ._model import Model, as_model
 from ._native import Error
+from ._sources import Samples, Source, open_model
 
 Settings: TypeAlias = Mapping[str, bool | float | str | Sequence[Any] | Mapping[str, Any]]
 Kind: TypeAlias = Literal["values", "scores", "probabilities", "labels", "embeddings"]
@@ -129,6 +130,10 @@ def _criteria(labels: _native.Data, kinds: Kinds | None, *limits: float | None) 
     return _native.Criteria(labels, sqnr, error, drop, list(named))
 
 
+def _labels(given: PathLike | ArrayLike | None, samples: Samples, model: Model) -> _native.Data:
+    return to_labels(samples.labels(model) if given is None else given)
+
+
 def _page(
     report: PathLike | None,
     force: bool,
@@ -165,7 +170,7 @@ def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def run(
-    model: Model | PathLike,
+    model: Source,
     data: Data,
     *,
     backend: str = "auto",
@@ -180,23 +185,22 @@ def run(
     Each sample starts from fresh state, unless `stream` is set. Where an output's shape differs
     between samples, its array holds one array for each.
     """
-    model = as_model(model)
     options = _options(reading, backend, threads, stream, progress)
-    samples = to_samples(data, "data", len(model.inputs))
-    results = _native.run(model._native, samples, bool(dequantize), options)
+    model, (samples,) = open_model(model, data=data)
+    results = _native.run(model._native, samples.native, bool(dequantize), options)
     arrays = [np.frombuffer(stored, dtype).reshape(shape) for stored, dtype, shape in results]
     count = len(model.outputs)
     return [_join(arrays[index::count]) for index in range(count)]
 
 
 def quantize(
-    model: Model | PathLike,
+    model: Source,
     calibration: Data | None = None,
     *,
     recipe: PathLike = "auto",
     settings: Settings | None = None,
     io: str | None = None,
-    target: Literal[".octavo", ".tflite", ".h"] = ".octavo",
+    target: Literal[".octavo", ".tflite", ".onnx", ".h"] = ".octavo",
     allow_float: bool = False,
     data: Data | None = None,
     labels: PathLike | ArrayLike | None = None,
@@ -216,13 +220,13 @@ def quantize(
     `settings` overrides keys of the recipe, and `target` tells `auto` what the model will be saved
     as. A missed limit is not an exception: see the report.
     """
-    if target not in (".octavo", ".tflite", ".h"):
-        raise Error(f"target is {target!r}, expected .octavo, .tflite or .h")
-    model = as_model(model)
+    if target not in (".octavo", ".tflite", ".onnx", ".h"):
+        raise Error(f"target is {target!r}, expected .octavo, .tflite, .onnx or .h")
     options = _options(reading, "auto", threads, stream, progress)
-    chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
-    fitted = to_samples(calibration, "calibration", len(model.inputs))
-    judged = to_samples(data, "data", len(model.inputs))
+    chosen = _recipe(recipe, settings, io)
+    model, samples = open_model(model, calibration=calibration, data=data)
+    classes = _labels(labels, samples[data is not None], model)
+    fitted, judged = (part.native for part in samples)
     criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
     page = _page(report, force, [model], chosen, fitted, judged, classes)
     outcome = _native.quantize(
@@ -232,7 +236,7 @@ def quantize(
 
 
 def finetune(
-    model: Model | PathLike,
+    model: Source,
     data: Data,
     labels: PathLike | ArrayLike | None = None,
     *,
@@ -255,10 +259,10 @@ def finetune(
     **reading: Unpack[Reading],
 ) -> tuple[Model, Report]:
     """Trains with quantization in the loop, and then does as `quantize`."""
-    model = as_model(model)
     options = _options(reading, "auto", threads, stream, progress)
-    chosen, classes = _recipe(recipe, settings, io), to_labels(labels)
-    samples = to_samples(data, "data", len(model.inputs))
+    chosen = _recipe(recipe, settings, io)
+    model, (read,) = open_model(model, data=data)
+    samples, classes = read.native, _labels(labels, read, model)
     criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
     page = _page(report, force, [model], chosen, samples, classes)
     epochs, seed = _count(epochs, "epochs"), _count(seed, "seed")
@@ -277,7 +281,7 @@ def finetune(
 
 
 def verify(
-    first: Model | PathLike,
+    first: Source,
     second: Model | PathLike,
     data: Data,
     labels: PathLike | ArrayLike | None = None,
@@ -295,9 +299,10 @@ def verify(
     **reading: Unpack[Reading],
 ) -> Report:
     """Runs two models on the same data, and judges the second against the first."""
-    first, second = as_model(first), as_model(second)
     options = _options(reading, backend, threads, stream, progress)
-    samples, classes = to_samples(data, "data", len(first.inputs)), to_labels(labels)
+    second = as_model(second)
+    first, (read,) = open_model(first, data=data)
+    samples, classes = read.native, _labels(labels, read, first)
     criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
     page = _page(report, force, [first, second], None, samples, classes)
     outcome = _native.verify(first._native, second._native, samples, criteria, options)

@@ -57,9 +57,19 @@ class Model:
         signature: str = "",
         bounds: Sequence[str] = (),
         fixed_inputs: Sequence[str] = (),
+        cut: tuple[Sequence[str], Sequence[str]] = ((), ()),
     ) -> None:
         # The quantizer starts from the source's own nodes, so the file is kept as it came.
-        self._arguments = (contents, title, input_shapes, path, signature, bounds, fixed_inputs)
+        self._arguments = (
+            contents,
+            title,
+            input_shapes,
+            path,
+            signature,
+            bounds,
+            fixed_inputs,
+            cut,
+        )
         self._title = title
         self._path = path
         folder = (
@@ -73,6 +83,8 @@ class Model:
             signature,
             list(bounds),
             list(fixed_inputs),
+            list(cut[0]),
+            list(cut[1]),
         )
         self._native = self._source.load()
         self.inputs = _describe(self._native.inputs())
@@ -86,7 +98,7 @@ class Model:
         target: str = "",
         arena_limit: int | None = None,
     ) -> None:
-        """Writes .octavo, .tflite or a C header .h, by the path's extension.
+        """Writes .octavo, .tflite, .onnx or a C header .h, by the path's extension.
 
         It takes `force` to replace a file that Octavo did not write, or a read-only one. `target`
         names a microcontroller's core to prepare for, and `arena_limit` its arena in bytes.
@@ -108,12 +120,14 @@ def load(
     signature: str = "",
     dims: Mapping[str, int] | None = None,
     fix_inputs: Mapping[str, ArrayLike] | None = None,
+    inputs: str | Sequence[str] = (),
+    outputs: str | Sequence[str] = (),
 ) -> Model:
     """Opens an .octavo, .tflite or .onnx file, or its contents.
 
     `input_shape` converts it for another batch or size: one shape, or shapes by input name.
     `signature` chooses among those of a .tflite file. `dims` gives open axes a bound, and
-    `fix_inputs` makes inputs constants.
+    `fix_inputs` makes inputs constants. `inputs` and `outputs` name the tensors to cut it at.
     """
 
     def text(shape: Sequence[int]) -> str:
@@ -128,16 +142,16 @@ def load(
         f"{name}=" + ",".join(map(repr, to_array(value, name).astype(np.float64).ravel().tolist()))
         for name, value in (fix_inputs or {}).items()
     ]
+    first, last = ([x] if isinstance(x, str) else list(x) for x in (inputs, outputs))
+    options = (signature, bounds, fixed, (first, last))
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(bytes(source), "model", shapes, None, signature, bounds, fixed)
+        return Model(bytes(source), "model", shapes, None, *options)
     to_path(source, "path")
     try:
         contents = Path(source).read_bytes()
     except OSError as error:
         raise Error(f"{source}: cannot read it: {error.strerror}") from error
-    return Model(
-        contents, os.fspath(source), shapes, Path(source).absolute(), signature, bounds, fixed
-    )
+    return Model(contents, os.fspath(source), shapes, Path(source).absolute(), *options)
 
 
 def as_model(model: Model | PathLike) -> Model:

@@ -49,8 +49,9 @@ if(OCTAVO_PYTHON)
   set_tests_properties("packages: the Python API" PROPERTIES LABELS packages
                        ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
   octavo_python_test(sentence_embeddings OCTAVO_EXPORTERS_PYTHON full)
-  set_property(TEST packages/sentence_embeddings PROPERTY ENVIRONMENT_MODIFICATION
-               PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/python)
+  octavo_python_test(torch OCTAVO_EXPORTERS_PYTHON full)
+  set_property(TEST packages/sentence_embeddings packages/torch
+               PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/python)
 else()
   octavo_package_test("the Python API" no_python)
 endif()

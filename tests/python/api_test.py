@@ -67,6 +67,11 @@ class PackageTest(unittest.TestCase):
         model.save(self.folder / "saved.octavo")
         return (self.folder / "saved.octavo").read_bytes()
 
+    def test_two_parts_compute_the_whole(self):
+        (middle,) = octavo.run(octavo.load(MODEL, outputs="conv1"), IMAGES)
+        rest = pickle.loads(pickle.dumps(octavo.load(MODEL, inputs=["conv1"])))
+        np.testing.assert_allclose(octavo.run(rest, middle), octavo.run(MODEL, IMAGES), atol=1e-6)
+
     def test_documented_examples_run(self):
         for name in ("model.tflite", "calibration.npy", "eval.npy", "labels.npy"):
             shutil.copy(EXAMPLE / name, self.folder)
