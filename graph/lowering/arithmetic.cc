@@ -61,7 +61,7 @@ Scaling BinaryScaling(const NodeView& node) {
 
 Attributes LowerBinary(const NodeView& node) {
   const Scaling scaling = BinaryScaling(node);
-  return {{ops::kMultipliers, ToMultipliers(scaling.factors)},
+  return {{ops::kMultipliers, ToResultMultipliers(node, scaling.factors)},
           {ops::kHeadroom, scaling.headroom},
           {ops::kCodeRange, ToCodeRange(node)}};
 }

@@ -18,6 +18,8 @@ namespace octavo::lowering {
 
 // The value of attribute "multipliers".
 Ints ToMultipliers(std::span<const double> factors);
+// The same for factors that give the node's result, and so follow its attribute "round_once".
+Ints ToResultMultipliers(const NodeView& node, std::span<const double> factors);
 
 // The one scale of a tensor of up to 32 bits, or an Error.
 float ScaleOf(const TensorView& tensor);

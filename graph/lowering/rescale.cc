@@ -10,6 +10,7 @@
 
 #include "graph/lowering/families.h"
 #include "runtime/ops/matmul.h"
+#include "runtime/ops/round_once.h"
 #include "runtime/ops/weighted_sum.h"
 #include "support/error.h"
 
@@ -20,6 +21,16 @@ Ints ToMultipliers(std::span<const double> factors) {
   for (const double factor : factors) {
     const Multiplier multiplier = ToMultiplier(factor);
     pairs.insert(pairs.end(), {multiplier.fraction, multiplier.shift});
+  }
+  return pairs;
+}
+
+Ints ToResultMultipliers(const NodeView& node, std::span<const double> factors) {
+  Ints pairs = ToMultipliers(factors);
+  for (size_t i = 0; i < pairs.size() && node.get(ops::kRoundOnce); i += 2) {
+    const Multiplier once = ops::RoundingOnce({pairs[i], pairs[i + 1]}, node.output(0).type);
+    pairs[i] = once.fraction;
+    pairs[i + 1] = once.shift;
   }
   return pairs;
 }
@@ -63,20 +74,22 @@ Attributes LowerWeightedSum(const NodeView& node) {
     factors.push_back(float_ratio ? input_scale * scale / ScaleOf(node.output(0))
                                   : product / output_scale);
   }
-  Attributes lowered{{ops::kMultipliers, ToMultipliers(factors)},
-                     {ops::kCodeRange, ToCodeRange(node)}};
   const TensorView bias = node.input(node.op().rule.bias);
   if (input.type == DataType::kInt16 && !(bias.present() && bias.type == DataType::kInt32)) {
-    lowered.Set(ops::kWideRounding, true);
+    return {{ops::kMultipliers, ToMultipliers(factors)},
+            {ops::kCodeRange, ToCodeRange(node)},
+            {ops::kWideRounding, true}};
   }
-  return lowered;
+  return {{ops::kMultipliers, ToResultMultipliers(node, factors)},
+          {ops::kCodeRange, ToCodeRange(node)}};
 }
 
 Attributes LowerPool(const NodeView& node) { return {{ops::kCodeRange, ToCodeRange(node)}}; }
 
 Attributes LowerRequantize(const NodeView& node) {
   const std::array factors = {double{ScaleOf(node.input(0))} / ScaleOf(node.output(0))};
-  return {{ops::kMultipliers, ToMultipliers(factors)}, {ops::kCodeRange, ToCodeRange(node)}};
+  return {{ops::kMultipliers, ToResultMultipliers(node, factors)},
+          {ops::kCodeRange, ToCodeRange(node)}};
 }
 
 }  // namespace octavo::lowering

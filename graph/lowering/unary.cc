@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "graph/lowering/families.h"
+#include "runtime/ops/round_once.h"
 #include "runtime/ops/softmax.h"
 #include "support/error.h"
 
@@ -156,6 +157,15 @@ Attributes Curve(const Function& function) {
   return WithForm(UnaryForm::kCurve, {{ops::kTable, AsBytes<int16_t>(curve)}});
 }
 
+// What DequantizeLinear, the function and QuantizeLinear give in ONNX.
+Attributes RealResults(const Function& function) {
+  return Table(function, [&](int32_t code) {
+    const float x = DequantizeValue(code, function.input_scale, function.input.zero_point());
+    return QuantizeValue(function.op->function(x, function.alpha), function.output_scale,
+                         function.codes, Ties::kToEven);
+  });
+}
+
 Attributes ChooseForm(const Function& function) {
   const ops::UnaryOperator* op = function.op;
   if (op->traits.commutes_with_scale) return Slopes(function);
@@ -174,7 +184,8 @@ Attributes ChooseForm(const Function& function) {
 
 Attributes LowerUnary(const NodeView& node) {
   ThrowIfFailed(ops::CheckFloatOrQuantized(node.input(0), node.output(0)));  // Bounds the table.
-  Attributes lowered = ChooseForm(Function(node));
+  const Function function(node);
+  Attributes lowered = node.get(ops::kRoundOnce) ? RealResults(function) : ChooseForm(function);
   lowered.Set(ops::kCodeRange, ToCodeRange(node));
   return lowered;
 }

@@ -5,9 +5,9 @@
 
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
-#include "graph/ir/format.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
+#include "graph/passes/onnx_rounding.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -76,6 +76,27 @@ TensorId CodesOf(const Editor& editor, TensorId id) {
   return source == nullptr ? kNoTensor : source->inputs[0];
 }
 
+// Moves a `dequantize` past a node that only picks codes, where no `quantize` follows to fuse it
+// with. Such nodes spell out the depth of a convolution or pool, which then finds its codes.
+void PickBeforeDequantize(Editor& editor, Node& node) {
+  const bool picks = node.op == &ops::kSlice || node.op == &ops::kConcat ||
+                     node.op == &ops::kMaxPool || node.op == &ops::kPad;
+  const auto quantizes = [](const Node* reader) { return reader->op == &ops::kQuantize; };
+  if (!picks || std::ranges::any_of(editor.Readers(node.outputs[0]), quantizes)) return;
+  const Graph& graph = editor.graph();
+  std::vector<TensorId> codes;
+  for (const TensorId id : node.inputs) {
+    const TensorId own = codes.emplace_back(CodesOf(editor, id));
+    if (own == kNoTensor || graph[own].is_constant() || !IsCodeType(graph[own].type) ||
+        !ops::CheckSameCodes(graph.View(own), graph.View(codes[0])).ok())
+      return;
+  }
+  editor.Replace(node, [&](Builder& builder) {
+    builder.Add(ops::kDequantize, {builder.Add(*node.op, codes, node.attributes)}, {},
+                node.outputs[0]);
+  });
+}
+
 // Replaces the real operands by codes. False if one has none.
 bool UseCodes(Editor& editor, Node& node) {
   Graph& graph = editor.graph();
@@ -84,8 +105,7 @@ bool UseCodes(Editor& editor, Node& node) {
     TensorId& id = node.inputs[i];
     if (id == kNoTensor || graph[id].type != DataType::kFloat32) continue;
     const TensorId codes = CodesOf(editor, id);
-    const bool parameter = rule.first_parameter > 0 && i >= rule.first_parameter;
-    if (i != rule.bias && !parameter) {
+    if (i != rule.bias) {
       if (codes == kNoTensor || !IsCodeType(graph[codes].type)) return false;
       id = codes;
       continue;
@@ -93,10 +113,6 @@ bool UseCodes(Editor& editor, Node& node) {
     const TensorView stored = graph.View(codes == kNoTensor ? id : codes);
     if (!stored.is_constant()) return false;
     const Floats real = ToReal(stored, stored.data);
-    if (parameter) {
-      id = Builder(graph, node.name).Constant(graph[id].shape, real);
-      continue;
-    }
     const Tensor& input = graph[node.inputs[0]];
     id = graph.AddTensor(QuantizeBias(
         node.name + "/bias", real, graph[node.inputs[ops::kFilter]].quantization.scales,
@@ -106,10 +122,17 @@ bool UseCodes(Editor& editor, Node& node) {
   return true;
 }
 
+void AppendRoundingOnce(Builder& builder, Node node) {
+  RoundOnce(node);
+  builder.Append(std::move(node));
+}
+
 TensorId Requantized(Builder& builder, TensorId codes, TensorId like) {
-  if (ops::CheckSameCodes(builder.graph().View(codes), builder.graph().View(like)).ok())
-    return codes;
-  return builder.Add(ops::kRequantize, {codes}, {}, builder.TemporaryLike(like));
+  Graph& graph = builder.graph();
+  if (ops::CheckSameCodes(graph.View(codes), graph.View(like)).ok()) return codes;
+  const TensorId result = builder.TemporaryLike(like);
+  AppendRoundingOnce(builder, {graph[result].name, &ops::kRequantize, {codes}, {result}});
+  return result;
 }
 
 // Appends the node, with any rescaling that its operator's rule asks for, to write `output`.
@@ -124,10 +147,6 @@ void AppendInteger(Builder& builder, Node node, TensorId output, const Range& cl
     result = builder.TemporaryLike(*std::ranges::find_if(node.inputs, is_codes));
   } else if (rule == OutputRange::kSameAsInputs) {
     for (TensorId& id : node.inputs) id = is_codes(id) ? Requantized(builder, id, output) : id;
-  } else if (rule != OutputRange::kMeasured &&
-             !(node.op->family == &ops::kUnaryFamily && graph[output].type == DataType::kInt8)) {
-    const Format fixed = Format::Fixed(rule, graph[output].type);
-    result = builder.Temporary(fixed.type, fixed.quantization);
   }
   const bool clamps = clamp != Range{-INFINITY, INFINITY};
   if (ops::CheckSameCodes(graph.View(result), graph.View(output)).ok()) {
@@ -135,41 +154,67 @@ void AppendInteger(Builder& builder, Node node, TensorId output, const Range& cl
   }
   node.outputs = {result};
   if (result != output) {
-    builder.Append(node);
+    AppendRoundingOnce(builder, node);
     node = {node.name + "/rescaled", &ops::kRequantize, {result}, {output}};
   }
   if (clamps) AddClamp(graph, node, clamp);
-  builder.Append(std::move(node));
+  AppendRoundingOnce(builder, std::move(node));
 }
 
 void Fuse(Editor& editor, Node& quantize) {
   Graph& graph = editor.graph();
   Node* producer = editor.ExclusiveProducer(quantize.inputs[0]);
   Range clamp{-INFINITY, INFINITY};
-  if (producer != nullptr && producer->op == &ops::kClip &&
-      CodesOf(editor, producer->inputs[0]) == kNoTensor) {
-    clamp = ClampOf(graph, *producer);
+  while (producer != nullptr && producer->op == &ops::kClip &&
+         CodesOf(editor, producer->inputs[0]) == kNoTensor) {
+    const Range earlier = ClampOf(graph, *producer);
+    clamp = {Clamp(earlier.min, clamp.min, clamp.max), Clamp(earlier.max, clamp.min, clamp.max)};
     producer = editor.ExclusiveProducer(producer->inputs[0]);
   }
   if (producer == nullptr || producer->outputs.size() != 1 ||
       producer->op->rule.output == OutputRange::kNotQuantized)
     return;
   Node node = *producer;
-  if (!UseCodes(editor, node)) return;
   const TensorId output = quantize.outputs[0];
+  if (!UseCodes(editor, node) || !CanRoundOnce(graph, node, output)) return;
   bool fused = true;
   editor.Insert(quantize, [&](Builder& builder) {
     // A mixture of types or scales that no kernel takes is still right in float.
     try {
       AppendInteger(builder, node, output, clamp);
-      for (const Node& added : graph.nodes) ThrowIfFailed(CheckNode(GraphNode(graph, added)));
+      for (const Node& added : graph.nodes) {
+        ThrowIfFailed(CheckNode(GraphNode(graph, added)));
+        fused = fused && !MisroundsHalves(GraphNode(graph, added));
+      }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidNode && error.kind() != ErrorKind::kUnsupported) throw;
-      graph.nodes.clear();
       fused = false;
     }
+    if (!fused) graph.nodes.clear();
   });
   if (fused) editor.Remove(quantize);
+}
+
+// Weights of 4 bits arrive one to a byte.
+void PackNarrowWeights(Editor& editor, Node& layer) {
+  if (layer.op->family != &ops::kWeightedSumFamily ||
+      editor[layer.inputs[0]].type == DataType::kInt16)
+    return;
+  Node* dequantize = editor.Producer(layer.inputs[ops::kFilter], ops::kDequantize);
+  Node& reader = dequantize != nullptr ? *dequantize : layer;
+  const size_t operand = dequantize != nullptr ? 0 : ops::kFilter;
+  Tensor filter = editor[reader.inputs[operand]];
+  const auto is_narrow = [](int8_t code) { return code >= -8 && code <= 7; };
+  if (!filter.is_constant() || filter.type != DataType::kInt8 ||
+      filter.quantization.zero_points != Ints{0} ||
+      !std::ranges::all_of(filter.values<int8_t>(), is_narrow))
+    return;
+  Bytes packed(ByteSize(DataType::kInt4, filter.shape));
+  for (size_t i = 0; i < filter.data->size(); ++i)
+    packed[i / 2] |= ((*filter.data)[i] & std::byte{15}) << (i % 2 * 4);
+  filter.type = DataType::kInt4;
+  filter.data = MakeData(std::move(packed));
+  editor.SetInput(reader, operand, editor.graph().AddTensor(std::move(filter)));
 }
 
 }  // namespace
@@ -216,17 +261,26 @@ void RearrangeCodes(Graph& graph) {
       RearrangeBeforeDequantize(editor, node);
     } else if (node.op == &ops::kQuantize) {
       RearrangeAfterQuantize(editor, node);
+    } else {
+      PickBeforeDequantize(editor, node);
     }
   });
 }
 
 void FuseQuantizedNodes(Graph& graph) {
-  if (std::ranges::count(graph.nodes, &ops::kQuantize, &Node::op) == 0) return;
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.op->traits.converts; }))
+    return;
   CancelRoundTrips(graph);
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (node.op == &ops::kQuantize) Fuse(editor, node);
+    if (node.op == &ops::kQuantize) {
+      Fuse(editor, node);
+    } else if (node.op == &ops::kRequantize) {
+      RoundOnce(node);
+      Lower(graph, node);
+    }
   });
+  editor.ForEach([&](Node& node) { PackNarrowWeights(editor, node); });
 }
 
 }  // namespace octavo::passes

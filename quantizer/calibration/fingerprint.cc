@@ -7,6 +7,7 @@
 #include "graph/lowering/lower.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
+#include "runtime/ops/round_once.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/hash.h"
@@ -14,13 +15,14 @@
 namespace octavo {
 namespace {
 
-// Version 1 gave ONNX's resizes and conversions TensorFlow Lite's rounding.
+// Version 1 gave ONNX's resizes, conversions and integer nodes TensorFlow Lite's rounding.
 void UndoOnnxRounding(Graph& graph) {
   bool had_ties = false;
   for (Node& node : graph.nodes) {
     const Attributes before = node.attributes;
     had_ties = had_ties || GraphNode(graph, node).has(ops::kTies);
     node.attributes.Erase(ops::kTies);
+    node.attributes.Erase(ops::kRoundOnce);
     node.attributes.Erase(ops::kExactPositions);
     if (node.attributes != before) Lower(graph, node);
   }

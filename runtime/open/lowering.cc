@@ -6,6 +6,7 @@
 #include "runtime/fixed_point.h"
 #include "runtime/ops/reduce.h"
 #include "runtime/ops/resize.h"
+#include "runtime/ops/round_once.h"
 
 namespace octavo::lowering {
 namespace {
@@ -105,7 +106,9 @@ Multiplier MeanMultiplier(const NodeView& node) {
                                         node.output(0).quantization.scale());
   const int32_t count = ops::ReadReduction(node).reduced.size();
   const int shift = std::min<int>(BitLength(count) - 1, whole.shift - Multiplier::kMinShift);
-  return {static_cast<int32_t>((int64_t{whole.fraction} << shift) / count), whole.shift - shift};
+  const Multiplier share{static_cast<int32_t>((int64_t{whole.fraction} << shift) / count),
+                         whole.shift - shift};
+  return node.get(ops::kRoundOnce) ? ops::RoundingOnce(share, node.output(0).type) : share;
 }
 
 Status WriteResizePositions(const NodeView& node, int32_t* positions) {

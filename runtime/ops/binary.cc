@@ -3,11 +3,13 @@
 #include <array>
 
 #include "runtime/ops/broadcast.h"
+#include "runtime/ops/round_once.h"
 
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kClamp, kCodeRange, kMultipliers, kHeadroom, kPowerOfTwo};
+constexpr AttributeSpec kAttributes[] = {kClamp,    kCodeRange,  kMultipliers,
+                                         kHeadroom, kPowerOfTwo, kRoundOnce};
 
 Status Check(const NodeView& node) {
   const TensorView left = node.input(0);

@@ -3,12 +3,13 @@
 #include <array>
 
 #include "runtime/ops/common.h"
+#include "runtime/ops/round_once.h"
 
 namespace octavo::ops {
 namespace {
 
 constexpr AttributeSpec kQuantizeAttributes[] = {kTies};
-constexpr AttributeSpec kRequantizeAttributes[] = {kClamp, kCodeRange, kMultipliers};
+constexpr AttributeSpec kRequantizeAttributes[] = {kClamp, kCodeRange, kMultipliers, kRoundOnce};
 
 Status CheckQuantize(const NodeView& node) {
   OCTAVO_TRY(CheckType("input", node.input(0), DataType::kFloat32));

@@ -3,12 +3,13 @@
 #include <array>
 
 #include "runtime/ops/broadcast.h"
+#include "runtime/ops/round_once.h"
 
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kTransposed, kClamp, kCodeRange, kMultipliers,
-                                         kWideRounding};
+constexpr AttributeSpec kAttributes[] = {kTransposed,  kClamp,        kCodeRange,
+                                         kMultipliers, kWideRounding, kRoundOnce};
 
 Shape Stack(const Shape& shape) {
   return Shape(Span<const int32_t>(shape.begin(), shape.end() - 2));

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/ops/round_once.h"
+
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kReduceAttributes[] = {kAxes, kKeepDims, kMultipliers, kHeadroom};
+constexpr AttributeSpec kReduceAttributes[] = {kAxes, kKeepDims, kMultipliers, kHeadroom,
+                                               kRoundOnce};
 constexpr AttributeSpec kArgAttributes[] = {kAxis};
 constexpr AttributeSpec kTopKAttributes[] = {kCount};
 constexpr AttributeSpec kCumulativeSumAttributes[] = {kAxis, kExclusive, kFromEnd};

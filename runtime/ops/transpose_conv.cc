@@ -2,11 +2,13 @@
 
 #include <array>
 
+#include "runtime/ops/round_once.h"
+
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kStrides,   kDilations,   kPadding,     kClamp,
-                                         kCodeRange, kMultipliers, kWideRounding};
+constexpr AttributeSpec kAttributes[] = {kStrides,   kDilations,   kPadding,      kClamp,
+                                         kCodeRange, kMultipliers, kWideRounding, kRoundOnce};
 
 Status ReadAxis(const NodeView& node, size_t index, WindowAxis& axis) {
   const auto value = [&](const ListAttribute<int32_t>& spec, size_t at, int32_t otherwise) {

@@ -2,11 +2,13 @@
 
 #include <array>
 
+#include "runtime/ops/round_once.h"
+
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kAlpha,       kClamp, kCodeRange,   kForm,
-                                         kMultipliers, kTable, kFloat32Steps};
+constexpr AttributeSpec kAttributes[] = {kAlpha,       kClamp, kCodeRange,    kForm,
+                                         kMultipliers, kTable, kFloat32Steps, kRoundOnce};
 
 Status Check(const NodeView& node) {
   const TensorView input = node.input(0);

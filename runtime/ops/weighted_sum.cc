@@ -3,13 +3,14 @@
 #include <array>
 
 #include "runtime/ops/dynamic.h"
+#include "runtime/ops/round_once.h"
 
 namespace octavo::ops {
 namespace {
 
-constexpr AttributeSpec kAttributes[] = {kStrides,      kDilations, kPadding,   kSamePadding,
-                                         kKeepDims,     kClamp,     kCodeRange, kMultipliers,
-                                         kWideRounding, kFloatRatio};
+constexpr AttributeSpec kAttributes[] = {kStrides,      kDilations,  kPadding,   kSamePadding,
+                                         kKeepDims,     kClamp,      kCodeRange, kMultipliers,
+                                         kWideRounding, kFloatRatio, kRoundOnce};
 
 Status DescribeFullyConnected(const NodeView& node, Convolution& convolution) {
   const TensorView input = node.input(0);
