@@ -14,7 +14,7 @@
 
 namespace octavo::onnx {
 
-// Those operators stay wherever they are used in another way.
+// Those operators stay wherever they are used in another way, and are then translated one by one.
 void RestoreDynamicLayers(StoredGraph& graph);
 
 }  // namespace octavo::onnx

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "formats/onnx/conversions.h"
 #include "formats/onnx/translators.h"
 
 namespace octavo::onnx {
@@ -107,15 +108,22 @@ TensorId Mask(NodeReader& node, const Attention& attention, TensorId scores) {
   return Select(node, allowed, scores, node.Scalar(scores, -INFINITY));
 }
 
-// Spelled out in the terms that exporters use, so that passes meet no new form. The result is
-// [batch, heads, queries, features].
-TensorId Attend(NodeReader& node, const Attention& attention) {
+struct Attended {
+  TensorId result;    // [batch, heads, queries, features]
+  TensorId products;  // Of the queries and the keys, which `scale` turns into scores.
+  float scale;
+  TensorId weights;
+};
+
+// Spelled out in the terms that exporters use, so that passes meet no new form.
+Attended Attend(NodeReader& node, const Attention& attention) {
   const Dims shape = node.dims(attention.query);
   const TensorId key = RepeatHeads(node, attention.key, shape[kHeads]);
   const TensorId value = RepeatHeads(node, attention.value, shape[kHeads]);
   const float scale = attention.scale ? *attention.scale
                                       : 1 / std::sqrt(static_cast<float>(shape[kFeatures].fixed()));
   TensorId scores = node.Add(ops::kMatMul, {attention.query, node.Transpose(key, {0, 1, 3, 2})});
+  const TensorId products = scores;
   if (attention.softcap > 0) {
     scores = node.Add(ops::kTanh, {Scaled(node, scores, scale / attention.softcap)});
     scores = Scaled(node, scores, attention.softcap);
@@ -127,14 +135,13 @@ TensorId Attend(NodeReader& node, const Attention& attention) {
     const TensorId is_nan = Compare(node, ops::kNotEqual, weights, weights);
     weights = Select(node, is_nan, node.Scalar(weights, 0), weights);
   }
-  return node.Add(ops::kMatMul, {weights, value});
+  return {node.Add(ops::kMatMul, {weights, value}), products, scale, weights};
 }
 
 void TranslateAttention(NodeReader& node) {
   node.Require("softmax_precision", 1);
   node.Require("left_window_size", -1);
   node.Require("right_window_size", -1);
-  node.Ignore("qk_matmul_output_mode");  // Of the fourth output, which is refused.
   const bool flat = node.rank(node.Input(0)) == 3;
   const auto operand = [&](size_t index, const char* heads) {
     const TensorId x = node.Input(index);
@@ -160,10 +167,15 @@ void TranslateAttention(NodeReader& node) {
       attention.addends = {node.Cast(mask, DataType::kFloat32)};
     }
   }
-  const TensorId result = Attend(node, attention);
+  const auto [result, products, scale, weights] = Attend(node, attention);
   node.SetOutput(flat ? JoinHeads(node, result) : result);
   node.SetOutput(attention.key, 1);
   node.SetOutput(attention.value, 2);
+  // Releases of ONNX disagree on which of modes 1 and 2 has the mask, and which the cap.
+  const int32_t mode = node.Int("qk_matmul_output_mode", 0);
+  if (!node.HasOutput(3)) return;
+  if (mode != 0 && mode != 3) throw Error("qk_matmul_output_mode {} is not supported", mode);
+  node.SetOutput(mode == 0 ? Scaled(node, products, scale) : weights, 3);
 }
 
 // Which keys one of ONNX Runtime's integer masks leaves, as [batch, 1, 1 or queries, keys].
@@ -204,7 +216,7 @@ TensorId AttendAsOnnxRuntime(NodeReader& node, Attention attention, TensorId mas
                                  node.Constant({}, {0}), node.Constant({}, {penalty})};
     attention.addends.push_back(Select(node, operands[0], operands[1], operands[2]));
   }
-  return JoinHeads(node, Attend(node, attention));
+  return JoinHeads(node, Attend(node, attention).result);
 }
 
 // The columns that belong to the queries, to the keys and to the values.
@@ -221,15 +233,15 @@ std::array<TensorId, 3> SplitColumns(NodeReader& node, TensorId joined, const In
 }
 
 // With the three projections, which come apart so that each result has a range of its own.
-void TranslateProjectedAttention(NodeReader& node) {
+void ProjectAndAttend(NodeReader& node, TensorId x, TensorId joined, TensorId mask, TensorId past,
+                      TensorId addend) {
   node.Require("do_rotary", 0);
   node.Ignore("rotary_embedding_dim");
   node.Require("past_present_share_buffer", 0);
-  const TensorId x = node.Input(0);
-  CheckRank(node, "a weight", node.Input(1), 2);
+  CheckRank(node, "a weight", joined, 2);
   Ints widths = node.IntList("qkv_hidden_sizes");
-  if (widths.empty()) widths.assign(3, node.shape(node.Input(1))[1] / 3);
-  const std::array weights = SplitColumns(node, node.Input(1), widths);
+  if (widths.empty()) widths.assign(3, node.shape(joined)[1] / 3);
+  const std::array weights = SplitColumns(node, joined, widths);
   const std::array biases = SplitColumns(node, node.OptionalInput(2), widths);
   const auto project = [&](size_t i) {
     return SplitHeads(node, PlusOptional(node, Multiply(node, x, weights[i]), biases[i]),
@@ -240,7 +252,7 @@ void TranslateProjectedAttention(NodeReader& node) {
   attention.key = project(1);
   attention.value = project(2);
   // Its past and its present are the keys and the values, stacked.
-  if (const TensorId past = node.OptionalInput(4); past != kNoTensor) {
+  if (past != kNoTensor) {
     CheckRank(node, "a past", past, 5);
     const Dims shape = WithoutAxis(node.dims(past), 0);
     const TensorId keys = node.Reshape(node.Slice(past, 0, 0, 1), shape);
@@ -252,8 +264,20 @@ void TranslateProjectedAttention(NodeReader& node) {
         node.Concat({node.Reshape(attention.key, shape), node.Reshape(attention.value, shape)}, 0),
         1);
   }
-  const TensorId mask = node.OptionalInput(3);
-  node.SetOutput(AttendAsOnnxRuntime(node, attention, mask, node.OptionalInput(5)));
+  node.SetOutput(AttendAsOnnxRuntime(node, attention, mask, addend));
+}
+
+void TranslateProjectedAttention(NodeReader& node) {
+  const std::array inputs = {node.Input(0), node.Input(1), node.OptionalInput(3),
+                             node.OptionalInput(4), node.OptionalInput(5)};
+  ProjectAndAttend(node, inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]);
+}
+
+void TranslateQuantizedAttention(NodeReader& node) {
+  const TensorId x = Dequantize(node, node.Input(0), {node.Input(3), node.OptionalInput(6), -1});
+  const TensorId joined =
+      Dequantize(node, node.Input(1), {node.Input(4), node.OptionalInput(7), -1});
+  ProjectAndAttend(node, x, joined, node.OptionalInput(5), node.OptionalInput(8), kNoTensor);
 }
 
 void TranslateMultiHeadAttention(NodeReader& node) {
@@ -360,6 +384,7 @@ Translators AttentionTranslators() {
       {"RotaryEmbedding", TranslateRotaryEmbedding},
       {"com.microsoft.Attention", TranslateProjectedAttention},
       {"com.microsoft.MultiHeadAttention", TranslateMultiHeadAttention},
+      {"com.microsoft.QAttention", TranslateQuantizedAttention, kTakesCodes},
       {"com.microsoft.RotaryEmbedding", TranslateOnnxRuntimeRotaryEmbedding},
   };
 }

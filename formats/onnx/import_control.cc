@@ -53,16 +53,40 @@ void TranslateIf(NodeReader& node) {
 }
 
 // Adds a node that gives padded indices and their number, and trims the former.
-void Find(NodeReader& node, const Operator& op, std::vector<TensorId> inputs, Attributes attributes,
-          int axis) {
+TensorId Find(NodeReader& node, const Operator& op, std::vector<TensorId> inputs,
+              Attributes attributes, int axis) {
   const TensorId padded = node.Temporary(DataType::kInt64);
   const TensorId count = node.Temporary(DataType::kInt64);
   node.Append(
       {node.graph()[padded].name, &op, std::move(inputs), {padded, count}, std::move(attributes)});
-  node.SetOutput(node.Trim(padded, axis, count));
+  return node.Trim(padded, axis, count);
 }
 
-void TranslateNonZero(NodeReader& node) { Find(node, ops::kNonZero, {node.Input(0)}, {}, 1); }
+void TranslateNonZero(NodeReader& node) {
+  node.SetOutput(Find(node, ops::kNonZero, {node.Input(0)}, {}, 1));
+}
+
+// The places in a vector that are not zero. A constant's are known, and so is their number.
+TensorId FindTrue(NodeReader& node, TensorId flags) {
+  if (!node.graph()[flags].is_constant())
+    return Value(node, Find(node, ops::kNonZero, {flags}, {}, 1)).Along(0, 1);
+  const std::vector<double> values = node.Numbers(flags, "condition");
+  std::vector<int64_t> places;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (values[i] != 0) places.push_back(i);
+  }
+  if (places.empty()) throw Error("an empty tensor is not supported");
+  return node.Int64s({static_cast<int32_t>(places.size())}, places);
+}
+
+void TranslateCompress(NodeReader& node) {
+  Value x(node, node.Input(0));
+  if (!node.Has("axis")) x = x.Along(0, 1);
+  const TensorId flags = node.Input(1);
+  ThrowIfFailed(ops::CheckRank("condition", node.graph().View(flags), 1));
+  const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
+  node.SetOutput(node.Add(ops::kGather, {x, FindTrue(node, flags)}, {{ops::kAxis, axis}}));
+}
 
 void TranslateSuppression(NodeReader& node) {
   const auto number = [&](size_t index, const char* role, double otherwise) {
@@ -76,18 +100,20 @@ void TranslateSuppression(NodeReader& node) {
   // With a limit of 0 nothing is kept, and no score passes infinity.
   const double min_score = limit < 1 ? INFINITY : number(4, "score_threshold", -INFINITY);
   node.OptionalInput(4);
-  Find(node, ops::kSuppress, {node.Input(0), node.Input(1)},
-       {{ops::kCount, static_cast<int32_t>(limit >= 1 ? std::min<double>(limit, INT32_MAX) : 1)},
-        {ops::kMaxOverlap, static_cast<float>(number(3, "iou_threshold", 0))},
-        {ops::kMinScore, static_cast<float>(min_score)},
-        {ops::kCentred, node.Int("center_point_box", 0) != 0}},
-       0);
+  node.SetOutput(Find(
+      node, ops::kSuppress, {node.Input(0), node.Input(1)},
+      {{ops::kCount, static_cast<int32_t>(limit >= 1 ? std::min<double>(limit, INT32_MAX) : 1)},
+       {ops::kMaxOverlap, static_cast<float>(number(3, "iou_threshold", 0))},
+       {ops::kMinScore, static_cast<float>(min_score)},
+       {ops::kCentred, node.Int("center_point_box", 0) != 0}},
+      0));
 }
 
 }  // namespace
 
 Translators ControlTranslators() {
-  return {{"If", TranslateIf},
+  return {{"Compress", TranslateCompress},
+          {"If", TranslateIf},
           {"NonMaxSuppression", TranslateSuppression},
           {"NonZero", TranslateNonZero}};
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "formats/onnx/conversions.h"
 #include "formats/onnx/translators.h"
 
 namespace octavo::onnx {
@@ -155,14 +156,22 @@ void TranslatePow(NodeReader& node) {
   const TensorId base = node.Input(0);
   const TensorId exponent = node.Input(1);
   if (!IsFloat(node, base) && IsFloat(node, exponent)) {
-    throw Error("a float power of an integer is not supported");
+    const Value power = Value(node, base).Cast(DataType::kFloat32).Apply(ops::kPow, exponent);
+    return node.SetOutput(power.Cast(node.type(base)));
   }
   node.SetOutput(node.Add(ops::kPow, {base, node.Cast(exponent, node.type(base))}));
 }
 
 void TranslateMod(NodeReader& node) {
-  node.Require("fmod", 0);
-  Binary<ops::kFloorMod>(node);
+  if (node.Int("fmod", 0) == 0 || node.type(node.Input(0)) == DataType::kUInt8)
+    return Binary<ops::kFloorMod>(node);
+  // The result has the dividend's sign.
+  const Value x(node, node.Input(0));
+  const Value y(node, node.Input(1));
+  if (!IsFloat(node, x)) return node.SetOutput(x - x / y * y);
+  const Value size = x.Apply(ops::kAbs);
+  const Value rest = size.Apply(ops::kFloorMod, y.Apply(ops::kAbs));
+  node.SetOutput(rest * x.Apply(ops::kSign));
 }
 
 void TranslateMean(NodeReader& node) {
@@ -198,11 +207,7 @@ void CastTo(NodeReader& node, const ElementType& type) {
   node.SetOutput(node.Cast(x, in_float ? DataType::kFloat32 : type.Computed()));
 }
 
-void TranslateCastLike(NodeReader& node) {
-  const TensorId like = node.Input(1);
-  const ElementType* widened = node.importer().WidenedFrom(like);
-  CastTo(node, widened != nullptr ? *widened : ElementType{"", node.type(like), true});
-}
+void TranslateCastLike(NodeReader& node) { CastTo(node, DeclaredType(node, node.Input(1))); }
 
 }  // namespace
 

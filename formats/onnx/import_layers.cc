@@ -1,85 +1,52 @@
-// Convolutions, matrix products and pools.
+// Convolutions and matrix products.
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "formats/onnx/translators.h"
 
 namespace octavo::onnx {
 namespace {
 
-enum class AutoPad : uint8_t { kNone, kValid, kSameUpper, kSameLower };
-
-// A value for each spatial axis, with `otherwise` for the height that a 1-D operator lacks.
-Ints Spatial(const std::string& name, Ints values, int rank, int32_t otherwise) {
-  if (values.empty()) return {otherwise, otherwise};
-  if (std::ssize(values) != rank - 2) {
-    throw Error("attribute '{}' has {} values, expected {}", name, values.size(), rank - 2);
-  }
-  if (std::ranges::min(values) < otherwise)
-    throw Error("attribute '{}' holds {}", name, std::ranges::min(values));
-  if (rank == 3) values.insert(values.begin(), otherwise);
-  return values;
-}
-
-struct WindowSettings {
-  // `rank` is that of the input in ONNX.
-  WindowSettings(NodeReader& node, int rank)
-      : strides(Spatial("strides", node.IntList("strides"), rank, 1)),
-        dilations(Spatial("dilations", node.IntList("dilations"), rank, 1)),
-        auto_pad(static_cast<AutoPad>(
-            node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))) {
-    const Ints pads = node.IntList("pads");
-    const auto middle = pads.begin() + std::ssize(pads) / 2;
-    const Ints before = Spatial("pads", {pads.begin(), middle}, rank, 0);
-    const Ints after = Spatial("pads", {middle, pads.end()}, rank, 0);
-    if (auto_pad == AutoPad::kNone) padding = {before[0], after[0], before[1], after[1]};
-  }
-
-  bool same() const { return auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower; }
-  int64_t Span(int axis, int32_t taps) const { return int64_t{taps - 1} * dilations[axis] + 1; }
-
-  void SharePadding(int axis, const Dim& total) {
-    const Dim half = auto_pad == AutoPad::kSameUpper ? FloorDivide(total, 2) : CeilDivide(total, 2);
-    padding[2 * axis] = Max(half, 0);
-    padding[2 * axis + 1] = total - padding[2 * axis];
-  }
-
-  void ResolveSame(const Dims& image, const Ints& taps) {
-    for (int axis = 0; same() && axis < 2; ++axis) {
-      const Dim& extent = image[1 + axis];
-      const Dim last = FloorDivide(extent - 1, strides[axis]) * strides[axis];
-      SharePadding(axis, Max(last + Span(axis, taps[axis]) - extent, 0));
-    }
-  }
-
-  Attributes ToAttributes() const {
-    Attributes attributes;
-    if (strides != Ints{1, 1}) attributes.Set(ops::kStrides, strides);
-    if (dilations != Ints{1, 1}) attributes.Set(ops::kDilations, dilations);
-    if (padding != Dims(4)) attributes.Set(ops::kPadding, padding);
-    return attributes;
-  }
-
-  Ints strides;
-  Ints dilations;
-  AutoPad auto_pad;
-  Dims padding = Dims(4);
-};
-
 std::vector<TensorId> WithBias(std::vector<TensorId> operands, TensorId bias) {
   if (bias != kNoTensor) operands.push_back(bias);
   return operands;
 }
 
-// The filter as [first, second, height, width].
-TensorId ReadFilter(NodeReader& node, TensorId filter, int rank) {
+// The extents of a filter along the input's spatial axes.
+Ints ReadTaps(NodeReader& node, TensorId input, TensorId filter) {
   const Shape shape = node.shape(filter);
   const Ints stated = node.IntList("kernel_shape");
-  if (shape.rank() != rank || (!stated.empty() && stated != Ints(shape.begin() + 2, shape.end()))) {
+  if (std::cmp_not_equal(shape.rank(), 2 + SpatialAxes(node, input)) ||
+      (!stated.empty() && stated != Ints(shape.begin() + 2, shape.end()))) {
     throw Error("a filter of shape {} does not fit the input or 'kernel_shape'", ToString(shape));
   }
-  return rank == 4 ? filter : node.Reshape(filter, WithAxis(shape, 2));
+  return {shape.begin() + 2, shape.end()};
+}
+
+[[noreturn]] void ThrowWrongChannels(const Shape& filter, int32_t groups, int32_t channels) {
+  throw Error("a filter of shape {} in {} groups cannot take {} channels", ToString(filter), groups,
+              channels);
+}
+
+// A convolution of a volume is one of each plane, with the planes that it reads as its channels.
+// From taps of [batch, depth, height, width, channels], this gives the images
+// [batch * depth, height, width, groups * taps * channels per group].
+TensorId StackPlanes(NodeReader& node, std::vector<TensorId> taps, int32_t groups) {
+  const Dims shape = node.dims(taps[0]);
+  const Dims image = {shape[0] * shape[1], shape[2], shape[3], shape[4] * taps.size()};
+  for (size_t i = 0; i < taps.size() && groups > 1; ++i)
+    taps[i] = node.Reshape(taps[i], {image[0], image[1], image[2], groups, -1});
+  return node.Reshape(node.Concat(std::move(taps), -1), image);
+}
+
+// Back to ONNX's layout, for the result of a convolution of `input`.
+TensorId FromPlanes(NodeReader& node, TensorId images, TensorId input, const Dim& depth) {
+  if (node.rank(input) < 5) return node.FromImage(images, node.rank(input));
+  const Dims shape = node.dims(images);
+  return node.ChannelsFirst(
+      node.Reshape(images, {node.dims(input)[0], depth, shape[1], shape[2], shape[3]}));
 }
 
 void TranslateConv(NodeReader& node) {
@@ -87,90 +54,108 @@ void TranslateConv(NodeReader& node) {
   node.SetOutput(Convolve(node, inputs[0], inputs[1], inputs[2]));
 }
 
-void TranslateConvTranspose(NodeReader& node) {
-  const int rank = node.rank(node.Input(0));
-  const TensorId image = node.ToImage(node.Input(0));
-  TensorId filter = ReadFilter(node, node.Input(1), rank);
+// Along the depth, a transposed convolution is a plain one with its taps in reverse, on an input
+// with zeros between its planes.
+std::vector<TensorId> TransposedTaps(NodeReader& node, TensorId volume, const Slide& slide) {
+  Dims shape = node.dims(volume);
+  const TensorId spaced =
+      PadAxis(node, node.Reshape(volume, WithAxis(shape, 2)), 2, 0, slide.stride - 1);
+  shape[1] = shape[1] * slide.stride;
+  std::vector<TensorId> taps = Taps(node, node.Reshape(spaced, shape), 1,
+                                    {.taps = slide.taps,
+                                     .dilation = slide.dilation,
+                                     .before = slide.span() - 1 - slide.before,
+                                     .after = slide.span() - slide.stride - slide.after});
+  std::ranges::reverse(taps);
+  return taps;
+}
+
+// The window's padding is cropped from the full result.
+TensorId ConvolveTransposed(NodeReader& node, TensorId input, TensorId filter, TensorId bias,
+                            const Window& window, int32_t groups) {
   const Shape stored = node.shape(filter);
-  const int32_t groups = node.Int("group", 1);
-  if (groups < 1 || stored[0] % groups != 0 || stored[0] != node.dims(image)[3].fixed()) {
-    throw Error("a filter of shape {} in {} groups cannot take {} channels", ToString(stored),
-                groups, node.dims(image)[3].fixed());
+  const int32_t channels = node.dims(input)[1].fixed();
+  if (groups < 1 || stored[0] % groups != 0 || stored[0] != channels)
+    ThrowWrongChannels(stored, groups, channels);
+  TensorId image = kNoTensor;
+  Dim depth = 1;
+  if (node.rank(input) == 5) {
+    const std::vector<TensorId> taps =
+        TransposedTaps(node, node.ChannelsLast(input), window.slides[0]);
+    depth = node.dims(taps[0])[1];
+    image = StackPlanes(node, taps, groups);
+    filter = node.Reshape(filter, {groups, -1, stored[1], stored[2], stored[3], stored[4]});
+    filter = node.MoveAxis(filter, 3, 1);
+  } else {
+    image = node.ToImage(input);
   }
+  const Ints plane = window.PlaneTaps();
+  if (node.rank(filter) != 4) filter = node.Reshape(filter, {-1, stored[1], plane[0], plane[1]});
   if (groups == 1) {
     filter = node.Transpose(filter, {1, 2, 3, 0});
   } else {
-    const int32_t inputs = stored[0] / groups;
-    filter = node.Reshape(filter, {groups, inputs, stored[1], stored[2], stored[3]});
+    const int32_t inputs = node.shape(filter)[0] / groups;
+    filter = node.Reshape(filter, {groups, inputs, stored[1], plane[0], plane[1]});
     filter =
-        node.Reshape(node.Transpose(filter, {0, 2, 3, 4, 1}), {-1, stored[2], stored[3], inputs});
+        node.Reshape(node.Transpose(filter, {0, 2, 3, 4, 1}), {-1, plane[0], plane[1], inputs});
   }
-  WindowSettings window(node, rank);
-  const Ints extra = Spatial("output_padding", node.IntList("output_padding"), rank, 0);
+  const TensorId result =
+      node.Add(ops::kTransposeConv, WithBias({image, filter}, bias), window.PlaneAttributes());
+  return FromPlanes(node, result, input, depth);
+}
+
+void TranslateConvTranspose(NodeReader& node) {
+  const std::array inputs = {node.Input(0), node.Input(1), node.OptionalInput(2)};
+  Window window(node, ReadTaps(node, inputs[0], inputs[1]));
+  const size_t axes = window.slides.size();
+  const Ints extra = Spatial("output_padding", node.IntList("output_padding"), axes, 0);
   Ints wanted = node.IntList("output_shape");
-  if (std::ssize(wanted) == rank) wanted.erase(wanted.begin(), wanted.begin() + 2);
-  wanted = Spatial("output_shape", wanted, rank, 1);
-  for (int axis = 0; axis < 2; ++axis) {
-    const Dim extent = node.dims(image)[1 + axis];
-    const Dim full =
-        (extent - 1) * window.strides[axis] + window.Span(axis, stored[2 + axis]) + extra[axis];
+  if (wanted.size() == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  wanted = Spatial("output_shape", wanted, axes, 1);
+  for (size_t axis = 0; axis < axes; ++axis) {
+    Slide& slide = window.slides[axis];
+    const Dim extent = node.dims(inputs[0])[2 + axis];
+    const Dim full = (extent - 1) * slide.stride + slide.span() + extra[axis];
     if (node.Has("output_shape")) {
       window.SharePadding(axis, full - wanted[axis]);
     } else if (window.same()) {
-      window.SharePadding(axis, full - extent * window.strides[axis]);
+      window.SharePadding(axis, full - extent * slide.stride);
     }
-    window.padding[2 * axis + 1] = window.padding[2 * axis + 1] - extra[axis];
+    slide.after = slide.after - extra[axis];
   }
-  const TensorId result = node.Add(
-      ops::kTransposeConv, WithBias({image, filter}, node.OptionalInput(2)), window.ToAttributes());
-  node.SetOutput(node.FromImage(result, rank));
+  node.SetOutput(
+      ConvolveTransposed(node, inputs[0], inputs[1], inputs[2], window, node.Int("group", 1)));
 }
 
-// With "ceil_mode" a last window may hang over the end, as long as it starts before the padding.
-Dims Overhang(const WindowSettings& window, const Dims& image, const Ints& taps) {
-  Dims overhang;
-  for (int axis = 0; axis < 2; ++axis) {
-    const Dim start = image[1 + axis] + window.padding[2 * axis];
-    const Dim slack = start + window.padding[2 * axis + 1] - taps[axis];
-    const Dim last = CeilDivide(Max(slack, 0), window.strides[axis]) * window.strides[axis];
-    overhang.push_back(Less(last, start) * (last - slack));
+// Adds up overlapping blocks, as does a transposed convolution with a channel for each tap.
+void TranslateCol2Im(NodeReader& node) {
+  const TensorId columns = node.Input(0);
+  ThrowIfFailed(ops::CheckRank("input", node.graph().View(columns), 3));
+  const Dims image = node.Values(node.Input(1), "image shape");
+  if (image.empty() || image.size() > 3)
+    throw Error("an image of {} axes is not supported", image.size());
+  const Ints block =
+      Spatial("block_shape", node.Integers(node.Input(2), "block shape"), image.size(), 1);
+  const int32_t taps = Dims(block).elements().fixed();
+  const Dims from = node.dims(columns);
+  if (from[1].fixed() % taps != 0)
+    throw Error("{} rows do not hold blocks of {} values", from[1].fixed(), taps);
+  Window window(node, block);
+  Dims blocks = {from[0] * (from[1].fixed() / taps), taps};
+  for (size_t axis = 0; axis < image.size(); ++axis) {
+    Slide& slide = window.slides[axis];
+    blocks.push_back(slide.Count(image[axis]));
+    slide.after = (blocks.back() - 1) * slide.stride + slide.span() - slide.before - image[axis];
   }
-  return overhang;
-}
-
-TensorId Pool(NodeReader& node, const Operator& op, TensorId input, bool counts_padding) {
-  const int rank = node.rank(input);
-  TensorId image = node.ToImage(input);
-  if (!node.Has("kernel_shape")) throw Error("attribute 'kernel_shape' is missing");
-  const Ints taps = Spatial("kernel_shape", node.IntList("kernel_shape"), rank, 1);
-  WindowSettings window(node, rank);
-  if (window.dilations != Ints{1, 1}) throw Error("a pool with dilations is not supported");
-  window.ResolveSame(node.dims(image), taps);
-  const bool ceil = node.Int("ceil_mode", 0) != 0 && !window.same();
-  const Dims overhang = ceil ? Overhang(window, node.dims(image), taps) : Dims(2);
-  Dims& padding = window.padding;
-  if (counts_padding && padding != Dims(4)) {
-    image = node.Add(
-        ops::kPad, {image},
-        {{ops::kAmounts, Dims{0, 0, padding[0], padding[1], padding[2], padding[3], 0, 0}}});
-    padding = Dims(4);
-  }
-  for (int axis = 0; axis < 2; ++axis) {
-    padding[2 * axis + 1] = padding[2 * axis + 1] + overhang[axis];
-  }
-  Attributes attributes = window.ToAttributes();
-  attributes.Set(ops::kWindowSize, taps);
-  return node.FromImage(node.Add(op, {image}, attributes), rank);
-}
-
-void TranslateMaxPool(NodeReader& node) {
-  node.Ignore("storage_order");  // Of the indices, which are refused.
-  const TensorId input = node.Input(0);
-  // Any scale gives the same maximum.
-  const bool plain = IsCodeType(node.type(input)) && node.graph()[input].quantization.empty();
-  const TensorId result =
-      Pool(node, ops::kMaxPool, plain ? node.Rescaled(input, {{1}, {0}}) : input, false);
-  node.SetOutput(plain ? node.Rescaled(result, {}) : result);
+  const Dims square = {taps, taps};
+  const Value ones = PositionsAlong(node, DataType::kInt32, square, 0)
+                         .Compare(ops::kEqual, Positions(node, DataType::kInt32, taps));
+  const TensorId filter =
+      ones.Cast(DataType::kFloat32).Reshape(WithAxis(WithAxis(block, 0), 0, taps));
+  const TensorId sums =
+      ConvolveTransposed(node, node.Reshape(columns, blocks), filter, kNoTensor, window, 1);
+  node.SetOutput(
+      node.Reshape(sums, WithAxis(WithAxis(image, 0, from[1].fixed() / taps), 0, from[0])));
 }
 
 void TranslateGemm(NodeReader& node) {
@@ -197,22 +182,33 @@ void TranslateFusedMatMul(NodeReader& node) {
 }  // namespace
 
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias) {
-  const int rank = node.rank(input);
-  const TensorId image = node.ToImage(input);
-  filter = ReadFilter(node, filter, rank);
+  Window window(node, ReadTaps(node, input, filter));
+  window.ResolveSame(node.dims(input));
+  return Convolve(node, input, filter, bias, window, node.Int("group", 1));
+}
+
+TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias,
+                  const Window& window, int32_t groups) {
   const Shape stored = node.shape(filter);
-  const int32_t groups = node.Int("group", 1);
-  if (int64_t{stored[1]} * groups != node.dims(image)[3].fixed()) {
-    throw Error("a filter of shape {} in {} groups cannot take {} channels", ToString(stored),
-                groups, node.dims(image)[3].fixed());
+  const int32_t channels = node.dims(input)[1].fixed();
+  if (int64_t{stored[1]} * groups != channels) ThrowWrongChannels(stored, groups, channels);
+  TensorId image = kNoTensor;
+  Dim depth = 1;
+  if (node.rank(input) == 5) {
+    const std::vector<TensorId> taps = Taps(node, node.ChannelsLast(input), 1, window.slides[0]);
+    depth = node.dims(taps[0])[1];
+    image = StackPlanes(node, taps, groups);
+    filter = node.MoveAxis(filter, 2, 1);
+  } else {
+    image = node.ToImage(input);
   }
-  WindowSettings window(node, rank);
-  window.ResolveSame(node.dims(image), {stored[2], stored[3]});
-  const bool depthwise = groups > 1 && stored[1] == 1;
+  const Ints plane = window.PlaneTaps();
+  if (node.rank(filter) != 4) filter = node.Reshape(filter, {stored[0], -1, plane[0], plane[1]});
+  const bool depthwise = groups > 1 && node.shape(filter)[1] == 1;
   filter = node.Transpose(filter, depthwise ? Ints{1, 2, 3, 0} : Ints{0, 2, 3, 1});
-  return node.FromImage(node.Add(depthwise ? ops::kDepthwiseConv : ops::kConv,
-                                 WithBias({image, filter}, bias), window.ToAttributes()),
-                        rank);
+  const TensorId result = node.Add(depthwise ? ops::kDepthwiseConv : ops::kConv,
+                                   WithBias({image, filter}, bias), window.PlaneAttributes());
+  return FromPlanes(node, result, input, depth);
 }
 
 TensorId Multiply(NodeReader& node, TensorId left, TensorId right) {
@@ -256,27 +252,14 @@ TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend) 
   return PlusOptional(node, product, addend);
 }
 
-TensorId AveragePool(NodeReader& node, TensorId input) {
-  return Pool(node, ops::kAveragePool, input, node.Int("count_include_pad", 0) != 0);
-}
-
-TensorId GlobalPool(NodeReader& node, const Operator& op, TensorId input) {
-  return Reduce(node, op, input, AxesBetween(2, node.rank(input)));
-}
-
 Translators LayerTranslators() {
   return {
+      {"Col2Im", TranslateCol2Im},
       {"Conv", TranslateConv},
       {"ConvTranspose", TranslateConvTranspose},
       {"Gemm", TranslateGemm},
       {"MatMul", TranslateMatMul},
       {"com.microsoft.FusedMatMul", TranslateFusedMatMul},
-      {"MaxPool", TranslateMaxPool, kTakesCodes},
-      {"AveragePool", [](NodeReader& node) { node.SetOutput(AveragePool(node, node.Input(0))); }},
-      {"GlobalAveragePool",
-       [](NodeReader& node) { node.SetOutput(GlobalPool(node, ops::kMean, node.Input(0))); }},
-      {"GlobalMaxPool",
-       [](NodeReader& node) { node.SetOutput(GlobalPool(node, ops::kReduceMax, node.Input(0))); }},
   };
 }
 

@@ -1,5 +1,7 @@
 // The operators of ai.onnx.ml that skl2onnx writes for scalers, linear models and MLPs.
 
+#include <cmath>
+
 #include "formats/onnx/translators.h"
 
 namespace octavo::onnx {
@@ -26,6 +28,34 @@ void TranslateScaler(NodeReader& node) {
     x = node.Add(ops::kSub, {x, offset});
   const TensorId scale = Vector(node, "scale");
   node.SetOutput(scale == kNoTensor ? x : node.Add(ops::kMul, {x, scale}));
+}
+
+void TranslateBinarizer(NodeReader& node) {
+  const Value x(node, node.Input(0));
+  node.SetOutput(x.Cast(DataType::kFloat32).Above(node.Real("threshold", 0)).Cast(node.type(x)));
+}
+
+void TranslateImputer(NodeReader& node) {
+  const Value x(node, node.Input(0));
+  const TensorId imputed = Vector(node, "imputed_value_floats");
+  if (imputed == kNoTensor) throw Error("imputing anything but floats is not supported");
+  node.Ignore("replaced_value_int64");
+  const float missing = node.Real("replaced_value_float", 0);
+  const Value present =
+      std::isnan(missing) ? x.Compare(ops::kEqual, x) : x.Compare(ops::kNotEqual, missing);
+  node.SetOutput(x.Where(present, imputed));
+}
+
+// A value outside the categories gives zeros. With "zeros" 0, ONNX Runtime fails on it instead.
+void TranslateOneHotEncoder(NodeReader& node) {
+  node.Ignore("zeros");
+  const auto* categories = node.Find<std::vector<int64_t>>("cats_int64s");
+  if (categories == nullptr || categories->empty())
+    throw Error("categories that are text are not supported");
+  const Value x = Value(node, node.Input(0)).Cast(DataType::kInt64);
+  const TensorId all = node.Int64s({static_cast<int32_t>(categories->size())}, *categories);
+  node.SetOutput(
+      x.Reshape(WithAxis(x.dims(), -1)).Compare(ops::kEqual, all).Cast(DataType::kFloat32));
 }
 
 void TranslateNormalizer(NodeReader& node) {
@@ -97,9 +127,12 @@ void TranslateZipMap(NodeReader& node) {
 
 Translators MachineLearningTranslators() {
   return {{"ai.onnx.ml.ArrayFeatureExtractor", TranslateArrayFeatureExtractor},
+          {"ai.onnx.ml.Binarizer", TranslateBinarizer},
+          {"ai.onnx.ml.Imputer", TranslateImputer},
           {"ai.onnx.ml.LinearClassifier", TranslateLinearClassifier},
           {"ai.onnx.ml.LinearRegressor", TranslateLinearRegressor},
           {"ai.onnx.ml.Normalizer", TranslateNormalizer},
+          {"ai.onnx.ml.OneHotEncoder", TranslateOneHotEncoder},
           {"ai.onnx.ml.Scaler", TranslateScaler},
           {"ai.onnx.ml.ZipMap", TranslateZipMap}};
 }

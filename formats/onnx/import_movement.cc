@@ -66,49 +66,6 @@ void TranslateSplit(NodeReader& node) {
     node.SetOutput(node.Slice(x, axis, begin, begin + sizes[i]), i);
 }
 
-void TranslateGather(NodeReader& node) {
-  const TensorId x = node.Input(0);
-  const TensorId indices = node.Input(1);
-  const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
-  if (!node.graph()[indices].is_constant() || node.rank(indices) != 0) {
-    return node.SetOutput(node.Add(ops::kGather, {x, indices}, {{ops::kAxis, axis}}));
-  }
-  // PyTorch's x[:, 3], which as a slice need not be checked at run time.
-  const Dim extent = node.dims(x)[axis];
-  const int32_t index = node.Integers(indices, "index")[0];
-  if (index < -extent.value() || index >= extent.value())
-    throw Error("index {} is outside an axis of {}", index, extent.value());
-  const Dim first = index < 0 && !extent.is_open() ? extent + index : index;
-  const TensorId picked = node.Slice(x, axis, first, first == -1 ? INT32_MAX : first + 1);
-  node.SetOutput(node.Reshape(picked, WithoutAxis(node.dims(x), axis)));
-}
-
-Attributes AlongAxis(NodeReader& node, TensorId x) {
-  return {{ops::kAxis, ResolveAxis(node.Int("axis", 0), node.rank(x))}};
-}
-
-void TranslateGatherElements(NodeReader& node) {
-  const TensorId x = node.Input(0);
-  node.SetOutput(node.Add(ops::kGatherElements, {x, node.Input(1)}, AlongAxis(node, x)));
-}
-
-void TranslateGatherNd(NodeReader& node) {
-  node.Require("batch_dims", 0);
-  node.SetOutput(node.Add(ops::kGatherNd, {node.Input(0), node.Input(1)}));
-}
-
-void TranslateScatterElements(NodeReader& node) {
-  node.Choice("reduction", {"none"});
-  const TensorId x = node.Input(0);
-  node.SetOutput(
-      node.Add(ops::kScatterElements, {x, node.Input(1), node.Input(2)}, AlongAxis(node, x)));
-}
-
-void TranslateScatterNd(NodeReader& node) {
-  node.Choice("reduction", {"none"});
-  node.SetOutput(node.Add(ops::kScatterNd, {node.Input(0), node.Input(1), node.Input(2)}));
-}
-
 // The constant to pad with, or nothing for zero.
 TensorId PadValue(NodeReader& node, TensorId x) {
   TensorId value = node.OptionalInput(2);
@@ -116,6 +73,20 @@ TensorId PadValue(NodeReader& node, TensorId x) {
   if (value == kNoTensor || !node.graph()[value].is_constant()) return value;
   const std::vector<double> numbers = node.Numbers(value, "value");
   return numbers.empty() || numbers == std::vector<double>{0} ? kNoTensor : value;
+}
+
+// Continues each axis with the elements from its other end.
+TensorId Wrap(NodeReader& node, TensorId x, const Dims& amounts) {
+  for (int axis = 0; axis < node.rank(x); ++axis) {
+    const Dim& before = amounts[2 * axis];
+    const Dim added = before + amounts[2 * axis + 1];
+    if (added == 0) continue;
+    const Dim extent = node.dims(x)[axis];
+    const Value places(node, Positions(node, DataType::kInt32, extent + added));
+    x = node.Add(ops::kGather, {x, (places - before).Apply(ops::kFloorMod, extent)},
+                 {{ops::kAxis, axis}});
+  }
+  return x;
 }
 
 void TranslatePad(NodeReader& node) {
@@ -140,11 +111,28 @@ void TranslatePad(NodeReader& node) {
   if (kept != WholeRanges(rank)) x = node.Slice(x, kept);
   constexpr ops::PadMode kModes[] = {ops::PadMode::kConstant, ops::PadMode::kReflect,
                                      ops::PadMode::kEdge};
-  const ops::PadMode mode = kModes[node.Choice("mode", {"constant", "reflect", "edge"})];
-  std::vector<TensorId> operands = {x};
+  const size_t choice = node.Choice("mode", {"constant", "reflect", "edge", "wrap"});
   const TensorId value = PadValue(node, x);
+  if (choice == std::size(kModes)) return node.SetOutput(Wrap(node, x, amounts));
+  const ops::PadMode mode = kModes[choice];
+  std::vector<TensorId> operands = {x};
   if (value != kNoTensor && mode == ops::PadMode::kConstant) operands.push_back(value);
   node.SetOutput(node.Add(ops::kPad, operands, {{ops::kAmounts, amounts}, {ops::kPadMode, mode}}));
+}
+
+void TranslateCenterCropPad(NodeReader& node) {
+  TensorId x = node.Input(0);
+  const Dims wanted = node.Values(node.Input(1), "shape");
+  Ints axes = node.IntList("axes");
+  if (axes.empty()) axes = AxesBetween(0, node.rank(x));
+  CheckCount("extents", wanted, axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = ResolveAxis(axes[i], node.rank(x));
+    const Dim added = wanted[i] - node.dims(x)[axis];
+    const Dim before = FloorDivide(Max(added, 0), 2) - FloorDivide(Max(0 - added, 0), 2);
+    x = PadAxis(node, x, axis, before, added - before);
+  }
+  node.SetOutput(x);
 }
 
 void TranslateTile(NodeReader& node) {
@@ -213,17 +201,12 @@ TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const D
 
 Translators MovementTranslators() {
   return {
+      {"CenterCropPad", TranslateCenterCropPad},
       {"Concat",
        [](NodeReader& node) { node.SetOutput(node.Concat(node.Inputs(), node.Int("axis"))); }},
       {"DepthToSpace", TranslateDepthToSpace, kTakesCodes},
       {"Expand", TranslateExpand, kTakesCodes},
-      {"Gather", TranslateGather, kTakesCodes},
-      {"GatherElements", TranslateGatherElements, kTakesCodes},
-      {"GatherND", TranslateGatherNd, kTakesCodes},
       {"Pad", TranslatePad},
-      {"Scatter", TranslateScatterElements},
-      {"ScatterElements", TranslateScatterElements},
-      {"ScatterND", TranslateScatterNd},
       {"Slice", TranslateSlice, kTakesCodes},
       {"SpaceToDepth", TranslateSpaceToDepth, kTakesCodes},
       {"Split", TranslateSplit, kTakesCodes},

@@ -177,6 +177,15 @@ void TranslateLpNormalization(NodeReader& node) {
   node.SetOutput(node.Add(ops::kDiv, {x, node.Add(ops::kMaximum, {norm, node.Scalar(x, 1e-37)})}));
 }
 
+void TranslateMeanVarianceNormalization(NodeReader& node) {
+  const Value x(node, node.Input(0));
+  const Ints axes =
+      ResolveAxes(node.Has("axes") ? node.IntList("axes") : Ints{0, 2, 3}, node.rank(x));
+  const Value centred = x - Reduce(node, ops::kMean, x, axes);
+  const Value variance = x.Like(Reduce(node, ops::kMean, centred.Apply(ops::kSquare), axes));
+  node.SetOutput(centred / (variance.Apply(ops::kSqrt) + 1e-9));
+}
+
 template <const Operator& kOp>
 void TranslateSoftmax(NodeReader& node) {
   node.SetOutput(Softmax(node, kOp, node.Input(0), node.opset()));
@@ -202,6 +211,7 @@ Translators NormalizationTranslators() {
       {"InstanceNormalization", TranslateInstanceNormalization},
       {"LayerNormalization", TranslateLayerNormalization},
       {"LpNormalization", TranslateLpNormalization},
+      {"MeanVarianceNormalization", TranslateMeanVarianceNormalization},
       {"RMSNormalization", TranslateRmsNormalization},
       {"SimplifiedLayerNormalization", TranslateRmsNormalization},
       {"LogSoftmax", TranslateSoftmax<ops::kLogSoftmax>},

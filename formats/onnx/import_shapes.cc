@@ -70,6 +70,19 @@ void TranslateDropout(NodeReader& node) {
     throw Error("training_mode is not supported");
   }
   node.SetOutput(node.Input(0));
+  if (!node.HasOutput(1)) return;
+  const TensorId kept = node.Temporary(node.opset() < 10 ? DataType::kFloat32 : DataType::kBool);
+  node.SetOutput(node.BroadcastTo(node.Scalar(kept, 1), node.dims(node.Input(0))), 1);
+}
+
+void TranslateEyeLike(NodeReader& node) {
+  const TensorId x = node.Input(0);
+  ThrowIfFailed(ops::CheckRank("input", node.graph().View(x), 2));
+  const Value rows = PositionsAlong(node, DataType::kInt64, node.dims(x), 0);
+  const Value columns = PositionsAlong(node, DataType::kInt64, node.dims(x), 1);
+  const DataType type =
+      node.Has("dtype") ? ElementType::Of(node.Int("dtype")).Computed() : node.type(x);
+  node.SetOutput((rows + node.Int("k", 0)).Compare(ops::kEqual, columns).Cast(type));
 }
 
 void TranslateShape(NodeReader& node) {
@@ -84,7 +97,7 @@ void TranslateConstant(NodeReader& node) {
     return node.Has(scalar) ? Shape() : Shape{static_cast<int32_t>(count)};
   };
   if (StoredTensor* tensor = node.Find<StoredTensor>("value")) {
-    node.SetOutput(node.importer().AddConstant(std::move(*tensor)));
+    node.SetOutput(node.importer().AddConstant(*tensor));
   } else if (const auto* ints = node.Find<std::vector<int64_t>>(
                  node.Has("value_int") ? "value_int" : "value_ints")) {
     node.SetOutput(node.Int64s(shape_of("value_int", ints->size()), *ints));
@@ -99,7 +112,7 @@ void TranslateConstantOfShape(NodeReader& node) {
   const Shape shape = ToShape(dims.values());
   StoredTensor* stored = node.Find<StoredTensor>("value");
   const TensorId value =
-      stored != nullptr ? node.importer().AddConstant(std::move(*stored)) : node.Constant({}, {0});
+      stored != nullptr ? node.importer().AddConstant(*stored) : node.Constant({}, {0});
   if (node.shape(value).elements() != 1 || HasNegativeExtent(shape)) {
     throw Error("cannot fill {} with a value of shape {}", ToString(shape),
                 ToString(node.shape(value)));
@@ -121,11 +134,16 @@ TensorId Positions(Builder& builder, DataType type, const Dim& count) {
   return builder.Range(start, limit, builder.Scalar(start, 1));
 }
 
+Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axis) {
+  return Value(node, Positions(node, type, shape[axis])).Along(axis, shape.rank());
+}
+
 Translators ShapeTranslators() {
   return {
       {"Constant", TranslateConstant},
       {"ConstantOfShape", TranslateConstantOfShape},
       {"Dropout", TranslateDropout, kTakesCodes},
+      {"EyeLike", TranslateEyeLike},
       {"Flatten", TranslateFlatten, kTakesCodes},
       {"Identity", [](NodeReader& node) { node.SetOutput(node.Input(0)); }, kTakesCodes},
       {"Range", TranslateRange},

@@ -1,5 +1,6 @@
-// Fourier transforms, as products with a matrix of sines and cosines, so that recipes can quantize
-// them. A signal's last axis holds its real part, and its imaginary part if it has one.
+// Fourier transforms, and the windows and filter banks that go with them. A transform is a product
+// with a matrix of sines and cosines, so that recipes can quantize it. A signal's last axis holds
+// its real part, and its imaginary part if it has one.
 
 #include <algorithm>
 #include <array>
@@ -111,8 +112,70 @@ void TranslateDft(NodeReader& node) {
   node.SetOutput(node.MoveAxis(node.Reshape(rows, WithAxis(dims, rank - 1, 2)), -2, axis));
 }
 
+void SetConstantOutput(NodeReader& node, const Shape& shape, const std::vector<double>& values) {
+  const DataType type = ElementType::Of(node.Int("output_datatype", 1)).Computed();
+  node.SetOutput(node.ConstantLike(node.Temporary(type), shape, values));
+}
+
+// a - b cos(angle) + c cos(2 angle), over one turn.
+void TranslateWindow(NodeReader& node, double a, double b, double c) {
+  const int32_t size = OneInteger(node, node.Input(0), "size");
+  if (size < 1) throw Error("a size of {} is not supported", size);
+  node.importer().budget().Require(sizeof(double) * size);
+  const int32_t period = node.Int("periodic", 1) != 0 ? size : std::max(size - 1, 1);
+  std::vector<double> values;
+  for (int32_t i = 0; i < size; ++i) {
+    const double angle = 2 * std::numbers::pi * i / period;
+    values.push_back(a - b * std::cos(angle) + c * std::cos(2 * angle));
+  }
+  SetConstantOutput(node, {size}, values);
+}
+
+// Triangles whose corners are evenly spaced in mels, and then rounded down to whole bins.
+void TranslateMelWeightMatrix(NodeReader& node) {
+  const int32_t bands = OneInteger(node, node.Input(0), "number of bands");
+  const int32_t length = OneInteger(node, node.Input(1), "length");
+  const int32_t rate = OneInteger(node, node.Input(2), "sample rate");
+  if (std::min({bands, length, rate}) < 1)
+    throw Error("its bands, length and sample rate must be positive");
+  const auto mels = [&](size_t index) {
+    const std::vector<double> hertz = node.Numbers(node.Input(index), "edge");
+    if (hertz.size() != 1 || !(hertz[0] >= 0 && hertz[0] <= rate / 2.0))
+      throw Error("an edge must be one frequency, from 0 to half of the sample rate");
+    return 2595 * std::log10(1 + hertz[0] / 700);
+  };
+  const double lowest = mels(3);
+  const double step = (mels(4) - lowest) / (bands + 2.0);
+  const int32_t bins = length / 2 + 1;
+  const auto corner = [&](int64_t i) {
+    const double hertz = 700 * (std::pow(10, (lowest + step * static_cast<double>(i)) / 2595) - 1);
+    return std::floor((length + 1.0) * hertz / rate);
+  };
+  const uint64_t size = uint64_t{1} * bins * bands;
+  node.importer().budget().Require(sizeof(double) * std::min<uint64_t>(size, INT64_MAX >> 3));
+  std::vector<double> weights(size);
+  for (int64_t band = 0; band < bands; ++band) {
+    const std::array corners = {corner(band), corner(band + 1), corner(band + 2)};
+    for (int32_t bin = 0; bin < bins; ++bin) {
+      const double edge = corners[bin < corners[1] ? 0 : 2];
+      const double height = edge == corners[1] ? 0 : (bin - edge) / (corners[1] - edge);
+      weights[size_t{1} * bin * bands + band] = bin == corners[1] ? 1 : std::max(height, 0.0);
+    }
+  }
+  SetConstantOutput(node, {bins, bands}, weights);
+}
+
 }  // namespace
 
-Translators SignalTranslators() { return {{"DFT", TranslateDft}, {"STFT", TranslateStft}}; }
+Translators SignalTranslators() {
+  return {
+      {"BlackmanWindow", [](NodeReader& node) { TranslateWindow(node, 0.42, 0.5, 0.08); }},
+      {"DFT", TranslateDft},
+      {"HammingWindow", [](NodeReader& node) { TranslateWindow(node, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HannWindow", [](NodeReader& node) { TranslateWindow(node, 0.5, 0.5, 0); }},
+      {"MelWeightMatrix", TranslateMelWeightMatrix},
+      {"STFT", TranslateStft},
+  };
+}
 
 }  // namespace octavo::onnx

@@ -12,11 +12,13 @@ namespace {
 
 const Translator* FindTranslator(const std::string& op) {
   static const Translators kTables[] = {
-      LayerTranslators(),     ElementwiseTranslators(),    NormalizationTranslators(),
-      ReductionTranslators(), MovementTranslators(),       ShapeTranslators(),
-      ResizeTranslators(),    QuantizedTranslators(),      RecurrentTranslators(),
-      ControlTranslators(),   AttentionTranslators(),      EinsumTranslators(),
-      SignalTranslators(),    MachineLearningTranslators()};
+      LayerTranslators(),     ElementwiseTranslators(),     NormalizationTranslators(),
+      ReductionTranslators(), MovementTranslators(),        ShapeTranslators(),
+      ResizeTranslators(),    QuantizedTranslators(),       RecurrentTranslators(),
+      ControlTranslators(),   AttentionTranslators(),       EinsumTranslators(),
+      SignalTranslators(),    MachineLearningTranslators(), PoolTranslators(),
+      SamplingTranslators(),  IndexingTranslators(),        FunctionTranslators(),
+      LoopTranslators(),      IntegerLayerTranslators()};
   for (const Translators& table : kTables) {
     const auto found = std::ranges::find(table, op, &Translator::op);
     if (found != table.end()) return &*found;
@@ -24,13 +26,27 @@ const Translator* FindTranslator(const std::string& op) {
   return nullptr;
 }
 
+void CountUnsupported(const StoredGraph& graph, std::map<std::string, int>& unsupported) {
+  for (const StoredNode& node : graph.nodes) {
+    if (FindTranslator(node.op) == nullptr) ++unsupported[node.op];
+    const auto body = node.attributes.find("body");
+    if (body == node.attributes.end()) continue;
+    if (const auto* inner = std::get_if<std::shared_ptr<StoredGraph>>(&body->second))
+      CountUnsupported(**inner, unsupported);
+  }
+}
+
+bool HasSubgraph(const StoredNode& node) {
+  return std::ranges::any_of(node.attributes, [](const auto& entry) {
+    return std::holds_alternative<std::shared_ptr<StoredGraph>>(entry.second);
+  });
+}
+
 }  // namespace
 
 void CheckOperators(const StoredGraph& graph) {
   std::map<std::string, int> unsupported;
-  for (const StoredNode& node : graph.nodes) {
-    if (FindTranslator(node.op) == nullptr) ++unsupported[node.op];
-  }
+  CountUnsupported(graph, unsupported);
   ThrowIfAnyUnsupported(unsupported);
 }
 
@@ -58,14 +74,24 @@ void Importer::Run(StoredGraph& stored, std::span<const std::string> fixed_input
   }
 }
 
-std::vector<TensorId> Importer::Inline(StoredGraph& stored) {
+std::vector<TensorId> Importer::Repeat(StoredGraph& body, std::span<const TensorId> arguments) {
+  if (body.inputs.size() != arguments.size())
+    throw Error("its body has {} inputs, expected {}", body.inputs.size(), arguments.size());
+  budget_.CountNode();
+  ++open_loops_;
+  std::vector<TensorId> outputs = Inline(body, arguments);
+  --open_loops_;
+  Charge();
+  return outputs;
+}
+
+std::vector<TensorId> Importer::Inline(StoredGraph& stored, std::span<const TensorId> arguments) {
   if (scopes_.size() > kMaxNesting) throw Error("subgraphs nest deeper than {}", kMaxNesting);
   CheckOperators(stored);
   scopes_.emplace_back();
-  for (StoredTensor& initializer : stored.initializers) {
-    const std::string name = initializer.tensor.name;
-    Bind(name, AddConstant(std::move(initializer)));
-  }
+  for (size_t i = 0; i < arguments.size(); ++i) Bind(stored.inputs[i].name, arguments[i]);
+  for (StoredTensor& initializer : stored.initializers)
+    Bind(initializer.tensor.name, AddConstant(initializer));
   for (StoredNode& node : stored.nodes) {
     WithContext(fmt::format("node '{}' ({})", node.name, node.op), [&] { Translate(node); });
   }
@@ -82,8 +108,9 @@ TensorId Importer::Find(const std::string& name) const {
   throw Error("tensor '{}' is read before anything writes it", name);
 }
 
-TensorId Importer::AddConstant(StoredTensor stored) {
-  const TensorId id = graph_.AddTensor(std::move(stored.tensor));
+TensorId Importer::AddConstant(StoredTensor& stored) {
+  const TensorId id = graph_.AddTensor(stored.tensor);
+  if (open_loops_ == 0) stored.tensor.data = nullptr;
   if (!stored.type.exact) widened_[id] = stored.type;
   return id;
 }
@@ -134,8 +161,8 @@ void Importer::Translate(StoredNode& node) {
   NodeReader reader(*this, node, translator.takes_codes);
   translator.translate(reader);
   reader.CheckAllRead();
-  // The nodes of a branch have been named already.
-  const size_t own = node.op == "If" ? graph_.nodes.size() : first;
+  // The nodes of a subgraph have been named already.
+  const size_t own = HasSubgraph(node) ? graph_.nodes.size() : first;
   for (size_t i = first; i < own; ++i)
     read_by_nodes_.insert(graph_.nodes[i].inputs.begin(), graph_.nodes[i].inputs.end());
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -149,7 +176,7 @@ void Importer::Translate(StoredNode& node) {
   }
   AdoptNodes(own, node.name);
   Charge();
-  ReleaseSpentConstants(node);
+  if (open_loops_ == 0) ReleaseSpentConstants(node);
 }
 
 // Recipes address nodes by name, so ONNX's goes to the one that does the work: the last that does

@@ -26,14 +26,18 @@ class Importer {
   // Takes the constants out of `stored`. The other argument is as for FixInputs.
   void Run(StoredGraph& stored, std::span<const std::string> fixed_inputs);
   // Translates a graph that has no inputs and sees the names around it. Gives its outputs.
-  std::vector<TensorId> Inline(StoredGraph& stored);
+  std::vector<TensorId> Inline(StoredGraph& stored) { return Inline(stored, {}); }
+  // The same for one trip through a loop's body, which keeps its constants for the next.
+  std::vector<TensorId> Repeat(StoredGraph& body, std::span<const TensorId> arguments);
 
   Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
   TensorId Find(const std::string& name) const;
-  TensorId AddConstant(StoredTensor stored);
+  TensorId AddConstant(StoredTensor& stored);
   // As the file has it, for a constant that is held in a wider type.
   const ElementType* WidenedFrom(TensorId id) const;
+  // uint16 values are held in int32. Where a QuantizeLinear gave them, these are its int16 codes.
+  std::map<TensorId, TensorId>& signed_codes() { return signed_codes_; }
   // Whether it depends on no input, as dequantized weights do not.
   bool IsFixed(TensorId id);
   const Budget& budget() const { return budget_; }
@@ -41,6 +45,7 @@ class Importer {
   void Charge() { budget_.Charge(graph_, charged_); }
 
  private:
+  std::vector<TensorId> Inline(StoredGraph& stored, std::span<const TensorId> arguments);
   void CountReads(const StoredGraph& stored);
   void Bind(const std::string& name, TensorId id);
   void Translate(StoredNode& node);
@@ -58,6 +63,8 @@ class Importer {
   std::set<TensorId> fixed_;  // Among the results of the first `examined_` nodes.
   size_t examined_ = 0;
   std::map<TensorId, ElementType> widened_;
+  std::map<TensorId, TensorId> signed_codes_;
+  int open_loops_ = 0;
 };
 
 }  // namespace octavo::onnx

@@ -124,9 +124,6 @@ TensorId NodeReader::MoveAxis(TensorId input, int from, int to) {
 }
 
 TensorId NodeReader::ToImage(TensorId input) {
-  if (rank(input) != 3 && rank(input) != 4) {
-    throw Error("rank {} is not supported, only one or two spatial axes", rank(input));
-  }
   const TensorId moved = ChannelsLast(input);
   return rank(input) == 4 ? moved : Reshape(moved, WithAxis(dims(moved), 1));
 }

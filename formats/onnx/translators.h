@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "formats/onnx/node_reader.h"
+#include "formats/onnx/value.h"
+#include "formats/onnx/window.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::onnx {
@@ -19,16 +21,22 @@ struct Translator {
 using Translators = std::vector<Translator>;
 inline constexpr bool kTakesCodes = true;
 
-Translators LayerTranslators();          // Convolutions, matrix products and pools.
+Translators LayerTranslators();  // Convolutions and matrix products.
+Translators PoolTranslators();
 Translators ElementwiseTranslators();    // Arithmetic, activations, comparisons.
+Translators FunctionTranslators();       // Rare functions of one element, spelled out.
 Translators NormalizationTranslators();  // With softmax.
 Translators ReductionTranslators();
 Translators MovementTranslators();  // Those that only pick or rearrange elements.
+Translators IndexingTranslators();  // Gathers and scatters.
 Translators ShapeTranslators();     // Reshapes, constants, and branches on them.
 Translators ResizeTranslators();
+Translators SamplingTranslators();  // Of an image, at computed positions.
 Translators QuantizedTranslators();
+Translators IntegerLayerTranslators();  // Products of codes that have no quantized result.
 Translators RecurrentTranslators();
 Translators ControlTranslators();
+Translators LoopTranslators();
 Translators AttentionTranslators();  // With rotary embeddings.
 Translators EinsumTranslators();
 Translators SignalTranslators();
@@ -36,11 +44,16 @@ Translators MachineLearningTranslators();
 
 // What the quantized operators share with the float ones, whose attributes they have.
 TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias);
+TensorId Convolve(NodeReader& node, TensorId input, TensorId filter, TensorId bias,
+                  const Window& window, int32_t groups);
 TensorId Multiply(NodeReader& node, TensorId left, TensorId right);
 TensorId Gemm(NodeReader& node, TensorId left, TensorId right, TensorId addend);
 TensorId AveragePool(NodeReader& node, TensorId input);
 TensorId GlobalPool(NodeReader& node, const Operator& op, TensorId input);
 TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t opset);
+
+// Keys's cubic, at a distance that is not negative. `slope` is its slope at a distance of 1.
+Value CubicWeight(const Value& distance, float slope);
 
 // first, first + 1... short of `end`.
 Ints AxesBetween(int first, int end);
@@ -54,6 +67,8 @@ TensorId Scaled(Builder& builder, TensorId x, float factor);
 TensorId PlusOptional(Builder& builder, TensorId x, TensorId addend);
 // The vector 0, 1... of that length.
 TensorId Positions(Builder& builder, DataType type, const Dim& count);
+// The same for one axis of a shape, with an extent of 1 for each of the others.
+Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axis);
 // True where `column - row` is at least k, or else at most k.
 TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const Dim& k, bool upper);
 

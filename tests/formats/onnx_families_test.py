@@ -5,7 +5,7 @@ import unittest
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-from onnx_models import Net, RefusedError, TestCase, octavo, operators, run, run_oracle, sqnr
+from onnx_models import Net, TestCase, octavo, operators, run, run_oracle, sqnr
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 
@@ -45,14 +45,6 @@ class Families(TestCase):
             self.assertGreater(sqnr(theirs, ours), 35)
             self.assertGreater(sqnr(exact, ours), sqnr(exact, theirs))
             self.assertEqual(operators(self.path).count("fully_connected"), 2)
-
-    def test_codes_that_are_used_in_another_way_are_refused(self):
-        net = Net()
-        codes, _, zero = net.op("DynamicQuantizeLinear", net.input(1, 4), outputs=3)
-        sums = net.op("MatMulInteger", codes, np.ones((4, 2), np.int8), zero)
-        net.save(self.path, net.op("Mul", net.op("Cast", sums, to=1), 0.5))
-        with self.assertRaisesRegex(RefusedError, "MatMulInteger"):
-            operators(self.path)
 
     def test_short_time_transforms_at_any_length(self):
         for parts, onesided, window in [(1, 1, True), (1, 0, False), (2, 0, False)]:
@@ -99,6 +91,33 @@ class Families(TestCase):
             columns = ml(net, "ArrayFeatureExtractor", targets, np.array([[2], [0]]))
             net.save(self.path, unit, labels, scores, columns)
             self.assert_matches(self.path, net.values, "--input-shape", "5x4")
+
+    def test_missing_values_and_categories(self):
+        net = Net()
+        x = net.input(6, 3)
+        holes = net.op("Sqrt", x)
+        filled = ml(
+            net, "Imputer", holes, imputed_value_floats=[1.5, 2, 3], replaced_value_float=np.nan
+        )
+        flags = ml(net, "Binarizer", x, threshold=0.25)
+        replaced = ml(net, "Imputer", flags, imputed_value_floats=[-4.0])
+        categories = ml(net, "OneHotEncoder", net.op("Mul", x, 2.0), cats_int64s=[1, -2, 0])
+        self.check(net, filled, replaced, categories)
+
+    def test_rare_functions_near_zero_and_far_from_it(self):
+        small = np.float32([0, 1e-30, 1e-8, 1e-4, 0.1, 0.7, 0.99999])
+        large = np.float32([1, 1.0000001, 1.001, 2, 80, 1e10, 1e30])
+        for name, function, values in [
+            ("Asin", np.arcsin, np.r_[small, -small, 1, -1]),
+            ("Acos", np.arccos, np.r_[small, -small, 1, -1]),
+            ("Atanh", np.arctanh, np.r_[small, -small]),
+            ("Asinh", np.arcsinh, np.r_[small, -small, large, -large]),
+            ("Acosh", np.arccosh, large),
+            ("Cosh", np.cosh, np.r_[small, large[:5], -large[:5]]),
+        ]:
+            net, x = Net(), values.astype(np.float32)
+            (found,) = run(net.save(self.path, net.op(name, net.input(len(x)))), [x])
+            np.testing.assert_allclose(found, function(x.astype(float)), rtol=2e-6, err_msg=name)
 
     def test_a_zip_map_gives_its_scores(self):
         net = Net()

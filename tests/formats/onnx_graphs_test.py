@@ -6,7 +6,18 @@ import unittest
 import numpy as np
 import onnx
 from onnx import helper
-from onnx_models import Net, RefusedError, TestCase, nodes, octavo, operators, run, run_oracle, sqnr
+from onnx_models import (
+    Feed,
+    Net,
+    RefusedError,
+    TestCase,
+    nodes,
+    octavo,
+    operators,
+    run,
+    run_oracle,
+    sqnr,
+)
 from onnxruntime import quantization
 
 DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
@@ -174,14 +185,6 @@ class Recurrent(TestCase):
                 self.assertEqual(self.check(net, *outputs).count(kind.lower()), count)
 
 
-class Feed(quantization.CalibrationDataReader):
-    def __init__(self, samples):
-        self.samples = iter(samples)
-
-    def get_next(self):
-        return next(self.samples, None)
-
-
 class Quantized(TestCase):
     def test_onnx_runtimes_models_run_on_integers(self):
         net = Net()
@@ -243,8 +246,10 @@ class Files(TestCase):
 
     def test_what_is_unsupported_is_named(self):
         net = Net()
-        net.save(self.path, net.op("Det", net.op("Acosh", net.op("Acosh", net.input(2, 2)))))
-        self.refused("unsupported operators: Acosh (2 nodes), Det (1 node)")
+        net.save(
+            self.path, net.op("Det", net.op("Bernoulli", net.op("Bernoulli", net.input(2, 2))))
+        )
+        self.refused("unsupported operators: Bernoulli (2 nodes), Det (1 node)")
         net = Net()
         net.save(self.path, net.op("Relu", net.input(2), leak=1))
         self.refused("node 'Relu_0' (Relu): attribute 'leak' is not supported")

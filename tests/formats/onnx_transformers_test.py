@@ -221,8 +221,8 @@ class Attentions(OpenTest):
 
     def test_what_is_not_supported_is_named(self):
         net = OpenNet()
-        outputs = net.op("Attention", *self.heads(net), outputs=4)
-        self.assert_refused("output 3 .* not supported", net, *outputs)
+        outputs = net.op("Attention", *self.heads(net), outputs=4, qk_matmul_output_mode=1)
+        self.assert_refused("qk_matmul_output_mode 1 is not supported", net, *outputs)
         net = OpenNet()
         self.assert_refused("cannot form", net, net.op("Attention", *self.heads(net, groups=3)))
         net = OpenNet()

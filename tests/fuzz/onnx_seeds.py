@@ -7,11 +7,12 @@ import onnx
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "formats"))
 sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
-from onnx_nodes_test import CASES, bind_inputs, listed_operators, read_tensors
+from onnx_nodes_test import CASES, bind_inputs, listed_operators, necessary_constants, read_tensors
 
 OPERATORS = listed_operators()
 for folder in sorted(CASES.iterdir()):
     model = onnx.load(folder / "model.onnx")
     if model.ByteSize() < 8192 and all(node.op_type in OPERATORS for node in model.graph.node):
-        bind_inputs(model.graph, read_tensors(folder, "input", model.graph.input))
+        tensors = read_tensors(folder, "input", model.graph.input)
+        bind_inputs(model.graph, tensors, necessary_constants(model.graph.node[0]))
         onnx.save(model, Path(sys.argv[1], folder.name + ".onnx"))

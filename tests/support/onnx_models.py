@@ -39,9 +39,10 @@ def run(path, inputs, *flags):
             return [outputs[f"output_{i}"][0] for i in range(len(outputs))]
 
 
-def run_oracle(path, inputs):
+def run_oracle(path, inputs, optimized=False):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(str(path), options)
     return session.run(None, {p.name: x for p, x in zip(session.get_inputs(), inputs, strict=True)})
@@ -58,6 +59,16 @@ def operators(path, *flags):
 def sqnr(expected, found):
     noise = np.sum((expected.astype(np.float64) - found) ** 2)
     return 10 * np.log10(np.sum(expected.astype(np.float64) ** 2) / max(noise, 1e-300))
+
+
+class Feed:
+    """Calibration samples for ONNX Runtime's quantizer."""
+
+    def __init__(self, samples):
+        self.samples = iter(samples)
+
+    def get_next(self):
+        return next(self.samples, None)
 
 
 class Net:
