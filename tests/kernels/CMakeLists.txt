@@ -11,6 +11,7 @@ octavo_test(kernels
   look_up_test.cc
   overflow_test.cc
   strict_math_test.cc
+  winograd_test.cc
   LIBRARIES octavo_kernel_cases octavo_tile_model)
 add_dependencies(kernels_test octavo octavo-bench)
 set_property(SOURCE emulated_test.cc PROPERTY COMPILE_DEFINITIONS

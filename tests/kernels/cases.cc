@@ -201,7 +201,7 @@ class CaseMaker : SeededMaker {
     type_ = OneIn(4) ? DataType::kUInt8 : DataType::kInt8;
     const int32_t channels = Channels();
     const int32_t outputs = Channels();
-    const int32_t side = channels * outputs > 1000 ? 7 : 22;
+    const int32_t side = channels * outputs > 1000 ? 10 : 22;
     const Ints padding = {Between(0, 2), Between(0, 2), Between(0, 2), Between(0, 2)};
     Weighted(ops::kConv, {OneIn(5) ? 2 : 1, Between(4, side), Between(4, side), channels},
              {outputs, 3, 3, channels}, outputs, 9 * channels, {{ops::kPadding, padding}});

@@ -43,8 +43,9 @@ constexpr Microkernels MakeMicrokernels() {
   if constexpr (V::kHasBytes) {
     AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
     AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);
+    kernels.winograd = {&kWinogradKernels<V, 4>};  // The small form saves too little for pairs.
   } else {
-    kernels.winograd = &kWinogradKernels<V>;
+    kernels.winograd = {&kWinogradKernels<V, 4>, &kWinogradKernels<V, 2>};
     kernels.widen = WidenWeights<V>;
   }
   kernels.row_group = RowGroupKernel<V>::Run;

@@ -125,6 +125,7 @@ const tuned::Microkernels& AmxMicrokernels() {
     tuned::Microkernels kernels = Avx512Microkernels();
     kernels.preferred_words = kTileWords;
     kernels.paired_gemm = {};
+    kernels.winograd = {};
     auto& bytes = kernels.gemm[static_cast<int>(tuned::Word::kBytes)];
     bytes[static_cast<int>(Epilogue::kNarrow)] = {AmxGemm<Tiles, Epilogue::kNarrow, 1>::Run,
                                                   AmxGemm<Tiles, Epilogue::kNarrow, 2>::Run,

@@ -121,6 +121,9 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 32> bytes) {
     return (I16)_mm512_cvtepu8_epi16((__m256i)bytes);
   }
+  static OCTAVO_INLINE I16 WidenSigned(const std::byte* bytes) {
+    return (I16)_mm512_cvtepi8_epi16(_mm256_loadu_epi8(bytes));
+  }
   static OCTAVO_INLINE I32 Widen(const int8_t* codes) {
     return (I32)_mm512_cvtepi8_epi32(_mm_loadu_epi8(codes));
   }

@@ -11,6 +11,7 @@ namespace {
 constexpr tuned::Microkernels kDotMicrokernels = [] {
   tuned::Microkernels kernels = simd::kMicrokernels<Neon<false>>;
   kernels.has_bytes = true;
+  kernels.winograd = {};  // A product of pairs takes four instructions.
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kNarrow>(kernels);
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kSums>(kernels);
   kernels.row = simd::RowProduct<Neon<true>>;

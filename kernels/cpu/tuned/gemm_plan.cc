@@ -13,8 +13,6 @@ namespace {
 
 // A window of up to this many words is walked by a list of offsets, not by segments.
 constexpr int64_t kMaxListedWords = 192;
-// What the epilogue of one vector of results costs, in multiply-accumulate instructions.
-constexpr int kEpilogueCost = 6;
 // A half block costs a whole epilogue, so it needs this depth in words to gain anything.
 constexpr int kMinHalfBlockWords = 2 * kEpilogueCost;
 // One vector of channels needs a load for each product. From this depth on, halving the loads gains

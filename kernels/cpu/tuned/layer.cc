@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 namespace octavo::tuned {
@@ -179,6 +180,27 @@ int64_t Layer::Reach() const {
   return weight * shape.depth() * (input_type == DataType::kInt16 ? 32768 : 255);
 }
 
+// Data less its zero point spans 255, so a sum is largest where it meets weights of just one sign.
+int64_t Layer::Reach(const LayerValues& values) const {
+  constexpr int32_t kPiece = 1024;
+  int64_t most = 0;
+  for (int32_t channel = 0; channel < shape.output_channels; ++channel) {
+    int64_t sum = 0;
+    int64_t magnitude = 0;
+    for (int32_t done = 0; done < shape.depth(); done += kPiece) {
+      std::array<int8_t, kPiece> weights = {};
+      CopyBytes(values, channel * filter.output_step + done, 1,
+                std::min(kPiece, shape.depth() - done),
+                reinterpret_cast<std::byte*>(weights.data()));
+      sum += std::accumulate(weights.begin(), weights.end(), 0);
+      magnitude += std::accumulate(weights.begin(), weights.end(), 0,
+                                   [](int total, int weight) { return total + std::abs(weight); });
+    }
+    most = std::max(most, (magnitude + std::abs(sum)) / 2);
+  }
+  return 255 * most;
+}
+
 void Layer::CopyBytes(const LayerValues& values, int32_t first, int32_t step, int32_t count,
                       std::byte* to) const {
   WithCodeType(filter.type, [&]<typename From>(From) {
@@ -210,8 +232,13 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
     if (!symmetric || layer.input_zero_point != 0) return {};
   } else {
     if (layer.filter_range && !(uniform && zeros[0] == 0)) return {};
-    if ((kernels.has_bytes || form == Form::kRow) && uniform && (symmetric || !depthwise))
+    if (form == Form::kWinograd) {
+      constexpr int64_t kLimit = 1 << 25;
+      arithmetic.small_sums =
+          layer.Reach() < kLimit || (values.filter != nullptr && layer.Reach(values) < kLimit);
+    } else if ((kernels.has_bytes || form == Form::kRow) && uniform && (symmetric || !depthwise)) {
       arithmetic.word = Word::kBytes;
+    }
     arithmetic.pixel_terms = arithmetic.word == Word::kBytes && !symmetric;
     const bool to_unsigned = arithmetic.word == Word::kPairs || kernels.unsigned_data;
     if (to_unsigned != (layer.input_type == DataType::kUInt8)) {

@@ -60,6 +60,8 @@ struct Layer {
   bool keeps_nibbles() const;
   // The most that the products of one output can add up to, either way.
   int64_t Reach() const;
+  // The same, from the weights themselves. They are centred and constant, and the data is 8 bits.
+  int64_t Reach(const LayerValues& values) const;
   int64_t IntegerBias(const LayerValues& values, int32_t channel) const;
   // Copies integer weights that are `step` apart as signed bytes.
   void CopyBytes(const LayerValues& values, int32_t first, int32_t step, int32_t count,
@@ -85,7 +87,7 @@ struct Layer {
 };
 
 // Which microkernel a layer is for.
-enum class Form : uint8_t { kMatrix, kDepthwise, kRow };
+enum class Form : uint8_t { kMatrix, kDepthwise, kRow, kWinograd };
 
 // What a PackKey of these kernels stands for.
 enum class Packed : uint8_t {
@@ -126,11 +128,15 @@ struct Arithmetic {
   uint8_t flip = 0;
   int32_t zero_shift = 0;        // From the data's zero point to its staged one.
   int32_t early_zero_point = 0;  // The output's, if kOffset adds it in place of `stage`.
-  OutputStage stage;
+  OutputStage stage = {};
+  bool small_sums = false;  // Form::kWinograd: the sums of products are sure to fit 26 bits.
 };
 
 // The most products of int16 data and 8-bit weights that 32 bits are sure to hold.
 inline constexpr int32_t kWideProductsPerSpill = 504;
+
+// What the epilogue of one vector of results costs, in multiply-accumulate instructions.
+inline constexpr int kEpilogueCost = 6;
 
 // More scratch than this for one task is unreasonable.
 inline constexpr int64_t kLargestStrip = 1 << 28;

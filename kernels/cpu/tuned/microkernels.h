@@ -164,7 +164,7 @@ constexpr int RowConstantCount(Epilogue epilogue, bool general) {
   return epilogue == Epilogue::kSums ? 1 : (general ? kOddFactor : kThreshold);
 }
 
-// One row of overlapping patches, from four staged rows of pairs to their 16 places each.
+// One row of overlapping patches, from staged rows of pairs to their 16 or 36 places each.
 struct PatchRow {
   const std::byte* staged;
   size_t pitch;
@@ -177,16 +177,16 @@ struct PatchRow {
 
 // One block of channels, for the patches that cover `rows` by `columns` pixels.
 struct WinogradTask {
-  const std::byte* input;  // Readable up to kWinogradGroup patches past the last.
+  const std::byte* input;
   size_t patch_bytes;
   int32_t patches;
   int32_t words;  // At each place.
   const std::byte* weights;
+  std::byte* products;  // Scratch, of kMaxTileRows vectors for each place.
   int32_t rows;
   int32_t columns;
   GemmTask epilogue;  // Just the constants and the output.
 };
-inline constexpr int kWinogradGroup = 6;
 // It follows the weights of each place, so that they do not all start in one set of the cache.
 inline constexpr size_t kWinogradGap = 64;
 
@@ -231,9 +231,10 @@ struct Microkernels {
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;
-  // These two are for targets without a product of bytes, and else may be null.
-  const WinogradKernels* winograd = nullptr;
-  // Signed bytes to pairs. `count` is that of the bytes, and makes whole vectors.
+  // For patches of 4 x 4 outputs, and of 2 x 2. They may be null.
+  std::array<const WinogradKernels*, 2> winograd = {};
+  // Signed bytes to pairs, for a target without a product of bytes. `count` is that of the bytes,
+  // and makes whole vectors.
   void (*widen)(const std::byte* from, size_t count, std::byte* to) = nullptr;
   // Expands a block of nibbles.h, of `words` stored words for `vectors` vectors of channels.
   void (*expand)(Word word, const std::byte* from, size_t words, size_t vectors,

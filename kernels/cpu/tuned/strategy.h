@@ -14,7 +14,7 @@
 
 namespace octavo::tuned {
 
-// In order of preference: each is faster than those after it, wherever it applies.
+// In order of preference: each declines a layer that those after it would do faster.
 using AnyPlan = std::variant<DepthwisePlan, RowPlan, WinogradPlan, GemmPlan>;
 
 struct LayerRequest {
@@ -74,10 +74,11 @@ bool TryStrategy(PrepareContext& context, const LayerRequest& request, const aut
   if (!arithmetic || (arithmetic->scalar_epilogue && !request.scalar_epilogue)) return false;
   const std::optional<PackedPlan<Plan>> made = MakePlan<Plan>(context, request, *arithmetic);
   if (!made) return false;
-  // An image may become too small for Winograd's tiles.
-  if (std::is_same_v<Plan, WinogradPlan> && request.layer.open_axes > 1 &&
-      context.is_packing_ahead())
-    MakePlan<GemmPlan>(context, request, *arithmetic);
+  // An image may become too small for Winograd's patches.
+  if constexpr (std::is_same_v<Plan, WinogradPlan>) {
+    if (request.layer.open_axes > 1 && context.is_packing_ahead())
+      TryStrategy<GemmPlan>(context, request, [](const GemmPlan&, const std::byte*) {});
+  }
   take(made->plan, made->packed);
   return true;
 }
