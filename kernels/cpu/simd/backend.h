@@ -15,6 +15,7 @@
 #include "kernels/cpu/simd/row_group.h"
 #include "kernels/cpu/simd/row_product.h"
 #include "kernels/cpu/simd/rows.h"
+#include "kernels/cpu/simd/sliding.h"
 #include "kernels/cpu/simd/split_words.h"
 #include "kernels/cpu/simd/stage.h"
 #include "kernels/cpu/simd/unary.h"
@@ -32,9 +33,11 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kEpilogue)] =
       Depthwise<V, kWord, kEpilogue>;
   kernels.stage_bands[static_cast<int>(kWord)] = StageBands<V, kWord>;
-  // Narrower vectors waste too little on a last few channels.
-  if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16)
+  // Narrower vectors waste too little on a last few channels, and come with too few registers.
+  if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16) {
     kernels.paired_gemm = {Gemm<V, kWord, kEpilogue, 1, 1>, Gemm<V, kWord, kEpilogue, 1, 2>};
+    kernels.sliding = {kSlidingKernels<V, 1>, kSlidingKernels<V, 2>};
+  }
 }
 
 template <typename V>

@@ -138,6 +138,21 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE I32 LoadPartial(const void* from, int words) {
     return (I32)_mm512_maskz_loadu_epi32(_bzhi_u32(~0U, words), from);
   }
+  // Equal parts, each from its own place.
+  template <size_t kPieces>
+  static OCTAVO_INLINE I32 LoadPieces(const std::array<const std::byte*, kPieces>& from) {
+    if constexpr (kPieces == 1) {
+      return (I32)_mm512_loadu_si512(from[0]);
+    } else if constexpr (kPieces == 2) {
+      return (I32)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_epi8(from[0])),
+                                     _mm256_loadu_epi8(from[1]), 1);
+    } else {
+      __m512i value = _mm512_castsi128_si512(_mm_loadu_epi8(from[0]));
+      value = _mm512_inserti32x4(value, _mm_loadu_epi8(from[1]), 1);
+      value = _mm512_inserti32x4(value, _mm_loadu_epi8(from[2]), 2);
+      return (I32)_mm512_inserti32x4(value, _mm_loadu_epi8(from[3]), 3);
+    }
+  }
   static OCTAVO_INLINE void StorePartial(std::byte* to, I32 value, int bytes) {
     _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, bytes), (__m512i)value);
   }

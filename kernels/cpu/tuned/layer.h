@@ -95,6 +95,7 @@ enum class Packed : uint8_t {
   kDepthwise,
   kGemm,
   kRow,
+  kSliding,
   kWinograd,
   kGateConstants,
   kGateFits

@@ -146,6 +146,27 @@ struct DepthwiseTask {
   const OutputStage* stage;
 };
 
+// One block of a SlidingPlan, for `rows` by `columns` outputs. For each of four vectors, `packed`
+// has the constants, and then three vectors of weights for each of the output rows that share a
+// window.
+struct SlidingTask {
+  const std::byte* input = nullptr;  // The block's first channel, in the image's first pixel.
+  std::byte* output = nullptr;
+  const std::byte* padding;  // A vector of the input's zero point.
+  const std::byte* packed;
+  const OutputStage* stage;
+  ptrdiff_t channels;  // Of the tensors.
+  ptrdiff_t width;     // Of the input.
+  ptrdiff_t columns;
+  int32_t height;
+  int32_t rows;
+  int32_t top;  // The first window's corner.
+  int32_t left;
+  uint8_t flip;
+};
+constexpr int SlidingRows(int stride) { return stride == 1 ? 2 : 1; }
+constexpr int SlidingVectors(int stride) { return kConstantKinds + 3 * SlidingRows(stride); }
+
 // A nibble of packed weights is the weight plus this: see nibbles.h.
 inline constexpr uint8_t kNibbleBias = 8;
 
@@ -228,6 +249,8 @@ struct Microkernels {
   // a whole one. Each channel has two lanes, and so takes two words at a time. That fills a vector,
   // or lets two share each load of data. They may be null.
   std::array<Gemm, 2> paired_gemm = {};
+  // By the stride less one, and the logarithm of the pieces. They may be null.
+  std::array<std::array<void (*)(const SlidingTask&), 3>, 2> sliding = {};
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;

@@ -10,12 +10,13 @@
 
 #include "kernels/cpu/tuned/depthwise_plan.h"
 #include "kernels/cpu/tuned/row_plan.h"
+#include "kernels/cpu/tuned/sliding_plan.h"
 #include "kernels/cpu/tuned/winograd_plan.h"
 
 namespace octavo::tuned {
 
 // In order of preference: each declines a layer that those after it would do faster.
-using AnyPlan = std::variant<DepthwisePlan, RowPlan, WinogradPlan, GemmPlan>;
+using AnyPlan = std::variant<SlidingPlan, DepthwisePlan, RowPlan, WinogradPlan, GemmPlan>;
 
 struct LayerRequest {
   const Microkernels& kernels;
