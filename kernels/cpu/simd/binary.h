@@ -101,9 +101,9 @@ struct FloatRow {
 
 // An 8-bit sum as one rounding of a * A + b * B, with `bits` of fraction. That lies within
 // `margin` of the value that the reference rounds last, so the two agree unless it is that near to
-// a tie. About one block in fifty has such an element, and is done again the long way.
+// a tie. About one block in a hundred has such an element, and is done again the long way.
 struct LinearSum {
-  int32_t high_weights = 0;  // Pairs of int16: the bits of A and B from the 15th up,
+  int32_t high_weights = 0;  // Pairs of int16: the bits of A and B from the 8th up,
   int32_t low_weights = 0;   // and those below.
   int32_t offset = 0;        // The zero points, one half, and the margin.
   int32_t margin = 0;        // A power of two; 0 if there is no such form.
@@ -126,26 +126,25 @@ struct LinearSum {
       return std::ldexp(multiplier.fraction, multiplier.shift - 31);
     };
     const double unit = std::ldexp(real(binary.result), bits);
-    const double a =
-        std::round(std::ldexp(real(binary.left.multiplier), binary.left.headroom) * unit);
-    const double b =
-        std::round(std::ldexp(real(binary.right.multiplier), binary.right.headroom) * unit) *
-        (binary.kind == ops::BinaryKind::kSub ? -1 : 1);
-    // Half a unit for each step of a and b; one step of the common scale for each operand's two
-    // roundings; and half a step of the result's first rounding.
-    const double error = 256 + 2 * unit + std::ldexp(1, bits + binary.result.shift);
-    if ((a + std::abs(b)) * 255 > 0x1p31 - 0x1p22 || error > 1024) return {};
+    const double a = std::ldexp(real(binary.left.multiplier), binary.left.headroom) * unit;
+    const double b = std::ldexp(real(binary.right.multiplier), binary.right.headroom) * unit *
+                     (binary.kind == ops::BinaryKind::kSub ? -1 : 1);
+    // The rounding of a and b, times a signed code, and that of the offset; one step of the common
+    // scale for each operand's two roundings; and half a step of the result's first rounding.
+    const double error = 128 * (std::abs(a - std::round(a)) + std::abs(b - std::round(b))) + 1 +
+                         2 * unit + std::ldexp(1, bits + binary.result.shift);
+    if ((a + std::abs(b)) * 255 > 0x1p31 - 0x1p24 || error > 1024) return {};
     const auto pair = [](int32_t first, int32_t second) {
       return static_cast<int32_t>((first & 0xFFFF) | static_cast<uint32_t>(second) << 16);
     };
-    const auto first = static_cast<int32_t>(a);
-    const auto second = static_cast<int32_t>(b);
+    const auto first = static_cast<int32_t>(std::round(a));
+    const auto second = static_cast<int32_t>(std::round(b));
     const auto margin = static_cast<int32_t>(std::bit_ceil(static_cast<uint32_t>(error) + 1));
-    const int32_t to_unsigned = std::is_signed_v<Code> ? 128 : 0;
-    return {pair(first >> 15, second >> 15), pair(first & 0x7FFF, second & 0x7FFF),
-            (1 << (bits - 1)) + margin - first * (binary.left.zero_point + to_unsigned) -
-                second * (binary.right.zero_point + to_unsigned),
-            margin, bits};
+    const int32_t to_signed = std::is_signed_v<Code> ? 0 : 128;
+    const auto zeros = static_cast<int32_t>(a * (binary.left.zero_point - to_signed) +
+                                            b * (binary.right.zero_point - to_signed));
+    return {pair(first >> 8, second >> 8), pair(first & 0xFF, second & 0xFF),
+            (1 << (bits - 1)) + margin - zeros, margin, bits};
   }
 };
 
@@ -314,20 +313,19 @@ struct QuantizedRow {
     for (int32_t at = 0; at < length; at += kBlock) {
       const int count = std::min(length - at, kBlock);
       if constexpr (sizeof(Code) == 1) {
-        constexpr auto kFlip = static_cast<int32_t>(std::is_signed_v<Code> ? 0x80808080 : 0);
+        constexpr auto kFlip = static_cast<int32_t>(std::is_signed_v<Code> ? 0 : 0x80808080);
         const I32 x = Load<V>(left[at]) ^ kFlip;
         const I32 y = Load<V>(right[at]) ^ kFlip;
         const I32 low = V::ZipLowBytes(x, y);
         const I32 high = V::ZipHighBytes(x, y);
-        I32 values[] = {V::ZipLowBytes(low, I32{}), V::ZipHighBytes(low, I32{}),
-                        V::ZipLowBytes(high, I32{}), V::ZipHighBytes(high, I32{})};
+        // Pairs of int16, each a signed code times 256.
+        I32 values[] = {V::ZipLowBytes(I32{}, low), V::ZipHighBytes(I32{}, low),
+                        V::ZipLowBytes(I32{}, high), V::ZipHighBytes(I32{}, high)};
         I32 nearest = I32{} + INT32_MAX;
         OCTAVO_UNROLL
         for (I32& value : values) {
-          const auto upper = (typename V::U32)V::DotPairs(I32{}, value, I32{} + sum.high_weights)
-                             << 15;
-          value =
-              V::DotPairs(Add<V>((I32)upper, I32{} + sum.offset), value, I32{} + sum.low_weights);
+          value = V::DotPairs(V::DotPairs(I32{} + sum.offset, value, I32{} + sum.high_weights),
+                              (I32)((typename V::I16)value >> 8), I32{} + sum.low_weights);
           const I32 distance = value & ((1 << sum.bits) - 2 * sum.margin);
           nearest = distance < nearest ? distance : nearest;
           value >>= sum.bits;
