@@ -32,6 +32,11 @@ void NarrowVnni() {
   }
 }
 
+void WidePairs() {
+  for (int i = 0; i < kTurns; ++i)
+    asm volatile(OCTAVO_TWELVE_TIMES("vpmaddwd %%zmm14, %%zmm15, %%zmm\\n") : : : OCTAVO_REGISTERS);
+}
+
 void Avx2() {
   for (int i = 0; i < kTurns; ++i)
     asm volatile(OCTAVO_TWELVE_TIMES("vpmaddwd %%ymm14, %%ymm15, %%ymm\\n") : : : OCTAVO_REGISTERS);
@@ -59,6 +64,8 @@ int main() {
     Report("vpdpbusd", Vnni, 64);
   } else if (octavo::WhyNoAvxVnni() == nullptr) {
     Report("vpdpbusd", NarrowVnni, 32);
+  } else if (octavo::WhyNoAvx512Bw() == nullptr) {
+    Report("vpmaddwd", WidePairs, 32);
   } else if (octavo::WhyNoAvx2() == nullptr) {
     Report("vpmaddwd", Avx2, 16);
   }

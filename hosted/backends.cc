@@ -61,12 +61,14 @@ std::span<Candidate> Candidates() {
   static constexpr std::array kAvx2 = {&targets::kAvx2, &portable::kEigen, &reference::kBackend};
   static constexpr std::array kAvxVnni = {&targets::kAvxVnni, &targets::kAvx2, &portable::kEigen,
                                           &reference::kBackend};
+  static constexpr std::array kAvx512Bw = {&targets::kAvx512Bw, &targets::kAvx2, &portable::kEigen,
+                                           &reference::kBackend};
   static constexpr std::array kAvx512 = {&targets::kAvx512, &portable::kEigen,
                                          &reference::kBackend};
   static constexpr std::array kAmx = {&targets::kAmx, &targets::kAvx512, &portable::kEigen,
                                       &reference::kBackend};
 #else
-  constexpr Chain kAvx2, kAvxVnni, kAvx512, kAmx;
+  constexpr Chain kAvx2, kAvxVnni, kAvx512Bw, kAvx512, kAmx;
 #endif
 #ifdef __aarch64__
   static const std::array kNeon = {HasNeonDotProduct() ? &targets::kNeonDot : &targets::kNeon,
@@ -78,6 +80,7 @@ std::span<Candidate> Candidates() {
                                    {"small", kSmall},
                                    {"gemmlowp", kGemmlowp},
                                    {"avx2", kAvx2, WhyNoAvx2},
+                                   {"avx512bw", kAvx512Bw, WhyNoAvx512Bw},
                                    {"avxvnni", kAvxVnni, WhyNoAvxVnni},
                                    {"avx512", kAvx512, WhyNoAvx512},
                                    {"amx", kAmx, WhyNoAmx, Candidate::Tested::kEmulated},

@@ -57,10 +57,15 @@ const char* WhyNoAvxVnni() {
   return present ? nullptr : "the processor lacks AVX-VNNI";
 }
 
-const char* WhyNoAvx512() {
+const char* WhyNoAvx512Bw() {
   const bool present = WhyNoAvx2() == nullptr && __builtin_cpu_supports("avx512bw") &&
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                       __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("bmi2");
+                       __builtin_cpu_supports("bmi2");
+  return present ? nullptr : "the processor lacks AVX-512";
+}
+
+const char* WhyNoAvx512() {
+  const bool present = WhyNoAvx512Bw() == nullptr && __builtin_cpu_supports("avx512vnni");
   return present ? nullptr : "the processor lacks AVX-512 with VNNI";
 }
 
@@ -81,6 +86,7 @@ const char* WhyNoAmx() {
 
 const char* WhyNoAvx2() { return "it needs an x86-64 processor"; }
 const char* WhyNoAvxVnni() { return WhyNoAvx2(); }
+const char* WhyNoAvx512Bw() { return WhyNoAvx2(); }
 const char* WhyNoAvx512() { return WhyNoAvx2(); }
 const char* WhyNoAmx() { return WhyNoAvx2(); }
 

@@ -6,6 +6,7 @@ namespace octavo {
 
 const char* WhyNoAvx2();
 const char* WhyNoAvxVnni();
+const char* WhyNoAvx512Bw();
 const char* WhyNoAvx512();
 // It also asks the system for the use of the tiles, which enlarges every signal's stack frame for
 // the rest of the process. So call it only to use them.

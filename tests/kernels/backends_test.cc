@@ -88,7 +88,7 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
 
 bool IsTuned(const BackendChoice& backend) {
   const std::string_view name = backend.name;
-  return name == "avx2" || name == "avxvnni" || name == "avx512" || name == "amx" || name == "neon";
+  return name.starts_with("avx") || name == "amx" || name == "neon";
 }
 
 void CompareAll(const BackendChoice& backend, uint32_t count) {

@@ -6,7 +6,8 @@
 
 #include "kernels/cpu/simd/prelude.h"
 
-#define OCTAVO_AVX512_FEATURES "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,bmi2"
+// VNNI appears only in assembly, so that a processor without it can share the other kernels.
+#define OCTAVO_AVX512_FEATURES "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2"
 
 OCTAVO_BEGIN_TARGET(OCTAVO_AVX512_FEATURES)
 

@@ -9,12 +9,13 @@ namespace octavo::targets {
 
 extern const Backend kAvx2;
 extern const Backend kAvxVnni;
+extern const Backend kAvx512Bw;
 extern const Backend kAvx512;
 extern const Backend kAmx;
 extern const Backend kNeon;
 extern const Backend kNeonDot;
 
-// AVX-VNNI and AMX replace only some of these.
+// The other x86 targets replace only some of these.
 const tuned::Microkernels& Avx2Microkernels();
 const tuned::Microkernels& Avx512Microkernels();
 
