@@ -71,12 +71,13 @@ class GroupFinder {
     // Widening a few nodes leaves the equalization as it was.
     const bool narrow = settings.activations == Precision::kInt8 ||
                         recipe_.defaults.activations == Precision::kInt8;
-    return narrow && settings.equalize && !settings.row_scales && !node.frozen &&
-           !settings.ignored && !settings.range;
+    return narrow && settings.equalize && !node.frozen && !settings.ignored && !settings.range;
   }
 
+  // Smoothing serves a fully connected layer with a scale for each row better.
   bool TakesGains(const Node& node) const {
     return node.op->family == &ops::kWeightedSumFamily && Allows(node) &&
+           !(node.op == &ops::kFullyConnected && recipe_[node].row_scales) &&
            recipe_[node].per_channel && HasFloatWeights(editor_.graph(), node);
   }
 
@@ -128,15 +129,8 @@ void ApplyGains(Editor& editor, const Group& group, const Floats& gains) {
     SetWeights(editor, *producer, weights);
   }
   for (Node* reader : group.readers) {
-    const ops::Convolution shape = ops::ReadConvolution(editor.View(*reader));
-    const int32_t inputs = shape.group_inputs();
     LayerWeights weights(editor.graph(), *reader);
-    for (int32_t c = 0; c < weights.outputs(); ++c) {
-      const float* own = &gains[c / shape.group_outputs() * inputs];
-      for (int32_t first = 0; first < weights.depth(); first += inputs) {
-        for (int32_t i = 0; i < inputs; ++i) weights(c, first + i) /= own[i];
-      }
-    }
+    weights.DivideInputs(ops::ReadConvolution(editor.View(*reader)).groups, gains);
     SetWeights(editor, *reader, weights);
   }
   for (const TensorId id : group.tensors) editor[id].source_gains = gains;
