@@ -57,9 +57,13 @@ Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double fir
   size_t high = 0;  // The steps of `best`.
   size_t last = 0;
   for (int turn = 4; best.headroom < enough && last < ranking.size(); --turn) {
+    // A wider margin is not worth more than a quarter of the work in float. Past that, a large
+    // model would leap far, so it gives up the decibel that headroom allows beyond chance.
+    if (last == ranking.good_steps() && best.headroom >= (large ? -1 : 0)) break;
     const size_t least = last + std::max<size_t>((ranking.size() - last) >> std::max(turn, 0), 1);
-    last = std::clamp(ranking.StepsToGain(last, aim - std::max(headrooms[last], -30.0)), least,
-                      ranking.size());
+    const size_t most = last < ranking.good_steps() ? ranking.good_steps() : ranking.size();
+    last = std::min(
+        std::max(ranking.StepsToGain(last, aim - std::max(headrooms[last], -30.0)), least), most);
     // A long leap may overshoot, and nothing would refine it.
     if (all_int16 && CostOf(trials.graph(), *all_int16) < cost(last)) {
       if (Trial trial = trials.Try(*all_int16); trial.headroom >= enough) return trial;
@@ -67,13 +71,16 @@ Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double fir
     }
     Trial trial = trials.Try(ranking.MixAfter(last));
     headrooms[last] = trial.headroom;
-    if (trial.headroom < std::min(best.headroom + kNegligibleDb, enough)) continue;
+    const bool first_to_pass = best.headroom < 0 && trial.headroom >= 0;
+    if (!first_to_pass && trial.headroom < std::min(best.headroom + kNegligibleDb, enough))
+      continue;
     best = std::move(trial);
     high = last;
   }
   if (high == 0) return best;
 
-  const double goal = best.headroom >= kMarginDb ? kMarginDb : best.headroom - kNegligibleDb;
+  double goal = best.headroom >= kMarginDb ? kMarginDb : best.headroom - kNegligibleDb;
+  if (best.headroom >= 0) goal = std::max(goal, 0.0);
   size_t low = std::prev(headrooms.find(high))->first;
   for (int left = refinements;
        left > 0 && high - low > 1 && cost(high) > kNegligibleCost * cost(low); --left) {

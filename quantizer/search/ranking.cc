@@ -106,6 +106,7 @@ void Ranking::LimitFloat() {
       (fits ? steps_ : waiting).push_back(step);
       in_float += fits ? own : 0;
     }
+    if (share == kGoodIntegerShare) good_steps_ = steps_.size();
   }
 }
 

@@ -33,6 +33,9 @@ class Ranking {
 
   size_t size() const { return steps_.size(); }
 
+  // The most steps that leave the good share in integers.
+  size_t good_steps() const { return good_steps_; }
+
   double removable_error() const { return errors_[0]; }
 
   Mix MixAfter(size_t steps) const;
@@ -56,6 +59,7 @@ class Ranking {
   std::vector<NodeOptions> nodes_;
   bool float_sums_;
   std::vector<Step> steps_;
+  size_t good_steps_ = 0;
   std::vector<double> errors_;  // By the number of steps taken.
 };
 
