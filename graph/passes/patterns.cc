@@ -132,7 +132,8 @@ class NormMatcher {
   // With `rms`, the input stands for the centred term.
   NormMatcher(const Editor& editor, bool rms) : editor_(editor), rms_(rms) {}
 
-  // (x - mean) / deviation, or as Keras has it: x * factor + (offset - mean * factor).
+  // (x - mean) / deviation, or as Keras has it: (x - mean) * factor, or
+  // x * factor + (offset - mean * factor).
   std::optional<Norm> Match(const Node& node) {
     if (editor_.View(node).has(ops::kClamp)) return {};
     for (int side = 0; side < 2; ++side) {
@@ -141,7 +142,7 @@ class NormMatcher {
           rms_ ? Norm{.input = a, .first_axis = editor_[a].shape.rank() - 1, .rms = true} : Norm();
       const TensorId b = node.inputs[1 - side];
       if ((node.op == &ops::kDiv && side == 0 && Centred(a) && Deviation(b)) ||
-          (node.op == &ops::kMul && Centred(a) && InverseDeviation(b)) ||
+          (node.op == &ops::kMul && Centred(a) && Factor(b)) ||
           (node.op == &ops::kAdd && !rms_ && KerasForm(a, b))) {
         return norm_;
       }
