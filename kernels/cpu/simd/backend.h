@@ -33,10 +33,13 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   kernels.depthwise[static_cast<int>(kWord)][static_cast<int>(kEpilogue)] =
       Depthwise<V, kWord, kEpilogue>;
   kernels.stage_bands[static_cast<int>(kWord)] = StageBands<V, kWord>;
-  // Narrower vectors waste too little on a last few channels, and come with too few registers.
+  auto& sliding = kernels.sliding[static_cast<int>(kWord)][static_cast<int>(kEpilogue)];
+  if constexpr (kEpilogue != Epilogue::kSums) sliding[0] = Sliding<V, kWord, kEpilogue, 1>;
+  // Narrower vectors waste too little on a last few channels.
   if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16) {
     kernels.paired_gemm = {Gemm<V, kWord, kEpilogue, 1, 1>, Gemm<V, kWord, kEpilogue, 1, 2>};
-    kernels.sliding = {kSlidingKernels<V, 1>, kSlidingKernels<V, 2>};
+    sliding[1] = Sliding<V, kWord, kEpilogue, 2>;
+    sliding[2] = Sliding<V, kWord, kEpilogue, 4>;
   }
 }
 

@@ -139,12 +139,10 @@ struct Avx512 : simd::Vectors<64> {
   static OCTAVO_INLINE I32 LoadPartial(const void* from, int words) {
     return (I32)_mm512_maskz_loadu_epi32(_bzhi_u32(~0U, words), from);
   }
-  // Equal parts, each from its own place.
+  // Halves or quarters, each from its own place.
   template <size_t kPieces>
   static OCTAVO_INLINE I32 LoadPieces(const std::array<const std::byte*, kPieces>& from) {
-    if constexpr (kPieces == 1) {
-      return (I32)_mm512_loadu_si512(from[0]);
-    } else if constexpr (kPieces == 2) {
+    if constexpr (kPieces == 2) {
       return (I32)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_epi8(from[0])),
                                      _mm256_loadu_epi8(from[1]), 1);
     } else {

@@ -42,6 +42,7 @@ const tuned::Microkernels& PairMicrokernels() {
     tuned::Microkernels kernels{shared.lanes, shared.max_vectors, false, true, shared.stage};
     kernels.gemm[kFloat] = shared.gemm[kFloat];
     kernels.depthwise[kFloat] = shared.depthwise[kFloat];
+    kernels.sliding[kFloat] = shared.sliding[kFloat];
     kernels.stage_bands = shared.stage_bands;
     kernels.expand = shared.expand;
     kernels.row_group = shared.row_group;

@@ -146,26 +146,43 @@ struct DepthwiseTask {
   const OutputStage* stage;
 };
 
-// One block of a SlidingPlan, for `rows` by `columns` outputs. For each of four vectors, `packed`
-// has the constants, and then three vectors of weights for each of the output rows that share a
-// window.
+// The packed form of one block of a SlidingPlan. Each of its vectors has its constants, and then
+// its weights.
+struct SlidingLayout {
+  // Zipping makes this many vectors of words from one of values.
+  constexpr int vectors() const { return ValuesPerWord(word); }
+  constexpr int output_rows() const { return stride == 1 ? 2 : 1; }
+  // The rows of a window that a word can start at. Above the window its weights are zeros.
+  constexpr int first_row() const { return word == Word::kFloat ? 0 : 1 - output_rows(); }
+  constexpr int last_row() const { return word == Word::kBytes ? 0 : 2; }
+  // The index of the weights for a word that starts there.
+  constexpr int Weights(int row, int column) const {
+    return ConstantCount(epilogue) + 3 * (row - first_row()) + column;
+  }
+  constexpr int packed_vectors() const { return Weights(last_row() + 1, 0); }
+
+  Word word;
+  Epilogue epilogue;
+  int stride;
+};
+
+// One such block, for `rows` by `columns` outputs.
 struct SlidingTask {
   const std::byte* input = nullptr;  // The block's first channel, in the image's first pixel.
   std::byte* output = nullptr;
   const std::byte* padding;  // A vector of the input's zero point.
   const std::byte* packed;
   const OutputStage* stage;
-  ptrdiff_t channels;  // Of the tensors.
-  ptrdiff_t width;     // Of the input.
+  ptrdiff_t pixel_bytes;  // Of both tensors.
+  ptrdiff_t width;        // Of the input.
   ptrdiff_t columns;
   int32_t height;
   int32_t rows;
   int32_t top;  // The first window's corner.
   int32_t left;
+  int32_t stride;
   uint8_t flip;
 };
-constexpr int SlidingRows(int stride) { return stride == 1 ? 2 : 1; }
-constexpr int SlidingVectors(int stride) { return kConstantKinds + 3 * SlidingRows(stride); }
 
 // A nibble of packed weights is the weight plus this: see nibbles.h.
 inline constexpr uint8_t kNibbleBias = 8;
@@ -238,6 +255,8 @@ struct Microkernels {
                 int32_t first_row, int32_t rows, std::byte* staged) = nullptr;
   ByArithmetic<std::array<Gemm, 3>> gemm = {};  // Then by the logarithm of the block's vectors.
   ByArithmetic<void (*)(const DepthwiseTask&)> depthwise = {};
+  // Then by the logarithm of the pieces. Only the first is sure to be there.
+  ByArithmetic<std::array<void (*)(const SlidingTask&), 3>> sliding = {};
   // If not 0, the kernels on bytes are fastest when each segment is a multiple of this many words.
   int preferred_words = 0;
   // By Word.
@@ -249,8 +268,6 @@ struct Microkernels {
   // a whole one. Each channel has two lanes, and so takes two words at a time. That fills a vector,
   // or lets two share each load of data. They may be null.
   std::array<Gemm, 2> paired_gemm = {};
-  // By the stride less one, and the logarithm of the pieces. They may be null.
-  std::array<std::array<void (*)(const SlidingTask&), 3>, 2> sliding = {};
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;

@@ -1,16 +1,16 @@
-// An 8-bit 3 x 3 depthwise convolution, whose window slides along the rows in registers.
+// A 3 x 3 depthwise convolution, whose window slides along the rows in registers.
 //
-// Nothing is staged. A vector of bytes from each row is zipped into words that hold a column of the
-// window, as in a DepthwisePlan's bands, and at stride 1 two output rows share them. On a Zen 5
-// that takes about two thirds of the time of bands, and at stride 2 half.
+// Nothing is staged. A vector of values from each row is zipped into words that hold a column of
+// the window, as in a DepthwisePlan's bands, and at stride 1 two output rows share them. For bytes
+// on a Zen 5 that takes about two thirds of the time of bands, and at stride 2 half.
 //
-// A block is a vector of channels. A last half or quarter fills the vector with that many pieces,
-// from places spread along the row. Where the channels do not divide so, the last block overlaps
-// the one before:
+// A block is one such vector of channels. Where the target can, a last half or quarter fills the
+// vector with that many pieces, from places spread along the row. Where the channels do not divide
+// so, the last block overlaps the one before:
 //
 //   channels   0 ....................... 63 | 64 ........ 89
 //   blocks     [           64             ]
-//                                       [    32 x 2 pieces ]
+//                                       [ 32, in two pieces ]
 
 #pragma once
 
@@ -40,9 +40,21 @@ class SlidingPlan {
   SlidingPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
       : kernels_(&kernels), layer_(layer), arithmetic_(arithmetic) {}
 
-  int32_t stride() const { return layer_.shape.window.rows.stride; }
-  int32_t vector_bytes() const { return 4 * kernels_->lanes; }
-  size_t BlockBytes() const { return size_t{4} * SlidingVectors(stride()) * vector_bytes(); }
+  SlidingLayout block_layout() const {
+    return {arithmetic_.word, arithmetic_.epilogue, layer_.shape.window.rows.stride};
+  }
+  const auto& microkernels() const {
+    return kernels_
+        ->sliding[static_cast<int>(arithmetic_.word)][static_cast<int>(arithmetic_.epilogue)];
+  }
+  bool has_pieces() const { return microkernels()[1] != nullptr; }
+  int32_t block_channels() const { return block_layout().vectors() * kernels_->lanes; }
+  size_t vector_bytes() const { return size_t{4} * kernels_->lanes; }
+  size_t BlockBytes() const {
+    return vector_bytes() * block_layout().vectors() * block_layout().packed_vectors();
+  }
+  void PackChannel(const LayerValues& values, int32_t channel, int lane,
+                   std::byte* constants) const;
   // Calls `visit(first channel, pieces)`.
   template <typename Visit>
   void ForEachBlock(const Visit& visit) const;
