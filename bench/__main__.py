@@ -52,14 +52,15 @@ def speed(groups: list[models.Group], ours: list[Octavo], threads: int, race: Ra
         peak = machine.peak(ours[0].program)
         if peak is not None:
             print(f"- Peak of one core: {peak.gops:.0f} GOP/s, by {peak.instruction}.")
-        for peer in peers_for([model for group in groups for model in group.models], threads):
-            print(f"- {peer.name}: {peer.describe()}")
-        for group in groups:
-            peers = peers_for(group.models, threads, group.with_openvino)
+        octavo = ours[0].program.with_name("octavo")
+        lineups = [(group, peers_for(group, threads, octavo)) for group in groups]
+        for name, peer in {peer.name: peer for _, peers in lineups for peer in peers}.items():
+            print(f"- {name}: {peer.describe()}")
+        for group, peers in lineups:
             results = {model: race.run(model, [*ours, *peers]) for model in group.models}
-            gops = peak.gops * threads if peak is not None and group.with_openvino else None
+            gops = peak.gops * threads if peak is not None and group.with_all_peers else None
             print(f"\n{report.speed(group, ours, peers, results, gops)}", flush=True)
-            if group.with_openvino and peers and peers[0].name == LITERT:
+            if group.with_all_peers and peers and peers[0].name == LITERT:
                 print(f"\n{report.loading([ours[0], peers[0]], results)}", flush=True)
 
 

@@ -12,10 +12,11 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
+
+from bench import models
 
 LITERT = "LiteRT"
 
@@ -57,8 +58,8 @@ def _quantized(model: Path, suffix: str, *flags: str) -> Path | Failure:
 
 
 @functools.cache
-def _converted(octavo: Path, model: Path, batch: int) -> Path | Failure:
-    output = Path(tempfile.mkdtemp(dir=_SCRATCH.name), "model.octavo")
+def _converted(octavo: Path, model: Path, batch: int, suffix: str = ".octavo") -> Path | Failure:
+    output = Path(tempfile.mkdtemp(dir=_SCRATCH.name), f"model{suffix}")
     command = [str(octavo), "convert", str(model), "-o", str(output)]
     if batch > 1:
         described = _run([str(octavo), "inspect", str(model), "--json"])
@@ -102,8 +103,9 @@ class Contender(ABC):
 
 
 class Peer(Contender):
-    suffix: str
-    """That of the files that it reads."""
+    @abstractmethod
+    def takes(self, model: Path) -> bool:
+        """Whether it belongs beside Octavo in this model's table."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -134,7 +136,9 @@ class Octavo(Contender):
 
 class LiteRt(Peer):
     name = LITERT
-    suffix = ".tflite"
+
+    def takes(self, model: Path) -> bool:
+        return model.suffix == ".tflite"
 
     def command(self) -> list[str]:
         return [sys.executable, "-B", "-m", "bench.time_litert"]
@@ -149,7 +153,9 @@ class LiteRt(Peer):
 
 class OpenVino(Peer):
     name = "OpenVINO"
-    suffix = ".tflite"
+
+    def takes(self, model: Path) -> bool:
+        return model.suffix == ".tflite"
 
     def command(self) -> list[str]:
         return [sys.executable, "-B", "-m", "bench.time_openvino"]
@@ -163,9 +169,20 @@ class OpenVino(Peer):
 
 class OnnxRuntime(Peer):
     name = "ONNX Runtime"
-    suffix = ".onnx"
+
+    def __init__(self, threads: int, octavo: Path) -> None:
+        super().__init__(threads)
+        self._octavo = octavo
+
+    def takes(self, model: Path) -> bool:
+        return model.suffix == ".onnx" or models.float_twin(model) is not None
 
     def prepare(self, model: Path) -> Path | Failure:
+        if (twin := models.float_twin(model)) is not None:
+            source = _converted(self._octavo, models.find(twin, self._octavo), 1, ".onnx")
+            return source if isinstance(source, Failure) else _quantized(source, ".onnx")
+        if model.suffix != ".onnx":
+            return Failure("there is no float model to quantize")
         return _quantized(model, ".onnx")
 
     def command(self) -> list[str]:
@@ -174,11 +191,16 @@ class OnnxRuntime(Peer):
     def describe(self) -> str:
         return (
             f"onnxruntime {version('onnxruntime')}, with all optimizations. Each side quantizes a "
-            "float ONNX file to int8 itself. Timed with bound inputs and outputs, less the time of "
-            "the same call on a trivial model."
+            "float ONNX file to int8 itself. For an int8 `.tflite` model it quantizes the float "
+            "original, as Octavo writes that in ONNX. Timed with bound inputs and outputs, less "
+            "the time of the same call on a trivial model."
         )
 
 
-def peers_for(models: Sequence[Path], threads: int, with_openvino: bool = True) -> list[Peer]:
-    peers = [LiteRt(threads), *([OpenVino(threads)] if with_openvino else []), OnnxRuntime(threads)]
-    return [peer for peer in peers if any(model.suffix == peer.suffix for model in models)]
+def peers_for(group: models.Group, threads: int, octavo: Path) -> list[Peer]:
+    peers: list[Peer] = [LiteRt(threads)]
+    if group.with_all_peers:
+        peers.append(OpenVino(threads))
+    if group.with_all_peers or any(model.suffix == ".onnx" for model in group.models):
+        peers.append(OnnxRuntime(threads, octavo))
+    return [peer for peer in peers if any(map(peer.takes, group.models))]

@@ -38,7 +38,7 @@ class Group:
     title: str
     models: list[Path]
     remark: str = ""
-    with_openvino: bool = False
+    with_all_peers: bool = False
     """Also with the share of the peak, and the cost of loading."""
 
 
@@ -86,16 +86,23 @@ def find(name: str, octavo: Path) -> Path:
     return path
 
 
+def float_twin(model: Path) -> str | None:
+    """The name of the float model that one of our own int8 models was made from."""
+    name = model.stem.removesuffix("_int8")
+    ours = model.parent in (CORPUS.resolve(), MADE) and name != model.stem
+    return f"{name}_float" if ours and name in (*TINY, *LARGE, *VARIED) else None
+
+
 def select(names: list[str], octavo: Path) -> list[Group]:
     if names:
         found = list(dict.fromkeys(find(name, octavo) for name in names))
-        return [Group("Models", found, with_openvino=True)]
+        return [Group("Models", found, with_all_peers=True)]
     if CORPUS.is_dir():
         return [
             Group(
                 title,
                 [find(name, octavo) for name in members],
-                with_openvino=title.startswith("int8"),
+                with_all_peers=title.startswith("int8"),
             )
             for title, members in GROUPS.items()
         ]
