@@ -58,6 +58,10 @@ OCTAVO_INLINE void GatherChannels(const T* corner, int32_t rows, int32_t columns
   }
 }
 
+constexpr size_t PoolScratch(const ops::Pool& shape) {  // Of one task.
+  return AlignUp(size_t{4} * shape.channels, kArenaAlignment);
+}
+
 template <typename V, typename T>
 struct PoolCall {
   Operand input;
@@ -67,6 +71,7 @@ struct PoolCall {
   bool clamps;
   T min;
   T max;
+  int tasks;
 
   OCTAVO_INLINE void Divide(const SumOf<T>* __restrict sums, int32_t cells,
                             T* __restrict result) const {
@@ -86,13 +91,19 @@ struct PoolCall {
   }
 
   void Run(const Frame& frame) const {
+    frame.ParallelFor(tasks, [&](int task) { RunPart(frame, task); });
+  }
+
+  void RunPart(const Frame& frame, int task) const {
     const auto [rows, columns] = shape.window;
     const int32_t channels = shape.channels;
     const ptrdiff_t pitch = ptrdiff_t{columns.input} * channels;
-    auto* sums = reinterpret_cast<SumOf<T>*>(frame.scratch);
+    auto* sums = reinterpret_cast<SumOf<T>*>(frame.scratch + task * PoolScratch(shape));
+    const Range lines = ShareOf(int64_t{shape.batch} * rows.output, task, tasks);
     const T* image = frame.Read<T>(input);
-    T* result = frame.Write<T>(output);
-    for (int32_t line = 0; line < shape.batch * rows.output; ++line) {
+    T* const first = frame.Write<T>(output) + ptrdiff_t{lines.first} * columns.output * channels;
+    T* result = first;
+    for (int32_t line = lines.first; line < lines.end; ++line) {
       const ops::PoolExtent ys = ExtentAt(rows, line % rows.output);
       const T* top = image + (line / rows.output * rows.input + ys.begin) * pitch;
       for (int32_t x = 0; x < columns.output; ++x, result += channels) {
@@ -110,8 +121,7 @@ struct PoolCall {
     }
     const T low = min;
     const T high = max;
-    for (T* at = frame.Write<T>(output); clamps && at < result; ++at)
-      *at = std::min(std::max(*at, low), high);
+    for (T* at = first; clamps && at < result; ++at) *at = std::min(std::max(*at, low), high);
   }
 };
 
@@ -123,12 +133,16 @@ bool PreparePool(PrepareContext& context) {
   const NodeView& node = context.node();
   const DataType type = node.input(0).type;
   const ops::Pool shape = ops::ReadPool(node);
-  if (int64_t{shape.window.rows.taps} * shape.window.columns.taps > kMaxCells) return false;
-  context.RequestScratch(uint64_t{4} * shape.channels);
+  const int64_t cells = int64_t{shape.window.rows.taps} * shape.window.columns.taps;
+  if (cells > kMaxCells) return false;
+  const int tasks =
+      TaskCount(static_cast<int64_t>(node.output(0).bytes()) * (cells + 4) / V::kBytes,
+                std::min(context.threads(), std::max(shape.batch * shape.window.rows.output, 1)));
+  context.RequestScratch(tasks * PoolScratch(shape));
   const auto bind = [&]<typename T>(T, auto bounds, bool clamps) {
-    return context.Bind(PoolCall<V, T>{node.input(0), node.output(0), shape,
-                                       &node.op() == &ops::kAveragePool, clamps,
-                                       static_cast<T>(bounds.min), static_cast<T>(bounds.max)});
+    return context.Bind(
+        PoolCall<V, T>{node.input(0), node.output(0), shape, &node.op() == &ops::kAveragePool,
+                       clamps, static_cast<T>(bounds.min), static_cast<T>(bounds.max), tasks});
   };
   if (type == DataType::kFloat32) return bind(float{}, ops::ReadClamp(node), node.has(ops::kClamp));
   const CodeRange range = ops::ReadOutputCodes(node).range;

@@ -410,7 +410,8 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
   const int32_t rows = std::min(strip_rows_, rows_.output - first_row);
   const size_t image_bytes = size_t{1} * staging_.height * staging_.width * staging_.pixel_bytes;
   const size_t channels = size_t{1} * fold_ * layer_.shape.output_channels;
-  const size_t first_output = (image * rows_.output + first_row) * row_pixels_ * channels;
+  const size_t first_output =
+      layer_.scattered ? 0 : (image * rows_.output + first_row) * row_pixels_ * channels;
   const size_t output_bytes = OutputBytes(arithmetic_.epilogue);
   Staging staging = staging_;
   OutputStage stage;
@@ -454,7 +455,6 @@ void GemmPlan::RunStrip(const Frame& frame, const Operands& operands, size_t ima
                   word_offsets_,
                   NextBlock(operands.packed, block)};
     if (layer_.scattered) {
-      task.output = operands.output + block.first_channel * output_bytes;
       RunScattered(gemm, task, image, first_row);
     } else {
       gemm(task);

@@ -105,10 +105,7 @@ void RowPlan::RunPieces(const Frame& frame, const GemmPlan::Operands& operands,
     }
   };
   if (tasks_ == 1) return run({0, blocks});
-  frame.ParallelFor(tasks_, [&](int task) {
-    run({static_cast<int32_t>(int64_t{blocks} * task / tasks_),
-         static_cast<int32_t>(int64_t{blocks} * (task + 1) / tasks_)});
-  });
+  frame.ParallelFor(tasks_, [&](int task) { run(ShareOf(blocks, task, tasks_)); });
 }
 
 }  // namespace octavo::tuned

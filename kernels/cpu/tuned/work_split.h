@@ -13,6 +13,11 @@ struct Range {
   int32_t end;
 };
 
+constexpr Range ShareOf(int64_t count, int task, int tasks) {
+  return {static_cast<int32_t>(count * task / tasks),
+          static_cast<int32_t>(count * (task + 1) / tasks)};
+}
+
 // The work is strips of rows by blocks of channels. Each task takes some of one, and all of the
 // other.
 struct WorkSplit {
@@ -29,9 +34,7 @@ struct WorkSplit {
       return run(0, 0, 0, Range{0, blocks});
     frame.ParallelFor(tasks, [&](int task) {
       const auto share = [&](int64_t count, bool divided) {
-        if (!divided) return Range{0, static_cast<int32_t>(count)};
-        return Range{static_cast<int32_t>(count * task / tasks),
-                     static_cast<int32_t>(count * (task + 1) / tasks)};
+        return divided ? ShareOf(count, task, tasks) : ShareOf(count, 0, 1);
       };
       const Range own_blocks = share(blocks, by_blocks);
       const Range own_strips = share(int64_t{images} * strips, !by_blocks);
