@@ -5,6 +5,7 @@
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "graph/ir/check.h"
+#include "graph/recurrent/integer_operands.h"
 #include "kernels/cpu/reference/recurrent_arithmetic.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -14,26 +15,28 @@ namespace {
 
 class Expander {
  public:
-  Expander(Builder& builder, const Node& node)
+  Expander(Builder& builder, const Node& node, InnerFormats formats = {})
       : builder_(builder),
         node_(node),
+        formats_(std::move(formats)),
         shape_(ops::ReadRecurrence(GraphNode(builder.graph(), node))),
         arithmetic_(GraphNode(builder.graph(), node)),
         cell_(Operand(ops::kFirstCell)),
-        hidden_(shape_.gru ? cell_ : Operand(ops::kFirstHidden)) {}
+        hidden_(shape_.gru ? GruHidden("first_hidden") : Operand(ops::kFirstHidden)) {}
 
   void Run(int32_t steps) {
     const int axis = shape_.time_major ? 0 : 1;
     std::vector<TensorId> results(steps);
     for (int32_t turn = 0; turn < steps; ++turn) {
       step_ = shape_.reverse ? steps - 1 - turn : turn;
-      const TensorId slice =
-          builder_.Slice(Operand(ops::kSequence), axis, step_, step_ + 1, Inner("step"));
-      input_ = builder_.Reshape(slice, {builder_.dims(cell_)[0], shape_.features}, Inner("input"));
+      const TensorId slice = builder_.Slice(Operand(ops::kSequence), axis, step_, step_ + 1,
+                                            Inner("step", Operand(ops::kSequence)));
+      input_ = builder_.Reshape(slice, {builder_.dims(cell_)[0], shape_.features},
+                                Inner("input", slice));
       shape_.gru ? GruStep() : LstmStep();
       // The next step multiplies this one's result, so it sees the same rounding as later nodes.
-      results[step_] = previous_ =
-          builder_.Reshape(hidden_, WithAxis(builder_.dims(hidden_), axis), Inner("result"));
+      results[step_] = previous_ = builder_.Reshape(hidden_, WithAxis(builder_.dims(hidden_), axis),
+                                                    Inner("result", hidden_));
     }
     builder_.Copy(hidden_, node_.outputs[ops::kLastHidden]);
     builder_.Copy(cell_, node_.outputs[ops::kLastCell]);
@@ -42,15 +45,29 @@ class Expander {
 
  private:
   TensorId Operand(int index) const { return InputOf(node_, index); }
-  TensorId Inner(const std::string& role) {
-    return builder_.graph().AddTensor({.name = fmt::format("{}/{}@{}", node_.name, role, step_)});
+  TensorId Inner(const std::string& role, DataType type, Quantization quantization) {
+    return builder_.graph().AddTensor({.name = fmt::format("{}/{}@{}", node_.name, role, step_),
+                                       .type = type,
+                                       .quantization = std::move(quantization)});
+  }
+  TensorId Inner(const std::string& role, TensorId like) {
+    return Inner(role, builder_.type(like), builder_.graph()[like].quantization);
   }
   TensorId Add(const std::string& role, const Operator& op, std::vector<TensorId> inputs,
                float clip = INFINITY) {
     Attributes attributes;
-    if (clip != INFINITY) attributes.Set(ops::kClamp, Floats{-clip, clip});
+    const InnerFormat format =
+        formats_.empty() ? InnerFormat{{DataType::kFloat32}, {-clip, clip}} : formats_.at(role);
+    if (format.clamp.max != INFINITY)
+      attributes.Set(ops::kClamp, Floats{format.clamp.min, format.clamp.max});
     if (&op == &ops::kLayerNorm) attributes.Set(ops::kEpsilon, reference::FloatCell::kNormEpsilon);
-    return builder_.Add(op, std::move(inputs), attributes, Inner(role));
+    return builder_.Add(op, std::move(inputs), attributes,
+                        Inner(role, format.stored.type, format.stored.quantization));
+  }
+
+  // An integer GRU's state is finer than its result.
+  TensorId GruHidden(const std::string& role) {
+    return formats_.empty() ? cell_ : Add(role, ops::kRequantize, {cell_});
   }
 
   // `hidden` is what the recurrent weights multiply, and `reset` scales their product.
@@ -82,7 +99,7 @@ class Expander {
   void UpdateCell(TensorId forget, TensorId candidate) {
     const TensorId admit = shape_.first_gate == ops::kInputGate
                                ? Gate(ops::kInputGate, previous_)
-                               : Add("input_gate", ops::kSub, {builder_.Constant({}, {1}), forget});
+                               : Add("input_gate", ops::kSub, {builder_.Scalar(forget, 1), forget});
     const TensorId kept = Add("kept", ops::kMul, {forget, cell_});
     cell_ = Add("cell", ops::kAdd, {kept, Add("admitted", ops::kMul, {admit, candidate})},
                 arithmetic_.cell_clip);
@@ -105,11 +122,12 @@ class Expander {
     UpdateCell(update, shape_.reset_after ? Gate(ops::kCandidate, previous_, reset)
                                           : Gate(ops::kCandidate,
                                                  Add("reset_state", ops::kMul, {reset, hidden_})));
-    hidden_ = cell_;
+    hidden_ = GruHidden("hidden");
   }
 
   Builder& builder_;
   const Node& node_;
+  InnerFormats formats_;  // Empty for a float node.
   ops::Recurrence shape_;
   reference::FloatCell arithmetic_;
   int32_t step_ = 0;
@@ -138,7 +156,34 @@ void Expand(Builder& builder, Node node, int32_t steps) {
   Expander(builder, node).Run(steps);
 }
 
+int32_t CountSteps(const Graph& graph, const Node& node) {
+  const int32_t steps = ops::ReadRecurrence(GraphNode(graph, node)).steps;
+  if (HasOpenSteps(graph, node)) {
+    throw Error(ErrorKind::kOpenShape,
+                "{}: unrolling it needs a fixed number of steps; give --input-shape",
+                Describe(node));
+  }
+  constexpr int32_t kMaxSteps = kMaxNodes / 32;
+  if (steps > kMaxSteps) {
+    throw Error(
+        "{}: {} steps exceed the limit of {} to unroll; quantize with a shorter --input-shape, "
+        "then convert",
+        Describe(node), steps, kMaxSteps);
+  }
+  return steps;
+}
+
 }  // namespace
+
+void AppendIntegerSteps(Builder& builder, const Node& node) {
+  const int32_t steps = CountSteps(builder.graph(), node);
+  const Node wide = WithInt16Operands(builder, node);
+  Expander(builder, wide, FindInnerFormats(builder.graph(), node)).Run(steps);
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (wide.outputs[i] != node.outputs[i])
+      builder.Add(ops::kRequantize, {wide.outputs[i]}, {}, node.outputs[i]);
+  }
+}
 
 bool HasOpenSteps(const Graph& graph, const Node& node) {
   return IsRecurrent(node) && graph[node.inputs[ops::kSequence]]
@@ -152,19 +197,7 @@ void ExpandRecurrent(Graph& graph, const std::function<bool(const Node&)>& chose
     if (!IsRecurrent(node) || graph[node.inputs[0]].type != DataType::kFloat32 ||
         (chosen && !chosen(node)))
       return;
-    const int32_t steps = ops::ReadRecurrence(editor.View(node)).steps;
-    if (HasOpenSteps(graph, node)) {
-      throw Error(ErrorKind::kOpenShape,
-                  "{}: unrolling it needs a fixed number of steps; give --input-shape",
-                  Describe(node));
-    }
-    constexpr int32_t kMaxSteps = kMaxNodes / 32;
-    if (steps > kMaxSteps) {
-      throw Error(
-          "{}: {} steps exceed the limit of {} to unroll; quantize with a shorter --input-shape, "
-          "then convert",
-          Describe(node), steps, kMaxSteps);
-    }
+    const int32_t steps = CountSteps(graph, node);
     editor.Replace(node, [&](Builder& builder) { Expand(builder, node, steps); });
   });
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/ir/graph.h"
+#include "graph/edit/builder.h"
 #include "runtime/ops/recurrent.h"
 
 namespace octavo {
@@ -15,6 +15,10 @@ namespace octavo {
 // Unrolls each float recurrent node that `chosen` accepts, or all without it. An inner tensor and
 // its node are named "<node>/<role>@<step>".
 void ExpandRecurrent(Graph& graph, const std::function<bool(const Node&)>& chosen = {});
+
+// Appends the steps of an integer node, with the node's own weights and scales, as nodes on int16.
+// They round in other places than the fused kernel, and its activations are other approximations.
+void AppendIntegerSteps(Builder& builder, const Node& node);
 
 inline bool IsRecurrent(const Node& node) { return node.op->family == &ops::kRecurrentFamily; }
 // Whether it is recurrent over an open axis, and so cannot be unrolled.

@@ -1,0 +1,26 @@
+#include "graph/edit/widen.h"
+
+#include "runtime/ops/conversion.h"
+
+namespace octavo {
+
+TensorId Int16Twin(Builder& builder, TensorId id) {
+  if (builder.type(id) == DataType::kInt16) return id;
+  return builder.Temporary(DataType::kInt16, {builder.graph()[id].quantization.scales, {0}});
+}
+
+TensorId AsInt16(Builder& builder, TensorId id) {
+  const TensorId twin = Int16Twin(builder, id);
+  return twin == id ? id : builder.Add(ops::kRequantize, {id}, {}, twin);
+}
+
+TensorId AsInt64(Builder& builder, TensorId bias) {
+  Tensor wide = builder.graph()[bias];
+  if (wide.type == DataType::kInt64) return bias;
+  const std::span narrow = wide.values<int32_t>();
+  wide.data = MakeData(std::vector<int64_t>(narrow.begin(), narrow.end()));
+  wide.type = DataType::kInt64;
+  return builder.graph().AddTensor(std::move(wide));
+}
+
+}  // namespace octavo

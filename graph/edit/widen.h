@@ -1,0 +1,18 @@
+// The same integers in a wider type, for a runtime whose kernels keep one type throughout.
+
+#pragma once
+
+#include "graph/edit/builder.h"
+
+namespace octavo {
+
+// A new int16 tensor with the scale of `id` and no zero point, unless `id` is int16 itself.
+TensorId Int16Twin(Builder& builder, TensorId id);
+
+// The real values of `id`, in its Int16Twin.
+TensorId AsInt16(Builder& builder, TensorId id);
+
+// For a constant bias.
+TensorId AsInt64(Builder& builder, TensorId bias);
+
+}  // namespace octavo
