@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "data/folder.h"
@@ -9,7 +10,10 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/table.h"
+#include "graph/compile/owned_model.h"
+#include "graph/ir/metadata.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace octavo {
 namespace {
@@ -22,11 +26,40 @@ std::vector<fs::path> RelativeSampleFiles(const fs::path& folder) {
   return files;
 }
 
+// A folder's name often has underscores where a label has spaces.
+std::string Comparable(std::string_view name) {
+  std::string text = ToLower(name);
+  std::ranges::replace(text, '_', ' ');
+  return text;
+}
+
+// Nothing unless the model knows every name. Where it knows only some, an order would be a guess.
+std::optional<std::vector<double>> ByLabelNames(const NamedClasses& classes,
+                                                const ClassLayout& layout, const fs::path& path) {
+  std::multimap<std::string, size_t> numbers;
+  for (size_t i = 0; i < layout.names.size(); ++i) numbers.emplace(Comparable(layout.names[i]), i);
+  const auto count = [&](const std::string& name) { return numbers.count(Comparable(name)); };
+  if (std::ranges::none_of(classes.all, count)) return {};
+  for (const std::string& name : classes.all) {
+    if (count(name) == 1) continue;
+    throw Error(
+        "{}: the model has {} named '{}'; use the names that `octavo inspect --json` "
+        "lists, or class numbers",
+        path.string(), count(name) == 0 ? "no class" : "several classes", name);
+  }
+  std::vector<double> labels;
+  for (const std::string& name : classes.of_files)
+    labels.push_back(static_cast<double>(numbers.find(Comparable(name))->second));
+  return labels;
+}
+
 // `kind` is what names the classes in `path`.
 std::vector<double> Numbered(const NamedClasses& classes, const ClassLayout& layout,
                              const fs::path& path, std::string_view kind) {
   const bool numbered = std::ranges::all_of(
       classes.all, [](const std::string& name) { return ParseNumber(name, true).has_value(); });
+  if (const auto labels = numbered ? std::nullopt : ByLabelNames(classes, layout, path))
+    return *labels;
   if (!numbered && std::ssize(classes.all) != layout.classes()) {
     throw Error(
         "{}: it has {} {} and the model {} classes, so which is which is unclear; name them by "
@@ -152,6 +185,19 @@ std::vector<double> ReadNumbers(const DataSource& source, const ClassLayout& lay
 
 }  // namespace
 
+std::vector<std::string> LabelNames(const Model& model, TensorId output) {
+  std::string_view text =
+      FindMetadata(model, std::string(kLabelNamesPrefix) + model.tensor(output).name);
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // A byte-order mark.
+  std::vector<std::string> names;
+  for (std::string_view line : Split(text, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    names.emplace_back(line);
+  }
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  return names;
+}
+
 ClassLayout::ClassLayout(const Model& model) {
   const Shape shape = model.tensor(model.outputs()[0]).shape;
   scores = 1;
@@ -161,6 +207,8 @@ ClassLayout::ClassLayout(const Model& model) {
     scores = shape[axis];
   }
   rows = static_cast<int32_t>(shape.elements() / scores);
+  names = LabelNames(model, model.outputs()[0]);
+  if (std::ssize(names) != classes()) names.clear();
 }
 
 std::vector<int64_t> ReadLabels(const DataSource& source, const ClassLayout& layout, size_t samples,

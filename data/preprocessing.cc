@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "data/table.h"
+#include "graph/compile/owned_model.h"
+#include "graph/ir/metadata.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -62,6 +64,21 @@ void Preprocessing::Set(const std::string& key, std::string_view value) {
     }
   });
   given[key] = value;
+}
+
+void Preprocessing::DefaultTo(const Model& model) {
+  for (const TensorId id : model.inputs()) {
+    const Preprocessing stated = WithContext("the model's metadata", [&] {
+      return FromText(
+          FindMetadata(model, std::string(kInputPreprocessingPrefix) + model.tensor(id).name));
+    });
+    if (sample_rate == 0) sample_rate = stated.sample_rate;
+    if (changes_values() || !stated.changes_values()) continue;
+    scale = stated.scale;
+    mean = stated.mean;
+    deviation = stated.deviation;
+    normalizes_by_default = true;
+  }
 }
 
 std::string Preprocessing::ToText() const {

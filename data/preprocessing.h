@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/model.h"
+
 namespace octavo {
 
 // An image is turned upright, resized, cropped at its centre, and then each value from 0 to 255
@@ -22,8 +24,12 @@ struct Preprocessing {
   // Lines of KEY=VALUE, for what has been set.
   std::string ToText() const;
   static Preprocessing FromText(std::string_view text);
+  // Takes what the model's source says of its input, unless a flag has said otherwise. Any of
+  // scale, mean and std replaces all three. What it takes is not `given`, and so not recorded.
+  void DefaultTo(const Model& model);
   bool changes_values() const {
-    return given.contains("scale") || given.contains("mean") || given.contains("std");
+    return normalizes_by_default || given.contains("scale") || given.contains("mean") ||
+           given.contains("std");
   }
 
   Resize resize = Resize::kStretch;
@@ -34,6 +40,7 @@ struct Preprocessing {
   bool bgr = false;
   double sample_rate = 0;  // In Hz. With 0, each sound keeps its own.
   double found_rate = 0;   // That of the calibration sounds, if they were not resampled.
+  bool normalizes_by_default = false;
   std::map<std::string, std::string> given = {};
 };
 

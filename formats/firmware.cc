@@ -4,6 +4,7 @@
 
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/open_axes.h"
+#include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 #include "graph/passes/dead_channels.h"
 #include "hosted/heap.h"
@@ -21,6 +22,17 @@ OwnedModel WithFixedBatch(const OwnedModel& model) {
   if (std::ranges::none_of(ModelDims(*model).axes(), is_unbounded)) return model;
   Graph graph = ToGraph(*model);
   FixAxes(graph, is_unbounded);
+  return Compile(graph);
+}
+
+// Firmware has no use for a source's label files and descriptions, and they would take its flash.
+OwnedModel WithoutDescription(const OwnedModel& model) {
+  if (FindMetadata(*model, kDescriptionKey).empty()) return model;
+  Graph graph = ToGraph(*model);
+  std::erase_if(graph.metadata, [](const auto& note) {
+    return note.first == kDescriptionKey || note.first == kDescriptionFilesKey ||
+           note.first == kDescribedTensorsKey || note.first.starts_with(kLabelNamesPrefix);
+  });
   return Compile(graph);
 }
 
@@ -68,7 +80,7 @@ OwnedModel ForLoadingInFirmware(const OwnedModel& model) {
         "--input-shape",
         axis.name);
   }
-  return WithoutDeadChannels(WithFixedBatch(model));
+  return WithoutDeadChannels(WithFixedBatch(WithoutDescription(model)));
 }
 
 OwnedModel ForPlanning(const OwnedModel& model) {

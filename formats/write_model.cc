@@ -15,6 +15,8 @@ void CheckModelExtension(const std::filesystem::path& path,
   const std::string extension = ExtensionOf(path);
   if (target && target->arena_limit && extension != ".h")
     throw Error("{}: --arena-limit shapes a plan, which only a C header .h holds", path.string());
+  if (TfliteRuntimeOf(target) == TfliteRuntime::kMicro && extension != ".tflite")
+    throw Error("{}: --target {} takes a .tflite file", path.string(), kTfliteMicro);
   if (extension == ".octavo" || extension == ".tflite" || extension == ".h") return;
   throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite or .h",
               path.string());
@@ -30,8 +32,9 @@ void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
   }
   const OwnedModel model = target ? WithoutDeadChannels(source) : source;
   if (ExtensionOf(path) == ".tflite") {
-    return WriteFile(path,
-                     WithContext(path.string(), [&] { return ExportTflite(ToGraph(*model)); }));
+    return WriteFile(path, WithContext(path.string(), [&] {
+                       return ExportTflite(ToGraph(*model), TfliteRuntimeOf(target));
+                     }));
   }
   WriteFile(path, model.bytes());
 }

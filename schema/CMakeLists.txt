@@ -9,7 +9,7 @@ if(CMAKE_CROSSCOMPILING OR NOT OCTAVO_FLATBUFFERS_INCLUDE IN_LIST CMAKE_CXX_IMPL
   file(CREATE_LINK ${OCTAVO_FLATBUFFERS_INCLUDE}/flatbuffers ${generated}/flatbuffers SYMBOLIC)
 endif()
 set(headers)
-foreach(schema IN ITEMS checkpoint octavo open_shapes statistics tflite)
+foreach(schema IN ITEMS checkpoint octavo open_shapes statistics tflite tflite_metadata)
   set(header ${generated}/schema/${schema}_generated.h)
   add_custom_command(
     OUTPUT ${header}

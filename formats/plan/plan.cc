@@ -188,6 +188,8 @@ List AddStates(const Model& model, std::span<const uint32_t> offsets, Blob& blob
 }  // namespace plan
 
 FirmwarePlan MakePlan(const OwnedModel& model, const FirmwareTarget& target) {
+  if (target.core == kTfliteMicro)
+    throw Error("--target {} is for writing a .tflite file, and has no plan", target.core);
   if (model->node_count() >= plan::Step::kNoNode)
     throw Error(ErrorKind::kLimit, "--target takes under {} nodes", plan::Step::kNoNode);
   plan::Blob blob;

@@ -11,7 +11,7 @@ std::optional<FirmwareTarget> FindTarget(std::string_view core,
   static constexpr std::pair<std::string_view, bool> kCores[] = {
       {"cortex-m0", false}, {"cortex-m0plus", false}, {"cortex-m23", false}, {"cortex-m3", false},
       {"cortex-m4", false}, {"cortex-m7", false},     {"cortex-m33", false}, {"cortex-m52", true},
-      {"cortex-m55", true}, {"cortex-m85", true},     {"rv32", false}};
+      {"cortex-m55", true}, {"cortex-m85", true},     {"rv32", false},       {kTfliteMicro, false}};
   if (core.empty() && !arena_limit) return {};
   std::string names;
   for (const auto& [name, has_helium] : kCores) {

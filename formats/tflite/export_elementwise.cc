@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "formats/tflite/exporters.h"
 #include "graph/edit/layer.h"
@@ -20,6 +22,21 @@ void Plain(ModelWriter& writer, const Node& node) {
   writer.Write({PlainCode(node), node.inputs, node.outputs});
 }
 
+// Squares, cubes and roots, as spectra and norms have them. False for any other exponent.
+bool WritePlainPower(ModelWriter& writer, const Node& node, TensorId output) {
+  const TensorId x = node.inputs[0];
+  const float exponent = ScalarOf(writer.graph(), node.inputs[ops::kRight]).value_or(0);
+  if (writer.dims(x) != writer.dims(output)) return false;
+  if (exponent == 2 || exponent == 0.5F) {
+    writer.Write(exponent == 2 ? Code::SQUARE : Code::SQRT, {x}, output);
+  } else if (exponent == 3) {
+    WriteArithmetic(writer, Code::MUL, x, writer.Write(Code::SQUARE, {x}, writer.Like(x)), output);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void Binary(ModelWriter& writer, const Node& node) {
   static const std::map<const octavo::Operator*, Code> kFusing = {{&ops::kAdd, Code::ADD},
                                                                   {&ops::kSub, Code::SUB},
@@ -27,7 +44,7 @@ void Binary(ModelWriter& writer, const Node& node) {
                                                                   {&ops::kDiv, Code::DIV}};
   const DataType type = writer.type(node.inputs[0]);
   if (writer.type(node.outputs[0]) != type)
-    throw Error("its arithmetic keeps the type of its operands");
+    throw Error(ErrorKind::kUnsupported, "its arithmetic keeps the type of its operands");
   if (node.op == &ops::kDiv) RefuseTypes(writer, node, {kInt8, kUInt8, kInt16, kInt64});
   if (node.op == &ops::kSquaredDifference) RefuseTypes(writer, node, {kUInt8, kInt16, kInt64});
   if (node.op == &ops::kPrelu) RefuseTypes(writer, node, {kInt16, kInt32, kInt64});
@@ -51,7 +68,8 @@ void Binary(ModelWriter& writer, const Node& node) {
                    WriteArithmetic(writer, kFusing.at(node.op), node.inputs[0],
                                    node.inputs[ops::kRight], output, activation,
                                    GraphNode(writer.graph(), node).get(ops::kPowerOfTwo));
-                 } else {
+                 } else if (node.op != &ops::kPow || writer.Has(Code::POW, type) ||
+                            !WritePlainPower(writer, node, output)) {
                    writer.Write(PlainCode(node), node.inputs, output);
                  }
                });
@@ -77,6 +95,8 @@ void WriteTable(ModelWriter& writer, const Node& node) {
                MakeOptions(CreateGatherOptions, 0, 0));
 }
 
+bool IsGelu(const Node& node) { return node.op == &ops::kGelu || node.op == &ops::kGeluTanh; }
+
 // Whether lowering built the node's table or slopes by the rules of a kernel of theirs.
 bool HasIntegerKernel(const ModelWriter& writer, const Node& node) {
   const octavo::Operator* op = node.op;
@@ -88,8 +108,9 @@ bool HasIntegerKernel(const ModelWriter& writer, const Node& node) {
   if (op == &ops::kHardSwish)
     return type == kInt8 && writer.graph()[node.inputs[0]].quantization.scales[0] <
                                 64 * writer.graph()[node.outputs[0]].quantization.scales[0];
-  return op == &ops::kClip || op == &ops::kLeakyRelu || op == &ops::kAbs || op == &ops::kExp ||
-         ((op == &ops::kGelu || op == &ops::kGeluTanh) && type == kInt8);
+  return op == &ops::kClip || op == &ops::kLeakyRelu || op == &ops::kAbs ||
+         (op == &ops::kExp && writer.Has(Code::EXP, type)) ||
+         (IsGelu(node) && type == kInt8 && writer.Has(Code::GELU, type));
 }
 
 // The float functions that they spell with several operators. False for any other.
@@ -107,8 +128,42 @@ bool WriteComposite(ModelWriter& writer, const Node& node, float alpha, TensorId
   } else if (node.op == &ops::kReciprocal) {
     WriteArithmetic(writer, Code::DIV, number(1), x, output);
   } else if (node.op == &ops::kHardSigmoid) {
-    writer.Write(Code::RELU_0_TO_1,
-                 {combine(Code::ADD, combine(Code::MUL, x, number(alpha)), number(0.5F))}, output);
+    const TensorId line = combine(Code::ADD, combine(Code::MUL, x, number(alpha)), number(0.5F));
+    if (writer.Has(Code::RELU_0_TO_1, kFloat32)) {
+      writer.Write(Code::RELU_0_TO_1, {line}, output);
+    } else {
+      writer.Write(Code::MINIMUM, {apply(Code::RELU, {line}), number(1)}, output);
+    }
+  } else if (node.op == &ops::kGeluTanh && !writer.Has(Code::GELU, kFloat32)) {
+    // (1 + tanh(y)) / 2 is the logistic of 2y.
+    const float slope = std::sqrt(8 / std::numbers::pi_v<float>);
+    const TensorId bend = combine(Code::MUL, apply(Code::SQUARE, {x}), number(0.044715F * slope));
+    const TensorId y = combine(Code::MUL, x, combine(Code::ADD, bend, number(slope)));
+    WriteArithmetic(writer, Code::MUL, x, apply(Code::LOGISTIC, {y}), output);
+  } else if (node.op == &ops::kGelu && !writer.Has(Code::GELU, kFloat32)) {
+    // relu(x) - |x| Q(|x|), where Q is the normal distribution's tail. Formula 26.2.17 of
+    // Abramowitz and Stegun gives that to 1e-7, as the density times a polynomial.
+    const TensorId size = apply(Code::ABS, {x});
+    const TensorId t =
+        combine(Code::DIV, number(1),
+                combine(Code::ADD, combine(Code::MUL, size, number(0.2316419F)), number(1)));
+    TensorId sum = kNoTensor;
+    for (const float term :
+         {1.330274429F, -1.821255978F, 1.781477937F, -0.356563782F, 0.319381530F}) {
+      const TensorId factor = number(term / std::sqrt(2 * std::numbers::pi_v<float>));
+      sum = combine(Code::MUL, t, sum == kNoTensor ? factor : combine(Code::ADD, sum, factor));
+    }
+    const TensorId bell =
+        apply(Code::EXP, {combine(Code::MUL, apply(Code::SQUARE, {x}), number(-0.5F))});
+    WriteArithmetic(writer, Code::SUB, apply(Code::RELU, {x}),
+                    combine(Code::MUL, size, combine(Code::MUL, sum, bell)), output);
+  } else if (node.op == &ops::kSign && !writer.Has(Code::SIGN, kFloat32)) {
+    const auto less = [&](TensorId a, TensorId b) {
+      return apply(Code::CAST,
+                   {writer.Write(Code::LESS, {a, b}, writer.Unquantized(kBool, writer.dims(x)))});
+    };
+    const TensorId positive = less(number(0), x);
+    WriteArithmetic(writer, Code::SUB, positive, less(x, number(0)), output);
   } else if (node.op == &ops::kSoftplus) {
     const TensorId small = apply(Code::EXP, {apply(Code::NEG, {apply(Code::ABS, {x})})});
     WriteArithmetic(writer, Code::ADD, apply(Code::RELU, {x}),
@@ -141,7 +196,7 @@ void Unary(ModelWriter& writer, const Node& node) {
       std::ranges::find(kActivations, ClampOf(writer.graph(), node), &Activation::clamp);
   const bool is_clip = node.op == &ops::kClip;
   if (is_clip && clip != std::end(kActivations) && writer.type(node.outputs[0]) == type &&
-      (type != kInt16 || clip->clamp.max > 1)) {
+      (type != kInt16 || clip->clamp.max > 1) && writer.Has(clip->code, type)) {
     return WriteActivation(writer, clip->code, node.inputs[0], node.outputs[0]);
   }
   if (type != kFloat32 && (is_clip || !HasIntegerKernel(writer, node)))
@@ -153,7 +208,7 @@ void Unary(ModelWriter& writer, const Node& node) {
     } else if (node.op == &ops::kLeakyRelu) {
       writer.Write(Code::LEAKY_RELU, node.inputs, output,
                    MakeOptions(CreateLeakyReluOptions, alpha));
-    } else if (node.op == &ops::kGelu || node.op == &ops::kGeluTanh) {
+    } else if (IsGelu(node)) {
       writer.Write(Code::GELU, node.inputs, output,
                    MakeOptions(CreateGeluOptions, node.op == &ops::kGeluTanh));
     } else {
@@ -165,7 +220,7 @@ void Unary(ModelWriter& writer, const Node& node) {
 void Compare(ModelWriter& writer, const Node& node) {
   RefuseTypes(writer, node, {kInt16});
   if (GraphNode(writer.graph(), node).get(ops::kHeadroom, 8) != 8)
-    throw Error("it compares only at scales below 1");
+    throw Error(ErrorKind::kUnsupported, "it compares only at scales below 1");
   Plain(writer, node);
 }
 
@@ -188,8 +243,7 @@ void L2Normalize(ModelWriter& writer, const Node& node) {
 
 void LayerNorm(ModelWriter& writer, const Node& node) {
   const TensorId x = node.inputs[0];
-  if (writer.type(x) != kFloat32)
-    throw Error("it has no integer layer norm; --set ignore=layer_norm keeps these in float");
+  RefuseTypes(writer, node, {kInt8, kUInt8, kInt16});
   Dims column = writer.dims(x);
   column[column.rank() - 1] = 1;
   const auto mean = [&](TensorId id) {

@@ -80,17 +80,20 @@ struct Operands {
     const DataType type = writer.type(input);
     if (writer.type(node.outputs[0]) == kInt32) throw Error("it has no ranges found at run time");
     if (writer.type(node.outputs[0]) != type || GraphNode(graph, node).has(ops::kFloatRatio)) {
-      if (type != kFloat32) throw Error("it has no layer with these types and this rounding");
+      if (type != kFloat32)
+        throw Error(ErrorKind::kUnsupported, "it has no layer with these types and this rounding");
     }
     if (type == kFloat32 && writer.type(filter) != kFloat32) DequantizeFilter(writer, node);
     if (!IsLayer(node)) return;
     const TensorView weights = graph.View(filter);
     if (weights.type == kInt16 || (type != kUInt8 && !IsSymmetric(graph[filter].quantization)) ||
         (type == kUInt8 && weights.quantization.per_channel())) {
-      throw Error("it has no layer for {} weights quantized in this way", Name(weights.type));
+      throw Error(ErrorKind::kUnsupported, "it has no layer for {} weights quantized in this way",
+                  Name(weights.type));
     }
     if (weights.type == kInt4 && (type != kInt8 || node.op == &ops::kTransposeConv))
-      throw Error("it takes int4 weights only for int8 data, and not transposed");
+      throw Error(ErrorKind::kUnsupported,
+                  "it takes int4 weights only for int8 data, and not transposed");
     if (bias == kNoTensor) {
       const DataType wanted = type == kFloat32 ? kFloat32 : (type == kInt16 ? kInt64 : kInt32);
       const Shape shape = {writer.dims(node.outputs[0]).last().fixed()};
@@ -199,7 +202,8 @@ void WeightedSum(ModelWriter& writer, const Node& node) {
   Operands operands(writer, node);
   const bool depthwise = node.op == &ops::kDepthwiseConv;
   if (depthwise && operands.bias_type == TensorType::INT32)
-    throw Error("its int16 depthwise convolution takes only an int64 bias");
+    throw Error(ErrorKind::kUnsupported,
+                "its int16 depthwise convolution takes only an int64 bias");
   const std::optional<Padding> given = PaddingOf(writer, node, shape.window);
   if (!given) operands.input = WritePadding(writer, node, operands.input, shape.window, kNoTensor);
   const Padding padding = given.value_or(Padding::VALID);
@@ -228,7 +232,7 @@ void TransposeConv(ModelWriter& writer, const Node& node) {
     throw Error("its transposed convolution has no groups or dilation");
   Operands operands(writer, node);
   // TensorFlow Lite Micro would read this bias as int64. It has no TILE, and so refuses the file.
-  if (operands.bias_type == TensorType::INT32) {
+  if (operands.bias_type == TensorType::INT32 && !writer.is_for_micro()) {
     writer.graph()[operands.bias].quantization = {};
     operands.bias = writer.Write(BuiltinOperator::TILE, {operands.bias, writer.Vector({1})},
                                  writer.Like(operands.bias));
@@ -261,7 +265,7 @@ void MatMul(ModelWriter& writer, const Node& node) {
   RefuseTypes(writer, node, {kUInt8});
   const Operands operands(writer, node);
   if (writer.type(operands.filter) != writer.type(operands.input))
-    throw Error("its matrix product takes two operands of one type");
+    throw Error(ErrorKind::kUnsupported, "its matrix product takes two operands of one type");
   if (writer.rank(node.outputs[0]) > 5) throw Error("its matrix product has at most five axes");
   const auto transposed = GraphNode(writer.graph(), node).get(ops::kTransposed);
   WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {

@@ -3,11 +3,14 @@
 
 namespace octavo::tflite {
 
-const char* WhyNoFusedLstm(const Graph& graph, const Node& node) {
-  const GraphNode view(graph, node);
+const char* WhyNoFusedLstm(const ModelWriter& writer, const Node& node) {
+  const GraphNode view(writer.graph(), node);
   const ops::Recurrence shape = ops::ReadRecurrence(view);
   const DataType type = view.input(0).type;
   if (shape.reverse) return "its integer LSTM does not run in reverse";
+  if (writer.is_for_micro() && (shape.peepholes || shape.projected || shape.normalized ||
+                                shape.first_gate != ops::kInputGate))
+    return "its LSTM has no peepholes, projection, layer norm or coupled gates";
   if (type == DataType::kInt16) return "it has no LSTM for int16";
   for (int i = ops::kInputWeights; i < view.input_count(); ++i) {
     const TensorView operand = view.input(i);
@@ -28,7 +31,8 @@ const char* WhyNoFusedLstm(const Graph& graph, const Node& node) {
 
 void ExportLstm(ModelWriter& writer, const Node& node) {
   Graph& graph = writer.graph();
-  if (const char* reason = WhyNoFusedLstm(graph, node)) throw Error("{}", reason);
+  if (const char* reason = WhyNoFusedLstm(writer, node))
+    throw Error(ErrorKind::kUnsupported, "{}", reason);
   const GraphNode view(graph, node);
   const ops::Recurrence shape = ops::ReadRecurrence(view);
   const auto clips = view.get(ops::kClips);
@@ -53,6 +57,8 @@ void ExportLstm(ModelWriter& writer, const Node& node) {
     record.intermediates.push_back(
         writer.Temporary(is_gate ? DataType::kInt16 : DataType::kInt8,
                          {{scale}, {is_gate ? 0 : view.get(ops::kHiddenCodes)[0]}}));
+    // They only carry scales, and TensorFlow Lite Micro refuses any that has an element.
+    graph[record.intermediates.back()].shape = {0};
   }
   writer.Write(record);
 }

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <utility>
+
 #include "formats/tflite/exporters.h"
+#include "formats/tflite/micro.h"
 #include "graph/edit/layer.h"
 
 namespace octavo::tflite {
@@ -39,7 +43,26 @@ void Sequence(ModelWriter& writer, const Node& node) {
   WriteArithmetic(writer, BuiltinOperator::ADD, offsets, node.inputs[0], output);
 }
 
+// Axes of length 1 need no moving, so they are left out where there are too many.
 void Transpose(ModelWriter& writer, const Node& node) {
+  const Dims shape = writer.dims(node.inputs[0]);
+  if (shape.rank() > 5 && writer.is_for_micro()) {
+    Dims from;
+    Dims to;
+    Dims permutation;
+    for (int i = 0; i < shape.rank(); ++i) {
+      const int32_t axis = GraphNode(writer.graph(), node).get(ops::kPermutation)[i];
+      if (shape[i] != 1) from.push_back(shape[i]);
+      if (shape[axis] == 1) continue;
+      to.push_back(shape[axis]);
+      permutation.emplace_back(axis - std::count(shape.begin(), shape.begin() + axis, 1));
+    }
+    const TensorId input = writer.WriteReshape(node.inputs[0], writer.Like(node.inputs[0], from));
+    writer.WriteReshape(writer.Write(BuiltinOperator::TRANSPOSE,
+                                     {input, writer.Vector(permutation)}, writer.Like(input, to)),
+                        node.outputs[0]);
+    return;
+  }
   LimitRank(writer, node, 6);
   writer.Write(BuiltinOperator::TRANSPOSE,
                {node.inputs[0], writer.Vector(node.attributes.dims(ops::kPermutation))},
@@ -71,6 +94,13 @@ void Slice(ModelWriter& writer, const Node& node) {
     steps.emplace_back(taken.step);
     if (ends.back().value() < 0) open_ends |= 1 << axis;
   }
+  if (writer.is_for_micro() && shape.rank() == 5 && steps == Dims{1, 1, 1, 1, 1}) {
+    writer.Write(
+        BuiltinOperator::SLICE,
+        {node.inputs[0], writer.Vector(begins), writer.Vector(writer.dims(node.outputs[0]))},
+        node.outputs[0]);
+    return;
+  }
   writer.Write(BuiltinOperator::STRIDED_SLICE,
                {node.inputs[0], writer.Vector(begins), writer.Vector(ends), writer.Vector(steps)},
                node.outputs[0],
@@ -78,17 +108,43 @@ void Slice(ModelWriter& writer, const Node& node) {
 }
 
 void Tile(ModelWriter& writer, const Node& node) {
-  RefuseTypes(writer, node, {DataType::kInt16});
-  writer.Write(BuiltinOperator::TILE,
-               {node.inputs[0], writer.Vector(node.attributes.dims(ops::kRepeats))},
-               node.outputs[0]);
+  const Dims repeats = node.attributes.dims(ops::kRepeats);
+  TensorId tiled = node.inputs[0];
+  if (writer.type(tiled) != DataType::kInt16 &&
+      writer.Has(BuiltinOperator::TILE, writer.type(tiled))) {
+    writer.Write(BuiltinOperator::TILE, {tiled, writer.Vector(repeats)}, node.outputs[0]);
+    return;
+  }
+  // Repeating along one axis is a broadcast between the axes before it and the rest.
+  Dims shape = writer.dims(tiled);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Dims blocks = {shape.elements(0, axis), 1, shape.elements(axis, shape.rank())};
+    tiled = writer.WriteReshape(tiled, writer.Like(tiled, blocks));
+    blocks[1] = repeats[axis];
+    tiled = writer.Write(BuiltinOperator::BROADCAST_TO, {tiled, writer.Vector(blocks)},
+                         writer.Like(tiled, blocks));
+    shape[axis] = shape[axis] * repeats[axis];
+  }
+  writer.WriteReshape(tiled, node.outputs[0]);
 }
 
 void Concat(ModelWriter& writer, const Node& node) {
-  writer.Write(
-      BuiltinOperator::CONCATENATION, node.inputs, node.outputs[0],
-      MakeOptions(CreateConcatenationOptions, GraphNode(writer.graph(), node).get(ops::kAxis),
-                  ActivationFunctionType::NONE));
+  const int32_t axis = GraphNode(writer.graph(), node).get(ops::kAxis);
+  const auto options = MakeOptions(CreateConcatenationOptions, axis, ActivationFunctionType::NONE);
+  std::vector<TensorId> parts = node.inputs;
+  while (writer.is_for_micro() && parts.size() > kMaxConcatInputs) {
+    const std::vector<TensorId> all = std::exchange(parts, {});
+    for (size_t first = 0; first < all.size(); first += kMaxConcatInputs) {
+      const auto group =
+          std::span(all).subspan(first, std::min(kMaxConcatInputs, all.size() - first));
+      Dims shape = writer.dims(group[0]);
+      for (const TensorId id : group.subspan(1)) shape[axis] = shape[axis] + writer.dims(id)[axis];
+      parts.push_back(writer.Write(BuiltinOperator::CONCATENATION, {group.begin(), group.end()},
+                                   writer.Like(node.outputs[0], shape), options));
+    }
+  }
+  writer.Write(BuiltinOperator::CONCATENATION, parts, node.outputs[0], options);
 }
 
 void Pad(ModelWriter& writer, const Node& node) {
@@ -117,7 +173,8 @@ TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Dims
     std::vector<double> values = writer.Numbers(indices, "indices");
     for (size_t i = 0; i < values.size(); ++i)
       values[i] += values[i] < 0 ? extents[i % extents.size()].fixed() : 0;
-    return writer.ConstantLike(indices, writer.shape(indices), values);
+    const TensorId like = writer.is_for_micro() ? writer.Temporary(DataType::kInt32) : indices;
+    return writer.ConstantLike(like, writer.shape(indices), values);
   }
   const auto apply = [&](BuiltinOperator code, TensorId a, double b) {
     return writer.Write(code, {a, writer.Scalar(a, b)}, writer.Like(a));

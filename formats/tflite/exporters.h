@@ -1,5 +1,5 @@
 // Writes one node as TensorFlow Lite operators. An exporter throws an Error that says why it
-// cannot.
+// cannot, of kind kUnsupported if the node might do with other types, weights or scales.
 
 #pragma once
 
@@ -26,9 +26,9 @@ std::vector<Exporter> ResizeExporters();
 void ExportLstm(ModelWriter& writer, const Node& node);
 
 // Null if TensorFlow Lite's operator computes the same.
-const char* WhyNoFusedLstm(const Graph& graph, const Node& node);
+const char* WhyNoFusedLstm(const ModelWriter& writer, const Node& node);
 
-// An Error if the type of the node's first input is one of these.
+// Such an Error if the type of the node's first input is one of these.
 void RefuseTypes(const ModelWriter& writer, const Node& node,
                  std::initializer_list<DataType> types);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "formats/tflite/cut.h"
+#include "formats/tflite/metadata.h"
 #include "formats/tflite/translators.h"
 #include "formats/tflite/vocabulary.h"
 #include "graph/edit/open_axes.h"
@@ -40,6 +41,23 @@ struct Code {
   Translator translator;  // Without a function for an unsupported operator.
 };
 
+Code ReadCustomCode(const OperatorCode& stored) {
+  static const std::vector<CustomTranslator> kTables[] = {
+      DetectionTranslators(), MediaPipeLayerTranslators(), WarpTranslators()};
+  const std::string_view name = flatbuffers::GetCstring(stored.custom_code());
+  Code result{fmt::format("custom operator '{}'", name), {BuiltinOperator::CUSTOM, nullptr}};
+  for (const std::vector<CustomTranslator>& table : kTables) {
+    const auto found = std::ranges::find(table, name, &CustomTranslator::name);
+    if (found == table.end()) continue;
+    if (found->version == 0 || found->version == stored.version()) {
+      result.translator.translate = found->translate;
+    } else {
+      result.name += fmt::format(" in version {}", stored.version());
+    }
+  }
+  return result;
+}
+
 Code ReadCode(const Model& model, const Operator& op) {
   static const std::vector<Translator> kTables[] = {LayerTranslators(),    ElementwiseTranslators(),
                                                     MovementTranslators(), ShapeTranslators(),
@@ -52,11 +70,7 @@ Code ReadCode(const Model& model, const Operator& op) {
   // Codes below 127 were once a byte, and writers may fill in either field.
   const auto code =
       std::max(stored.builtin_code(), BuiltinOperator{stored.deprecated_builtin_code()});
-  if (code == BuiltinOperator::CUSTOM) {
-    const std::string name = flatbuffers::GetCstring(stored.custom_code());
-    return {fmt::format("custom operator '{}'", name),
-            {code, name == kDetectionCode ? TranslateDetection : nullptr}};
-  }
+  if (code == BuiltinOperator::CUSTOM) return ReadCustomCode(stored);
   Code result{EnumNameBuiltinOperator(code), {code, nullptr}};
   if (result.name.empty()) result.name = fmt::format("builtin {}", static_cast<int>(code));
   for (const std::vector<Translator>& table : kTables) {
@@ -72,6 +86,20 @@ void CheckCodes(const Model& model, const SubGraph& subgraph, const Part& part) 
   for (const size_t i : part.steps) {
     const Code code = ReadCode(model, *subgraph.operators()->Get(i));
     if (code.translator.translate == nullptr) ++unsupported[code.name];
+  }
+  if (unsupported.empty()) return;
+  // Those of the loops and branches too. They alone are no fault until one is reached.
+  std::set<const SubGraph*> counted = {&subgraph, model.subgraphs()->Get(0)};
+  for (size_t i = 0; i < flatbuffers::VectorLength(model.signature_defs()); ++i) {
+    const uint32_t index = model.signature_defs()->Get(i)->subgraph_index();
+    if (index < model.subgraphs()->size()) counted.insert(model.subgraphs()->Get(index));
+  }
+  for (const SubGraph* body : *model.subgraphs()) {
+    if (!counted.insert(body).second || body->operators() == nullptr) continue;
+    for (const Operator* op : *body->operators()) {
+      const Code code = ReadCode(model, *op);
+      if (code.translator.translate == nullptr) ++unsupported[code.name];
+    }
   }
   ThrowIfAnyUnsupported(unsupported);
 }
@@ -119,18 +147,6 @@ void KeepSignature(const Source& source, const SignatureDef& signature, const Su
   graph.metadata[kSignatureKey] = names;
 }
 
-void KeepMetadata(const Model& model, Graph& graph) {
-  for (size_t i = 0; i < flatbuffers::VectorLength(model.metadata()); ++i) {
-    const Metadata& entry = *model.metadata()->Get(i);
-    const std::string key = flatbuffers::GetString(entry.name());
-    if (std::ranges::count(kExportedKeys, key) == 0 || graph.metadata.contains(key)) continue;
-    if (entry.buffer() >= flatbuffers::VectorLength(model.buffers()))
-      throw Error("metadata '{}' refers to buffer {}, which is absent", key, entry.buffer());
-    const std::vector<uint8_t> value = ToVector(model.buffers()->Get(entry.buffer())->data());
-    graph.metadata[key].assign(value.begin(), value.end());
-  }
-}
-
 // The file gives an open axis some extent, and marks it in a second shape.
 std::vector<DeclaredAxes> FindOpenAxes(const SubGraph& subgraph, const Part& part,
                                        const Graph& graph) {
@@ -172,10 +188,13 @@ Graph Import(const std::shared_ptr<const AlignedBuffer>& file, const ImportOptio
   graph.source_batch = 0;
   if (signature != nullptr && graph.inputs == declared)
     KeepSignature(source, *signature, subgraph, graph);
-  KeepMetadata(source.model, graph);
-  DropStaleMetadata(graph, part);
   if (!std::exchange(graph.symbols, {}).empty()) passes::RemoveDeadNodes(graph);
   MakeNamesUnique(graph);
+  const bool first = &subgraph == source.model.subgraphs()->Get(0);
+  ReadMetadata(source,
+               {first && part.same_inputs && graph.inputs == declared, first && part.same_outputs},
+               graph);
+  DropStaleMetadata(graph, part);
   Validate(graph);
   return std::move(graph);
 }

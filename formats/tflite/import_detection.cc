@@ -1,37 +1,40 @@
-#include <flatbuffers/flexbuffers.h>
-
-#include <optional>
-
+#include "formats/tflite/custom_options.h"
 #include "formats/tflite/translators.h"
-#include "runtime/ops/detection.h"
+#include "formats/tflite/vocabulary.h"
 
 namespace octavo::tflite {
+namespace {
 
-void TranslateDetection(OperatorReader& reader) {
-  const std::vector<uint8_t> bytes = ToVector(reader.stored().custom_options());
-  if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size()))
-    throw Error("its options are damaged");
-  const flexbuffers::Map options = flexbuffers::GetRoot(bytes).AsMap();
-  const auto get = [&](const char* key) {
-    if (options[key].IsNull()) throw Error("option '{}' is missing", key);
-    return options[key];
-  };
+void Detection(OperatorReader& reader) {
+  const CustomOptions options(reader);
   int32_t per_class = 0;
-  if (options["use_regular_nms"].AsBool()) {
+  if (options.contains("use_regular_nms") && options["use_regular_nms"].AsBool()) {
     constexpr int32_t kDefault = 100;
-    per_class =
-        options["detections_per_class"].IsNull() ? kDefault : get("detections_per_class").AsInt32();
-    if (per_class == 0) throw Error("option 'detections_per_class' is 0");
+    per_class = options.contains("detections_per_class")
+                    ? options.InRange("detections_per_class", 1, INT32_MAX)
+                    : kDefault;
   }
+  // The first converter knew nothing of these results, and gave them no shape and the type of the
+  // whole model. TensorFlow Lite's kernel replaces both.
+  for (size_t i = 0; i < reader.outputs().size(); ++i) {
+    octavo::Tensor& output = reader.graph()[reader.output(i)];
+    output.type = DataType::kFloat32;
+    output.quantization = {};
+  }
+  const auto whole = [&](const char* key) { return options[key].AsInt32(); };
+  const auto real = [&](const char* key) { return options[key].AsFloat(); };
   reader.Finish(ops::kDetection,
                 {reader.Dequantized(reader.input(0)), reader.Dequantized(reader.input(1)),
                  reader.Dequantized(reader.input(2))},
-                {{ops::kLimits, Ints{get("num_classes").AsInt32(), get("max_detections").AsInt32(),
-                                     get("max_classes_per_detection").AsInt32(), per_class}},
-                 {ops::kThresholds,
-                  Floats{get("nms_score_threshold").AsFloat(), get("nms_iou_threshold").AsFloat()}},
-                 {ops::kBoxScales, Floats{get("y_scale").AsFloat(), get("x_scale").AsFloat(),
-                                          get("h_scale").AsFloat(), get("w_scale").AsFloat()}}});
+                {{ops::kLimits, Ints{whole("num_classes"), whole("max_detections"),
+                                     whole("max_classes_per_detection"), per_class}},
+                 {ops::kThresholds, Floats{real("nms_score_threshold"), real("nms_iou_threshold")}},
+                 {ops::kBoxScales,
+                  Floats{real("y_scale"), real("x_scale"), real("h_scale"), real("w_scale")}}});
 }
+
+}  // namespace
+
+std::vector<CustomTranslator> DetectionTranslators() { return {{kDetectionCode, Detection}}; }
 
 }  // namespace octavo::tflite

@@ -18,13 +18,42 @@ Attributes ReadWindow(const Options& options) {
   return WithActivation(options.fused_activation_function(), attributes);
 }
 
+// The weights of a hybrid layer, whose data is float, in a form that the layer takes.
+TensorId FilterFor(OperatorReader& reader, const octavo::Operator& op, TensorId data,
+                   TensorId filter) {
+  octavo::Tensor tensor = reader.graph()[filter];
+  Quantization& quantization = tensor.quantization;
+  if (reader.type(data) != DataType::kFloat32 || quantization.empty()) return filter;
+  const int axis = op.rule.weight_axis;
+  // The first converter called its signed weights uint8, and the kernels still read them as signed.
+  if (tensor.type == DataType::kUInt8 && quantization.zero_points == Ints{0})
+    tensor.type = DataType::kInt8;
+  // They also take a list of scales to be for the output channels, whichever axis the file names.
+  if (axis < tensor.shape.rank() && std::ssize(quantization.scales) == tensor.shape[axis] &&
+      tensor.shape[axis] > 1)
+    quantization.axis = axis;
+  const bool fits = tensor.type != DataType::kUInt8 &&
+                    (quantization.scales.size() == 1 || quantization.axis == axis);
+  if (!fits) return reader.Dequantized(filter);
+  const bool same =
+      tensor.type == reader.type(filter) && quantization == reader.graph()[filter].quantization;
+  return same || !tensor.is_constant() ? filter : reader.graph().AddTensor(std::move(tensor));
+}
+
+std::vector<TensorId> LayerOperands(OperatorReader& reader, const octavo::Operator& op) {
+  std::vector<TensorId> operands = reader.inputs();
+  const TensorId filter = FilterFor(reader, op, reader.input(0), reader.input(ops::kFilter));
+  operands[ops::kFilter] = filter;
+  return operands;
+}
+
 // The depth multiplier is not read: TensorFlow Lite too takes it from the shapes.
 template <const octavo::Operator& kOperator, typename Options>
 void Convolution(OperatorReader& reader) {
   const auto& options = reader.options<Options>();
   Attributes attributes = ReadWindow(options);
   attributes.Set(ops::kDilations, Ints{options.dilation_h_factor(), options.dilation_w_factor()});
-  reader.Finish(kOperator, reader.inputs(), attributes);
+  reader.Finish(kOperator, LayerOperands(reader, kOperator), attributes);
 }
 
 void TransposeConv(OperatorReader& reader) {
@@ -42,7 +71,8 @@ void TransposeConv(OperatorReader& reader) {
     const Dim before = IsSame(options.padding()) ? FloorDivide(Max(excess, 0), 2) : 0;
     padding.insert(padding.end(), {before, excess - before});
   }
-  reader.Finish(ops::kTransposeConv, {reader.input(2), reader.input(1), reader.optional_input(3)},
+  const TensorId weights = FilterFor(reader, ops::kTransposeConv, reader.input(2), reader.input(1));
+  reader.Finish(ops::kTransposeConv, {reader.input(2), weights, reader.optional_input(3)},
                 WithActivation(options.fused_activation_function(),
                                {{ops::kStrides, strides}, {ops::kPadding, padding}}));
 }
@@ -52,7 +82,7 @@ void FullyConnected(OperatorReader& reader) {
   if (options.weights_format() != 0) throw Error("shuffled weights are not supported");
   Attributes attributes = WithActivation(options.fused_activation_function());
   if (options.keep_num_dims()) attributes.Set(ops::kKeepDims, true);
-  reader.Finish(ops::kFullyConnected, reader.inputs(), attributes);
+  reader.Finish(ops::kFullyConnected, LayerOperands(reader, ops::kFullyConnected), attributes);
 }
 
 void BatchMatMul(OperatorReader& reader) {

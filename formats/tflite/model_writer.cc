@@ -1,7 +1,11 @@
 #include "formats/tflite/model_writer.h"
 
 #include <algorithm>
+#include <set>
 
+#include "formats/tflite/archive.h"
+#include "formats/tflite/metadata.h"
+#include "formats/tflite/micro.h"
 #include "formats/tflite/versions.h"
 #include "formats/tflite/vocabulary.h"
 #include "graph/ir/values.h"
@@ -44,17 +48,18 @@ class Encoder {
           versions_[code], code));
     }
     std::vector<Offset<Metadata>> metadata;
-    for (const char* key : kExportedKeys) {
-      const auto entry = graph_.metadata.find(key);
-      if (entry == graph_.metadata.end()) continue;
-      const uint32_t buffer = BufferOf(MakeData(std::as_bytes(std::span(entry->second))));
-      metadata.push_back(CreateMetadataDirect(builder_, key, buffer));
+    const ExportedMetadata notes = MetadataToExport(graph_);
+    for (const auto& [key, value] : notes.entries) {
+      const uint32_t buffer = BufferOf(MakeData(std::as_bytes(std::span(value))));
+      metadata.push_back(CreateMetadataDirect(builder_, key.c_str(), buffer));
     }
     const std::string description = std::string(kProducer) + OCTAVO_VERSION;
     FinishModelBuffer(builder_,
                       CreateModelDirect(builder_, kSchemaVersion, &codes, &subgraphs_,
                                         description.c_str(), &buffers_, &metadata, &signatures_));
-    return AsBytes<uint8_t>({builder_.GetBufferPointer(), builder_.GetSize()});
+    Bytes file = AsBytes<uint8_t>({builder_.GetBufferPointer(), builder_.GetSize()});
+    AttachArchive(notes.archive, file);
+    return file;
   }
 
  private:
@@ -127,21 +132,30 @@ class Encoder {
     return encoded;
   }
 
+  // The source's key and names, or else TensorFlow's usual key and the tensors' own names.
   void AddSignature(const Ints& inputs, const Ints& outputs) {
     const auto stored = graph_.metadata.find(kSignatureKey);
-    if (stored == graph_.metadata.end()) return;
-    const auto names = Split(stored->second, '\0');
-    if (names.size() != inputs.size() + outputs.size() + 2) return;
-    std::vector<Offset<TensorMap>> maps[2];
-    for (size_t i = 0; i < inputs.size() + outputs.size(); ++i) {
-      const bool is_input = i < inputs.size();
-      if (names[1 + i].empty()) continue;
-      maps[is_input ? 0 : 1].push_back(
-          CreateTensorMapDirect(builder_, std::string(names[1 + i]).c_str(),
-                                is_input ? inputs[i] : outputs[i - inputs.size()]));
+    std::vector<std::string_view> names;
+    if (stored != graph_.metadata.end()) names = Split(stored->second, '\0');
+    if (names.size() != inputs.size() + outputs.size() + 2) {
+      names.assign(1 + inputs.size() + outputs.size(), "");
+      names[0] = "serving_default";
     }
+    size_t next = 1;
+    const auto name_all = [&](const std::vector<TensorId>& ids, const Ints& indices) {
+      std::vector<Offset<TensorMap>> map;
+      std::set<std::string> taken;
+      for (size_t i = 0; i < ids.size(); ++i, ++next) {
+        std::string name(names[next].empty() ? graph_[ids[i]].name : names[next]);
+        while (!taken.insert(name).second) name += fmt::format("_{}", i);
+        map.push_back(CreateTensorMapDirect(builder_, name.c_str(), indices[i]));
+      }
+      return map;
+    };
+    const auto input_map = name_all(graph_.inputs, inputs);
+    const auto output_map = name_all(graph_.outputs, outputs);
     signatures_.push_back(
-        CreateSignatureDefDirect(builder_, &maps[0], &maps[1], std::string(names[0]).c_str()));
+        CreateSignatureDefDirect(builder_, &input_map, &output_map, std::string(names[0]).c_str()));
   }
 
   const Graph& graph_;
@@ -159,7 +173,12 @@ class Encoder {
 
 }  // namespace
 
+bool ModelWriter::Has(BuiltinOperator code, DataType type) const {
+  return !is_for_micro() || MicroHas(code, type);
+}
+
 TensorId ModelWriter::Write(OperatorRecord record) {
+  if (is_for_micro()) CheckForMicro(graph(), record);
   const OperatorRecord& added = operators_.emplace_back(std::move(record));
   return added.outputs.empty() ? kNoTensor : added.outputs[0];
 }
@@ -201,7 +220,10 @@ TensorId ModelWriter::WriteExpression(const Expression& expression) {
     const TensorId all =
         Write(BuiltinOperator::SHAPE, {input}, Unquantized(DataType::kInt32, {shape.rank()}),
               MakeOptions(CreateShapeOptions, TensorType::INT32));
-    return Write(BuiltinOperator::SLICE, {all, Vector({axis}), Vector({1})}, result);
+    // Unlike a SLICE, this is worked out as tensors are allocated, so delegates see fixed shapes.
+    return Write(BuiltinOperator::STRIDED_SLICE,
+                 {all, Vector({axis}), Vector({axis + 1}), Vector({1})}, result,
+                 MakeOptions(CreateStridedSliceOptions, 0, 0, 0, 0, 0, false));
   }
   throw Error("axis '{}' is that of no input", graph().axes[left].name);
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "formats/tflite/runtime.h"
 #include "graph/edit/builder.h"
 #include "schema/tflite_generated.h"
 
@@ -38,9 +39,13 @@ OperatorRecord::Options MakeOptions(Create create, const Arguments&... arguments
 // Its Builder only makes tensors. State that an operator lists becomes a variable tensor.
 class ModelWriter : public Builder {
  public:
-  explicit ModelWriter(Graph& graph) : Builder(graph, "export") {}
+  ModelWriter(Graph& graph, TfliteRuntime runtime) : Builder(graph, "export"), runtime_(runtime) {}
 
-  // Gives the first output.
+  bool is_for_micro() const { return runtime_ == TfliteRuntime::kMicro; }
+  // For an operator that TensorFlow Lite has for this type: whether the runtime does too.
+  bool Has(BuiltinOperator code, DataType type) const;
+
+  // Gives the first output. An Error of kind kUnsupported if it is for a runtime that lacks it.
   TensorId Write(OperatorRecord record);
   TensorId Write(BuiltinOperator code, std::vector<TensorId> inputs, TensorId output,
                  OperatorRecord::Options options = {}) {
@@ -54,7 +59,6 @@ class ModelWriter : public Builder {
   TensorId Table(const Shape& shape, const Dims& values);
   TensorId Vector(const Dims& values) { return Table({values.rank()}, values); }
   TensorId WriteReshape(TensorId input, TensorId output);
-  bool computes_shapes() const { return !made_.empty(); }
   // The handle of the resource variable that stands for some state.
   TensorId Handle(TensorId state);
 
@@ -63,6 +67,7 @@ class ModelWriter : public Builder {
  private:
   TensorId WriteExpression(const Expression& expression);
 
+  TfliteRuntime runtime_;
   std::map<uint64_t, int32_t> made_;  // For Dim::Build.
   std::vector<OperatorRecord> operators_;
   std::vector<OperatorRecord> initializers_;

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "formats/tflite/operator_reader.h"
@@ -22,7 +23,16 @@ std::vector<Translator> StateTranslators();        // Variables and control flow
 
 std::vector<Translator> RecurrentTranslators();  // LSTMs and loops.
 
-void TranslateDetection(OperatorReader& reader);
+struct CustomTranslator {
+  std::string_view name;
+  void (*translate)(OperatorReader& reader);
+  int32_t version = 0;  // The only one that it takes, or 0 for any.
+};
+
+std::vector<CustomTranslator> DetectionTranslators();
+std::vector<CustomTranslator> MediaPipeLayerTranslators();
+std::vector<CustomTranslator> WarpTranslators();
+
 void TranslateWhile(OperatorReader& reader);
 
 }  // namespace octavo::tflite

@@ -25,6 +25,7 @@ constexpr TypeVersions kTypeVersions[] = {
     {ARG_MIN, 2, 1, 1, 1, 3},
     {AVERAGE_POOL_2D, 2, 3},
     {BATCH_MATMUL, 2, 3},
+    {BROADCAST_TO, 3, 3},
     {CAST, 3},
     {CONCATENATION, 2, 3},
     {CONV_2D, 3, 4},
@@ -128,6 +129,7 @@ int32_t VersionForFeatures(const Graph& graph, const OperatorRecord& record, con
     case SUB:
     case MAXIMUM:
     case MINIMUM: return Newest({{broadcasts_past_4d(), 3}});
+    case BROADCAST_TO: return 2;  // It has no version 1.
     case DIV: return Newest({{broadcasts_past_4d(), 2}});
     case FLOOR_DIV: return Newest({{output.type == kFloat32, 2}});
     case GATHER: return Newest({{op.builtin_options_as_GatherOptions()->batch_dims() != 0, 5}});

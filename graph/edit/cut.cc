@@ -182,6 +182,7 @@ void DropStaleMetadata(Graph& graph, const Part& part) {
   if (part.same_inputs && part.same_outputs) return;
   std::erase_if(graph.metadata, [&](const auto& entry) {
     return entry.first != kRecipeMetadataKey && entry.first != kSignatureKey &&
+           !entry.first.starts_with(kInputPreprocessingPrefix) &&
            (entry.first != kPreprocessingKey || !part.same_inputs);
   });
   if (const auto signature = graph.metadata.find(kSignatureKey);

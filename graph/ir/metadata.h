@@ -13,6 +13,15 @@ inline constexpr char kStateLinksKey[] = "octavo.state_links";
 // The signature of a .tflite source: its key, then the name of each input and output, each ended
 // by a zero byte.
 inline constexpr char kSignatureKey[] = "tflite.signature";
+// TensorFlow Lite's description of a source's inputs and outputs, as it was stored; the zip archive
+// of the files that it names; and the names of those tensors, each ended by a zero byte.
+inline constexpr char kDescriptionKey[] = "tflite.description";
+inline constexpr char kDescriptionFilesKey[] = "tflite.description_files";
+inline constexpr char kDescribedTensorsKey[] = "tflite.described_tensors";
+// What the source says of one tensor, whose name ends the key: an input's preprocessing, in the
+// form of kPreprocessingKey, and the names of an output's classes, one on each line.
+inline constexpr char kInputPreprocessingPrefix[] = "octavo.input_preprocessing/";
+inline constexpr char kLabelNamesPrefix[] = "octavo.label_names/";
 
 // Those that decide how data is read, and so go with the model into a .tflite file.
 inline constexpr const char* kExportedKeys[] = {kPreprocessingKey, kStateLinksKey};

@@ -65,6 +65,7 @@ DataOptions MakeDataOptions(const Options& options,
                   for_sounds ? "sound" : "image", (*given)->name);
     }
   }
+  data.preprocessing.DefaultTo(model);
   if (data.preprocessing.sample_rate == 0) CheckSampleRates(files, data.preprocessing);
   for (const std::string& text : options.state_links)
     data.streaming.links.push_back(ParseStateLink(model, text));

@@ -58,7 +58,8 @@ class Workload {
 
   QuantizeTask Task() const {
     Recipe recipe = request_.recipe.recipe;
-    if (request_.search.target == Target::kTflite) recipe.defaults.fuse_attention = false;
+    const bool tflite = request_.search.target == Target::kTflite;
+    if (tflite) recipe.defaults.fuse_attention = false;
     return {.recipe = std::move(recipe),
             .search = request_.recipe.search ? std::optional(request_.search) : std::nullopt,
             .quantize = {calibration(), request_.statistics.empty() ? nullptr : &statistics_,
@@ -66,7 +67,8 @@ class Workload {
             .data = data_.get(),
             .verify = MakeVerifyOptions(options_, request_.criteria, *model_, reading_.streaming,
                                         data_ ? request_.data : request_.calibration,
-                                        data_ ? data_.get() : calibration_.get())};
+                                        data_ ? data_.get() : calibration_.get()),
+            .runtime = tflite ? std::optional(request_.search.runtime) : std::nullopt};
   }
 
   Outcome Conclude(VerifiedModel result) const {

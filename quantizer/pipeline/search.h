@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "formats/tflite/runtime.h"
 #include "quantizer/pipeline/quantize.h"
 #include "quantizer/search/evaluator.h"
 
@@ -12,7 +13,8 @@ enum class Target : uint8_t { kOctavo, kHeader, kTflite };
 
 struct SearchOptions {
   Target target = Target::kOctavo;
-  bool allow_float = false;  // With integer inputs and outputs too.
+  bool allow_float = false;                      // With integer inputs and outputs too.
+  TfliteRuntime runtime = TfliteRuntime::kLite;  // For Target::kTflite.
 };
 
 struct WidenedNode {

@@ -158,7 +158,8 @@ ResolvedRecipe Trials::Resolve(const Mix& mix) const {
 
 std::set<std::string> Trials::NotExportable(Precision precision) const {
   return FindInexpressibleNodes(
-      Rewrite(graph(), MakePlan(calibrated_, Resolve(Uniform(precision))), {}).graph);
+      Rewrite(graph(), MakePlan(calibrated_, Resolve(Uniform(precision))), {}).graph,
+      search_.runtime);
 }
 
 void Trials::FindOptions() {

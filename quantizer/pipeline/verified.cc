@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "formats/tflite/spell_out.h"
 #include "graph/ir/summary.h"
 #include "hosted/heap.h"
 #include "quantizer/pipeline/search.h"
@@ -80,6 +81,14 @@ SearchResult QuantizeOnSamples(const Graph& graph, const OwnedModel& original, Q
   if (job.data == nullptr && !found.clears_limits && (job.search || !job.verify.limits.any()))
     failures = evaluator->Failures(Compile(found.quantized.graph));
   return found;
+}
+
+void SpellOutFor(TfliteRuntime runtime, QuantizeResult& result) {
+  for (const SpelledNode& node : SpellOut(result.graph, runtime)) {
+    if (node.in_float)
+      result.float_nodes.push_back(
+          {node.name, node.op, fmt::format("{} has no integer kernel for it", Name(runtime))});
+  }
 }
 
 // Unless the user has asked for float nodes.
@@ -175,6 +184,7 @@ VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, 
   SearchResult found = calibration == nullptr
                            ? SearchResult{job.recipe, Quantize(graph, job.recipe, job.quantize)}
                            : QuantizeOnSamples(graph, original, job, other_failures);
+  if (job.runtime) SpellOutFor(*job.runtime, found.quantized);
   ReleaseFreeMemory();
   OwnedModel model = Compile(found.quantized.graph);
   Verification verification = Verify(original, model, data, job.verify);

@@ -18,6 +18,8 @@ struct QuantizeTask {
   // without those, seeded random inputs serve. Labels go with whichever of the two is used.
   const Samples* data = nullptr;
   VerifyOptions verify = {};
+  // For a result that will be a .tflite file, so that what is verified is what that will hold.
+  std::optional<TfliteRuntime> runtime = {};
 };
 
 struct VerifiedModel {

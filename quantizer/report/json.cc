@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "data/labels.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
@@ -37,6 +38,8 @@ Json Describe(const Model& model, std::span<const TensorId> ids) {
                     {"open_shape", open},
                     {"scale", tensor.is_quantized() ? tensor.quantization.scale() : 0},
                     {"zero_point", tensor.zero_point()}});
+    if (const std::vector<std::string> names = LabelNames(model, id); !names.empty())
+      list.back()["labels"] = names;
   }
   return list;
 }

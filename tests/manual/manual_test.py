@@ -121,6 +121,9 @@ class Manual(unittest.TestCase):
         self.follow("data")
         self.assertEqual(self.inspect("model.octavo")["preprocessing"], "resize=cover\nscale=1\n")
 
+    def test_tflite(self):
+        self.follow("tflite")
+
     def test_recipes(self):
         self.follow("recipes")
         for model, types in [("camera", ["uint8", "uint8"]), ("input", ["int8", "float32"])]:

@@ -5,6 +5,7 @@
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
+#include "formats/tflite/spell_out.h"
 #include "graph/ir/values.h"
 #include "support/error.h"
 #include "tests/properties/random_graph.h"
@@ -74,6 +75,11 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
   const std::optional<Graph> exported = ThroughTflite(result.graph);
   if (!exported) return;
   ++coverage.exported;
+  if (Graph spelled = result.graph; !SpellOut(spelled, TfliteRuntime::kLite).empty()) {
+    constexpr double kOneStepDb = 25;  // Some 8-bit values round the other way.
+    CHECK(Agree(WithExactFunctions(result.graph), *exported, samples, kOneStepDb));
+    return;
+  }
   CHECK((all_integer ? RunGraph(*exported, inputs) == expected
                      : Agree(WithExactFunctions(result.graph), *exported, samples, kRoundingDb)));
 }

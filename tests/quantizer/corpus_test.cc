@@ -185,12 +185,15 @@ TEST_CASE("an exported model reads back with the same names and results, or is r
       ++refused;
       continue;
     }
-    CHECK(test.name.find("quirk") == std::string::npos);
+    const bool spelled = !WarnOfSpelledNodes(ToGraph(*model), TfliteRuntime::kLite).empty();
+    CHECK((spelled || test.name.find("quirk") == std::string::npos));
     const OwnedModel again = Compile(ImportTflite(AlignedBuffer(file)));
     const Verification verification =
         Verify(model, again, *OpenSamples(test.arrays + ".inputs.npz", *model),
                {.streaming = {test.stream}, .layer_samples = 0});
-    CHECK(WorstSqnr(verification) >= (test.tolerance == 0 ? Deviation::kLimitDb : 100));
+    const double exact = test.tolerance == 0 ? Deviation::kLimitDb : 100;
+    constexpr double kUnrolledDb = 35;  // As docs/recurrent.md has it for an LSTM's two forms.
+    CHECK(WorstSqnr(verification) >= (spelled ? kUnrolledDb : exact));
     for (size_t i = 0; i < model->outputs().size(); ++i)
       CHECK(verification.outputs[i].name == again->tensor(again->outputs()[i]).name);
     for (size_t i = 0; i < model->inputs().size(); ++i) {
@@ -198,7 +201,7 @@ TEST_CASE("an exported model reads back with the same names and results, or is r
             again->tensor(again->inputs()[i]).name);
     }
   }
-  CHECK(refused <= 10);
+  CHECK(refused <= 2);
 }
 
 }  // namespace

@@ -49,7 +49,8 @@ class Command {
   }
   Command& Target() {
     Option("--target", to_.target, "CORE",
-           "Prepare for a microcontroller, such as cortex-m4, cortex-m55 or rv32");
+           "Prepare for a microcontroller, such as cortex-m4, cortex-m55 or rv32, or for "
+           "tflite-micro");
     app_.add_option(
             "--arena-limit", to_.arena_limit,
             "With --target: run layers in patches to fit this, such as 32000, 32kB or 32KiB")

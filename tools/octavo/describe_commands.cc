@@ -1,11 +1,15 @@
 // The commands that only print.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
 
+#include "data/labels.h"
 #include "formats/firmware.h"
 #include "formats/read_model.h"
 #include "graph/compile/open_shapes.h"
+#include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 #include "hosted/backends.h"
 #include "quantizer/pipeline/quantize.h"
@@ -32,6 +36,32 @@ std::string IoToText(const Model& model, std::span<const TensorId> ids, const ch
                scaled ? std::to_string(tensor.zero_point()) : ""});
   }
   return table.ToString();
+}
+
+// What the source's metadata says. Empty for most models.
+std::string MetadataToText(const Model& model) {
+  constexpr size_t kShownNames = 5;
+  TextTable table({"tensor", "from the metadata"});
+  bool any = false;
+  const auto add = [&](TensorId id, const std::string& text) {
+    table.Add({model.tensor(id).name, text});
+    any = true;
+  };
+  for (const TensorId id : model.inputs()) {
+    std::string steps(
+        FindMetadata(model, std::string(kInputPreprocessingPrefix) + model.tensor(id).name));
+    std::ranges::replace(steps, '\n', ' ');
+    if (!steps.empty()) add(id, steps.substr(0, steps.size() - 1));
+  }
+  for (const TensorId id : model.outputs()) {
+    const std::vector<std::string> names = LabelNames(model, id);
+    if (names.empty()) continue;
+    add(id,
+        fmt::format("{}: {}{}", Count(names.size(), "label"),
+                    fmt::join(std::span(names).first(std::min(names.size(), kShownNames)), ", "),
+                    names.size() > kShownNames ? ", ..." : ""));
+  }
+  return any ? table.ToString() + "\n" : "";
 }
 
 // Empty if all shapes are fixed.
@@ -96,7 +126,7 @@ int InspectCommand(const Arguments& arguments) {
   fmt::print(
       "{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
       IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-      AxesToText(model), table.ToString(), model.node_count(), Macs(model),
+      MetadataToText(model) + AxesToText(model), table.ToString(), model.node_count(), Macs(model),
       HumanBytes(WeightBytes(model)),
       HumanBytes(static_cast<int64_t>(plan ? plan->interpreter_bytes : model.arena_bytes())));
   if (plan) {

@@ -2,6 +2,7 @@
 
 #include "data/npz.h"
 #include "formats/firmware.h"
+#include "formats/tflite/export.h"
 #include "formats/write_model.h"
 #include "quantizer/jobs/jobs.h"
 #include "quantizer/jobs/outputs.h"
@@ -119,14 +120,18 @@ jobs::QuantizeRequest MakeRequest(const Arguments& arguments, const char* defaul
           MakeCriteria(arguments),
           arguments.statistics,
           arguments.dump_passes ? DumpPass : PassObserver(),
-          {jobs::TargetOf(arguments.output), arguments.allow_float}};
+          {jobs::TargetOf(arguments.output), arguments.allow_float,
+           TfliteRuntimeOf(TargetOf(arguments))}};
 }
 
 void Save(const Arguments& arguments, const OwnedModel& model, const std::filesystem::path& path) {
   WriteModel(model, path, std::filesystem::path(arguments.output).stem().string(),
              TargetOf(arguments));
-  if (arguments.target.empty()) return;
-  if (const std::string warning = WarnOfSlowLayers(*model); !warning.empty()) Warn(warning);
+  const std::string warning =
+      ExtensionOf(path) == ".tflite"
+          ? WarnOfSpelledNodes(ToGraph(*model), TfliteRuntimeOf(TargetOf(arguments)))
+          : (arguments.target.empty() ? "" : WarnOfSlowLayers(*model));
+  if (!warning.empty()) Warn(warning);
 }
 
 int SaveAndPresent(const Arguments& arguments, const Outcome& outcome) {
