@@ -1,5 +1,7 @@
 #include "graph/passes/onnx_rounding.h"
 
+#include <algorithm>
+
 #include "graph/ir/format.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/round_once.h"
@@ -28,8 +30,15 @@ bool HasOddWindows(const NodeView& pool) {
 
 }  // namespace
 
-bool CanRoundOnce(const Graph& graph, const Node& node, TensorId output) {
+bool SuitsIntegers(const Graph& graph, const Node& node, TensorId output) {
   const Operator& op = *node.op;
+  // No vector kernel computes on int16 with a zero point, so float is far faster.
+  const auto is_offset = [&](TensorId id) {
+    return id != kNoTensor && graph[id].type == DataType::kInt16 &&
+           graph.View(id).zero_point() != 0;
+  };
+  const bool computes = op.rule.output == OutputRange::kMeasured && op.family != &ops::kUnaryFamily;
+  if (computes && (is_offset(output) || std::ranges::any_of(node.inputs, is_offset))) return false;
   if (Rescales(op) || op.family == &ops::kBinaryFamily) return true;
   if (&op == &ops::kAveragePool) {
     return HasOddWindows(GraphNode(graph, node)) &&

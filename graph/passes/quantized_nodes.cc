@@ -176,7 +176,7 @@ void Fuse(Editor& editor, Node& quantize) {
     return;
   Node node = *producer;
   const TensorId output = quantize.outputs[0];
-  if (!UseCodes(editor, node) || !CanRoundOnce(graph, node, output)) return;
+  if (!UseCodes(editor, node) || !SuitsIntegers(graph, node, output)) return;
   bool fused = true;
   editor.Insert(quantize, [&](Builder& builder) {
     // A mixture of types or scales that no kernel takes is still right in float.

@@ -63,10 +63,13 @@ def gated_blocks(net):
 
 
 class Rounding(TestCase):
-    def share_of_other_codes(self, net, y, step):
+    def share_of_other_codes(self, net, y, step, all_integer=True):
         net.save(self.path, y)
         (found,), (expected,) = run(self.path, net.values), run_oracle(self.path, net.values)
-        np.testing.assert_array_equal(found, run(self.path, net.values, "--backend=reference")[0])
+        for backend in ("reference", "small", "gemmlowp") if all_integer else ():
+            np.testing.assert_array_equal(
+                found, run(self.path, net.values, "--backend", backend)[0]
+            )
         self.assertLess(np.abs(found - expected).max(), 1.01 * step)
         return np.mean(found != expected)
 
@@ -105,7 +108,7 @@ class Rounding(TestCase):
                 net, scale = Net(), 0.0037 if name == "softmax" else 0.0871
                 x = rounded(net, net.input(2, 8, 48, 48), 0.0297, np.uint8(131))
                 y = rounded(net, step(net, x), scale, np.uint8(0 if name == "softmax" else 101))
-                self.assertLess(self.share_of_other_codes(net, y, scale), 2e-4)
+                self.assertLess(self.share_of_other_codes(net, y, scale, name in steps), 2e-4)
                 (kind,) = [n["type"] for n in nodes(self.path) if n["op"] == name.split()[0]]
                 self.assertEqual(kind, "int8" if name in steps else "float32")
 
@@ -167,7 +170,7 @@ class Models(TestCase):
             np.array([run_oracle(path, [x], optimized)[0] for x in samples[8:]])
             for path, optimized in [(self.path, False), (self.path, True), (source, False)]
         )
-        # Where the modes agree exactly, a code in a million may still fall on the other side of a half.
+        # Where the modes agree exactly, a rare code may still fall on the other side of a half.
         least = min(sqnr(plain, optimized), sqnr(exact, plain) + 30)
         self.assertGreaterEqual(sqnr(plain, found), least)
 
@@ -184,10 +187,14 @@ class Models(TestCase):
                 net = Net(21)
                 self.compare(net, build(net), activation_type=kind)
 
-    def test_uint16_activations_run_on_int16_kernels(self):
-        net = Net(21)
-        self.compare(net, gated_blocks(net), activation_type=QuantType.QUInt16)
-        self.assertEqual({n["type"] for n in nodes(self.path) if "conv" in n["op"]}, {"int16"})
+    def test_uint16_layers_run_on_integers_if_they_are_symmetric(self):
+        for symmetric, kind in (True, "int16"), (False, "float32"):
+            net = Net(21)
+            x = net.conv(net.input(1, 3, 12, 12), 8, 3, 3, 3)
+            y = net.conv(net.op("Mul", x, net.op("Tanh", x)), 8, 8, 3, 3)
+            options = {"ActivationSymmetric": symmetric}
+            self.compare(net, y, activation_type=QuantType.QUInt16, extra_options=options)
+            self.assertEqual({n["type"] for n in nodes(self.path) if n["op"] == "conv"}, {kind})
 
     def test_weights_of_4_bits_stay_that_small(self):
         sizes = []

@@ -50,6 +50,7 @@ struct QuantizeBlock {
       // Twice the value, cut toward zero, tells exactly which side of a half it is on.
       const I32 halves = __builtin_convertvector(steps + steps, I32);
       values[j] = (halves + 1 + (halves >> 31)) >> 1;
+      if constexpr (sizeof(Code) == 2) values[j] += codes.zero_point;  // The writer adds none.
     }
     CodeWriter<V, Code>{codes}(values, to, count);
   }
@@ -160,10 +161,9 @@ bool PrepareQuantize(PrepareContext& context) {
   const TensorView output = context.node().output(0);
   const OutputCodes codes = ops::ReadOutputCodes(context.node());
   return output.is_quantized() && VisitCodeType(output.type, [&]<typename Code>(Code) {
-           return CodeWriter<V, Code>::Fits(codes) &&
-                  BindBlocks<V, float, Code>(
-                      context, QuantizeBlock<V, Code>{output.quantization.scale(), codes,
-                                                      context.node().get(ops::kTies)});
+           return BindBlocks<V, float, Code>(
+               context, QuantizeBlock<V, Code>{output.quantization.scale(), codes,
+                                               context.node().get(ops::kTies)});
          });
 }
 
