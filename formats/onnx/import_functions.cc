@@ -1,4 +1,6 @@
-// Functions of one element that few models use, spelled out in those that we have.
+// Elementwise functions that few models use, spelled out in those that we have.
+
+#include <algorithm>
 
 #include "formats/onnx/translators.h"
 
@@ -69,12 +71,78 @@ void TranslateShrink(NodeReader& node) {
   node.SetOutput((x + bias).Where(is_low, high).Cast(node.type(node.Input(0))));
 }
 
+Value ReadBits(NodeReader& node, size_t index) {
+  const TensorId x = node.Input(index);
+  if (node.type(x) == DataType::kFloat32 || node.type(x) == DataType::kBool)
+    throw Error("an input of {} is not supported", Name(node.type(x)));
+  return {node, x};
+}
+
+// 1, 2, 4... in int64.
+TensorId PowersOfTwo(NodeReader& node, int32_t count) {
+  std::vector<int64_t> powers(count);
+  for (int32_t i = 0; i < count; ++i) powers[i] = int64_t{1} << i;
+  return node.Int64s({count}, powers);
+}
+
+// a & b, with the bits along a new axis.
+Value SharedBits(NodeReader& node, const Value& a, const Value& b) {
+  const DataType type = node.type(a);
+  const TensorId powers = PowersOfTwo(node, std::min(ElementBits(type), 63));
+  const auto bits = [&](const Value& x) {
+    const Value wide = x.Cast(DataType::kInt64).Reshape(WithAxis(x.dims(), -1));
+    return wide.Apply(ops::kFloorDiv, powers).Apply(ops::kFloorMod, 2);
+  };
+  const Value left = bits(a);
+  const Value terms = left * bits(b) * powers;
+  const Value sum = a.Like(Reduce(node, ops::kSum, terms, {node.rank(terms) - 1}, /*keep=*/false));
+  if (type != DataType::kInt64) return sum.Cast(type);
+  return (sum + node.Int64s({}, {INT64_MIN})).Where(a.AtLeast(b).Below(0), sum);
+}
+
+// A sum counts each shared bit twice, where "or" counts it once and "exclusive or" not at all.
+template <int kSurplus>
+void TranslateUnion(NodeReader& node) {
+  const Value a = ReadBits(node, 0);
+  const Value b = ReadBits(node, 1);
+  const Value sum = a + b;
+  node.SetOutput(sum - SharedBits(node, a, b) * kSurplus);
+}
+
+void TranslateBitwiseAnd(NodeReader& node) {
+  const Value a = ReadBits(node, 0);
+  node.SetOutput(SharedBits(node, a, ReadBits(node, 1)));
+}
+
+// Of our types it takes only uint8.
+void TranslateBitShift(NodeReader& node) {
+  const Value x = ReadBits(node, 0);
+  if (node.type(x) != DataType::kUInt8)
+    throw Error("an input of {} is not supported", Name(node.type(x)));
+  const Value distance = ReadBits(node, 1).Cast(DataType::kInt32).AtMost(8);
+  const Value factor = x.Like(PowersOfTwo(node, 9)).Apply(ops::kGather, distance);
+  const bool left = node.Choice("direction", {"LEFT", "RIGHT"}) == 0;
+  node.SetOutput(
+      x.Cast(DataType::kInt64).Apply(left ? ops::kMul : ops::kDiv, factor).Cast(DataType::kUInt8));
+}
+
 }  // namespace
 
 Translators FunctionTranslators() {
-  return {{"Acos", Translate<Acos>},   {"Acosh", Translate<Acosh>}, {"Asin", Translate<Asin>},
-          {"Asinh", Translate<Asinh>}, {"Atanh", Translate<Atanh>}, {"Cosh", Translate<Cosh>},
-          {"Shrink", TranslateShrink}};
+  return {
+      {"Acos", Translate<Acos>},
+      {"Acosh", Translate<Acosh>},
+      {"Asin", Translate<Asin>},
+      {"Asinh", Translate<Asinh>},
+      {"Atanh", Translate<Atanh>},
+      {"BitShift", TranslateBitShift},
+      {"BitwiseAnd", TranslateBitwiseAnd},
+      {"BitwiseNot", [](NodeReader& node) { node.SetOutput(-1 - ReadBits(node, 0)); }},
+      {"BitwiseOr", TranslateUnion<1>},
+      {"BitwiseXor", TranslateUnion<2>},
+      {"Cosh", Translate<Cosh>},
+      {"Shrink", TranslateShrink},
+  };
 }
 
 }  // namespace octavo::onnx

@@ -1,6 +1,7 @@
 // Gathers and scatters, and the operators that come down to one or to a comparison of indices.
 
 #include <algorithm>
+#include <optional>
 
 #include "formats/onnx/translators.h"
 
@@ -48,16 +49,75 @@ void TranslateGatherNd(NodeReader& node) {
   node.SetOutput(node.Add(ops::kGatherNd, {x, node.Concat(columns, -1)}));
 }
 
+// True where the position along a new axis, of that depth, is the index.
+Value Marks(NodeReader& node, const Value& indices, int axis, const Dim& depth) {
+  const Dims shape = WithAxis(indices.dims(), axis, depth);
+  const Value places =
+      PositionsAlong(node, node.type(indices), shape, ResolveAxis(axis, shape.rank()));
+  return indices.Reshape(WithAxis(indices.dims(), axis)).Compare(ops::kEqual, places);
+}
+
+// How a scatter combines the updates that go to one element.
+struct Reduction {
+  const Operator* of_axis;
+  const Operator* of_two;
+};
+
+std::optional<Reduction> ReadReduction(NodeReader& node) {
+  const Reduction reductions[] = {{&ops::kSum, &ops::kAdd},
+                                  {&ops::kProduct, &ops::kMul},
+                                  {&ops::kReduceMax, &ops::kMaximum},
+                                  {&ops::kReduceMin, &ops::kMinimum}};
+  const size_t choice = node.Choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (choice == 0) return {};
+  return reductions[choice - 1];
+}
+
+// Our scatters only overwrite, so each element of `x` looks at every update along the axis.
+// `places` holds no negative index, and broadcasts to `updates`.
+TensorId Accumulate(NodeReader& node, const Reduction& reduction, const Value& x,
+                    const Value& places, const Value& updates, int axis) {
+  const Value marks = Marks(node, places, axis, x.dims()[axis]);
+  const bool is_extreme = reduction.of_two == &ops::kMaximum || reduction.of_two == &ops::kMinimum;
+  const Value neutral = is_extreme ? x.Reshape(WithAxis(x.dims(), axis + 1))
+                                   : x.Like(reduction.of_two == &ops::kMul ? 1 : 0);
+  const Value terms = updates.Reshape(WithAxis(updates.dims(), axis)).Where(marks, neutral);
+  return x.Apply(*reduction.of_two, Reduce(node, *reduction.of_axis, terms, {axis + 1}, false));
+}
+
 void TranslateScatterElements(NodeReader& node) {
-  node.Choice("reduction", {"none"});
-  const TensorId x = node.Input(0);
-  node.SetOutput(
-      node.Add(ops::kScatterElements, {x, node.Input(1), node.Input(2)}, AlongAxis(node, x)));
+  const Value x(node, node.Input(0));
+  const Value indices(node, node.Input(1));
+  const Value updates(node, node.Input(2));
+  const std::optional<Reduction> reduction = ReadReduction(node);
+  if (!reduction)
+    return node.SetOutput(
+        node.Add(ops::kScatterElements, {x, indices, updates}, AlongAxis(node, x)));
+  const int axis = ResolveAxis(node.Int("axis", 0), node.rank(x));
+  if (indices.dims().values() != updates.dims().values() ||
+      WithoutAxis(updates.dims(), axis).values() != WithoutAxis(x.dims(), axis).values())
+    throw Error("a reduction is not supported unless its operands differ only along its axis");
+  // A gather counts a negative index from the end, and fails on one that is out of range.
+  const Value places = FlatPositions(node, {x.dims()[axis]}).Apply(ops::kGather, indices);
+  node.SetOutput(Accumulate(node, *reduction, x, places, updates, axis));
 }
 
 void TranslateScatterNd(NodeReader& node) {
-  node.Choice("reduction", {"none"});
-  node.SetOutput(node.Add(ops::kScatterNd, {node.Input(0), node.Input(1), node.Input(2)}));
+  const Value x(node, node.Input(0));
+  const Value indices(node, node.Input(1));
+  const Value updates(node, node.Input(2));
+  const std::optional<Reduction> reduction = ReadReduction(node);
+  if (!reduction) return node.SetOutput(node.Add(ops::kScatterNd, {x, indices, updates}));
+  const Dims shape = x.dims();
+  const int addressed = ResolveAxis(indices.dims().last().fixed() - 1, shape.rank()) + 1;
+  const Value places = FlatPositions(node, {shape.begin(), shape.begin() + addressed})
+                           .Apply(ops::kGatherNd, indices)
+                           .Along(0, 2);
+  const Dim slice = shape.elements(addressed, shape.rank());
+  const TensorId rows =
+      Accumulate(node, *reduction, x.Reshape({shape.elements(0, addressed), slice}), places,
+                 updates.Reshape({places.dims()[0], slice}), 0);
+  node.SetOutput(node.Reshape(rows, shape));
 }
 
 // Writes new steps into a cache of keys or values, each sample from its own position on.
@@ -84,14 +144,6 @@ void TranslateReverseSequence(NodeReader& node) {
   const Value places = (lengths - 1 - steps).Where(steps.Below(lengths), steps);
   node.SetOutput(
       node.Add(ops::kGatherElements, {x, node.BroadcastTo(places, shape)}, {{ops::kAxis, time}}));
-}
-
-// True where the position along a new axis, of that depth, is the index.
-Value Marks(NodeReader& node, const Value& indices, int axis, const Dim& depth) {
-  const Dims shape = WithAxis(indices.dims(), axis, depth);
-  const Value places =
-      PositionsAlong(node, node.type(indices), shape, ResolveAxis(axis, shape.rank()));
-  return indices.Reshape(WithAxis(indices.dims(), axis)).Compare(ops::kEqual, places);
 }
 
 void TranslateOneHot(NodeReader& node) {

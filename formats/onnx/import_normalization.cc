@@ -46,14 +46,24 @@ TensorId ScaleAndShift(NodeReader& node, TensorId x, TensorId gain, TensorId off
 }
 
 void TranslateBatchNormalization(NodeReader& node) {
-  node.Ignore("momentum");
   node.Require("spatial", 1);
-  node.Require("training_mode", 0);
   const TensorId x = node.ChannelsLast(node.Input(0));
   const auto operand = [&](size_t index) { return PerChannel(node, index, node.dims(x).last()); };
-  const TensorId gain = node.Add(ops::kMul, {operand(1), InverseDeviation(node, operand(4))});
-  const TensorId offset =
-      node.Add(ops::kSub, {operand(2), node.Add(ops::kMul, {operand(3), gain})});
+  TensorId mean = operand(3);
+  TensorId variance = operand(4);
+  const float momentum = node.Real("momentum", 0.9F);
+  // It then takes the input's own statistics. PyTorch writes this to standardize weights.
+  if (node.Int("training_mode", 0) != 0) {
+    const Ints axes = AxesBetween(0, node.rank(x) - 1);
+    mean = Reduce(node, ops::kMean, x, axes, /*keep=*/false);
+    variance = Reduce(node, ops::kMean, (Value(node, x) - mean).Apply(ops::kSquare), axes, false);
+    for (const size_t i : {1, 2}) {
+      const Value kept = Value(node, operand(2 + i)) * momentum;
+      node.SetOutput(kept + kept.Like(i == 1 ? mean : variance) * (1 - momentum), i);
+    }
+  }
+  const TensorId gain = node.Add(ops::kMul, {operand(1), InverseDeviation(node, variance)});
+  const TensorId offset = node.Add(ops::kSub, {operand(2), node.Add(ops::kMul, {mean, gain})});
   node.SetOutput(node.ChannelsFirst(ScaleAndShift(node, x, gain, offset)));
 }
 

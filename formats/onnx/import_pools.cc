@@ -112,10 +112,6 @@ TensorId Pool(NodeReader& node, const Operator& op, TensorId input, const Poolin
   return node.ChannelsFirst(node.Reshape(x, {from[0], node.dims(x)[1], to[1], to[2], to[3]}));
 }
 
-Value FlatPositions(NodeReader& node, const Dims& shape) {
-  return Value(node, Positions(node, DataType::kInt32, shape.elements())).Reshape(shape);
-}
-
 // Where in the flattened input each maximum first occurs.
 TensorId FindMaxima(NodeReader& node, TensorId input, const Window& window) {
   const Dims shape = node.dims(input);
@@ -201,8 +197,11 @@ void TranslateLrn(NodeReader& node) {
   const Value x(node, node.Input(0));
   const int32_t size = node.Int("size");
   if (size < 1) throw Error("its size is {}", size);
-  const Slide slide{.taps = size, .before = (size - 1) / 2, .after = size / 2};
   const int channels = ResolveAxis(1, node.rank(x));
+  const int32_t others = x.dims()[channels].fixed() - 1;
+  const int32_t before = std::min((size - 1) / 2, others);
+  const int32_t after = std::min(size / 2, others);
+  const Slide slide{.taps = before + 1 + after, .before = before, .after = after};
   const Value sums =
       x.Like(CombineTaps(node, ops::kAdd, Taps(node, x.Apply(ops::kSquare), channels, slide)));
   const Value base = sums * (double{node.Real("alpha", 1e-4F)} / size) + node.Real("bias", 1);

@@ -138,6 +138,10 @@ Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axi
   return Value(node, Positions(node, type, shape[axis])).Along(axis, shape.rank());
 }
 
+Value FlatPositions(NodeReader& node, const Dims& shape) {
+  return Value(node, Positions(node, DataType::kInt32, shape.elements())).Reshape(shape);
+}
+
 Translators ShapeTranslators() {
   return {
       {"Constant", TranslateConstant},

@@ -94,22 +94,29 @@ void TranslateDft(NodeReader& node) {
   if (axis == rank - 1) throw Error("a transform along the last axis is not supported");
   const bool inverse = node.Int("inverse", 0) != 0;
   const bool one_sided = node.Int("onesided", 0) != 0;
-  if (inverse && one_sided) throw Error("a one-sided inverse is not supported");
+  // It gives the real signal whose spectrum has these first bins. Each other bin mirrors one of
+  // them.
+  const bool to_real = inverse && one_sided;
   const int32_t extent = node.dims(signal)[axis].fixed();
-  const TensorId stated = node.OptionalInput(1);
-  const Transform transform(
-      node, signal, stated == kNoTensor ? extent : OneInteger(node, stated, "length"), one_sided);
-  const int32_t used = std::min(extent, transform.length);  // The rest is cut off, or zero.
+  int32_t length = to_real ? SaturateToInt32(2 * int64_t{extent - 1}) : extent;
+  if (const TensorId stated = node.OptionalInput(1); stated != kNoTensor)
+    length = OneInteger(node, stated, "length");
+  const Transform transform(node, signal, length, one_sided && !inverse);
+  // The rest is cut off, or zero.
+  const int32_t used = std::min(extent, to_real ? length / 2 + 1 : length);
   signal = node.MoveAxis(node.Slice(signal, axis, 0, used), axis, -2);
   Dims dims = WithoutAxis(node.dims(signal), rank - 1);
   dims[rank - 2] = used * transform.parts;
-  const std::vector<double> window(used, inverse ? 1.0 / transform.length : 1);
-  const TensorId matrix = node.Constant({2 * transform.bins, used * transform.parts},
-                                        transform.Matrix(window, inverse ? 1 : -1));
+  std::vector<double> window(used, inverse ? 1.0 / length : 1);
+  for (int32_t bin = 1; to_real && bin < used && 2 * bin < length; ++bin) window[bin] *= 2;
+  TensorId matrix = node.Constant({2 * transform.bins, used * transform.parts},
+                                  transform.Matrix(window, inverse ? 1 : -1));
+  if (to_real) matrix = node.Slice(matrix, Dims{0, INT32_MAX, 2, 0, INT32_MAX, 1});
   const TensorId rows = node.Add(ops::kFullyConnected, {node.Reshape(signal, dims), matrix},
                                  {{ops::kKeepDims, true}});
   dims[rank - 2] = transform.bins;
-  node.SetOutput(node.MoveAxis(node.Reshape(rows, WithAxis(dims, rank - 1, 2)), -2, axis));
+  node.SetOutput(
+      node.MoveAxis(node.Reshape(rows, WithAxis(dims, rank - 1, to_real ? 1 : 2)), -2, axis));
 }
 
 void SetConstantOutput(NodeReader& node, const Shape& shape, const std::vector<double>& values) {

@@ -24,7 +24,7 @@ inline constexpr bool kTakesCodes = true;
 Translators LayerTranslators();  // Convolutions and matrix products.
 Translators PoolTranslators();
 Translators ElementwiseTranslators();    // Arithmetic, activations, comparisons.
-Translators FunctionTranslators();       // Rare functions of one element, spelled out.
+Translators FunctionTranslators();       // Rare elementwise functions, spelled out.
 Translators NormalizationTranslators();  // With softmax.
 Translators ReductionTranslators();
 Translators MovementTranslators();  // Those that only pick or rearrange elements.
@@ -69,6 +69,8 @@ TensorId PlusOptional(Builder& builder, TensorId x, TensorId addend);
 TensorId Positions(Builder& builder, DataType type, const Dim& count);
 // The same for one axis of a shape, with an extent of 1 for each of the others.
 Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axis);
+// Each element's place in row-major order, in int32.
+Value FlatPositions(NodeReader& node, const Dims& shape);
 // True where `column - row` is at least k, or else at most k.
 TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const Dim& k, bool upper);
 

@@ -67,9 +67,10 @@ TensorId PadAxis(Builder& builder, TensorId x, int axis, const Dim& before, cons
   Dims amounts(2 * builder.rank(x));
   amounts[2 * axis] = Max(before, 0);
   amounts[2 * axis + 1] = Max(after, 0);
-  if (amounts != Dims(amounts.size())) {
-    x = builder.Add(ops::kPad, fill == kNoTensor ? std::vector{x} : std::vector{x, fill},
-                    {{ops::kAmounts, amounts}});
+  if (amounts[2 * axis] != 0 || amounts[2 * axis + 1] != 0) {
+    const Attributes attributes = {{ops::kAmounts, amounts}};
+    x = fill == kNoTensor ? builder.Add(ops::kPad, {x}, attributes)
+                          : builder.Add(ops::kPad, {x, fill}, attributes);
   }
   if (before.range().min >= 0 && after.range().min >= 0) return x;
   return builder.Slice(x, axis, Max(0 - before, 0), builder.dims(x)[axis] + Min(after, 0));

@@ -74,6 +74,43 @@ class Families(TestCase):
             bins = length // 2 + 1 if "onesided" in options else length
             np.testing.assert_allclose(found @ np.array([1, 1j]), spectrum[:, :bins], atol=1e-5)
 
+    def test_real_signals_from_half_of_their_spectrum(self):
+        for length in None, 9, 10, 15:
+            net = Net()
+            stated = np.int64(length) if length else ""
+            y = net.op("DFT", net.input(2, 6, 3, 2), stated, axis=1, inverse=1, onesided=1)
+            (found,) = run(net.save(self.path, y), net.values)
+            expected = np.fft.irfft(net.values[0] @ np.array([1, 1j]), length, axis=1)
+            np.testing.assert_allclose(found, expected[..., None], atol=1e-6)
+
+    def test_bits_of_negative_and_wide_integers(self):
+        for kind in np.int8, np.int32, np.int64:
+            net, limits = Net(), np.iinfo(kind)
+            values = net.random.integers(limits.min, limits.max, 12, kind)
+            values[:4] = limits.min, limits.max, -1, 0
+            column = net.op(
+                "Gather", values[:, None], net.op("ArgMax", net.input(9, 12), axis=1, keepdims=0)
+            )
+            outputs = [net.op(f"Bitwise{name}", column, values) for name in ("And", "Or", "Xor")]
+            net.save(self.path, *outputs)
+            for ours, theirs in zip(
+                run(self.path, net.values), run_oracle(self.path, net.values), strict=True
+            ):
+                np.testing.assert_array_equal(ours, theirs)
+
+    def test_scatters_combine_repeated_and_negative_indices(self):
+        net = Net()
+        x, outputs = net.input(3, 4, 2), []
+        places, rows = net.random.integers(-4, 4, (3, 6, 2)), net.random.integers(-3, 3, (2, 7, 2))
+        for reduction in "add", "mul", "max", "min":
+            outputs += [
+                net.op(
+                    "ScatterElements", x, places, net.input(3, 6, 2), axis=1, reduction=reduction
+                ),
+                net.op("ScatterND", x, rows, net.input(2, 7, 2), reduction=reduction),
+            ]
+        self.check(net, *outputs)
+
     def test_scalers_and_linear_models(self):
         for norm, transform in [("MAX", "NONE"), ("L1", "LOGISTIC"), ("L2", "SOFTMAX")]:
             net = Net()

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import ROOT, Net, RefusedError, TestCase, run, run_oracle
+from onnx_models import ROOT, Net, RefusedError, TestCase, operators, run, run_oracle
 
 CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 PAGE = (ROOT / "docs" / "onnx.md").read_text()
-HELD = {getattr(TensorProto, name) for name in "FLOAT INT8 UINT8 INT16 INT32 INT64 BOOL".split()}
+HELD_NAMES = "FLOAT INT8 UINT8 INT16 INT32 INT64 BOOL"
+HELD = {getattr(TensorProto, name) for name in HELD_NAMES.split()}
 
 # The inputs that decide a shape, a scale or a recurrent layer's weights, and so must be constants.
 FROM_SECOND = """AffineGrid CenterCropPad Col2Im DFT Dropout Expand Reshape Resize ReverseSequence
@@ -66,8 +67,8 @@ def one_node_cases():
             yield folder, model, model.graph.node[0].op_type
 
 
-def has_held_types(graph):
-    return all(port.type.tensor_type.elem_type in HELD for port in [*graph.input, *graph.output])
+def has_held_types(graph, held=HELD):
+    return all(port.type.tensor_type.elem_type in held for port in [*graph.input, *graph.output])
 
 
 def necessary_constants(node):
@@ -172,18 +173,28 @@ class NodeTests(TestCase):
         self.assertEqual(set(refused) - listed_operators(), missing_operators())
         self.assertLessEqual(set(passed), listed_operators())
 
-    def test_listed_operators_with_computed_inputs_and_other_types(self):
+    def test_listed_operators_with_computed_inputs_and_half_precision(self):
         listed = listed_operators()
         cases = [
             (folder, model, op)
             for folder, model, op in one_node_cases()
             if op in listed
+            and has_held_types(model.graph, HELD | {TensorProto.FLOAT16, TensorProto.BFLOAT16})
             and not (
                 has_held_types(model.graph)
                 and necessary_constants(model.graph.node[0]) == later_inputs(model.graph)
             )
         ]
         self.tally(cases, lambda graph: necessary_constants(graph.node[0]))
+
+    def test_other_types_are_refused_by_name(self):
+        for name, kind in (
+            ("add_uint32", "uint32"),
+            ("cumsum_1d", "float64"),
+            ("equal_string", "string"),
+        ):
+            with self.assertRaisesRegex(RefusedError, f"type {kind} is not supported"):
+                operators(CASES / f"test_{name}" / "model.onnx")
 
     def test_log_sum_exp_in_float32(self):
         net = Net()
