@@ -39,7 +39,7 @@ class Group:
     models: list[Path]
     remark: str = ""
     with_all_peers: bool = False
-    """Also with the share of the peak, and the cost of loading."""
+    """Such a group's tables also show the share of the peak, and the cost of loading."""
 
 
 def run_module(environment: str, module: str, *arguments: str | Path) -> None:

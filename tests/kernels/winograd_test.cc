@@ -1,5 +1,7 @@
 // Winograd's form at the limits of its factors and of its sums.
 
+#include "kernels/cpu/targets/targets.h"
+#include "kernels/cpu/tuned/winograd_plan.h"
 #include "runtime/ops/all.h"
 #include "tests/support/graphs.h"
 #include "tests/support/test.h"
@@ -27,6 +29,13 @@ void CheckLayer(const BackendChoice& backend, int32_t inputs, int32_t zero_point
   const Quantization scale = {{static_cast<float>(inputs) * 1300}, {0}};
   graph.outputs = {AddNode(graph, ops::kConv, {x, filter}, {"y", DataType::kInt8, {}, scale},
                            {{ops::kSamePadding, true}})};
+#ifdef __x86_64__
+  const OwnedModel model = Compile(graph);
+  tuned::Layer layer = tuned::Layer::Of(model->node(0));
+  layer.SetConvolution(ops::ReadConvolution(model->node(0)));
+  CHECK(tuned::WinogradPlan::Suits(targets::Avx2Microkernels(), layer));
+  CHECK(tuned::WinogradPlan::Suits(targets::Avx512Microkernels(), layer));
+#endif
   const std::vector<Bytes> data = {ToBytes(repeat(image))};
   CHECK(RunGraph(graph, data, {backend.name}) == RunGraph(graph, data));
 }

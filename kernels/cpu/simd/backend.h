@@ -43,32 +43,26 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   }
 }
 
-// All that multiplies pairs.
-template <typename V>
-constexpr void AddPairs(Microkernels& kernels) {
-  AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
-  AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);
-  AddArithmetic<V, Word::kPairs, Epilogue::kSums>(kernels);
-  kernels.winograd[0] = &kWinogradKernels<V, 4>;
-  if constexpr (!V::kHasBytes) {
-    kernels.winograd[1] = &kWinogradKernels<V, 2>;  // It saves too little to beat bytes.
-    kernels.widen = WidenWeights<V>;
-  }
-}
-
 template <typename V>
 constexpr Microkernels MakeMicrokernels() {
   Microkernels kernels{V::kLanes, V::kMaxVectors, V::kHasBytes, V::kUnsignedData, Stage<V>};
   if constexpr (V::kHasBytes) {
     AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
     AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);
+  } else {
+    // This form saves 2.25 times, which widening bytes to pairs would all but undo.
+    kernels.winograd[kSmallPatches] = &kWinogradKernels<V, 2>;
+    kernels.widen = WidenWeights<V>;
   }
+  kernels.winograd[kLargePatches] = &kWinogradKernels<V, 4>;
   kernels.row_group = RowGroupKernel<V>::Run;
   kernels.split_words = SplitWords<V>;
   kernels.join_sums = JoinSums<V>;
   kernels.expand = ExpandWeights<V>;
   if constexpr (V::kHasBytes || V::kHasSaturatingBytes) kernels.row = RowProduct<V>;
-  AddPairs<V>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kNarrow>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);
+  AddArithmetic<V, Word::kPairs, Epilogue::kSums>(kernels);
   AddArithmetic<V, Word::kFloat, Epilogue::kFloat>(kernels);
   return kernels;
 }

@@ -32,7 +32,7 @@ class RowBlocks {
   static constexpr int kConstantBytes = RowConstantCount(kEpilogue, kGeneral) * V::kBytes;
   static constexpr int kOutputBytes = OutputBytes(kEpilogue);
   // What is read of the data at once.
-  static constexpr int kUnit = kNibbles ? 8 : (V::kHasBytes ? 4 : V::kBytes);
+  static constexpr int kUnit = kNibbles ? 8 : (V::kHasBytes ? 4 : 32);
 
   // Whole units are read in place, and the rest from a copy.
   struct Row {
@@ -112,27 +112,27 @@ class RowBlocks {
   static OCTAVO_INLINE void Multiply(const Row& row, I32 flip, const std::byte*& weights, I32* sums)
     requires V::kHasSaturatingBytes
   {
-    for (const std::byte* input = row.first; input != row.end; input += V::kBytes)
-      MultiplyNibbles<kVectors>(Load<V>(input) ^ flip, V::kLanes, weights, sums);
-    if (row.rest > 0)
-      MultiplyNibbles<kVectors>(Load<V>(row.tail) ^ flip, (row.rest + 3) / 4, weights, sums);
+    for (const std::byte* input = row.first; input != row.end; input += kUnit)
+      MultiplyNibbles<kVectors>(input, flip, kUnit / 4, weights, sums);
+    if (row.rest > 0) MultiplyNibbles<kVectors>(row.tail, flip, (row.rest + 3) / 4, weights, sums);
   }
 
   // With half a byte of the data at a time, the saturating product is at most 2 * 15 * 128, and an
   // int16 holds eight of those.
   template <int kVectors>
-  static OCTAVO_INLINE void MultiplyNibbles(I32 data, int32_t words, const std::byte*& weights,
-                                            I32* sums) {
+  static OCTAVO_INLINE void MultiplyNibbles(const std::byte* input, I32 flip, int32_t words,
+                                            const std::byte*& weights, I32* sums) {
     using I16 = typename V::I16;
-    using U8 = typename V::U8;
-    static_assert(V::kLanes <= 8);
-    const I32 stored[2] = {(I32)((U8)data & 15), (I32)((U8)data >> 4)};
+    using Unit = Vector<uint8_t, kUnit>;
+    static_assert(kUnit <= 8 * 4);
+    const Unit data = Load<V, Unit>(input) ^ static_cast<uint8_t>(flip[0]);
+    const Unit stored[2] = {data & 15, data >> 4};
     const auto* halves = reinterpret_cast<const std::byte*>(stored);
     asm("" : "+r"(halves) : "m"(stored));  // Broadcasts from memory need no vector unit.
     I16 products[kVectors][2] = {};
     for (int32_t word = 0; word < words; ++word, weights += kVectors * V::kBytes) {
       const I32 low = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word);
-      const I32 high = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word + V::kBytes);
+      const I32 high = I32{} + Load<V, int32_t>(halves + ptrdiff_t{4} * word + kUnit);
       OCTAVO_UNROLL
       for (int j = 0; j < kVectors; ++j) {
         const I32 vector = V::Opaque(Load<V>(weights + j * V::kBytes));

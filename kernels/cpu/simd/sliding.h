@@ -6,6 +6,7 @@
 
 namespace octavo::simd {
 
+// A vector holds `kPieces` places along the row. `kGeneral` is OutputStage::general.
 template <typename V, Word kWord, Epilogue kEpilogue, int kStride, int kPieces, bool kGeneral>
 class SlidingWindow {
  public:
@@ -144,7 +145,7 @@ class SlidingWindow {
     Column window[3];
     OCTAVO_UNROLL
     for (int i = kStride; i < 3; ++i) window[i] = Read<true>(rows, x++);
-    for (ptrdiff_t left = task_.columns - (kPieces - 1) * spacing_; left > 0; --left) {
+    for (ptrdiff_t steps = task_.columns - (kPieces - 1) * spacing_; steps > 0; --steps) {
       OCTAVO_UNROLL
       for (int i = 0; i < 3 - kStride; ++i) window[i] = window[i + kStride];
       if (x >= 0 && x + kStride <= inside) [[likely]] {

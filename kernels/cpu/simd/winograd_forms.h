@@ -5,7 +5,8 @@
 //   Outputs(Weights(g) * Inputs(d)) = scale * (g0 d0 + g1 d1 + g2 d2, g0 d1 + g1 d2 + g2 d3, ...)
 //
 // The scale clears the usual fractions from Weights. Along both axes it is squared, and Unscale
-// takes that off. For weights from -128 to 127 and inputs from -255 to 255, both factors fit int16.
+// takes that off, which leaves the bits that SumLimit allows. For weights from -128 to 127 and
+// inputs from -255 to 255, both factors fit int16.
 
 #pragma once
 

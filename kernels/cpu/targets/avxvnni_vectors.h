@@ -50,7 +50,8 @@ const tuned::Microkernels& AvxVnniMicrokernels() {
   static const tuned::Microkernels kKernels = [] {
     tuned::Microkernels kernels = Avx2Microkernels();
     kernels.has_bytes = true;
-    kernels.winograd = {&simd::kWinogradKernels<V, 4>};
+    kernels.winograd = {};
+    kernels.winograd[tuned::kLargePatches] = &simd::kWinogradKernels<V, 4>;
     kernels.row = simd::RowProduct<V>;
     simd::AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
     simd::AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);

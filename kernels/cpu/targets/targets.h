@@ -15,7 +15,7 @@ extern const Backend kAmx;
 extern const Backend kNeon;
 extern const Backend kNeonDot;
 
-// The other x86 targets replace only some of these.
+// AVX-VNNI and AMX replace only some of these.
 const tuned::Microkernels& Avx2Microkernels();
 const tuned::Microkernels& Avx512Microkernels();
 

@@ -233,7 +233,7 @@ std::optional<Arithmetic> Arithmetic::Choose(const Layer& layer, const Microkern
   } else {
     if (layer.filter_range && !(uniform && zeros[0] == 0)) return {};
     if (form == Form::kWinograd) {
-      constexpr int64_t kLimit = 1 << 25;
+      constexpr int64_t kLimit = SumLimit(kLargePatches);
       arithmetic.small_sums =
           layer.Reach() < kLimit || (values.filter != nullptr && layer.Reach(values) < kLimit);
     } else if ((kernels.has_bytes || form == Form::kRow) && uniform && (symmetric || !depthwise)) {

@@ -60,7 +60,8 @@ struct Layer {
   bool keeps_nibbles() const;
   // The most that the products of one output can add up to, either way.
   int64_t Reach() const;
-  // The same, from the weights themselves. They are centred and constant, and the data is 8 bits.
+  // The same, from the weights themselves. They must be centred, constant and laid out by
+  // SetConvolution, and the data 8 bits.
   int64_t Reach(const LayerValues& values) const;
   int64_t IntegerBias(const LayerValues& values, int32_t channel) const;
   // Copies integer weights that are `step` apart as signed bytes.
@@ -130,7 +131,7 @@ struct Arithmetic {
   int32_t zero_shift = 0;        // From the data's zero point to its staged one.
   int32_t early_zero_point = 0;  // The output's, if kOffset adds it in place of `stage`.
   OutputStage stage = {};
-  bool small_sums = false;  // Form::kWinograd: the sums of products are sure to fit 26 bits.
+  bool small_sums = false;  // Form::kWinograd: the sums are within the SumLimit of large patches.
 };
 
 // The most products of int16 data and 8-bit weights that 32 bits are sure to hold.

@@ -228,6 +228,12 @@ struct WinogradTask {
 // It follows the weights of each place, so that they do not all start in one set of the cache.
 inline constexpr size_t kWinogradGap = 64;
 
+// A patch is what the literature calls a tile: 4 x 4 outputs, or 2 x 2. Its places are the elements
+// of its transform.
+enum PatchSize : uint8_t { kLargePatches, kSmallPatches };
+// Sums of products must stay below this, as the transforms' scale takes the other bits of a word.
+constexpr int64_t SumLimit(PatchSize size) { return size == kLargePatches ? 1 << 25 : 1 << 29; }
+
 struct WinogradKernels {
   // `vectors` is the number at each tap.
   void (*transform_weights)(const std::byte* from, size_t vectors, std::byte* to);
@@ -255,7 +261,7 @@ struct Microkernels {
                 int32_t first_row, int32_t rows, std::byte* staged) = nullptr;
   ByArithmetic<std::array<Gemm, 3>> gemm = {};  // Then by the logarithm of the block's vectors.
   ByArithmetic<void (*)(const DepthwiseTask&)> depthwise = {};
-  // Then by the logarithm of the pieces. Only the first is sure to be there.
+  // Then for blocks of 1, 2 and 4 pieces. A target may lack the last two.
   ByArithmetic<std::array<void (*)(const SlidingTask&), 3>> sliding = {};
   // If not 0, the kernels on bytes are fastest when each segment is a multiple of this many words.
   int preferred_words = 0;
@@ -271,7 +277,7 @@ struct Microkernels {
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;
-  // For patches of 4 x 4 outputs, and of 2 x 2. They may be null.
+  // By PatchSize. They may be null.
   std::array<const WinogradKernels*, 2> winograd = {};
   // Signed bytes to pairs, for a target without a product of bytes. `count` is that of the bytes,
   // and makes whole vectors.

@@ -31,13 +31,16 @@ void SlidingPlan::ForEachBlock(const Visit& visit) const {
   }
 }
 
-// Blocks may share cache lines, so they take turns on strips that stay well within L2.
+// Blocks may share cache lines, so they take turns on strips that stay within L2. On a Zen 5,
+// strips that fit L1 were up to 30% slower, since each reads all blocks' weights again.
 bool SlidingPlan::Schedule(PrepareContext& context) {
   constexpr int64_t kStripElements = 96 << 10;
   const ops::Convolution& shape = layer_.shape;
   const auto& [rows, columns] = shape.window;
   const int64_t row_elements = int64_t{columns.output} * shape.output_channels;
-  const int tasks = TaskCount(row_elements * rows.output * shape.batch / 3, context.threads());
+  constexpr int64_t kElementsPerCycle = 3;  // Of bytes, with AVX-512 there.
+  const int tasks =
+      TaskCount(row_elements * rows.output * shape.batch / kElementsPerCycle, context.threads());
   const int64_t groups = DivideUp(rows.output, block_layout().output_rows());
   const int64_t wanted = DivideUp(kStripElements, 2 * rows.stride * row_elements);
   const int64_t strips = DivideUp(DivideUp(groups, wanted), tasks) * tasks;
@@ -72,7 +75,8 @@ void SlidingPlan::PackChannel(const LayerValues& values, int32_t channel, int la
       std::copy_n(column.data() + ptrdiff_t{row + 1} * value_bytes, 4,
                   constants + layout.Weights(row, x) * vector_bytes() + ptrdiff_t{4} * lane);
     }
-    // Unlike staged pairs, these keep their zero point.
+    // CopyWeights gives no sum for pairs, as staging takes the data's zero point off. Here nothing
+    // does.
     if (layout.word == Word::kPairs) {
       for (const int16_t weight : std::bit_cast<std::array<int16_t, 8>>(column)) sum += weight;
     }
@@ -84,7 +88,7 @@ void SlidingPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const int vectors = block_layout().vectors();
   std::fill_n(packed, packed_bytes(), std::byte{0});
   ForEachBlock([&](int32_t first, int32_t pieces) {
-    // Zips work within each 128 bits, and deal those out to the vectors, four values at a time.
+    // Zipping sends each four values to the next vector, and keeps them in their 128 bits.
     for (int32_t element = 0; element < block_channels(); ++element) {
       PackChannel(values, first + element % (block_channels() / pieces),
                   element / 4 / vectors * 4 + element % 4,

@@ -40,7 +40,8 @@ struct PackedPlan {
 };
 
 // The first variant that suits the present extents, and whose weights are at hand. Where other
-// extents may come, the remaining variants are packed too: the last one suits them all.
+// extents may come, the remaining variants are packed too. Between them they suit
+// all extents, but for Winograd's, which have a GemmPlan behind them.
 template <typename Plan>
 std::optional<PackedPlan<Plan>> MakePlan(PrepareContext& context, const LayerRequest& request,
                                          const Arithmetic& arithmetic) {

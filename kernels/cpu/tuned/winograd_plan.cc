@@ -7,12 +7,12 @@
 namespace octavo::tuned {
 
 WinogradPlan::WinogradPlan(const Microkernels& kernels, const Layer& layer,
-                           const Arithmetic& arithmetic, int variant)
+                           const Arithmetic& arithmetic, PatchSize size)
     : kernels_(&kernels),
-      form_(kernels.winograd[variant]),
+      form_(kernels.winograd[size]),
       layer_(layer),
       arithmetic_(arithmetic),
-      side_(4 >> variant),
+      side_(size == kLargePatches ? 4 : 2),
       words_(static_cast<int32_t>(DivideUp(layer.shape.input_channels, 2))),
       vectors_(static_cast<int32_t>(DivideUp(layer.shape.output_channels, kernels.lanes))),
       row_patches_(static_cast<int32_t>(DivideUp(layer.shape.window.columns.output, side_))),
@@ -35,13 +35,13 @@ int64_t WinogradPlan::ImagePatches() const {
   return DivideUp(layer_.shape.window.rows.output, side_) * row_patches_;
 }
 
-bool WinogradPlan::IsExact() const {
+bool WinogradPlan::IsPossible() const {
   return form_ != nullptr && arithmetic_.epilogue == Epilogue::kNarrow &&
-         (side_ == 4 ? arithmetic_.small_sums : layer_.Reach() <= INT32_MAX / 4);
+         (side_ == 4 ? arithmetic_.small_sums : layer_.Reach() < SumLimit(kSmallPatches));
 }
 
-// Of one image and one vector of output channels, in products of a vector. The constants are for
-// each place, and were fitted to 40 layers with AVX2 and with AVX-512 on a Zen 5.
+// Of one image and one vector of output channels, in multiply-accumulate instructions. The
+// constants are for each place, and were fitted to 40 layers with AVX2 and with AVX-512 on a Zen 5.
 int64_t WinogradPlan::Cost() const {
   constexpr int64_t kOutputTransform = 8;
   constexpr int64_t kInputTransform = 6;
@@ -53,8 +53,8 @@ int64_t WinogradPlan::Cost() const {
 }
 
 bool WinogradPlan::IsCheapest() const {
-  const WinogradPlan smaller(*kernels_, layer_, arithmetic_, kVariants - 1);
-  if (smaller.IsExact() && smaller.Cost() < Cost()) return false;
+  const WinogradPlan smaller(*kernels_, layer_, arithmetic_, kSmallPatches);
+  if (smaller.IsPossible() && smaller.Cost() < Cost()) return false;
   // A GemmPlan comes nearer to the peak, by about a tenth.
   const auto& [rows, columns] = layer_.shape.window;
   const int64_t words = DivideUp(9 * words_, kernels_->has_bytes ? 2 : 1);
@@ -67,23 +67,24 @@ bool WinogradPlan::Suits(const Microkernels& kernels, const Layer& layer) {
   const auto is_plain = [](const ops::WindowAxis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output <= 1 << 20;
   };
-  if (kernels.winograd[0] == nullptr || ElementBits(layer.input_type) != 8 || shape.groups != 1 ||
-      !is_plain(shape.window.rows) || !is_plain(shape.window.columns) ||
+  if (kernels.winograd[kLargePatches] == nullptr || ElementBits(layer.input_type) != 8 ||
+      shape.groups != 1 || !is_plain(shape.window.rows) || !is_plain(shape.window.columns) ||
       shape.input_channels > 1 << 12 || !layer.has_centred_filter())
     return false;
-  // Judging the sums takes a pass over the weights, so it is left until they could matter.
-  const Arithmetic hoped_for{.epilogue = Epilogue::kNarrow, .small_sums = true};
-  for (int variant = 0; variant < kVariants; ++variant) {
-    const WinogradPlan plan(kernels, layer, hoped_for, variant);
-    if (plan.IsExact() && plan.IsCheapest()) return true;
+  // Bounding the sums takes a pass over the weights. A layer that would not gain even with small
+  // sums is declined before that.
+  const Arithmetic best_case{.epilogue = Epilogue::kNarrow, .small_sums = true};
+  for (const PatchSize size : {kLargePatches, kSmallPatches}) {
+    const WinogradPlan plan(kernels, layer, best_case, size);
+    if (plan.IsPossible() && plan.IsCheapest()) return true;
   }
   return false;
 }
 
 std::optional<WinogradPlan> WinogradPlan::LayOut(const Microkernels& kernels, const Layer& layer,
                                                  const Arithmetic& arithmetic, int variant) {
-  const WinogradPlan plan(kernels, layer, arithmetic, variant);
-  return plan.IsExact() ? std::optional(plan) : std::nullopt;
+  const WinogradPlan plan(kernels, layer, arithmetic, static_cast<PatchSize>(variant));
+  return plan.IsPossible() ? std::optional(plan) : std::nullopt;
 }
 
 bool WinogradPlan::Schedule(PrepareContext& context) {

@@ -16,7 +16,7 @@ class WinogradPlan {
  public:
   static constexpr Form kForm = Form::kWinograd;
   static constexpr Packed kPacked = Packed::kWinograd;
-  static constexpr int kVariants = 2;  // As in Microkernels::winograd.
+  static constexpr int kVariants = 2;  // Each is a PatchSize.
 
   // By its shape and the instruction set. LayOut may still decline.
   static bool Suits(const Microkernels& kernels, const Layer& layer);
@@ -33,7 +33,7 @@ class WinogradPlan {
 
  private:
   WinogradPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic,
-               int variant);
+               PatchSize size);
 
   size_t places() const { return size_t{1} * (side_ + 2) * (side_ + 2); }
   // Each is for one vector of channels.
@@ -46,8 +46,10 @@ class WinogradPlan {
     return ConstantBytes() + (transforms_late_ ? NarrowBytes() : TransformedBytes());
   }
   int64_t ImagePatches() const;
-  bool IsExact() const;
+  // Whether the target has this form, and the layer's sums are within its limit.
+  bool IsPossible() const;
   int64_t Cost() const;
+  // Whether it costs less than what would be tried after it: small patches, and a GemmPlan.
   bool IsCheapest() const;
 
   void RunStrip(const GemmPlan::Operands& operands, size_t image, int32_t first_row, Range blocks,
