@@ -1,7 +1,9 @@
 #include "formats/tflite/model_writer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
+#include <tuple>
 
 #include "formats/tflite/archive.h"
 #include "formats/tflite/metadata.h"
@@ -18,6 +20,14 @@ namespace {
 template <typename T>
 using Offset = flatbuffers::Offset<T>;
 
+struct ByContents {
+  bool operator()(const ConstantData& a, const ConstantData& b) const {
+    if (a->size() != b->size() || a->empty()) return a->size() < b->size();
+    return std::memcmp(a->data(), b->data(), a->size()) < 0;
+  }
+};
+
+// Equal constants and scales are stored once, as unrolled steps have many of them.
 class Encoder {
  public:
   Encoder(const Graph& graph, const std::map<TensorId, TensorId>& handles) : graph_(graph) {
@@ -87,17 +97,22 @@ class Encoder {
     return entry->second;
   }
 
+  Offset<QuantizationParameters> ParametersOf(TensorId id) {
+    const QuantizationView quantization = graph_.View(id).quantization;
+    if (quantization.empty()) return {};
+    const Floats& scales = graph_[id].quantization.scales;
+    std::vector<int64_t> zero_points;
+    for (size_t i = 0; i < scales.size(); ++i) zero_points.push_back(quantization.zero_point(i));
+    Offset<QuantizationParameters>& stored = parameters_[{scales, zero_points, quantization.axis}];
+    if (stored.IsNull())
+      stored =
+          CreateQuantizationParametersDirect(builder_, &scales, &zero_points, 0, quantization.axis);
+    return stored;
+  }
+
   Offset<Tensor> Encode(TensorId id) {
     const octavo::Tensor& tensor = graph_[id];
-    const QuantizationView quantization = graph_.View(id).quantization;
-    std::vector<int64_t> zero_points;
-    for (size_t i = 0; i < quantization.scales.size(); ++i)
-      zero_points.push_back(quantization.zero_point(i));
-    Offset<QuantizationParameters> parameters;
-    if (!quantization.empty()) {
-      parameters = CreateQuantizationParametersDirect(builder_, &tensor.quantization.scales,
-                                                      &zero_points, 0, quantization.axis);
-    }
+    const Offset<QuantizationParameters> parameters = ParametersOf(id);
     const TensorType type =
         std::ranges::count(resources_, id) > 0 ? TensorType::RESOURCE : TypeOf(tensor.type);
     const uint32_t buffer = tensor.is_constant() ? BufferOf(tensor.data) : 0;
@@ -164,7 +179,9 @@ class Encoder {
   std::vector<BuiltinOperator> codes_;
   std::map<BuiltinOperator, int32_t> versions_;
   std::vector<Offset<Buffer>> buffers_;
-  std::map<ConstantData, uint32_t> buffer_indices_;
+  std::map<ConstantData, uint32_t, ByContents> buffer_indices_;
+  std::map<std::tuple<Floats, std::vector<int64_t>, int32_t>, Offset<QuantizationParameters>>
+      parameters_;
   std::vector<Offset<SubGraph>> subgraphs_;
   std::vector<Offset<SignatureDef>> signatures_;
   std::vector<Offset<Tensor>> tensors_;  // Of the subgraph at hand.
