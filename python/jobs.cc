@@ -146,6 +146,11 @@ class Results final : public ArraySink {
   std::vector<std::byte*> next_;
 };
 
+SearchOptions SearchFor(const std::string& target, bool allow_float) {
+  if (target == kTfliteMicro) return {Target::kTflite, allow_float, TfliteRuntime::kMicro};
+  return {jobs::TargetOf("model" + target), allow_float};
+}
+
 Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& calibration,
                     const Data& data, const jobs::Criteria& criteria, const std::string& target,
                     bool allow_float, const Options& options) {
@@ -154,7 +159,7 @@ Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, cons
                                     .calibration = calibration.source,
                                     .data = data.source,
                                     .criteria = criteria,
-                                    .search = {jobs::TargetOf("model" + target), allow_float}},
+                                    .search = SearchFor(target, allow_float)},
                                    options.job);
   if (outcome.random_inputs()) options.job.warn("verified on " + outcome.verified_on);
   return outcome;

@@ -200,7 +200,7 @@ def quantize(
     recipe: PathLike = "auto",
     settings: Settings | None = None,
     io: str | None = None,
-    target: Literal[".octavo", ".tflite", ".onnx", ".h"] = ".octavo",
+    target: Literal[".octavo", ".tflite", ".onnx", ".h", "tflite-micro"] = ".octavo",
     allow_float: bool = False,
     data: Data | None = None,
     labels: PathLike | ArrayLike | None = None,
@@ -220,8 +220,8 @@ def quantize(
     `settings` overrides keys of the recipe, and `target` tells `auto` what the model will be saved
     as. A missed limit is not an exception: see the report.
     """
-    if target not in (".octavo", ".tflite", ".onnx", ".h"):
-        raise Error(f"target is {target!r}, expected .octavo, .tflite, .onnx or .h")
+    if target not in (".octavo", ".tflite", ".onnx", ".h", "tflite-micro"):
+        raise Error(f"target is {target!r}, expected .octavo, .tflite, .onnx, .h or tflite-micro")
     options = _options(reading, "auto", threads, stream, progress)
     chosen = _recipe(recipe, settings, io)
     model, samples = open_model(model, calibration=calibration, data=data)

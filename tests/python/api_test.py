@@ -215,6 +215,12 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(report.samples, 32)
         self.assertFalse(octavo.verify(MODEL, self.quantized, IMAGES, min_sqnr=100))
 
+    def test_a_model_for_tflite_micro_is_saved_with_its_bits(self):
+        model, _ = octavo.quantize(MODEL, IMAGES, target="tflite-micro")
+        model.save(self.folder / "micro.tflite", target="tflite-micro")
+        saved = octavo.run(self.folder / "micro.tflite", IMAGES)
+        np.testing.assert_array_equal(saved, octavo.run(model, IMAGES))
+
     def test_errors_name_the_argument(self):
         interpreter = octavo.Interpreter(self.model)
         (self.folder / "bad.tflite").write_text("not a model")
