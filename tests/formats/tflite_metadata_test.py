@@ -132,6 +132,15 @@ class MetadataTest(CommandTest):
         self.assert_normalized(path, "--dequantize", atol=0.03)
         self.assertEqual(len(self.json("inspect", path)["outputs"][0]["labels"]), 3)
 
+    def test_a_header_spends_no_flash_on_it(self):
+        self.save()
+        for name in ("m.octavo", "m.h"):
+            self.octavo("convert", self.path, "-o", name)
+        self.assertIn(FILES["licence.txt"], (self.folder / "m.octavo").read_bytes())
+        header = "".join((self.folder / "m.h").read_text().split())
+        self.assertIn(",".join(map(str, b"OCTV")), header)
+        self.assertNotIn(",".join(map(str, FILES["licence.txt"])), header)
+
     def test_it_is_left_out_if_it_is_of_other_tensors_or_damaged(self):
         self.save()
         self.octavo("convert", self.path, "-o", "m.octavo")

@@ -10,6 +10,7 @@ from tflite_exports import ALL_NETWORKS, MICRO, NETWORKS, RECIPES, ROUNDING, UNS
 
 OLD_PYTHON = os.environ.get("OCTAVO_OLD_TFLITE_PYTHON")
 RUNTIMES = {"BUILTIN_REF": (), "micro": MICRO}
+NEVER_QUANTIZED = {*UNSIGNED, "powers"}
 NO_INT16_WEIGHTS = {"svdf_rank_1_int8", "svdf_rank_2_int8"}
 REFUSED_OPERATORS = {
     "BUILTIN_REF": NO_INT16_WEIGHTS,
@@ -30,7 +31,7 @@ class RuntimesTest(ExportingTest):
         paths = [
             self.export_network(name, recipe, *flags)
             for name in names
-            for recipe in (("float",) if name in UNSIGNED else RECIPES)
+            for recipe in (("float",) if name in NEVER_QUANTIZED else RECIPES)
         ]
         images = np.load(EXAMPLE / "eval.npy")[:20]
         return paths + [
@@ -88,13 +89,12 @@ class RuntimesTest(ExportingTest):
                 inputs = first_samples(
                     cases if stream else cases.with_name(f"{source.stem}.inputs.npz"), 8
                 )
-                shapes = []
-                if source.stem == "silero_vad_onnx":  # Its length is open, and it has branches.
-                    shapes = ["--input-shape", "input=1x576", "--fix-input", "sr=16000"]
+                model = source
+                if source.stem == "silero_vad_onnx":  # It has an open length, and an int64 input.
+                    fixed = ("--input-shape", "input=1x576", "--fix-input", "sr=16000")
+                    self.octavo("convert", source, *fixed, "-o", model := "silero.octavo")
                     inputs = inputs[:2]
-                path = self.export(
-                    source.stem + ".stream" * stream, source, inputs, *flags, *shapes
-                )
+                path = self.export(source.stem + ".stream" * stream, model, inputs, *flags)
                 self.assertEqual(self.run_in(runtime, [path]), [path])
                 if runtime == "micro" and source.stem == "mnist_lstm_int8":
                     # Its LSTM kernel has other tables than ours, so there the source is the oracle.
