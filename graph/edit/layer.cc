@@ -39,16 +39,6 @@ void LayerWeights::ScaleOutput(int32_t output, float factor) {
   bias[output] *= factor;
 }
 
-void LayerWeights::DivideInputs(int32_t groups, std::span<const float> gains) {
-  const auto inputs = static_cast<int32_t>(gains.size()) / groups;
-  for (int32_t c = 0; c < outputs(); ++c) {
-    const std::span<const float> own = gains.subspan(c / (outputs() / groups) * inputs, inputs);
-    for (int32_t first = 0; first < depth(); first += inputs) {
-      for (int32_t i = 0; i < inputs; ++i) (*this)(c, first + i) /= own[i];
-    }
-  }
-}
-
 bool LayerWeights::KeepsSign() const {
   const auto is_negative = [](float value) { return value < 0; };
   return std::ranges::none_of(filter, is_negative) && std::ranges::none_of(bias, is_negative);

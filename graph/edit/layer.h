@@ -39,8 +39,6 @@ struct LayerWeights {
   float operator()(int32_t output, int32_t k) const { return filter[IndexOf(output, k)]; }
   // Multiplies all that one output channel gives.
   void ScaleOutput(int32_t output, float factor);
-  // Undoes a gain on each input channel. Not for a transposed convolution.
-  void DivideInputs(int32_t groups, std::span<const float> gains);
 
   // Whether no weight or bias is negative, as in a mel filter bank. A logarithm or a root after it
   // may rely on that.

@@ -48,8 +48,7 @@ class GroupFinder {
         valid = Cross(*producer, group) && valid;
       }
       for (Node* reader : editor_.Readers(id)) {
-        if (TakesGains(*reader) && ops::ReadConvolution(editor_.View(*reader)).input_channels ==
-                                       editor_[id].dims().last()) {
+        if (UndoesGains(*reader, id)) {
           group.readers.push_back(reader);
         } else {
           valid = Cross(*reader, group) && valid;
@@ -74,11 +73,18 @@ class GroupFinder {
     return narrow && settings.equalize && !node.frozen && !settings.ignored && !settings.range;
   }
 
-  // Smoothing serves a fully connected layer with a scale for each row better.
   bool TakesGains(const Node& node) const {
     return node.op->family == &ops::kWeightedSumFamily && Allows(node) &&
-           !(node.op == &ops::kFullyConnected && recipe_[node].row_scales) &&
            recipe_[node].per_channel && HasFloatWeights(editor_.graph(), node);
+  }
+
+  // Under row scales only where it is free. Coarser weights cost a layer that is then widened as
+  // much as the gains give one that is not: a decibel either way in DETR's backbone.
+  bool UndoesGains(const Node& reader, TensorId input) const {
+    return TakesGains(reader) &&
+           (!recipe_[reader].row_scales || reader.op == &ops::kDepthwiseConv) &&
+           ops::ReadConvolution(editor_.View(reader)).input_channels ==
+               editor_[input].dims().last();
   }
 
   // Whether a gain on each channel of its operands gives the same gain on its results.
@@ -129,8 +135,15 @@ void ApplyGains(Editor& editor, const Group& group, const Floats& gains) {
     SetWeights(editor, *producer, weights);
   }
   for (Node* reader : group.readers) {
+    const ops::Convolution shape = ops::ReadConvolution(editor.View(*reader));
+    const int32_t inputs = shape.group_inputs();
     LayerWeights weights(editor.graph(), *reader);
-    weights.DivideInputs(ops::ReadConvolution(editor.View(*reader)).groups, gains);
+    for (int32_t c = 0; c < weights.outputs(); ++c) {
+      const float* own = &gains[c / shape.group_outputs() * inputs];
+      for (int32_t first = 0; first < weights.depth(); first += inputs) {
+        for (int32_t i = 0; i < inputs; ++i) weights(c, first + i) /= own[i];
+      }
+    }
     SetWeights(editor, *reader, weights);
   }
   for (const TensorId id : group.tensors) editor[id].source_gains = gains;

@@ -20,111 +20,42 @@ using Columns = Eigen::ArrayXXf;  // A column for each row of a tensor, or each 
 bool IsSmoothed(const Graph& graph, const Node& node, const ResolvedRecipe& recipe) {
   const ResolvedNode& settings = recipe[node];
   const Tensor& input = graph[node.inputs[0]];
-  return node.op->family == &ops::kWeightedSumFamily && settings.row_scales && settings.equalize &&
+  return node.op == &ops::kFullyConnected && settings.row_scales && settings.equalize &&
          settings.per_channel && !settings.ignored && !node.frozen &&
          HasFloatWeights(graph, node) && input.kind == TensorKind::kActivation &&
-         !input.trained_range &&
-         input.dims().last() == ops::ReadConvolution(GraphNode(graph, node)).input_channels &&
+         !input.trained_range && input.dims().last() == graph[node.inputs[ops::kFilter]].shape[1] &&
          !LayerWeights(graph, node).KeepsSign();
 }
 
-// A tensor, and whether its readers are convolutions. Those find one scale for a whole image.
-using LayerInput = std::pair<TensorId, bool>;
-
-LayerInput InputOfLayer(const Node& layer) {
-  return {layer.inputs[0], layer.op != &ops::kFullyConnected};
-}
-
-struct SampledRows {
-  Floats values;
-  // For each row of an image, each channel's extremes over that whole image.
-  Floats lows;
-  Floats highs;
-};
-
-void AddRows(const Eigen::Map<const Columns>& all, size_t most, size_t sample, bool is_image,
-             SampledRows& rows) {
-  const auto append = [](Floats& to, const auto& row) {
-    to.insert(to.end(), row.begin(), row.end());
-  };
-  const size_t count = all.cols();
-  const size_t taken = std::min(count, most);
-  for (size_t i = 0; i < taken; ++i)
-    append(rows.values, all.col(static_cast<int64_t>((i * count / taken + sample) % count)));
-  if (!is_image || count == 0) return;
-  Vector low = all.col(0);
-  Vector high = low;
-  for (const auto& row : all.colwise()) {
-    low = low.min(row);
-    high = high.max(row);
-  }
-  for (size_t i = 0; i < taken; ++i) {
-    append(rows.lows, low);
-    append(rows.highs, high);
-  }
-}
-
 // Some rows of each tensor, evenly spread over the samples.
-std::map<LayerInput, SampledRows> SampleRows(const Graph& graph, const Calibration& calibration,
-                                             std::map<LayerInput, SampledRows> rows) {
+std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& calibration,
+                                      std::map<TensorId, Floats> rows) {
   constexpr size_t kRows = 384;
   const SampleSubset samples = SomeSamples(
       *calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows), calibration.streaming);
   Observe(graph, {&samples, calibration.streaming, calibration.threads, calibration.progress},
           "smoothing", [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
-            for (const bool is_image : {false, true}) {
-              const auto found = rows.find({id, is_image});
-              if (found == rows.end()) continue;
-              const int64_t length = graph[id].shape.last();
-              AddRows({reinterpret_cast<const float*>(stored.data()), length,
-                       static_cast<int64_t>(stored.size() / sizeof(float)) / length},
-                      kRows / samples.size() + 1, sample, is_image, found->second);
+            const auto found = rows.find(id);
+            if (found == rows.end()) return;
+            const size_t length = graph[id].shape.last();
+            const size_t count = stored.size() / sizeof(float) / length;
+            const size_t taken = std::min(count, kRows / samples.size() + 1);
+            for (size_t i = 0; i < taken; ++i) {
+              const size_t row = (i * count / taken + sample) % count;
+              const float* values = reinterpret_cast<const float*>(stored.data()) + row * length;
+              found->second.insert(found->second.end(), values, values + length);
             }
           });
   return rows;
 }
 
-// Each over the median of those that are not zero. A channel that is small in the samples may not
-// be in other data, so it is lifted only a little.
+// Each over their median. A channel that is small in the samples may not be in other data, so it is
+// lifted only a little.
 Vector Relative(const Vector& sizes) {
-  Floats sorted;
-  std::ranges::copy_if(sizes, std::back_inserter(sorted), [](float size) { return size > 0; });
-  if (sorted.empty()) return Vector::Ones(sizes.size());
+  Floats sorted(sizes.begin(), sizes.end());
   const auto middle = sorted.begin() + std::ssize(sorted) / 2;
   std::ranges::nth_element(sorted, middle);
   return (sizes / std::max(*middle, 1e-20F)).max(0.5F).min(1024.0F);
-}
-
-// One group of a layer, which reads a run of the channels.
-struct WeightGroup {
-  int32_t first_channel;
-  int32_t taps;
-  Columns peaks;  // For each channel and output, the largest weight of any tap.
-  Vector powers;  // Of all the weights that read each channel.
-};
-
-std::vector<WeightGroup> WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
-  std::vector<WeightGroup> groups;
-  for (const Node* layer : layers) {
-    const ops::Convolution shape = ops::ReadConvolution(GraphNode(graph, *layer));
-    const LayerWeights weights(graph, *layer);
-    const int32_t channels = shape.group_inputs();
-    for (int32_t g = 0; g < shape.groups; ++g) {
-      WeightGroup group{g * channels, shape.taps(), Columns::Zero(channels, shape.group_outputs()),
-                        Vector::Zero(channels)};
-      for (int32_t output = 0; output < shape.group_outputs(); ++output) {
-        for (int32_t k = 0; k < weights.depth(); k += channels) {
-          // Only a depthwise filter has another order, and its groups read one channel.
-          const auto tap = Vector::Map(
-              &weights.filter[weights.IndexOf(g * shape.group_outputs() + output, k)], channels);
-          group.peaks.col(output) = group.peaks.col(output).max(tap.abs());
-          group.powers += tap.square();
-        }
-      }
-      groups.push_back(std::move(group));
-    }
-  }
-  return groups;
 }
 
 // x * gains + shifts
@@ -135,44 +66,31 @@ struct Smoothing {
 
 class SmoothingSearch {
  public:
-  SmoothingSearch(const SampledRows& rows, int32_t channels, std::vector<WeightGroup> groups,
-                  const NodeSettings& settings)
-      : is_image_(!rows.lows.empty()),
-        rows_(ToColumns(rows.values, channels)),
-        lows_(is_image_ ? ToColumns(rows.lows, channels) : rows_),
-        highs_(is_image_ ? ToColumns(rows.highs, channels) : rows_),
-        groups_(std::move(groups)),
-        row_weights_(is_image_ ? Vector::Ones(rows_.cols()).eval()
-                               : RowWeights(rows_.matrix().colwise().norm().transpose())),
+  SmoothingSearch(Columns rows, const Columns& weights, const NodeSettings& settings)
+      : rows_(std::move(rows)),
+        sizes_(weights.abs()),
+        row_weights_(RowWeights(rows_.matrix().colwise().norm().transpose())),
         means_((rows_.matrix() * row_weights_.square().matrix()) / row_weights_.square().sum()),
         deviations_((rows_.colwise() - means_).rowwise() * row_weights_.transpose()),
         variances_(deviations_.square().rowwise().mean()),
-        weight_powers_(Vector::Zero(channels)),
-        weight_steps_(settings.weight_bits == 4 ? 7 : 127) {
-    for (const WeightGroup& group : groups_)
-      weight_powers_.segment(group.first_channel, group.powers.size()) += group.powers;
-  }
+        weight_powers_(sizes_.square().rowwise().sum()),
+        weight_steps_(settings.weight_bits == 4 ? 7 : 127) {}
 
   // Empty unless it is worth its two operations for each element.
   std::optional<Smoothing> Run() const {
-    // Half a decibel, or three times that for an image, where they are a pass of their own.
-    const float least_gain = is_image_ ? 1.41F : 1.12F;
+    constexpr float kLeastGain = 1.12F;  // Half a decibel.
     // The powers of the channels' spreads, and of their weights' sizes.
     constexpr std::pair<float, float> kStrengths[] = {
         {0, 0}, {0.25F, 0}, {0.25F, 0.25F}, {0.5F, 0}, {0.5F, 0.5F}, {0.75F, 0.25F}, {0, 0.5F}};
-    const Vector spreads =
-        Relative(is_image_ ? (highs_ - lows_).square().rowwise().mean().sqrt().eval()
-                           : deviations_.square().square().rowwise().mean().sqrt().sqrt().eval());
+    const Vector spreads = Relative(deviations_.square().square().rowwise().mean().sqrt().sqrt());
     const Vector weights = Relative(weight_powers_.sqrt());
     const Vector zeros = Vector::Zero(means_.size());
-    float least = (InputNoise({zeros + 1, zeros}) + WeightNoise(zeros + 1)) / least_gain;
+    float least = (InputNoise({zeros + 1, zeros}) + WeightNoise(zeros + 1)) / kLeastGain;
     std::optional<Smoothing> best;
     for (const auto& [of_spreads, of_weights] : kStrengths) {
       const Vector gains = weights.pow(of_weights) / spreads.pow(of_spreads);
       const float of_rounded_weights = WeightNoise(gains);
       for (const Smoothing& own : {Smoothing{gains, zeros}, Smoothing{gains, -means_ * gains}}) {
-        // A convolution's padding would not be shifted.
-        if (is_image_ && (own.shifts != 0).any()) continue;
         const float noise = InputNoise(own) + of_rounded_weights;
         if (!(noise < least)) continue;
         least = noise;
@@ -183,19 +101,14 @@ class SmoothingSearch {
   }
 
  private:
-  static Columns ToColumns(const Floats& values, int32_t channels) {
-    return Columns::Map(values.data(), channels, std::ssize(values) / channels);
-  }
-
   // These are the power that rounding adds to a row of results. The inputs are really rounded,
   // since values at or near zero, as after a ReLU, lose less than a step suggests.
   float InputNoise(const Smoothing& smoothing) const {
     Vector errors = Vector::Zero(means_.size());
     for (int64_t i = 0; i < rows_.cols(); ++i) {
       const Vector own = rows_.col(i) * smoothing.gains + smoothing.shifts;
-      const float low = (lows_.col(i) * smoothing.gains + smoothing.shifts).minCoeff();
-      const float high = (highs_.col(i) * smoothing.gains + smoothing.shifts).maxCoeff();
-      const float step = std::max((std::max(high, 0.0F) - std::min(low, 0.0F)) / 255, 1e-30F);
+      const float step =
+          std::max((std::max(own.maxCoeff(), 0.0F) - std::min(own.minCoeff(), 0.0F)) / 255, 1e-30F);
       errors += ((own - (own / step).rint() * step) * row_weights_[i]).square();
     }
     return (errors * weight_powers_ / smoothing.gains.square()).sum() /
@@ -204,23 +117,15 @@ class SmoothingSearch {
 
   // The mean of their error goes into the bias, and fitting takes about half of the rest.
   float WeightNoise(const Vector& gains) const {
-    const Vector powers = variances_ * gains.square();
-    float noise = 0;
-    for (const auto& [first, taps, peaks, weight_powers] : groups_) {
-      const Vector inverses = gains.segment(first, peaks.rows()).inverse();
-      float steps = 0;
-      for (const auto& output : peaks.colwise())
-        steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
-      noise += steps / 12 * static_cast<float>(taps) * powers.segment(first, peaks.rows()).sum();
-    }
-    return noise / 2;
+    const Vector inverses = gains.inverse();
+    float steps = 0;
+    for (const auto& output : sizes_.colwise())
+      steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
+    return steps / 12 * (variances_ * gains.square()).sum() / 2;
   }
 
-  bool is_image_;
   Columns rows_;
-  Columns lows_;  // What sets each row's scale.
-  Columns highs_;
-  std::vector<WeightGroup> groups_;
+  Columns sizes_;
   Vector row_weights_;
   Vector means_;
   Columns deviations_;  // From the means, and weighted.
@@ -229,11 +134,20 @@ class SmoothingSearch {
   float weight_steps_;
 };
 
+Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
+  Floats all;
+  for (const Node* layer : layers) {
+    const auto own = graph[layer->inputs[ops::kFilter]].values<float>();
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  const int32_t depth = graph[layers[0]->inputs[0]].shape.last();
+  return Columns::Map(all.data(), depth, std::ssize(all) / depth);
+}
+
 void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers,
            const Smoothing& smoothing) {
   Graph& graph = editor.graph();
   TensorId values = layers[0]->inputs[0];
-  const bool shifts = (smoothing.shifts != 0).any();
   editor.Insert(*layers[0], [&](Builder& builder) {
     const auto add = [&](const Operator& op, const Vector& operand, const char* role) {
       const TensorId constant = builder.Constant({static_cast<int32_t>(operand.size())},
@@ -243,14 +157,13 @@ void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& lay
       recipe.Edit(graph.nodes.back()).row_scales = true;
     };
     add(ops::kMul, smoothing.gains, "/input_gains");
-    if (shifts) add(ops::kAdd, smoothing.shifts, "/input_shifts");
+    if ((smoothing.shifts != 0).any()) add(ops::kAdd, smoothing.shifts, "/input_shifts");
   });
   for (Node* layer : layers) {
     LayerWeights weights(graph, *layer);
-    weights.DivideInputs(ops::ReadConvolution(editor.View(*layer)).groups,
-                         {smoothing.gains.data(), static_cast<size_t>(smoothing.gains.size())});
-    for (int32_t c = 0; shifts && c < weights.outputs(); ++c) {
-      const auto own = Vector::Map(&weights(c, 0), weights.depth());
+    for (int32_t c = 0; c < weights.outputs(); ++c) {
+      auto own = Vector::Map(&weights(c, 0), weights.depth());
+      own /= smoothing.gains;
       weights.bias[c] -= static_cast<float>((own * smoothing.shifts).cast<double>().sum());
     }
     SetWeights(editor, *layer, weights);
@@ -267,29 +180,24 @@ void SmoothOutliers(Graph& graph, ResolvedRecipe& recipe, const Calibration& cal
   const auto is_smoothed = [&](const Node& node) {
     return IsSmoothed(graph, node, recipe) && reads[node.inputs[ops::kFilter]] <= 1;
   };
-  std::map<LayerInput, SampledRows> rows;
+  std::map<TensorId, Floats> rows;
   for (const Node& node : graph.nodes) {
-    if (is_smoothed(node)) rows[InputOfLayer(node)];
+    if (is_smoothed(node)) rows[node.inputs[0]];
   }
   if (rows.empty()) return;
   rows = SampleRows(graph, calibration, std::move(rows));
 
   Editor editor(graph);
-  std::map<LayerInput, std::vector<Node*>> readers;
+  std::map<TensorId, std::vector<Node*>> readers;
   editor.ForEach([&](Node& node) {
-    if (is_smoothed(node)) readers[InputOfLayer(node)].push_back(&node);
+    if (is_smoothed(node)) readers[node.inputs[0]].push_back(&node);
   });
   constexpr int64_t kFewestRows = 16;
-  for (const auto& [operand, layers] : readers) {
-    const SampledRows& own = rows[operand];
-    const int32_t channels = graph[operand.first].shape.last();
-    const auto are_finite = [](const Floats& values) {
-      return Vector::Map(values.data(), std::ssize(values)).allFinite();
-    };
-    if (std::ssize(own.values) < kFewestRows * channels || !are_finite(own.values) ||
-        !are_finite(own.lows) || !are_finite(own.highs))
-      continue;
-    const SmoothingSearch search(own, channels, WeightsOf(graph, layers), recipe[*layers[0]]);
+  for (const auto& [id, layers] : readers) {
+    const int32_t length = graph[id].shape.last();
+    const Columns own = Columns::Map(rows[id].data(), length, std::ssize(rows[id]) / length);
+    if (own.cols() < kFewestRows || !own.allFinite()) continue;
+    const SmoothingSearch search(own, WeightsOf(graph, layers), recipe[*layers[0]]);
     if (const std::optional<Smoothing> smoothing = search.Run())
       Apply(editor, recipe, layers, *smoothing);
   }

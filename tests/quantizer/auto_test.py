@@ -8,7 +8,6 @@ import unittest
 
 import numpy as np
 from command import ROOT
-from onnx_models import Net
 from tasks import TaskTest, dense, spread_db, trunk
 
 HARD_CASES = ROOT.parent / "shared" / "hard-cases"
@@ -130,28 +129,17 @@ class Tasks(TaskTest):
         command = ["finetune", "model.onnx", "--data", *command[3:], "--recipe", "auto"]
         self.octavo(*command, "--epochs", "1", "--allow-float")
 
-    def test_row_scales_even_out_the_channels_of_convolutions(self):
-        sizes = np.float32([30, 1, 1, 1, 1, 1, 1, 0] * 2).reshape(16, 1, 1)
-        for activation, groups in ("Relu", 1), ("Softsign", 1), ("Softsign", 2), ("Softsign", 16):
-            with self.subTest(activation, groups=groups):
-                net = self.net = Net()
-                first = net.normal(16, 3, 3, 3) / 5
-                x = net.input(1, 3, 8, 8)
-                if activation == "Relu":  # The layer before can take the gains.
-                    x = net.op("Relu", net.op("Conv", x, first * sizes[..., None]))
-                else:
-                    x = net.op("Mul", net.op(activation, net.op("Conv", x, first)), sizes)
-                    x = net.op("Abs", x)
-                inverses = 1 / np.maximum(sizes, 1).reshape(groups, 1, -1, 1, 1)
-                second = net.normal(groups, 16 // groups, 16 // groups, 3, 3) * inverses
-                second = second.reshape(16, -1, 3, 3)
-                self.prepare(net.op("Conv", x, second, group=groups, pads=[1] * 4), count=32)
-                found = []
-                for equalize in "false", "true":
-                    keys = ["--set=row_scales=true", f"--set=equalize={equalize}"]
-                    self.quantize("--recipe=int8", *keys, "--min-sqnr=0")
-                    found.append(spread_db(*self.fresh()))
-                self.assertGreater(found[1], found[0] + 8)
+    def test_row_scales_still_equalize_before_a_depthwise_convolution(self):
+        net, sizes = self.net, np.float32([30, 1, 1, 1] * 4).reshape(16, 1, 1)
+        x = net.op("Conv", net.input(1, 3, 8, 8), net.normal(16, 3, 3, 3) * sizes[..., None])
+        weights = net.normal(16, 1, 3, 3) / sizes[..., None]
+        self.prepare(net.op("Conv", net.op("Relu", x), weights, group=16), count=32)
+        found = []
+        for equalize in "false", "true":
+            keys = ["--set=row_scales=true", f"--set=equalize={equalize}"]
+            self.quantize("--recipe=int8", *keys, "--min-sqnr=0")
+            found.append(spread_db(*self.fresh()))
+        self.assertGreater(found[1], found[0] + 8)
 
     def test_a_limit_that_needs_most_products_in_float_fails(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
