@@ -39,7 +39,8 @@ bool IsWorthRefitting(const Graph& graph) {
 
 // Takes more steps until a trial passes, and then narrows in on the fewest that do. The
 // sensitivities say where to try next, and the bounds keep a poor estimate from taking long.
-Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double first_headroom) {
+Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double first_headroom,
+            size_t unseen_samples) {
   // A model that needs widening has outliers, of which other samples will hold larger ones.
   constexpr double kMarginDb = 2;
   constexpr double kNegligibleDb = 0.5;
@@ -48,8 +49,11 @@ Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double fir
   const int refinements = CountRefinements(trials.graph());
   // A large model aims higher and settles for less, to be done in a trial or two.
   const bool large = refinements == 0;
-  const double enough = large ? 0 : kMarginDb;
-  const double aim = kMarginDb + (large ? 3 : 1);
+  // But its error can differ by 15 dB between samples, and a few will hardly hold the worst.
+  constexpr size_t kFewSamples = 8;
+  const double doubt = large && unseen_samples < kFewSamples ? 4 : 0;
+  const double enough = large ? doubt : kMarginDb;
+  const double aim = kMarginDb + (large ? 3 : 1) + doubt;
   std::optional<Mix> all_int16;
   if (large) all_int16 = trials.Uniform(kInt16);
 
@@ -120,7 +124,8 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
     constexpr double kHopelessDb = -3;
     ranking.emplace(trials->MakeRanking());
     const double guess = evaluator.GuessHeadroom(ranking->removable_error()).value_or(0);
-    if (guess < kHopelessDb) return Widen(*trials, *ranking, {{}, -INFINITY}, guess);
+    if (guess < kHopelessDb)
+      return Widen(*trials, *ranking, {{}, -INFINITY}, guess, evaluator.unseen_samples());
   }
   Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
   if (recipe.defaults.row_scales && !IsPinned(recipe, "compensated_rounding") &&
@@ -139,7 +144,7 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
   if (best.headroom >= 0) return best;
   if (!ranking) ranking.emplace(trials->MakeRanking());
   const double headroom = best.headroom;
-  return Widen(*trials, *ranking, std::move(best), headroom);
+  return Widen(*trials, *ranking, std::move(best), headroom, evaluator.unseen_samples());
 }
 
 // A fused cell has one type throughout and a bounded state. Where it runs one step at a time, its

@@ -19,6 +19,9 @@ class Evaluator {
   // samples too.
   double Headroom(const OwnedModel& model) const;
 
+  // How many of the samples nothing is fitted to.
+  size_t unseen_samples() const { return parts_.size() > 1 ? parts_.back().samples.size() : 0; }
+
   // Why the model fails on these samples, with no margin. They favour it, so that is conclusive.
   std::vector<std::string> Failures(const OwnedModel& model) const;
 
