@@ -151,7 +151,8 @@ class Tasks(TaskTest):
         x = net.op("LayerNormalization", trunk(net, net.input(1, 8), 8), ones, ones)
         self.prepare(dense(net, x, 48, 1, bias=1000))
         self.quantize()
-        self.refused("`octavo quantize", "convert", "out.octavo", "-o", "out.tflite")
+        converted = self.octavo("convert", "out.octavo", "-o", "converted.tflite")
+        self.assertIn("no exact kernel", converted.stderr)
         self.quantize(out="out.tflite")
         self.assertGreater(spread_db(*self.fresh("out.tflite")), 20)
 

@@ -124,7 +124,12 @@ class CommandsTest(CommandTest):
             process = self.octavo(*quantize, "--calibration=few.npy", "--recipe", recipe, status=1)
             self.assertNotIn(f"--recipe {recipe}", process.stderr)
         np.save(self.folder / "dim.npy", np.load(CALIBRATION[1])[:2] // 2)
-        flags = ("--calibration=dim.npy", "--data=few.npy", "--set=input_range=0,255")
+        flags = (
+            "--calibration=dim.npy",
+            "--data=few.npy",
+            "--set=input_range=0,255",
+            "--recipe=int8",
+        )
         for estimator in ("mse", "minmax"):
             process = self.octavo(*quantize, *flags, f"--set=estimator={estimator}", status=1)
             self.assertIn("is clipped", process.stderr)
