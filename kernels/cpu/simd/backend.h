@@ -37,7 +37,8 @@ constexpr void AddArithmetic(Microkernels& kernels) {
   if constexpr (kEpilogue != Epilogue::kSums) sliding[0] = Sliding<V, kWord, kEpilogue, 1>;
   // Narrower vectors waste too little on a last few channels.
   if constexpr (kWord == Word::kBytes && kEpilogue == Epilogue::kNarrow && V::kLanes >= 16) {
-    kernels.paired_gemm = {Gemm<V, kWord, kEpilogue, 1, 1>, Gemm<V, kWord, kEpilogue, 1, 2>};
+    kernels.paired_gemm = {Gemm<V, kWord, kEpilogue, 1, 1>, Gemm<V, kWord, kEpilogue, 1, 2>,
+                           Gemm<V, kWord, kEpilogue, 2, 3>};
     sliding[1] = Sliding<V, kWord, kEpilogue, 2>;
     sliding[2] = Sliding<V, kWord, kEpilogue, 4>;
   }

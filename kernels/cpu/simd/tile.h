@@ -164,22 +164,23 @@ struct Tile {
     return __builtin_shufflevector(low, high, (2 * kLane + kOdd)...);
   }
 
-  // See Microkernels::paired_gemm. Each half of the one vector of channels has a vector of sums.
+  // See Microkernels::paired_gemm. Each half of a vector of channels has a vector of sums.
   template <int kHalves>
   static OCTAVO_INLINE void ComputePaired(const GemmTask& task, int first) {
     constexpr auto kLanes = std::make_index_sequence<V::kLanes>();
     I32 pairs[kRows * kHalves];
     OCTAVO_UNROLL
     for (I32& pair : pairs) pair = V::Opaque(I32{});
-    const std::byte* weights = task.packed + Output::kConstantBytes;
+    const std::byte* weights = task.packed + kVectors * Output::kConstantBytes;
     Tile<V, kEpilogue, kRows, kHalves>::template Multiply<Word::kBytes, int64_t>(
         task, first, task.segments, task.segments + task.segment_count, weights, pairs);
     OCTAVO_UNROLL
     for (I32& pair : pairs) pair = V::Opaque(pair);
     OCTAVO_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const I32 low = pairs[i * kHalves];
-      const I32 high = pairs[i * kHalves + kHalves - 1];
+      const I32* row = pairs + i / kVectors * kHalves;
+      const I32 low = row[i % kVectors * 2];
+      const I32 high = row[std::min(i % kVectors * 2 + 1, kHalves - 1)];
       pairs[i] =
           V::Opaque(Add<V>(EveryOther<0>(low, high, kLanes), EveryOther<1>(low, high, kLanes)));
     }

@@ -196,16 +196,28 @@ size_t GemmPlan::WeightBytes(int vectors) const {
   return size_t{4} * kernels_->lanes * vectors * runs_ * run_words_;
 }
 
-size_t GemmPlan::BlockBytes(int vectors, Epilogue epilogue, bool halved) const {
-  return AlignUp(ConstantBytes(vectors, epilogue) + WeightBytes(vectors) / (halved ? 2 : 1),
-                 kArenaAlignment);
+size_t GemmPlan::BlockBytes(int vectors, Epilogue epilogue) const {
+  return AlignUp(ConstantBytes(vectors, epilogue) + WeightBytes(vectors), kArenaAlignment);
 }
 
-size_t GemmPlan::PackedBlockBytes(int vectors, bool half) const {
-  if (!nibbles_) return BlockBytes(vectors, arithmetic_.epilogue, half || widens_late_);
-  return AlignUp(
-      ConstantBytes(vectors, arithmetic_.epilogue) + 4 * NibbleWords() * kernels_->lanes * vectors,
-      kArenaAlignment);
+size_t GemmPlan::PackedBlockBytes(int vectors, int halves) const {
+  size_t weights = halves > 0 ? WeightBytes(halves) / 2 : WeightBytes(vectors);
+  if (widens_late_) weights /= 2;
+  if (nibbles_) weights = 4 * NibbleWords() * kernels_->lanes * vectors;
+  return AlignUp(ConstantBytes(vectors, arithmetic_.epilogue) + weights, kArenaAlignment);
+}
+
+// The block that starts the last `left` channels of a group, apart from its place.
+GemmPlan::Block GemmPlan::WidestBlock(int32_t left) const {
+  const int32_t lanes = kernels_->lanes;
+  const bool pairs = HasHalves(fold_) && int64_t{runs_} * run_words_ >= kMinPairedWords;
+  const auto halves = static_cast<int32_t>(DivideUp(left, lanes / 2));
+  if ((halves == 1 && HasHalves(fold_)) || (halves <= 3 && pairs))
+    return {.channels = left, .vectors = (halves + 1) / 2, .halves = halves};
+  const auto needed = static_cast<uint32_t>(HasHalves(fold_) ? halves / 2 : (halves + 1) / 2);
+  const int32_t vectors =
+      std::min(static_cast<int32_t>(std::bit_floor(needed)), kernels_->max_vectors);
+  return {.channels = std::min(left, vectors * lanes), .vectors = vectors};
 }
 
 // Visits each run of equal blocks of a group, as its first block, their number and the size of one.
@@ -214,26 +226,19 @@ template <typename Visit>
 size_t GemmPlan::ForEachRun(const Visit& visit) const {
   const ops::Convolution& shape = layer_.shape;
   const int32_t channels = fold_ * shape.group_outputs();
-  const int32_t lanes = kernels_->lanes;
   size_t offset = arithmetic_.pixel_terms ? BlockBytes(1, Epilogue::kSums) : 0;
   for (int32_t group = 0; group < shape.groups; ++group) {
     for (int32_t done = 0; done < channels;) {
-      const int32_t left = channels - done;
-      const int32_t rest = left % lanes;
-      const int32_t in_half = 2 * rest <= lanes && HasHalves(fold_) ? rest : 0;
-      const auto needed = static_cast<uint32_t>(DivideUp(left - in_half, lanes));
-      const int32_t vectors =
-          std::clamp(static_cast<int32_t>(std::bit_floor(needed)), 1, kernels_->max_vectors);
-      const int32_t taken = std::min(left, vectors * lanes);
-      const int32_t count = vectors == kernels_->max_vectors ? left / taken : 1;
-      const size_t bytes = PackedBlockBytes(vectors, needed == 0);
-      const bool paired =
-          vectors == 1 && HasHalves(fold_) && int64_t{runs_} * run_words_ >= kMinPairedWords;
-      visit(Block{group * channels + done, taken, vectors, needed == 0 ? 1 : (paired ? 2 : 0),
-                  group * shape.group_inputs() * arithmetic_.staged_bytes(), offset},
-            count, bytes);
+      Block block = WidestBlock(channels - done);
+      block.first_channel = group * channels + done;
+      block.input_offset = group * shape.group_inputs() * arithmetic_.staged_bytes();
+      block.packed_offset = offset;
+      const int32_t count =
+          block.vectors == kernels_->max_vectors ? (channels - done) / block.channels : 1;
+      const size_t bytes = PackedBlockBytes(block.vectors, block.halves);
+      visit(block, count, bytes);
       offset += count * bytes;
-      done += count * taken;
+      done += count * block.channels;
     }
   }
   return offset;
@@ -349,9 +354,9 @@ void GemmPlan::Pack(const LayerValues& values, std::byte* packed) const {
       }
       std::byte* to = constants + constant_bytes + word_bytes * lanes * vector;
       if (block.halves > 0) {
-        for (size_t half = 0; half < static_cast<size_t>(block.halves); ++half) {
+        for (size_t half = 0; half < std::min<size_t>(2, block.halves - 2 * vector); ++half) {
           Interleave<8>(rows + half * (lanes / 2) * row_bytes, row_bytes, lanes / 2,
-                        to + half * 4 * lanes, 4 * lanes * block.halves);
+                        to + (vector + half) * 4 * lanes, 4 * lanes * block.halves);
         }
       } else if (nibbles_) {
         const auto shrink = words_together() == 2 ? ToNibbles<int8_t> : ToNibbles<int16_t>;
@@ -385,7 +390,7 @@ const std::byte* GemmPlan::Widen(const std::byte* packed, const Block& block, st
 std::span<const std::byte> GemmPlan::NextBlock(const std::byte* packed, const Block& block) const {
   if (blocks_bytes_ < kLeastStreamedBytes || run_words_ < kLeastStreamedWords) return {};
   const Block& next = &block + 1 == blocks_ + split_.blocks ? *blocks_ : (&block)[1];
-  return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.halves == 1)};
+  return {packed + next.packed_offset, PackedBlockBytes(next.vectors, next.halves)};
 }
 
 // A microkernel steps evenly from pixel to pixel, so it takes one row at a time, or one column.

@@ -43,12 +43,12 @@ class GemmPlan {
  private:
   // Some of one group's output channels.
   struct Block {
-    int32_t first_channel;
-    int32_t channels;
-    int32_t vectors;
-    int32_t halves;  // Of a vector, if it is for Microkernels::paired_gemm. Otherwise 0.
-    int32_t input_offset;
-    size_t packed_offset;
+    int32_t first_channel = 0;
+    int32_t channels = 0;
+    int32_t vectors = 0;
+    int32_t halves = 0;  // Of a vector, if it is for Microkernels::paired_gemm.
+    int32_t input_offset = 0;
+    size_t packed_offset = 0;
   };
 
   GemmPlan(const Microkernels& kernels, const Layer& layer, const Arithmetic& arithmetic)
@@ -57,6 +57,7 @@ class GemmPlan {
   void ChooseGeometry(int32_t max_fold);
   int32_t RunWords(int32_t fold) const;
   bool HasHalves(int32_t fold) const;
+  Block WidestBlock(int32_t left) const;
   bool ChooseStrips(int threads);
   template <typename Visit>
   void ForEachSegment(const Visit& visit) const;
@@ -64,15 +65,14 @@ class GemmPlan {
   size_t ForEachRun(const Visit& visit) const;
   template <typename Visit>
   void ForEachBlock(const Visit& visit) const;
-  size_t PackedBlockBytes(int vectors, bool half) const;
+  size_t PackedBlockBytes(int vectors, int halves) const;
   size_t packed_word_bytes() const { return widens_late_ ? 2 : 4; }
   // The words of a channel that a word of nibbles holds, and how many of those a channel takes.
   size_t words_together() const { return 2 * arithmetic_.staged_bytes(); }
   size_t NibbleWords() const;
   size_t ConstantBytes(int vectors, Epilogue epilogue) const;
   size_t WeightBytes(int vectors) const;
-  // The weights are `halved` in a half block, and when they are packed as bytes.
-  size_t BlockBytes(int vectors, Epilogue epilogue, bool halved = false) const;
+  size_t BlockBytes(int vectors, Epilogue epilogue) const;
   const std::byte* Widen(const std::byte* packed, const Block& block, std::byte* to) const;
   std::span<const std::byte> NextBlock(const std::byte* packed, const Block& block) const;
   void PackChannel(const LayerValues& values, const Block& block, int32_t index, std::byte* packed,

@@ -270,10 +270,10 @@ struct Microkernels {
                       int32_t first_row, int32_t bands, std::byte* staged),
              3>
       stage_bands = {};
-  // Under Word::kBytes and Epilogue::kNarrow, for at most half a vector of channels and for at most
-  // a whole one. Each channel has two lanes, and so takes two words at a time. That fills a vector,
-  // or lets two share each load of data. They may be null.
-  std::array<Gemm, 2> paired_gemm = {};
+  // Under Word::kBytes and Epilogue::kNarrow, for one, two and three halves of a vector of
+  // channels. Each channel has two lanes, and so takes two words at a time. That fills a vector, or
+  // lets several share each load of data. They may be null.
+  std::array<Gemm, 3> paired_gemm = {};
   // May be null.
   void (*row)(const RowTask& task, const std::byte* input, const std::byte* packed,
               std::byte* output) = nullptr;
