@@ -2,11 +2,12 @@
 
 import ast
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
+_DECORATION = re.compile(r"^_+|_\d+$")  # Around the name of a function.
 
 
 class _UniqueNames:
@@ -19,11 +20,11 @@ class _UniqueNames:
 
 
 def _origin(node: Any) -> tuple[str, str]:
-    """The path of the module that made the node, and the function that this called."""
+    """The path of the module that made the node, and the call in it, such as `add_3`."""
     scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
     if len(scopes) < 2:
-        return "", node.op_type.lower()
-    return scopes[-2], re.sub(r"^_+|_\d+$", "", scopes[-1])
+        return "", f"{node.op_type.lower()}_{id(node)}"
+    return scopes[-2], scopes[-1]
 
 
 def _latest_layers(graph: Any) -> dict[str, tuple[int, tuple[str, str]]]:
@@ -41,7 +42,8 @@ def _latest_layers(graph: Any) -> dict[str, tuple[int, tuple[str, str]]]:
 def optimize_and_name(program: Any, module: Any) -> None:
     """A module without children gives its path to the node that does its work, and to its result.
 
-    Any other node is PATH.FUNCTION, and a repeated name gets a number, as in `block.relu#2`.
+    Any other call is PATH.FUNCTION, and a repeated name gets a number, as in `block.relu#2`. The
+    lesser nodes of a call add their operator, as in `block.linear/Add`.
     """
     # Where the optimizer folds a batch norm into a layer, it records only the batch norm's module.
     layers = _latest_layers(program.model.graph)
@@ -61,12 +63,20 @@ def optimize_and_name(program: Any, module: Any) -> None:
     with_layer = {path for node, (path, _) in origins.items() if node.op_type in _LAYERS}
     ends = {value.name for value in (*graph.inputs, *graph.outputs)}
     node_names, tensor_names = _UniqueNames(), _UniqueNames([*ends, *graph.initializers])
-    for node, (path, function) in origins.items():
-        readers = [use.node for value in node.outputs for use in value.uses()]
-        is_last = node.outputs[0].name in ends or any(origins[x][0] != path for x in readers)
-        is_main = node.op_type in _LAYERS if path in with_layer else is_last
-        part = f"{path}.{function}".lstrip(".")
-        node.name = node_names.make(path if path in leaves and is_main else part)
-        for value in node.outputs:
-            if value.name and value.name not in ends:
-                value.name = tensor_names.make(path if path in leaves and is_last else part)
+    calls = defaultdict(list)
+    for node, origin in origins.items():
+        calls[origin].append(node)
+    for (path, call), nodes in calls.items():
+        function = f"{path}.{re.sub(_DECORATION, '', call)}".lstrip(".")
+        main = ([node for node in nodes if node.op_type in _LAYERS] or nodes)[-1]
+        readers = [use.node for node in nodes for value in node.outputs for use in value.uses()]
+        is_last = nodes[-1].outputs[0].name in ends or any(origins[x][0] != path for x in readers)
+        does_work = main.op_type in _LAYERS if path in with_layer else is_last
+        name = node_names.make(path if path in leaves and does_work else function)
+        for node in nodes:
+            node.name = name if node is main else node_names.make(f"{name}/{node.op_type}")
+            result = path if path in leaves and is_last else function
+            for value in node.outputs:
+                if value.name and value.name not in ends:
+                    wanted = result if node is nodes[-1] else f"{name}/{node.op_type}"
+                    value.name = tensor_names.make(wanted)

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -38,13 +39,15 @@ class Tracer:
 
     def __init__(self, module: Any, batch: Any, name: str) -> None:
         self._module, self._title = module, type(module).__name__
-        # An item of a tuple is a target, unless the module can run with it as an argument.
-        for self.names in input_choices(module, batch):
+        # An item of a tuple is a target, unless the module can run with it as an argument. At any
+        # one batch size a vector of labels may happen to broadcast.
+        choices = input_choices(module, batch)
+        for counts, self.names in itertools.product([(1, 2, 3), (1,)], choices):
             self._values, _ = split(batch, self.names, name)
             try:
                 with _evaluating(module):
-                    arguments, keywords = self._example(1)
-                    self._result = module(*arguments, **keywords)
+                    for arguments, keywords in map(self._example, counts):
+                        self._result = module(*arguments, **keywords)
                 return
             except Exception as error:
                 failure = error

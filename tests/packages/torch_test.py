@@ -92,6 +92,22 @@ class TorchTest(unittest.TestCase):
         self.assertEqual([tensor.name for tensor in model.inputs], ["image", "mask"])
         self.assert_same(model, module, *batch[:2])
 
+    def test_labels_that_would_broadcast_are_no_input(self):
+        class Shifted(nn.Linear):
+            def forward(self, x, shift=None):
+                return super().forward(x if shift is None else x + shift)
+
+        for size in 2, 3:
+            model = octavo.from_torch(Shifted(size, 2), (torch.randn(size, size), torch.ones(size)))
+            self.assertEqual([tensor.name for tensor in model.inputs], ["x"])
+
+    def test_the_calls_within_a_module_are_named(self):
+        module = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+        found = self.nodes(octavo.from_torch(module, torch.randn(1, 5, 16)))
+        self.assertEqual(found["self_attn.scaled_dot_product_attention"]["op"], "attention")
+        self.assertEqual(found["self_attn.linear#2"]["op"], "fully_connected")
+        self.assertEqual(found["norm1"]["op"], "layer_norm")
+
     def test_dicts_of_different_lengths_leave_an_axis_open(self):
         def batch(length):
             ids = torch.randint(50, (4, length))
