@@ -95,11 +95,16 @@ Ranking::Ranking(const Graph& graph, std::vector<NodeOptions> nodes, bool float_
 void Ranking::LimitFloat() {
   const auto macs = [&](size_t node) { return Macs(GraphNode(graph_, graph_.nodes[node])); };
   int64_t total = 0;
-  for (size_t i = 0; i < nodes_.size(); ++i) total += nodes_[i].start == kFloat ? 0 : macs(i);
+  int64_t never_integer = 0;
+  for (size_t i = 0; i < nodes_.size(); ++i)
+    (nodes_[i].start == kFloat ? never_integer : total) += macs(i);
   int64_t in_float = 0;
   std::vector<Step> waiting = std::exchange(steps_, {});
   for (const double share : {kGoodIntegerShare, kLeastIntegerShare}) {
-    const auto most = static_cast<int64_t>(static_cast<double>(total) * (1 - share));
+    // The good share is of the whole model. The least is not, since a recipe may ask for float.
+    const int64_t taken = share == kGoodIntegerShare ? never_integer : 0;
+    const int64_t most = std::max<int64_t>(
+        static_cast<int64_t>(static_cast<double>(total + taken) * (1 - share)) - taken, 0);
     for (const Step& step : std::exchange(waiting, {})) {
       const int64_t own = step.precision == kFloat ? macs(step.node) : 0;
       const bool fits = in_float + own <= most;
