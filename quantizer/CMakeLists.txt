@@ -4,7 +4,7 @@ find_package(tomlplusplus REQUIRED)
 
 # The built-in recipes are ordinary recipe files, compiled in as text.
 set(recipes)
-foreach(name IN ITEMS int8 int16 dynamic weights int4)
+foreach(name IN ITEMS int8 int16 dynamic weights int4 symmetric)
   file(READ recipe/${name}.toml text)
   string(APPEND recipes "{\"${name}\", R\"toml(${text})toml\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS recipe/${name}.toml)

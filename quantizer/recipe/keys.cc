@@ -142,6 +142,7 @@ const std::vector<Key<Recipe>>& RecipeKeys() {
        }},
       Interval("fallback_range", &Recipe::fallback_range),
       Flag("float_ends", &Recipe::float_ends),
+      Flag("signed_weights", &Recipe::signed_weights),
       Number("validation_split", &Recipe::validation_split, 0, 0.5),
       Number("min_sqnr", &Recipe::min_sqnr, -200, 200),
       Number("min_task_sqnr", &Recipe::min_task_sqnr, -200, 200),

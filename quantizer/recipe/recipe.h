@@ -84,6 +84,7 @@ struct Recipe {
   NamedRanges input_range;
   std::optional<Range> fallback_range;
   bool float_ends = false;
+  bool signed_weights = false;  // In an .onnx file. The export reads it from the recorded recipe.
   double validation_split = 0;  // The share of the samples that nothing is fitted to.
   // The limits for verification, in dB.
   std::optional<double> min_sqnr;
