@@ -2,6 +2,7 @@
 
 #include "formats/c_header.h"
 #include "formats/firmware.h"
+#include "formats/onnx/export.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
 #include "support/error.h"
@@ -17,8 +18,9 @@ void CheckModelExtension(const std::filesystem::path& path,
     throw Error("{}: --arena-limit shapes a plan, which only a C header .h holds", path.string());
   if (TfliteRuntimeOf(target) == TfliteRuntime::kMicro && extension != ".tflite")
     throw Error("{}: --target {} takes a .tflite file", path.string(), kTfliteMicro);
-  if (extension == ".octavo" || extension == ".tflite" || extension == ".h") return;
-  throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite or .h",
+  if (extension == ".octavo" || extension == ".tflite" || extension == ".onnx" || extension == ".h")
+    return;
+  throw Error("{}: a model's extension picks its format, and must be .octavo, .tflite, .onnx or .h",
               path.string());
 }
 
@@ -36,12 +38,15 @@ void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
                        return ExportTflite(ToGraph(*model), TfliteRuntimeOf(target));
                      }));
   }
+  if (ExtensionOf(path) == ".onnx")
+    return WriteFile(path, WithContext(path.string(), [&] { return ExportOnnx(ToGraph(*model)); }));
   WriteFile(path, model.bytes());
 }
 
 bool IsWrittenModel(const std::filesystem::path& path) {
   const AlignedBuffer file = ReadFile(path);
   if (ExtensionOf(path) == ".h") return IsCHeader(file.span());
+  if (ExtensionOf(path) == ".onnx") return IsExportedOnnx(file.span());
   return ExtensionOf(path) == ".tflite" ? IsExportedTflite(file.span()) : IsOctavoFile(file.span());
 }
 

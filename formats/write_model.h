@@ -11,7 +11,7 @@
 
 namespace octavo {
 
-// An Error unless it ends in .octavo, .tflite or .h, and only the last where the arena has a limit.
+// An Error unless it ends in .octavo, .tflite, .onnx or .h, and in .h where the arena has a limit.
 void CheckModelExtension(const std::filesystem::path& path,
                          const std::optional<FirmwareTarget>& target = {});
 

@@ -325,6 +325,7 @@ Document ReadDocument(AlignedBuffer file, const ExternalData& external, const Cu
     throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external_bytes);
   Document document;
   document.bytes = size + static_cast<uint64_t>(external_bytes);
+  for (const auto& entry : model.metadata_props()) document.metadata[entry.key()] = entry.value();
   for (const auto& set : model.opset_import()) {
     if (IsOwnDomain(set.domain())) document.opset = set.version();
   }

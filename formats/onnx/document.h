@@ -72,6 +72,7 @@ struct Document {
   int64_t opset = 0;
   uint64_t bytes = 0;  // Of the file and its external data.
   StoredGraph graph;
+  std::map<std::string, std::string> metadata;
 };
 
 struct ExternalData {

@@ -5,6 +5,7 @@
 #include "formats/onnx/dynamic_quantization.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/inputs.h"
+#include "formats/onnx/notes.h"
 #include "graph/ir/check.h"
 #include "graph/passes/passes.h"
 
@@ -46,7 +47,9 @@ Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>&
   }
   Graph graph;
   onnx::AddInputs(document.graph.inputs, options, graph);
+  onnx::ReadNotes(document.metadata, document.graph, graph);
   onnx::Importer(graph, document.opset, document.bytes).Run(document.graph, options.fixed_inputs);
+  onnx::CloseStates(document.metadata, document.graph, graph);
   graph.symbols.clear();
   graph.source_batch = 0;
   Validate(graph);

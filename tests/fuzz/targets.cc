@@ -10,6 +10,7 @@
 #include "data/labels.h"
 #include "data/npy.h"
 #include "data/npz.h"
+#include "formats/onnx/export.h"
 #include "formats/onnx/import.h"
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
@@ -171,6 +172,7 @@ bool Exercise(const OwnedModel& model, const std::string& file) {
   if (!Invoke(model, random)) return false;
   if (Work(*model) > 1 << 14 || !random.OneIn(4)) return true;
   testing::ErrorOf([&] { ExportTflite(ToGraph(*model)); });
+  testing::ErrorOf([&] { ExportOnnx(ToGraph(*model)); });
   testing::ErrorOf([&] {
     const RandomSamples samples(2);
     const std::string recipe =

@@ -159,6 +159,9 @@ class Manual(unittest.TestCase):
         self.shell(f"octavo quantize model.tflite {limit}", 2)
         self.assertEqual(len(self.inspect("tiny.octavo")["outputs"]), 1)
 
+    def test_onnx_export(self):
+        self.follow("onnx-export")
+
     def test_recurrent(self):
         write_lstm(self.folder)
         self.follow("recurrent")

@@ -108,7 +108,7 @@ class CommandsTest(CommandTest):
         quantize = ("quantize", MODEL, *CALIBRATION, "-o", "m.octavo")
         calibrate = ("calibrate", MODEL, *CALIBRATION, "-o", "m.stats")
         self.refused("--max-error is -1", *quantize, "--max-error", -1)
-        self.refused("int4, auto)", *quantize, "--recipe", "atuo")
+        self.refused("int4, symmetric, auto)", *quantize, "--recipe", "atuo")
         self.refused("--io int32:", *quantize, "--io", "int32")
         self.refused("--scale applies only to image files", *quantize, "--scale", "1/255")
         self.refused("--backend", *calibrate, "--backend", "reference")

@@ -68,8 +68,9 @@ class Command {
   }
   Command& Json() { return Flag("--json", to_.json, "Print one JSON value"); }
 
-  Command& Recipe(const char* help =
-                      "int8 (the default), int16, dynamic, weights, int4, auto, or a TOML file") {
+  Command& Recipe(
+      const char* help =
+          "int8 (the default), int16, dynamic, weights, int4, symmetric, auto, or a TOML file") {
     return Option("--recipe", to_.recipe, "NAME|FILE", help)
         .Option("--set", to_.overrides, "KEY=VALUE",
                 "Override a key of the recipe; repeat for more")
@@ -131,7 +132,7 @@ class Command {
 
 void AddCommands(CLI::App& program, Arguments& to) {
   constexpr const char* kModelOutput =
-      "Where to write the model: .octavo, .tflite or a C header .h";
+      "Where to write the model: .octavo, .tflite, .onnx or a C header .h";
   constexpr const char* kAllowFloat = "Let auto use float nodes even with integer --io";
   Command(program, to, "quantize", QuantizeCommand,
           "Quantize a float model, then verify it by running both",
@@ -145,7 +146,7 @@ void AddCommands(CLI::App& program, Arguments& to) {
               "Take ranges from `octavo calibrate`; repeat to merge files")
       .Option("--data", to.data, "DATA",
               "Samples to verify on, in place of some calibration samples")
-      .Recipe("auto (the default), int8, int16, dynamic, weights, int4, or a TOML file")
+      .Recipe("auto (the default), int8, int16, dynamic, weights, int4, symmetric, or a TOML file")
       .Flag("--allow-float", to.allow_float, kAllowFloat)
       .Flag("--dump-passes", to.dump_passes, "Print the graph to standard error after each pass")
       .Verifying();

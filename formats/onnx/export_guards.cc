@@ -1,0 +1,72 @@
+// ONNX Runtime's optimizer mistakes two kinds of layer. A Sum of one term, which changes no value,
+// hides the neighbour that misleads it.
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "formats/onnx/export_program.h"
+
+namespace octavo::onnx_export {
+namespace {
+
+bool IsOneOf(const Operation& operation, std::initializer_list<std::string_view> types) {
+  return std::ranges::count(types, operation.type) > 0;
+}
+
+// The optimizer moves conversions past these.
+bool IsTransparent(const Operation& operation) {
+  return IsOneOf(operation, {"MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"});
+}
+
+// The type of a conversion's codes.
+DataType CodeType(const Program& program, const Operation& conversion) {
+  return conversion.inputs.size() > 2 ? program[conversion.inputs[2]].type : DataType::kInt32;
+}
+
+// The values that go on to an activation or to 16-bit codes. It takes a Gemm before those for a
+// float one, though its integer kernel can give floats.
+std::set<Value> FindWideResults(const Program& program) {
+  std::set<Value> found;
+  for (const Operation& own : std::views::reverse(program.body.operations)) {
+    if (IsOneOf(own, {"Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Softplus",
+                      "Tanh"}) ||
+        (own.type == "QuantizeLinear" && CodeType(program, own) == DataType::kInt16) ||
+        (IsTransparent(own) && found.contains(own.outputs[0])))
+      found.insert(own.inputs[0]);
+  }
+  return found;
+}
+
+}  // namespace
+
+void GuardLayers(Program& program) {
+  const std::set<Value> wide = FindWideResults(program);
+  std::map<Value, DataType> dequantized;  // With the type of the codes.
+  ProgramBuilder builder(program);
+  std::vector<Operation>& operations = program.body.operations;
+  for (Operation& operation : std::exchange(operations, {})) {
+    builder.set_prefix(operation.name);
+    const auto source = dequantized.find(operation.inputs[0]);
+    const bool reads_codes = source != dequantized.end();
+    if (operation.type == "DequantizeLinear")
+      dequantized[operation.outputs[0]] = CodeType(program, operation);
+    if (reads_codes && IsTransparent(operation)) dequantized[operation.outputs[0]] = source->second;
+
+    // It would quantize these float weights by itself.
+    if (reads_codes && IsOneOf(operation, {"Conv", "ConvTranspose", "Gemm"}) &&
+        program[operation.inputs[1]].is_constant()) {
+      operation.inputs[0] = builder.Add("Sum", {operation.inputs[0]});
+    } else if (reads_codes && operation.type == "Gemm" && source->second == DataType::kUInt8 &&
+               wide.contains(operation.outputs[0])) {
+      const Value sums = builder.Add(operation.type, operation.inputs, operation.options);
+      operations.back().name = operation.name;
+      operation = {operation.name + "/Sum", "Sum", {sums}, operation.outputs};
+    }
+    operations.push_back(std::move(operation));
+  }
+}
+
+}  // namespace octavo::onnx_export

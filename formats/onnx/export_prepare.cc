@@ -1,0 +1,239 @@
+// Spells out what ONNX has no operator for.
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "formats/onnx/export_passes.h"
+#include "formats/onnx/export_windows.h"
+#include "graph/compile/runner.h"
+#include "graph/edit/layer.h"
+#include "graph/ir/check.h"
+#include "graph/ir/values.h"
+#include "graph/passes/passes.h"
+#include "runtime/ops/all.h"
+
+namespace octavo::onnx_export {
+namespace {
+
+using enum DataType;
+
+TensorId AsFloat(Builder& builder, TensorId id) {
+  return builder.Add(ops::kCast, {id}, {}, builder.Temporary(kFloat32));
+}
+
+// (codes - zero points) * scales, where `spread` brings a value for each channel to its elements.
+void ApplyScales(Builder& builder, TensorId codes, const Quantization& quantization,
+                 const std::function<TensorId(const Floats&)>& spread, TensorId into) {
+  TensorId steps = AsFloat(builder, codes);
+  const Ints& zeros = quantization.zero_points;
+  if (std::ranges::count(zeros, 0) != std::ssize(zeros))
+    steps = builder.Add(ops::kSub, {steps, spread({zeros.begin(), zeros.end()})});
+  builder.Add(ops::kMul, {steps, spread(quantization.scales)}, {}, into);
+}
+
+// Picks the rows first, since a DequantizeLinear would convert the whole table on each run.
+bool SpellEmbedding(Builder& builder, const Node& node) {
+  const Tensor table = builder.graph()[node.inputs[0]];
+  const auto pick = [&](TensorId rows) {
+    return builder.Add(ops::kGather, {rows, node.inputs[ops::kIndices]});
+  };
+  const auto spread = [&](const Floats& values) {
+    return values.size() == 1 ? builder.Constant({}, values)
+                              : pick(builder.Constant({table.shape[0], 1}, values));
+  };
+  ApplyScales(builder, pick(builder.Constant(table.type, table.shape, table.data)),
+              table.quantization, spread, node.outputs[0]);
+  return true;
+}
+
+// A transpose could not move past an activation's scales for each channel.
+bool SpellChannelScales(Builder& builder, const Node& node) {
+  const Tensor codes = builder.graph()[node.inputs[0]];
+  if (codes.is_constant() || codes.quantization.scales.size() <= 1) return false;
+  const auto spread = [&](const Floats& values) {
+    Ints extents(codes.shape.rank(), 1);
+    extents[codes.quantization.axis] = static_cast<int32_t>(values.size());
+    return builder.Constant(ToShape(extents), values);
+  };
+  ApplyScales(builder, node.inputs[0], codes.quantization, spread, node.outputs[0]);
+  return true;
+}
+
+// Each side is a reversed slice.
+bool SpellSymmetricPad(Builder& builder, const Node& node) {
+  if (GraphNode(builder.graph(), node).get(ops::kPadMode) != ops::PadMode::kSymmetric) return false;
+  const Dims amounts = node.attributes.dims(ops::kAmounts);
+  TensorId padded = node.inputs[0];
+  for (int axis = 0; axis < builder.rank(padded); ++axis) {
+    const auto reversed = [&](const Dim& begin, const Dim& end) {
+      Dims ranges = WholeRanges(builder.rank(padded));
+      std::ranges::copy(Dims{begin, end, -1}, &ranges[3 * axis]);
+      return builder.Slice(padded, ranges);
+    };
+    const Dim& before = amounts[2 * axis];
+    const Dim& after = amounts[2 * axis + 1];
+    std::vector<TensorId> parts = {padded};
+    if (before != 0) parts.insert(parts.begin(), reversed(before - 1, -INT32_MAX));
+    if (after != 0) parts.push_back(reversed(-1, -1 - after));
+    padded = builder.Concat(parts, axis);
+  }
+  builder.Copy(padded, node.outputs[0]);
+  return true;
+}
+
+bool SpellBatchedGather(Builder& builder, const Node& node) {
+  const GraphNode view(builder.graph(), node);
+  const int shared = view.get(ops::kBatchDims);
+  const int axis = view.get(ops::kAxis);
+  if (shared == 0) return false;
+  const Dims from = builder.dims(node.inputs[0]);
+  const Dims picks = builder.dims(node.inputs[ops::kIndices]);
+  Dims shape = {from.elements(0, shared), from.elements(shared, axis), from[axis],
+                from.elements(axis + 1, from.rank())};
+  const TensorId data = builder.Reshape(node.inputs[0], shape);
+  shape[2] = picks.elements(shared, picks.rank());
+  const TensorId indices = builder.BroadcastTo(
+      builder.Reshape(node.inputs[ops::kIndices], {shape[0], 1, shape[2], 1}), shape);
+  builder.Reshape(builder.Add(ops::kGatherElements, {data, indices}, {{ops::kAxis, 2}}),
+                  builder.dims(node.outputs[0]), node.outputs[0]);
+  return true;
+}
+
+bool SpellTransposedProduct(Builder& builder, Node& node) {
+  const Dims sides = node.attributes.dims(ops::kTransposed);
+  if (sides.empty()) return false;
+  for (const int side : {ops::kLeft, ops::kRight}) {
+    if (sides[side] == 0) continue;
+    Ints order(builder.rank(node.inputs[side]));
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order.end()[-1], order.end()[-2]);
+    node.inputs[side] = builder.Transpose(node.inputs[side], order);
+  }
+  node.attributes.Erase(ops::kTransposed);
+  builder.Append(node);
+  return true;
+}
+
+bool FoldFakeQuantizedWeights(Builder& builder, const Node& node) {
+  Graph& graph = builder.graph();
+  const auto is_computed = [&](TensorId id) { return id != kNoTensor && !graph[id].is_constant(); };
+  if (std::ranges::any_of(node.inputs, is_computed)) return false;
+  Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
+  runner.Invoke();
+  builder.Constant(kFloat32, builder.shape(node.outputs[0]), MakeData(runner.output(0)),
+                   node.outputs[0]);
+  return true;
+}
+
+bool SpellOut(Builder& builder, Node& node) {
+  if (node.op == &ops::kEmbedding) return SpellEmbedding(builder, node);
+  if (node.op == &ops::kDequantize) return SpellChannelScales(builder, node);
+  if (node.op == &ops::kPad) return SpellSymmetricPad(builder, node);
+  if (node.op == &ops::kGather) return SpellBatchedGather(builder, node);
+  if (node.op == &ops::kMatMul) return SpellTransposedProduct(builder, node);
+  if (node.op == &ops::kFakeQuant) return FoldFakeQuantizedWeights(builder, node);
+  if (node.op->traits.convolves || node.op->family == &ops::kPoolFamily)
+    return SpellOpenPadding(builder, node);
+  return false;
+}
+
+}  // namespace
+
+void RewriteNodes(Graph& graph, const std::function<bool(Builder&, Node&)>& rewrite) {
+  Builder builder(graph, "");
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    builder.set_prefix(node.name);
+    if (!rewrite(builder, node)) graph.nodes.push_back(std::move(node));
+  }
+}
+
+TensorId AppendWithNewOutput(Builder& builder, Node node) {
+  const TensorId output = node.outputs[0] = builder.TemporaryLike(node.outputs[0]);
+  builder.Append(std::move(node));
+  return output;
+}
+
+bool HasConstantWeights(const Graph& graph, const Node& node) {
+  const TensorId bias = InputOf(node, ops::kBias);
+  return graph[node.inputs[ops::kFilter]].is_constant() &&
+         (bias == kNoTensor || graph[bias].is_constant());
+}
+
+Attributes ClampOnly(const Graph& graph, const Node& node) {
+  if (!GraphNode(graph, node).has(ops::kClamp)) return {};
+  const Range clamp = ClampOf(graph, node);
+  return {{ops::kClamp, Floats{clamp.min, clamp.max}}};
+}
+
+void ComputeInFloat(Builder& builder, Node node, size_t first_kept) {
+  const std::vector<TensorId> outputs = node.outputs;
+  for (size_t i = 0; i < std::min(first_kept, node.inputs.size()); ++i) {
+    if (node.inputs[i] != kNoTensor) node.inputs[i] = builder.Dequantized(node.inputs[i]);
+  }
+  for (TensorId& id : node.outputs) {
+    if (!builder.graph()[id].quantization.empty()) id = builder.Temporary(kFloat32);
+  }
+  builder.Append(node);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (node.outputs[i] != outputs[i])
+      builder.Add(ops::kQuantize, {node.outputs[i]}, {}, outputs[i]);
+  }
+}
+
+std::vector<ConstantData> ExposeState(Graph& graph) {
+  std::vector<ConstantData> defaults;
+  std::vector<std::pair<TensorId, std::string>> states;
+  std::map<TensorId, TensorId> present;  // The activation that holds each one's value.
+  const auto read = [&](Builder& builder, TensorId id) {
+    if (id == kNoTensor || graph[id].kind != TensorKind::kState) return id;
+    if (present.contains(id)) return present[id];
+    const Tensor state = graph[id];
+    const bool is_plain = state.quantization.empty();
+    const Tensor input{state.source.empty() ? state.name : state.source,
+                       is_plain ? state.type : kFloat32, state.shape};
+    const TensorId first = graph.inputs.emplace_back(graph.AddTensor(input));
+    Bytes values(graph.View(first).bytes());
+    if (state.data) Convert(graph.View(id), *state.data, graph.View(first), values);
+    defaults.push_back(MakeData(std::move(values)));
+    states.emplace_back(id, input.name);
+    return present[id] = is_plain
+                             ? first
+                             : builder.Add(ops::kQuantize, {first}, {}, builder.TemporaryLike(id));
+  };
+  RewriteNodes(graph, [&](Builder& builder, Node& node) {
+    const TensorId first = node.inputs[0];
+    for (TensorId& id : node.inputs) id = read(builder, id);
+    if (node.op != &ops::kAssign) return false;
+    present[first] = node.inputs[ops::kAssignValue];
+    return true;
+  });
+  for (TensorId& id : graph.outputs) {
+    if (graph[id].kind != TensorKind::kState) continue;
+    Builder builder(graph, graph[id].name);
+    const TensorId output = builder.TemporaryLike(id);
+    graph[output].name = graph[id].name;
+    id = builder.Copy(read(builder, id), output);
+  }
+  for (const auto& [id, name] : states) {
+    Builder builder(graph, name);
+    const TensorId last = builder.Dequantized(present[id]);
+    const TensorId output = graph.AddTensor({name + "/next", graph[last].type});
+    graph.outputs.push_back(builder.Copy(last, output));
+  }
+  return defaults;
+}
+
+void SpellOutMissingForms(Graph& graph) {
+  RewriteNodes(graph, [](Builder& builder, Node& node) {
+    if (node.op != &ops::kAttention) return false;
+    node.attributes.Erase(ops::kInIntegers);
+    node.attributes.Erase(ops::kMultipliers);
+    ComputeInFloat(builder, node, node.inputs.size());
+    return true;
+  });
+  passes::ExpandAttention(graph);
+  RewriteNodes(graph, SpellOut);
+}
+
+}  // namespace octavo::onnx_export

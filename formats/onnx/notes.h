@@ -1,0 +1,28 @@
+// What Octavo keeps in the metadata of an .onnx file, so that it reads its own exports back whole.
+//
+// ONNX has no state. Each is exported as an input with a default and an output, and a note with the
+// key "octavo.state:OUTPUT" names the input.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/ir/graph.h"
+
+namespace octavo::onnx {
+
+struct StoredGraph;
+using Notes = std::map<std::string, std::string>;
+
+// The last `states` inputs and outputs of the graph stand for state.
+Notes WriteNotes(const Graph& graph, size_t states);
+
+// Before the nodes are imported: takes the notes' metadata, and moves each state from the
+// initializers to the end of the graph's inputs, where nodes find it by name.
+void ReadNotes(const Notes& notes, StoredGraph& stored, Graph& graph);
+
+// Afterwards: takes the states out of the inputs, and assigns them their outputs.
+void CloseStates(const Notes& notes, const StoredGraph& stored, Graph& graph);
+
+}  // namespace octavo::onnx
