@@ -42,7 +42,11 @@ class Feed:
 
 
 def with_onnxruntime(model: Any, samples: list[Inputs], output: Path) -> None:
-    """As its manual advises: pre-processed, then QDQ with int8 and a scale for each channel."""
+    """Pre-processed, then QDQ with a scale for each channel.
+
+    Activations are uint8. With its default of int8, it leaves layers beside a branch in float on
+    x86, and MobileNetV2 takes twice the time.
+    """
     fixed = {tensor.name for tensor in model.graph.initializer}
     for port in [port for port in model.graph.input if port.name in fixed]:
         model.graph.input.remove(port)  # It would not fold a constant that a caller may replace.
@@ -52,7 +56,13 @@ def with_onnxruntime(model: Any, samples: list[Inputs], output: Path) -> None:
         model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
     onnx.save(model, output)
     quantization.quant_pre_process(output, output, skip_symbolic_shape=True)
-    quantization.quantize_static(output, output, Feed(samples), per_channel=True)
+    quantization.quantize_static(
+        output,
+        output,
+        Feed(samples),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
 
 
 def with_octavo(program: Path, model: Path, samples: list[Inputs], output: Path) -> None:
