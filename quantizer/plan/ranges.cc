@@ -19,6 +19,12 @@ constexpr Range kEverything{-INFINITY, INFINITY};
 // Of its operands, given what matters of each tensor after it.
 Range RelevantTo(const Graph& graph, const Node& node, const std::vector<Range>& later,
                  Precision precision) {
+  // These are within 1e-7 of zero below some point, and trained layers reach hundreds beyond it.
+  static constexpr std::pair<const Operator*, float> kGates[] = {
+      {&ops::kGelu, -6}, {&ops::kGeluTanh, -6}, {&ops::kHardSwish, -3}, {&ops::kSilu, -20}};
+  for (const auto& [gate, shut] : kGates) {
+    if (node.op == gate) return {shut, INFINITY};
+  }
   if (node.op->family == &ops::kUnaryFamily && precision != Precision::kFloat) {
     const float flat = static_cast<const ops::UnaryOperator*>(node.op)
                            ->flat_beyond[precision == Precision::kInt16 ? 1 : 0];

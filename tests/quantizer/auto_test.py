@@ -8,6 +8,7 @@ import unittest
 
 import numpy as np
 from command import ROOT
+from onnx_models import Net
 from tasks import TaskTest, dense, spread_db, trunk
 
 HARD_CASES = ROOT.parent / "shared" / "hard-cases"
@@ -140,6 +141,17 @@ class Tasks(TaskTest):
             self.quantize("--recipe=int8", *keys, "--min-sqnr=0")
             found.append(spread_db(*self.fresh()))
         self.assertGreater(found[1], found[0] + 8)
+
+    def test_a_range_ends_where_a_gate_has_shut(self):
+        for gate in "Gelu", "HardSwish", "Swish":
+            with self.subTest(gate):
+                net = self.net = Net(opset=20)
+                x = dense(net, net.input(1, 8), 8, 48, bias=np.tile([0, 0, -2000], 16))
+                swish = gate == "Swish"
+                x = net.op("Mul", x, net.op("Sigmoid", x)) if swish else net.op(gate, x)
+                self.prepare(dense(net, x, 48, 4))
+                self.quantize("--recipe=int8")
+                self.assertGreater(spread_db(*self.fresh()), 20)
 
     def test_a_limit_that_needs_most_products_in_float_fails(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
