@@ -6,6 +6,7 @@
 #include "graph/ir/check.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
+#include "graph/passes/onnx_rounding.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 #include "tests/kernels/seeded_maker.h"
@@ -24,7 +25,8 @@ class CaseMaker : SeededMaker {
         extreme_(OneIn(6)),
         ties_(OneIn(4)),
         float_sums_(seed % 7 == 3),
-        strict_(seed % 3 == 1) {}
+        strict_(seed % 3 == 1),
+        round_once_(seed % 5 == 2) {}
 
   KernelCase Make(KernelFamily family) {
     if (family == KernelFamily::kRawSums) type_ = DataType::kInt8;
@@ -109,6 +111,9 @@ class CaseMaker : SeededMaker {
     graph_.outputs = {AddNode(graph_, op, std::move(operands),
                               {"result", type, {}, std::move(quantization)},
                               std::move(attributes))};
+    if (!round_once_) return;
+    passes::RoundOnce(graph_.nodes.back());
+    Lower(graph_, graph_.nodes.back());
   }
 
   void MaybeClamp(Attributes& attributes) {
@@ -346,6 +351,7 @@ class CaseMaker : SeededMaker {
   bool ties_;
   bool float_sums_;
   bool strict_;
+  bool round_once_;  // Most multipliers then have a small fraction and no shift.
   bool raw_ = false;
 };
 

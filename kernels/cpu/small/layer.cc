@@ -49,7 +49,8 @@ bool WindowLayer::Describe(const NodeView& node, WindowLayer& call) {
 int32_t Layer::StoreUsual(const CallMemory& memory, const int32_t* sums, int32_t first,
                           int32_t count, int8_t* to, int32_t pixels) const {
   const int32_t whole = count & -kEpilogueLanes;
-  if (product.epilogue != EpilogueKind::kUsual || whole == 0) return 0;
+  const bool usual = product.epilogue == EpilogueKind::kUsual;
+  if ((!usual && product.epilogue != EpilogueKind::kUnshifted) || whole == 0) return 0;
   Epilogue epilogue{sums,
                     product.Biases(memory, first),
                     product.Pairs(memory, first),
@@ -64,11 +65,12 @@ int32_t Layer::StoreUsual(const CallMemory& memory, const int32_t* sums, int32_t
     epilogue.pairs = repeated;
     epilogue.pairs_step = 0;
   }
-  if (pixels == Windows<int8_t>::kPixels) {
+  if (usual && pixels == Windows<int8_t>::kPixels) {
     StoreWindows(&epilogue);
   } else {
+    const auto store = usual ? StorePixel : StoreUnshifted;
     for (int32_t i = 0; i < pixels; ++i, epilogue.sums += kChunk, epilogue.to += channels)
-      StorePixel(&epilogue);
+      store(&epilogue);
   }
   return whole;
 }

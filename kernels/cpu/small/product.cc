@@ -11,7 +11,9 @@ EpilogueKind KindOf(const Product& product, int32_t rows) {
     const int32_t bias = *product.Biases(absolute, row);
     const OneLane::Factor factor = OneLane::LoadFactors(product.Pairs(absolute, row));
     if (bias > room || bias < -room || factor.fraction < 0) return EpilogueKind::kWide;
-    if (!OneLane::IsUsual(factor)) kind = EpilogueKind::kNarrow;
+    if (kind == EpilogueKind::kNarrow || OneLane::IsUsual(factor)) continue;
+    const bool unshifted = factor.shift == 0 && factor.fraction < (1 << 30);
+    kind = unshifted ? EpilogueKind::kUnshifted : EpilogueKind::kNarrow;
   }
   return kind;
 }

@@ -35,6 +35,7 @@ enum class EpilogueKind : uint8_t {
   kUsual,   // Every multiplier is, as OneLane::IsUsual has it.
   kNarrow,  // Sums with their bias fit 32 bits, and no multiplier is negative.
   kWide,
+  kUnshifted,  // As kUsual, but some have no shift and a fraction below 2^30, as for "round_once".
 };
 
 struct Product {
