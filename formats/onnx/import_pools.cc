@@ -32,8 +32,8 @@ Window WithOverhang(NodeReader& node, Window window, const Dims& input) {
 }
 
 TensorId CombineTaps(NodeReader& node, const Operator& op, const std::vector<TensorId>& taps) {
-  TensorId result = taps[0];
-  for (size_t i = 1; i < taps.size(); ++i) result = node.Add(op, {result, taps[i]});
+  Value result(node, taps[0]);
+  for (size_t i = 1; i < taps.size(); ++i) result = result.Apply(op, taps[i]);
   return result;
 }
 

@@ -22,10 +22,8 @@ class Value {
     return Like(node_->Extents(node_->type(id_), {}, {extent}));
   }
 
-  Value Apply(const Operator& op) const { return Like(node_->Add(op, {id_})); }
-  Value Apply(const Operator& op, const auto& other) const {
-    return Like(node_->Add(op, {id_, Like(other)}));
-  }
+  Value Apply(const Operator& op) const { return Add(op, {id_}); }
+  Value Apply(const Operator& op, const auto& other) const { return Add(op, {id_, Like(other)}); }
   Value operator+(const auto& other) const { return Apply(ops::kAdd, other); }
   Value operator-(const auto& other) const { return Apply(ops::kSub, other); }
   Value operator*(const auto& other) const { return Apply(ops::kMul, other); }
@@ -35,12 +33,12 @@ class Value {
   Value AtMost(const auto& other) const { return Apply(ops::kMinimum, other); }
   // For floats, in one node that a layer can absorb.
   Value Clip(float low, float high) const {
-    return Like(node_->Add(ops::kClip, {id_}, {{ops::kClamp, Floats{low, high}}}));
+    return Add(ops::kClip, {id_}, {{ops::kClamp, Floats{low, high}}});
   }
 
   // These give bools.
   Value Compare(const Operator& op, const auto& other) const {
-    return Like(node_->Add(op, {id_, Like(other)}, {}, node_->Temporary(DataType::kBool)));
+    return Add(op, {id_, Like(other)}, {}, node_->Temporary(DataType::kBool));
   }
   Value Below(const auto& other) const { return Compare(ops::kLess, other); }
   Value Above(const auto& other) const { return Like(other).Below(*this); }
@@ -50,8 +48,7 @@ class Value {
   }
   // This value where `condition` holds, and the other elsewhere.
   Value Where(TensorId condition, const auto& otherwise) const {
-    return Like(
-        node_->Add(ops::kSelect, {condition, id_, Like(otherwise)}, {}, node_->TemporaryLike(id_)));
+    return Add(ops::kSelect, {condition, id_, Like(otherwise)}, {}, node_->TemporaryLike(id_));
   }
 
   Value Cast(DataType type) const { return Like(node_->Cast(id_, type)); }
@@ -71,6 +68,14 @@ class Value {
   }
 
  private:
+  // Every step of a formula on constants leaves a new one, so each is charged at once.
+  Value Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},
+            TensorId into = kNoTensor) const {
+    const TensorId result = node_->Add(op, std::move(inputs), std::move(attributes), into);
+    node_->importer().Charge();
+    return Like(result);
+  }
+
   NodeReader* node_;
   TensorId id_;
 };

@@ -161,6 +161,13 @@ class Sampling(TestCase):
         with self.assertRaisesRegex(RefusedError, "without a sampling_ratio"):
             operators(self.path)
 
+    def test_constant_boxes_cannot_expand_without_bound(self):
+        net = Net()
+        operands = net.input(1, 1, 4, 4), net.normal(1, 4), [0]
+        net.save(self.path, net.op("RoiAlign", *operands, sampling_ratio=16_000_000))
+        with self.assertRaisesRegex(RefusedError, "expands past 256 MiB"):
+            operators(self.path)
+
     def test_a_deformable_convolution(self):
         net = Net(19)
         x, offsets, mask = net.input(2, 6, 7, 8), net.input(2, 36, 4, 7), net.input(2, 18, 4, 7)
