@@ -91,6 +91,8 @@ std::optional<std::string> ReadEntry(const std::string& archive, const char* nam
                                                                 zip_fclose);
   std::string text(info.size, '\0');
   if (!entry || zip_fread(entry.get(), text.data(), text.size()) != std::ssize(text)) return {};
+  // Only a read that meets the end compares the checksum.
+  if (char more = 0; zip_fread(entry.get(), &more, 1) != 0) return {};
   return text;
 }
 

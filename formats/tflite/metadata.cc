@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "formats/tflite/archive.h"
 #include "graph/ir/metadata.h"
@@ -15,7 +16,10 @@ namespace {
 
 constexpr char kDescriptionEntry[] = "TFLITE_METADATA";
 constexpr size_t kMaxChannels = 4;
+// A small archive can stand for any amount of text, and every output may name a file.
 constexpr size_t kMaxLabelBytes = 16 << 20;
+constexpr size_t kMaxLabels = 1 << 18;
+constexpr size_t kMaxLabelFiles = 16;
 
 // The names of the inputs and then of the outputs, each ended by a zero byte.
 std::string NamesOfEnds(const Graph& graph) {
@@ -51,15 +55,14 @@ std::string PreprocessingOf(const metadata::TensorMetadata& input, DataType type
 }
 
 // The first label file, as further ones are translations.
-std::optional<std::string> LabelsOf(const metadata::TensorMetadata& output,
-                                    const std::string& archive, size_t limit) {
+const char* LabelFileOf(const metadata::TensorMetadata& output) {
   for (size_t i = 0; i < flatbuffers::VectorLength(output.associated_files()); ++i) {
     const metadata::AssociatedFile& file = *output.associated_files()->Get(i);
     if (file.type() == metadata::FileType::TENSOR_AXIS_LABELS ||
         file.type() == metadata::FileType::TENSOR_VALUE_LABELS)
-      return ReadEntry(archive, flatbuffers::GetCstring(file.name()), limit);
+      return flatbuffers::GetCstring(file.name());
   }
-  return {};
+  return nullptr;
 }
 
 void ReadDescription(const std::vector<uint8_t>& bytes, std::span<const std::byte> file,
@@ -86,11 +89,13 @@ void ReadDescription(const std::vector<uint8_t>& bytes, std::span<const std::byt
   const auto* outputs = subgraphs->Get(0)->outputs();
   described.outputs &= flatbuffers::VectorLength(outputs) == graph.outputs.size();
   size_t room = kMaxLabelBytes;
-  for (size_t i = 0; described.outputs && i < graph.outputs.size(); ++i) {
-    if (const std::optional<std::string> labels = LabelsOf(*outputs->Get(i), archive, room)) {
-      graph.metadata[kLabelNamesPrefix + graph[graph.outputs[i]].name] = *labels;
-      room -= labels->size();
-    }
+  for (size_t i = 0, files = 0; described.outputs && i < graph.outputs.size(); ++i) {
+    const char* name = LabelFileOf(*outputs->Get(i));
+    if (name == nullptr || ++files > kMaxLabelFiles) continue;
+    const std::optional<std::string> labels = ReadEntry(archive, name, room);
+    if (!labels || std::cmp_greater(std::ranges::count(*labels, '\n'), kMaxLabels)) continue;
+    graph.metadata[kLabelNamesPrefix + graph[graph.outputs[i]].name] = *labels;
+    room -= labels->size();
   }
 }
 

@@ -61,7 +61,7 @@ class MetadataTest(CommandTest):
             Image.new("RGB", (4, 4), colour).save(self.folder / "images" / name / "0.png")
         self.sky = "images/sky/0.png"
 
-    def save(self, text=None, shape=(1, 4, 4, 3), appended=False, **quantized):
+    def save(self, text=None, shape=(1, 4, 4, 3), appended=False, files=FILES, **quantized):
         """Its scores are the means along the last axis."""
         net = Tflite()
         axes = net.constant(np.arange(1, len(shape) - 1, dtype=np.int32))
@@ -77,8 +77,8 @@ class MetadataTest(CommandTest):
         net.save(self.path, y)
         # Joining two files leaves offsets that count from the archive's own start.
         with zipfile.ZipFile(apart := io.BytesIO() if appended else self.path, "a") as archive:
-            for name, contents in FILES.items():
-                archive.writestr(name, contents)
+            for name, contents in files.items():
+                archive.writestr(name, contents, zipfile.ZIP_DEFLATED if contents[999:] else None)
         if appended:
             self.path.write_bytes(self.path.read_bytes() + apart.getvalue())
 
@@ -119,6 +119,13 @@ class MetadataTest(CommandTest):
         self.refused("no class named 'lawn'", *verify)
         (self.folder / "images" / "lawn" / "0.png").unlink()
         self.assertEqual(self.json(*verify)["float_accuracy"], 1)
+
+    def test_a_damaged_or_endless_label_file_is_passed_over(self):
+        self.save()
+        self.path.write_bytes(self.path.read_bytes().replace(b"grass", b"glass"))
+        self.assertEqual(self.json("inspect", self.path)["outputs"][0].get("labels", []), [])
+        self.save(files={"names.txt": b"\n" * 16_000_000 + b"last"})
+        self.assertEqual(len(self.json("inspect", self.path)["outputs"][0].get("labels", [])), 0)
 
     def test_an_export_keeps_it_whole(self):
         self.save(appended=True)
