@@ -1,4 +1,5 @@
 #include "formats/tflite/exporters.h"
+#include "graph/edit/widen.h"
 
 namespace octavo::tflite {
 namespace {
@@ -62,13 +63,15 @@ TensorId WriteCodesAsFloat(ModelWriter& writer, TensorId codes) {
   return writer.Write(Code::DEQUANTIZE, {unscaled}, floats);
 }
 
-// TensorFlow Lite Micro's DEQUANTIZE takes the first channel's scale for all of them.
+// TensorFlow Lite Micro's DEQUANTIZE takes the first channel's scale for all of them, and
+// TensorFlow Lite's takes no int16 with a zero point.
 TensorId WriteDequantize(ModelWriter& writer, TensorId codes, TensorId output) {
   const Quantization quantization = writer.graph()[codes].quantization;
-  if (quantization.scales.size() <= 1) return writer.Write(Code::DEQUANTIZE, {codes}, output);
+  if (quantization.scales.size() <= 1 && !IsOffsetInt16(writer.graph(), codes))
+    return writer.Write(Code::DEQUANTIZE, {codes}, output);
   const auto along_axis = [&](const auto& values) {
     Ints extents(writer.rank(codes), 1);
-    extents[quantization.axis] = static_cast<int32_t>(values.size());
+    if (values.size() > 1) extents[quantization.axis] = static_cast<int32_t>(values.size());
     return writer.Constant(ToShape(extents), Floats(values.begin(), values.end()));
   };
   const TensorId steps = WriteArithmetic(writer, Code::SUB, WriteCodesAsFloat(writer, codes),

@@ -13,6 +13,7 @@
 #include "graph/ir/format.h"
 #include "graph/ir/values.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/quantized_nodes.h"
 #include "graph/recurrent/expand.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/round_once.h"
@@ -126,11 +127,12 @@ std::set<TensorId> FindLacking(const Graph& graph, TfliteRuntime runtime) {
 
 class Speller {
  public:
-  Speller(Graph& graph, TfliteRuntime runtime)
-      : graph_(graph), runtime_(runtime), lacking_(FindLacking(graph, runtime)) {}
+  Speller(Graph& graph, TfliteRuntime runtime) : graph_(graph), runtime_(runtime) {}
 
   std::vector<SpelledNode> Run() {
-    if (lacking_.empty()) return {};
+    const std::vector<Node> fused = passes::FuseInexactNodes(graph_);
+    lacking_ = FindLacking(graph_, runtime_);
+    if (lacking_.empty() && fused.empty()) return {};
     for (Node& node : graph_.nodes) node.frozen = false;
     if (runtime_ == TfliteRuntime::kMicro) {
       if (tflite::NarrowIndices(graph_)) lacking_ = FindLacking(graph_, runtime_);
@@ -138,6 +140,10 @@ class Speller {
     }
     for (const Remedy& remedy : kRemedies) {
       if (Apply(remedy)) lacking_ = FindLacking(graph_, runtime_);
+    }
+    for (const Node& node : fused) {
+      if (std::ranges::count(spelled_, node.name, &SpelledNode::name) == 0)
+        spelled_.push_back({node.name, node.op->name});
     }
     passes::RemoveDeadNodes(graph_);
     MakeNamesUnique(graph_);

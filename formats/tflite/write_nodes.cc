@@ -7,6 +7,7 @@
 #include "formats/tflite/exporters.h"
 #include "graph/edit/layer.h"
 #include "graph/edit/open_axes.h"
+#include "graph/edit/widen.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/families.h"
 #include "graph/passes/passes.h"
@@ -42,6 +43,17 @@ std::set<TensorId> FindOwnedState(const Graph& graph) {
   return owned;
 }
 
+// Its int16 kernels either refuse a zero point or ignore it. These operators never read one.
+void CheckWordsAreSymmetric(const Graph& graph, const Node& node) {
+  if (node.op->traits.rearranges || node.op == &ops::kDequantize || node.op == &ops::kCast) return;
+  const auto is_offset = [&](TensorId id) { return IsOffsetInt16(graph, id); };
+  const bool reads_words = graph[node.inputs[0]].type == DataType::kInt16;
+  if (node.op == &ops::kRequantize && graph[node.outputs[0]].type != DataType::kInt16) return;
+  if (std::ranges::any_of(node.inputs, is_offset) ||
+      (reads_words && std::ranges::any_of(node.outputs, is_offset)))
+    throw Error(ErrorKind::kUnsupported, "its int16 kernels take no zero point");
+}
+
 void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned) {
   static const std::vector<Exporter> kTables[] = {LayerExporters(), ElementwiseExporters(),
                                                   MovementExporters(), ConversionExporters(),
@@ -55,6 +67,7 @@ void ExportNode(ModelWriter& writer, Node node, const std::set<TensorId>& owned)
   }
   if (GraphNode(writer.graph(), node).get(ops::kRoundOnce))
     throw Error(ErrorKind::kUnsupported, "it does not round as ONNX does");
+  CheckWordsAreSymmetric(writer.graph(), node);
   const auto has_fine_scales = [&](TensorId id) {
     return id != kNoTensor &&
            writer.graph()[id].quantization.granularity != Granularity::kTensorOrAxis;

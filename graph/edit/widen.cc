@@ -4,6 +4,10 @@
 
 namespace octavo {
 
+bool IsOffsetInt16(const Graph& graph, TensorId id) {
+  return id != kNoTensor && graph[id].type == DataType::kInt16 && graph.View(id).zero_point() != 0;
+}
+
 TensorId Int16Twin(Builder& builder, TensorId id) {
   if (builder.type(id) == DataType::kInt16) return id;
   return builder.Temporary(DataType::kInt16, {builder.graph()[id].quantization.scales, {0}});

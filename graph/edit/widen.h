@@ -6,6 +6,9 @@
 
 namespace octavo {
 
+// Whether it is int16 with a zero point, which few kernels take. False for kNoTensor.
+bool IsOffsetInt16(const Graph& graph, TensorId id);
+
 // A new int16 tensor with the scale of `id` and no zero point, unless `id` is int16 itself.
 TensorId Int16Twin(Builder& builder, TensorId id);
 

@@ -62,12 +62,12 @@ Attributes Table(const Function& function, const std::function<int32_t(int32_t)>
   return WithForm(UnaryForm::kLookUp, {{ops::kTable, table}});
 }
 
-Attributes Slopes(const Function& function) {
+Attributes Slopes(const NodeView& node, const Function& function) {
   const std::array<double, 2> slopes = {
       function.input_scale * -function.op->function(-1, function.alpha) / function.output_scale,
       function.input_scale * function.op->function(1, function.alpha) / function.output_scale};
   if (function.input.type == DataType::kInt16) {
-    return WithForm(UnaryForm::kSlopes, {{ops::kMultipliers, ToMultipliers(slopes)}});
+    return WithForm(UnaryForm::kSlopes, {{ops::kMultipliers, ToResultMultipliers(node, slopes)}});
   }
   return Table(function, [&](int32_t code) {
     const int32_t x = code - function.input.zero_point();
@@ -166,10 +166,15 @@ Attributes RealResults(const Function& function) {
   });
 }
 
-Attributes ChooseForm(const Function& function) {
+Attributes ChooseForm(const NodeView& node) {
+  const Function function(node);
   const ops::UnaryOperator* op = function.op;
-  if (op->traits.commutes_with_scale) return Slopes(function);
-  if (function.input.type != DataType::kInt16) {
+  const bool bytes = function.input.type != DataType::kInt16;
+  // Slopes round once too, and save a table of 128 KiB.
+  const bool sloped = op->traits.commutes_with_scale && !bytes && function.input.zero_point() == 0;
+  if (node.get(ops::kRoundOnce) && !sloped) return RealResults(function);
+  if (op->traits.commutes_with_scale) return Slopes(node, function);
+  if (bytes) {
     if (op == &ops::kRsqrt) return ByteRsqrt(function);
     return op == &ops::kHardSwish ? ByteHardSwish(function) : Table(function, function);
   }
@@ -184,8 +189,7 @@ Attributes ChooseForm(const Function& function) {
 
 Attributes LowerUnary(const NodeView& node) {
   ThrowIfFailed(ops::CheckFloatOrQuantized(node.input(0), node.output(0)));  // Bounds the table.
-  const Function function(node);
-  Attributes lowered = node.get(ops::kRoundOnce) ? RealResults(function) : ChooseForm(function);
+  Attributes lowered = ChooseForm(node);
   lowered.Set(ops::kCodeRange, ToCodeRange(node));
   return lowered;
 }

@@ -22,6 +22,10 @@ float RealValue(const TensorView& tensor, int32_t code) {
   return DequantizeValue(code, tensor.quantization.scale(), tensor.zero_point());
 }
 
+float Apply(const NodeView& unary, float x) {
+  return static_cast<const ops::UnaryOperator&>(unary.op()).function(x, unary.get(ops::kAlpha));
+}
+
 // The mean of an odd number of codes is never a half.
 bool HasOddWindows(const NodeView& pool) {
   const auto window = pool.get(ops::kWindowSize);
@@ -30,15 +34,8 @@ bool HasOddWindows(const NodeView& pool) {
 
 }  // namespace
 
-bool SuitsIntegers(const Graph& graph, const Node& node, TensorId output) {
+bool CanRoundOnce(const Graph& graph, const Node& node, TensorId output) {
   const Operator& op = *node.op;
-  // No vector kernel computes on int16 with a zero point, so float is far faster.
-  const auto is_offset = [&](TensorId id) {
-    return id != kNoTensor && graph[id].type == DataType::kInt16 &&
-           graph.View(id).zero_point() != 0;
-  };
-  const bool computes = op.rule.output == OutputRange::kMeasured && op.family != &ops::kUnaryFamily;
-  if (computes && (is_offset(output) || std::ranges::any_of(node.inputs, is_offset))) return false;
   if (Rescales(op) || op.family == &ops::kBinaryFamily) return true;
   if (&op == &ops::kAveragePool) {
     return HasOddWindows(GraphNode(graph, node)) &&
@@ -59,7 +56,9 @@ void RoundOnce(Node& node) {
 bool MisroundsHalves(const NodeView& node) {
   const TensorView input = node.input(0);
   const bool binary = node.op().family == &ops::kBinaryFamily && ElementBits(input.type) == 8;
-  if (!binary && &node.op() != &ops::kRequantize) return false;
+  const bool slopes =
+      node.op().family == &ops::kUnaryFamily && node.get(ops::kForm) == ops::UnaryForm::kSlopes;
+  if (!binary && !slopes && &node.op() != &ops::kRequantize) return false;
   const float scale = node.output(0).quantization.scale();
   const OutputCodes codes = ops::ReadOutputCodes(node);
   int results = 0;
@@ -72,7 +71,8 @@ bool MisroundsHalves(const NodeView& node) {
   for (int32_t a = range.min; a <= range.max; ++a) {
     const float x = RealValue(input, a);
     if (!binary) {
-      compare(codes.ToCode(Rescale(a - input.zero_point(), ops::Multipliers(node)[0])), x);
+      const Multiplier factor = ops::Multipliers(node)[slopes && x >= 0 ? 1 : 0];
+      compare(codes.ToCode(Rescale(a - input.zero_point(), factor)), slopes ? Apply(node, x) : x);
       continue;
     }
     const ops::QuantizedBinary function = ops::ReadQuantizedBinary(node);

@@ -6,9 +6,9 @@
 
 namespace octavo::passes {
 
-// Whether the operator has an integer kernel that can do so, and is worth using. `node` reads
+// Whether the operator has an integer kernel that can do so. `node` reads
 // codes, and `output` holds the codes that it is to give.
-bool SuitsIntegers(const Graph& graph, const Node& node, TensorId output);
+bool CanRoundOnce(const Graph& graph, const Node& node, TensorId output);
 
 // Sets the attribute "round_once" where it matters. The node must be lowered afterwards.
 void RoundOnce(Node& node);

@@ -1,10 +1,15 @@
 // Turns float nodes that a model has put between conversions into integer ones.
 
+#include "graph/passes/quantized_nodes.h"
+
 #include <algorithm>
 #include <optional>
 
+#include "graph/edit/budget.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
+#include "graph/edit/widen.h"
+#include "graph/ir/format.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
 #include "graph/passes/onnx_rounding.h"
@@ -122,6 +127,14 @@ bool UseCodes(Editor& editor, Node& node) {
   return true;
 }
 
+// No vector kernel computes on int16 with a zero point, so float is far faster.
+bool ComputesOnOffsetWords(const Graph& graph, const Node& node, TensorId output) {
+  const auto is_offset = [&](TensorId id) { return IsOffsetInt16(graph, id); };
+  return node.op->rule.output != OutputRange::kSameAsInputs &&
+         node.op->family != &ops::kUnaryFamily &&
+         (is_offset(output) || std::ranges::any_of(node.inputs, is_offset));
+}
+
 void AppendRoundingOnce(Builder& builder, Node node) {
   RoundOnce(node);
   builder.Append(std::move(node));
@@ -147,6 +160,9 @@ void AppendInteger(Builder& builder, Node node, TensorId output, const Range& cl
     result = builder.TemporaryLike(*std::ranges::find_if(node.inputs, is_codes));
   } else if (rule == OutputRange::kSameAsInputs) {
     for (TensorId& id : node.inputs) id = is_codes(id) ? Requantized(builder, id, output) : id;
+  } else if (rule != OutputRange::kMeasured && node.op->family != &ops::kUnaryFamily) {
+    const Format fixed = Format::Fixed(rule, graph[output].type);
+    result = builder.Temporary(fixed.type, fixed.quantization);
   }
   const bool clamps = clamp != Range{-INFINITY, INFINITY};
   if (ops::CheckSameCodes(graph.View(result), graph.View(output)).ok()) {
@@ -161,7 +177,9 @@ void AppendInteger(Builder& builder, Node node, TensorId output, const Range& cl
   AppendRoundingOnce(builder, std::move(node));
 }
 
-void Fuse(Editor& editor, Node& quantize) {
+// Makes one integer node of `quantize` and the float node before it, and gives the latter. With
+// `exact`, only if it then rounds as ONNX specifies.
+std::optional<Node> Fuse(Editor& editor, Node& quantize, bool exact) {
   Graph& graph = editor.graph();
   Node* producer = editor.ExclusiveProducer(quantize.inputs[0]);
   Range clamp{-INFINITY, INFINITY};
@@ -173,10 +191,18 @@ void Fuse(Editor& editor, Node& quantize) {
   }
   if (producer == nullptr || producer->outputs.size() != 1 ||
       producer->op->rule.output == OutputRange::kNotQuantized)
-    return;
-  Node node = *producer;
+    return {};
+  const Node original = *producer;
+  Node node = original;
   const TensorId output = quantize.outputs[0];
-  if (!UseCodes(editor, node) || !SuitsIntegers(graph, node, output)) return;
+  if (!UseCodes(editor, node)) return {};
+  if (exact && !CanRoundOnce(graph, node, output)) {
+    // Back ends have their own exp, which would move a few codes.
+    if (node.op == &ops::kSoftmax) producer->attributes.Set(kStrict, true);
+    return {};
+  }
+  if (ComputesOnOffsetWords(graph, node, output)) return {};
+  node.attributes.Erase(kStrict);
   bool fused = true;
   editor.Insert(quantize, [&](Builder& builder) {
     // A mixture of types or scales that no kernel takes is still right in float.
@@ -184,7 +210,7 @@ void Fuse(Editor& editor, Node& quantize) {
       AppendInteger(builder, node, output, clamp);
       for (const Node& added : graph.nodes) {
         ThrowIfFailed(CheckNode(GraphNode(graph, added)));
-        fused = fused && !MisroundsHalves(GraphNode(graph, added));
+        fused = fused && !(exact && MisroundsHalves(GraphNode(graph, added)));
       }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInvalidNode && error.kind() != ErrorKind::kUnsupported) throw;
@@ -192,7 +218,21 @@ void Fuse(Editor& editor, Node& quantize) {
     }
     if (!fused) graph.nodes.clear();
   });
-  if (fused) editor.Remove(quantize);
+  if (!fused) return {};
+  editor.Remove(quantize);
+  return original;
+}
+
+// A function of int16 may become a table, which is thousands of times the size of its node.
+void RequireRoomForTables(Editor& editor) {
+  uint64_t bytes = 0;
+  editor.ForEach([&](const Node& node) {
+    if (node.op->family != &ops::kUnaryFamily) return;
+    const TensorId codes = CodesOf(editor, node.inputs[0]);
+    if (codes != kNoTensor && editor[codes].type == DataType::kInt16)
+      bytes += sizeof(int16_t) << 16;
+  });
+  Budget(0).Require(bytes);
 }
 
 // Weights of 4 bits arrive one to a byte.
@@ -272,15 +312,31 @@ void FuseQuantizedNodes(Graph& graph) {
     return;
   CancelRoundTrips(graph);
   Editor editor(graph);
+  RequireRoomForTables(editor);
   editor.ForEach([&](Node& node) {
     if (node.op == &ops::kQuantize) {
-      Fuse(editor, node);
+      Fuse(editor, node, /*exact=*/true);
     } else if (node.op == &ops::kRequantize) {
       RoundOnce(node);
       Lower(graph, node);
     }
   });
   editor.ForEach([&](Node& node) { PackNarrowWeights(editor, node); });
+}
+
+std::vector<Node> FuseInexactNodes(Graph& graph) {
+  std::vector<Node> fused;
+  {
+    Editor editor(graph);
+    editor.ForEach([&](Node& node) {
+      // Only ONNX's conversions state their ties. What a recipe has left in float stays so.
+      if (node.op != &ops::kQuantize || !editor.View(node).has(ops::kTies)) return;
+      if (const std::optional<Node> source = Fuse(editor, node, /*exact=*/false))
+        fused.push_back(*source);
+    });
+  }
+  if (!fused.empty()) RemoveDeadNodes(graph);
+  return fused;
 }
 
 }  // namespace octavo::passes

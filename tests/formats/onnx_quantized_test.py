@@ -7,7 +7,18 @@ import unittest
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-from onnx_models import Feed, Net, TestCase, nodes, octavo, operators, run, run_oracle, sqnr
+from onnx_models import (
+    Feed,
+    Net,
+    RefusedError,
+    TestCase,
+    nodes,
+    octavo,
+    operators,
+    run,
+    run_oracle,
+    sqnr,
+)
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
 
@@ -63,10 +74,10 @@ def gated_blocks(net):
 
 
 class Rounding(TestCase):
-    def share_of_other_codes(self, net, y, step, all_integer=True):
+    def share_of_other_codes(self, net, y, step, same_everywhere=True):
         net.save(self.path, y)
         (found,), (expected,) = run(self.path, net.values), run_oracle(self.path, net.values)
-        for backend in ("reference", "small", "gemmlowp") if all_integer else ():
+        for backend in ("reference", "small", "gemmlowp") if same_everywhere else ():
             np.testing.assert_array_equal(
                 found, run(self.path, net.values, "--backend", backend)[0]
             )
@@ -108,7 +119,9 @@ class Rounding(TestCase):
                 net, scale = Net(), 0.0037 if name == "softmax" else 0.0871
                 x = rounded(net, net.input(2, 8, 48, 48), 0.0297, np.uint8(131))
                 y = rounded(net, step(net, x), scale, np.uint8(0 if name == "softmax" else 101))
-                self.assertLess(self.share_of_other_codes(net, y, scale, name in steps), 2e-4)
+                self.assertLess(
+                    self.share_of_other_codes(net, y, scale, name != "average_pool"), 2e-4
+                )
                 (kind,) = [n["type"] for n in nodes(self.path) if n["op"] == name.split()[0]]
                 self.assertEqual(kind, "int8" if name in steps else "float32")
 
@@ -140,6 +153,26 @@ class Rounding(TestCase):
                 self.assertEqual(
                     [n["type"] for n in nodes(self.path) if n["op"] == "tanh"], [integer]
                 )
+
+    def test_slopes_on_int16_need_no_table(self):
+        net, zero = Net(21), np.int16(0)
+        x = rounded(net, net.input(8, 500), 1e-4, zero)
+        for kind, options in ("LeakyRelu", {"alpha": 0.5}), ("Relu", {}):
+            x = rounded(net, net.op(kind, x, **options), 1e-4, zero)
+        self.assertLess(self.share_of_other_codes(net, x, 1e-4), 2e-3)
+        self.assertEqual([n["type"] for n in nodes(self.path) if n["op"] == "clip"], ["int16"])
+        octavo("convert", self.path, "-o", stored := self.folder / "m.octavo")
+        self.assertLess(stored.stat().st_size, 10_000)
+
+    def test_tables_cannot_expand_without_bound(self):
+        net = Net(21)
+        x, scale, zero = net.input(4), net.name(1e-4), net.name(np.int16(0))
+        for _ in range(1100):
+            x = net.op(
+                "Neg", rounded(net, net.op("Floor", rounded(net, x, scale, zero)), scale, zero)
+            )
+        with self.assertRaisesRegex(RefusedError, "expands past 256 MiB"):
+            nodes(net.save(self.path, x))
 
     def test_uint16_codes_keep_their_values_in_any_other_use(self):
         net = Net(21)

@@ -31,6 +31,29 @@ class ExportsTest(ExportingTest):
         model = self.quantized(MODEL, "auto", images)
         self.check_exports("micro", [*paths, self.export("example.auto", model, [images], *MICRO)])
 
+    def pooled_qdq_model(self, scale, zero):
+        def rounded(x, step=scale):
+            return net.op("DequantizeLinear", net.op("QuantizeLinear", x, step, zero), step, zero)
+
+        net = Net(opset=21)
+        x = rounded(net.op("Pad", rounded(net.input(*SHAPE)), np.array([0, 0, 1, 0, 0, 0, 0, 1])))
+        pooled = rounded(net.op("AveragePool", x, kernel_shape=[2, 2], strides=[2, 2]))
+        shares = rounded(net.op("Softmax", x), scale / 6)
+        return net.save(self.folder / "qdq.onnx", pooled, shares), [net.normal(4, *SHAPE)]
+
+    def test_a_qdq_model_is_integer_where_import_kept_floats(self):
+        path = self.export("qdq", *self.pooled_qdq_model(0.03, np.int8(-9)))
+        types = {node["op"]: node["type"] for node in self.json("inspect", path)["nodes"]}
+        self.assertEqual((types["average_pool"], types["softmax"]), ("int8", "int8"))
+        self.assertIn(path, self.spelled)
+        self.check_exports("BUILTIN_REF", [path])
+
+    def test_int16_with_a_zero_point(self):
+        for runtime, flags in ("BUILTIN_REF", ()), ("micro", MICRO):
+            path = self.export("qdq", *self.pooled_qdq_model(2e-4, np.uint16(25000)), *flags)
+            self.assertEqual(self.run_in(runtime, [path]), [path])
+            self.assert_close(path, "source", "out", 1e-3)
+
     def test_what_micro_lacks_is_named_and_nothing_is_written(self):
         net = Net()
         x = net.input(*SHAPE)
