@@ -16,14 +16,16 @@ def one_sample(model):
 
 @unittest.skipUnless(CORPUS.exists(), "it needs the corpus")
 class Public(TestCase):
-    def quantize(self, model, path, *cut):
-        assert_quantizes(self, path, *map(model.samples, ("calibration", "evaluation")), *cut)
+    def quantize(self, model, path, *cut, holds=True):
+        assert_quantizes(
+            self, path, *map(model.samples, ("calibration", "evaluation")), *cut, holds=holds
+        )
 
-    def check(self, model):
+    def check(self, model, holds=True):
         for exporter in public_models.EXPORTERS:
             with self.subTest(exporter):
                 self.assert_matches(model.file(exporter), one_sample(model), tolerance=1e-4)
-        self.quantize(model, model.file("dynamo"))
+        self.quantize(model, model.file("dynamo"), holds=holds)
 
     def test_resnet18(self):
         self.check(public_models.ResNet())
@@ -36,7 +38,8 @@ class Public(TestCase):
 
     @unittest.skipUnless(shutil.which("espeak-ng"), "it needs eSpeak NG")
     def test_wav2vec2(self):
-        self.check(public_models.Wav2Vec2())
+        # On unseen clips it lands on either side of the limit, as docs/onnx.md says.
+        self.check(public_models.Wav2Vec2(), holds=False)
 
     @unittest.skipUnless(shutil.which("espeak-ng"), "it needs eSpeak NG")
     def test_the_vocoder_of_a_piper_voice(self):
