@@ -27,13 +27,13 @@ OwnedModel WithFixedBatch(const OwnedModel& model) {
 
 // Firmware has no use for a source's label files and descriptions, and they would take its flash.
 OwnedModel WithoutDescription(const OwnedModel& model) {
-  if (FindMetadata(*model, kDescriptionKey).empty()) return model;
   Graph graph = ToGraph(*model);
-  std::erase_if(graph.metadata, [](const auto& note) {
+  const size_t dropped = std::erase_if(graph.metadata, [](const auto& note) {
     return note.first == kDescriptionKey || note.first == kDescriptionFilesKey ||
-           note.first == kDescribedTensorsKey || note.first.starts_with(kLabelNamesPrefix);
+           note.first == kDescribedTensorsKey || note.first.starts_with(kLabelNamesPrefix) ||
+           note.first.starts_with(kOnnxMetadataPrefix);
   });
-  return Compile(graph);
+  return dropped == 0 ? model : Compile(graph);
 }
 
 // For each node, the first kernel that takes it; in order of preference.

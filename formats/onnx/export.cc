@@ -113,6 +113,7 @@ Program Translate(Graph graph) {
     program[std::span(program.inputs).last(states.size())[i]].data = states[i];
   WriteNodes(writer);
   writer.DeclareOutputs();
+  GuardSignedCodes(program);
   GuardLayers(program);
   NestBranches(program);
   return program;

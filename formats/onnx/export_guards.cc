@@ -1,5 +1,4 @@
-// ONNX Runtime's optimizer mistakes two kinds of layer. A Sum of one term, which changes no value,
-// hides the neighbour that misleads it.
+// Steers ONNX Runtime's optimizer around patterns that it gets wrong. No guard changes a value.
 
 #include <algorithm>
 #include <ranges>
@@ -40,8 +39,45 @@ std::set<Value> FindWideResults(const Program& program) {
   return found;
 }
 
+// Appends the operation under its own name, so that another can go on to write its output.
+Value AddWithNewOutput(Program& program, ProgramBuilder& builder, const Operation& operation) {
+  const Value output = builder.Add(operation.type, operation.inputs, operation.options);
+  program.body.operations.back().name = operation.name;
+  return output;
+}
+
 }  // namespace
 
+// The optimizer repeats a conversion after an operator that only moves its values. From opset 21 on
+// that copy names its type, which on x86 contradicts a later change from int8 to uint8, and the
+// model fails to load. So the copy is written here.
+void GuardSignedCodes(Program& program) {
+  if (program.opset < 21) return;
+  std::vector<Operation>& operations = program.body.operations;
+  std::set<Value> read_as_floats(program.body.outputs.begin(), program.body.outputs.end());
+  for (const Operation& own : operations) {
+    if (own.type != "QuantizeLinear") read_as_floats.insert(own.inputs.begin(), own.inputs.end());
+  }
+  std::map<Value, Values> conversions;  // The operands that gave each, if from int8 with one scale.
+  ProgramBuilder builder(program);
+  for (Operation& operation : std::exchange(operations, {})) {
+    if (IsTransparent(operation) && conversions.contains(operation.inputs[0]) &&
+        read_as_floats.contains(operation.outputs[0])) {
+      builder.set_prefix(operation.name);
+      Values operands = conversions[operation.inputs[0]];
+      operands[0] = AddWithNewOutput(program, builder, operation);
+      operands[0] = builder.Add("QuantizeLinear", operands);
+      operation = {operation.name + "/DequantizeLinear", "DequantizeLinear", operands,
+                   operation.outputs};
+    }
+    if (operation.type == "DequantizeLinear" && operation.options.empty() &&
+        CodeType(program, operation) == DataType::kInt8)
+      conversions[operation.outputs[0]] = operation.inputs;
+    operations.push_back(std::move(operation));
+  }
+}
+
+// A Sum of one term hides the neighbour that misleads the optimizer.
 void GuardLayers(Program& program) {
   const std::set<Value> wide = FindWideResults(program);
   std::map<Value, DataType> dequantized;  // With the type of the codes.
@@ -61,8 +97,7 @@ void GuardLayers(Program& program) {
       operation.inputs[0] = builder.Add("Sum", {operation.inputs[0]});
     } else if (reads_codes && operation.type == "Gemm" && source->second == DataType::kUInt8 &&
                wide.contains(operation.outputs[0])) {
-      const Value sums = builder.Add(operation.type, operation.inputs, operation.options);
-      operations.back().name = operation.name;
+      const Value sums = AddWithNewOutput(program, builder, operation);
       operation = {operation.name + "/Sum", "Sum", {sums}, operation.outputs};
     }
     operations.push_back(std::move(operation));

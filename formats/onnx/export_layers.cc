@@ -1,6 +1,7 @@
 // Layers and pools. Their images are channels-first here: see UseChannelsFirst.
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "formats/onnx/export_windows.h"
@@ -76,8 +77,8 @@ Options WindowOptions(const Writer& writer, const Node& node) {
     return options;
   }
   Ints pads = Dims{padding[0], padding[2], padding[1], padding[3]}.values();
-  if (node.op->family ==
-      &ops::kPoolFamily) {  // No window reaches further, and ONNX Runtime checks.
+  if (node.op->family == &ops::kPoolFamily) {
+    // No window reaches further, and ONNX Runtime refuses padding as long as the window.
     pads[2] = std::min(pads[2], rows.taps - 1);
     pads[3] = std::min(pads[3], columns.taps - 1);
   }
@@ -138,7 +139,7 @@ void TransposeConv(Writer& writer, const Node& node) {
 // Neither side is transposed any more.
 void MatMul(Writer& writer, const Node& node) {
   Ints order(writer.graph()[node.inputs[ops::kRight]].shape.rank());
-  for (int axis = 0; axis < std::ssize(order); ++axis) order[axis] = axis;
+  std::iota(order.begin(), order.end(), 0);
   writer.SetReal(
       node, writer.Add("MatMul", {writer.Operand(node.inputs[0]), Filter(writer, node, order)}));
 }

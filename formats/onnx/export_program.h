@@ -59,6 +59,9 @@ void NestBranches(Program& program);
 // Keeps ONNX Runtime from changing the type that a layer computes in (export_guards.cc).
 void GuardLayers(Program& program);
 
+// Keeps ONNX Runtime from adding conversions that it then cannot load (export_guards.cc).
+void GuardSignedCodes(Program& program);
+
 // The file (export_file.cc, which alone sees protobuf).
 Bytes Encode(Program program);
 

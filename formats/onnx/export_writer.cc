@@ -40,12 +40,8 @@ std::optional<Format> Writer::CarrierOf(TensorId id) const {
   const Format format = FormatOf(id);
   if (!IsCodeType(format.type)) return {};
   if (codes_ != Codes::kSymmetric) return format.type == kInt8 ? AsUnsigned(format) : format;
-  if (format.type == kUInt8 || ZeroPointOf(format) != 0) return {};
+  if (format.type != kInt8 || ZeroPointOf(format) != 0) return {};
   return format;
-}
-
-Format Writer::OperandFormat(TensorId id) const {
-  return CarrierOf(id).value_or(Format::Covering(FormatOf(id).range(), kInt8, /*symmetric=*/true));
 }
 
 Value Writer::Quantize(Value real, const Format& format) {
@@ -150,7 +146,10 @@ Value Writer::Real(TensorId id) {
 
 Value Writer::Rounded(TensorId id, Value real) {
   if (graph_[id].quantization.empty()) return real;
-  const Format format = OperandFormat(id);
+  const std::optional<Format> carrier = CarrierOf(id);
+  if (!carrier && graph_[id].type == kInt16) return real;
+  const Format format =
+      carrier.value_or(Format::Covering(FormatOf(id).range(), kInt8, /*symmetric=*/true));
   return Dequantize(Quantize(real, format), format);
 }
 

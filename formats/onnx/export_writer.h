@@ -15,7 +15,7 @@ enum class Codes : uint8_t {
   // Likewise, but weights stay int8, which is faster where it does not saturate.
   kSignedWeights,
   // As int8 with the zero point 0, and with float biases, which is all that TensorRT takes. A
-  // tensor with another zero point stays float, unless a layer reads it.
+  // tensor with another zero point stays float, unless a layer reads it. So does any of 16 bits.
   kSymmetric,
 };
 
@@ -72,7 +72,6 @@ class Writer : public ProgramBuilder {
   Format FormatOf(TensorId id) const { return {graph_[id].type, graph_[id].quantization}; }
   // Nothing for a tensor that travels as floats.
   std::optional<Format> CarrierOf(TensorId id) const;
-  Format OperandFormat(TensorId id) const;
   Value Carried(TensorId id);
   Value Quantize(Value real, const Format& format);
   Value Dequantize(Value codes, const Format& format);

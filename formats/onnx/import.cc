@@ -54,6 +54,7 @@ Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>&
   graph.source_batch = 0;
   Validate(graph);
   RunPasses(graph, kPasses);
+  onnx::RestoreInputScales(document.metadata, graph);
   MakeNamesUnique(graph);
   return graph;
 }

@@ -1,23 +1,59 @@
 #include "formats/onnx/notes.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "formats/onnx/document.h"
 #include "graph/edit/builder.h"
 #include "graph/ir/metadata.h"
+#include "runtime/ops/all.h"
+#include "support/text.h"
 
 namespace octavo::onnx {
 namespace {
 
 std::string StateKey(const std::string& output) { return "octavo.state:" + output; }
+std::string QuantizationKey(const Tensor& port) { return "octavo.quantization/" + port.name; }
+
+// Whether it has the same key in a graph and in a file.
+bool IsShared(const std::string& key) {
+  return std::ranges::count(kExportedKeys, key) > 0 || key.starts_with(kInputPreprocessingPrefix) ||
+         key.starts_with(kLabelNamesPrefix);
+}
+
+// The one scale that all readers give to a plain input. Empty if any reads it otherwise.
+Quantization ScaleOfReaders(const Graph& graph, TensorId input) {
+  Quantization found;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::count(node.inputs, input) == 0) continue;
+    const Tensor& codes = graph[node.outputs[0]];
+    if (node.op != &ops::kCast || codes.type != graph[input].type ||
+        codes.quantization.scales.size() != 1 || (!found.empty() && found != codes.quantization))
+      return {};
+    found = codes.quantization;
+  }
+  return found;
+}
 
 }  // namespace
 
 Notes WriteNotes(const Graph& graph, size_t states) {
   Notes notes;
-  for (const char* key : kExportedKeys) {
-    if (graph.metadata.contains(key)) notes[key] = graph.metadata.at(key);
+  constexpr std::string_view kPrefix = kOnnxMetadataPrefix;
+  for (const auto& [key, text] : graph.metadata) {
+    if (IsShared(key)) notes[key] = DecodeText(text);  // A label file need not be UTF-8.
+    if (key.starts_with(kPrefix)) notes[key.substr(kPrefix.size())] = text;
+  }
+  for (const std::vector<TensorId>* ports : {&graph.inputs, &graph.outputs}) {
+    for (const TensorId id : *ports) {
+      if (graph[id].quantization.scales.size() != 1) continue;
+      const QuantizationView own = graph.View(id).quantization;
+      notes[QuantizationKey(graph[id])] =
+          fmt::format("scale={}\nzero_point={}\n", own.scale(), own.zero_point());
+    }
   }
   for (size_t i = 0; i < states; ++i) {
     notes[StateKey(graph[std::span(graph.outputs).last(states)[i]].name)] =
@@ -27,8 +63,9 @@ Notes WriteNotes(const Graph& graph, size_t states) {
 }
 
 void ReadNotes(const Notes& notes, StoredGraph& stored, Graph& graph) {
-  for (const char* key : kExportedKeys) {
-    if (notes.contains(key)) graph.metadata[key] = notes.at(key);
+  for (const auto& [key, text] : notes) {
+    if (IsShared(key)) graph.metadata[key] = text;
+    if (!key.starts_with("octavo.")) graph.metadata[kOnnxMetadataPrefix + key] = text;
   }
   for (const Port& output : stored.outputs) {
     const auto note = notes.find(StateKey(output.name));
@@ -57,6 +94,13 @@ void CloseStates(const Notes& notes, const StoredGraph& stored, Graph& graph) {
     } else {
       graph.outputs.push_back(outputs[i]);
     }
+  }
+}
+
+void RestoreInputScales(const Notes& notes, Graph& graph) {
+  for (const TensorId id : graph.inputs) {
+    if (notes.contains(QuantizationKey(graph[id])))
+      graph[id].quantization = ScaleOfReaders(graph, id);
   }
 }
 

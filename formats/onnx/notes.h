@@ -1,4 +1,7 @@
-// What Octavo keeps in the metadata of an .onnx file, so that it reads its own exports back whole.
+// The metadata of an .onnx file. A source's own entries pass through to an export, since its
+// application may read them. Octavo adds notes, so that it reads its exports back whole.
+//
+// An integer input or output has its scale and zero point under "octavo.quantization/NAME".
 //
 // ONNX has no state. Each is exported as an input with a default and an output, and a note with the
 // key "octavo.state:OUTPUT" names the input.
@@ -24,5 +27,9 @@ void ReadNotes(const Notes& notes, StoredGraph& stored, Graph& graph);
 
 // Afterwards: takes the states out of the inputs, and assigns them their outputs.
 void CloseStates(const Notes& notes, const StoredGraph& stored, Graph& graph);
+
+// After the passes: each input that a note calls quantized takes the scale with which the graph
+// reads it, so that real samples are quantized for it and not merely rounded.
+void RestoreInputScales(const Notes& notes, Graph& graph);
 
 }  // namespace octavo::onnx

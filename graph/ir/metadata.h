@@ -22,6 +22,8 @@ inline constexpr char kDescribedTensorsKey[] = "tflite.described_tensors";
 // form of kPreprocessingKey, and the names of an output's classes, one on each line.
 inline constexpr char kInputPreprocessingPrefix[] = "octavo.input_preprocessing/";
 inline constexpr char kLabelNamesPrefix[] = "octavo.label_names/";
+// An entry of an .onnx source's own metadata, whose key ends this one.
+inline constexpr char kOnnxMetadataPrefix[] = "onnx.metadata/";
 
 // Those that decide how data is read, and so go with the model into a .tflite file.
 inline constexpr const char* kExportedKeys[] = {kPreprocessingKey, kStateLinksKey};

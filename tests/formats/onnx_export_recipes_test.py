@@ -17,6 +17,7 @@ import attention_test as attention
 RECIPES = [
     *(["--recipe", name] for name in ("auto", "int8", "int16", "int4", "dynamic", "weights")),
     ["--recipe", "symmetric"],
+    ["--recipe", "int4", "--set", "symmetric=true"],
     ["--recipe", "int16", "--set", "weight_bits=4"],
     ["--recipe", "int8", "--set", "per_channel=false"],
     ["--recipe", "int8", "--set", "fuse_attention=false", "--set", "fuse_recurrent=false"],

@@ -152,15 +152,35 @@ class Quantized(ExportTest):
         self.assertEqual(weight_types(export.path), {TensorProto.INT8})
         self.assertEqual(export.layers(), (3, 0))
 
+    def assert_int8_about_zero(self, export):
+        graph = onnx.load(export.path).graph
+        constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        zeros = [constants[node.input[2]] for node in graph.node if node.op_type.endswith("Linear")]
+        self.assertEqual({(zero.dtype.name, zero.any()) for zero in zeros}, {("int8", False)})
+
     def test_symmetric_has_only_int8_about_zero(self):
         self.save(lambda net, x: net.op("Softmax", residual(net, net.op("Sigmoid", x))))
         export = self.convert(self.quantize("--recipe", "symmetric"))
         self.assertGreater(sqnr(self.expected, export.run_all([self.fresh])[0]), 30)
-        graph = onnx.load(export.path).graph
-        constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        zeros = [constants[node.input[2]] for node in graph.node if node.op_type.endswith("Linear")]
-        self.assertGreater(len(zeros), 20)
-        self.assertEqual({(zero.dtype.name, zero.any()) for zero in zeros}, {("int8", False)})
+        self.assertGreater(count_operators(export.path)["QuantizeLinear"], 7)
+        self.assert_int8_about_zero(export)
+
+    def test_symmetric_leaves_16_bits_in_float(self):
+        def from_a_given_cell(net, x):
+            steps = net.op("Reshape", x, [36, 1, 9])
+            first = net.op("Slice", steps, [0, 0], [1, 6], [0, 2])
+            weights = [net.normal(1, 24, size) / 3 for size in (9, 6)]
+            return net.op("LSTM", steps, *weights, "", "", first, first, hidden_size=6)
+
+        self.save(from_a_given_cell)
+        self.assert_int8_about_zero(self.check_quantized("--recipe", "symmetric"))
+        self.save(residual)
+        flags = "--recipe", "int16", "--set", "symmetric=true"
+        self.assert_int8_about_zero(self.check_quantized(*flags))
+
+    def test_signed_codes_that_are_moved_as_floats_load(self):
+        self.save(lambda net, x: net.op("DepthToSpace", net.conv(x, 8, 4, 3, 3), blocksize=2))
+        self.check_quantized("--recipe", "int4", "--set", "symmetric=true")
 
     def test_integer_inputs_and_outputs_keep_their_codes(self):
         self.save(residual)
@@ -173,6 +193,12 @@ class Quantized(ExportTest):
             found, expected = export.run([codes])[0], run(model, [codes])[0]
             self.assertEqual((found.dtype, export.layers()), (codes.dtype, (5, 0)))
             self.assertLessEqual(np.abs(found.astype(int) - expected).max(), 2)
+            notes = export.session.get_modelmeta().custom_metadata_map
+            noted = dict(line.split("=") for line in notes["octavo.quantization/x0"].split())
+            self.assertEqual(np.float32(noted["scale"]), np.float32(port["scale"]))
+            self.assertEqual(int(noted["zero_point"]), port["zero_point"])
+            twins = (self.results(path, "--dequantize") for path in (model, export.path))
+            self.assertGreater(sqnr(*twins), 35)
 
 
 class Form(ExportTest):
@@ -202,6 +228,20 @@ class Form(ExportTest):
         self.assertEqual([port[0] for port in ports(export.path)], [x, *outputs])
         for pair in zip(export.run(net.values), run_oracle(self.path, net.values), strict=True):
             np.testing.assert_array_equal(*pair)
+
+    def test_metadata_passes_through(self):
+        self.save(residual)
+        notes = {
+            "names": "{0: 'chat',\r\n 1: '猫'}",
+            "stride": "",
+            "octavo.input_preprocessing/x0": "mean=0.5\n",
+            "octavo.label_names/t12_0": "cat\ndog\n",
+        }
+        source = onnx.load(self.path)
+        helper.set_model_props(source, notes)
+        onnx.save(source, self.path)
+        model = self.quantize("--recipe", "int8")
+        self.assertEqual(self.convert(model).session.get_modelmeta().custom_metadata_map, notes)
 
     def test_only_an_export_is_replaced(self):
         self.save(residual)
