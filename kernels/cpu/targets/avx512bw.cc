@@ -1,5 +1,6 @@
 // AVX-512 without VNNI, as a target: AVX2's multiplies, on vectors twice as wide. It takes only
-// layers and matrix products, and leaves the rest to the back end after it.
+// layers, recurrent ones included, and matrix products, and leaves the rest to the back end after
+// it.
 
 #include "kernels/cpu/targets/targets.h"
 
@@ -46,6 +47,8 @@ constexpr std::array kKernels = {
     Kernel{&ops::kWeightedSumFamily, kWithPairs<tuned::PrepareWeightedSum>},
     Kernel{&ops::kTransposeConvFamily, simd::UnlessStrict<kWithPairs<tuned::PrepareTransposeConv>>},
     Kernel{&ops::kMatMulFamily, kWithPairs<tuned::PrepareMatMul>},
+    Kernel{&ops::kRecurrentFamily,
+           simd::UnlessStrict<kWithPairs<simd::PrepareRecurrent<Avx512Bw>>>},
 };
 
 }  // namespace
