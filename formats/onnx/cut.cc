@@ -134,9 +134,9 @@ void KeepIf(List& list, const Predicate& keeps) {
 
 }  // namespace
 
-void CutGraph(GraphProto& graph, const Cut& cut) {
+Part CutGraph(GraphProto& graph, const Cut& cut) {
   const Wiring wiring = WiringOf(graph);
-  const Part part = FindPart(wiring, cut);
+  Part part = FindPart(wiring, cut);
   google::protobuf::RepeatedPtrField<ValueInfoProto> inputs;
   google::protobuf::RepeatedPtrField<ValueInfoProto> outputs;
   for (const int32_t tensor : part.inputs) {
@@ -160,6 +160,7 @@ void CutGraph(GraphProto& graph, const Cut& cut) {
   KeepIf(*graph.mutable_sparse_initializer(), [&](const auto& tensor, size_t /*index*/) {
     return read.contains(tensor.values().name());
   });
+  return part;
 }
 
 }  // namespace octavo::onnx

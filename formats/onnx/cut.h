@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "graph/edit/import_options.h"
+#include "graph/edit/cut.h"
 
 namespace onnx {
 class GraphProto;
@@ -12,6 +12,6 @@ namespace octavo::onnx {
 
 // A new input gets its type and shape from the first of these that knows them: the file's
 // `value_info`, the part before it, or a layer that reads it. Failing those, it has no shape.
-void CutGraph(::onnx::GraphProto& graph, const Cut& cut);
+Part CutGraph(::onnx::GraphProto& graph, const Cut& cut);
 
 }  // namespace octavo::onnx

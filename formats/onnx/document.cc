@@ -319,11 +319,11 @@ Document ReadDocument(AlignedBuffer file, const ExternalData& external, const Cu
   }
   file = AlignedBuffer();
   if (!model.has_graph()) throw Error("it is a protobuf, but not an ONNX model with a graph");
-  if (!cut.empty()) CutGraph(*model.mutable_graph(), cut);
+  Document document;
+  if (!cut.empty()) document.part = CutGraph(*model.mutable_graph(), cut);
   const double external_bytes = ExternalBytes(model.graph());
   if (external_bytes > 0x1p32)
     throw Error("its external data of {:.0f} bytes exceeds the limit of 4 GiB", external_bytes);
-  Document document;
   document.bytes = size + static_cast<uint64_t>(external_bytes);
   for (const auto& entry : model.metadata_props()) document.metadata[entry.key()] = entry.value();
   for (const auto& set : model.opset_import()) {

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "graph/edit/import_options.h"
+#include "graph/edit/cut.h"
 #include "graph/ir/graph.h"
 #include "hosted/aligned_buffer.h"
 
@@ -72,6 +72,7 @@ struct Document {
   int64_t opset = 0;
   uint64_t bytes = 0;  // Of the file and its external data.
   StoredGraph graph;
+  Part part;  // Of the file's graph, that `graph` is.
   std::map<std::string, std::string> metadata;
 };
 

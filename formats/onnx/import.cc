@@ -50,6 +50,7 @@ Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>&
   onnx::ReadNotes(document.metadata, document.graph, graph);
   onnx::Importer(graph, document.opset, document.bytes).Run(document.graph, options.fixed_inputs);
   onnx::CloseStates(document.metadata, document.graph, graph);
+  DropStaleMetadata(graph, document.part);
   graph.symbols.clear();
   graph.source_batch = 0;
   Validate(graph);

@@ -173,6 +173,14 @@ class Tflite(CutTest):
             found = self.json("inspect", "whole.octavo", flag, middle)
             self.assertEqual(found["preprocessing"], steps)
 
+    def test_preprocessing_goes_with_the_input_of_an_onnx_file(self):
+        self.octavo("convert", MODEL, "--scale=2", "-o", "whole.onnx")
+        nodes = onnx.load(self.folder / "whole.onnx").graph.node
+        middle = next(node.output[0] for node in nodes if node.op_type == "Conv")
+        for flag, steps in ("--outputs", "scale=2\n"), ("--inputs", ""):
+            found = self.json("inspect", "whole.onnx", flag, middle)
+            self.assertEqual(found["preprocessing"], steps)
+
     @unittest.skipUnless(CORPUS.exists(), "it needs the corpus")
     def test_a_part_keeps_the_state_that_it_reads(self):
         path = CORPUS / "models" / "micro_vad_int8.tflite"
