@@ -35,6 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
         f"Its models are {', '.join(ENCODERS)}",
     )
     add("--backend", action="append", help="Octavo's back end; repeat for more (default: auto)")
+    add("--avx2-only", action="store_true", help="hide later x86 extensions from all contenders")
     add("--threads", type=int, default=1, help="threads for every contender (default: 1)")
     add("--rounds", type=int, default=7, help="turns that each takes on a model (default: 7)")
     add("--seconds", type=float, default=0.2, help="length of a turn (default: 0.2)")
@@ -97,6 +98,9 @@ def main() -> None:
         groups = models.select(arguments.models, octavo) if timed else []
         chosen = encoders.select(arguments.models) if "encoders" in suites else []
         print(f"- CPU: {machine.describe_cpu()}.")
+        if arguments.avx2_only:
+            machine.hide_extensions(program)
+            print("- Every contender sees AVX2, and no later vector extension.")
         if timed:
             print(
                 f"- Threads: {threads}, pinned. Times are per inference: the median of the medians "

@@ -73,6 +73,16 @@ def peak(program: Path) -> Peak | None:
     return Peak(words[0], float(words[1])) if words else None
 
 
+def hide_extensions(program: Path) -> None:
+    """From all processes started later, by the library beside `program`: see avx2_only.cc."""
+    library = program.with_name("octavo-avx2-only.so")
+    if not library.is_file():
+        raise ValueError(f"{library} is missing; ./dev bench makes it")
+    os.environ["LD_PRELOAD"] = str(library)
+    if (found := peak(program)) is None or found.instruction != "vpmaddwd":
+        raise ValueError("--avx2-only needs an x86 processor with AVX2")
+
+
 def resident_bytes(key: str) -> int:
     """Of this process: `key` is VmRSS for now, or VmHWM for the most so far."""
     lines = Path("/proc/self/status").read_text().splitlines()

@@ -17,3 +17,7 @@ target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_formats)
 # The yardstick of ./dev bench.
 add_executable(octavo-peak EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/peak.cc)
 target_link_libraries(octavo-peak PRIVATE octavo_hosted)
+# For its flag --avx2-only.
+add_library(octavo-avx2-only MODULE EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/avx2_only.cc)
+set_target_properties(octavo-avx2-only PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
