@@ -20,10 +20,8 @@ class RowPass {
 
   void Run(const Frame& frame, const RowSums& layer = {}) const {
     frame.ParallelFor(tasks_, [&](int task) {
-      const auto boundary = [&](int64_t at) {
-        return static_cast<int32_t>(group_.rows * at / tasks_);
-      };
-      kernels_->row_group({group_, frame, layer, boundary(task), boundary(task + 1),
+      const Range rows = ShareOf(group_.rows, task, tasks_);
+      kernels_->row_group({group_, frame, layer, rows.first, rows.end,
                            reinterpret_cast<float*>(frame.scratch) + task * row_floats_});
     });
   }

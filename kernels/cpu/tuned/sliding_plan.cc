@@ -52,7 +52,7 @@ bool SlidingPlan::Schedule(PrepareContext& context) {
   return true;
 }
 
-// After the blocks comes a vector of padding.
+// A vector of padding comes before the blocks.
 size_t SlidingPlan::packed_bytes() const {
   size_t bytes = vector_bytes();
   ForEachBlock([&](int32_t, int32_t) { bytes += BlockBytes(); });
@@ -87,6 +87,7 @@ void SlidingPlan::PackChannel(const LayerValues& values, int32_t channel, int la
 void SlidingPlan::Pack(const LayerValues& values, std::byte* packed) const {
   const int vectors = block_layout().vectors();
   std::fill_n(packed, packed_bytes(), std::byte{0});
+  packed = std::fill_n(packed, vector_bytes(), static_cast<std::byte>(layer_.input_zero_point));
   ForEachBlock([&](int32_t first, int32_t pieces) {
     // Zipping sends each four values to the next vector, and keeps them in their 128 bits.
     for (int32_t element = 0; element < block_channels(); ++element) {
@@ -96,7 +97,6 @@ void SlidingPlan::Pack(const LayerValues& values, std::byte* packed) const {
     }
     packed += BlockBytes();
   });
-  std::fill_n(packed, vector_bytes(), static_cast<std::byte>(layer_.input_zero_point));
 }
 
 void SlidingPlan::Run(const Frame& frame, const GemmPlan::Operands& operands) const {
@@ -104,14 +104,13 @@ void SlidingPlan::Run(const Frame& frame, const GemmPlan::Operands& operands) co
   const ops::WindowAxis& columns = layer_.shape.window.columns;
   const ptrdiff_t element_bytes = OutputBytes(arithmetic_.epilogue);
   const ptrdiff_t pixel_bytes = element_bytes * layer_.shape.output_channels;
-  const std::byte* padding = operands.packed + packed_bytes() - vector_bytes();
   split_.Run(frame, [&](int /*task*/, size_t image, int32_t strip, Range /*blocks*/) {
     const int32_t first_row = strip * strip_rows_;
     const std::byte* input = operands.input + image * rows.input * columns.input * pixel_bytes;
     std::byte* output =
         operands.output + (image * rows.output + first_row) * columns.output * pixel_bytes;
-    SlidingTask task{.padding = padding,
-                     .packed = operands.packed,
+    SlidingTask task{.padding = operands.packed,
+                     .packed = operands.packed + vector_bytes(),
                      .stage = &arithmetic_.stage,
                      .pixel_bytes = pixel_bytes,
                      .width = columns.input,
