@@ -103,9 +103,9 @@ class Contender(ABC):
 
 
 class Peer(Contender):
-    @abstractmethod
     def takes(self, model: Path) -> bool:
         """Whether it belongs beside Octavo in this model's table."""
+        return model.suffix == ".tflite"
 
     @abstractmethod
     def describe(self) -> str:
@@ -137,9 +137,6 @@ class Octavo(Contender):
 class LiteRt(Peer):
     name = LITERT
 
-    def takes(self, model: Path) -> bool:
-        return model.suffix == ".tflite"
-
     def command(self) -> list[str]:
         return [sys.executable, "-B", "-m", "bench.time_litert"]
 
@@ -153,9 +150,6 @@ class LiteRt(Peer):
 
 class OpenVino(Peer):
     name = "OpenVINO"
-
-    def takes(self, model: Path) -> bool:
-        return model.suffix == ".tflite"
 
     def command(self) -> list[str]:
         return [sys.executable, "-B", "-m", "bench.time_openvino"]
