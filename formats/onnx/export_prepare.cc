@@ -8,6 +8,7 @@
 #include "formats/onnx/export_windows.h"
 #include "graph/compile/runner.h"
 #include "graph/edit/layer.h"
+#include "graph/edit/widen.h"
 #include "graph/ir/check.h"
 #include "graph/ir/values.h"
 #include "graph/passes/passes.h"
@@ -167,18 +168,10 @@ Attributes ClampOnly(const Graph& graph, const Node& node) {
 }
 
 void ComputeInFloat(Builder& builder, Node node, size_t first_kept) {
-  const std::vector<TensorId> outputs = node.outputs;
   for (size_t i = 0; i < std::min(first_kept, node.inputs.size()); ++i) {
     if (node.inputs[i] != kNoTensor) node.inputs[i] = builder.Dequantized(node.inputs[i]);
   }
-  for (TensorId& id : node.outputs) {
-    if (!builder.graph()[id].quantization.empty()) id = builder.Temporary(kFloat32);
-  }
-  builder.Append(node);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (node.outputs[i] != outputs[i])
-      builder.Add(ops::kQuantize, {node.outputs[i]}, {}, outputs[i]);
-  }
+  AppendWithFloatResults(builder, std::move(node));
 }
 
 std::vector<ConstantData> ExposeState(Graph& graph) {

@@ -89,18 +89,12 @@ void ComputeInFloat(Editor& /*editor*/, Builder& builder, const Node& node,
     const float nudge = 0x1p-40F * graph[node.inputs[ops::kRight]].quantization.scales[0];
     divisor = builder.Add(ops::kAdd, {divisor, builder.Scalar(divisor, nudge)});
   }
-  for (TensorId& id : real.outputs) {
-    if (!IsQuantized(graph, id)) continue;
-    // Their QUANTIZE wraps around where a value is too large for int32.
-    if (CanClamp(*node.op))
+  // Their QUANTIZE wraps around where a value is too large for int32.
+  for (const TensorId id : node.outputs) {
+    if (IsQuantized(graph, id) && CanClamp(*node.op))
       AddClamp(graph, real, Format{graph[id].type, graph[id].quantization}.range());
-    id = builder.Temporary(DataType::kFloat32);
   }
-  builder.Append(real);
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (real.outputs[i] != node.outputs[i])
-      builder.Add(ops::kQuantize, {real.outputs[i]}, {}, node.outputs[i]);
-  }
+  AppendWithFloatResults(builder, std::move(real));
 }
 
 struct Remedy {

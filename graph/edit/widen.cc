@@ -27,4 +27,16 @@ TensorId AsInt64(Builder& builder, TensorId bias) {
   return builder.graph().AddTensor(std::move(wide));
 }
 
+void AppendWithFloatResults(Builder& builder, Node node) {
+  const std::vector<TensorId> outputs = node.outputs;
+  for (TensorId& id : node.outputs) {
+    if (!builder.graph()[id].quantization.empty()) id = builder.Temporary(DataType::kFloat32);
+  }
+  builder.Append(node);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (node.outputs[i] != outputs[i])
+      builder.Add(ops::kQuantize, {node.outputs[i]}, {}, outputs[i]);
+  }
+}
+
 }  // namespace octavo

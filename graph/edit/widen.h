@@ -1,4 +1,4 @@
-// The same integers in a wider type, for a runtime whose kernels keep one type throughout.
+// The same values in a wider type, for a runtime whose kernels keep one type throughout.
 
 #pragma once
 
@@ -17,5 +17,8 @@ TensorId AsInt16(Builder& builder, TensorId id);
 
 // For a constant bias.
 TensorId AsInt64(Builder& builder, TensorId bias);
+
+// Appends the node with float results in place of its quantized ones, and a `quantize` to each.
+void AppendWithFloatResults(Builder& builder, Node node);
 
 }  // namespace octavo
