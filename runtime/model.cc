@@ -119,7 +119,8 @@ uint32_t TypesNeeded(const NodeView& node) {
     const bool plain = input.type == DataType::kInt32 || input.type == DataType::kInt64;
     if (!input.present() || (i > 0 && plain && input.is_constant())) continue;
     types |= 1U << static_cast<int>(input.type);
-    if (input.quantization.per_row() || input.quantization.per_block()) types |= kFineScalesBit;
+    if (kBuildsFineScales && input.quantization.granularity != Granularity::kTensorOrAxis)
+      types |= kFineScalesBit;
   }
   for (int i = 0; i < node.output_count(); ++i) {
     types |= 1U << static_cast<int>(node.output(i).type);
@@ -224,6 +225,7 @@ TensorView Model::StoredTensor(TensorId id) const {
     if (kBuildsFineScales) {
       quantization.granularity = static_cast<Granularity>(parameters->granularity());
       quantization.block = parameters->block();
+      quantization.factors = SpanOf<int8_t>(parameters->factors());
     }
   }
   TensorView view{.id = id,

@@ -35,6 +35,30 @@ Status CheckBlocks(const TensorView& tensor) {
                       tensor.shape);
 }
 
+Status CheckFactors(const TensorView& tensor) {
+  const QuantizationView& quantization = tensor.quantization;
+  const int block = quantization.block;
+  if (!tensor.is_constant() || tensor.shape.rank() != 2 || quantization.axis != 0 ||
+      (tensor.type != DataType::kInt8 && tensor.type != DataType::kInt4) ||
+      quantization.scales.size() != static_cast<size_t>(tensor.shape[0]) ||
+      AnyOf(quantization.zero_points, [](int32_t code) { return code != 0; }))
+    return InvalidModel("two-level scales are for the rows of a symmetric int8 or int4 matrix");
+  if (block == 0 || block % kLeastBlock != 0 || tensor.shape[1] % block != 0 ||
+      quantization.factors.size() != static_cast<size_t>(tensor.elements() / block)) {
+    return InvalidModel("{} factors do not fit blocks of {} in shape {}",
+                        quantization.factors.size(), block, tensor.shape);
+  }
+  int8_t lowest = 0;
+  int8_t highest = 0;
+  for (const int8_t factor : quantization.factors) {
+    lowest = std::min(lowest, factor);
+    highest = std::max(highest, factor);
+  }
+  if (lowest >= kBlockFactors.min && highest <= kBlockFactors.max) return {};
+  return InvalidModel("a block's factor is not from {} to {}", kBlockFactors.min,
+                      kBlockFactors.max);
+}
+
 Status CheckGranularity(const TensorView& tensor, int index, Granularity allowed) {
   const Granularity own = tensor.quantization.granularity;
   if (own == Granularity::kTensorOrAxis || (index == 0 && own == allowed)) return {};
@@ -55,6 +79,8 @@ Status CheckQuantization(const TensorView& tensor) {
   }
   if (quantization.per_block()) {
     OCTAVO_TRY(CheckBlocks(tensor));
+  } else if (quantization.two_level()) {
+    OCTAVO_TRY(CheckFactors(tensor));
   } else if (quantization.per_channel()) {
     const int axis = quantization.axis;
     if (axis < 0 || axis >= tensor.shape.rank() ||
@@ -166,8 +192,11 @@ Status CheckSignature(const NodeView& node) {
 Status CheckNode(const NodeView& node) {
   OCTAVO_TRY(CheckSignature(node));
   const Family& family = *node.op().family;
-  for (int i = 0; kBuildsFineScales && i < node.input_count(); ++i)
-    OCTAVO_TRY(CheckGranularity(node.input(i), i, family.input_scales));
+  for (int i = 0; kBuildsFineScales && i < node.input_count(); ++i) {
+    const TensorView input = node.input(i);
+    if (i != family.two_level_input || !input.quantization.two_level())
+      OCTAVO_TRY(CheckGranularity(input, i, family.input_scales));
+  }
   for (int i = 0; i < node.output_count(); ++i) {
     if (kBuildsFineScales) OCTAVO_TRY(CheckGranularity(node.output(i), i, family.output_scales));
     Shape expected;

@@ -48,6 +48,7 @@ struct Family {
   // What its first input and its first output may have, beside scales per tensor or axis.
   Granularity input_scales = Granularity::kTensorOrAxis;
   Granularity output_scales = Granularity::kTensorOrAxis;
+  int8_t two_level_input = -1;  // The one that may have such scales.
 
   // Checks the input shapes and the attributes, and gives the shape of one output. It looks at
   // neither the outputs nor the lowered attributes, which may not exist yet.

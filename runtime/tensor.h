@@ -127,7 +127,14 @@ enum class Granularity : uint8_t {
   kTensorOrAxis,  // All of them, or with several scales those at one index of `axis`.
   kBlock,         // `block` neighbours along `axis`. The scales are laid out as the blocks are.
   kRow,           // Those at one index of the axes before `axis`: see ops/row_scales.h.
+  // For weights: a scale for each row of a matrix, times a small whole factor for each `block` of
+  // that row. So sums stay exact integers, in any order. There is no zero point.
+  kTwoLevel,
 };
+// Times a 4-bit code, each gives an int8.
+inline constexpr CodeRange kBlockFactors{-15, 16};
+// A two-level block is a multiple of this, and divides its row.
+inline constexpr int kLeastBlock = 32;
 inline constexpr int64_t kRowScaleBytes = 8;
 
 // real = scale * (code - zero_point). Empty if no scale is stored.
@@ -137,11 +144,13 @@ struct QuantizationView {
   int32_t axis = 0;
   Granularity granularity = Granularity::kTensorOrAxis;
   uint16_t block = 0;
+  Span<const int8_t> factors = {};  // [row, block]
 
   bool empty() const { return scales.empty(); }
   bool per_block() const { return kBuildsFineScales && granularity == Granularity::kBlock; }
   bool per_row() const { return kBuildsFineScales && granularity == Granularity::kRow; }
-  // Only operators that say so take the two above. To all others, several scales are per channel.
+  bool two_level() const { return kBuildsFineScales && granularity == Granularity::kTwoLevel; }
+  // Only operators that say so take the three above. To all others, several scales are per channel.
   bool per_channel() const { return scales.size() > 1; }
   // The index of an element's scale, where that is per block.
   size_t BlockOf(const Shape& shape, size_t element) const;

@@ -219,12 +219,13 @@ class Encoder {
     }
     return schema::CreateQuantizationDirect(
         builder_, &quantization.scales, &zero_points, quantization.axis,
-        static_cast<schema::Granularity>(quantization.granularity), quantization.block);
+        static_cast<schema::Granularity>(quantization.granularity), quantization.block,
+        quantization.factors.empty() ? nullptr : &quantization.factors);
   }
 
   Offset<schema::Tensor> EncodeTensor(const Tensor& tensor, const Placement& placement) {
     Reserve(tensor.name.size() + tensor.source.size() + 8 * tensor.quantization.scales.size() +
-            4 * tensor.source_gains.size());
+            tensor.quantization.factors.size() + 4 * tensor.source_gains.size());
     const Place place = tensor.data ? places_.at(tensor.data) : Place();
     const auto name = builder_.CreateSharedString(tensor.name);
     const auto shape = builder_.CreateVector(tensor.shape.begin(), tensor.shape.rank());

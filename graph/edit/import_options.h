@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ struct ImportOptions {
   std::vector<AxisBound> bounds = {};  // These axes stay open, even if `shapes` has an extent.
   std::vector<std::string> fixed_inputs = {};  // "NAME=VALUE", for inputs to make constants.
   Cut cut = {};  // The other options are about the part that this leaves.
+  // The most tokens that a decoder's cache holds. 0 leaves a decoder as it is, without a cache.
+  std::optional<int32_t> context = {};
   Opening opening = {};
   // Told of each axis that `opening` decides about, with the source's extent or else 1.
   std::function<void(const OpenAxis&)> on_open_axis = {};

@@ -52,7 +52,7 @@ TensorView Graph::View(TensorId id) const {
           .kind = tensor.kind,
           .shape = tensor.shape,
           .quantization = {quantization.scales, quantization.zero_points, quantization.axis,
-                           quantization.granularity, quantization.block},
+                           quantization.granularity, quantization.block, quantization.factors},
           .data = tensor.data ? *tensor.data : std::span<const std::byte>()};
 }
 

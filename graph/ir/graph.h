@@ -29,6 +29,7 @@ struct Quantization {
   int32_t axis = 0;
   Granularity granularity = Granularity::kTensorOrAxis;
   uint16_t block = 0;
+  std::vector<int8_t> factors = {};
 
   bool empty() const { return scales.empty(); }
   bool operator==(const Quantization&) const = default;

@@ -30,6 +30,15 @@ void ForEachRun(const TensorView& tensor, const Function& function) {
     }
     return;
   }
+  if (quantization.two_level()) {
+    for (size_t i = 0, begin = 0; begin < elements; ++i, begin += quantization.block) {
+      function(
+          begin, begin + quantization.block,
+          quantization.scale(begin / tensor.shape[1]) * static_cast<float>(quantization.factors[i]),
+          0);
+    }
+    return;
+  }
   if (!quantization.per_channel()) {
     return function(0, elements, quantization.empty() ? 1 : quantization.scale(),
                     quantization.zero_point());

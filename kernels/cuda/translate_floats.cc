@@ -104,6 +104,10 @@ void TranslateUnary(const NodeView& node, Assembler& to) {
                     EntryOf(node).function, node.get(ops::kAlpha), ops::ReadClamp(node)});
 }
 
+bool SupportsEmbedding(const NodeView& node) {
+  return node.input(0).type == DataType::kInt8 && !node.input(0).quantization.two_level();
+}
+
 void TranslateEmbedding(const NodeView& node, Assembler& to) {
   const TensorView table = node.input(0);
   to.Add(Embedding{node.output(0).elements(), static_cast<const int8_t*>(to[table].data),
@@ -182,7 +186,7 @@ constexpr Translator kTranslators[] = {
     {&ops::kSelectFamily, ToComputable, TranslateSelect},
     {&ops::kCastFamily, ToComputable, TranslateCast},
     {&ops::kUnaryFamily, SupportsUnary, TranslateUnary},
-    {&ops::kEmbeddingFamily, Always, TranslateEmbedding, "an index is outside its axis"},
+    {&ops::kEmbeddingFamily, SupportsEmbedding, TranslateEmbedding, "an index is outside its axis"},
     {&ops::kExtentsFamily, Always, TranslateExtents},
     {&ops::kSequenceFamily, OnNumbers, TranslateArange},
     {&ops::kRequireFamily, Always, TranslateRequire},

@@ -277,7 +277,8 @@ class Layer {
 bool SupportsSum(const NodeView& node) {
   const TensorView input = node.input(0);
   const DataType output = node.output(0).type;
-  if (!IsCodeType(input.type) || !(IsCodeType(output) || output == DataType::kFloat32))
+  if (node.input(ops::kFilter).quantization.two_level() || !IsCodeType(input.type) ||
+      !(IsCodeType(output) || output == DataType::kFloat32))
     return false;
   return IsDepthwise(node) || SumLayout(node).IsAddressable();
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/ops/attention.h"
 #include "runtime/ops/binary.h"
+#include "runtime/ops/cached_attention.h"
 #include "runtime/ops/conversion.h"
 #include "runtime/ops/detection.h"
 #include "runtime/ops/dynamic.h"

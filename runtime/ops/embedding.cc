@@ -17,7 +17,7 @@ Status Infer(const NodeView& node, int /*output*/, Shape& shape) {
 
 Status Check(const NodeView& node) {
   const TensorView table = node.input(0);
-  OCTAVO_TRY(CheckType("table", table, DataType::kInt8));
+  if (table.type != DataType::kInt4) OCTAVO_TRY(CheckType("table", table, DataType::kInt8));
   if (!table.is_quantized() || (table.quantization.per_channel() && table.quantization.axis != 0))
     return InvalidModel("table has neither one scale nor one for each row");
   OCTAVO_TRY(CheckIndices("second input", node.input(kIndices)));
@@ -26,6 +26,7 @@ Status Check(const NodeView& node) {
 
 }  // namespace
 
-constexpr Family kEmbeddingFamily{.min_inputs = 2, .max_inputs = 2, .infer = Infer, .check = Check};
+constexpr Family kEmbeddingFamily{
+    .min_inputs = 2, .max_inputs = 2, .two_level_input = 0, .infer = Infer, .check = Check};
 
 }  // namespace octavo::ops

@@ -121,6 +121,7 @@ constexpr Family kWeightedSumFamily{.min_inputs = 2,
                                     .max_inputs = 5,
                                     .attributes = kAttributes,
                                     .input_scales = Granularity::kRow,
+                                    .two_level_input = kFilter,
                                     .infer = Infer,
                                     .check = CheckWeightedOperands,
                                     .macs = Macs};
@@ -155,6 +156,9 @@ Status CheckWeightedOperands(const NodeView& node) {
     return InvalidModel("bias has shape {}, expected {} values", bias.shape, output.shape.last());
   }
   const TensorView filter = node.input(rule.weights);
+  if (filter.quantization.two_level() &&
+      (!input.quantization.per_row() || output.type != DataType::kFloat32))
+    return Unsupported("weights with a scale for each block take an input with one for each row");
   if (Is<DataType::kInt32>(output.type)) return CheckRawSums(node);
   for (int i = rule.bias == QuantizationRule::kNone ? 2 : 3; i < node.input_count(); ++i) {
     if (node.input(i).present()) return InvalidModel("it cannot have input {}", i);

@@ -14,6 +14,7 @@
 #include "hosted/backends.h"
 #include "quantizer/pipeline/quantize.h"
 #include "quantizer/report/json.h"
+#include "runtime/ops/cached_attention.h"
 #include "runtime/ops/embedding.h"
 #include "runtime/ops/logic.h"
 #include "runtime/ops/reduce.h"
@@ -83,7 +84,8 @@ std::string ToText(const FirmwarePlan::Node& node) {
 const char* DescribeRule(const Operator& op) {
   if (op.traits.converts) return "a conversion";
   if (op.traits.superseded) return "only in files of earlier releases";
-  if (&op == &ops::kEmbedding) return "reads an int8 table, and gives float";
+  if (&op == &ops::kEmbedding) return "reads an integer table, and gives float";
+  if (&op == &ops::kCachedAttention) return "reads and gives float; its cache is int8";
   const bool unscaled = op.family == &ops::kCompareFamily || op.family == &ops::kArgExtremeFamily;
   if (unscaled && op.rule.output != OutputRange::kNotQuantized)
     return "reads integers; its result has no range";

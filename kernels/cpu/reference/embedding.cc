@@ -16,6 +16,22 @@ struct EmbeddingCall {
   int32_t rows;
   int32_t width;
   int32_t count;
+  bool nibbles;
+
+  template <typename Code>
+  void Copy(const Code* __restrict codes, size_t row, float* __restrict values) const {
+    const float scale = quantization.scale(row);
+    const int32_t zero_point = quantization.zero_point(row);
+    const size_t first = row * width;
+    const size_t block = quantization.two_level() ? quantization.block : width;
+    for (size_t start = 0; start < static_cast<size_t>(width); start += block) {
+      const int32_t factor =
+          quantization.two_level() ? quantization.factors[(first + start) / block] : 1;
+      for (size_t k = start; k < start + block; ++k)
+        values[k] =
+            static_cast<float>((LoadElement(codes, first + k) - zero_point) * factor) * scale;
+    }
+  }
 
   Status Run(const Frame& frame) const {
     for (int32_t i = 0; i < count; ++i) {
@@ -23,12 +39,9 @@ struct EmbeddingCall {
       if (index < -rows || index >= rows)
         return InvalidArgument("index {} is outside an axis of {}", index, rows);
       const auto row = static_cast<size_t>(index < 0 ? index + rows : index);
-      const float scale = quantization.scale(row);
-      const int32_t zero_point = quantization.zero_point(row);
-      const int8_t* __restrict codes = frame.Read<int8_t>(table) + row * width;
-      float* __restrict values = frame.Write<float>(output) + size_t{1} * i * width;
-      for (int32_t k = 0, end = width; k < end; ++k)
-        values[k] = static_cast<float>(codes[k] - zero_point) * scale;
+      float* values = frame.Write<float>(output) + size_t{1} * i * width;
+      nibbles ? Copy(frame.Read<PackedInt4>(table), row, values)
+              : Copy(frame.Read<int8_t>(table), row, values);
     }
     return {};
   }
@@ -43,7 +56,7 @@ bool PrepareEmbedding(PrepareContext& context) {
     using Index = decltype(index_tag);
     return context.Bind(EmbeddingCall<Index>{table, indices, context.node().output(0),
                                              table.quantization, table.shape[0], table.shape[1],
-                                             indices.elements()});
+                                             indices.elements(), table.type == DataType::kInt4});
   };
   return indices.type == DataType::kInt64 ? bind(int64_t{}) : bind(int32_t{});
 }

@@ -10,10 +10,12 @@
 namespace octavo::reference {
 
 inline constexpr Kernel kKernels[] = {
+    {&ops::kAdvanceFamily, PrepareAdvance},
     {&ops::kArgExtremeFamily, PrepareArgExtreme},
     {&ops::kAssignFamily, PrepareAssign},
     {&ops::kAttentionFamily, PrepareAttention},
     {&ops::kBinaryFamily, PrepareBinary},
+    {&ops::kCachedAttentionFamily, PrepareCachedAttention},
     {&ops::kCastFamily, PrepareCast},
     {&ops::kCompareFamily, PrepareCompare},
     {&ops::kConcatFamily, PrepareConcat},

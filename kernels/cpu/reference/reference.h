@@ -10,10 +10,12 @@ namespace octavo::reference {
 extern const Backend kBackend;
 
 // One kernel per family, so that firmware can list only those that it needs.
+bool PrepareAdvance(PrepareContext& context);
 bool PrepareArgExtreme(PrepareContext& context);
 bool PrepareAssign(PrepareContext& context);
 bool PrepareAttention(PrepareContext& context);
 bool PrepareBinary(PrepareContext& context);
+bool PrepareCachedAttention(PrepareContext& context);
 bool PrepareCast(PrepareContext& context);
 bool PrepareCompare(PrepareContext& context);
 bool PrepareConcat(PrepareContext& context);

@@ -58,10 +58,52 @@ struct WeightedSumCall {
   }
 };
 
+// A fully connected layer whose weights have two-level scales.
+template <typename Weight>
+struct TwoLevelCall {
+  Operand input;
+  Operand filter;
+  QuantizationView scales;
+  ops::RowLayout layout;
+  RowScaledSum<Weight> arithmetic;
+
+  void Run(const Frame& frame) const {
+    const Weight* weights = frame.Read<Weight>(filter);
+    const size_t channels = scales.scales.size();
+    const size_t depth = layout.length;
+    for (size_t c = 0; c < channels; ++c) {
+      const auto channel = arithmetic.ForChannel(frame, static_cast<int32_t>(c));
+      for (size_t row = 0; row < static_cast<size_t>(layout.rows); ++row) {
+        const int8_t* data = frame.Read<int8_t>(input) + row * depth;
+        auto sum = channel.Start(row * channels + c);
+        for (size_t start = 0; start < depth; start += scales.block) {
+          const int32_t factor = scales.factors[(c * depth + start) / scales.block];
+          for (size_t k = start; k < start + scales.block; ++k)
+            sum = channel.Add(sum, data[k], factor * LoadElement(weights, c * depth + k));
+        }
+        channel.Store(row * channels + c, sum);
+      }
+    }
+  }
+};
+
+template <typename Weight>
+bool BindTwoLevel(PrepareContext& context) {
+  const NodeView& node = context.node();
+  const TensorView filter = node.input(ops::kFilter);
+  return context.Bind(TwoLevelCall<Weight>{node.input(0), filter, filter.quantization,
+                                           ops::RowLayout(node.input(0)),
+                                           RowScaledSum<Weight>(node)});
+}
+
 }  // namespace
 
 bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
+  if (const TensorView filter = node.input(ops::kFilter); filter.quantization.two_level()) {
+    return filter.type == DataType::kInt4 ? BindTwoLevel<PackedInt4>(context)
+                                          : BindTwoLevel<int8_t>(context);
+  }
   return VisitSumArithmetic(node, [&](const auto& arithmetic) {
     using Arithmetic = std::decay_t<decltype(arithmetic)>;
     return context.Bind(WeightedSumCall<Arithmetic>{node.input(0), node.input(ops::kFilter),

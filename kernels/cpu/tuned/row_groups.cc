@@ -105,8 +105,8 @@ bool BindRowScaledLayer(PrepareContext& context, const Microkernels& kernels, La
   const TensorView bias = node.input(ops::kBias);
   const LayerValues values{Operand(node.input(ops::kFilter)).constant, Operand(bias).constant};
   static constexpr char kChannels = 0;
-  if (values.filter == nullptr || (bias.present() && values.bias == nullptr) ||
-      !context.CanPack({&kChannels}))
+  if (values.filter == nullptr || node.input(ops::kFilter).quantization.two_level() ||
+      (bias.present() && values.bias == nullptr) || !context.CanPack({&kChannels}))
     return false;
   const bool dense = &node.op() == &ops::kFullyConnected;
   layer.shape.batch = 1;
