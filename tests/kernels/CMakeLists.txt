@@ -1,4 +1,5 @@
-octavo_library(octavo_kernel_cases SOURCES cases.cc transformer_cases.cc PUBLIC octavo_test_support)
+octavo_library(octavo_kernel_cases SOURCES cached_attention_cases.cc cases.cc transformer_cases.cc
+  PUBLIC octavo_test_support)
 octavo_library(octavo_tile_model SOURCES tile_model.cc PUBLIC octavo_tuned)
 target_compile_options(octavo_tile_model PRIVATE $<$<CONFIG:Release>:-O1>)
 target_compile_options(octavo_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)

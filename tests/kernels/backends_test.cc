@@ -130,7 +130,7 @@ TEST_CASE("the AVX-VNNI kernels give the reference's bits when encoded for AVX-5
        {KernelFamily::kConv, KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
         KernelFamily::kTransposeConv, KernelFamily::kMatMul, KernelFamily::kRawSums,
         KernelFamily::kThreeByThree, KernelFamily::kOneRow, KernelFamily::kAttention,
-        KernelFamily::kRowGroup})
+        KernelFamily::kRowGroup, KernelFamily::kCachedAttention})
     CHECK(CompareFamily(chain, family, 200) > 150);
 }
 

@@ -9,6 +9,7 @@
 #include "graph/passes/onnx_rounding.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
+#include "tests/kernels/cached_attention_cases.h"
 #include "tests/kernels/seeded_maker.h"
 #include "tests/kernels/transformer_cases.h"
 #include "tests/support/graphs.h"
@@ -358,6 +359,7 @@ class CaseMaker : SeededMaker {
 }  // namespace
 
 KernelCase MakeKernelCase(KernelFamily family, uint32_t seed) {
+  if (family == KernelFamily::kCachedAttention) return MakeCachedAttentionCase(seed);
   if (family == KernelFamily::kAttention) return MakeAttentionCase(seed);
   if (family == KernelFamily::kRowGroup) return MakeRowGroupCase(seed);
   if (family == KernelFamily::kWide) return MakeWideCase(seed);

@@ -25,6 +25,7 @@ enum class KernelFamily : uint8_t {
   // These 8-bit layers may have kernels of their own.
   kThreeByThree,
   kOneRow,
+  kCachedAttention,
   // See transformer_cases.h.
   kAttention,
   kRowGroup,
@@ -35,7 +36,8 @@ inline constexpr KernelFamily kKernelFamilies[] = {
     KernelFamily::kTransposeConv, KernelFamily::kMatMul,       KernelFamily::kRawSums,
     KernelFamily::kElementwise,   KernelFamily::kImage,        KernelFamily::kRows,
     KernelFamily::kCopies,        KernelFamily::kThreeByThree, KernelFamily::kOneRow,
-    KernelFamily::kAttention,     KernelFamily::kRowGroup,     KernelFamily::kWide};
+    KernelFamily::kAttention,     KernelFamily::kRowGroup,     KernelFamily::kWide,
+    KernelFamily::kCachedAttention};
 
 struct KernelCase {
   std::string description;

@@ -1,10 +1,6 @@
-// Every step is one IEEE operation on float32, in an order that vectors of any width can follow: a
-// score's lanes are keys, and a result's are its depth.
-
-#include "runtime/ops/cached_attention.h"
+#include "kernels/cpu/reference/cached_attention.h"
 
 #include "kernels/cpu/reference/reference.h"
-#include "runtime/ops/attention_arithmetic.h"
 
 namespace octavo::reference {
 namespace {
@@ -28,49 +24,43 @@ struct AdvanceCall {
   }
 };
 
-template <typename Stored>
-struct CachedAttentionCall {
-  ops::CachedAttention shape;
-  std::array<Operand, ops::kSines + 1> inputs;
-  Operand output;
-  float scale;
-  bool interleaved;
+// Writes the codes, and gives their scale.
+float Round(const float* from, int32_t count, int32_t limit, int16_t* codes) {
+  int32_t peak = 0;
+  for (int32_t i = 0; i < count; ++i)
+    peak = std::max<int32_t>(peak, BitCast<int32_t>(from[i]) & INT32_MAX);
+  const SymmetricRounder rounder(peak, limit);
+  std::transform(from, from + count, codes, rounder);
+  return rounder.scale;
+}
 
-  // The cache of one sample and key head. The scales are null for floats.
-  struct Cache {
-    Stored* keys;
-    Stored* values;
-    float* key_scales;
-    float* value_scales;
+// Turns scores into weights, and gives their sum.
+float Exponentiate(float* scores, int32_t count) {
+  float peak = -INFINITY;
+  for (int32_t j = 0; j < count; ++j) peak = scores[j] > peak ? scores[j] : peak;
+  for (int32_t j = 0; j < count; ++j) scores[j] = ops::attention::FloatWeight(scores[j], peak);
+  return float32_steps::Sum(count, [&](float sum, int32_t j) { return sum + scores[j]; });
+}
+
+template <typename Stored>
+struct CachedAttentionCall : CachedAttentionOperands {
+  using CachedAttentionOperands::CachedAttentionOperands;
+
+  struct Scratch {
+    float* rotated;
+    float* weights;
+    int16_t* codes;
   };
 
-  Cache CacheOf(const Frame& frame, int32_t sample, int32_t key_head) const {
-    const size_t first = (size_t{1} * sample * shape.key_heads + key_head) * shape.context;
-    Cache cache{frame.Write<Stored>(inputs[ops::kKeyCache]) + first * shape.depth,
-                frame.Write<Stored>(inputs[ops::kValueCache]) + first * shape.depth, nullptr,
-                nullptr};
-    if constexpr (std::is_integral_v<Stored>) {
-      cache.key_scales = frame.Write<float>(inputs[ops::kCacheScales]) + 2 * first;
-      cache.value_scales = cache.key_scales + shape.context;
-    }
-    return cache;
-  }
-
-  size_t KeyStart(int32_t position) const {
-    return size_t{1} * (position - position % ops::kKeyTile) * shape.depth +
-           position % ops::kKeyTile;
-  }
-
-  const float* Head(const Frame& frame, const ops::CachedAttention::Rows& rows, int32_t sample,
-                    int32_t row, int32_t head) const {
-    return frame.Read<float>(inputs[rows.input]) + shape.Start(rows, sample, row, head);
+  size_t scratch_bytes() const {
+    return (sizeof(float) + sizeof(int16_t)) * (shape.depth + shape.context);
   }
 
   void Rotate(const Frame& frame, int32_t row, const float* from, float* to) const {
     std::copy_n(from, shape.depth, to);
     for (int32_t i = 0; i < shape.pairs; ++i) {
-      const float cosine = frame.Read<float>(inputs[ops::kCosines])[row * shape.pairs + i];
-      const float sine = frame.Read<float>(inputs[ops::kSines])[row * shape.pairs + i];
+      const float cosine = Turns(frame, ops::kCosines, row)[i];
+      const float sine = Turns(frame, ops::kSines, row)[i];
       const int32_t first = interleaved ? 2 * i : i;
       const int32_t second = first + (interleaved ? 1 : shape.pairs);
       to[first] = from[first] * cosine - from[second] * sine;
@@ -78,72 +68,87 @@ struct CachedAttentionCall {
     }
   }
 
-  // Codes span the largest magnitude. With an infinity or a NaN, the scale is NaN.
-  void Store(const float* from, Stored* to, size_t step, float* scales, int32_t position) const {
+  void Append(const HeadCache<Stored>& cache, int32_t position, const float* key,
+              const float* value, [[maybe_unused]] int16_t* codes) const {
     if constexpr (std::is_floating_point_v<Stored>) {
-      for (int32_t i = 0; i < shape.depth; ++i) to[i * step] = from[i];
+      cache.PutKey(position, key);
+      cache.PutValue(position, value);
     } else {
-      int32_t peak = 0;
-      for (int32_t i = 0; i < shape.depth; ++i)
-        peak = std::max(peak, BitCast<int32_t>(from[i]) & INT32_MAX);
-      const bool is_finite = peak < 0x7F800000;
-      const float own = is_finite ? std::max(BitCast<float>(peak) * (1.0F / 127), 1e-30F) : NAN;
-      const float inverse = 1 / own;
-      scales[position] = own;
-      for (int32_t i = 0; i < shape.depth; ++i) {
-        to[i * step] = static_cast<int8_t>(
-            is_finite ? ops::RowQuantizer::Unbiased(std::fma(from[i], inverse, ops::kRoundingBias))
-                      : 0);
-      }
+      cache.key_scales[position] = Round(key, shape.depth, INT8_MAX, codes);
+      cache.PutKey(position, codes);
+      cache.value_scales[position] = Round(value, shape.depth, INT8_MAX, codes);
+      cache.PutValue(position, codes);
     }
   }
 
-  void Attend(const Cache& cache, int32_t count, const float* query, float* weights,
-              float* result) const {
-    float peak = -INFINITY;
+  // Each writes the weighted sum of `count` values, and gives the factor that makes it the result.
+  float Attend(const HeadCache<float>& cache, int32_t count, const Scratch& scratch,
+               float* sums) const {
+    const auto [query, weights, codes] = scratch;
     for (int32_t j = 0; j < count; ++j) {
-      const Stored* key = cache.keys + KeyStart(j);
-      float sum = 0;
+      float product = 0;
       for (int32_t i = 0; i < shape.depth; ++i)
-        sum = std::fma(query[i], static_cast<float>(key[i * ops::kKeyTile]), sum);
-      weights[j] = sum * (cache.key_scales != nullptr ? cache.key_scales[j] * scale : scale);
-      peak = weights[j] > peak ? weights[j] : peak;
+        product = std::fma(query[i], cache.Key(j, i), product);
+      weights[j] = product * scale;
     }
-    for (int32_t j = 0; j < count; ++j) weights[j] = ops::attention::FloatWeight(weights[j], peak);
-    const float inverse =
-        1 / float32_steps::Sum(count, [&](float sum, int32_t j) { return sum + weights[j]; });
-    std::fill_n(result, shape.depth, 0.0F);
+    const float total = Exponentiate(weights, count);
     for (int32_t j = 0; j < count; ++j) {
-      const float weight = weights[j] * (cache.value_scales != nullptr ? cache.value_scales[j] : 1);
-      const Stored* value = cache.values + size_t{1} * j * shape.depth;
       for (int32_t i = 0; i < shape.depth; ++i)
-        result[i] = std::fma(weight, static_cast<float>(value[i]), result[i]);
+        sums[i] = std::fma(weights[j], cache.Value(j, i), sums[i]);
     }
-    for (int32_t i = 0; i < shape.depth; ++i) result[i] *= inverse;
+    return 1 / total;
+  }
+
+  float Attend(const HeadCache<int8_t>& cache, int32_t count, const Scratch& scratch,
+               float* sums) const {
+    const auto [query, weights, codes] = scratch;
+    const float gain = Round(query, shape.depth, query_limit(), codes) * scale;
+    for (int32_t j = 0; j < count; ++j) {
+      int32_t product = 0;
+      for (int32_t i = 0; i < shape.depth; ++i) product += codes[i] * cache.Key(j, i);
+      weights[j] = static_cast<float>(product) * (cache.key_scales[j] * gain);
+    }
+    const float total = Exponentiate(weights, count);
+    for (int32_t j = 0; j < count; ++j) weights[j] *= cache.value_scales[j];
+    const float unit = Round(weights, count, INT16_MAX, codes);
+    for (int32_t first = 0; first < count; first += kKeysPerSum) {
+      for (int32_t i = 0; i < shape.depth; ++i) {
+        int32_t sum = 0;
+        for (int32_t j = first; j < std::min(first + kKeysPerSum, count); ++j)
+          sum += codes[j] * cache.Value(j, i);
+        sums[i] += static_cast<float>(sum);
+      }
+    }
+    return unit / total;
+  }
+
+  void RunRow(const Frame& frame, int32_t sample, int32_t key_head, int32_t row,
+              int32_t position) const {
+    auto* floats = reinterpret_cast<float*>(frame.scratch);
+    const Scratch scratch{floats, floats + shape.depth,
+                          reinterpret_cast<int16_t*>(floats + shape.depth + shape.context)};
+    const HeadCache<Stored> cache = CacheOf<Stored>(frame, sample, key_head);
+    Rotate(frame, row, Head(frame, shape.keys, sample, row, key_head), scratch.rotated);
+    Append(cache, position, scratch.rotated, Head(frame, shape.values, sample, row, key_head),
+           scratch.codes);
+    for (int32_t head = key_head * group(); head < (key_head + 1) * group(); ++head) {
+      Rotate(frame, row, Head(frame, shape.queries, sample, row, head), scratch.rotated);
+      float* result = Result(frame, sample, row, head);
+      std::fill_n(result, shape.depth, 0.0F);
+      const float factor = Attend(cache, position + 1, scratch, result);
+      // Processors differ in which NaN an operation gives.
+      for (int32_t i = 0; i < shape.depth; ++i)
+        result[i] = std::isnan(result[i] * factor) ? NAN : result[i] * factor;
+    }
   }
 
   Status Run(const Frame& frame) const {
-    const int32_t first = *frame.Read<int32_t>(inputs[ops::kTokenPositions]);
-    if (first < 0 || first > shape.context - shape.rows)
-      return InvalidArgument("position {} is outside a cache of {}", first, shape.context);
-    auto* rotated = reinterpret_cast<float*>(frame.scratch);
-    float* result = frame.Write<float>(output);
-    const int32_t group = shape.heads / shape.key_heads;
+    int32_t first = 0;
+    OCTAVO_TRY(ReadPosition(frame, first));
     for (int32_t sample = 0; sample < shape.batch; ++sample) {
-      for (int32_t row = 0, position = first; row < shape.rows; ++row, ++position) {
-        for (int32_t key_head = 0; key_head < shape.key_heads; ++key_head) {
-          const Cache cache = CacheOf(frame, sample, key_head);
-          Rotate(frame, row, Head(frame, shape.keys, sample, row, key_head), rotated);
-          Store(rotated, cache.keys + KeyStart(position), ops::kKeyTile, cache.key_scales,
-                position);
-          Store(Head(frame, shape.values, sample, row, key_head),
-                cache.values + size_t{1} * position * shape.depth, 1, cache.value_scales, position);
-          for (int32_t i = 0; i < group; ++i, result += shape.depth) {
-            Rotate(frame, row, Head(frame, shape.queries, sample, row, key_head * group + i),
-                   rotated);
-            Attend(cache, position + 1, rotated, rotated + shape.depth, result);
-          }
-        }
+      for (int32_t key_head = 0; key_head < shape.key_heads; ++key_head) {
+        for (int32_t row = 0; row < shape.rows; ++row)
+          RunRow(frame, sample, key_head, row, first + row);
       }
     }
     return {};
@@ -159,18 +164,12 @@ bool PrepareAdvance(PrepareContext& context) {
 }
 
 bool PrepareCachedAttention(PrepareContext& context) {
-  const NodeView& node = context.node();
   const auto bind = [&](auto stored_tag) {
-    CachedAttentionCall<decltype(stored_tag)> call{ops::ReadCachedAttention(node),
-                                                   {},
-                                                   node.output(0),
-                                                   node.get(ops::kScoreScale),
-                                                   node.get(ops::kInterleavedPairs)};
-    for (int i = 0; i < node.input_count(); ++i) call.inputs[i] = node.input(i);
-    context.RequestScratch(sizeof(float) * (call.shape.depth + call.shape.context));
+    const CachedAttentionCall<decltype(stored_tag)> call(context.node());
+    context.RequestScratch(call.scratch_bytes());
     return context.Bind(call);
   };
-  return node.input(ops::kCacheScales).present() ? bind(int8_t{}) : bind(float{});
+  return context.node().input(ops::kCacheScales).present() ? bind(int8_t{}) : bind(float{});
 }
 
 }  // namespace octavo::reference

@@ -6,6 +6,7 @@
 #include "kernels/cpu/simd/attention.h"
 #include "kernels/cpu/simd/bands.h"
 #include "kernels/cpu/simd/binary.h"
+#include "kernels/cpu/simd/cached_attention.h"
 #include "kernels/cpu/simd/copies.h"
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
@@ -91,6 +92,7 @@ inline constexpr std::array kKernels = {
     Kernel{&ops::kRecurrentFamily, UnlessStrict<With<PrepareRecurrent<V>, kProducts>>},
     Kernel{&ops::kAttentionFamily, PrepareIntegerAttention<V>},
     Kernel{&ops::kAttentionFamily, PrepareFloatAttention<V>},
+    Kernel{&ops::kCachedAttentionFamily, PrepareCachedAttention<V>},
     Kernel{&ops::kBinaryFamily, With<PrepareRowGroup, kProducts>},
     Kernel{&ops::kUnaryFamily, With<PrepareRowGroup, kProducts>},
     Kernel{&ops::kLayerNormFamily, With<PrepareRowGroup, kProducts>},

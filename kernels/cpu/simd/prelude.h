@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "kernels/cpu/reference/attention.h"
+#include "kernels/cpu/reference/cached_attention.h"
 #include "kernels/cpu/reference/map.h"
 #include "kernels/cpu/tuned/copy_plan.h"
 #include "kernels/cpu/tuned/drivers.h"

@@ -75,6 +75,7 @@ inline constexpr std::array kAvxVnniKernels = {
            simd::UnlessStrict<WithDots<kEncoding, tuned::PrepareTransposeConv>>},
     Kernel{&ops::kMatMulFamily, WithDots<kEncoding, tuned::PrepareMatMul>},
     Kernel{&ops::kAttentionFamily, simd::PrepareIntegerAttention<AvxVnni<kEncoding>>},
+    Kernel{&ops::kCachedAttentionFamily, simd::PrepareCachedAttention<AvxVnni<kEncoding>>},
     Kernel{&ops::kRecurrentFamily,
            simd::UnlessStrict<WithDots<kEncoding, simd::PrepareRecurrent<Avx2>>>},
 };
