@@ -1,5 +1,7 @@
 #include "hosted/hosted_interpreter.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <string>
@@ -8,8 +10,20 @@
 #include "kernels/cuda/backend.h"
 #include "runtime/arithmetic.h"
 #include "runtime/open/binding.h"
+#include "runtime/open/decoder.h"
 
 namespace octavo {
+namespace {
+
+// Each head fills only the start of its part of a decoder's cache, and one huge page would take in
+// the unused rest of many.
+AlignedBuffer InterpreterMemory(const Model& model, size_t bytes) {
+  AlignedBuffer memory(bytes);
+  if (ContextOf(model) > 0) ::madvise(memory.span().data(), bytes, MADV_NOHUGEPAGE);
+  return memory;
+}
+
+}  // namespace
 
 Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   const BackendChoice* choice = FindBackend(name);
@@ -62,7 +76,7 @@ Status HostedInterpreter::PlanFixed() {
   OCTAVO_TRY(PreparedModel::Measure(stored_, options_, bytes));
   plan_->model_memory = AlignedBuffer(bytes);
   OCTAVO_TRY(PreparedModel::Prepare(stored_, options_, plan_->model_memory.span(), plan_->fixed));
-  plan_->interpreter_memory = AlignedBuffer(plan_->fixed.interpreter_bytes());
+  plan_->interpreter_memory = InterpreterMemory(stored_, plan_->fixed.interpreter_bytes());
   return Interpreter::Create(plan_->fixed, plan_->interpreter_memory.span(), pool_.get(),
                              interpreter_);
 }
@@ -77,7 +91,7 @@ Status HostedInterpreter::PlanOpen(std::span<const int32_t> bounds,
     plan->model_memory = AlignedBuffer(need.bytes);
     OCTAVO_TRY(plan->open->Prepare(stored_, options, plan->model_memory.span(), need));
   }
-  plan->interpreter_memory = AlignedBuffer(plan->open->binding_bytes());
+  plan->interpreter_memory = InterpreterMemory(stored_, plan->open->binding_bytes());
   Interpreter interpreter;
   OCTAVO_TRY(
       plan->binding.Create(*plan->open, plan->interpreter_memory.span(), pool_.get(), interpreter));

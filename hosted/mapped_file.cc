@@ -25,6 +25,24 @@ void ReleasePages(std::span<const std::byte> bytes) {
   ::madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
 }
 
+// As mmap does, at a multiple of the size of a huge page. Such pages move between two mappings
+// only if both are.
+void* MapAligned(size_t size, int protection, int file) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  size = AlignUp(size, PageBytes());
+  void* room = ::mmap(nullptr, size + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) return room;
+  const auto address = reinterpret_cast<uintptr_t>(room);
+  const size_t before = AlignUp(address, kHugePage) - address;
+  std::byte* start = static_cast<std::byte*>(room) + before;
+  if (before > 0) ::munmap(room, before);
+  ::munmap(start + size, kHugePage - before);
+  const int flags = MAP_PRIVATE | MAP_FIXED | (file < 0 ? MAP_ANONYMOUS : 0);
+  void* mapped = ::mmap(start, size, protection, flags, file, 0);
+  if (mapped == MAP_FAILED) ::munmap(start, size);
+  return mapped;
+}
+
 }  // namespace
 
 MappedFile::~MappedFile() {
@@ -43,7 +61,7 @@ Status MappedFile::Open(const char* path) {
     }
     if (info.st_size == 0) return InvalidModel("not an Octavo model: it is empty");
     const auto size = static_cast<size_t>(info.st_size);
-    void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+    void* start = MapAligned(size, PROT_READ, file);
     if (start == MAP_FAILED) return Failure("map");
     bytes_ = {static_cast<std::byte*>(start), size};
     return Status();
@@ -82,9 +100,11 @@ Status MappedFile::Detach(const Model& model) {
     if (surplus < 0) keep(model.tensor(id).data);
   }
 
-  void* start =
-      ::mmap(nullptr, bytes_.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = MapAligned(bytes_.size(), PROT_READ | PROT_WRITE, -1);
   if (start == MAP_FAILED) return OutOfMemory("cannot map {} bytes", bytes_.size());
+  // Weights that are read in place stream faster from huge pages, which would also fill any gaps.
+  if (std::ranges::count(kept, false) < std::ssize(kept) / 32)
+    ::madvise(start, bytes_.size(), MADV_HUGEPAGE);
   constexpr size_t kPagesAtOnce = 512;  // So that no large part is in memory twice.
   size_t released = 0;
   for (size_t first = 0, end = 0; first < kept.size(); first = std::max(end, first + 1)) {

@@ -8,7 +8,34 @@
 namespace octavo {
 namespace {
 
+// A decoder's cache is large and mostly unused, and a page takes no memory until it is written. So
+// of a state this large, only the blocks that differ are written.
+constexpr size_t kLargeState = 64 << 10;
+constexpr size_t kBlock = 1 << 10;
+
+bool IsLarge(Span<const std::byte> state) {
+  return kBuildsOpenShapes && state.size() >= kLargeState;
+}
+
+void ClearBlocks(Span<std::byte> state) {
+  for (size_t at = 0; at < state.size(); at += kBlock) {
+    std::byte* block = state.data() + at;
+    const size_t size = std::min(kBlock, state.size() - at);
+    if (*block != std::byte{0} || std::memcmp(block, block + 1, size - 1) != 0)
+      std::memset(block, 0, size);
+  }
+}
+
+void CopyBlocks(Span<const std::byte> from, Span<std::byte> to) {
+  for (size_t at = 0; at < from.size(); at += kBlock) {
+    const size_t size = std::min(kBlock, from.size() - at);
+    if (!IsLarge(from) || std::memcmp(to.data() + at, from.data() + at, size) != 0)
+      std::memmove(to.data() + at, from.data() + at, size);
+  }
+}
+
 void FillWithRealZero(const TensorView& tensor, Span<std::byte> memory) {
+  if (IsLarge(memory) && tensor.zero_point() == 0) return ClearBlocks(memory);
   if (!IsCodeType(tensor.type)) {
     std::fill(memory.begin(), memory.end(), std::byte{0});
     return;
@@ -78,8 +105,7 @@ Status CopyState(const Interpreter& from, const Interpreter& to) {
     return InvalidArgument("the interpreters are of different models");
   for (int i = 0; i < from.model().arena_tensor_count(); ++i) {
     if (from.model().tensor(TensorId{i}).kind == TensorKind::kState)
-      std::memmove(to.mutable_tensor(TensorId{i}).data(), from.tensor(TensorId{i}).data(),
-                   from.tensor(TensorId{i}).size());
+      CopyBlocks(from.tensor(TensorId{i}), to.mutable_tensor(TensorId{i}));
   }
   return {};
 }

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "runtime/open/binding.h"
+#include "runtime/open/decoder.h"
 
 namespace octavo {
 namespace {
@@ -30,6 +31,7 @@ Status ChooseBounds(const OpenShapes& shapes, Span<const octavo_extent> given, E
   for (int i = 0; i < shapes.axis_count(); ++i) {
     const AxisView axis = shapes.axis(i);
     bounds[i] = axis.bound > 0 || axis.kind == AxisKind::kLength ? axis.bound : 1;
+    if (bounds[i] == 0 && SameName(axis.name, kScoredAxis)) bounds[i] = axis.extent;
   }
   OCTAVO_TRY(SetExtents(shapes, given, bounds));
   for (int i = 0; i < shapes.axis_count(); ++i) {
