@@ -3,6 +3,7 @@
 add_executable(octavo-bench-static EXCLUDE_FROM_ALL
   # The linker takes this before the real back end, which would have to load the driver.
   ${PROJECT_SOURCE_DIR}/kernels/cuda/absent.cc
+  ${PROJECT_SOURCE_DIR}/tools/bench/decoder.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/load_static.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/main.cc
   ${PROJECT_SOURCE_DIR}/tools/bench/measure.cc

@@ -9,8 +9,8 @@ set_source_files_properties(octavo/arguments.cc PROPERTIES
   COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 octavo_precompile(octavo)
 
-octavo_library(octavo_bench COLD SOURCES bench/main.cc bench/measure.cc PUBLIC octavo_support
-  PRIVATE octavo_schema)
+octavo_library(octavo_bench COLD SOURCES bench/decoder.cc bench/main.cc bench/measure.cc
+  PUBLIC octavo_support PRIVATE octavo_schema)
 add_executable(octavo-bench bench/load_hosted.cc)
 target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_formats)
 

@@ -7,7 +7,8 @@ ModelBytes ConvertModel(const Options& options) {
   ImportOptions import{.signature = options.signature,
                        .check_batch = false,
                        .fixed_inputs = options.fixed_inputs,
-                       .cut = ParseCut(options.cut_inputs, options.cut_outputs)};
+                       .cut = ParseCut(options.cut_inputs, options.cut_outputs),
+                       .context = options.context};
   for (const std::string& text : options.input_shapes)
     import.shapes.push_back(ParseInputShape(text));
   for (const std::string& text : options.bounds) import.bounds.push_back(ParseAxisBound(text));

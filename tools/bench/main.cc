@@ -19,6 +19,9 @@ Usage: octavo-bench MODEL [OPTIONS]
   --backend NAME              One of `octavo backends`; the default is auto
   --threads N                 The default is 1
   --seconds S                 How long to run; the default is 1
+  --prompt N                  For a decoder: time a prompt of N tokens, and score its last
+  --generate N                For a decoder: time N tokens after the prompt, one in each run
+  --context N                 Convert a decoder with a cache for N tokens
   --input-shape [NAME=]SHAPE  Convert for another batch or size first, such as 10x96x96x3
   --dim AXIS=MAX              Keep an axis open up to this bound, and time resizing too
   --fix-input NAME=VALUE      Make an input a constant
@@ -30,8 +33,9 @@ Usage: octavo-bench MODEL [OPTIONS]
   -h, --help                  Show this text
   --version                   Show the version
 
-Example:
+Examples:
   octavo-bench model.octavo --threads 2 --profile
+  octavo-bench decoder.octavo --prompt 128 --generate 128
 )";
 
 template <typename T>
@@ -59,6 +63,10 @@ Options Parse(const std::vector<std::string>& words) {
       options.threads = ToNumber<int>(flag, value());
     } else if (flag == "--seconds") {
       options.seconds = ToNumber<double>(flag, value());
+    } else if (flag == "--prompt" || flag == "--generate") {
+      (flag == "--prompt" ? options.prompt : options.generate) = ToNumber<int32_t>(flag, value());
+    } else if (flag == "--context") {
+      options.context = ToNumber<int32_t>(flag, value());
     } else if (flag == "--input-shape") {
       options.input_shapes.push_back(value());
     } else if (flag == "--dim") {
@@ -87,6 +95,20 @@ std::string Hexadecimal(uint64_t value) {
   return text;
 }
 
+void AddNodes(flexbuffers::Builder& builder, const char* key, const std::vector<NodeTiming>& nodes) {
+  builder.Vector(key, [&] {
+    for (const NodeTiming& node : nodes) {
+      builder.Map([&] {
+        builder.String("name", Printable(node.name));
+        builder.String("op", node.op);
+        builder.String("backend", node.backend);
+        builder.Double("median_us", node.median_us);
+        builder.Bool("fused", node.fused);
+      });
+    }
+  });
+}
+
 // FlexBuffers print as JSON, and the static build has no other library.
 std::string ToJson(const Options& options, const Measurement& result) {
   flexbuffers::Builder builder;
@@ -105,18 +127,11 @@ std::string ToJson(const Options& options, const Measurement& result) {
     builder.Int("resident_bytes", result.resident_bytes);
     builder.Int("macs", result.macs);
     builder.String("checksum", Hexadecimal(result.checksum));
-    if (!options.profile) return;
-    builder.Vector("nodes", [&] {
-      for (const NodeTiming& node : result.nodes) {
-        builder.Map([&] {
-          builder.String("name", Printable(node.name));
-          builder.String("op", node.op);
-          builder.String("backend", node.backend);
-          builder.Double("median_us", node.median_us);
-          builder.Bool("fused", node.fused);
-        });
-      }
-    });
+    if (options.profile) AddNodes(builder, "nodes", result.nodes);
+    if (!options.times_tokens()) return;
+    builder.Double("prompt_tokens_per_s", result.prompt_tokens_per_s);
+    builder.Double("generated_tokens_per_s", result.generated_tokens_per_s);
+    if (options.profile) AddNodes(builder, "token_nodes", result.token_nodes);
   });
   builder.Finish();
   std::string text;
@@ -125,16 +140,36 @@ std::string ToJson(const Options& options, const Measurement& result) {
   return text + "\n";
 }
 
-std::string ToText(const Options& options, const Measurement& result) {
+std::string ToTable(const std::vector<NodeTiming>& timings) {
   const auto rate = [](int64_t macs, double us) {
     return macs == 0 || us == 0 ? "" : Fixed(2e-3 * static_cast<double>(macs) / us, 0);
   };
   TextTable nodes({"node", "operator", "back end", ">median µs", ">GOP/s"});
-  for (const NodeTiming& node : result.nodes) {
+  for (const NodeTiming& node : timings) {
     nodes.Add({node.name, node.op, node.backend, node.fused ? "fused" : Fixed(node.median_us, 2),
                rate(node.macs, node.median_us)});
   }
-  return (options.profile ? nodes.ToString() + "\n" : "") + "Median " + Fixed(result.median_us, 1) +
+  return nodes.ToString() + "\n";
+}
+
+std::string DescribeTokens(const Options& options, const Measurement& result) {
+  std::string tables;
+  std::string rates;
+  const auto add = [&](const std::string& title, std::optional<int32_t> tokens, double rate,
+                       const std::vector<NodeTiming>& nodes) {
+    if (tokens.value_or(0) == 0) return;
+    if (options.profile) tables += title + ", one run:\n" + ToTable(nodes);
+    rates += title + " of " + std::to_string(*tokens) + ": " + Fixed(rate, 1) + " tokens/s.\n";
+  };
+  add("Prompt", options.prompt, result.prompt_tokens_per_s, result.nodes);
+  add("Generation", options.generate, result.generated_tokens_per_s, result.token_nodes);
+  return tables + rates;
+}
+
+std::string ToText(const Options& options, const Measurement& result) {
+  std::string text = DescribeTokens(options, result);
+  if (options.profile && !options.times_tokens()) text = ToTable(result.nodes);
+  return text + "Median " + Fixed(result.median_us, 1) +
          " µs on " + result.backend + ", " + std::to_string(options.threads) +
          (options.threads == 1 ? " thread" : " threads") + " (min " + Fixed(result.min_us, 1) +
          ", p90 " + Fixed(result.p90_us, 1) + ", p99 " + Fixed(result.p99_us, 1) + "; " +

@@ -1,27 +1,19 @@
 #include "tools/bench/measure.h"
 
 #include <algorithm>
-#include <chrono>
 #include <fstream>
 #include <random>
-#include <stdexcept>
 
 #include "hosted/hosted_interpreter.h"
 #include "hosted/mapped_file.h"
+#include "runtime/open/decoder.h"
 #include "runtime/ops/attention.h"
+#include "tools/bench/decoder.h"
 #include "tools/bench/load.h"
+#include "tools/bench/timing.h"
 
 namespace octavo::bench {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-// Bounds the memory for timings. Later runs replace earlier ones.
-constexpr size_t kMaxTimings = 1 << 16;
-
-double MicrosecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-}
 
 // A line of the kernel's account of this process, or 0 where there is none.
 int64_t ResidentBytes(std::string_view key) {
@@ -31,28 +23,6 @@ int64_t ResidentBytes(std::string_view key) {
   }
   return 0;
 }
-
-void Check(const Status& status, const std::string& context = "") {
-  if (!status.ok()) throw std::runtime_error(context + status.message());
-}
-
-class Timings {
- public:
-  void Add(double value) {
-    if (values_.size() < kMaxTimings) values_.push_back(0);
-    values_[count_++ % kMaxTimings] = static_cast<float>(value);
-  }
-  int64_t count() const { return static_cast<int64_t>(count_); }
-  double Percentile(size_t percent) {
-    const auto at = values_.begin() + static_cast<ptrdiff_t>((values_.size() - 1) * percent / 100);
-    std::ranges::nth_element(values_, at);
-    return *at;
-  }
-
- private:
-  std::vector<float> values_;
-  size_t count_ = 0;
-};
 
 // Floats from -1 to 1, any codes, and zero for plain integers, which may be indices.
 std::vector<std::vector<std::byte>> SeededInputs(const Model& model) {
@@ -111,36 +81,6 @@ uint64_t Checksum(const Interpreter& interpreter) {
   return hash;
 }
 
-int64_t MacsOf(const NodeView& node) {
-  return node.op().family->macs == nullptr ? 0 : node.op().family->macs(node);
-}
-
-template <typename Fill>
-std::vector<NodeTiming> Profile(HostedInterpreter& hosted, double seconds, const Fill& fill) {
-  const auto steps = hosted.prepared().steps();
-  std::vector<Timings> timings(steps.size());
-  const auto start = Clock::now();
-  size_t runs = 0;
-  do {
-    fill();
-    for (size_t i = 0; i < steps.size(); ++i) {
-      const auto before = Clock::now();
-      const Status status = hosted.interpreter().RunStep(i);
-      timings[i].Add(MicrosecondsSince(before));
-      Check(status);
-    }
-  } while (MicrosecondsSince(start) < seconds * 1e6 && ++runs < 4096);
-  std::vector<NodeTiming> nodes;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    for (int k = 0; k < steps[i].node_count; ++k) {
-      const ModelNode node = hosted.prepared().model().node(steps[i].first_node + k);
-      nodes.push_back({node.name(), node.op().name, steps[i].backend->name,
-                       k == 0 ? timings[i].Percentile(50) : 0, k > 0, MacsOf(node)});
-    }
-  }
-  return nodes;
-}
-
 // From other extents to the present ones.
 double TimeResizing(HostedInterpreter& hosted) {
   const std::vector<int32_t> present = hosted.extents();
@@ -158,6 +98,55 @@ double TimeResizing(HostedInterpreter& hosted) {
   return timings.count() == 0 ? 0 : timings.Percentile(50);
 }
 
+// `resident` is the size of the process before the model was loaded.
+template <typename TimeRun>
+void TimeRuns(HostedInterpreter& hosted, double seconds, int64_t resident, const TimeRun& time_run,
+              Measurement& result) {
+  result.first_us = time_run();
+  result.resident_bytes = ResidentBytes("VmHWM:") - resident;
+  result.memory_bytes = hosted.memory_bytes();
+  result.checksum = Checksum(hosted.interpreter());
+  Timings timings;
+  const auto start = Clock::now();
+  do {
+    timings.Add(time_run());
+  } while (MicrosecondsSince(start) < seconds * 1e6);
+  result.runs = timings.count();
+  result.min_us = timings.Percentile(0);
+  result.median_us = timings.Percentile(50);
+  result.p90_us = timings.Percentile(90);
+  result.p99_us = timings.Percentile(99);
+}
+
+void TimeInferences(HostedInterpreter& hosted, const Options& options, int64_t resident,
+                    Measurement& result) {
+  Interpreter& interpreter = hosted.interpreter();
+  auto inputs = SeededInputs(hosted.model());
+  Unmask(interpreter, hosted.prepared(), inputs);
+  const bool has_cache = ContextOf(hosted.model()) > 0;
+  const auto prepare = [&] {
+    if (has_cache) interpreter.ResetState();
+    for (size_t i = 0; i < inputs.size(); ++i)
+      std::copy_n(inputs[i].data(), inputs[i].size(), interpreter.input(i).data());
+  };
+  const auto time_run = [&] {
+    prepare();
+    const auto before = Clock::now();
+    const Status status = interpreter.Invoke();
+    const double time = MicrosecondsSince(before);
+    if (!status.ok()) Check(status);
+    return time;
+  };
+  TimeRuns(hosted, options.seconds, resident, time_run, result);
+  if (options.profile) result.nodes = Profile(hosted, options.seconds, prepare);
+}
+
+int64_t TotalMacs(const Model& model) {
+  int64_t macs = 0;
+  for (int i = 0; i < model.node_count(); ++i) macs += MacsOf(model.node(i));
+  return macs;
+}
+
 }  // namespace
 
 Measurement Measure(const Options& options) {
@@ -169,7 +158,7 @@ Measurement Measure(const Options& options) {
   MappedFile mapped;
   const bool as_stored = options.input_shapes.empty() && options.bounds.empty() &&
                          options.fixed_inputs.empty() && options.cut_inputs.empty() &&
-                         options.cut_outputs.empty();
+                         options.cut_outputs.empty() && !options.context;
   const Status opened = mapped.Open(options.model.c_str());
   if (opened.code() == StatusCode::kInvalidArgument) Check(opened, options.model + ": ");
   const ModelBytes file = as_stored && IsOctavoFile(mapped.bytes())
@@ -181,45 +170,23 @@ Measurement Measure(const Options& options) {
   Check(OpenShapes::Load(model, shapes), options.model + ": ");
   bool bounded = false;
   for (int i = 0; i < shapes.axis_count(); ++i) bounded = bounded || shapes.axis(i).bound > 1;
-  if (!file.owner && !bounded) prepare.observer = &mapped;
+  bounded = bounded && !options.times_tokens();
+  if (!file.owner && !bounded && !options.times_tokens()) prepare.observer = &mapped;
   HostedInterpreter hosted;
   Check(hosted.Create(model, prepare, {.reserve = bounded}), options.model + ": ");
   if (!file.owner) Check(mapped.Detach(model), options.model + ": ");
   result.load_us = MicrosecondsSince(loading);
   result.backend = prepare.backends[0]->name;
-  result.memory_bytes = hosted.memory_bytes();
-  for (int i = 0; i < model.node_count(); ++i) result.macs += MacsOf(model.node(i));
-
-  Interpreter& interpreter = hosted.interpreter();
-  auto inputs = SeededInputs(model);
-  Unmask(interpreter, hosted.prepared(), inputs);
-  const auto fill = [&] {
-    for (size_t i = 0; i < inputs.size(); ++i)
-      std::copy_n(inputs[i].data(), inputs[i].size(), interpreter.input(i).data());
-  };
-  const auto time_run = [&] {
-    fill();
-    const auto before = Clock::now();
-    const Status status = interpreter.Invoke();
-    const double time = MicrosecondsSince(before);
-    if (!status.ok()) Check(status);
-    return time;
-  };
-  result.first_us = time_run();
-  result.resident_bytes = ResidentBytes("VmHWM:") - resident;
-  result.checksum = Checksum(interpreter);
-  Timings timings;
-  const auto start = Clock::now();
-  do {
-    timings.Add(time_run());
-  } while (MicrosecondsSince(start) < options.seconds * 1e6);
-  result.runs = timings.count();
-  result.min_us = timings.Percentile(0);
-  result.median_us = timings.Percentile(50);
-  result.p90_us = timings.Percentile(90);
-  result.p99_us = timings.Percentile(99);
+  if (options.times_tokens()) {
+    DecoderRun decoder(hosted, options);
+    TimeRuns(hosted, options.seconds, resident, [&] { return decoder.Time(); }, result);
+    decoder.Report(result);
+    result.macs = TotalMacs(hosted.model());
+    return result;
+  }
+  result.macs = TotalMacs(model);
+  TimeInferences(hosted, options, resident, result);
   if (bounded) result.resize_us = TimeResizing(hosted);
-  if (options.profile) result.nodes = Profile(hosted, options.seconds, fill);
   return result;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,11 +17,16 @@ struct Options {
   std::vector<std::string> cut_inputs;
   std::vector<std::string> cut_outputs;
   std::string signature;
+  std::optional<int32_t> context;
+  std::optional<int32_t> prompt;  // This and the next count tokens.
+  std::optional<int32_t> generate;
   std::string backend = "auto";
   int threads = 1;
   double seconds = 1;
   bool profile = false;
   bool json = false;
+
+  bool times_tokens() const { return prompt || generate; }
 };
 
 struct NodeTiming {
@@ -47,6 +53,12 @@ struct Measurement {
   int64_t macs = 0;
   uint64_t checksum = 0;  // Of the first run's outputs, on inputs that are the same everywhere.
   std::vector<NodeTiming> nodes;
+
+  // Where tokens are timed, a run is a prompt and the tokens after it. `macs` and `nodes` are then
+  // of the prompt, or without one of a token.
+  double prompt_tokens_per_s = 0;
+  double generated_tokens_per_s = 0;
+  std::vector<NodeTiming> token_nodes;
 };
 
 // Throws a std::runtime_error.
