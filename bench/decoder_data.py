@@ -16,6 +16,7 @@ from bench.encoder_data import TEXT
 
 WINDOW = 512
 """Tokens in a sample. Each starts from an empty cache."""
+GGUF_TYPES = ("Q8_0", "Q4_0", "IQ4_NL")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Decoder:
 
     def file(self, variant: str = "model") -> Path:
         return self.folder / f"{variant}.onnx"
+
+    def gguf(self, kind: str) -> Path:
+        return self.folder / f"{kind}.gguf"
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_file(hf_hub_download(self.repository, "tokenizer.json"))

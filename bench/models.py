@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import lstm_model
-
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT.parent / "shared" / "corpus" / "models"
 EXAMPLE = ROOT / "examples" / "fashion_mnist" / "model.tflite"
@@ -60,6 +58,8 @@ def with_tensorflow(module: str, *arguments: str | Path) -> None:
 
 def _make_lstm(octavo: Path) -> None:
     """TensorFlow cannot quantize it, so Octavo does, to TensorFlow Lite's own fused operator."""
+    from bench import lstm_model  # It needs LiteRT, which other users of this module lack.
+
     original, samples = MADE / "lstm512_float.tflite", MADE / "lstm512.npy"
     MADE.mkdir(parents=True, exist_ok=True)
     lstm_model.write(original, steps=100, features=128, cells=512)
