@@ -30,6 +30,7 @@ class RowGroupFinder {
     }
     TakeAddend();
     TakeActivation();
+    TakeGate();
     TakeNorm();
     TakeVector(ops::kMul, group_.gains);
     TakeVector(ops::kAdd, group_.shifts);
@@ -103,6 +104,15 @@ class RowGroupFinder {
     if (!node || node->has(ops::kClamp)) return;
     group_.activation = ops::Float32StepsOf(*node);
     if (group_.activation != float32_steps::Function::kNone) Take(*node, &group_.activated);
+  }
+
+  void TakeGate() {
+    const auto node = Next(ops::kBinaryFamily, &group_.activated);
+    if (!node || &node->op() != &ops::kMul || node->has(ops::kClamp)) return;
+    const TensorView gate = OtherRows(*node);
+    if (!gate.present() || gate.is_constant() || gate.elements() != current_.elements()) return;
+    group_.gate = gate;
+    Take(*node, &group_.activated);
   }
 
   void TakeNorm() {

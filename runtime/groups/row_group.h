@@ -3,13 +3,15 @@
 // They are neighbours in execution order, each reads the result of the one before, and any may be
 // missing:
 //
-//   layer ─ add ─ activation ─┬─ layer norm ─┬─ mul ─ add ─┬─ quantize
-//                             ▼              ▼             ▼
-//                          activated     normalized      scaled      are stored if read elsewhere
+//   layer ─ add ─ activation ─ mul ─┬─ layer norm ─┬─ mul ─ add ─┬─ quantize
+//                                   ▼              ▼             ▼
+//                                activated     normalized      scaled    are stored if read
+//                                elsewhere
 //
 // The layer has a scale for each row of its input, and so has the quantize for its output. The
-// first add takes a residual or any other rows; the mul and the second add take vectors. Every step
-// is exact or in float32_steps.h, so fusing changes no bit.
+// first add takes a residual or any other rows, and the first mul the other half of a gated MLP.
+// The second mul and add take vectors. Every step is exact or in float32_steps.h, so fusing changes
+// no bit.
 
 #pragma once
 
@@ -34,6 +36,7 @@ struct RowGroup {
   int32_t addend_rows = 1;  // They repeat.
   ops::RealRange addend_clamp = {-INFINITY, INFINITY};
   float32_steps::Function activation = float32_steps::Function::kNone;
+  Operand gate;  // It has the shape of the rows.
   Operand activated;
   Operand norm_gains;
   Operand norm_offsets;

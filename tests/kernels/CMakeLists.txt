@@ -12,6 +12,7 @@ octavo_test(kernels
   look_up_test.cc
   overflow_test.cc
   strict_math_test.cc
+  two_level_test.cc
   winograd_test.cc
   LIBRARIES octavo_kernel_cases octavo_tile_model)
 add_dependencies(kernels_test octavo octavo-bench)

@@ -41,6 +41,7 @@ bool MayDecline(const NodeView& node) {
   const bool wide = input.type == DataType::kInt16;
   const bool exact = op.family == &ops::kWeightedSumFamily || op.family == &ops::kMatMulFamily ||
                      op.family == &ops::kBinaryFamily || &op == &ops::kSoftmax;
+  if (&op == &ops::kAdvance) return true;
   if (node.get(kStrict) && !exact) return !node.get(kFloat32Steps);
   if (ops::HasFloatSums(node)) {
     const TensorView bias = node.input(ops::kBias);
@@ -86,11 +87,6 @@ int CompareFamily(std::span<const Backend* const> chain, KernelFamily family, ui
   return taken;
 }
 
-bool IsTuned(const BackendChoice& backend) {
-  const std::string_view name = backend.name;
-  return name.starts_with("avx") || name == "amx" || name == "neon";
-}
-
 void CompareAll(const BackendChoice& backend, uint32_t count) {
   for (const KernelFamily family : kKernelFamilies) {
     const int taken = CompareFamily(backend.chain, family, count, IsTuned(backend));
@@ -130,7 +126,7 @@ TEST_CASE("the AVX-VNNI kernels give the reference's bits when encoded for AVX-5
        {KernelFamily::kConv, KernelFamily::kDepthwise, KernelFamily::kFullyConnected,
         KernelFamily::kTransposeConv, KernelFamily::kMatMul, KernelFamily::kRawSums,
         KernelFamily::kThreeByThree, KernelFamily::kOneRow, KernelFamily::kAttention,
-        KernelFamily::kRowGroup, KernelFamily::kCachedAttention})
+        KernelFamily::kRowGroup, KernelFamily::kCachedAttention, KernelFamily::kInPlace})
     CHECK(CompareFamily(chain, family, 200) > 150);
 }
 
@@ -226,6 +222,23 @@ BACKEND_TEST_CASE("a layer, its residual add, its norm and the next quantize are
   const Floats found = FromBytes<float>(Invoke(runner, {ToBytes(values)})[0]);
   for (size_t i = 0; i < found.size(); ++i)
     CHECK((i / 9 == 1 || i / 9 == 2 ? std::isnan(found[i]) : found[i] == expected[i]));
+}
+
+BACKEND_TEST_CASE("a gated MLP takes no step but those of its layers, in either order") {
+  for (const bool gate_first : {true, false}) {
+    Net net;
+    const TensorId x = net.Input({5, 40});
+    const auto gate = [&] { return net.Add(ops::kSilu, {net.Dense(x, 70)}); };
+    const TensorId first = gate_first ? gate() : net.Dense(x, 70);
+    const TensorId second = gate_first ? net.Dense(x, 70) : gate();
+    const TensorId mixed = net.Dense(net.Add(ops::kMul, {first, second}), 40);
+    const Graph quantized =
+        QuantizeBy(net.Finish({net.Add(ops::kAdd, {x, mixed})}), "extends = 'dynamic'").graph;
+    Runner runner(Compile(quantized), RunOptions{backend.name});
+    if (IsTuned(backend)) CHECK(runner.prepared().steps().size() == 4);  // With the first quantize.
+    const std::vector<Bytes> inputs = {ToBytes(RandomFloats(200, 1))};
+    CHECK(Invoke(runner, inputs) == RunGraph(quantized, inputs));
+  }
 }
 
 // Layers large enough for that, with depths and channels that end in every kind of remainder.

@@ -363,6 +363,7 @@ KernelCase MakeKernelCase(KernelFamily family, uint32_t seed) {
   if (family == KernelFamily::kAttention) return MakeAttentionCase(seed);
   if (family == KernelFamily::kRowGroup) return MakeRowGroupCase(seed);
   if (family == KernelFamily::kWide) return MakeWideCase(seed);
+  if (family == KernelFamily::kInPlace) return MakeInPlaceCase(seed);
   return CaseMaker(seed * 16 + static_cast<uint32_t>(family)).Make(family);
 }
 

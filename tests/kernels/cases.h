@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/compile/runner.h"
+#include "hosted/backends.h"
 
 namespace octavo::testing {
 
@@ -30,14 +31,24 @@ enum class KernelFamily : uint8_t {
   kAttention,
   kRowGroup,
   kWide,
+  kInPlace,
 };
 inline constexpr KernelFamily kKernelFamilies[] = {
-    KernelFamily::kConv,          KernelFamily::kDepthwise,    KernelFamily::kFullyConnected,
-    KernelFamily::kTransposeConv, KernelFamily::kMatMul,       KernelFamily::kRawSums,
-    KernelFamily::kElementwise,   KernelFamily::kImage,        KernelFamily::kRows,
-    KernelFamily::kCopies,        KernelFamily::kThreeByThree, KernelFamily::kOneRow,
-    KernelFamily::kAttention,     KernelFamily::kRowGroup,     KernelFamily::kWide,
-    KernelFamily::kCachedAttention};
+    KernelFamily::kConv,           KernelFamily::kDepthwise,
+    KernelFamily::kFullyConnected, KernelFamily::kTransposeConv,
+    KernelFamily::kMatMul,         KernelFamily::kRawSums,
+    KernelFamily::kElementwise,    KernelFamily::kImage,
+    KernelFamily::kRows,           KernelFamily::kCopies,
+    KernelFamily::kThreeByThree,   KernelFamily::kOneRow,
+    KernelFamily::kAttention,      KernelFamily::kRowGroup,
+    KernelFamily::kWide,           KernelFamily::kCachedAttention,
+    KernelFamily::kInPlace};
+
+// Whether it has the kernels of kernels/cpu/simd.
+inline bool IsTuned(const BackendChoice& backend) {
+  const std::string_view name = backend.name;
+  return name.starts_with("avx") || name == "amx" || name == "neon";
+}
 
 struct KernelCase {
   std::string description;

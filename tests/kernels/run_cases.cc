@@ -1,6 +1,7 @@
 // Runs kernel cases on the NEON back end alone. emulated_test.cc cross-compiles it and runs it
 // under qemu. For each N.octavo and N.in in a folder it writes N.out, unless the back end declines.
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -8,8 +9,10 @@
 
 #include "hosted/aligned_buffer.h"
 #include "hosted/features.h"
+#include "kernels/cpu/reference/reference.h"
 #include "kernels/cpu/targets/targets.h"
 #include "runtime/interpreter.h"
+#include "runtime/ops/cached_attention.h"
 
 namespace {
 
@@ -22,7 +25,11 @@ bool Run(std::filesystem::path path, const octavo::Backend* backend) {
   using octavo::AlignedBuffer;
   const std::string text = Read(path);
   const AlignedBuffer bytes(std::as_bytes(std::span(text)));
-  const octavo::PrepareOptions options{{&backend, 1}};
+  // A decoder's layers have kernels of their own, and `advance` has only this one.
+  const octavo::Kernel advance{&octavo::ops::kAdvanceFamily, octavo::reference::PrepareAdvance};
+  const octavo::Backend counting{"reference", {&advance, 1}};
+  const std::array chain = {backend, &counting};
+  const octavo::PrepareOptions options{chain};
   octavo::Model model;
   size_t need = 0;
   if (!octavo::Model::Load(bytes.span(), octavo::AllOperators(), model).ok()) return false;

@@ -81,6 +81,50 @@ class Maker : SeededMaker {
     return Finish(Layer(ops::kFullyConnected, x, {3, last}, {}));
   }
 
+  // A layer that reads its weights where they lie: in a decoder, or with two-level scales.
+  KernelCase InPlace() {
+    const bool deep = OneIn(12);
+    const int32_t block = Pick({32, 32, 64, 96, 128, 192});
+    const int32_t depth = block * (deep ? 4096 / block : Pick({1, 2, 3, 5}));
+    const int32_t rows =
+        deep ? Pick({1, 9})
+             : Pick({1, 1, 1, 2, 3, 4, 6, 7, 8, 15, 16, 17, 23, 32, 49, 64, 71, 128, 131, 200});
+    const int32_t outputs = deep || rows > 64
+                                ? Pick({1, 7, 48, 53})
+                                : Pick({1, 2, 3, 4, 5, 7, 8, 47, 48, 49, 96, 99, 150});
+    const bool two_level = !OneIn(3);
+    TensorId x = Input(kFloat32, {1, rows, depth}, Pick({1e-3F, 3.0F}));
+    if (!two_level) {
+      const TensorId count = graph_.AddTensor(
+          {.name = "count", .type = kInt32, .shape = {1}, .kind = TensorKind::kState});
+      graph_.outputs.push_back(Add(ops::kAdvance, {count, x}, {{ops::kContext, 1024}}, kInt32));
+    }
+    x = Add(ops::kQuantize, {x}, {}, kInt8, Format::PerRow(2).quantization);
+    Quantization scales{RandomFloats(outputs, random_(), 0.002F, 0.01F), {0}, 0};
+    if (two_level) {
+      scales.granularity = Granularity::kTwoLevel;
+      scales.block = static_cast<uint16_t>(block);
+      const int32_t end = Pick({kBlockFactors.min, kBlockFactors.max});
+      for (int32_t i = 0; i < outputs * depth / block; ++i) {
+        scales.factors.push_back(
+            static_cast<int8_t>(extreme_ ? end : Between(kBlockFactors.min, kBlockFactors.max)));
+      }
+    }
+    const DataType type = Pick({kInt4, kInt8});
+    Bytes codes = Codes(type, {outputs, depth});
+    if (extreme_ && type == kInt4)
+      std::ranges::fill(codes, Pick({std::byte{0x88}, std::byte{0x77}}));
+    const TensorId weights =
+        AddConstant(graph_, {NewName(), type, {outputs, depth}, scales}, codes);
+    Attributes attributes{{ops::kKeepDims, true}};
+    if (OneIn(6)) attributes.Set(ops::kClamp, Floats{0, 6});
+    x = Add(ops::kFullyConnected, {x, weights, OneIn(3) ? kNoTensor : Vector(outputs)}, attributes);
+    if (OneIn(2)) return Finish(x);
+    x = Add(ops::kQuantize, {Steps(x, /*ends_in_quantize=*/true)}, {}, kInt8,
+            Format::PerRow(2).quantization);
+    return Finish(Layer(ops::kFullyConnected, x, {3, outputs}, {}));
+  }
+
   KernelCase Wide() {
     const int32_t choice = Between(0, 3);
     if (choice == 0) {
@@ -188,6 +232,10 @@ class Maker : SeededMaker {
                  {x}, in_steps);
     });
     maybe([&] {
+      const TensorId other = OneIn(8) ? x : Input(kFloat32, shape, 2);
+      return Add(ops::kMul, OneIn(2) ? std::vector{x, other} : std::vector{other, x}, {});
+    });
+    maybe([&] {
       Attributes attributes = in_steps;
       attributes.Set(ops::kEpsilon, 1e-5F);
       attributes.Set(ops::kRms, OneIn(3));
@@ -205,6 +253,7 @@ class Maker : SeededMaker {
 
 KernelCase MakeAttentionCase(uint32_t seed) { return Maker(seed).Attention(); }
 KernelCase MakeRowGroupCase(uint32_t seed) { return Maker(seed).RowGroup(); }
+KernelCase MakeInPlaceCase(uint32_t seed) { return Maker(seed).InPlace(); }
 KernelCase MakeWideCase(uint32_t seed) { return Maker(seed).Wide(); }
 
 }  // namespace octavo::testing

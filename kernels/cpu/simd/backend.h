@@ -11,6 +11,7 @@
 #include "kernels/cpu/simd/depthwise.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/image.h"
+#include "kernels/cpu/simd/in_place.h"
 #include "kernels/cpu/simd/integer_norm.h"
 #include "kernels/cpu/simd/recurrent.h"
 #include "kernels/cpu/simd/row_group.h"
@@ -58,6 +59,7 @@ constexpr Microkernels MakeMicrokernels() {
   }
   kernels.winograd[kLargePatches] = &kWinogradKernels<V, 4>;
   kernels.row_group = RowGroupKernel<V>::Run;
+  kernels.in_place = MultiplyInPlace<V>;
   kernels.split_words = SplitWords<V>;
   kernels.join_sums = JoinSums<V>;
   kernels.expand = ExpandWeights<V>;

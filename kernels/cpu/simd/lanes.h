@@ -62,23 +62,30 @@ OCTAVO_INLINE typename V::I32 Zip(typename V::I32 a, typename V::I32 b,
   return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * V::kLanes)...);
 }
 
-// Of a square of words.
-template <typename V>
-OCTAVO_INLINE void Transpose(typename V::I32 (&rows)[V::kLanes]) {
-  constexpr int kHalf = V::kLanes / 2;
+template <typename V, size_t kDistance, size_t kHalf, size_t... kLane>
+OCTAVO_INLINE typename V::I32 Interleave(typename V::I32 a, typename V::I32 b,
+                                         std::index_sequence<kLane...> /*lanes*/) {
+  return __builtin_shufflevector(
+      a, b, ((kLane & ~kDistance) + kHalf * kDistance + ((kLane & kDistance) != 0) * V::kLanes)...);
+}
+
+// Swaps the odd runs of `kDistance` lanes in `a` with the even ones in `b`.
+template <typename V, int kDistance>
+OCTAVO_INLINE void Butterfly(typename V::I32& a, typename V::I32& b) {
   constexpr auto kLanes = std::make_index_sequence<V::kLanes>();
-  constexpr int kTurns = std::countr_zero(unsigned{V::kLanes});
+  const auto even = Interleave<V, kDistance, 0>(a, b, kLanes);
+  b = Interleave<V, kDistance, 1>(a, b, kLanes);
+  a = even;
+}
+
+// Of a square of words.
+template <typename V, int kDistance = 1>
+OCTAVO_INLINE void Transpose(typename V::I32 (&rows)[V::kLanes]) {
   OCTAVO_UNROLL
-  for (int turn = 0; turn < kTurns; ++turn) {
-    typename V::I32 zipped[V::kLanes];
-    OCTAVO_UNROLL
-    for (int i = 0; i < kHalf; ++i) {
-      zipped[2 * i] = Zip<V, 0>(rows[i], rows[kHalf + i], kLanes);
-      zipped[2 * i + 1] = Zip<V, kHalf>(rows[i], rows[kHalf + i], kLanes);
-    }
-    OCTAVO_UNROLL
-    for (int i = 0; i < V::kLanes; ++i) rows[i] = zipped[i];
+  for (int i = 0; i < V::kLanes; ++i) {
+    if ((i & kDistance) == 0) Butterfly<V, kDistance>(rows[i], rows[i + kDistance]);
   }
+  if constexpr (2 * kDistance < V::kLanes) Transpose<V, 2 * kDistance>(rows);
 }
 
 // float32_steps::Sum, of a row that is padded to a whole number of partial sums with terms of zero.

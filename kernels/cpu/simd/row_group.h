@@ -52,6 +52,7 @@ class RowGroupKernel {
     const float* source;
     const int32_t* sums;
     const float* addend;
+    const float* gate;
     float* activated;
     float* normalized;
     float* scaled;
@@ -89,9 +90,9 @@ class RowGroupKernel {
         U32 sums = block.template Read<U32>(row.sums, j);
         if (layer_.weight_sums != nullptr)
           sums -= row.zero_point * block.template Read<U32>(layer_.weight_sums, j);
-        block.x[j] =
-            V::MultiplyAdd(block.Read(layer_.biases, j), __builtin_convertvector((I32)sums, F32),
-                           row.scale * block.Read(layer_.weight_scales, j));
+        const F32 bias = layer_.biases != nullptr ? block.Read(layer_.biases, j) : F32{};
+        block.x[j] = V::MultiplyAdd(bias, __builtin_convertvector((I32)sums, F32),
+                                    row.scale * block.Read(layer_.weight_scales, j));
       }
       if (clamps_sums_) block.Clamp(layer_.clamp);
     }
@@ -101,6 +102,10 @@ class RowGroupKernel {
       if (clamps_addition_) block.Clamp(group_.addend_clamp);
     }
     ApplyInSteps<V>(group_.activation, block.x);
+    if (row.gate != nullptr) {
+      OCTAVO_UNROLL
+      for (int j = 0; j < kVectors; ++j) block.x[j] *= block.Read(row.gate, j);
+    }
     block.Write(row.activated);
     norm_gains_ == nullptr ? Finish(row, block) : block.Write(buffer_);
   }
@@ -195,13 +200,14 @@ class RowGroupKernel {
       row.source = frame_.Read<float>(group_.source) + first;
     } else {
       const ops::RowScale own = layer_.row_scales[index / layer_.rows_per_scale];
-      row.sums = layer_.sums + first;
+      row.sums = layer_.sums + size_t{1} * (index - layer_.first_row) * length;
       row.scale = Broadcast<V>(own.scale);
-      row.zero_point = (U32)(I32{} + own.zero_code());
+      row.zero_point = (U32)(I32{} + (own.zero_code() + layer_.zero_shift));
     }
     if (group_.addend.present())
       row.addend =
           frame_.Read<float>(group_.addend) + size_t{1} * (index % group_.addend_rows) * length;
+    if (group_.gate.present()) row.gate = frame_.Read<float>(group_.gate) + first;
     row.activated = RowOf(group_.activated, index);
     row.normalized = RowOf(group_.normalized, index);
     row.scaled = RowOf(group_.scaled, index);

@@ -31,7 +31,11 @@ struct Avx2 : simd::Vectors<32> {
         : "x"(data), "xm"(weights));
     return sums;
   }
-  // Adds the products of two neighbouring bytes, which saturate together, to each int16.
+  // The products of two neighbouring bytes, which saturate together.
+  static OCTAVO_INLINE I16 MultiplyBytes(I32 data, I32 weights) {
+    return (I16)_mm256_maddubs_epi16((__m256i)data, (__m256i)weights);
+  }
+  // Adds those to each int16.
   static OCTAVO_INLINE I16 DotSaturating(I16 sums, I32 data, I32 weights) {
     I16 products;
     asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
@@ -121,6 +125,13 @@ struct Avx2 : simd::Vectors<32> {
   static OCTAVO_INLINE I32 DealBytes(I32 value) {
     return (I32)_mm256_permutevar8x32_epi32((__m256i)value,
                                             _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+  }
+
+  static OCTAVO_INLINE I32 ShuffleBytes(I32 tables, I32 indices) {
+    return (I32)_mm256_shuffle_epi8((__m256i)tables, (__m256i)indices);
+  }
+  static OCTAVO_INLINE I32 LoadTables(const int8_t* first, const int8_t* /*second*/) {
+    return (I32)_mm256_broadcastsi128_si256(simd::Load<Avx2, __m128i>(first));
   }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 16> bytes) {

@@ -119,6 +119,16 @@ struct Avx512 : simd::Vectors<64> {
   }
   static OCTAVO_INLINE I32 DealBytes(I32 value) { return OrderBytes(value); }
 
+  // Each 16 bytes are a table for the indices, from 0 to 15, that lie in the same place.
+  static OCTAVO_INLINE I32 ShuffleBytes(I32 tables, I32 indices) {
+    return (I32)_mm512_shuffle_epi8((__m512i)tables, (__m512i)indices);
+  }
+  // Such a table for the first 32 bytes, and one for any after those.
+  static OCTAVO_INLINE I32 LoadTables(const int8_t* first, const int8_t* second) {
+    return (I32)_mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(_mm_loadu_epi8(first)), 0xFF00,
+                                            _mm_loadu_epi8(second));
+  }
+
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 32> bytes) {
     return (I16)_mm512_cvtepu8_epi16((__m256i)bytes);
   }

@@ -19,8 +19,15 @@ struct Avx512Bw : Avx512 {
   static constexpr bool kHasSaturatingBytes = true;
 
   static I32 DotBytes(I32 sums, I32 data, I32 weights) = delete;
+  static OCTAVO_INLINE I16 MultiplyBytes(I32 data, I32 weights) {
+    return (I16)_mm512_maddubs_epi16((__m512i)data, (__m512i)weights);
+  }
   static OCTAVO_INLINE I16 DotSaturating(I16 sums, I32 data, I32 weights) {
-    return sums + (I16)_mm512_maddubs_epi16((__m512i)data, (__m512i)weights);
+    I16 products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+        : "+v"(sums), "=&v"(products)
+        : "v"(data), "vm"(weights));
+    return sums;
   }
   static OCTAVO_INLINE I32 DotPairs(I32 sums, I32 data, I32 weights) {
     I32 products;

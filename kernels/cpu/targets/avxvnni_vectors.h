@@ -53,6 +53,7 @@ const tuned::Microkernels& AvxVnniMicrokernels() {
     kernels.winograd = {};
     kernels.winograd[tuned::kLargePatches] = &simd::kWinogradKernels<V, 4>;
     kernels.row = simd::RowProduct<V>;
+    kernels.in_place = simd::MultiplyInPlace<V>;
     simd::AddArithmetic<V, Word::kBytes, Epilogue::kNarrow>(kernels);
     simd::AddArithmetic<V, Word::kBytes, Epilogue::kSums>(kernels);
     simd::AddArithmetic<V, Word::kPairs, Epilogue::kWide>(kernels);

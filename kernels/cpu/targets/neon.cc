@@ -15,6 +15,7 @@ constexpr tuned::Microkernels kDotMicrokernels = [] {
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kNarrow>(kernels);
   simd::AddArithmetic<Neon<true>, tuned::Word::kBytes, tuned::Epilogue::kSums>(kernels);
   kernels.row = simd::RowProduct<Neon<true>>;
+  kernels.in_place = simd::MultiplyInPlace<Neon<true>>;
   return kernels;
 }();
 

@@ -25,12 +25,21 @@ struct Neon : simd::Vectors<16> {
   static constexpr int kMaxVectors = 4;
   static constexpr int TileRows(int vectors) { return vectors == 4 ? 4 : 8; }
 
-  // In assembly, so that the rest of the file needs no more than the baseline.
+  // In assembly, so that the rest of the file needs no more than the baseline. Without the
+  // instruction, only weights that are read in place come here.
   static OCTAVO_INLINE I32 DotBytes(I32 sums, I32 data, I32 weights) {
-    asm(OCTAVO_ALLOW_DOT_PRODUCT "sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sums)
-        : "w"(data), "w"(weights));
-    return sums;
+    if constexpr (kDot) {
+      asm(OCTAVO_ALLOW_DOT_PRODUCT "sdot %0.4s, %1.16b, %2.16b"
+          : "+w"(sums)
+          : "w"(data), "w"(weights));
+      return sums;
+    } else {
+      const auto a = (int8x16_t)data;
+      const auto b = (int8x16_t)weights;
+      return simd::Add<Neon>(sums,
+                             (I32)vpaddq_s32(vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b))),
+                                             vpaddlq_s16(vmull_high_s8(a, b))));
+    }
   }
   static OCTAVO_INLINE I32 DotPairs(I32 sums, I32 data, I32 weights) {
     const auto a = (int16x8_t)data;
@@ -99,6 +108,13 @@ struct Neon : simd::Vectors<16> {
   static OCTAVO_INLINE I32 OrderBytes(I32 value) { return value; }
   static OCTAVO_INLINE I32 DealHalves(I32 value) { return value; }
   static OCTAVO_INLINE I32 DealBytes(I32 value) { return value; }
+
+  static OCTAVO_INLINE I32 ShuffleBytes(I32 tables, I32 indices) {
+    return (I32)vqtbl1q_u8((uint8x16_t)tables, (uint8x16_t)indices);
+  }
+  static OCTAVO_INLINE I32 LoadTables(const int8_t* first, const int8_t* /*second*/) {
+    return (I32)vld1q_s8(first);
+  }
 
   static OCTAVO_INLINE I16 WidenBytes(simd::Vector<uint8_t, 8> bytes) {
     return (I16)vmovl_u8((uint8x8_t)bytes);

@@ -243,6 +243,7 @@ struct WinogradKernels {
 
 inline constexpr int kMaxTileRows = 32;
 
+struct InPlaceTask;
 struct JoinTask;
 struct RowGroupTask;
 
@@ -286,6 +287,7 @@ struct Microkernels {
   void (*expand)(Word word, const std::byte* from, size_t words, size_t vectors,
                  std::byte* to) = nullptr;
   void (*row_group)(const RowGroupTask& task) = nullptr;
+  void (*in_place)(const InPlaceTask& task) = nullptr;
   // See split_words.h. The first writes a row's high bytes, and then its low ones.
   void (*split_words)(const int16_t* words, size_t count, std::byte* bytes) = nullptr;
   void (*join_sums)(const JoinTask& task) = nullptr;

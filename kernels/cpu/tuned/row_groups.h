@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "kernels/cpu/tuned/in_place.h"
 #include "kernels/cpu/tuned/layer.h"
 #include "runtime/groups/row_group.h"
 
@@ -16,7 +17,9 @@ struct RowSums {
   ops::RealRange clamp = {};
   const int32_t* weight_sums = nullptr;  // Null if the sums allow for the zero points already.
   const float* weight_scales = nullptr;
-  const float* biases = nullptr;
+  const float* biases = nullptr;  // May be null.
+  int32_t zero_shift = 0;         // What the sums have added to each value of the data.
+  int32_t first_row = 0;          // Where `sums` starts.
 };
 
 // Some rows of a group, for Microkernels::row_group.

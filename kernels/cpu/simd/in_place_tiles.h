@@ -1,0 +1,275 @@
+// Many rows of data by weights as they are stored. See tuned/in_place.h.
+//
+// The roles are the reverse of gemm.h's: a lane is a row of the data, and each word of a channel's
+// weights is broadcast to all. A group of rows is staged as one to four vectors for each word:
+//
+//   | word 0 of rows 0..15 | word 0 of rows 16..31 | word 1 of rows 0..15 | ...
+//
+// What a tile multiplies, by the weights and the target:
+//
+//                     with a product of bytes         with a saturating one
+//   int4              bytes: code times factor        blocks: codes, as bytes
+//   int8              bytes, where they lie           pairs
+//   int8, two-level   blocks: codes, where they lie   pairs: code times factor
+
+#pragma once
+
+#include "kernels/cpu/simd/in_place_dots.h"
+
+namespace octavo::simd {
+
+// Under kBlocks, each unit has sums of its own, which are then multiplied by its factor.
+enum class PanelProduct : uint8_t { kBytes, kBlocks, kPairs };
+
+template <typename V, PanelProduct kProduct>
+class InPlaceTiles {
+ public:
+  // Transposes the task's first `rows`.
+  [[gnu::noinline]] static void Stage(const InPlaceTask& task, int32_t rows) {
+    const size_t depth = task.weights.depth;
+    const auto words = static_cast<int32_t>(depth * kValueBytes / 4);
+    for (int32_t first = 0; first < rows;) {
+      const int vectors = VectorsFor(rows - first);
+      std::byte* group = task.scratch + task.parts.tile_data + first * depth * kValueBytes;
+      for (int j = 0; j < vectors; ++j, first += V::kLanes) {
+        for (int32_t word = 0; word < words; word += V::kLanes) {
+          I32 square[V::kLanes];
+          OCTAVO_UNROLL
+          for (int i = 0; i < V::kLanes; ++i) {
+            const int8_t* from =
+                task.data + std::min(first + i, rows - 1) * depth + 4 / kValueBytes * word;
+            if constexpr (kPairs) {
+              square[i] = (I32)(V::WidenSigned(reinterpret_cast<const std::byte*>(from)) + 128);
+            } else {
+              square[i] = LoadUpTo<V>(from, kWhole ? V::kLanes : words - word) ^ kDataFlip<V>;
+            }
+          }
+          Transpose<V>(square);
+          OCTAVO_UNROLL
+          for (int i = 0; i < V::kLanes; ++i) {
+            if (kWhole || word + i < words)
+              Store<V>(group + (size_t{1} * (word + i) * vectors + j) * V::kBytes, square[i]);
+          }
+        }
+      }
+    }
+  }
+
+  // For at most a panel of channels.
+  [[gnu::noinline]] static void Run(const InPlaceTask& task, int32_t rows, Range channels) {
+    const StoredWeights& weights = task.weights;
+    const int32_t count = channels.end - channels.first;
+    const int32_t groups = (rows + kMostVectors * V::kLanes - 1) / (kMostVectors * V::kLanes);
+    Panel panel{.weights = Expand(task, channels),
+                .factors = reinterpret_cast<const int32_t*>(task.scratch + task.parts.factors),
+                .units = static_cast<size_t>(weights.depth / kUnit),
+                .channels = count,
+                .sums = reinterpret_cast<int32_t*>(task.scratch + task.parts.tile_sums),
+                .ahead = weights.Codes(channels.end),
+                .ahead_step = ((weights.nibbles ? kUnit / 2 : kUnit) + groups - 1) / groups};
+    for (size_t at = 0; at < size_t{kPanel} * weights.blocks; at += 64)
+      __builtin_prefetch(Beyond(weights.Factors(channels.end), at));
+    for (int32_t first = 0; first < rows;) {
+      const int vectors = VectorsFor(rows - first);
+      const std::byte* data =
+          task.scratch + task.parts.tile_data + size_t{1} * first * weights.depth * kValueBytes;
+      if (vectors == 1) Multiply<1>(panel, data);
+      if (vectors == 2) Multiply<2>(panel, data);
+      if constexpr (kMostVectors == 4) {
+        if (vectors == 4) Multiply<4>(panel, data);
+      }
+      for (int j = 0; j < vectors; ++j, first += V::kLanes) {
+        StoreSums(panel.sums + j * V::kLanes, vectors, std::min(rows - first, V::kLanes), count,
+                  task.sums + size_t{1} * first * weights.channels + channels.first,
+                  weights.channels);
+      }
+    }
+  }
+
+ private:
+  using I32 = typename V::I32;
+  using U32 = typename V::U32;
+  using I16 = typename V::I16;
+  using U16 = typename V::U16;
+
+  static constexpr bool kPairs = kProduct == PanelProduct::kPairs;
+  static constexpr bool kBlocks = kProduct == PanelProduct::kBlocks;
+  static constexpr int kValueBytes = kPairs ? 2 : 1;
+  static constexpr int kUnitBytes = kUnit * kValueBytes;
+  static constexpr bool kWhole = kUnitBytes % V::kBytes == 0;  // Rows are whole vectors.
+  static constexpr int kMostVectors = V::kMaxVectors;
+  static_assert(kMostVectors * V::kLanes <= kWidestTile);
+
+  using Sums = std::conditional_t<kBlocks && V::kHasSaturatingBytes, I16, I32>;
+
+  struct Panel {
+    const std::byte* weights;
+    const int32_t* factors;  // [channel, unit], as words to multiply by.
+    size_t units;
+    int32_t channels;
+    int32_t* sums;  // [channel, the group's rows]
+    // The next panel is fetched meanwhile, so many bytes for each unit of each channel.
+    const void* ahead;
+    int32_t ahead_step;
+  };
+
+  static int VectorsFor(int32_t rows) {
+    const auto vectors = static_cast<unsigned>((rows + V::kLanes - 1) / V::kLanes);
+    return std::min(static_cast<int>(std::bit_floor(vectors)), kMostVectors);
+  }
+
+  static OCTAVO_INLINE const std::byte* Expand(const InPlaceTask& task, Range channels) {
+    static constexpr int8_t kOne = 1;
+    const StoredWeights weights = task.weights;
+    const BlockOfUnit block_of(weights);
+    const std::byte* codes = weights.Codes(channels.first);
+    const int8_t* factors = weights.factors != nullptr ? weights.Factors(channels.first) : &kOne;
+    const size_t units = size_t{1} * (channels.end - channels.first) * weights.depth / kUnit;
+    std::byte* panel = task.scratch + task.parts.panel;
+    if constexpr (kBlocks) {
+      auto* words = reinterpret_cast<uint32_t*>(task.scratch + task.parts.factors);
+      for (size_t unit = 0; unit < units; ++unit) {
+        const int8_t factor = factors[block_of(unit)];
+        words[unit] = V::kHasSaturatingBytes ? static_cast<uint16_t>(factor) * 0x10001U : factor;
+      }
+    }
+    if constexpr (kPairs) {
+      for (size_t unit = 0; unit < units; ++unit) {
+        OCTAVO_UNROLL
+        for (int at = 0; at < kUnit; at += V::kBytes / 2) {
+          I16 values = V::WidenSigned(codes + unit * kUnit + at);
+          if (weights.factors != nullptr) values *= int16_t{factors[block_of(unit)]};
+          Store<V>(panel + 2 * (unit * kUnit + at), (I32)values);
+        }
+      }
+    } else if (weights.nibbles) {
+      using Half = Vector<uint8_t, V::kBytes / 2>;
+      const auto table_at = [&](size_t at) {
+        return NibbleTable(kBlocks ? 1 : factors[block_of(at / kUnit)]);
+      };
+      const auto expand = [&](size_t at, Half stored, size_t last) {
+        const auto wide = (U16)V::WidenBytes(stored);
+        Store<V>(panel + at, V::ShuffleBytes(V::LoadTables(table_at(at), table_at(last)),
+                                             (I32)(wide | wide << 4) & 0x0F0F0F0F));
+      };
+      size_t at = 0;
+      for (; at + V::kBytes <= units * kUnit; at += V::kBytes)
+        expand(at, Load<V, Half>(codes + at / 2), at + V::kBytes - 1);
+      if constexpr (!kWhole) {
+        Half rest = {};
+        if (at == units * kUnit) return panel;
+        std::memcpy(&rest, codes + at / 2, kUnit / 2);
+        expand(at, rest, at);
+      }
+    } else {
+      if (channels.end - channels.first == kPanel) return codes;
+      std::memcpy(panel, codes, units * kUnit);  // The last tile may read past the last channel.
+    }
+    return panel;
+  }
+
+  // On 4-bit codes the saturating product is at most 2 * 255 * 8, so an int16 holds a unit's eight.
+  static OCTAVO_INLINE Sums Dot(Sums sums, I32 data, I32 weights, bool starts) {
+    if constexpr (kPairs) {
+      return V::DotPairs(sums, data, weights);
+    } else if constexpr (V::kHasSaturatingBytes) {
+      return starts ? V::MultiplyBytes(data, weights) : V::DotSaturating(sums, data, weights);
+    } else {
+      return V::DotBytes(starts ? I32{} : sums, data, weights);
+    }
+  }
+
+  static OCTAVO_INLINE I32 AddBlock(I32 total, Sums sums, I32 factor) {
+    if constexpr (V::kHasSaturatingBytes) {
+      return V::DotPairs(total, (I32)sums, factor);
+    } else {
+      return Add<V>(total, (I32)((U32)sums * (U32)factor));
+    }
+  }
+
+  template <int kVectors>
+  [[gnu::noinline]] static void Multiply(Panel& panel, const std::byte* group) {
+    constexpr int kChannels = V::TileRows(kVectors);
+    constexpr int kWords = kUnitBytes / 4;
+    static_assert(kPanel % kChannels == 0);
+    const size_t units = panel.units;
+    const size_t pitch = units * kUnitBytes;
+    const size_t ahead_step = size_t{kChannels} * panel.ahead_step;
+    const void* ahead = panel.ahead;
+    for (int32_t first = 0; first < panel.channels; first += kChannels) {
+      const std::byte* weights = panel.weights + first * pitch;
+      const int32_t* factors = panel.factors + first * units;
+      int32_t* totals = panel.sums + first * kVectors * V::kLanes;
+      const std::byte* data = group;
+      Sums sums[kChannels * kVectors] = {};
+      const auto store_sums = [&] {
+        OCTAVO_UNROLL
+        for (int i = 0; i < kChannels * kVectors; ++i)
+          Store<V>(totals + i * V::kLanes, (I32)sums[i]);
+      };
+      const auto multiply_word = [&](bool starts) __attribute__((always_inline)) {
+        I32 rows[kVectors];
+        OCTAVO_UNROLL
+        for (int j = 0; j < kVectors; ++j) rows[j] = V::Opaque(Load<V>(data + j * V::kBytes));
+        OCTAVO_UNROLL
+        for (int c = 0; c < kChannels; ++c) {
+          const I32 word = V::Opaque(I32{} + Load<V, int32_t>(weights + c * pitch));
+          OCTAVO_UNROLL
+          for (int j = 0; j < kVectors; ++j)
+            sums[c * kVectors + j] = Dot(sums[c * kVectors + j], rows[j], word, starts);
+        }
+        data += kVectors * V::kBytes;
+        weights += 4;
+      };
+      if constexpr (kBlocks) store_sums();
+      for (size_t unit = 0; unit < units; ++unit, ahead = Beyond(ahead, ahead_step)) {
+        OCTAVO_UNROLL
+        for (int line = 0; line < kChannels * kUnit; line += 64)
+          __builtin_prefetch(Beyond(ahead, line), 0, 2);
+        if constexpr (kBlocks) multiply_word(true);
+        OCTAVO_PRAGMA(GCC unroll 1)
+        for (int word = kBlocks ? 1 : 0; word < kWords; ++word) multiply_word(false);
+        if constexpr (kBlocks) {
+          OCTAVO_UNROLL
+          for (int c = 0; c < kChannels; ++c) {
+            const I32 factor = V::Opaque(I32{} + factors[c * units + unit]);
+            OCTAVO_UNROLL
+            for (int j = 0; j < kVectors; ++j) {
+              int32_t* total = totals + (c * kVectors + j) * V::kLanes;
+              Store<V>(total, AddBlock(Load<V>(total), sums[c * kVectors + j], factor));
+            }
+          }
+        }
+      }
+      if constexpr (!kBlocks) store_sums();
+    }
+    panel.ahead = ahead;
+  }
+
+  // Transposes one vector of each channel into `rows` of the result.
+  static OCTAVO_INLINE void StoreSums(const int32_t* sums, size_t vectors, int32_t rows,
+                                      int32_t channels, int32_t* to, size_t pitch) {
+    for (int32_t first = 0; first < channels; first += V::kLanes) {
+      I32 square[V::kLanes];
+      OCTAVO_UNROLL
+      for (int i = 0; i < V::kLanes; ++i)
+        square[i] = Load<V>(sums + (first + i) * vectors * V::kLanes);
+      Transpose<V>(square);
+      if (rows == V::kLanes && channels - first >= V::kLanes) {
+        OCTAVO_UNROLL
+        for (int i = 0; i < V::kLanes; ++i) Store<V>(to + i * pitch + first, square[i]);
+        continue;
+      }
+      I32 part[V::kLanes];  // A copy, so that the whole square stays in registers above.
+      OCTAVO_UNROLL
+      for (int i = 0; i < V::kLanes; ++i) part[i] = square[i];
+      OCTAVO_PRAGMA(GCC unroll 1)
+      for (int32_t i = 0; i < rows; ++i) {
+        StoreUpTo<V>(reinterpret_cast<std::byte*>(to + i * pitch + first), part[i],
+                     4 * (channels - first));
+      }
+    }
+  }
+};
+
+}  // namespace octavo::simd

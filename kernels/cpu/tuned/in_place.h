@@ -1,0 +1,87 @@
+// The product of a fully connected layer that reads its weights where they lie in the model, as
+// rows of int8 or int4, with two-level scales or without. A decoder's weights are most of its
+// memory, and each token reads them all, so a packed copy would cost much and gain nothing.
+//
+// A few rows of data take dot products along the depth, at the speed of memory. More rows are
+// transposed into the lanes of vectors, and meet each word of the weights as a broadcast.
+
+#pragma once
+
+#include <optional>
+
+#include "kernels/cpu/tuned/work_split.h"
+
+namespace octavo::tuned {
+
+// The depth is a whole number of these values, and so is a block.
+inline constexpr int32_t kUnit = kLeastBlock;
+
+struct StoredWeights {
+  // Empty unless the microkernel can take this node's, and its sums are sure to fit 32 bits.
+  static std::optional<StoredWeights> Of(PrepareContext& context);
+
+  // Of each channel's codes times their factors.
+  void AddUp(int32_t* sums) const;
+
+  size_t row_bytes() const { return nibbles ? depth / 2 : depth; }
+  const std::byte* Codes(int32_t channel) const { return codes + channel * row_bytes(); }
+  const int8_t* Factors(int32_t channel) const { return factors + size_t{1} * channel * blocks; }
+
+  const std::byte* codes;
+  const int8_t* factors;  // Null without two-level scales.
+  int32_t channels;
+  int32_t depth;
+  int32_t blocks;  // In a row; 0 without factors.
+  bool nibbles;
+};
+
+// Channels are taken so many at a time. Every target's tiles and vectors divide it.
+inline constexpr int32_t kPanel = 48;
+// No target's tile has more rows of data.
+inline constexpr int32_t kWidestTile = 64;
+
+// The parts of a task's scratch, as offsets that suit every target.
+struct InPlaceScratch {
+  InPlaceScratch(int32_t depth, int32_t rows);
+
+  size_t panel;      // Weights that are expanded, or copied from the end of their tensor.
+  size_t factors;    // Theirs.
+  size_t tile_sums;  // A panel's, before they are transposed.
+  size_t steps;      // What dot products know of each vector along the depth.
+  size_t dot_data;
+  size_t tile_data;
+  size_t bytes;
+};
+
+// The most rows that take dot products. Others share the cost of a vector's idle lanes.
+inline constexpr int32_t kMostDotRows = 7;
+
+// For Microkernels::in_place. Where the target's data is unsigned, each value counts 128 more.
+struct InPlaceTask {
+  StoredWeights weights;
+  const int8_t* data;
+  int32_t rows;
+  Range channels;  // It starts at a multiple of kPanel.
+  int32_t* sums;   // [rows, weights.channels]
+  std::byte* scratch;
+  InPlaceScratch parts;
+};
+
+// Finds the block of a unit by one multiplication. Without blocks it gives 0.
+class BlockOfUnit {
+ public:
+  explicit BlockOfUnit(const StoredWeights& weights)
+      : inverse_(((uint64_t{1} << 32) * weights.blocks + weights.depth / kUnit - 1) /
+                 (weights.depth / kUnit)) {}
+
+  // Exact for those of a panel, since depths are under 2^17.
+  size_t operator()(size_t unit) const { return unit * inverse_ >> 32; }
+
+ private:
+  uint64_t inverse_;
+};
+
+// Whether the model has an `advance` node.
+bool IsDecoder(const Model& model);
+
+}  // namespace octavo::tuned
