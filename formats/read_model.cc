@@ -6,10 +6,12 @@
 #include <string_view>
 #include <utility>
 
+#include "formats/onnx/decoder.h"
 #include "formats/onnx/import.h"
 #include "formats/open_import.h"
 #include "formats/tflite/import.h"
 #include "graph/edit/budget.h"
+#include "graph/edit/cache.h"
 #include "graph/edit/cut.h"
 #include "graph/edit/open_axes.h"
 #include "graph/passes/passes.h"
@@ -50,7 +52,7 @@ decltype(Cut::part_before) PartsBefore(const ModelFile& file) {
   return [&file, parts](const std::string& tensor) -> const Graph* {
     const auto [entry, added] = parts->try_emplace(tensor);
     try {
-      if (added) entry->second = ReadGraph(file, {.cut = {.outputs = {tensor}}});
+      if (added) entry->second = ReadGraph(file, {.cut = {.outputs = {tensor}}, .context = 0});
     } catch (const Error& error) {  // Such a part is often why the model is being cut.
       if (error.kind() == ErrorKind::kSystem) throw;
     }
@@ -58,30 +60,57 @@ decltype(Cut::part_before) PartsBefore(const ModelFile& file) {
   };
 }
 
-Graph Import(AlignedBuffer bytes, const ModelFile& file, ImportOptions options) {
-  const bool tflite = IsTfliteFile(bytes.span());
-  if (!tflite && IsOctavoFile(bytes.span())) {
-    Graph graph = ToGraph(*Load(std::move(bytes)));
-    if (!options.cut.empty()) CutGraph(graph, options.cut);
-    if (options.changes_model()) ApplyShapeOptions(graph, options);
-    if (!options.fixed_inputs.empty()) {
-      passes::TakeKnownBranches(graph);
-      passes::RemoveDeadNodes(graph);
-    }
-    return graph;
+Graph FromOctavo(AlignedBuffer bytes, const ImportOptions& options) {
+  Graph graph = ToGraph(*Load(std::move(bytes)));
+  if (options.context > 0) ShortenContext(graph, *options.context);
+  if (!options.cut.empty()) CutGraph(graph, options.cut);
+  if (options.changes_model()) ApplyShapeOptions(graph, options);
+  if (!options.fixed_inputs.empty()) {
+    passes::TakeKnownBranches(graph);
+    passes::RemoveDeadNodes(graph);
   }
-  if (!tflite && !IsOnnxFile(bytes.span()))
-    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
-  std::optional unread = std::move(bytes);  // An importer frees them as soon as it can.
+  return graph;
+}
+
+// In these two, an importer frees the file as soon as it can, and each further try reads it again.
+
+Graph FromTflite(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
+  if (options.context > 0)
+    throw Error("--context {}: only an .onnx model can get a cache", *options.context);
+  std::optional unread = std::move(bytes);
   const auto translate = [&](const ImportOptions& own) {
-    AlignedBuffer contents = unread ? *std::exchange(unread, {}) : file.Read();
-    Graph graph = tflite ? ImportTflite(std::move(contents), own)
-                         : ImportOnnx(std::move(contents), file.folder, own);
+    Graph graph = ImportTflite(unread ? *std::exchange(unread, {}) : file.Read(), own);
     DropIdleInputs(graph, own.cut);
     return graph;
   };
+  return ImportOpen(translate, options, /*has_extents=*/true);
+}
+
+Graph FromOnnx(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& options) {
+  const auto parse = [&](AlignedBuffer contents) {
+    return onnx::ReadDocument(std::move(contents), {file.folder, options.on_external_file},
+                              options.cut);
+  };
+  std::optional unread = parse(std::move(bytes));
+  if (std::optional<Graph> decoder = onnx::ImportDecoder(unread, options))
+    return std::move(*decoder);
+  const auto translate = [&](const ImportOptions& own) {
+    Graph graph = ImportOnnx(unread ? *std::exchange(unread, {}) : parse(file.Read()), own);
+    DropIdleInputs(graph, own.cut);
+    return graph;
+  };
+  return ImportOpen(translate, options, /*has_extents=*/false);
+}
+
+Graph Import(AlignedBuffer bytes, const ModelFile& file, ImportOptions options) {
+  if (options.context.value_or(0) < 0)
+    throw Error("--context is {}, expected a number of tokens, or 0", *options.context);
+  const bool tflite = IsTfliteFile(bytes.span());
+  if (!tflite && IsOctavoFile(bytes.span())) return FromOctavo(std::move(bytes), options);
+  if (!tflite && !IsOnnxFile(bytes.span()))
+    throw Error("not an .octavo, .tflite or .onnx model: {}", DescribeForeignFile(bytes.span()));
   options.cut.part_before = PartsBefore(file);
-  return ImportOpen(translate, options, /*has_extents=*/tflite);
+  return (tflite ? FromTflite : FromOnnx)(std::move(bytes), file, options);
 }
 
 }  // namespace

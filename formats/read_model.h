@@ -29,7 +29,7 @@ struct ModelFile {
 
 // Both throw an Error whose message starts with the file's name.
 
-// The graph is lowered and valid, and has the source's nodes.
+// The graph is lowered and valid, and has the source's nodes, unless it has become a decoder.
 Graph ReadGraph(const ModelFile& file, const ImportOptions& options = {});
 
 // An .octavo file that needs no resizing is used exactly as stored. Other formats are simplified.

@@ -5,11 +5,19 @@
 #include "formats/onnx/export.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
+#include "graph/edit/cache.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/text.h"
 
 namespace octavo {
+namespace {
+
+bool CanHoldCache(const std::filesystem::path& path) {
+  return ExtensionOf(path) != ".onnx" && ExtensionOf(path) != ".tflite";
+}
+
+}  // namespace
 
 void CheckModelExtension(const std::filesystem::path& path,
                          const std::optional<FirmwareTarget>& target) {
@@ -24,9 +32,20 @@ void CheckModelExtension(const std::filesystem::path& path,
               path.string());
 }
 
+std::optional<int32_t> ContextFor(const std::filesystem::path& path,
+                                  std::optional<int32_t> context) {
+  if (CanHoldCache(path)) return context;
+  if (context > 0) throw Error("{}: --context is for an .octavo or .h file", path.string());
+  return 0;
+}
+
 void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
                 const std::string& name, const std::optional<FirmwareTarget>& target) {
   CheckModelExtension(path, target);
+  if (IsDecoder(*source) && !CanHoldCache(path)) {
+    throw Error("{}: this format cannot hold a decoder's cache; read the source with --context 0",
+                path.string());
+  }
   if (ExtensionOf(path) == ".h") {
     const std::string stem = name.empty() ? path.stem().string() : name;
     const std::string header = target ? ToCHeader(source, stem, *target) : ToCHeader(source, stem);

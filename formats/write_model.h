@@ -15,6 +15,10 @@ namespace octavo {
 void CheckModelExtension(const std::filesystem::path& path,
                          const std::optional<FirmwareTarget>& target = {});
 
+// The context to read a model with that is to be written there: 0 if the format has no cache.
+std::optional<int32_t> ContextFor(const std::filesystem::path& path,
+                                  std::optional<int32_t> context);
+
 // As WriteFile does: all or nothing. The names in a C header start with `name`, or the path's stem.
 // With a target, a header holds a plan, and any format is without dead channels.
 void WriteModel(const OwnedModel& source, const std::filesystem::path& path,

@@ -1,7 +1,5 @@
 #include "formats/onnx/import.h"
 
-#include <utility>
-
 #include "formats/onnx/dynamic_quantization.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/inputs.h"
@@ -35,10 +33,7 @@ constexpr Pass kPasses[] = {
 
 }  // namespace
 
-Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
-                 const ImportOptions& options) {
-  onnx::Document document =
-      onnx::ReadDocument(std::move(file), {folder, options.on_external_file}, options.cut);
+Graph ImportOnnx(onnx::Document document, const ImportOptions& options) {
   onnx::RestoreDynamicLayers(document.graph);
   onnx::CheckOperators(document.graph);
   if (document.opset < kOldestOpset) {

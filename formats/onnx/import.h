@@ -2,11 +2,10 @@
 
 #pragma once
 
-#include <filesystem>
 #include <span>
 
+#include "formats/onnx/document.h"
 #include "graph/edit/import_options.h"
-#include "hosted/aligned_buffer.h"
 
 namespace octavo {
 
@@ -16,8 +15,7 @@ inline bool IsOnnxFile(std::span<const std::byte> bytes) {
 }
 
 // The graph is lowered and valid, channels-last inside, and computes on integers where the model
-// is quantized. `folder` is the model's, which holds any external data.
-Graph ImportOnnx(AlignedBuffer file, const std::optional<std::filesystem::path>& folder,
-                 const ImportOptions& options);
+// is quantized.
+Graph ImportOnnx(onnx::Document document, const ImportOptions& options);
 
 }  // namespace octavo

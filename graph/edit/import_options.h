@@ -60,7 +60,8 @@ struct ImportOptions {
   std::function<void(const OpenAxis&)> on_open_axis = {};
 
   bool changes_model() const {
-    return !shapes.empty() || !bounds.empty() || !fixed_inputs.empty() || !cut.empty();
+    return !shapes.empty() || !bounds.empty() || !fixed_inputs.empty() || !cut.empty() ||
+           context.value_or(0) != 0;
   }
 };
 

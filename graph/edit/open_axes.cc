@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/edit/builder.h"
+#include "graph/edit/cache.h"
 #include "graph/ir/check.h"
 #include "graph/lowering/lower.h"
 #include "runtime/ops/all.h"
@@ -78,6 +79,26 @@ void Substitute(Graph& graph, const Dims& axes) {
     InferShapes(graph, node);
     if (node.op->family == &ops::kReduceFamily || node.op->family == &ops::kResizeFamily)
       Lower(graph, node);
+  }
+}
+
+void CheckDecoderShapes(const Graph& graph, const ImportOptions& options) {
+  for (const AxisBound& axis : options.bounds) {
+    if (!NamesBatch(axis.name)) continue;
+    throw Error(
+        "--dim {}: a cache has a fixed batch, which --input-shape sets; --context 0 converts "
+        "without one",
+        axis.name);
+  }
+  for (const auto& [name, shape] : options.shapes) {
+    if (shape.rank() != 2 || graph.inputs.size() != 1) continue;
+    const Shape& own = graph[graph.inputs[0]].shape;
+    if (shape[0] != own[0]) {
+      throw Error("its cache is for a batch of {}; convert its source again for one of {}", own[0],
+                  shape[0]);
+    }
+    if (shape[1] > ContextOf(graph))
+      throw Error("{} tokens exceed its context of {}", shape[1], ContextOf(graph));
   }
 }
 
@@ -193,6 +214,7 @@ Graph FixedAt(Graph graph, std::span<const int32_t> extents) {
 }
 
 void ApplyShapeOptions(Graph& graph, const ImportOptions& options) {
+  if (IsDecoder(graph)) CheckDecoderShapes(graph, options);
   SetBounds(graph.axes, options.bounds);
   Graph resized = graph;
   SetInputShapes(resized, options.shapes);
@@ -216,6 +238,10 @@ void ApplyShapeOptions(Graph& graph, const ImportOptions& options) {
     if (given[i] > 0 && std::ranges::count(options.bounds, axis.name, &AxisBound::name) == 0)
       fixed.insert(axis.name);
   }
+  // A decoder of a fixed length scores all its tokens, and so has no open axis left.
+  if (!fixed.empty() && IsDecoder(graph) &&
+      std::ranges::count(options.bounds, std::string(kScoredAxis), &AxisBound::name) == 0)
+    fixed.insert(kScoredAxis);
   SetExtents(graph, extents);
   FixAxes(graph, [&](const OpenAxis& axis) { return fixed.contains(axis.name); });
   if (!only_open) ResizeInputs(graph, options.shapes);

@@ -237,9 +237,12 @@ Dims Suppression(const Operands& node) {
 }
 
 constexpr std::pair<const Family*, Dims (*)(const Operands&)> kRules[] = {
+    {&ops::kAdvanceFamily,
+     [](const Operands& node) { return Dims{node.input(ops::kAdvancedBy)[1]}; }},
     {&ops::kArgExtremeFamily, Reduce},
     {&ops::kAttentionFamily, Attention},
     {&ops::kBinaryFamily, BroadcastAll},
+    {&ops::kCachedAttentionFamily, Attention},
     {&ops::kCompareFamily, BroadcastAll},
     {&ops::kConcatFamily, Concat},
     {&ops::kDetectionFamily, Fixed},

@@ -188,7 +188,7 @@ bool Exercise(const OwnedModel& model, const std::string& file) {
 Graph Read(FileFormat format, const std::string& file) {
   if (format == FileFormat::kOctavo) return ToGraph(*OwnedModel(ToBuffer(file)));
   if (format == FileFormat::kTflite) return ImportTflite(ToBuffer(file));
-  return ImportOnnx(ToBuffer(file), Folder(), {});
+  return ImportOnnx(onnx::ReadDocument(ToBuffer(file), {Folder(), {}}), {});
 }
 
 template <FileFormat kFormat>

@@ -39,6 +39,8 @@ class Command {
         .Option("--input-shape", to_.input_shapes, "[NAME=]1x96x96x3",
                 "Convert for another batch or size; repeat for more inputs")
         .Option("--dim", to_.bounds, "AXIS=MAX", "Keep an axis open, and store its bound")
+        .Option("--context", to_.context, "TOKENS",
+                "A decoder's cache holds this many; 0 leaves the model without one")
         .Option("--fix-input", to_.fixed_inputs, "NAME=VALUE", "Make an input a constant")
         .Option("--inputs", to_.cut_inputs, "A,B", "Cut off what comes before these tensors")
         .Option("--outputs", to_.cut_outputs, "C,D", "Cut off what comes after these tensors")

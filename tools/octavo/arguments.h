@@ -41,6 +41,7 @@ struct Arguments {
   std::vector<std::string> state_links;
   std::vector<std::string> output_kinds;
   std::map<std::string, std::optional<std::string>> preprocessing;
+  std::optional<int> context;
   std::optional<int> threads;
   std::optional<int> epochs;
   std::optional<int> fake_quant_bits;

@@ -58,6 +58,7 @@ ImportOptions MakeImportOptions(const Arguments& arguments) {
   for (const std::string& text : arguments.bounds) options.bounds.push_back(ParseAxisBound(text));
   options.fixed_inputs = arguments.fixed_inputs;
   options.cut = ParseCut(arguments.cut_inputs, arguments.cut_outputs);
+  options.context = ContextFor(arguments.output, arguments.context);
   options.on_external_file = [&arguments, last = std::string()](const std::string& file) mutable {
     if (std::exchange(last, file) != file) CheckOutputsAgainst(arguments, {file});
   };
