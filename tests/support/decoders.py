@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto, helper
-
-from tests.support.onnx_models import Net
+from onnx_models import Net
 
 LAST = np.iinfo(np.int64).max
 LOWEST = float(np.finfo(np.float32).min)
