@@ -8,6 +8,7 @@
 #include <limits>
 #include <mutex>
 
+#include "data/dropped_arrays.h"
 #include "data/file_kinds.h"
 #include "data/folder.h"
 #include "data/input_keys.h"
@@ -340,6 +341,7 @@ std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
     const InputOpener open(model, i, wanted, options);
     sources[i] = data.path.empty() ? open(data.batches, tensor) : open(data.Files(), tensor);
   }
+  CheckDroppedArrays(data, model, options.streaming.enabled);
   return WithContext(data.name,
                      [&] { return std::make_unique<FileSamples>(std::move(sources), model); });
 }

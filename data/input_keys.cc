@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/compile/owned_model.h"
+#include "graph/edit/dropped_inputs.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -20,6 +21,13 @@ std::vector<std::string> ChooseKeys(const Model& model, std::span<const size_t> 
     numbers.push_back(fmt::format("input_{}", i));
     signature.emplace_back(i + 1 < aliases.size() ? aliases[i + 1] : "");
     positions.push_back(fmt::format("arr_{}", i));
+  }
+  // Data for a decoder's source counts the inputs that were dropped too.
+  size_t index = 0;
+  for (const DroppedInput& input : DroppedInputsOf(model)) index += input.index == index ? 1 : 0;
+  for (Naming* naming : {&numbers, &positions}) {
+    const std::string key = fmt::format("{}_{}", naming == &numbers ? "input" : "arr", index);
+    if (naming->size() == 1 && std::ranges::count(keys, key) > 0) *naming = {key};
   }
   // How many arrays a naming accounts for, or 0 if it lacks one that is needed. A file may also
   // hold the inputs that a stream feeds.

@@ -89,11 +89,11 @@ Roles FindRoles(const StoredGraph& graph, const ImportOptions& options) {
     shapes += given->shape == *roles.shape ? 1 : 0;
   };
   take_shape("");
-  for (const Port& port : graph.inputs) {
+  for (size_t index = 0; const Port& port : graph.inputs) {
     if (IsFixed(options, port)) continue;
     take_shape(port.name);
     if (const std::optional<Kind> kind = KindOf(port)) {
-      roles.dropped.push_back({port.name, *kind});
+      roles.dropped.push_back({port.name, *kind, index});
       roles.pasts += kind == Kind::kPast ? 1 : 0;
     } else if (RankOf(roles.tokens) == 0 && IsInteger(port) && RankOf(port) == 2 &&
                port.dimensions->back().extent < 0) {
@@ -102,6 +102,7 @@ Roles FindRoles(const StoredGraph& graph, const ImportOptions& options) {
       throw Error("its input '{}' is not tokens of an open length, or their mask, positions or past",
                   port.name);
     }
+    ++index;
   }
   if (RankOf(roles.tokens) == 0) throw Error("it takes no tokens");
   if (shapes != options.shapes.size()) throw Error("--input-shape is not about its tokens alone");
@@ -128,7 +129,8 @@ class Reducer {
         Define(port, dropped->kind, shape, length);
         continue;
       }
-      if (RankOf(port) == 2) port.dimensions = {{batch_, ""}, roles_.tokens.dimensions->back()};
+      if (RankOf(port) == 2 && port.dimensions->back().extent < 0)
+        port.dimensions = {{batch_, ""}, roles_.tokens.dimensions->back()};
       graph_.inputs.push_back(std::move(port));
     }
     std::ranges::move(later, std::back_inserter(graph_.nodes));
@@ -203,7 +205,7 @@ Graph Translate(Document document, const Roles& roles, const ImportOptions& opti
 
 std::optional<Graph> ImportDecoder(std::optional<Document>& document,
                                    const ImportOptions& options) {
-  if (options.context == 0) return {};
+  if (options.context == 0 || !options.opening.lengths) return {};
   Roles roles;
   Graph graph;
   try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/edit/cache.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/check.h"
 #include "graph/ir/metadata.h"
@@ -53,7 +54,10 @@ Wiring WiringOf(const Graph& graph) {
   for (const Tensor& tensor : graph.tensors) wiring.tensors.push_back(tensor.name);
   for (const Node& node : graph.nodes) {
     std::vector<TensorId> writes = node.outputs;
-    if (node.op->family->writes_state) writes.push_back(node.inputs[0]);
+    const auto state = std::ranges::find_if(node.inputs, [&](TensorId id) {
+      return id != kNoTensor && graph[id].kind == TensorKind::kState;
+    });
+    if (node.op->family->writes_state) writes.push_back(*state);
     wiring.steps.push_back({node.name, Indices(node.inputs), Indices(writes)});
   }
   return wiring;
@@ -208,6 +212,7 @@ void DropIdleInputs(Graph& graph, const Cut& cut) {
 void CutGraph(Graph& graph, const Cut& cut) {
   const Part part = FindPart(WiringOf(graph), cut);
   if (part.same_inputs && part.same_outputs) return;
+  if (IsDecoder(graph)) throw Error("a decoder with a cache cannot be cut; cut its source");
   const auto ids = [](const Ints& indices) {
     std::vector<TensorId> found;
     for (const int32_t index : indices) found.push_back(static_cast<TensorId>(index));

@@ -19,6 +19,7 @@ struct DroppedInput {
 
   std::string name;
   Kind kind;
+  size_t index = 0;  // Among the source's inputs.
 };
 
 void RecordDroppedInputs(Graph& graph, std::span<const DroppedInput> inputs);

@@ -10,6 +10,7 @@ DataType ComputeType(const NodeView& node) {
   const Operator& op = node.op();
   if (&op == &ops::kJoinRanges || &op == &ops::kRescale) return DataType::kInt8;
   if (&op == &ops::kAttention && node.get(ops::kInIntegers)) return DataType::kInt16;
+  if (&op == &ops::kCachedAttention) return node.input(ops::kKeyCache).type;
   if (&op == &ops::kQuantize || &op == &ops::kRequantize || op.family == &ops::kSelectFamily) {
     return node.output(0).type;
   }

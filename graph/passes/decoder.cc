@@ -101,7 +101,7 @@ void CountTokens(Graph& graph, int32_t context) {
 }
 
 // Cuts the rows as early as a single chain of nodes leads to the output.
-void ScoreLastRows(Graph& graph, int32_t context) {
+void ScoreLastRows(Graph& graph) {
   const Flow flow(graph);
   const Dim length = LengthOf(graph);
   Editor editor(graph);
@@ -120,7 +120,7 @@ void ScoreLastRows(Graph& graph, int32_t context) {
     node = editor.ExclusiveProducer(*input);
   }
   chain.resize(after_cut);
-  graph.axes.push_back({kScoredAxis, AxisKind::kLength, context});
+  graph.axes.push_back({kScoredAxis, AxisKind::kLength, graph.axes[0].extent});
   const Dim scored = Dim::Axis(1, graph.axes[1]);
   const auto slice = [&](Builder& builder, TensorId id, TensorId into) {
     return builder.Slice(id, 1, length - Min(length, scored), INT32_MAX, into);
@@ -171,7 +171,7 @@ void MakeDecoder(Graph& graph, const DecoderOptions& options) {
   decoder::CacheAttention(graph, positions, context);
   CountTokens(graph, context);
   RunPasses(graph, kAfter);
-  ScoreLastRows(graph, context);
+  ScoreLastRows(graph);
   InferOpenShapes(graph);
   SetExtents(graph, Ints{std::min(kShortestDecoder, context), context});
   FreeUnreadConstants(graph);

@@ -1,3 +1,6 @@
+octavo_python_test(decoder OCTAVO_ONNX_PYTHON)
+octavo_python_test(decoder_exporters OCTAVO_EXPORTERS_PYTHON full)
+octavo_python_test(decoder_optimum OCTAVO_OPTIMUM_PYTHON full)
 octavo_python_test(onnx_control OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_corpus OCTAVO_ONNX_PYTHON)
 octavo_python_test(onnx_export OCTAVO_ONNX_PYTHON)

@@ -4,11 +4,12 @@
 in their inputs compute the same. A subclass may replace any step.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto, helper
-from onnx_models import Net
+from onnx_models import Net, TestCase, octavo
 
 LAST = np.iinfo(np.int64).max
 LOWEST = float(np.finfo(np.float32).min)
@@ -223,3 +224,27 @@ class Gpt2(Decoder):
         gate = self.op("Add", self.op("Tanh", self.op("Mul", inner, 0.7978845608)), 1.0)
         x = self.op("Mul", self.op("Mul", x, 0.5), gate)
         return self.linear(x, 2 * self.width, self.width)
+
+
+class DecoderTest(TestCase):
+    def context(self, path, *flags):
+        """0 for a model without a cache."""
+        found = re.search(r"a context of (\d+) token", octavo("inspect", path, *flags))
+        return int(found[1]) if found else 0
+
+    def scores(self, path, samples, *flags):
+        """From an array of samples, or from several by name."""
+        given, taken = self.folder / "in.npz", self.folder / "out.npy"
+        np.savez(given, **samples if isinstance(samples, dict) else {"input_ids": samples})
+        octavo("run", path, "--input", given, "--output", taken, *flags)
+        return np.load(taken)
+
+    def assert_close(self, found, expected):
+        self.assertEqual(found.shape, expected.shape)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5 * np.abs(expected).max())
+
+    def assert_decodes(self, path, tokens, expected, *flags):
+        """Whole, and token by token."""
+        self.assert_close(self.scores(path, tokens[None], *flags)[0], expected)
+        steps = self.scores(path, tokens.T[..., None], "--stream", *flags)
+        self.assert_close(steps[:, :, 0].swapaxes(0, 1), expected)

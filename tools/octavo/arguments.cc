@@ -121,7 +121,8 @@ class Command {
         .Option("--max-accuracy-drop", to_.max_accuracy_drop, "POINTS",
                 "Fail if top-1 accuracy drops by more")
         .Option("--output-kind", to_.output_kinds, "[NAME=]KIND",
-                "Judge an output as values, scores, probabilities, labels or embeddings")
+                "Judge an output as values, scores, probabilities, labels, embeddings or "
+                "next_tokens")
         .Option("--report", to_.report, "FILE.html", "Write a page with charts and advice")
         .Running()
         .Json();

@@ -9,6 +9,8 @@
 #include "formats/firmware.h"
 #include "formats/read_model.h"
 #include "graph/compile/open_shapes.h"
+#include "graph/edit/cache.h"
+#include "graph/edit/dropped_inputs.h"
 #include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
 #include "hosted/backends.h"
@@ -76,6 +78,26 @@ std::string AxesToText(const Model& model) {
   return dims.axes().empty() ? "" : table.ToString() + "\n";
 }
 
+// Empty if it is no decoder.
+std::string DecoderToText(const Model& model) {
+  if (!IsDecoder(model)) return "";
+  int64_t bytes = 0;
+  for (int i = 0; i < model.arena_tensor_count(); ++i) {
+    const TensorView tensor = model.tensor(TensorId{i});
+    if (tensor.kind == TensorKind::kState) bytes += ByteSize(tensor.type, tensor.shape);
+  }
+  std::vector<std::string> dropped;
+  size_t pasts = 0;
+  for (const DroppedInput& input : DroppedInputsOf(model)) {
+    pasts += input.kind == DroppedInput::Kind::kPast ? 1 : 0;
+    if (input.kind != DroppedInput::Kind::kPast) dropped.push_back(Printable(input.name));
+  }
+  if (pasts > 0) dropped.push_back(Count(pasts, "past input"));
+  return fmt::format("A decoder with a context of {}, in a cache of {}.{}\n\n",
+                     Count(ContextOf(model), "token"), HumanBytes(bytes),
+                     dropped.empty() ? "" : fmt::format(" It replaces {}.", fmt::join(dropped, ", ")));
+}
+
 std::string ToText(const FirmwarePlan::Node& node) {
   return node.kernel + (node.in_place ? ", in place" : "") +
          (node.patches > 1 ? fmt::format(", {} patches", node.patches) : "");
@@ -128,7 +150,7 @@ int InspectCommand(const Arguments& arguments) {
   fmt::print(
       "{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
       IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-      MetadataToText(model) + AxesToText(model), table.ToString(), model.node_count(), Macs(model),
+      MetadataToText(model) + AxesToText(model) + DecoderToText(model), table.ToString(), model.node_count(), Macs(model),
       HumanBytes(WeightBytes(model)),
       HumanBytes(static_cast<int64_t>(plan ? plan->interpreter_bytes : model.arena_bytes())));
   if (plan) {
