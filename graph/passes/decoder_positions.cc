@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/compile/runner.h"
+#include "graph/edit/budget.h"
 #include "graph/edit/builder.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/check.h"
@@ -52,7 +53,9 @@ class Tables {
   std::vector<Bytes> At(int32_t length) const {
     if (tensors_.empty()) return {};
     const Graph fixed = FixedAt(part_, Ints{length});
-    Runner runner(Compile(fixed), RunOptions{.backend = "reference"});
+    const OwnedModel model = Compile(fixed);
+    Budget(model.bytes().size()).Require(model->arena_bytes());
+    Runner runner(model, RunOptions{.backend = "reference"});
     runner.Invoke();
     std::vector<Bytes> tables;
     for (const TensorId id : fixed.outputs) {
