@@ -99,8 +99,9 @@ Roles FindRoles(const StoredGraph& graph, const ImportOptions& options) {
                port.dimensions->back().extent < 0) {
       roles.tokens = port;
     } else {
-      throw Error("its input '{}' is not tokens of an open length, or their mask, positions or past",
-                  port.name);
+      throw Error(
+          "its input '{}' is not tokens of an open length, or their mask, positions or past",
+          port.name);
     }
     ++index;
   }
@@ -189,10 +190,9 @@ int32_t WantedContext(const Roles& roles, const ImportOptions& options) {
 
 Graph Translate(Document document, const Roles& roles, const ImportOptions& options) {
   Reducer(document.graph, roles).Run();
-  Graph graph = ImportOnnx(
-      std::move(document),
-      {.fixed_inputs = options.fixed_inputs,
-       .opening = {.length = kShortestDecoder, .first_is_batch = false}});
+  Graph graph = ImportOnnx(std::move(document),
+                           {.fixed_inputs = options.fixed_inputs,
+                            .opening = {.length = kShortestDecoder, .first_is_batch = false}});
   if (graph.axes.size() != 1 || graph.inputs.size() != 1 || graph.outputs.size() != 1 ||
       !graph[graph.inputs[0]].is_open())
     throw Error("its shapes depend on more than the number of tokens");

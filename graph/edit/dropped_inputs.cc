@@ -35,9 +35,10 @@ std::vector<DroppedInput> DroppedInputsOf(const Model& model) {
 void CheckDroppedInput(const DroppedInput& input, std::span<const double> values, size_t row,
                        int64_t first) {
   const auto refuse = [&](const std::string& found) {
-    throw Error("input '{}' {}. A decoder with a cache has no such input; reading its source with "
-                "--context 0 keeps it",
-                input.name, found);
+    throw Error(
+        "input '{}' {}. A decoder with a cache has no such input; reading its source with "
+        "--context 0 keeps it",
+        input.name, found);
   };
   if (input.kind == DroppedInput::Kind::kPast && !values.empty()) refuse("is not empty");
   for (size_t i = 0; i < values.size(); ++i) {

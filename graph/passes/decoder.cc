@@ -94,8 +94,11 @@ void CountTokens(Graph& graph, int32_t context) {
   if (early.contains(advance.outputs[0])) throw Error("the lookup of a token depends on its place");
   const TensorId count = graph.AddTensor(
       {.name = "token_count", .type = DataType::kInt32, .shape = {1}, .kind = TensorKind::kState});
-  advance = {
-      "advance", &ops::kAdvance, {count, graph.inputs[0]}, advance.outputs, {{ops::kContext, context}}};
+  advance = {"advance",
+             &ops::kAdvance,
+             {count, graph.inputs[0]},
+             advance.outputs,
+             {{ops::kContext, context}}};
   std::ranges::stable_partition(graph.nodes,
                                 [&](const Node& node) { return early.contains(node.outputs[0]); });
 }

@@ -1,7 +1,8 @@
 // Finds how attention's operands are rotated and repeated, and lets `cached_attention` do that.
 //
-// The nodes before an operand that are linear in some earlier tensor are run over the whole context.
-// Ones show the cosines and sines, and random values show whether those explain all that happens.
+// The nodes before an operand that are linear in some earlier tensor are run over the whole
+// context. Ones show the cosines and sines, and random values show whether those explain all that
+// happens.
 
 #include <algorithm>
 #include <cmath>
@@ -230,7 +231,8 @@ class Cacher {
       const Node& node = before_.nodes[index];
       std::vector<int64_t> inputs;
       for (const TensorId id : node.inputs) {
-        const auto own = std::ranges::find(source.nodes, flow_.HasTokens(id) ? flow_.Writer(id) : -1);
+        const auto own =
+            std::ranges::find(source.nodes, flow_.HasTokens(id) ? flow_.Writer(id) : -1);
         inputs.push_back(flow_.HasTokens(id) ? -2 - (own - source.nodes.begin())
                                              : static_cast<int64_t>(id));
       }

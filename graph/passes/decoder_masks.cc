@@ -48,8 +48,7 @@ class RowPicker {
     const auto pick = [&](int input, int own) {
       node.inputs[input] = Pick(node.inputs[input], own, depth);
     };
-    if (node.op->traits.elementwise ||
-        (node.op == &ops::kConcat && view.get(ops::kAxis) != axis)) {
+    if (node.op->traits.elementwise || (node.op == &ops::kConcat && view.get(ops::kAxis) != axis)) {
       for (int i = 0; i < std::ssize(node.inputs); ++i)
         pick(i, axis + builder_.rank(node.inputs[i]) - to.rank());
     } else if (node.op == &ops::kTile && from[axis] == 1) {

@@ -103,9 +103,8 @@ TensorId TabulatePositions(Graph& graph, int32_t context) {
     const Dims row = WithoutAxis(dims, axis);
     const Shape shape = {context, row.elements().fixed()};
     values[i].resize(ByteSize(builder.type(id), shape));
-    const TensorId table =
-        builder.Constant(builder.type(id), shape, MakeData(std::move(values[i])),
-                         builder.TemporaryLike(id));
+    const TensorId table = builder.Constant(builder.type(id), shape, MakeData(std::move(values[i])),
+                                            builder.TemporaryLike(id));
     TensorId rows = builder.Add(ops::kGather, {table, positions});
     if (dims.elements(0, axis) != 1) {
       rows = builder.Transpose(builder.Reshape(rows, WithAxis(row, 0, length)),

@@ -151,7 +151,9 @@ class Context(Case):
         def stretched(self):
             """Positions are squeezed into the first 300, if there are more."""
             length = self.op("Cast", self.extent("input_ids", 1), to=TensorProto.FLOAT)
-            return self.op("Mul", Llama.angles(self), self.op("Min", self.op("Div", 300.0, length), 1.0))
+            return self.op(
+                "Mul", Llama.angles(self), self.op("Min", self.op("Div", 300.0, length), 1.0)
+            )
 
         def holed(self):
             pair = self.op("Mul", self.op("Unsqueeze", self.queries, [1]), self.keys)

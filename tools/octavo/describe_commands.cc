@@ -93,9 +93,10 @@ std::string DecoderToText(const Model& model) {
     if (input.kind != DroppedInput::Kind::kPast) dropped.push_back(Printable(input.name));
   }
   if (pasts > 0) dropped.push_back(Count(pasts, "past input"));
-  return fmt::format("A decoder with a context of {}, in a cache of {}.{}\n\n",
-                     Count(ContextOf(model), "token"), HumanBytes(bytes),
-                     dropped.empty() ? "" : fmt::format(" It replaces {}.", fmt::join(dropped, ", ")));
+  return fmt::format(
+      "A decoder with a context of {}, in a cache of {}.{}\n\n", Count(ContextOf(model), "token"),
+      HumanBytes(bytes),
+      dropped.empty() ? "" : fmt::format(" It replaces {}.", fmt::join(dropped, ", ")));
 }
 
 std::string ToText(const FirmwarePlan::Node& node) {
@@ -150,8 +151,8 @@ int InspectCommand(const Arguments& arguments) {
   fmt::print(
       "{}\n{}\n{}{}\n{} nodes, {} multiply-accumulates, {} of weights, {} of arena\n",
       IoToText(model, model.inputs(), "input"), IoToText(model, model.outputs(), "output"),
-      MetadataToText(model) + AxesToText(model) + DecoderToText(model), table.ToString(), model.node_count(), Macs(model),
-      HumanBytes(WeightBytes(model)),
+      MetadataToText(model) + AxesToText(model) + DecoderToText(model), table.ToString(),
+      model.node_count(), Macs(model), HumanBytes(WeightBytes(model)),
       HumanBytes(static_cast<int64_t>(plan ? plan->interpreter_bytes : model.arena_bytes())));
   if (plan) {
     fmt::print(
