@@ -7,6 +7,7 @@ target_compile_options(octavo_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 octavo_test(kernels
   arithmetic_test.cc
   backends_test.cc
+  cached_attention_test.cc
   emulated_test.cc
   evex_vnni.cc
   look_up_test.cc

@@ -45,12 +45,13 @@ class CachedAttentionMaker : SeededMaker {
       inputs[ops::kKeyCache] = FloatState(keys, -2, [&](int32_t i) {
         return i / (depth * ops::kKeyTile) * ops::kKeyTile % context + i % ops::kKeyTile;
       });
-      inputs[ops::kValueCache] = FloatState(values, -2, [&](int32_t i) { return i / depth % context; });
+      inputs[ops::kValueCache] =
+          FloatState(values, -2, [&](int32_t i) { return i / depth % context; });
     } else {
       inputs[ops::kKeyCache] = CodeState(keys);
       inputs[ops::kValueCache] = CodeState(values);
-      inputs[ops::kCacheScales] = FloatState({batch, key_heads, 2, context}, 1.9F,
-                                             [&](int32_t i) { return i % context; });
+      inputs[ops::kCacheScales] =
+          FloatState({batch, key_heads, 2, context}, 1.9F, [&](int32_t i) { return i % context; });
     }
     return Finish(Add(ops::kCachedAttention, inputs,
                       {{ops::kHeads, heads},

@@ -1,7 +1,8 @@
 // What the kernels of `cached_attention` share: its operands, the cache's layout, and the scalar
 // steps. With an int8 cache:
 //
-//   1. Each key and each value is rounded to 8 bits, and each query to 16, under a scale of its own.
+//   1. Each key and each value is rounded to 8 bits, and each query to 16, under a scale of its
+//   own.
 //   2. A score is the exact product of a query and a key, times their scales.
 //   3. The softmax is in float32 steps. Each weight takes in its value's scale, and a query's
 //      weights are then rounded to 16 bits under one scale.
@@ -102,7 +103,9 @@ struct CachedAttentionOperands {
   // How many heads share a key head.
   int32_t group() const { return shape.heads / shape.key_heads; }
   // The largest code of a query, whose product with a key then fits 32 bits.
-  int32_t query_limit() const { return INT16_MAX * kKeysPerSum / std::max(shape.depth, kKeysPerSum); }
+  int32_t query_limit() const {
+    return INT16_MAX * kKeysPerSum / std::max(shape.depth, kKeysPerSum);
+  }
 
   // That of the first row.
   Status ReadPosition(const Frame& frame, int32_t& position) const {

@@ -41,20 +41,19 @@ class CachedAttentionHead {
         depth_(node.shape.depth),
         cache_(node.CacheOf<Stored>(frame, sample_, key_head_)) {}
 
-  // A token's cache has long left the processor's, and is too short for its prefetcher to help.
-  void Prefetch() const {
-    constexpr size_t kMostBytes = 16 << 10;
+  // By the next token the cache has left the processor's, and its runs are too short for the
+  // hardware to fetch them ahead. So this starts each, and the products keep up the lead.
+  OCTAVO_INLINE void StartFetching() const {
     const size_t keys = AlignUp(position_ + 1, ops::kKeyTile);
-    const auto fetch = [&](const void* start, size_t bytes) {
-      for (size_t at = 0; at < std::min(bytes, kMostBytes); at += 64)
-        __builtin_prefetch(static_cast<const std::byte*>(start) + at);
-    };
-    fetch(cache_.keys, keys * depth_ * sizeof(Stored));
+    const size_t bytes = std::min(keys * depth_ * sizeof(Stored), kCacheLead);
+    Prefetch(&cache_.Key(static_cast<int32_t>(keys) - ops::kKeyTile, 0),
+             ops::kKeyTile * sizeof(Stored) * depth_);
+    Prefetch(cache_.keys, bytes);
     if constexpr (kInIntegers) {
-      fetch(cache_.key_scales, keys * sizeof(float));
-      fetch(cache_.value_scales, keys * sizeof(float));
+      Prefetch(cache_.key_scales, std::min(keys * sizeof(float), kCacheLead));
+      Prefetch(cache_.value_scales, std::min(keys * sizeof(float), kCacheLead));
     }
-    fetch(cache_.values, keys * depth_ * sizeof(Stored));
+    Prefetch(cache_.values, bytes);
   }
 
   void Append(Range rows) const {
@@ -62,6 +61,8 @@ class CachedAttentionHead {
     for (int32_t row = rows.first; row < rows.end; ++row) {
       const int32_t position = position_ + row;
       const float* value = node_.Head(frame_, node_.shape.values, sample_, row, key_head_);
+      PrefetchRow(node_.shape.keys, row, key_head_);
+      PrefetchRow(node_.shape.values, row, key_head_);
       Rotate(row, node_.Head(frame_, node_.shape.keys, sample_, row, key_head_), key);
       if constexpr (kInIntegers) {
         int16_t* key_codes = reinterpret_cast<int16_t*>(scratch_ + layout_.sums);
@@ -85,7 +86,9 @@ class CachedAttentionHead {
       const int32_t head = key_head_ * group + within;
       queries[i] = {position_ + row + 1, node_.Result(frame_, sample_, row, head), node_.scale};
       Rotate(row, node_.Head(frame_, node_.shape.queries, sample_, row, head), QueryRow(i));
-      if (++within == group) within = 0, ++row;
+      PrefetchRow(node_.shape.queries, row, head);
+      within = within + 1 < group ? within + 1 : 0;
+      row += within == 0 ? 1 : 0;
     }
     const int32_t end = queries[count - 1].keys;
     for (int i = 0; kInIntegers && i < count; ++i)
@@ -123,6 +126,18 @@ class CachedAttentionHead {
   float* Scores(int i) const { return scratch_ + layout_.scores + i * layout_.score_step; }
   float* Totals(int i) const { return scratch_ + layout_.totals + i * layout_.depth_step; }
   static int32_t* Words(float* floats) { return reinterpret_cast<int32_t*>(floats); }
+
+  static OCTAVO_INLINE void Prefetch(const void* start, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += 64)
+      __builtin_prefetch(static_cast<const std::byte*>(start) + at);
+  }
+
+  // Rows lie too far apart for the processor to foresee those after this one.
+  OCTAVO_INLINE void PrefetchRow(const ops::CachedAttention::Rows& rows, int32_t row,
+                                 int32_t head) const {
+    if (const int32_t later = row + kQueryTile<V>; later < node_.shape.rows)
+      Prefetch(node_.Head(frame_, rows, sample_, later, head), sizeof(float) * depth_);
+  }
 
   static OCTAVO_INLINE void StoreFloats(float* to, F32 values, int32_t count) {
     StoreUpTo<V>(reinterpret_cast<std::byte*>(to), (I32)values, 4 * count);
@@ -216,7 +231,8 @@ class CachedAttentionHead {
     for (int32_t at = 0, keys = query.keys; at < keys; at += kLanes) {
       F32 scores = Load<V, F32>(row + at) * gain;
       if constexpr (kInIntegers)
-        scores = __builtin_convertvector(Load<V>(row + at), F32) * (Load<V, F32>(scales + at) * gain);
+        scores =
+            __builtin_convertvector(Load<V>(row + at), F32) * (Load<V, F32>(scales + at) * gain);
       if (at + kLanes > keys) scores = LaneIndices<V>() < keys - at ? scores : lowest;
       peaks = scores > peaks ? scores : peaks;
       Store<V>(row + at, (I32)scores);
@@ -330,7 +346,7 @@ struct CachedAttentionCall {
     const Range own = ShareOf(heads(), task, tasks);
     for (int32_t index = own.first; index < own.end; ++index) {
       const Head head(node, frame, position, task, index);
-      head.Prefetch();
+      head.StartFetching();
       head.Append({0, node.shape.rows});
       head.Attend(0, queries());
     }

@@ -7,6 +7,10 @@
 
 namespace octavo::simd {
 
+// How many bytes ahead of its loads a product of few rows fetches the cache. On a Zen 5, 2048
+// and 8192 were slower, and none at all took 1.7 times as long for the 192nd token.
+inline constexpr size_t kCacheLead = 4096;
+
 // Rows of words times a matrix of keys or values. Its columns lie in tiles of ops::kKeyTile.
 template <typename Stored>
 struct CacheProduct {
@@ -64,6 +68,9 @@ template <typename V, int kRows, int kVectors, bool kPartial, typename Stored>
     I32 vectors[kVectors];
     OCTAVO_UNROLL
     for (int j = 0; j < kVectors; ++j) {
+      if (kRows < kQueryTile<V> && (V::kLanes == ops::kKeyTile || j == 0))
+        __builtin_prefetch(reinterpret_cast<const void*>(
+            reinterpret_cast<uintptr_t>(matrix + j * vector_step) + kCacheLead));
       vectors[j] = V::Opaque(
           LoadCached<V, kPartial>(matrix + j * vector_step, product.columns - first_column));
     }
