@@ -1,10 +1,13 @@
 // The C interface: its memory, its errors and its threads.
 
 #include <octavo/octavo.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <numeric>
 #include <thread>
 
 #include "formats/read_model.h"
@@ -281,6 +284,64 @@ TEST_CASE("an open length needs a bound, and a refused extent changes nothing") 
   }
   const Loaded by_the_file(Compile(OpenSequenceModel(8, {{"steps", 9}})));
   CHECK(Running(by_the_file).Invoke(inputs) == expected);
+}
+
+// The scores for some more tokens, which count up from `first`.
+Bytes Continue(const Running& running, int64_t first, int32_t count) {
+  const octavo_extent length = {"sequence", count};
+  REQUIRE(octavo_resize(running.interpreter, &length, 1, nullptr) == OCTAVO_OK);
+  std::vector<int64_t> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  const std::vector<Bytes> outputs = running.Invoke({ToBytes(tokens)});
+  return outputs.empty() ? Bytes() : outputs[0];
+}
+
+BACKEND_TEST_CASE("a decoder scores all tokens or the last, and outlasts a bad token") {
+  const OwnedModel model = Compile(TinyDecoder(64));
+  const Loaded loaded(model, backend.name, 1, {{"sequence", 32}});
+  const Running running(loaded);
+  const Bytes whole = Continue(running, 0, 20);
+  REQUIRE(whole.size() == sizeof(float) * 20 * 16);
+  octavo_reset(running.interpreter);
+  const octavo_extent one = {"scored", 1};
+  REQUIRE(octavo_resize(running.interpreter, &one, 1, nullptr) == OCTAVO_OK);
+  CHECK(Continue(running, 0, 19) == Bytes(whole.end() - 128, whole.end() - 64));
+  CHECK(Continue(running, 50, 1).empty());
+  CHECK(Continue(running, 19, 1) == Bytes(whole.end() - 64, whole.end()));
+  const Loaded lean(model, backend.name, 1, {{"sequence", 32}, one});
+  CHECK(octavo_interpreter_bytes(lean.model) < octavo_interpreter_bytes(loaded.model));
+}
+
+TEST_CASE("the unused part of a cache takes no memory, through growth and a reset") {
+#ifdef __SANITIZE_ADDRESS__
+  SKIP_UNLESS(false, "the sanitizer's own memory would count");
+#endif
+  const auto resident = [] {
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * ::sysconf(_SC_PAGESIZE);
+  };
+  const OwnedModel model = Compile(TinyDecoder(1 << 18));  // The cache has 32 MiB.
+  const int64_t before = resident();
+  Runner runner(model);
+  const auto take = [&](int32_t count) {
+    runner.SetExtents(Ints{count, 1});
+    return Invoke(runner, {ToBytes(std::vector<int64_t>(count, count % 50))});
+  };
+  take(3);
+  const std::vector<Bytes> grown = take(40);
+  runner.interpreter().ResetState();
+  const std::vector<Bytes> alone = take(40);
+  runner.interpreter().ResetState();
+  for (const auto role : {ops::kKeyCache, ops::kValueCache}) {
+    const auto cache = runner.interpreter().tensor(runner.model().node(2).input(role).id);
+    CHECK(std::ranges::count(cache, std::byte{0}) == 16 << 20);
+  }
+  take(3);
+  CHECK(take(40) == grown);
+  CHECK(alone != grown);
+  CHECK(runner.memory_bytes() > 32 << 20);
+  CHECK(resident() - before < 8 << 20);
 }
 
 BACKEND_TEST_CASE("eight threads share one prepared model") {

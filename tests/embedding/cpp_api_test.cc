@@ -4,6 +4,7 @@
 #include <octavo/octavo.hpp>
 
 #include <fstream>
+#include <numeric>
 
 #include "tests/embedding/plain_case.h"
 
@@ -42,6 +43,25 @@ TEST_CASE("a C++ interpreter plans again as an axis grows, but not past a bound"
   CHECK(RunAt(growing, 301).size() > RunAt(bounded, 300).size());
   CHECK_THROWS_WITH_AS(RunAt(bounded, 301), doctest::Contains("'steps' is 301"), Failure);
   CHECK_THROWS_WITH_AS(growing.Resize({{"time", 2}}), "the model has no open axis 'time'", Failure);
+}
+
+TEST_CASE("a C++ interpreter continues a decoder's text, also as it plans again") {
+  const PlainCase test;
+  const auto take = [](Interpreter& interpreter, int32_t first, int32_t count) {
+    interpreter.Resize({{"sequence", count}});
+    const auto tokens = interpreter.input(0).values<int64_t>();
+    std::iota(tokens.begin(), tokens.end(), first);
+    interpreter.Invoke();
+    const auto scores = interpreter.output(0).values<const float>();
+    return std::vector(scores.begin(), scores.end());
+  };
+  Interpreter all((Model(test.Save(test.decoder_file))));
+  const std::vector<float> whole = take(all, 0, 40);
+  REQUIRE(whole.size() == 40 * 16);
+  Interpreter last(Model(test.decoder_file, {.bounds = {{"scored", 1}}}));
+  take(last, 0, 3);
+  take(last, 3, 36);
+  CHECK(take(last, 39, 1) == std::vector(whole.end() - 16, whole.end()));
 }
 
 TEST_CASE("once a file is loaded, overwriting or truncating it changes nothing") {

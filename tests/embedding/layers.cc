@@ -6,7 +6,10 @@
 
 #include "data/dataset.h"
 #include "formats/read_model.h"
+#include "graph/edit/builder.h"
+#include "graph/edit/cache.h"
 #include "quantizer/pipeline/verified.h"
+#include "runtime/ops/all.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "tests/embedding/plain_case.h"
@@ -113,11 +116,37 @@ std::filesystem::path PlainCase::Save(const std::vector<std::byte>& contents) co
   return *folder / "model.octavo";
 }
 
+Graph TinyDecoder(int32_t context) {
+  Graph graph;
+  graph.axes = {{.name = "sequence", .extent = 4}, {.name = kScoredAxis, .extent = context}};
+  const Dim length = Dim::Axis(0, graph.axes[0]);
+  Tensor tokens{"tokens", DataType::kInt64};
+  tokens.SetDims({1, length});
+  Builder builder(graph, "layer");
+  const TensorId table = builder.Constant({50, 48}, RandomFloats(size_t{50} * 48, 1));
+  const TensorId rows =
+      builder.Add(ops::kGather, {table, AddInput(graph, tokens)}, {{ops::kAxis, 0}});
+  const TensorId count = graph.AddTensor({"count", DataType::kInt32, {1}, {}, TensorKind::kState});
+  const TensorId positions = builder.Add(ops::kAdvance, {count, rows}, {{ops::kContext, context}},
+                                         builder.Temporary(DataType::kInt32));
+  Node attention{"attention",
+                 &ops::kCachedAttention,
+                 {rows, positions},
+                 {builder.TemporaryLike(rows)},
+                 {{ops::kHeads, 1}, {ops::kScoreScale, 0.5F}}};
+  AddFloatCache(graph, attention, {1, 1, context, 16});
+  builder.Append(attention);
+  const Dim first = length - Min(length, Dim::Axis(1, graph.axes[1]));
+  graph.outputs = {builder.Slice(attention.outputs[0], 1, first, length)};
+  return graph;
+}
+
 PlainCase::PlainCase()
     : other_file(SourcePath("LICENSE")), folder(std::make_shared<TemporaryFolder>()) {
   const Graph open = OpenSequenceModel(200);
   open_file = AsBytes(Compile(open).bytes());
   large_file = AsBytes(Compile(FixedAt(open, ExtentsOf(open))).bytes());
+  decoder_file = AsBytes(Compile(TinyDecoder(64)).bytes());
   const Graph graph = RandomLayers(DataType::kInt8, 1, 6);
   const OwnedModel model = Compile(graph);
   file.assign(model.bytes().begin(), model.bytes().end());

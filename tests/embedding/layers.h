@@ -22,6 +22,10 @@ std::vector<Bytes> SeededInputs(const Model& model, size_t sample);
 // int8 layers over [batch, steps, 1, 16], with a mean along the steps. `width` is their channels.
 Graph OpenSequenceModel(int32_t width, const std::vector<AxisBound>& bounds = {});
 
+// One layer of attention with a float cache, from 50 tokens to 16 scores. Its axes are "sequence"
+// and "scored".
+Graph TinyDecoder(int32_t context);
+
 // The example model, quantized to int8 with int8 inputs and outputs.
 OwnedModel QuantizedExample();
 

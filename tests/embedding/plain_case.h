@@ -21,9 +21,10 @@ struct PlainCase {
   std::vector<std::byte> file;  // int8, from "input_0" to "layer_0".
   std::vector<std::byte> input;
   std::vector<std::byte> expected;
-  std::filesystem::path other_file;   // One that is not a model.
-  std::vector<std::byte> open_file;   // int8, with the open axis "steps".
-  std::vector<std::byte> large_file;  // The same, fixed. Its weights take many pages.
+  std::filesystem::path other_file;     // One that is not a model.
+  std::vector<std::byte> open_file;     // int8, with the open axis "steps".
+  std::vector<std::byte> large_file;    // The same, fixed. Its weights take many pages.
+  std::vector<std::byte> decoder_file;  // TinyDecoder, for 64 tokens.
   std::shared_ptr<const TemporaryFolder> folder;
 };
 

@@ -63,9 +63,9 @@ double DecoderRun::Time() {
   hosted_.interpreter().ResetState();
   const auto start = Clock::now();
   if (prompt_ > 0) Run(0, prompt_);
-  const double prompt_us = MicrosecondsSince(start);
+  const double prompt_us = prompt_ > 0 ? MicrosecondsSince(start) : 0;
   for (int32_t i = 0; i < generated_; ++i) Run(prompt_ + i, 1);
-  const double total_us = MicrosecondsSince(start);
+  const double total_us = generated_ > 0 ? MicrosecondsSince(start) : prompt_us;
   if (std::exchange(is_warm_, true)) {
     prompts_.Add(prompt_us);
     generations_.Add(total_us - prompt_us);

@@ -95,7 +95,8 @@ std::string Hexadecimal(uint64_t value) {
   return text;
 }
 
-void AddNodes(flexbuffers::Builder& builder, const char* key, const std::vector<NodeTiming>& nodes) {
+void AddNodes(flexbuffers::Builder& builder, const char* key,
+              const std::vector<NodeTiming>& nodes) {
   builder.Vector(key, [&] {
     for (const NodeTiming& node : nodes) {
       builder.Map([&] {
@@ -169,12 +170,11 @@ std::string DescribeTokens(const Options& options, const Measurement& result) {
 std::string ToText(const Options& options, const Measurement& result) {
   std::string text = DescribeTokens(options, result);
   if (options.profile && !options.times_tokens()) text = ToTable(result.nodes);
-  return text + "Median " + Fixed(result.median_us, 1) +
-         " µs on " + result.backend + ", " + std::to_string(options.threads) +
-         (options.threads == 1 ? " thread" : " threads") + " (min " + Fixed(result.min_us, 1) +
-         ", p90 " + Fixed(result.p90_us, 1) + ", p99 " + Fixed(result.p99_us, 1) + "; " +
-         std::to_string(result.runs) + " runs).\nLoad " + Fixed(result.load_us, 0) +
-         " µs, first run " + Fixed(result.first_us, 1) + " µs, " +
+  return text + "Median " + Fixed(result.median_us, 1) + " µs on " + result.backend + ", " +
+         std::to_string(options.threads) + (options.threads == 1 ? " thread" : " threads") +
+         " (min " + Fixed(result.min_us, 1) + ", p90 " + Fixed(result.p90_us, 1) + ", p99 " +
+         Fixed(result.p99_us, 1) + "; " + std::to_string(result.runs) + " runs).\nLoad " +
+         Fixed(result.load_us, 0) + " µs, first run " + Fixed(result.first_us, 1) + " µs, " +
          (result.resize_us > 0 ? "resize " + Fixed(result.resize_us, 1) + " µs, " : "") +
          "memory " + HumanBytes(static_cast<int64_t>(result.memory_bytes)) + ", output checksum " +
          Hexadecimal(result.checksum) + ".\n";
