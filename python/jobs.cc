@@ -14,32 +14,48 @@
 #include "quantizer/jobs/outputs.h"
 #include "quantizer/report/html.h"
 #include "quantizer/report/json.h"
+#include "runtime/open/decoder.h"
 #include "support/error.h"
 
 namespace octavo {
 namespace {
 
 struct Source {
-  Source(nb::bytes bytes, const nb::bytes& name, const std::optional<nb::bytes>& folder,
-         const std::vector<std::string>& input_shapes, const std::string& signature,
-         const std::vector<std::string>& bounds, const std::vector<std::string>& fixed_inputs,
-         const std::vector<std::string>& inputs, const std::vector<std::string>& outputs)
-      : contents(std::move(bytes)),
-        model{{ToBytes(name), std::as_bytes(std::span(contents.c_str(), contents.size())),
-               folder ? std::optional(ToBytes(*folder)) : std::nullopt},
-              {.signature = signature, .fixed_inputs = fixed_inputs, .cut = {inputs, outputs}}} {
+  // Without `bytes`, the name is the path of an .octavo file.
+  Source(std::optional<nb::bytes> bytes, const nb::bytes& name,
+         const std::optional<nb::bytes>& folder, const std::vector<std::string>& input_shapes,
+         const std::string& signature, const std::vector<std::string>& bounds,
+         const std::vector<std::string>& fixed_inputs, const std::vector<std::string>& inputs,
+         const std::vector<std::string>& outputs, std::optional<int32_t> context)
+      : given(std::move(bytes)),
+        stored(given ? std::nullopt : std::optional(ReadModel(ModelFile(ToBytes(name))))),
+        model{{ToBytes(name), contents(), folder ? std::optional(ToBytes(*folder)) : std::nullopt},
+              {.signature = signature,
+               .fixed_inputs = fixed_inputs,
+               .cut = {inputs, outputs},
+               .context = context}} {
     for (const std::string& text : bounds) model.import.bounds.push_back(ParseAxisBound(text));
     for (const std::string& text : input_shapes)
       model.import.shapes.push_back(ParseInputShape(text));
   }
 
+  std::span<const std::byte> contents() const {
+    if (stored) return stored->bytes();
+    return std::as_bytes(std::span(given->c_str(), given->size()));
+  }
+
   OwnedModel Load() {
+    // A decoder is mostly weights that are read in place, so they are in memory only once.
+    if (stored && ContextOf(**stored) > 0 && !model.import.changes_model() &&
+        model.import.signature.empty())
+      return *stored;
     jobs::SourceModel watched = model;
     watched.import.on_external_file = [this](const std::string& file) { weights.push_back(file); };
     return jobs::Convert(watched, {}, {});
   }
 
-  nb::bytes contents;
+  std::optional<nb::bytes> given;
+  std::optional<OwnedModel> stored;
   jobs::SourceModel model;
   std::vector<std::string> weights;  // The files beside it that Load read.
 };
@@ -227,8 +243,12 @@ void DefineJobs(nb::module_& module) {
   using Text = const std::string&;
   using Texts = const std::vector<std::string>&;
   nb::class_<Source>(module, "Source")
-      .def(nb::init<nb::bytes, const nb::bytes&, const std::optional<nb::bytes>&, Texts, Text,
-                    Texts, Texts, Texts, Texts>())
+      .def(nb::init<std::optional<nb::bytes>, const nb::bytes&, const std::optional<nb::bytes>&,
+                    Texts, Text, Texts, Texts, Texts, Texts, std::optional<int32_t>>())
+      .def("contents",
+           [](const Source& source) {
+             return nb::bytes(source.contents().data(), source.contents().size());
+           })
       .def("load", &Source::Load, Released());
   nb::class_<Data>(module, "Data")
       .def(nb::init<const nb::bytes&>())
@@ -265,6 +285,9 @@ void DefineJobs(nb::module_& module) {
         WriteReport(outcome, std::filesystem::path(source.model.file.name).filename(),
                     ToBytes(path));
       });
+  module.def("is_octavo", [](const nb::bytes& start) {
+    return IsOctavoFile(std::as_bytes(std::span(start.c_str(), start.size())));
+  });
   module.def("save", Save, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("check_report", CheckReport, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg());

@@ -5,7 +5,9 @@
 #include "data/dataset.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/builder.h"
+#include "graph/edit/dropped_inputs.h"
 #include "kernels/cuda/backend.h"
+#include "runtime/open/decoder.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -34,6 +36,36 @@ void Resize(Runner& runner, const std::vector<std::vector<int32_t>>& extents) {
   for (const std::vector<int32_t>& own : extents) shapes.push_back(ToShape(own));
   const nb::gil_scoped_release released;
   runner.ResizeInputs(shapes);
+}
+
+// For a decoder. `scored` counts the last tokens that get scores.
+void ResizeText(Runner& runner, int32_t tokens, int32_t scored) {
+  std::vector<int32_t> extents = runner.extents();
+  const OpenShapes& shapes = runner.shapes();
+  if (const int axis = shapes.AxisOf(runner.model().inputs()[0], 1); axis >= 0)
+    extents[axis] = tokens;
+  if (const int axis = shapes.FindAxis(kScoredAxis); axis >= 0)
+    extents[axis] = std::min(scored, shapes.axis(axis).extent);
+  runner.SetExtents(extents);
+}
+
+// The most tokens that a decoder takes in one run, or 0 if their number is fixed.
+int32_t LongestRun(const Runner& runner) {
+  const int axis = runner.shapes().AxisOf(runner.model().inputs()[0], 1);
+  if (axis < 0) return 0;
+  const int32_t bound = runner.shapes().axis(axis).bound;
+  return bound > 0 ? bound : ContextOf(runner.model());
+}
+
+std::vector<std::string> DroppedNames(const OwnedModel& model) {
+  std::vector<std::string> names;
+  for (const DroppedInput& input : DroppedInputsOf(*model)) names.push_back(input.name);
+  return names;
+}
+
+void CheckDropped(const OwnedModel& model, size_t index, const Vector<const double>& values,
+                  size_t row, int64_t first) {
+  CheckDroppedInput(DroppedInputsOf(*model).at(index), {values.data(), values.size()}, row, first);
 }
 
 void CheckInput(const Runner& runner, size_t index, size_t found, bool in_bytes) {
@@ -123,7 +155,10 @@ void Define(nb::module_& module) {
 
   nb::class_<OwnedModel>(module, "Model")
       .def("inputs", [](const OwnedModel& model) { return Describe(*model, model->inputs()); })
-      .def("outputs", [](const OwnedModel& model) { return Describe(*model, model->outputs()); });
+      .def("outputs", [](const OwnedModel& model) { return Describe(*model, model->outputs()); })
+      .def("context", [](const OwnedModel& model) { return ContextOf(*model); })
+      .def("dropped_inputs", DroppedNames)
+      .def("check_dropped", CheckDropped);
   nb::class_<Runner>(module, "Runner")
       .def("__init__",
            [](Runner* self, const OwnedModel& model, const std::string& backend, int threads) {
@@ -131,6 +166,8 @@ void Define(nb::module_& module) {
              new (self) Runner(model, RunOptions{backend, threads});
            })
       .def("resize", Resize)
+      .def("resize_text", ResizeText, Released())
+      .def("longest_run", LongestRun)
       .def("set_stored", SetStored)
       .def("set_numbers", SetNumbers)
       .def(

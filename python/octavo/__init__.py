@@ -1,8 +1,9 @@
 """Quantizes neural networks, verifies them, and runs them."""
 
 from . import _native
+from ._interpreter import Interpreter
 from ._jobs import OutputReport, Report, finetune, quantize, run, verify
-from ._model import Interpreter, Model, TensorInfo, load
+from ._model import Model, TensorInfo, load
 from ._native import Error
 from ._torch import from_torch
 

@@ -1,5 +1,6 @@
 """Hands arrays, iterables of them and paths to the native jobs, which read them all alike."""
 
+import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -23,6 +24,12 @@ def to_array(value: object, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise Error(f"{name}: it holds {array.dtype}, expected numbers")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def to_count(value: int | None, name: str) -> int | None:
+    if value is not None and not 0 <= operator.index(value) < 2**31:
+        raise Error(f"{name} is {value}, which is out of range")
+    return None if value is None else operator.index(value)
 
 
 def to_path(path: PathLike, name: str) -> bytes:

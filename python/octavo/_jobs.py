@@ -2,7 +2,6 @@
 
 import json
 import math
-import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,13 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._data import Data, PathLike, to_labels, to_path
-from ._model import Model, as_model
+from ._data import Data, PathLike, to_count, to_labels, to_path
+from ._model import Model, as_model, without_cache
 from ._native import Error
 from ._sources import Samples, Source, open_model
 
 Settings: TypeAlias = Mapping[str, bool | float | str | Sequence[Any] | Mapping[str, Any]]
-Kind: TypeAlias = Literal["values", "scores", "probabilities", "labels", "embeddings"]
+Kind: TypeAlias = Literal[
+    "values", "scores", "probabilities", "labels", "embeddings", "next_tokens"
+]
 Kinds: TypeAlias = Kind | Mapping[str, Kind]
 Progress: TypeAlias = Callable[[str, int, int], None]
 
@@ -47,6 +48,10 @@ class OutputReport:
     cosine: float
     kind: Kind
     task_sqnr_db: float | None
+    kl_divergence: float | None = None
+    top1_agreement: float | None = None
+    float_perplexity: float | None = None
+    quantized_perplexity: float | None = None
 
 
 @dataclass(frozen=True)
@@ -64,15 +69,23 @@ class Report:
         return self.passed
 
 
+_OF_SOME_KINDS = (
+    "task_sqnr_db",
+    "kl_divergence",
+    "top1_agreement",
+    "float_perplexity",
+    "quantized_perplexity",
+)
+
+
 def _report(text: str) -> Report:
     details = json.loads(text)
 
     def output(fields: dict[str, Any]) -> OutputReport:
         numbers = (fields[key] for key in ("sqnr_db", "max_abs_error", "cosine"))
         sqnr, error, cosine = (math.nan if x is None else x for x in numbers)
-        return OutputReport(
-            fields["name"], sqnr, error, cosine, fields["kind"], fields.get("task_sqnr_db")
-        )
+        optional = (fields.get(key) for key in _OF_SOME_KINDS)
+        return OutputReport(fields["name"], sqnr, error, cosine, fields["kind"], *optional)
 
     return Report(
         details["passed"],
@@ -82,12 +95,6 @@ def _report(text: str) -> Report:
         details.get("quantized_accuracy"),
         details,
     )
-
-
-def _count(value: int | None, name: str) -> int | None:
-    if value is not None and not 0 <= operator.index(value) < 2**31:
-        raise Error(f"{name} is {value}, which is out of range")
-    return None if value is None else operator.index(value)
 
 
 def _options(
@@ -107,7 +114,7 @@ def _options(
     def warn(message: str) -> None:
         warnings.warn(message, stacklevel=3)  # Above this and the job is the caller.
 
-    count = _count(threads, "threads")
+    count = to_count(threads, "threads")
     return _native.Options(
         steps, header, reading.get("integers"), bool(stream), backend, count, progress, warn
     )
@@ -224,6 +231,8 @@ def quantize(
         raise Error(f"target is {target!r}, expected .octavo, .tflite, .onnx, .h or tflite-micro")
     options = _options(reading, "auto", threads, stream, progress)
     chosen = _recipe(recipe, settings, io)
+    if target not in (".octavo", ".h"):
+        model = without_cache(model)
     model, samples = open_model(model, calibration=calibration, data=data)
     classes = _labels(labels, samples[data is not None], model)
     fitted, judged = (part.native for part in samples)
@@ -265,7 +274,7 @@ def finetune(
     samples, classes = read.native, _labels(labels, read, model)
     criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)
     page = _page(report, force, [model], chosen, samples, classes)
-    epochs, seed = _count(epochs, "epochs"), _count(seed, "seed")
+    epochs, seed = to_count(epochs, "epochs"), to_count(seed, "seed")
     outcome = _native.finetune(
         model._source,
         chosen,
@@ -300,7 +309,11 @@ def verify(
 ) -> Report:
     """Runs two models on the same data, and judges the second against the first."""
     options = _options(reading, backend, threads, stream, progress)
+    if isinstance(first, Model) and first.context is None:
+        second = without_cache(second)
     second = as_model(second)
+    if second.context is None:
+        first = without_cache(first)
     first, (read,) = open_model(first, data=data)
     samples, classes = read.native, _labels(labels, read, first)
     criteria = _criteria(classes, output_kind, min_sqnr, max_error, max_accuracy_drop)

@@ -104,7 +104,7 @@ class Tracer:
                 dimension.dim_param = name
         return proto
 
-    def convert(self, open_axes: OpenAxes) -> Model:
+    def convert(self, open_axes: OpenAxes, context: int | None = None) -> Model:
         """The first axis stays open too, if the module allows."""
         for name, axes in open_axes.items():
             rank = self._values[self.names.index(name)].ndim if name in self.names else 0
@@ -121,7 +121,7 @@ class Tracer:
             else:
                 message = f"{self._title}: PyTorch cannot export it: {_first_line(failure)}"
                 raise Error(message) from failure
-        return Model(contents, self._title, [])
+        return Model(contents, self._title, [], context=context)
 
     def varying_axes(self, shapes: Sequence[Sequence[tuple[int, ...]]]) -> OpenAxes:
         """From the inputs' shapes in each batch. Axes that change together are one."""
@@ -135,10 +135,12 @@ class Tracer:
         return found
 
 
-def from_torch(module: Any, example: Any, *, open_axes: OpenAxes | None = None) -> Model:
+def from_torch(
+    module: Any, example: Any, *, open_axes: OpenAxes | None = None, context: int | None = None
+) -> Model:
     """Converts a torch.nn.Module, as it computes in eval mode.
 
     `example` is one batch, as a DataLoader gives it. Its first axis stays open, and so do those in
-    `open_axes`, such as {"input_ids": {1: "sequence"}}.
+    `open_axes`, such as {"input_ids": {1: "sequence"}}. `context` is as for `load`.
     """
-    return Tracer(module, example, "example").convert(open_axes or {})
+    return Tracer(module, example, "example").convert(open_axes or {}, context)

@@ -48,9 +48,11 @@ if(OCTAVO_PYTHON)
            COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tests/python/api_test.py)
   set_tests_properties("packages: the Python API" PROPERTIES LABELS packages
                        ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  octavo_python_test(chat OCTAVO_EXPORTERS_PYTHON full)
+  octavo_python_test(decoder OCTAVO_ONNX_PYTHON)
   octavo_python_test(sentence_embeddings OCTAVO_EXPORTERS_PYTHON full)
   octavo_python_test(torch OCTAVO_EXPORTERS_PYTHON full)
-  set_property(TEST packages/sentence_embeddings packages/torch
+  set_property(TEST packages/chat packages/decoder packages/sentence_embeddings packages/torch
                PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/python)
 else()
   octavo_package_test("the Python API" no_python)
