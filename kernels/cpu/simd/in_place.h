@@ -13,8 +13,9 @@ void MultiplyInPlaceAs(const InPlaceTask& task) {
       InPlaceTiles<V, V::kHasSaturatingBytes ? (kNibbles ? kBlocks : kPairs)
                                              : (kFactors && !kNibbles ? kBlocks : kBytes)>;
   using Dots = InPlaceDots<V, kNibbles, kFactors>;
-  // A vector of rows costs about as much as the dot products of three eighths as many.
-  constexpr int32_t kMostDots = V::kLanes * 3 / 8;
+  // Measured on a Zen 5: 5 rows with AVX2 and 7 with AVX-512 cost as much as a whole vector of
+  // them.
+  constexpr int32_t kMostDots = std::min(V::kLanes / 4 + 3, V::kLanes - 1);
   static_assert(kMostDots <= kMostDotRows);
   const int32_t rest = task.rows % V::kLanes;
   const int32_t tiled = task.rows - (rest <= kMostDots ? rest : 0);

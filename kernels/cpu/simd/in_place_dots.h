@@ -24,12 +24,6 @@ constexpr const int8_t* NibbleTable(ptrdiff_t factor) {
   return kNibbleTables[factor - kBlockFactors.min].data();
 }
 
-// An address that may lie past its tensor, since it is only prefetched.
-OCTAVO_INLINE const void* Beyond(const void* pointer, size_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(pointer) + bytes);
-}
-
 template <typename V, bool kNibbles, bool kFactors>
 class InPlaceDots {
  public:
@@ -76,7 +70,8 @@ class InPlaceDots {
   static constexpr int kStepValues = kNibbles ? 2 * kStepBytes : kStepBytes;
   static constexpr int kStagedBytes = kNibbles ? 2 * V::kBytes : V::kBytes;
   static constexpr int kFactorBits = V::kHasSaturatingBytes ? 16 : 32;
-  static constexpr size_t kPrefetchBytes = 12288;
+  // On a Zen 5, 4 KiB is up to a quarter slower, and 16 KiB no faster.
+  static constexpr size_t kPrefetchBytes = 10 << 10;
 
   static OCTAVO_INLINE I32 LoadData(const int8_t* data, int32_t count) {
     return (LoadUpTo<V>(data, count / 4) ^ kDataFlip<V>)&(LaneIndices<V>() < count / 4);
@@ -169,16 +164,18 @@ class InPlaceDots {
     const BlockOfUnit block_of(task.weights);
     const std::byte* patterns = task.scratch + task.parts.steps;
     const I32 table = V::LoadTables(NibbleTable(1), NibbleTable(1));
+    const auto lead = static_cast<int32_t>(kPrefetchBytes / (kChannels * pitch) + 1) * kChannels;
     for (int32_t channel = channels.first; channel < channels.end; channel += kChannels) {
       const std::byte* data = task.scratch + task.parts.dot_data;
+      const void* ahead = task.CodesAhead(channel + lead);
       for (size_t at = 0; kFactors && at < kChannels * blocks; at += 64)
-        __builtin_prefetch(Beyond(factors, kPrefetchBytes / 8 + at));
+        __builtin_prefetch(Beyond(task.FactorsAhead(channel + lead), at));
       for (int32_t row = first_row; row < rows; ++row) {
         I32 sums[kChannels] = {};
         for (size_t at = 0; at < pitch; at += kStepBytes, data += kStagedBytes) {
           OCTAVO_UNROLL
           for (int line = 0; line < kChannels * kStepBytes; line += 64)
-            __builtin_prefetch(Beyond(codes, kPrefetchBytes + kChannels * at + line));
+            __builtin_prefetch(Beyond(ahead, kChannels * at + line));
           const I32 even = V::Opaque(Load<V>(data));
           const I32 odd = kNibbles ? V::Opaque(Load<V>(data + V::kBytes)) : I32{};
           const int8_t* own = factors + (kFactors ? block_of(at * (kNibbles ? 2 : 1) / kUnit) : 0);

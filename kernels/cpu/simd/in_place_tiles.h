@@ -65,14 +65,17 @@ class InPlaceTiles {
                 .units = static_cast<size_t>(weights.depth / kUnit),
                 .channels = count,
                 .sums = reinterpret_cast<int32_t*>(task.scratch + task.parts.tile_sums),
-                .ahead = weights.Codes(channels.end),
-                .ahead_step = ((weights.nibbles ? kUnit / 2 : kUnit) + groups - 1) / groups};
+                .ahead = task.CodesAhead(channels.end),
+                .ahead_step = ((weights.nibbles ? kUnit / 2 : kUnit) + groups - 1) / groups,
+                .results_pitch = sizeof(int32_t) * weights.channels};
     for (size_t at = 0; at < size_t{kPanel} * weights.blocks; at += 64)
-      __builtin_prefetch(Beyond(weights.Factors(channels.end), at));
+      __builtin_prefetch(Beyond(task.FactorsAhead(channels.end), at));
     for (int32_t first = 0; first < rows;) {
       const int vectors = VectorsFor(rows - first);
       const std::byte* data =
           task.scratch + task.parts.tile_data + size_t{1} * first * weights.depth * kValueBytes;
+      panel.results = task.sums + size_t{1} * first * weights.channels + channels.first;
+      panel.rows = std::min(rows - first, vectors * V::kLanes);
       if (vectors == 1) Multiply<1>(panel, data);
       if (vectors == 2) Multiply<2>(panel, data);
       if constexpr (kMostVectors == 4) {
@@ -111,6 +114,11 @@ class InPlaceTiles {
     // The next panel is fetched meanwhile, so many bytes for each unit of each channel.
     const void* ahead;
     int32_t ahead_step;
+    // So are the lines that the group's results will go to, a row for each unit. They are too
+    // scattered for the processor to foresee, and may be in another core's cache.
+    const int32_t* results = nullptr;
+    size_t results_pitch;
+    int32_t rows = 0;
   };
 
   static int VectorsFor(int32_t rows) {
@@ -196,6 +204,7 @@ class InPlaceTiles {
     const size_t pitch = units * kUnitBytes;
     const size_t ahead_step = size_t{kChannels} * panel.ahead_step;
     const void* ahead = panel.ahead;
+    size_t fetched_rows = 0;
     for (int32_t first = 0; first < panel.channels; first += kChannels) {
       const std::byte* weights = panel.weights + first * pitch;
       const int32_t* factors = panel.factors + first * units;
@@ -226,6 +235,12 @@ class InPlaceTiles {
         OCTAVO_UNROLL
         for (int line = 0; line < kChannels * kUnit; line += 64)
           __builtin_prefetch(Beyond(ahead, line), 0, 2);
+        if (fetched_rows < static_cast<size_t>(panel.rows)) {
+          const void* row = Beyond(panel.results, fetched_rows++ * panel.results_pitch);
+          OCTAVO_UNROLL
+          for (int line = 0; line < 4 * kPanel; line += 64)
+            __builtin_prefetch(Beyond(row, line), 1, 2);
+        }
         if constexpr (kBlocks) multiply_word(true);
         OCTAVO_PRAGMA(GCC unroll 1)
         for (int word = kBlocks ? 1 : 0; word < kWords; ++word) multiply_word(false);

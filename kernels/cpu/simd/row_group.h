@@ -12,7 +12,8 @@ class RowGroupKernel {
  public:
   static void Run(const RowGroupTask& task) {
     RowGroupKernel kernel(task);
-    for (int32_t row = task.first; row < task.end; ++row) kernel.RunRow(row);
+    for (int32_t row = task.rows.first; row < task.rows.end; ++row)
+      kernel.RunRow(row, task.columns);
   }
 
  private:
@@ -192,15 +193,19 @@ class RowGroupKernel {
     return operand.present() ? frame_.Write<float>(operand) + index * group_.length : nullptr;
   }
 
-  OCTAVO_INLINE void RunRow(int32_t index) const {
+  OCTAVO_INLINE void RunRow(int32_t index, Range columns) const {
     const int32_t length = group_.length;
     const size_t first = size_t{1} * index * length;
+    const size_t first_sum = size_t{1} * (index - layer_.first_row) * length;
+    float* between = layer_.between != nullptr ? layer_.between + first_sum : nullptr;
     Row row{};
+    row.activated = RowOf(group_.activated, index);
     if (layer_.sums == nullptr) {
-      row.source = frame_.Read<float>(group_.source) + first;
+      row.source = between != nullptr ? between : frame_.Read<float>(group_.source) + first;
     } else {
       const ops::RowScale own = layer_.row_scales[index / layer_.rows_per_scale];
-      row.sums = layer_.sums + size_t{1} * (index - layer_.first_row) * length;
+      row.sums = layer_.sums + first_sum;
+      if (between != nullptr) row.activated = between;
       row.scale = Broadcast<V>(own.scale);
       row.zero_point = (U32)(I32{} + (own.zero_code() + layer_.zero_shift));
     }
@@ -208,12 +213,11 @@ class RowGroupKernel {
       row.addend =
           frame_.Read<float>(group_.addend) + size_t{1} * (index % group_.addend_rows) * length;
     if (group_.gate.present()) row.gate = frame_.Read<float>(group_.gate) + first;
-    row.activated = RowOf(group_.activated, index);
     row.normalized = RowOf(group_.normalized, index);
     row.scaled = RowOf(group_.scaled, index);
-    int32_t at = 0;
-    for (; at + kBlock <= length; at += kBlock) Start(row, Block<4>{at, kBlock, {}});
-    for (; at < length; at += V::kLanes) Start(row, Block<1>{at, length - at, {}});
+    int32_t at = columns.first;
+    for (; at + kBlock <= columns.end; at += kBlock) Start(row, Block<4>{at, kBlock, {}});
+    for (; at < columns.end; at += V::kLanes) Start(row, Block<1>{at, columns.end - at, {}});
     if (norm_gains_ != nullptr) NormalizeRow(row);
     if (codes_ != nullptr) Quantize(row, index);
   }

@@ -7,7 +7,8 @@
 
 #include "kernels/cpu/simd/prelude.h"
 
-#define OCTAVO_AVX2_FEATURES "avx2,fma"
+// The few such processors without prefetchw take it as no operation.
+#define OCTAVO_AVX2_FEATURES "avx2,fma,prfchw"
 
 OCTAVO_BEGIN_TARGET(OCTAVO_AVX2_FEATURES)
 

@@ -7,7 +7,7 @@
 #include "kernels/cpu/simd/prelude.h"
 
 // VNNI appears only in assembly, so that avx512bw can build on this struct.
-#define OCTAVO_AVX512_FEATURES "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2"
+#define OCTAVO_AVX512_FEATURES "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi2,prfchw"
 
 OCTAVO_BEGIN_TARGET(OCTAVO_AVX512_FEATURES)
 

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "runtime/open/decoder.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo::tuned {
@@ -38,37 +37,35 @@ int32_t AddUpChannel(const StoredWeights& weights, int32_t channel, const Term& 
 // Data less its zero point spans this.
 constexpr int64_t kDataSpan = 255;
 
-bool SumsFit(const StoredWeights& weights) {
-  for (int32_t c = 0; c < weights.channels; ++c) {
-    if (kDataSpan * AddUpChannel(weights, c, [](int value) { return std::abs(value); }) > INT32_MAX)
-      return false;
-  }
-  return true;
-}
-
 }  // namespace
 
-std::optional<StoredWeights> StoredWeights::Of(PrepareContext& context) {
-  const NodeView& node = context.node();
+std::optional<StoredWeights> StoredWeights::Of(const NodeView& node) {
+  if (&node.op() != &ops::kFullyConnected || !node.input(0).quantization.per_row()) return {};
   const TensorView filter = node.input(ops::kFilter);
   const QuantizationView& scales = filter.quantization;
-  if (&node.op() != &ops::kFullyConnected || !filter.is_constant()) return {};
   const int32_t depth = filter.shape[1];
-  if (depth % kUnit != 0 || kDataSpan * 128 * depth > INT32_MAX ||
+  if (!filter.is_constant() || depth % kUnit != 0 || kDataSpan * 128 * depth > INT32_MAX ||
       std::ssize(scales.scales) != filter.shape[0] ||
       std::ranges::count(scales.zero_points, 0) != std::ssize(scales.zero_points))
     return {};
-  const StoredWeights weights{.codes = filter.data.data(),
-                              .factors = scales.two_level() ? scales.factors.data() : nullptr,
-                              .channels = filter.shape[0],
-                              .depth = depth,
-                              .blocks = scales.two_level() ? depth / scales.block : 0,
-                              .nibbles = filter.type == DataType::kInt4};
-  static constexpr char kFits = 0;
-  const bool might_overflow = scales.two_level() && !weights.nibbles &&
-                              kDataSpan * 128 * kBlockFactors.max * depth > INT32_MAX;
-  if (might_overflow && !context.Remember({&kFits}, [&] { return SumsFit(weights); })) return {};
-  return weights;
+  return StoredWeights{.codes = filter.data.data(),
+                       .factors = scales.two_level() ? scales.factors.data() : nullptr,
+                       .channels = filter.shape[0],
+                       .depth = depth,
+                       .blocks = scales.two_level() ? depth / scales.block : 0,
+                       .nibbles = filter.type == DataType::kInt4};
+}
+
+bool StoredWeights::AnySumsFit() const {
+  return factors == nullptr || nibbles || kDataSpan * 128 * kBlockFactors.max * depth <= INT32_MAX;
+}
+
+bool StoredWeights::SumsFit() const {
+  for (int32_t c = 0; c < channels; ++c) {
+    if (kDataSpan * AddUpChannel(*this, c, [](int value) { return std::abs(value); }) > INT32_MAX)
+      return false;
+  }
+  return true;
 }
 
 void StoredWeights::AddUp(int32_t* sums) const {
@@ -88,15 +85,6 @@ InPlaceScratch::InPlaceScratch(int32_t depth, int32_t rows) : bytes(0) {
   panel = take(row * kPanel);
   tile_sums = take(sizeof(int32_t) * kPanel * kWidestTile);
   tile_data = take(row * AlignUp(rows, 16));
-}
-
-// It has state, which is listed among the first tensors. That spares other models the search.
-bool IsDecoder(const Model& model) {
-  for (int i = 0; i < model.arena_tensor_count() && model.placement(TensorId{i}).first_use < 0;
-       ++i) {
-    if (model.tensor(TensorId{i}).kind == TensorKind::kState) return ContextOf(model) > 0;
-  }
-  return false;
 }
 
 }  // namespace octavo::tuned

@@ -17,9 +17,12 @@ namespace octavo::tuned {
 inline constexpr int32_t kUnit = kLeastBlock;
 
 struct StoredWeights {
-  // Empty unless the microkernel can take this node's, and its sums are sure to fit 32 bits.
-  static std::optional<StoredWeights> Of(PrepareContext& context);
+  // Empty unless the node is a layer whose weights the microkernel can take.
+  static std::optional<StoredWeights> Of(const NodeView& node);
 
+  // Whether the types alone keep every sum within 32 bits, and whether these very weights do.
+  bool AnySumsFit() const;
+  bool SumsFit() const;
   // Of each channel's codes times their factors.
   void AddUp(int32_t* sums) const;
 
@@ -56,6 +59,12 @@ struct InPlaceScratch {
 // The most rows that take dot products. Others share the cost of a vector's idle lanes.
 inline constexpr int32_t kMostDotRows = 7;
 
+// An address that may lie past its tensor, since it is only prefetched.
+inline const void* Beyond(const void* pointer, size_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(pointer) + bytes);
+}
+
 // For Microkernels::in_place. Where the target's data is unsigned, each value counts 128 more.
 struct InPlaceTask {
   StoredWeights weights;
@@ -65,6 +74,22 @@ struct InPlaceTask {
   int32_t* sums;   // [rows, weights.channels]
   std::byte* scratch;
   InPlaceScratch parts;
+  // What this thread will probably read next, so that prefetching need not stop at the last
+  // channel.
+  const std::byte* next_codes = nullptr;
+  const int8_t* next_factors = nullptr;
+
+  // For prefetching only: the channels past the task's end stand for what comes next.
+  const void* CodesAhead(int32_t channel) const {
+    return channel < channels.end
+               ? weights.Codes(channel)
+               : Beyond(next_codes, (channel - channels.end) * weights.row_bytes());
+  }
+  const void* FactorsAhead(int32_t channel) const {
+    return channel < channels.end
+               ? weights.Factors(channel)
+               : Beyond(next_factors, size_t{1} * (channel - channels.end) * weights.blocks);
+  }
 };
 
 // Finds the block of a unit by one multiplication. Without blocks it gives 0.
@@ -80,8 +105,5 @@ class BlockOfUnit {
  private:
   uint64_t inverse_;
 };
-
-// Whether the model has an `advance` node.
-bool IsDecoder(const Model& model);
 
 }  // namespace octavo::tuned

@@ -1,49 +1,11 @@
 #include "kernels/cpu/tuned/row_groups.h"
 
+#include "kernels/cpu/tuned/in_place_layer.h"
 #include "kernels/cpu/tuned/strategy.h"
 #include "runtime/ops/transpose_conv.h"
 
 namespace octavo::tuned {
 namespace {
-
-// Shares a group's rows among threads.
-class RowPass {
- public:
-  static int TasksFor(const RowGroup& group, int threads) {
-    return std::min(TaskCount(int64_t{group.rows} * group.length / 2, threads), group.rows);
-  }
-
-  RowPass(const Microkernels& kernels, const RowGroup& group, int tasks)
-      : kernels_(&kernels),
-        group_(group),
-        tasks_(tasks),
-        row_floats_(AlignUp(group.length, kRowPadding)) {}
-
-  const RowGroup& group() const { return group_; }
-  size_t scratch_bytes() const { return sizeof(float) * row_floats_ * tasks_; }
-
-  void Run(const Frame& frame, const RowSums& layer = {}) const {
-    Share(frame, layer, {0, group_.rows});
-  }
-
-  void Share(const Frame& frame, const RowSums& layer, Range rows) const {
-    frame.ParallelFor(tasks_, [&](int task) {
-      const Range own = ShareOf(rows.end - rows.first, task, tasks_);
-      RunTask(frame, layer, {rows.first + own.first, rows.first + own.end}, task);
-    });
-  }
-
-  void RunTask(const Frame& frame, const RowSums& layer, Range rows, int task) const {
-    kernels_->row_group({group_, frame, layer, rows.first, rows.end,
-                         reinterpret_cast<float*>(frame.scratch) + task * row_floats_});
-  }
-
- private:
-  const Microkernels* kernels_;
-  RowGroup group_;
-  int tasks_;
-  size_t row_floats_;
-};
 
 // A convolution runs an image at a time, since its padding is each image's own zero point. A fully
 // connected layer takes all rows as if theirs were 0, and the pass corrects for that.
@@ -78,117 +40,6 @@ struct RowScaledLayerCall {
   }
 };
 
-// A layer whose weights stay where they are. It goes through a strip of rows at a time, so that its
-// scratch is small and stays in cache.
-class InPlaceLayerCall {
- public:
-  InPlaceLayerCall(const PrepareContext& context, const Microkernels& kernels,
-                   const StoredWeights& weights, const RowGroup& group, const RowSums& constants)
-      : kernels_(&kernels),
-        input_(context.node().input(0)),
-        layout_(context.node().input(0)),
-        weights_(weights),
-        constants_(constants),
-        tasks_(TaskCount(int64_t{weights.channels} * weights.depth * (group.rows + 7) / 128,
-                         context.threads())),
-        by_rows_(tasks_ == 1 || group.rows >= kWidestTile * tasks_),
-        strip_rows_(std::min(group.rows, kStripRows)),
-        parts_(weights.depth, strip_rows_),
-        pass_(kernels, group, by_rows_ ? tasks_ : RowPass::TasksFor(group, tasks_)) {}
-
-  size_t scratch_bytes() const { return SumsOffset(by_rows_ ? tasks_ : 1); }
-
-  void Run(const Frame& frame) const {
-    if (by_rows_) return frame.ParallelFor(tasks_, [&](int task) { RunRows(frame, task); });
-    for (int32_t first = 0; first < layout_.rows; first += strip_rows_) {
-      const Range rows{first, std::min(first + strip_rows_, layout_.rows)};
-      frame.ParallelFor(tasks_, [&](int task) {
-        Multiply(frame, rows, ShareInSteps(weights_.channels, kPanel, task), task);
-      });
-      pass_.Share(frame, SumsOf(frame, rows, 0), rows);
-    }
-  }
-
- private:
-  static constexpr int32_t kStripRows = 128;
-
-  Range ShareInSteps(int32_t count, int32_t step, int task) const {
-    const Range steps = ShareOf(DivideUp(count, step), task, tasks_);
-    return {steps.first * step,
-            static_cast<int32_t>(std::min<int64_t>(int64_t{steps.end} * step, count))};
-  }
-
-  // The scratch has the pass's, then each task's parts, and then any strips of sums.
-  size_t PartsOffset(int task) const { return pass_.scratch_bytes() + task * parts_.bytes; }
-  size_t SumsOffset(int strip) const {
-    const size_t sums = pass_.group().activated.present() ? 0 : weights_.channels;
-    return PartsOffset(tasks_) + strip * AlignUp(4 * sums * strip_rows_, kArenaAlignment);
-  }
-
-  int32_t* SumsPlace(const Frame& frame, Range rows, int task) const {
-    const Operand& stored = pass_.group().activated;
-    if (stored.present())
-      return frame.Write<int32_t>(stored) + size_t{1} * rows.first * weights_.channels;
-    return reinterpret_cast<int32_t*>(frame.scratch + SumsOffset(by_rows_ ? task : 0));
-  }
-
-  RowSums SumsOf(const Frame& frame, Range rows, int task) const {
-    RowSums layer = constants_;
-    layer.sums = SumsPlace(frame, rows, task);
-    layer.first_row = rows.first;
-    layer.row_scales = layout_.ScalesOf(frame.Read<int8_t>(input_));
-    return layer;
-  }
-
-  void Multiply(const Frame& frame, Range rows, Range channels, int task) const {
-    if (channels.first >= channels.end) return;
-    kernels_->in_place({weights_,
-                        frame.Read<int8_t>(input_) + size_t{1} * rows.first * weights_.depth,
-                        rows.end - rows.first, channels, SumsPlace(frame, rows, task),
-                        frame.scratch + PartsOffset(task), parts_});
-  }
-
-  // No row leaves its core, but each core reads all the weights.
-  void RunRows(const Frame& frame, int task) const {
-    const Range own = ShareInSteps(layout_.rows, kernels_->lanes, task);
-    for (int32_t first = own.first; first < own.end; first += strip_rows_) {
-      const Range rows{first, std::min(first + strip_rows_, own.end)};
-      Multiply(frame, rows, {0, weights_.channels}, task);
-      pass_.RunTask(frame, SumsOf(frame, rows, task), rows, task);
-    }
-  }
-
-  const Microkernels* kernels_;
-  Operand input_;
-  ops::RowLayout layout_;
-  StoredWeights weights_;
-  RowSums constants_;
-  int tasks_;
-  bool by_rows_;  // Otherwise the tasks share each strip's channels.
-  int32_t strip_rows_;
-  InPlaceScratch parts_;
-  RowPass pass_;
-};
-
-bool BindInPlace(PrepareContext& context, const Microkernels& kernels, const Layer& layer,
-                 const LayerValues& values) {
-  static constexpr char kSums = 0;
-  const std::optional<StoredWeights> weights = StoredWeights::Of(context);
-  if (!weights || !context.CanPack({&kSums})) return false;
-  const RowSums constants{
-      .clamp = layer.clamp,
-      .weight_sums = context.Pack<int32_t>({&kSums}, weights->channels,
-                                           [&](int32_t* to) { weights->AddUp(to); }),
-      .weight_scales = layer.filter_scales.scales.data(),
-      .biases = reinterpret_cast<const float*>(values.bias),
-      .zero_shift = kernels.unsigned_data ? 128 : 0};
-  const RowGroup group = FindRowGroup(context);
-  const InPlaceLayerCall call(context, kernels, *weights, group, constants);
-  context.FuseFollowers(group.nodes - 1);
-  context.RequestScratch(call.scratch_bytes());
-  return context.Bind(call);
-}
-
 // The weights' sums, their scales and the biases, in turn.
 void PackChannels(const Layer& layer, const LayerValues& values, bool with_sums, std::byte* to) {
   const int32_t channels = layer.shape.output_channels;
@@ -212,6 +63,17 @@ void PackChannels(const Layer& layer, const LayerValues& values, bool with_sums,
 
 }  // namespace
 
+int RowPass::TasksFor(const RowGroup& group, int threads) {
+  return std::min(TaskCount(int64_t{group.rows} * group.length / 2, threads), group.rows);
+}
+
+void RowPass::Share(const Frame& frame, const RowSums& layer, Range rows) const {
+  frame.ParallelFor(tasks_, [&](int task) {
+    const Range own = ShareOf(rows.end - rows.first, task, tasks_);
+    RunTask(frame, layer, {rows.first + own.first, rows.first + own.end}, {0, group_.length}, task);
+  });
+}
+
 bool PrepareRowGroup(PrepareContext& context, const Microkernels& kernels) {
   if (context.node().input(0).type != DataType::kFloat32) return false;
   const RowGroup group = FindRowGroup(context);
@@ -228,11 +90,9 @@ bool BindRowScaledLayer(PrepareContext& context, const Microkernels& kernels, La
   const TensorView bias = node.input(ops::kBias);
   const LayerValues values{Operand(node.input(ops::kFilter)).constant, Operand(bias).constant};
   if (values.filter == nullptr || (bias.present() && values.bias == nullptr)) return false;
-  const bool two_level = layer.filter_scales.two_level();
-  if ((two_level || IsDecoder(context.model())) && BindInPlace(context, kernels, layer, values))
-    return true;
+  if (BindInPlace(context, kernels)) return true;
   static constexpr char kChannels = 0;
-  if (two_level || !context.CanPack({&kChannels})) return false;
+  if (layer.filter_scales.two_level() || !context.CanPack({&kChannels})) return false;
   const bool dense = &node.op() == &ops::kFullyConnected;
   layer.shape.batch = 1;
   layer.output_type = DataType::kInt32;

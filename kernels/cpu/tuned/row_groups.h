@@ -19,7 +19,9 @@ struct RowSums {
   const float* weight_scales = nullptr;
   const float* biases = nullptr;  // May be null.
   int32_t zero_shift = 0;         // What the sums have added to each value of the data.
-  int32_t first_row = 0;          // Where `sums` starts.
+  int32_t first_row = 0;          // Where `sums` and `between` start.
+  // For a group that is run in two halves: the first one's `activated`, and the second's `source`.
+  float* between = nullptr;
 };
 
 // Some rows of a group, for Microkernels::row_group.
@@ -27,11 +29,42 @@ struct RowGroupTask {
   const RowGroup& group;
   const Frame& frame;
   const RowSums& layer;
-  int32_t first;
-  int32_t end;
-  float* row;  // Has room for a whole number of kRowPadding.
+  Range rows;
+  Range columns;  // All of them, unless the group ends with `activated`.
+  float* row;     // Has room for a whole number of kRowPadding.
 };
 inline constexpr int32_t kRowPadding = 64;
+
+// Shares a group's rows among threads. Its scratch is at the start of the frame's.
+class RowPass {
+ public:
+  static int TasksFor(const RowGroup& group, int threads);
+
+  RowPass(const Microkernels& kernels, const RowGroup& group, int tasks)
+      : kernels_(&kernels),
+        group_(group),
+        tasks_(tasks),
+        row_floats_(AlignUp(group.length, kRowPadding)) {}
+
+  const RowGroup& group() const { return group_; }
+  size_t scratch_bytes() const { return sizeof(float) * row_floats_ * tasks_; }
+
+  void Run(const Frame& frame, const RowSums& layer = {}) const {
+    Share(frame, layer, {0, group_.rows});
+  }
+  void Share(const Frame& frame, const RowSums& layer, Range rows) const;
+  void RunTask(const Frame& frame, const RowSums& layer, Range rows, Range columns,
+               int task) const {
+    kernels_->row_group({group_, frame, layer, rows, columns,
+                         reinterpret_cast<float*>(frame.scratch) + task * row_floats_});
+  }
+
+ private:
+  const Microkernels* kernels_;
+  RowGroup group_;
+  int tasks_;
+  size_t row_floats_;
+};
 
 // For a group that starts with any node but a layer.
 bool PrepareRowGroup(PrepareContext& context, const Microkernels& kernels);
