@@ -92,6 +92,7 @@ void TranslateRowGroup(const RowGroup& group, Assembler& to) {
                .addend_rows = group.addend_rows,
                .addend_clamp = group.addend_clamp,
                .activation = group.activation,
+               .gate = As<float>(to[group.gate]),
                .activated = As<float>(to[group.activated]),
                .norm_gains = As<float>(to[group.norm_gains]),
                .norm_offsets = As<float>(to[group.norm_offsets]),

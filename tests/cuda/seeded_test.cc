@@ -10,7 +10,9 @@ namespace {
 
 // Other nodes may be taken too, and must then be just as exact.
 bool BelongsOnGpu(KernelFamily family, const NodeView& node) {
-  if (family == KernelFamily::kRawSums) return false;
+  if (family == KernelFamily::kRawSums || &node.op() == &ops::kAdvance ||
+      node.input(node.op().family->two_level_input).quantization.two_level())
+    return false;
   return node.input(0).type != DataType::kFloat32 || family == KernelFamily::kAttention ||
          family == KernelFamily::kRowGroup || node.op().traits.moves_data ||
          &node.op() == &ops::kQuantize;

@@ -24,6 +24,7 @@ struct RowPass {
   Divisor addend_rows = {};
   ops::RealRange addend_clamp = {};
   float32_steps::Function activation = float32_steps::Function::kNone;
+  const float* gate = nullptr;
   float* activated = nullptr;
 
   const float* norm_gains = nullptr;

@@ -65,6 +65,11 @@ class RowStages {
       OCTAVO_UNROLL
       for (float& value : values.at) value = float32_steps::Apply(kernel_.activation, value);
     }
+    if (kernel_.gate != nullptr) {
+      const Floats gate = Read(kernel_.gate + start_, at);
+      OCTAVO_UNROLL
+      for (int i = 0; i < 4; ++i) values.at[i] *= gate.at[i];
+    }
     if (kernel_.activated != nullptr) Write(kernel_.activated + start_, at, values);
     return values;
   }
