@@ -13,3 +13,4 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")  # Sanitized, these models would ta
   octavo_python_test(encoders OCTAVO_EXPORTERS_PYTHON full)
   set_tests_properties(quantizer/encoders PROPERTIES TIMEOUT 7200)
 endif()
+octavo_python_test(streams OCTAVO_ONNX_PYTHON)

@@ -1,6 +1,7 @@
 // Quantizing and exporting the shared models.
 
 #include <cmath>
+#include <numeric>
 
 #include "data/dataset.h"
 #include "data/labels.h"
@@ -17,7 +18,16 @@
 namespace octavo::testing {
 namespace {
 
-// As `octavo quantize` and then `octavo verify` on the evaluation data.
+// The first half of the samples, and the second. Neighbours are often alike, or follow in time.
+std::pair<SampleSubset, SampleSubset> Halves(const Samples& all) {
+  std::vector<size_t> order(all.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto middle = order.begin() + (std::ssize(order) + 1) / 2;
+  return {SampleSubset(all, {order.begin(), middle}), SampleSubset(all, {middle, order.end()})};
+}
+
+// As `octavo quantize` and then `octavo verify` on the evaluation data. A task without any is
+// calibrated on half of its samples, and judged on the rest.
 Verification QuantizeCorpusModel(const std::string& name, const std::string& task,
                                  const std::string& recipe,
                                  std::optional<double> search_for_db = {}) {
@@ -28,8 +38,10 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
     return SharedPath("corpus/data/" + task + part + ".npy");
   };
   const auto calibration = OpenSamples(data(".calibration"), *model);
+  const bool has_evaluation = std::filesystem::exists(data(".eval"));
+  const auto [seen, unseen] = Halves(*calibration);
   QuantizeTask job{.recipe = LoadRecipe(recipe == "auto" ? "int8" : recipe),
-                   .quantize = {.calibration = {calibration.get()}},
+                   .quantize = {.calibration = {has_evaluation ? calibration.get() : &seen}},
                    .verify = {.limits = {.min_sqnr = search_for_db}, .layer_samples = 0}};
   if (recipe == "auto") job.search.emplace();
   const VerifiedModel result = QuantizeAndVerify(graph, model, std::move(job));
@@ -37,8 +49,8 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
   for (int i = 0; recipe.starts_with("int") && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
   if (recipe == "auto" && !search_for_db) CHECK(result.search->widened.empty());
-  if (!std::filesystem::exists(data(".eval")))
-    return Verify(model, result.model, *calibration, {.layer_samples = 0});
+  if (!has_evaluation)
+    return Verify(model, result.model, unseen, {.layer_samples = 0});
   const auto samples = OpenSamples(data(".eval"), *model);
   return Verify(model, result.model, *samples,
                 {.labels = ReadLabels(data(".labels"), ClassLayout(*model), samples->size()),
@@ -108,31 +120,6 @@ TEST_CASE("auto's 35 dB on resnet8 holds on other samples" * doctest::test_suite
 TEST_CASE("the int8 mnist_lstm loses at most 0.2 points") {
   SKIP_WITHOUT_SHARED();
   CHECK(PointsLost(QuantizeCorpusModel("mnist_lstm", "mnist", "int8")) <= 0.2);
-}
-
-TEST_CASE("streamed speech models keep their state outputs too") {
-  SKIP_WITHOUT_SHARED();
-  const std::tuple<std::string, std::string, double> streams[] = {{"silero_vad_onnx", "auto", 30},
-                                                                  {"gtcrn_onnx", "auto", 25},
-                                                                  {"dtln_onnx", "int8", 24},
-                                                                  {"dtln_onnx", "int16", 38}};
-  for (const auto& [name, recipe, limit] : streams) {
-    std::vector<InputShape> shapes;
-    if (name == "silero_vad_onnx") shapes.push_back(ParseInputShape("input=1x576"));
-    const Graph graph = ReadGraph(SharedPath("corpus/models/" + name + ".onnx"), {shapes});
-    const OwnedModel model = CompileSimplified(graph);
-    Streaming stream{true};
-    for (size_t i = 1; i < model->outputs().size(); ++i) stream.links.push_back({i, i});
-    const auto samples =
-        OpenSamples(SharedPath("corpus/cases/" + name + ".stream.inputs.npz"), *model, {stream});
-    const VerifiedModel result = QuantizeAndVerify(
-        graph, model,
-        {.recipe = LoadRecipe(recipe == "auto" ? "int8" : recipe),
-         .search = recipe == "auto" ? std::optional(SearchOptions()) : std::nullopt,
-         .quantize = {.calibration = {samples.get(), stream}},
-         .verify = {.streaming = stream, .limits = {.min_sqnr = limit}, .layer_samples = 0}});
-    CHECK_MESSAGE(WorstSqnr(result.verification) >= limit, name, " under ", std::string(recipe));
-  }
 }
 
 TEST_CASE("the same samples give the same file with any number of threads") {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "data/dataset.h"
@@ -42,6 +43,14 @@ struct Subject {
   }
   std::unique_ptr<Samples> Open(const std::filesystem::path& path) const {
     return OpenSamples(path, *model, {});
+  }
+
+  // Those of RandomSamples depend only on their numbers, and no test trains on more than 512.
+  double UnseenSqnr(const VerifiedModel& made) const {
+    std::vector<size_t> numbers(512);
+    std::iota(numbers.begin(), numbers.end(), 512);
+    const RandomSamples all(1024);
+    return WorstSqnr(Verify(model, made.model, SampleSubset(all, numbers), {.layer_samples = 0}));
   }
 
   Graph graph;
@@ -152,8 +161,8 @@ TEST_CASE("training improves on its start under each kind of recipe") {
     INFO(std::string(setting));
     const QuantizeTask job = subject.Job(samples, "int4", {kPlainRounding, setting});
     const FineTuned tuned = subject.Tune(job, {.epochs = 10});
-    CHECK(WorstSqnr(tuned.result.verification) >
-          WorstSqnr(QuantizeAndVerify(subject.graph, subject.model, job).verification));
+    CHECK(subject.UnseenSqnr(tuned.result) >
+          subject.UnseenSqnr(QuantizeAndVerify(subject.graph, subject.model, job)));
   }
 }
 
@@ -192,8 +201,8 @@ TEST_CASE("recurrent layers train through their decomposition, and stay fused") 
     const RandomSamples samples(256);
     const QuantizeTask job = subject.Job(samples, "int4");
     const VerifiedModel tuned = subject.Tune(job, {.epochs = 10}).result;
-    CHECK(WorstSqnr(tuned.verification) >
-          WorstSqnr(QuantizeAndVerify(subject.graph, subject.model, job).verification));
+    CHECK(subject.UnseenSqnr(tuned) >
+          subject.UnseenSqnr(QuantizeAndVerify(subject.graph, subject.model, job)));
     CHECK(std::ranges::count(tuned.quantized.graph.nodes, op, &Node::op) == 1);
     CHECK(StepsFromSimulation(tuned.quantized.graph, *subject.model, samples) <= 1);
   }
