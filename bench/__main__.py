@@ -4,12 +4,24 @@ import argparse
 import math
 from pathlib import Path
 
-from bench import accuracy, encoders, machine, models, quantizer, report, shapes, tasks
-from bench.contenders import LITERT, Octavo, peers_for
+from bench import (
+    accuracy,
+    charts,
+    decoders,
+    encoders,
+    machine,
+    models,
+    quantizer,
+    report,
+    shapes,
+    tasks,
+)
+from bench.contenders import LITERT, Contender, Octavo, Timing, peers_for
+from bench.decoder_data import DECODERS
 from bench.encoder_data import ENCODERS
-from bench.race import Race
+from bench.race import Race, Results
 
-SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer", "encoders")
+SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer", "encoders", "decoders")
 BATCH = 10
 
 
@@ -31,14 +43,15 @@ def make_parser() -> argparse.ArgumentParser:
         "--part",
         action="append",
         choices=encoders.PARTS,
-        help="what to measure of the suite encoders; repeat for more (default: all). "
-        f"Its models are {', '.join(ENCODERS)}",
+        help="what to measure of the suites encoders and decoders; repeat for more (default: all). "
+        f"Their models are {', '.join([*ENCODERS, *DECODERS])}",
     )
     add("--backend", action="append", help="Octavo's back end; repeat for more (default: auto)")
     add("--avx2-only", action="store_true", help="hide later x86 extensions from all contenders")
     add("--threads", type=int, default=1, help="threads for every contender (default: 1)")
     add("--rounds", type=int, default=7, help="turns that each takes on a model (default: 7)")
     add("--seconds", type=float, default=0.2, help="length of a turn (default: 0.2)")
+    add("--charts", type=Path, metavar="FOLDER", help="draw speed.svg and accuracy.svg there")
     add(
         "--program",
         type=Path,
@@ -48,7 +61,23 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def speed(groups: list[models.Group], ours: list[Octavo], threads: int, race: Race) -> None:
+def draw_speed(path: Path, contenders: list[Contender], results: dict[Path, Results]) -> None:
+    """Beside the first peer, which follows Octavo in the list."""
+
+    def time(row: Results, contender: Contender) -> float:
+        return found.median_us if isinstance(found := row[contender], Timing) else math.nan
+
+    series = {
+        one.name: [time(row, contenders[1]) / time(row, one) for row in results.values()]
+        for one in contenders
+    }
+    names = [model.stem.removesuffix("_int8") for model in results]
+    charts.bars(path, f"Speed in int8, as a multiple of {contenders[1].name}'s", names, series)
+
+
+def speed(
+    groups: list[models.Group], ours: list[Octavo], threads: int, race: Race, folder: Path | None
+) -> None:
     with machine.pinned(threads):
         peak = machine.peak(ours[0].program)
         if peak is not None:
@@ -61,6 +90,8 @@ def speed(groups: list[models.Group], ours: list[Octavo], threads: int, race: Ra
             results = {model: race.run(model, [*ours, *peers]) for model in group.models}
             gops = peak.gops * threads if peak is not None and group.with_all_peers else None
             print(f"\n{report.speed(group, ours, peers, results, gops)}", flush=True)
+            if folder and peers and group is groups[0]:
+                draw_speed(folder / "speed.svg", [ours[0], *peers], results)
             if group.with_all_peers and peers and peers[0].name == LITERT:
                 print(f"\n{report.loading([ours[0], peers[0]], results)}", flush=True)
 
@@ -89,14 +120,15 @@ def main() -> None:
     octavo = program.with_name("octavo")
     everything = not arguments.models and models.CORPUS.is_dir()
     suites = arguments.suite or (SUITES if everything else SUITES[:1])
-    if arguments.part and "encoders" not in suites:
-        parser.error("--part needs --suite encoders")
+    if arguments.part and {"encoders", "decoders"}.isdisjoint(suites):
+        parser.error("--part needs --suite encoders or --suite decoders")
     backends = list(dict.fromkeys(arguments.backend or ["auto"]))
     race = Race(rounds, seconds)
     try:
         timed = "speed" in suites or "scaling" in suites
         groups = models.select(arguments.models, octavo) if timed else []
         chosen = encoders.select(arguments.models) if "encoders" in suites else []
+        languages = decoders.select(arguments.models) if "decoders" in suites else []
         print(f"- CPU: {machine.describe_cpu()}.")
         if arguments.avx2_only:
             machine.hide_extensions(program)
@@ -108,7 +140,8 @@ def main() -> None:
                 "that Octavo is faster."
             )
         if "speed" in suites:
-            speed(groups, [Octavo(program, name, threads) for name in backends], threads, race)
+            ours = [Octavo(program, name, threads) for name in backends]
+            speed(groups, ours, threads, race, arguments.charts)
         if "scaling" in suites:
             scaling(groups[0], program, backends[0], race)
         if "shapes" in suites:
@@ -117,7 +150,7 @@ def main() -> None:
             with machine.pinned(1):
                 print(f"\n{shapes.compare(program, backends[0], rounds, seconds)}", flush=True)
         if "accuracy" in suites:
-            print(f"\n{accuracy.compare(octavo)}", flush=True)
+            print(f"\n{accuracy.compare(octavo, arguments.charts)}", flush=True)
             print(f"\n{accuracy.by_recipe(octavo)}")
         if "tasks" in suites:
             print(f"\n{tasks.compare(octavo)}", flush=True)
@@ -130,6 +163,11 @@ def main() -> None:
             with machine.pinned(2):
                 for table in suite.tables(arguments.part or encoders.PARTS):
                     print(f"\n{table}", flush=True)
+        if "decoders" in suites:
+            with machine.pinned(2):
+                timer = decoders.Suite(program, backends[0], rounds, languages)
+                for text in timer.tables(arguments.part or decoders.PARTS):
+                    print(f"\n{text}", flush=True)
     except ValueError as error:
         parser.error(str(error))
 

@@ -73,6 +73,12 @@ def peak(program: Path) -> Peak | None:
     return Peak(words[0], float(words[1])) if words else None
 
 
+def bandwidth(program: Path, size: int, threads: int) -> float:
+    """In bytes a second: the fastest read of a buffer, by the octavo-peak beside `program`."""
+    command = [str(program.with_name("octavo-peak")), "--read", str(size), str(threads)]
+    return 1e9 * float(subprocess.check_output(command, text=True).split()[1])
+
+
 def hide_extensions(program: Path) -> None:
     """From all processes started later, by the library beside `program`: see avx2_only.cc."""
     library = program.with_name("octavo-avx2-only.so")

@@ -40,8 +40,8 @@ class Group:
     """Such a group's tables also show the share of the peak, and the cost of loading."""
 
 
-def run_module(environment: str, module: str, *arguments: str | Path) -> None:
-    """Runs a module with the packages of requirements/ENVIRONMENT.txt, installed on first use."""
+def run_module(environment: str, module: str, *arguments: str | Path) -> str:
+    """What a module prints, under requirements/ENVIRONMENT.txt, which is installed on first use."""
     python = os.environ.get(f"OCTAVO_{environment.upper()}_PYTHON")
     if python is None:
         subprocess.run([ROOT / "dev", "venv", environment], check=True, stdout=sys.stderr)
@@ -50,6 +50,7 @@ def run_module(environment: str, module: str, *arguments: str | Path) -> None:
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise ValueError(f"{module} failed: {process.stderr[-2000:]}")
+    return process.stdout
 
 
 def with_tensorflow(module: str, *arguments: str | Path) -> None:

@@ -22,19 +22,30 @@ class Cost(NamedTuple):
     result: str
 
 
-def measure(octavo: Path, model: Path, samples: Path, *flags: str) -> Cost:
+def measure(
+    octavo: Path, model: Path, samples: Path, *flags: str, output: Path | None = None
+) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         # A child of this process would start with its peak memory, so GNU time stands between.
         peak = Path(folder, "peak")
         command: list[str | Path] = ["time", "--quiet", "--format=%M", "--output", peak, octavo]
-        command += ["quantize", model, "--calibration", samples, "-o", Path(folder, "out.octavo")]
+        command += [
+            "quantize",
+            model,
+            "--calibration",
+            samples,
+            "-o",
+            output or Path(folder, "out.octavo"),
+        ]
         start = time.perf_counter()
         process = subprocess.run([*command, "--json", *flags], capture_output=True, check=False)
         seconds = time.perf_counter() - start
         if process.returncode not in (0, 1):
             raise ValueError(process.stderr.decode())
         found = json.loads(process.stdout)
-        result = f"{'passed' if found['passed'] else 'failed'}, {len(found['widened'])} widened"
+        result = (
+            f"{'passed' if found['passed'] else 'failed'}, {len(found.get('widened', ()))} widened"
+        )
         return Cost(seconds, int(peak.read_text()) / 1024, result)
 
 

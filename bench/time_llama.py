@@ -110,7 +110,9 @@ def main() -> None:
         return
     counts = arguments.prompt, arguments.generate
     found = (
-        speeds(Context(model, sum(counts), arguments.threads, flash), *counts, arguments.seconds / 2)
+        speeds(
+            Context(model, sum(counts), arguments.threads, flash), *counts, arguments.seconds / 2
+        )
         for flash in (False, True)
     )
     reading, generating = map(max, zip(*found, strict=True))
