@@ -198,8 +198,21 @@ class Manual(unittest.TestCase):
         (self.folder / "bare.toml").write_text("# No keys.\n")
         self.assertEqual(listed, tomllib.loads(self.shell("octavo recipe bare.toml")))
 
+    def test_every_link_leads_somewhere(self):
+        pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")]
+        for path in pages:
+            text = re.sub(r"^```.*?^```", "", path.read_text(), flags=re.DOTALL | re.MULTILINE)
+            for link in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
+                name, _, anchor = link.partition("#")
+                target = path.parent / name if name else path
+                self.assertTrue(target.exists(), f"{path}: {link}")
+                if anchor:
+                    headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                    anchors = [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+                    self.assertIn(anchor, anchors, f"{path}: {link}")
+
     def test_the_paths_in_the_architecture_exist(self):
-        words = code_words(page("architecture"))
+        words = code_words(page("architecture") + page("../CONTRIBUTING"))
         paths = [word for word in words if re.fullmatch(r"\w+/[\w/]+(\.\w+)?", word)]
         self.assertTrue(paths)
         sources = [path for path in paths if not path.startswith("build/")]
