@@ -11,6 +11,9 @@ target_link_options(octavo_api PRIVATE
   LINKER:--undefined=octavo_small_conv,--undefined=octavo_plan_dense
   LINKER:--undefined=octavo_plan_format_1,--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/octavo.map)
+if(MINGW)  # The map chooses among the symbols, and the DLL needs none of the compiler's.
+  target_link_options(octavo_api PRIVATE -static LINKER:--export-all-symbols)
+endif()
 set_target_properties(octavo_api PROPERTIES
   OUTPUT_NAME octavo EXPORT_NAME octavo
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -8,6 +8,10 @@ target_compile_options(octavo_options INTERFACE
   $<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:-Werror>
   # A fused multiply-add rounds differently, and scales must give the same bits on every machine.
   -ffp-contract=off)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # There GCC spills wide vectors with aligned moves, to a stack that it does not align.
+  target_compile_options(octavo_options INTERFACE -Wa,-muse-unaligned-vector-move)
+endif()
 
 # octavo_library(NAME [EMBEDDED] [COLD] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #

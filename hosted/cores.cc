@@ -1,6 +1,8 @@
 #include "hosted/cores.h"
 
+#ifdef __linux__
 #include <sched.h>
+#endif
 
 #include <algorithm>
 #include <cmath>

@@ -9,6 +9,13 @@
 #include <unistd.h>
 #endif
 
+#ifdef __MINGW32__
+#include "hosted/fused_multiply_add.h"
+
+// It is in a file that every program links, so the linker never looks for the C library's.
+extern "C" float fmaf(float a, float b, float c) { return octavo::FusedMultiplyAdd(a, b, c); }
+#endif
+
 namespace octavo {
 
 #ifdef __x86_64__

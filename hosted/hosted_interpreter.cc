@@ -1,12 +1,11 @@
 #include "hosted/hosted_interpreter.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <string>
 
 #include "hosted/backends.h"
+#include "hosted/heap.h"
 #include "kernels/cuda/backend.h"
 #include "runtime/arithmetic.h"
 #include "runtime/open/binding.h"
@@ -19,7 +18,7 @@ namespace {
 // the unused rest of many.
 AlignedBuffer InterpreterMemory(const Model& model, size_t bytes) {
   AlignedBuffer memory(bytes);
-  if (ContextOf(model) > 0) ::madvise(memory.span().data(), bytes, MADV_NOHUGEPAGE);
+  if (ContextOf(model) > 0) AvoidHugePages(memory.span());
   return memory;
 }
 

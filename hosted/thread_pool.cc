@@ -1,6 +1,8 @@
 #include "hosted/thread_pool.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <algorithm>
 #include <chrono>
@@ -33,8 +35,10 @@ std::atomic<uint32_t> generation = 0;
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : mailboxes_(std::max(threads, 1)) {
+#ifndef _WIN32
   [[maybe_unused]] static const int kWatched =
       ::pthread_atfork(nullptr, nullptr, [] { ++generation; });
+#endif
   try {
     Start();
   } catch (...) {

@@ -7,11 +7,13 @@
 #include <array>
 #include <atomic>
 #include <fstream>
+#include <random>
 #include <memory>
 #include <thread>
 
 #include "hosted/cores.h"
 #include "hosted/features.h"
+#include "hosted/fused_multiply_add.h"
 #include "hosted/self_test.h"
 #include "hosted/thread_pool.h"
 #include "kernels/cpu/reference/reference.h"
@@ -125,6 +127,29 @@ TEST_CASE("a container's CPU quota is found in either version of control groups"
                      {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}})
               .value_or(0) == cores);
   }
+}
+
+TEST_CASE("the fused multiply-add for Windows rounds once") {
+  // The first products are so nearly half a step of `c` that double cannot tell them from a tie.
+  std::mt19937 random(0);
+  int differing = 0;
+  int rounded_twice = 0;
+  for (int i = 0; i < 100000; ++i) {
+    const float step = std::ldexp(static_cast<float>(random() % 64), -23);
+    const float a = (random() % 2 == 0 ? 1.0F : -1.0F) * (1 + step);
+    const float b = std::ldexp(1 - step, -24);
+    const float c = std::bit_cast<float>(0x3F800000U + static_cast<uint32_t>(random() % 4096));
+    differing += FusedMultiplyAdd(a, b, c) != std::fma(a, b, c) ? 1 : 0;
+    rounded_twice += static_cast<float>(double{a} * b + c) != std::fma(a, b, c) ? 1 : 0;
+
+    const auto any = [&] { return std::bit_cast<float>(static_cast<uint32_t>(random())); };
+    const std::array terms = {any(), any(), any()};
+    const float expected = std::fma(terms[0], terms[1], terms[2]);
+    const float found = FusedMultiplyAdd(terms[0], terms[1], terms[2]);
+    differing += (std::isnan(expected) ? std::isnan(found) : found == expected) ? 0 : 1;
+  }
+  CHECK(differing == 0);
+  CHECK(rounded_twice > 1000);
 }
 
 }  // namespace

@@ -89,11 +89,12 @@ check_deb() {
   done
 }
 
+checksum() { "$@" model.octavo --seconds 0.01 --json | grep -o '"checksum": "[^"]*"'; }
+
 # same_checksum COMMAND...: that of an integer model is the same on every processor.
 same_checksum() {
   "$BUILD/bin/octavo" quantize "$EXAMPLE/model.tflite" --calibration "$EXAMPLE/calibration.npy" \
     --io int8 -o model.octavo
-  checksum() { "$@" model.octavo --seconds 0.01 --json | grep -o '"checksum": "[^"]*"'; }
   local expected found
   expected=$(checksum "$BUILD/bin/octavo-bench" --backend reference)
   found=$(checksum "$@")
@@ -111,6 +112,35 @@ check_arm_bench() {
   cmake -S "$ROOT" -B build --toolchain cmake/aarch64-linux-gnu.cmake -DOCTAVO_TOOLS=OFF
   cmake --build build -j2 --target octavo-bench-static
   same_checksum qemu-aarch64 build/bin/octavo-bench-static
+}
+
+# Recipe dynamic has float steps, whose bits depend on the C library's fmaf.
+check_windows() {
+  needs x86_64-w64-mingw32-g++-posix wine
+  export WINEPREFIX=$WORK/wine WINEDEBUG=-all
+  cmake -S "$ROOT" -B build --toolchain cmake/x86_64-w64-mingw32.cmake -DOCTAVO_TOOLS=OFF
+  cmake --build build -j2 --target octavo_api octavo-bench-static
+  local recipe backend expected
+  for recipe in int8 int16 dynamic; do
+    "$BUILD/bin/octavo" quantize "$EXAMPLE/model.tflite" --calibration "$EXAMPLE/calibration.npy" \
+      --recipe $recipe -o model.octavo
+    expected=$(checksum "$BUILD/bin/octavo-bench")
+    for backend in reference gemmlowp auto; do
+      [[ $(checksum wine build/bin/octavo-bench-static.exe --backend $backend --threads 2) == "$expected" ]] ||
+        fail "$backend differs under $recipe"
+    done
+  done
+
+  if x86_64-w64-mingw32-objdump -p build/bin/liboctavo.dll | grep -E '^\s+\[ *[0-9]+\] \w+$' |
+    grep -v ' octavo_'; then
+    fail "the library exports more than the C interface"
+  fi
+  documented cpp 1 >classify.cc
+  x86_64-w64-mingw32-g++-posix -std=c++20 -Wall -Wextra -Werror -static -I"$ROOT/runtime/include" \
+    classify.cc build/bin/liboctavo.dll -o build/bin/classify.exe
+  in_wine() { wine "$@" | tr -d '\r'; }
+  classifies in_wine build/bin/classify.exe
+  wineserver --wait
 }
 
 check_fetch_configure() {

@@ -1,9 +1,9 @@
 #include "tools/bench/measure.h"
 
 #include <algorithm>
-#include <fstream>
 #include <random>
 
+#include "hosted/heap.h"
 #include "hosted/hosted_interpreter.h"
 #include "hosted/mapped_file.h"
 #include "runtime/open/decoder.h"
@@ -14,15 +14,6 @@
 
 namespace octavo::bench {
 namespace {
-
-// A line of the kernel's account of this process, or 0 where there is none.
-int64_t ResidentBytes(std::string_view key) {
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(key)) return 1024 * std::stoll(line.substr(key.size()));
-  }
-  return 0;
-}
 
 // Floats from -1 to 1, any codes, and zero for plain integers, which may be indices.
 std::vector<std::vector<std::byte>> SeededInputs(const Model& model) {
@@ -103,7 +94,7 @@ template <typename TimeRun>
 void TimeRuns(HostedInterpreter& hosted, double seconds, int64_t resident, const TimeRun& time_run,
               Measurement& result) {
   result.first_us = time_run();
-  result.resident_bytes = ResidentBytes("VmHWM:") - resident;
+  result.resident_bytes = PeakResidentBytes() - resident;
   result.memory_bytes = hosted.memory_bytes();
   result.checksum = Checksum(hosted.interpreter());
   Timings timings;
@@ -153,7 +144,7 @@ Measurement Measure(const Options& options) {
   Measurement result;
   PrepareOptions prepare{.backends = {}, .threads = options.threads};
   Check(ResolveBackend(options.backend, prepare));
-  const int64_t resident = ResidentBytes("VmRSS:");
+  const int64_t resident = ResidentBytes();
   const auto loading = Clock::now();
   MappedFile mapped;
   const bool as_stored = options.input_shapes.empty() && options.bounds.empty() &&
