@@ -96,6 +96,7 @@ Program Translate(Graph graph) {
   RefuseSuperseded(graph);
   const Codes codes = ChooseCodes(graph);
   const std::vector<ConstantData> states = ExposeState(graph);
+  WidenPackedWeights(graph);
   PrepareRecurrent(graph);
   SpellRowScales(graph, codes);
   SpellOutMissingForms(graph);

@@ -30,6 +30,9 @@ void ComputeInFloat(Builder& builder, Node node, size_t first_kept);
 // Each state becomes an input and an output of real values, after the others. Gives what each
 // holds at first.
 std::vector<ConstantData> ExposeState(Graph& graph);
+// 4-bit tables, and 4-bit weights with a factor for each block, become the same values in int8. An
+// Error for 8-bit weights with such factors.
+void WidenPackedWeights(Graph& graph);
 // Spells out attention, and the forms of other nodes that ONNX lacks.
 void SpellOutMissingForms(Graph& graph);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "formats/onnx/export_constants.h"
 #include "formats/onnx/export_passes.h"
 #include "formats/onnx/export_windows.h"
 #include "graph/compile/runner.h"
@@ -13,6 +14,7 @@
 #include "graph/ir/values.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
+#include "support/error.h"
 
 namespace octavo::onnx_export {
 namespace {
@@ -215,6 +217,28 @@ std::vector<ConstantData> ExposeState(Graph& graph) {
     graph.outputs.push_back(builder.Copy(last, output));
   }
   return defaults;
+}
+
+void WidenPackedWeights(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    const TensorId id = InputOf(node, node.op->family->two_level_input);
+    if (id == kNoTensor) continue;
+    Tensor& weights = graph[id];
+    Quantization& scales = weights.quantization;
+    const bool two_level = scales.granularity == Granularity::kTwoLevel;
+    if (two_level && weights.type != kInt4) {
+      throw Error(ErrorKind::kUnsupported,
+                  "ONNX cannot express {}, whose 8-bit weights have a factor for each block",
+                  Describe(node));
+    }
+    if (weights.type != kInt4 || (!two_level && node.op != &ops::kEmbedding)) continue;
+    Ints codes = Unpack(weights);
+    for (size_t i = 0; two_level && i < codes.size(); ++i)
+      codes[i] *= scales.factors[i / scales.block];
+    weights.type = kInt8;
+    weights.data = Pack(kInt8, codes);
+    scales = {scales.scales, scales.zero_points};
+  }
 }
 
 void SpellOutMissingForms(Graph& graph) {
