@@ -32,6 +32,15 @@ struct Avx2 : simd::Vectors<32> {
         : "x"(data), "xm"(weights));
     return sums;
   }
+  // DotPairs of a + b and c + d, with only two more registers.
+  static OCTAVO_INLINE I32 DotSums(I32 sums, I32 a, I32 b, I32 c, I32 d) {
+    I32 left;
+    I32 right;
+    asm("vpaddw %3, %4, %1\n\tvpaddw %5, %6, %2\n\tvpmaddwd %1, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+x"(sums), "=&x"(left), "=&x"(right)
+        : "x"(a), "x"(b), "x"(c), "x"(d));
+    return sums;
+  }
   // The products of two neighbouring bytes, which saturate together.
   static OCTAVO_INLINE I16 MultiplyBytes(I32 data, I32 weights) {
     return (I16)_mm256_maddubs_epi16((__m256i)data, (__m256i)weights);

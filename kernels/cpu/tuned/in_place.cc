@@ -84,6 +84,7 @@ InPlaceScratch::InPlaceScratch(int32_t depth, int32_t rows) : bytes(0) {
   factors = take(sizeof(int32_t) * kPanel * depth / kUnit);
   panel = take(row * kPanel);
   tile_sums = take(sizeof(int32_t) * kPanel * kWidestTile);
+  row_terms = take(sizeof(int32_t) * AlignUp(rows, 16));
   tile_data = take(row * AlignUp(rows, 16));
 }
 

@@ -52,6 +52,7 @@ struct InPlaceScratch {
   size_t tile_sums;  // A panel's, before they are transposed.
   size_t steps;      // What dot products know of each vector along the depth.
   size_t dot_data;
+  size_t row_terms;  // See simd/in_place_tiles.h.
   size_t tile_data;
   size_t bytes;
 };

@@ -52,7 +52,7 @@ class InPlaceCall {
         next_(NextWeights(context, weights)),
         constants_(constants),
         tasks_(TaskCount(Cycles(weights, group.rows), context.threads())),
-        by_rows_(tasks_ == 1 || group.rows >= kWidestTile * tasks_),
+        by_rows_(tasks_ == 1 || group.rows >= kLeastOwnRows * tasks_),
         has_second_half_(!by_rows_ && (group.normalized.present() || group.scaled.present() ||
                                        group.codes.present())),
         strip_rows_(std::min(group.rows, kStripRows)),
@@ -80,6 +80,8 @@ class InPlaceCall {
  private:
   // With 64, which expands the weights twice as often, a Zen 5 is 3 to 8% slower.
   static constexpr int32_t kStripRows = 128;
+  // A task with fewer would spend more on reading all the weights than it saves in moving rows.
+  static constexpr int32_t kLeastOwnRows = 32;
 
   // Fetching a weight takes about as long as its products with eight rows.
   static int64_t Cycles(const StoredWeights& weights, int32_t rows) {
