@@ -19,7 +19,8 @@ bool CanJoin(const Editor& editor, const Node& first, const Node* other) {
   const Tensor& filter = editor[other->inputs[ops::kFilter]];
   const Tensor& model = editor[first.inputs[ops::kFilter]];
   const TensorId bias = InputOf(*other, ops::kBias);
-  return filter.is_constant() && filter.type == model.type && filter.shape == model.shape &&
+  return filter.is_constant() && filter.type == model.type && filter.shape[1] == model.shape[1] &&
+         filter.quantization.block == model.quantization.block &&
          filter.shape.elements() % 2 == 0 && filter.quantization.zero_points == Ints{0} &&
          (bias == kNoTensor || editor[bias].is_constant());
 }
@@ -27,15 +28,15 @@ bool CanJoin(const Editor& editor, const Node& first, const Node* other) {
 void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {
   Graph& graph = builder.graph();
   Tensor filter = graph[layers[0]->inputs[ops::kFilter]];
-  const int32_t outputs = filter.shape[0];
   Bytes codes;
   Floats biases;
-  filter.quantization = {{}, {0}, 0};
+  filter.quantization = {{}, {0}, 0, filter.quantization.granularity, filter.quantization.block};
   for (const Node* layer : layers) {
     const TensorView own = graph.View(layer->inputs[ops::kFilter]);
     const TensorView bias = graph.View(InputOf(*layer, ops::kBias));
     codes.insert(codes.end(), own.data.begin(), own.data.end());
-    for (int32_t c = 0; c < outputs; ++c) {
+    std::ranges::copy(own.quantization.factors, std::back_inserter(filter.quantization.factors));
+    for (int32_t c = 0; c < own.shape[0]; ++c) {
       filter.quantization.scales.push_back(own.quantization.scale(c));
       biases.push_back(bias.present() ? bias.values<float>()[c] : 0);
     }
@@ -55,18 +56,24 @@ void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {
 void JoinProjections(Graph& graph) {
   Editor editor(graph);
   editor.ForEach([&](Node& node) {
-    if (node.op != &ops::kAttention || InputOf(node, ops::kKey) == kNoTensor) return;
+    const bool cached = node.op == &ops::kCachedAttention;
+    const auto roles = cached ? std::array<int, 3>{ops::kNewQueries, ops::kNewKeys, ops::kNewValues}
+                              : std::array<int, 3>{ops::kQuery, ops::kKey, ops::kValue};
+    if ((!cached && node.op != &ops::kAttention) || InputOf(node, roles[1]) == kNoTensor) return;
     std::array<Node*, 3> layers = {};
-    for (size_t i = 0; i < layers.size(); ++i) layers[i] = editor.ExclusiveProducer(node.inputs[i]);
+    for (size_t i = 0; i < layers.size(); ++i)
+      layers[i] = editor.ExclusiveProducer(node.inputs[roles[i]]);
     if (!std::ranges::all_of(layers, [&](const Node* own) {
-          return layers[0] != nullptr && CanJoin(editor, *layers[0], own);
+          return layers[0] != nullptr && CanJoin(editor, *layers[0], own) &&
+                 (cached ||
+                  editor[own->outputs[0]].shape.last() == editor[node.inputs[0]].shape.last());
         }))
       return;
     const TensorId joined = graph.AddTensor({.name = node.name + "/projections"});
     editor.Insert(node, [&](Builder& builder) { Join(builder, layers, joined); });
-    editor.SetInput(node, ops::kQuery, joined);
-    editor.SetInput(node, ops::kKey, kNoTensor);
-    editor.SetInput(node, ops::kValue, kNoTensor);
+    editor.SetInput(node, roles[0], joined);
+    editor.SetInput(node, roles[1], kNoTensor);
+    editor.SetInput(node, roles[2], kNoTensor);
     for (Node* layer : layers) editor.Remove(*layer);
   });
 }

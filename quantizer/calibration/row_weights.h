@@ -13,13 +13,19 @@
 
 namespace octavo {
 
-// A factor of at most 1 for each row, from the rows' norms.
-inline Eigen::ArrayXf RowWeights(const Eigen::ArrayXf& norms) {
-  constexpr float kLargestOrdinary = 1.5F;  // Over the median.
-  std::vector<float> sorted(norms.begin(), norms.end());
+inline float Median(const Eigen::ArrayXf& values) {
+  std::vector<float> sorted(values.begin(), values.end());
   const auto middle = sorted.begin() + std::ssize(sorted) / 2;
   std::ranges::nth_element(sorted, middle);
-  const float limit = kLargestOrdinary * *middle;
+  return *middle;
+}
+
+// Every token of a decoder attends to the huge first one, so that must count for several.
+inline constexpr float kLargestToken = 4;
+
+// A factor of at most 1 for each row, which brings its norm down to `largest` times the median.
+inline Eigen::ArrayXf RowWeights(const Eigen::ArrayXf& norms, float largest = 1.5F) {
+  const float limit = largest * Median(norms);
   if (!(limit > 0)) return Eigen::ArrayXf::Ones(norms.size());
   return (limit / norms).min(1.0F);
 }

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/edit/cache.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "quantizer/calibration/row_weights.h"
 #include "quantizer/calibration/sample_inputs.h"
+#include "quantizer/calibration/texts.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -31,8 +33,13 @@ bool IsSmoothed(const Graph& graph, const Node& node, const ResolvedRecipe& reci
 std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& calibration,
                                       std::map<TensorId, Floats> rows) {
   constexpr size_t kRows = 384;
-  const SampleSubset samples = SomeSamples(
-      *calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows), calibration.streaming);
+  constexpr int32_t kWindow = 128;
+  std::optional<Texts> windows;
+  if (IsDecoder(graph)) windows = Texts::Windows(graph, *calibration.samples, kWindow);
+  const SampleSubset samples =
+      windows ? WithinTokens(*windows, 12 * kWindow)
+              : SomeSamples(*calibration.samples, std::min(SamplesWithin(graph, 4e10, 12), kRows),
+                            calibration.streaming);
   Observe(graph, {&samples, calibration.streaming, calibration.threads, calibration.progress},
           "smoothing", [&](size_t sample, TensorId id, std::span<const std::byte> stored) {
             const auto found = rows.find(id);
@@ -52,10 +59,7 @@ std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& cal
 // Each over their median. A channel that is small in the samples may not be in other data, so it is
 // lifted only a little.
 Vector Relative(const Vector& sizes) {
-  Floats sorted(sizes.begin(), sizes.end());
-  const auto middle = sorted.begin() + std::ssize(sorted) / 2;
-  std::ranges::nth_element(sorted, middle);
-  return (sizes / std::max(*middle, 1e-20F)).max(0.5F).min(1024.0F);
+  return (sizes / std::max(Median(sizes), 1e-20F)).max(0.5F).min(1024.0F);
 }
 
 // x * gains + shifts
@@ -74,7 +78,8 @@ class SmoothingSearch {
         deviations_((rows_.colwise() - means_).rowwise() * row_weights_.transpose()),
         variances_(deviations_.square().rowwise().mean()),
         weight_powers_(sizes_.square().rowwise().sum()),
-        weight_steps_(settings.weight_bits == 4 ? 7 : 127) {}
+        weight_steps_(settings.weight_bits == 4 ? 7 : 127),
+        block_(BlockOf(settings, static_cast<int32_t>(weights.rows()))) {}
 
   // Empty unless it is worth its two operations for each element.
   std::optional<Smoothing> Run() const {
@@ -118,10 +123,17 @@ class SmoothingSearch {
   // The mean of their error goes into the bias, and fitting takes about half of the rest.
   float WeightNoise(const Vector& gains) const {
     const Vector inverses = gains.inverse();
-    float steps = 0;
-    for (const auto& output : sizes_.colwise())
-      steps += std::pow((output * inverses).maxCoeff() / weight_steps_, 2.0F);
-    return steps / 12 * (variances_ * gains.square()).sum() / 2;
+    const int64_t block = block_ > 0 ? block_ : gains.size();
+    Vector steps = Vector::Zero(gains.size() / block);
+    for (const auto& output : sizes_.colwise()) {
+      for (int64_t b = 0; b < steps.size(); ++b)
+        steps[b] += std::pow(
+            (output * inverses).segment(b * block, block).maxCoeff() / weight_steps_, 2.0F);
+    }
+    float noise = 0;
+    for (int64_t b = 0; b < steps.size(); ++b)
+      noise += steps[b] / 12 * (variances_ * gains.square()).segment(b * block, block).sum() / 2;
+    return noise;
   }
 
   Columns rows_;
@@ -132,6 +144,7 @@ class SmoothingSearch {
   Vector variances_;
   Vector weight_powers_;
   float weight_steps_;
+  int32_t block_;
 };
 
 Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
@@ -144,8 +157,32 @@ Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
   return Columns::Map(all.data(), depth, std::ssize(all) / depth);
 }
 
+// Lets what looks rows up in `table` read the layer's smoothed weights, and multiply the gains
+// back.
+void KeepTied(Editor& editor, ResolvedRecipe& recipe, TensorId table, const Node& layer,
+              const Vector& gains) {
+  Graph& graph = editor.graph();
+  for (Node* reader : std::vector(editor.Readers(table))) {
+    if (reader->op != &ops::kGather || editor.View(*reader).get(ops::kAxis) != 0) continue;
+    editor.Insert(*reader, [&](Builder& builder) {
+      const TensorId rows =
+          builder.Add(ops::kGather, {layer.inputs[ops::kFilter], reader->inputs[ops::kIndices]},
+                      reader->attributes, graph.AddTensor({.name = reader->name + "/rows"}));
+      graph.nodes.back().name = reader->name;
+      builder.Add(ops::kMul,
+                  {rows, builder.Constant({static_cast<int32_t>(gains.size())},
+                                          Floats(gains.begin(), gains.end()))},
+                  {}, reader->outputs[0]);
+      graph.nodes.back().name = reader->name + "/gains";
+      recipe.Edit(graph.nodes.back()).row_scales = true;
+    });
+    editor.Remove(*reader);
+  }
+  if (editor.IsUnused(table)) graph[table].data = nullptr;
+}
+
 void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers,
-           const Smoothing& smoothing) {
+           const Smoothing& smoothing, bool keeps_ties) {
   Graph& graph = editor.graph();
   TensorId values = layers[0]->inputs[0];
   editor.Insert(*layers[0], [&](Builder& builder) {
@@ -166,7 +203,9 @@ void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& lay
       own /= smoothing.gains;
       weights.bias[c] -= static_cast<float>((own * smoothing.shifts).cast<double>().sum());
     }
+    const TensorId table = layer->inputs[ops::kFilter];
     SetWeights(editor, *layer, weights);
+    if (keeps_ties) KeepTied(editor, recipe, table, *layer, smoothing.gains);
     editor.SetInput(*layer, 0, values);
   }
 }
@@ -187,6 +226,7 @@ void SmoothOutliers(Graph& graph, ResolvedRecipe& recipe, const Calibration& cal
   if (rows.empty()) return;
   rows = SampleRows(graph, calibration, std::move(rows));
 
+  const bool is_decoder = IsDecoder(graph);
   Editor editor(graph);
   std::map<TensorId, std::vector<Node*>> readers;
   editor.ForEach([&](Node& node) {
@@ -199,7 +239,7 @@ void SmoothOutliers(Graph& graph, ResolvedRecipe& recipe, const Calibration& cal
     if (own.cols() < kFewestRows || !own.allFinite()) continue;
     const SmoothingSearch search(own, WeightsOf(graph, layers), recipe[*layers[0]]);
     if (const std::optional<Smoothing> smoothing = search.Run())
-      Apply(editor, recipe, layers, *smoothing);
+      Apply(editor, recipe, layers, *smoothing, is_decoder);
   }
 }
 

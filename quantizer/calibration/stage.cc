@@ -1,9 +1,11 @@
 #include "quantizer/calibration/stage.h"
 
+#include "graph/edit/cache.h"
 #include "quantizer/calibration/column_scales.h"
 #include "quantizer/calibration/equalize.h"
 #include "quantizer/calibration/masks.h"
 #include "quantizer/calibration/smooth.h"
+#include "quantizer/calibration/texts.h"
 
 namespace octavo {
 
@@ -12,10 +14,20 @@ Calibrated CalibrateGraph(Graph graph, ResolvedRecipe given, const Calibration& 
   Calibrated result{
       .graph = std::move(graph), .recipe = std::move(given), .calibration = calibration};
   ResolvedRecipe& recipe = result.recipe;
-  if (calibration.samples != nullptr && recipe.calibrate)
-    result.screening = ScreenSamples(result.graph, calibration);
+  const bool is_decoder = IsDecoder(result.graph);
+  if (calibration.samples != nullptr && recipe.calibrate) {
+    result.screening =
+        is_decoder
+            ? Screening{std::make_unique<Texts>(Texts::Windows(result.graph, *calibration.samples)),
+                        {}}
+            : ScreenSamples(result.graph, calibration);
+  }
   result.calibration.samples = result.screening.kept.get();
-  if (saved != nullptr) {  // Equalization would change the tensors that they describe.
+  if (is_decoder) {  // It needs no ranges.
+    if (result.calibration.samples != nullptr)
+      SmoothOutliers(result.graph, recipe, result.calibration);
+    if (observer) observer("equalize", result.graph);
+  } else if (saved != nullptr) {  // Equalization would change the tensors that they describe.
     result.statistics = {std::shared_ptr<void>(), saved};
   } else if (result.calibration.samples != nullptr) {
     ScaleColumns(result.graph, recipe, result.calibration);

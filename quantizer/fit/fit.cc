@@ -4,13 +4,17 @@
 #include <random>
 #include <set>
 
+#include "graph/edit/cache.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
+#include "quantizer/calibration/texts.h"
+#include "quantizer/fit/dense.h"
 #include "quantizer/fit/least_squares.h"
 #include "quantizer/fit/sweep.h"
 #include "quantizer/rewrite/weights.h"
 #include "runtime/ops/attention.h"
-#include "runtime/ops/row_scales.h"
+#include "runtime/ops/cached_attention.h"
+#include "runtime/ops/embedding.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
@@ -18,68 +22,15 @@ namespace {
 
 constexpr size_t kMemoryBudget = 96 << 20;  // For the float model's activations.
 
-// Writes the real values of one output pixel's window, as a column of each group's matrix.
-void ReadWindow(const ops::Convolution& shape, const TensorView& tensor, const Bytes& image,
-                int32_t pixel, int64_t column, std::vector<Matrix>& groups) {
-  const auto& [rows, columns] = shape.window;
-  const int32_t line = pixel / columns.output;
-  const int32_t depth = shape.group_inputs();
-  const auto read = [&]<typename T>(T, float scale, int32_t zero_point) {
-    const auto zero = static_cast<float>(zero_point);
-    for (int32_t tap = 0; tap < shape.taps(); ++tap) {
-      const int32_t y = rows.Position(line % rows.output, tap / columns.taps);
-      const int32_t x = columns.Position(pixel % columns.output, tap % columns.taps);
-      const bool inside = rows.Inside(y) && columns.Inside(x);
-      const T* from = reinterpret_cast<const T*>(image.data()) +
-                      (inside ? ((line / rows.output * rows.input + y) * columns.input + x) *
-                                    shape.input_channels
-                              : 0);
-      for (Matrix& group : groups) {
-        auto to = group.col(column).segment(int64_t{tap} * depth, depth).array();
-        to = (Eigen::Array<T, Eigen::Dynamic, 1>::Map(from, depth).template cast<float>() - zero) *
-             scale;
-        if (!inside) to = 0;
-        from += depth;
-      }
-    }
-    return true;
-  };
-  if (tensor.quantization.per_row()) {
-    const bool is_dense = tensor.quantization.axis == tensor.shape.rank() - 1;
-    // The sample's own shape is not the tensor's, but its scales are its last bytes.
-    const int32_t count = is_dense ? rows.output : shape.batch;
-    const ops::RowScale own = (reinterpret_cast<const ops::RowScale*>(image.data() + image.size()) -
-                               count)[is_dense ? pixel : line / rows.output];
-    read(int8_t{}, own.scale, own.zero_code());
-  } else if (!tensor.is_quantized()) {
-    read(float{}, 1, 0);
-  } else {
-    VisitCodeType(tensor.type, [&](auto code) {
-      return read(code, tensor.quantization.scale(), tensor.zero_point());
-    });
-  }
-}
-
-// The geometry of a layer at other extents of the open axes.
-ops::Convolution ConvolutionAt(const Graph& graph, const Node& node, const Ints& extents) {
-  if (!graph[node.inputs[0]].is_open()) return ops::ReadConvolution(GraphNode(graph, node));
-  Substitution substitute(extents);
-  Graph alone = IsolateNode(graph, node);
-  Dims input = graph[node.inputs[0]].dims();
-  substitute(input);
-  alone[alone.nodes[0].inputs[0]].SetDims(input);
-  alone.nodes[0].attributes = node.attributes;
-  alone.nodes[0].attributes.Substitute(substitute);
-  return ops::ReadConvolution(GraphNode(alone, alone.nodes[0]));
-}
-
 // Whether any node reads state that is not fresh, which running one node at a time cannot show.
 bool StateFeedsBack(const Graph& graph, bool stream) {
   std::set<TensorId> written;
   for (const Node& node : graph.nodes) {
     if (std::ranges::any_of(node.inputs, [&](TensorId id) { return written.contains(id); }))
       return true;
-    if (node.op->family->writes_state) written.insert(node.inputs[0]);
+    // Attention has its cache to itself.
+    if (node.op->family->writes_state && node.op != &ops::kCachedAttention)
+      written.insert(node.inputs[0]);
   }
   return stream && !written.empty();
 }
@@ -189,60 +140,104 @@ class LayerFitter {
   std::vector<LinearFit> fits_;
 };
 
-Graph Fit(const Graph& source, const Plan& plan, const Calibration& calibration,
-          const Rewritten& rewritten) {
-  Graph graph = rewritten.graph;
-  if (StateFeedsBack(source, calibration.streaming.enabled)) return graph;
+// Layers that are fitted together, by their indices in the float graph and in the quantized one.
+struct LayerGroup {
+  std::vector<std::pair<size_t, size_t>> layers;
+  bool dense;  // They are for DenseFitter. Any other layer is alone.
+};
+
+std::vector<LayerGroup> FindLayers(const Graph& source, const Plan& plan,
+                                   const Rewritten& rewritten) {
+  const Graph& graph = rewritten.graph;
+  const bool is_decoder = IsDecoder(source);
   // Layers that share a filter would each want their own, and it names only the first of them.
   std::map<TensorId, int> reads;
   for (const Node& node : graph.nodes) {
+    if (is_decoder && node.op == &ops::kEmbedding) continue;
     for (const TensorId id : node.inputs) ++reads[id];
   }
-  std::vector<std::pair<size_t, size_t>> layers;  // Their indices in the two graphs.
+  std::vector<LayerGroup> groups;
+  std::map<std::pair<TensorId, TensorId>, size_t> by_input;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     const auto origin = rewritten.layers.find(InputOf(node, ops::kFilter));
-    if (origin == rewritten.layers.end() || node.op->family != &ops::kWeightedSumFamily ||
-        graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1 ||
-        source[source.nodes[origin->second].inputs[0]].kind != TensorKind::kActivation)
+    if (origin == rewritten.layers.end() || node.op->family != &ops::kWeightedSumFamily) continue;
+    const Node& original = source.nodes[origin->second];
+    const NodeSettings& settings = plan.nodes[origin->second].settings;
+    if (graph[node.inputs[0]].kind != TensorKind::kActivation || reads[origin->first] > 1 ||
+        source[original.inputs[0]].kind != TensorKind::kActivation ||
+        !(settings.bias_correction || settings.compensated_rounding) ||
+        LayerWeights(source, original).KeepsSign())  // Fitting would bring in negative weights.
       continue;
-    const NodePlan& own = plan.nodes[origin->second];
-    if (own.settings.bias_correction || own.settings.compensated_rounding)
-      layers.emplace_back(origin->second, i);
+    const bool dense =
+        graph[origin->first].quantization.block > 0 ||
+        (is_decoder && node.op == &ops::kFullyConnected && HasFloatWeights(source, original) &&
+         graph[node.inputs[0]].quantization.empty());
+    const size_t group =
+        dense ? by_input.try_emplace({original.inputs[0], node.inputs[0]}, groups.size())
+                    .first->second
+              : groups.size();
+    if (group == groups.size()) groups.push_back({{}, dense});
+    groups[group].layers.emplace_back(origin->second, i);
   }
-  if (layers.empty()) return graph;
+  return groups;
+}
 
+// Rounding to 8 bits leaves little to gain from more.
+int64_t TokensToFit(const Plan& plan) {
+  const auto is_narrow = [](const NodePlan& node) { return node.settings.weight_bits == 4; };
+  return std::ranges::any_of(plan.nodes, is_narrow) ? 12288 : 5120;
+}
+
+Graph Fit(const Graph& source, const Plan& plan, Calibration calibration,
+          const Rewritten& rewritten) {
+  Graph graph = rewritten.graph;
+  if (StateFeedsBack(source, calibration.streaming.enabled)) return graph;
+  const std::vector<LayerGroup> groups = FindLayers(source, plan, rewritten);
+  if (groups.empty()) return graph;
+
+  std::optional<SampleSubset> texts;
+  if (IsDecoder(source))
+    calibration.samples = &texts.emplace(WithinTokens(*calibration.samples, TokensToFit(plan)));
   // Small models can afford more samples, and their layers get few windows from each.
-  const size_t limit =
-      std::min({SamplesWithin(source, 3e10, 192), SamplesWithin(source, 2e11, 48), size_t{2048}});
+  const size_t limit = texts ? texts->size()
+                             : std::min({SamplesWithin(source, 3e10, 192),
+                                         SamplesWithin(source, 2e11, 48), size_t{2048}});
   const bool has_attention = std::ranges::count(source.nodes, &ops::kAttention, &Node::op) > 0;
   const SampleInputs inputs(source, calibration, limit);
   Sweep exact(source, inputs, calibration.threads);
   Sweep found(graph, inputs, calibration.threads);
-  const std::vector<size_t> samples = exact.SamplesThatFit(kMemoryBudget);
-  for (size_t done = 0; done < layers.size(); ++done) {
-    const auto [source_index, index] = layers[done];
+  const std::vector<size_t> samples = exact.SamplesThatFit(texts ? SIZE_MAX : kMemoryBudget);
+  std::optional<DenseFitter> dense;
+  for (size_t done = 0; done < groups.size(); ++done) {
+    const auto [source_index, index] = groups[done].layers[0];
     const Node& original = source.nodes[source_index];
     Node& node = graph.nodes[index];
-    // Fitting would bring in negative weights.
-    if (LayerWeights weights(source, original); !weights.KeepsSign()) {
-      exact.RunUpTo(source_index, samples[source_index]);
-      found.RunUpTo(index, samples[source_index]);
-      LayerFitter fitter(ops::ReadConvolution(GraphNode(source, original)), std::move(weights),
-                         plan.nodes[source_index].settings, calibration.threads);
-      std::map<Ints, ops::Convolution> known;
-      std::vector<ops::Convolution> shapes;
-      for (size_t i = 0; i < samples[source_index]; ++i) {
-        const auto [entry, added] = known.try_emplace(inputs.Extents(i));
-        if (added) entry->second = ConvolutionAt(source, original, entry->first);
-        shapes.push_back(entry->second);
-      }
+    exact.RunUpTo(source_index, samples[source_index]);
+    found.RunUpTo(index, samples[source_index]);
+    std::map<Ints, ops::Convolution> known;
+    std::vector<ops::Convolution> shapes;
+    for (size_t i = 0; i < samples[source_index]; ++i) {
+      const auto [entry, added] = known.try_emplace(inputs.Extents(i));
+      if (added) entry->second = ConvolutionAt(source, original, entry->first);
+      shapes.push_back(entry->second);
+    }
+    if (groups[done].dense) {
+      std::vector<DenseLayer> layers;
+      for (const auto& [from, to] : groups[done].layers)
+        layers.push_back({source.nodes[from], graph.nodes[to], plan.nodes[from].settings});
+      if (!dense) dense.emplace(source, graph, exact, found, calibration.threads);
+      dense->Fit(layers, shapes);
+    } else {
+      LayerFitter fitter(ops::ReadConvolution(GraphNode(source, original)),
+                         LayerWeights(source, original), plan.nodes[source_index].settings,
+                         calibration.threads);
       fitter.Observe(shapes, {found, graph.View(node.inputs[0])},
                      {exact, source.View(original.inputs[0])});
       if (has_attention && node.op == &ops::kFullyConnected) fitter.EvenOutWindows();
       fitter.Apply(graph, node);
     }
-    if (calibration.progress) calibration.progress("fitting layers", done + 1, layers.size());
+    if (calibration.progress) calibration.progress("fitting layers", done + 1, groups.size());
   }
   return graph;
 }

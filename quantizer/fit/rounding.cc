@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "quantizer/rewrite/blocks.h"
+
 namespace octavo {
 namespace {
 
@@ -46,18 +48,18 @@ Eigen::VectorXf SearchOne(const Eigen::VectorXf& target, const Matrix& rows, Cod
   return beams.col(0);
 }
 
-}  // namespace
-
-Matrix RoundGreedily(const Matrix& targets, const Matrix& lower, const Eigen::ArrayXf& scales,
-                     CodeRange codes) {
-  constexpr int64_t kStrip = 32;
+// steps_of(begin, pulls) gives each output's step in a strip, from the pulls of the later strips.
+template <typename StepsOf>
+Matrix RoundInStrips(const Matrix& targets, const Matrix& lower, CodeRange codes, int64_t strip,
+                     const StepsOf& steps_of) {
   const int64_t depth = targets.cols();
   Matrix errors(targets.rows(), depth);
   Matrix rounded(targets.rows(), depth);
-  for (int64_t end = depth; end > 0; end -= kStrip) {
-    const int64_t begin = std::max<int64_t>(end - kStrip, 0);
+  for (int64_t end = depth; end > 0; end -= strip) {
+    const int64_t begin = std::max<int64_t>(end - strip, 0);
     Matrix pulls =
         errors.rightCols(depth - end) * lower.block(end, begin, depth - end, end - begin);
+    const Eigen::ArrayXf scales = steps_of(begin, pulls);
     for (int64_t k = end - 1; k >= begin; --k) {
       auto pull = pulls.col(k - begin);
       pull.noalias() +=
@@ -70,6 +72,29 @@ Matrix RoundGreedily(const Matrix& targets, const Matrix& lower, const Eigen::Ar
     }
   }
   return rounded;
+}
+
+}  // namespace
+
+Matrix RoundGreedily(const Matrix& targets, const Matrix& lower, const Eigen::ArrayXf& scales,
+                     CodeRange codes) {
+  constexpr int64_t kStrip = 32;
+  return RoundInStrips(targets, lower, codes, kStrip,
+                       [&](int64_t, const Matrix&) { return scales; });
+}
+
+Matrix RoundInBlocks(const Matrix& targets, const Matrix& lower, const Eigen::ArrayXf& scales,
+                     CodeRange codes, Matrix& factors) {
+  const int64_t block = targets.cols() / factors.cols();
+  const auto choose = [&](int64_t begin, Matrix wanted) -> Eigen::ArrayXf {
+    const auto own = lower.block(begin, begin, block, block);
+    own.triangularView<Eigen::Lower>().solveInPlace<Eigen::OnTheRight>(wanted);
+    wanted += targets.middleCols(begin, block);
+    const Eigen::ArrayXf importance = (own.diagonal() / own.diagonal().maxCoeff()).cwiseAbs2();
+    factors.col(begin / block) = ChooseFactors(wanted, scales, importance, codes).factors;
+    return scales * factors.col(begin / block).array();
+  };
+  return RoundInStrips(targets, lower, codes, block, choose);
 }
 
 Matrix RoundByBeamSearch(const Matrix& targets, const Matrix& lower, const Eigen::ArrayXf& scales,

@@ -75,7 +75,10 @@ void Sweep::Run(size_t first_node, size_t end_node, size_t first_sample, size_t 
         values_[sample][graph_.inputs[i]] = std::move(read[i]);
     }
     std::map<TensorId, Bytes>& values = values_[sample];
-    if (runner) runner->SetExtents(inputs_.Extents(sample));
+    if (runner) {
+      runner->SetExtents(inputs_.Extents(sample));
+      runner->interpreter().ResetState();
+    }
     for (size_t i = 0; runner && i < inputs.size(); ++i)
       std::ranges::copy(values.at(inputs[i]), runner->input(i).begin());
     std::erase_if(values,

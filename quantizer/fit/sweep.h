@@ -12,7 +12,7 @@ namespace octavo {
 
 class Sweep {
  public:
-  // Both outlive the sweep. The graph's state stays fresh.
+  // Both outlive the sweep. Each sample starts from fresh state.
   Sweep(const Graph& graph, const SampleInputs& inputs, int threads);
 
   // For each node, how many samples fit in `bytes` from there on. Early layers of an image model
@@ -22,6 +22,7 @@ class Sweep {
   // Brings the first `samples` to just before node `index`. Neither may fall from call to call.
   void RunUpTo(size_t index, size_t samples);
 
+  bool Holds(TensorId id) const { return values_[0].contains(id); }
   const Bytes& Value(size_t sample, TensorId id) const { return values_[sample].at(id); }
 
  private:

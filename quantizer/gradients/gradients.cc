@@ -9,6 +9,7 @@ namespace octavo::training {
 GradientRule FindGradientRule(const Operator& op) {
   static constexpr std::pair<const Family*, GradientRule> kRules[] = {
       {&ops::kBinaryFamily, BinaryGradient},
+      {&ops::kCachedAttentionFamily, CachedAttentionGradient},
       {&ops::kCastFamily, CopyGradient},
       {&ops::kConcatFamily, ConcatGradient},
       {&ops::kFakeQuantFamily, FakeQuantGradient},

@@ -43,6 +43,9 @@ void WeightedSumGradient(const Backward& backward);
 void TransposeConvGradient(const Backward& backward);
 void MatMulGradient(const Backward& backward);
 
+// attention_gradient.cc
+void CachedAttentionGradient(const Backward& backward);  // From fresh state only.
+
 // elementwise_gradients.cc
 bool HasDerivative(const Operator& op);  // For the unary and binary families.
 void UnaryGradient(const Backward& backward);

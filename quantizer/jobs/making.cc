@@ -3,6 +3,7 @@
 #include "data/file_kinds.h"
 #include "data/open_samples.h"
 #include "formats/firmware.h"
+#include "graph/edit/cache.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/calibration/fingerprint.h"
@@ -37,7 +38,9 @@ class Workload {
         data_(Open(request.data)) {
     RequireSignature(source.file.name, source.import.signature, {&*model_});
     model_.ShareConstantsWith(graph_);
-    if (calibration_ || data_) MoveToUsualExtents(calibration_ ? *calibration_ : *data_);
+    // A decoder's stages count tokens, and cut a long text into windows.
+    if ((calibration_ || data_) && !IsDecoder(graph_))
+      MoveToUsualExtents(calibration_ ? *calibration_ : *data_);
     if (!reading_.preprocessing.given.empty()) graph_.metadata[kPreprocessingKey] = preprocessing();
   }
 
@@ -183,6 +186,8 @@ OwnedModel FakeQuantize(const SourceModel& model, const ConvertRequest& request,
   samples.calibration = request.calibration;
   const Workload work(model, samples, options);
   Graph graph = work.graph();
+  if (IsDecoder(graph))
+    throw Error("--fake-quant cannot follow a decoder's cache; pass --context 0");
   passes::ExpandAttention(graph);
   Simplify(graph);
   MakeNamesUnique(graph);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "graph/edit/cache.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/calibration/equalize.h"
 
@@ -101,6 +102,20 @@ Warnings IdleKeys(const StageResults& stages) {
                               stages.recipe.io == IoType::kInt16);
       },
       "it is only for calibrated int16 ranges");
+  const auto asks_for_blocks = [](const Node&, const NodePlan& own) {
+    return own.settings.block_size.value_or(0) > 0;
+  };
+  const auto has_blocks = [](const Tensor& tensor) { return tensor.quantization.block > 0; };
+  const bool by_default = IsDecoder(graph) && !stages.recipe.defaults.block_size;
+  if (!by_default && find(asks_for_blocks) != nullptr &&
+      std::ranges::none_of(stages.rewritten.graph.tensors, has_blocks)) {
+    warnings.emplace_back(
+        "key 'block_size' has no effect: it needs per_channel, a table or a fully_connected node "
+        "with a scale for "
+        "each row of its input, and rows of a multiple of 32 weights");
+  }
+  if (stages.recipe.extra_bits && !IsDecoder(graph))
+    warnings.emplace_back("key 'extra_bits' has no effect: it is only for decoders");
   const Node* fixed = find([](const Node& node, const NodePlan& own) {
     const OutputRange output = node.op->rule.output;
     return own.quantized && own.settings.range && output != OutputRange::kMeasured &&

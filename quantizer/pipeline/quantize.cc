@@ -2,16 +2,22 @@
 
 #include <fmt/format.h>
 
+#include "graph/edit/cache.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/fit/fit.h"
+#include "quantizer/prepare/decoder.h"
+#include "quantizer/search/weight_formats.h"
+#include "support/error.h"
 
 namespace octavo {
 
-QuantizeResult Quantize(const Graph& source, const Recipe& recipe, const QuantizeOptions& options) {
+QuantizeResult Quantize(const Graph& source, const Recipe& asked, const QuantizeOptions& options) {
+  const Recipe recipe = IsDecoder(source) ? RecipeForDecoder(asked) : asked;
   const auto& [calibration, statistics, observer] = options;
   Prepared prepared = Prepare(source, recipe, observer);
-  const Calibrated calibrated =
+  Calibrated calibrated =
       CalibrateGraph(std::move(prepared.graph), prepared.recipe, calibration, statistics, observer);
+  if (IsDecoder(source)) ChooseWeightFormats(calibrated, recipe.extra_bits.value_or(0));
   const Plan plan = MakePlan(calibrated, calibrated.recipe);
   const Rewritten rewritten = Rewrite(calibrated.graph, plan, observer);
   const Graph fitted = FitLayers(calibrated, plan, rewritten, observer);
@@ -32,6 +38,8 @@ QuantizeResult Conclude(Graph graph, const StageResults& stages) {
 }
 
 GatheredStatistics GatherStatistics(const Graph& source, Recipe recipe, Calibration calibration) {
+  if (IsDecoder(source))
+    throw Error("a decoder has no ranges to save; give `quantize` the samples with --calibration");
   recipe.defaults.fuse_attention = false;  // The tensors of the fused form are among these.
   const Prepared prepared = Prepare(source, recipe);
   const Screening screening = ScreenSamples(prepared.graph, calibration);

@@ -20,7 +20,7 @@ struct QuantizeResult : Findings {
 };
 
 // `source` is lowered and valid, as ReadGraph returns it.
-QuantizeResult Quantize(const Graph& source, const Recipe& recipe,
+QuantizeResult Quantize(const Graph& source, const Recipe& asked,
                         const QuantizeOptions& options = {});
 
 // Its last step: reviews the stages, gives the fitted graph's tensors their source's names again,

@@ -3,8 +3,10 @@
 #include <set>
 
 #include "formats/tflite/spell_out.h"
+#include "graph/edit/cache.h"
 #include "graph/ir/summary.h"
 #include "hosted/heap.h"
+#include "quantizer/pipeline/decoder.h"
 #include "quantizer/pipeline/search.h"
 #include "quantizer/search/ranking.h"
 #include "runtime/ops/all.h"
@@ -145,6 +147,7 @@ std::vector<int64_t> SelectLabels(const std::vector<int64_t>& labels, size_t cou
 }
 
 VerifiedModel QuantizeAndVerify(const Graph& graph, const OwnedModel& original, QuantizeTask job) {
+  if (IsDecoder(graph)) return QuantizeAndVerifyDecoder(graph, original, std::move(job));
   const Samples* calibration = job.quantize.calibration.samples;
   if (job.quantize.statistics != nullptr && !job.recipe.calibrate) {
     throw Error("recipe '{}' has calibrate = false, so it takes no ranges from statistics",

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "graph/edit/cache.h"
 #include "graph/edit/layer.h"
 #include "graph/ir/summary.h"
 #include "graph/recurrent/expand.h"
@@ -176,7 +177,8 @@ class FormatPlanner {
     if (recipe_[node].ignored) return "it is on the ignore list";
     if (recipe_[node].at_float_end) return "it is cheap, and beside a float input or output";
     if (settings.activations == Precision::kFloat) return "the recipe asks for float";
-    if (rule.output == OutputRange::kNotQuantized) return "the operator has no integer form";
+    if (rule.output == OutputRange::kNotQuantized && node.op != &ops::kCachedAttention)
+      return "the operator has no integer form";
     if ((IsLayer(node) || IsRecurrent(node)) && settings.weight_bits == kFloatWeightBits)
       return "the recipe asks for float weights";
     for (int i = rule.first_parameter; i > 0 && i < std::ssize(node.inputs); ++i) {
@@ -269,7 +271,8 @@ class FormatPlanner {
       plan.rounded_output = written_[node.outputs[0]] =
           FromRange(node.outputs[0], plan.settings, plan.settings.symmetric);
     const bool layer = IsLayer(node) && graph_[node.inputs[ops::kFilter]].is_constant();
-    if (!layer && node.op != &ops::kAttention && !IsEmbedding(graph_, node)) {
+    const bool attends = node.op == &ops::kAttention || node.op == &ops::kCachedAttention;
+    if (!layer && !attends && !IsEmbedding(graph_, node)) {
       plan.why_float = "it lies between nodes that find their scales at run time";
       // The tuned recurrent kernels have no strict form.
       plan.strict = !IsExactInFloat(*node.op) && !IsRecurrent(node);
@@ -307,6 +310,9 @@ class FormatPlanner {
     if (operands.empty() || node.op->traits.converts ||
         ComputeType(GraphNode(graph_, node)) != DataType::kFloat32)
       return plan;
+    // The table is much of a decoder, and may be its last layer's weights.
+    if (is_decoder_ && plan.settings.weight_bits != kFloatWeightBits && IsEmbedding(graph_, node))
+      return PlanWithoutRanges(node, plan);
     plan.why_float = WhyFloat(node, plan.settings);
     plan.strict = !plan.why_float.empty() && recipe_.defaults.activations != Precision::kFloat &&
                   !recipe_[node].ignored && !IsExactInFloat(*node.op);
@@ -381,6 +387,7 @@ class FormatPlanner {
   std::set<const Node*> unbounded_ = FindUnboundedNodes(graph_);
   std::set<const Node*> mask_nodes_ = FindMaskNodes(graph_);
   int64_t constant_elements_ = CountConstantElements(graph_);
+  bool is_decoder_ = IsDecoder(graph_);
   std::map<TensorId, Format> written_;
   std::map<TensorId, Format> carried_;  // State, and inputs that are fed from outputs.
   Plan plan_;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "graph/edit/cache.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "graph/ir/summary.h"
+#include "quantizer/prepare/decoder.h"
 #include "quantizer/prepare/float_ends.h"
 #include "runtime/ops/all.h"
 
@@ -135,7 +137,7 @@ void FuseAttention(Graph& graph, const Recipe& recipe) {
       graph, {.may_fuse = [&](std::span<Node* const> parts) { return MayFuse(parts, recipe); },
               .assumes_flags = !has_float});
   // Spelt out, such a norm still exports in integers, which a model with attention no longer does.
-  if (std::ranges::count(graph.nodes, &ops::kAttention, &Node::op) > 0)
+  if (std::ranges::count(graph.nodes, &ops::kAttention, &Node::op) > 0 || IsDecoder(graph))
     passes::RecognizeRmsNorms(graph);
 }
 
@@ -164,6 +166,7 @@ Prepared Prepare(Graph graph, const Recipe& recipe, const PassObserver& observer
   Expanded expanded = ExpandWhereAsked(std::move(graph), named);
   Graph simple = SimplifyFor(std::move(expanded.graph), expanded.recipe, observer);
   ResolvedRecipe resolved(expanded.recipe, simple);
+  if (IsDecoder(simple)) ResolveForDecoder(simple, resolved);
   ChooseFloatEnds(simple, resolved);
   return {std::move(simple), std::move(resolved), std::move(expanded.forced)};
 }

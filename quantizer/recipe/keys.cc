@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 
+#include "runtime/tensor.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -95,6 +96,14 @@ void ReadWeightBits(const Value& value, NodeSettings& settings) {
   settings.weight_bits = static_cast<int>(bits);
 }
 
+void ReadBlockSize(const Value& value, NodeSettings& settings) {
+  constexpr int kLargest = 4096;
+  const double size = As<double>(value, "a number");
+  if (!(size >= 0 && size <= kLargest) || std::fmod(size, kLeastBlock) != 0)
+    throw Error("it is {}, expected 0 or a multiple of {} up to {}", size, kLeastBlock, kLargest);
+  settings.block_size = static_cast<int>(size);
+}
+
 void ReadInputRange(const Value& value, Recipe& recipe) {
   if (const auto* named = std::get_if<NamedRanges>(&value)) {
     for (const auto& [name, range] : *named) {
@@ -111,6 +120,8 @@ const std::vector<Key<NodeSettings>>& NodeKeys() {
       Choice("activations", &Own::activations, {"float", "int8", "int16"}),
       {"weight_bits", ReadWeightBits, [](const Own& own) { return Value(1.0 * own.weight_bits); }},
       Flag("per_channel", &Own::per_channel),
+      {"block_size", ReadBlockSize,
+       [](const Own& own) { return std::optional<Value>(std::optional<double>(own.block_size)); }},
       Flag("symmetric", &Own::symmetric),
       Flag("dynamic", &Own::dynamic),
       Flag("row_scales", &Own::row_scales),
@@ -143,9 +154,11 @@ const std::vector<Key<Recipe>>& RecipeKeys() {
       Interval("fallback_range", &Recipe::fallback_range),
       Flag("float_ends", &Recipe::float_ends),
       Flag("signed_weights", &Recipe::signed_weights),
+      Number("extra_bits", &Recipe::extra_bits, 0, 4),
       Number("validation_split", &Recipe::validation_split, 0, 0.5),
       Number("min_sqnr", &Recipe::min_sqnr, -200, 200),
       Number("min_task_sqnr", &Recipe::min_task_sqnr, -200, 200),
+      Number("max_kl_divergence", &Recipe::max_kl_divergence, 1e-9, 100),
   };
   return kKeys;
 }

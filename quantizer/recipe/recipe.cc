@@ -47,6 +47,12 @@ std::span<const BuiltInRecipe> BuiltInRecipes() {
   return kRecipes;
 }
 
+int32_t BlockOf(const NodeSettings& settings, int32_t depth) {
+  int32_t block = settings.per_channel ? settings.block_size.value_or(0) : 0;
+  while (block > 0 && depth % block != 0) block -= kLeastBlock;
+  return block;
+}
+
 bool MatchesPattern(std::string_view pattern, std::string_view name) {
   size_t at = 0;
   size_t star = std::string_view::npos;

@@ -28,12 +28,17 @@ constexpr int BitsOf(Precision precision) {
 
 inline constexpr int kFloatWeightBits = 32;
 inline constexpr double kDefaultMinTaskSqnr = 20;
+// Perplexity grows by about as much, so these allow 2% and 16%.
+inline constexpr double kDefaultMaxKlDivergence = 0.02;
+inline constexpr double kDefaultMaxKlDivergenceAt4Bits = 0.15;
 
 // The keys that a rule may set for the nodes that it matches.
 struct NodeSettings {
   Precision activations = Precision::kInt8;
   int weight_bits = 8;
   bool per_channel = true;
+  // Of the weights of a row-scaled layer or a table, or 0 for none. Only a decoder's has a default.
+  std::optional<int> block_size = {};
   bool symmetric = false;      // Of int8 activations. Weights and int16 always are.
   bool dynamic = false;        // A range that nothing else gives is found at run time.
   bool row_scales = false;     // An int8 layer finds its input's scales at run time in any case.
@@ -52,6 +57,10 @@ struct NodeSettings {
 
   bool operator==(const NodeSettings&) const = default;
 };
+
+// The block that rows of `depth` weights get: the largest that divides them, up to the one asked
+// for.
+int32_t BlockOf(const NodeSettings& settings, int32_t depth);
 
 // By input name. The name "*" stands for every float input that has no entry.
 using NamedRanges = std::map<std::string, Range>;
@@ -85,10 +94,14 @@ struct Recipe {
   std::optional<Range> fallback_range;
   bool float_ends = false;
   bool signed_weights = false;  // In an .onnx file. The export reads it from the recorded recipe.
+  // For each weight of a 4-bit decoder, to spend on blocks and on 8-bit layers.
+  std::optional<double> extra_bits;
   double validation_split = 0;  // The share of the samples that nothing is fitted to.
   // The limits for verification, in dB.
   std::optional<double> min_sqnr;
   double min_task_sqnr = kDefaultMinTaskSqnr;
+  std::optional<double>
+      max_kl_divergence;  // For next tokens, in nats. The default follows the bits.
 };
 
 struct BuiltInRecipe {

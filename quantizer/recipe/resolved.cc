@@ -10,10 +10,14 @@ namespace {
 ResolvedNode Resolve(const Recipe& recipe, const Graph& graph, const Node& node) {
   ResolvedNode resolved{SettingsFor(recipe, node.op->name, node.name)};
   resolved.ignored = IsIgnored(recipe, node.op->name, node.name);
-  resolved.typed_by_rule = std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
-    return std::ranges::count(rule.settings, "activations", &Setting::key) > 0 &&
-           Matches(rule, node.op->name, node.name);
-  });
+  const auto is_set_by_rule = [&](const char* key) {
+    return std::ranges::any_of(recipe.rules, [&](const Rule& rule) {
+      return std::ranges::count(rule.settings, key, &Setting::key) > 0 &&
+             Matches(rule, node.op->name, node.name);
+    });
+  };
+  resolved.typed_by_rule = is_set_by_rule("activations");
+  resolved.bits_by_rule = is_set_by_rule("weight_bits");
   if (!IsRecurrent(node) || graph[node.inputs[0]].type != DataType::kFloat32 ||
       recipe.rules.empty())
     return resolved;

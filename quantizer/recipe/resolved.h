@@ -11,6 +11,8 @@ namespace octavo {
 struct ResolvedNode : NodeSettings {
   bool ignored = false;
   bool typed_by_rule = false;  // A rule sets its `activations`.
+  bool bits_by_rule = false;   // One sets its `weight_bits`.
+  bool block_is_default = false;
   bool at_float_end = false;
   std::map<std::string, Range> inner_ranges = {};  // Of a recurrent node, by role.
 };

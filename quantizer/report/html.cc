@@ -126,6 +126,13 @@ std::string Summary(const Outcome& outcome) {
                  Percent(*verification.second_accuracy)});
   if (verification.agreement && verification.classifies)
     rows += Row({"Top-1 agreement", "", Percent(*verification.agreement)});
+  if (const TokenResult* tokens = verification.tokens()) {
+    if (const auto& perplexities = tokens->perplexities)
+      rows += Row(
+          {"Perplexity", fmt::format("{:.5g}", perplexities->first), Perplexity(*perplexities)});
+    rows += Row({"KL divergence", "", Divergence(*tokens)}) +
+            Row({"Top-1 agreement", "", Percent(tokens->top1_agreement)});
+  }
   std::string outputs;
   for (const OutputResult& output : verification.outputs) {
     const Deviation& deviation = output.deviation;
@@ -173,7 +180,8 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
       left.push_back(fmt::format("{} ({}): {}", name, op, reason));
   }
   std::vector<std::string> notes = {DescribeDoubt(verification),
-                                    outcome.searched() ? DescribeSearch(outcome) : ""};
+                                    outcome.searched() ? DescribeSearch(outcome) : "",
+                                    DescribeWeights(*outcome.second)};
   std::erase(notes, "");
   const char* verdict = verification.passed() ? "passed" : "failed";
   return fmt::format(

@@ -24,6 +24,18 @@ Json Describe(const std::string& name, const Deviation& deviation) {
           {"cosine", deviation.cosine()}};
 }
 
+Json Describe(const TokenResult& tokens) {
+  Json json = {{"tokens", tokens.tokens},
+               {"kl_divergence", tokens.kl_divergence.value},
+               {"kl_divergence_margin", 2 * tokens.kl_divergence.standard_error},
+               {"top1_agreement", tokens.top1_agreement}};
+  if (tokens.perplexities) {
+    json["float_perplexity"] = tokens.perplexities->first;
+    json["quantized_perplexity"] = tokens.perplexities->second;
+  }
+  return json;
+}
+
 Json Describe(const Model& model, std::span<const TensorId> ids) {
   Json list = Json::array();
   const ModelDims dims(model);
@@ -59,6 +71,7 @@ std::string ToJson(const Outcome& outcome, const std::string& written) {
       entry["task_sqnr_db"] = worst->decibels;
       entry["task_sqnr_margin_db"] = worst->decibels - worst->Pessimistic(2);
     }
+    if (output.tokens) entry.update(Describe(*output.tokens));
     entry["decisions"] = Json::array();
     for (const Decisions& decisions : output.decisions)
       entry["decisions"].push_back(
@@ -75,6 +88,7 @@ std::string ToJson(const Outcome& outcome, const std::string& written) {
                  {"clipped", layer.clipped}});
   }
   if (verification.agreement) json["top1_agreement"] = *verification.agreement;
+  if (const TokenResult* tokens = verification.tokens()) json.update(Describe(*tokens));
   if (verification.first_accuracy) {
     json["float_accuracy"] = *verification.first_accuracy;
     json["quantized_accuracy"] = *verification.second_accuracy;

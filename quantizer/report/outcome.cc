@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <map>
 
 #include "graph/ir/summary.h"
+#include "runtime/open/decoder.h"
 #include "support/display.h"
 
 namespace octavo {
@@ -66,6 +68,37 @@ std::string TaskDecibels(const OutputResult& output) {
   return Fixed(worst->decibels, 1) + " ± " + Fixed(worst->decibels - worst->Pessimistic(2), 1);
 }
 
+std::string Divergence(const TokenResult& tokens) {
+  return Fixed(tokens.kl_divergence.value, 4) + " ± " +
+         Fixed(2 * tokens.kl_divergence.standard_error, 4);
+}
+
+std::string Perplexity(const TokenResult::Perplexities& perplexities) {
+  return fmt::format("{:.5g} ({:+.2f}%)", perplexities.second,
+                     100 * std::expm1(perplexities.log_ratio.value));
+}
+
+std::string DescribeWeights(const Model& model) {
+  std::map<std::pair<int, int>, double> counts;  // By bits and block.
+  double total = 0;
+  bool has_blocks = false;
+  for (int i = model.arena_tensor_count(); i < model.tensor_count(); ++i) {
+    const TensorView tensor = model.tensor(TensorId{i});
+    if (!tensor.is_quantized() || tensor.shape.rank() < 2) continue;
+    has_blocks = has_blocks || tensor.quantization.two_level();
+    counts[{ElementBits(tensor.type), tensor.quantization.block}] += tensor.elements();
+    total += tensor.elements();
+  }
+  if (!has_blocks) return "";
+  std::vector<std::string> parts;
+  for (const auto& [format, count] : counts) {
+    const auto [bits, block] = format;
+    parts.push_back(fmt::format("{:.1f}% have {} bits{}", 100 * count / total, bits,
+                                block > 0 ? fmt::format(" in blocks of {}", block) : ""));
+  }
+  return fmt::format("Of the weights, {}.", fmt::join(parts, ", "));
+}
+
 std::string DescribeSearch(const Outcome& outcome) {
   constexpr size_t kNamed = 3;
   const SearchSummary& summary = *outcome.making->search;
@@ -97,14 +130,16 @@ std::string DescribeSearch(const Outcome& outcome) {
 
 std::string DescribeDoubt(const Verification& verification) {
   if (verification.doubt == Doubt::kNone || verification.shows_nothing) return "";
+  const char* near =
+      verification.doubt == Doubt::kNearLimit ? " for a result this near the limit" : "";
   const std::string reason =
       verification.doubt == Doubt::kFitted
           ? "the samples are too few to set any aside, so the model was fitted to them"
+      : verification.tokens() != nullptr
+          ? fmt::format("{} tokens are too few{}", verification.tokens()->tokens, near)
       : verification.samples == 1
           ? "one sample is too few"
-          : fmt::format(
-                "{} samples are too few{}", verification.samples,
-                verification.doubt == Doubt::kNearLimit ? " for a result this near the limit" : "");
+          : fmt::format("{} samples are too few{}", verification.samples, near);
   return fmt::format("The verdict is not sure: {}. Give more with --data.", reason);
 }
 
@@ -126,6 +161,16 @@ std::vector<std::string> Advise(const Outcome& outcome) {
                                  RemedyForClipping(outcome.recipe, *worst[0])));
   }
   const NodeSettings& settings = outcome.recipe.defaults;
+  if (ContextOf(*outcome.second) > 0) {
+    if (!outcome.recipe.calibrate)
+      advice.emplace_back("For less error, try --recipe auto, which fits the weights to text.");
+    if (verification.passed() && settings.weight_bits > 4)
+      advice.emplace_back("For a smaller and faster model, try --recipe int4.");
+    advice.emplace_back(settings.weight_bits == 4
+                            ? "For less error, try --set extra_bits=2, or --recipe auto."
+                            : "For less error, try --set block_size=32, or --recipe weights.");
+    return advice;
+  }
   const char* wider = settings.weight_bits < 8                   ? "--recipe int8, or "
                       : settings.activations == Precision::kInt8 ? "--recipe int16, or "
                                                                  : "";

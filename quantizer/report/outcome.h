@@ -37,6 +37,14 @@ std::string Percent(double share);                 // Never "0.00%" for more tha
 // "24.1 ± 0.8", with two standard errors. Empty for labels.
 std::string TaskDecibels(const OutputResult& output);
 
+// "0.0123 ± 0.0008", with two standard errors.
+std::string Divergence(const TokenResult& tokens);
+// The second model's, as "28.01 (+1.93%)".
+std::string Perplexity(const TokenResult::Perplexities& perplexities);
+
+// How many of the weights have which bits and blocks, as a sentence. Empty without any blocks.
+std::string DescribeWeights(const Model& model);
+
 // What `auto` widened and what that costs, as sentences.
 std::string DescribeSearch(const Outcome& outcome);
 

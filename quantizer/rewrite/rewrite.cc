@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "graph/edit/builder.h"
+#include "graph/edit/cache.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
+#include "quantizer/prepare/decoder.h"
 #include "quantizer/rewrite/recurrent.h"
 #include "quantizer/rewrite/weights.h"
 #include "runtime/ops/all.h"
@@ -130,19 +132,43 @@ class Rewriter {
     id = entry->second;
   }
 
+  // For a layer whose filter is a constant.
+  TensorId QuantizeWeights(size_t index, const LayerScales& layer) {
+    const Node& original = source_.nodes[index];
+    const NodePlan& plan = plan_.nodes[index];
+    const TensorId id = original.inputs[ops::kFilter];
+    const Tensor& filter = source_[id];
+    const auto add = [&](Tensor rounded) {
+      return result_.layers.emplace(graph_.AddTensor(std::move(rounded)), index).first->first;
+    };
+    if (plan.self_scaled && original.op == &ops::kFullyConnected &&
+        filter.type == DataType::kFloat32 && BlockOf(plan.settings, filter.shape[1]) > 0)
+      return add(QuantizeTable(filter, plan.settings));
+    const LayerWeights weights(source_, original);
+    if (CanKeepCodes(filter, weights, plan.settings, layer)) return id;
+    return add(QuantizeFilter(filter, *original.op, weights.filter,
+                              ChooseWeightScales(weights, plan.settings, layer), plan.settings));
+  }
+
+  // A decoder's tied table is its layer's weights, and stays one constant.
+  TensorId QuantizeLookUp(size_t index) {
+    const Node& lookup = source_.nodes[index];
+    const Node* tied = is_decoder_ ? FindTiedLayer(source_, lookup) : nullptr;
+    if (tied == nullptr)
+      return graph_.AddTensor(
+          QuantizeTable(source_[lookup.inputs[0]], plan_.nodes[index].settings));
+    const size_t layer = tied - source_.nodes.data();
+    if (!tables_.contains(layer)) tables_[layer] = QuantizeWeights(layer, {});
+    return tables_[layer];
+  }
+
   // Replaces the layer's filter if it is a constant, and its bias if `layer` has scales.
   void QuantizeParameters(size_t index, Node& node, const LayerScales& layer) {
     const Node& original = source_.nodes[index];
-    const NodeSettings& settings = plan_.nodes[index].settings;
-    if (source_[original.inputs[ops::kFilter]].is_constant()) {
-      const LayerWeights weights(source_, original);
-      const Tensor& filter = source_[original.inputs[ops::kFilter]];
-      if (!CanKeepCodes(filter, weights, settings, layer)) {
-        node.inputs[ops::kFilter] = graph_.AddTensor(
-            QuantizeFilter(filter, *node.op, weights.filter,
-                           ChooseWeightScales(weights, settings, layer), settings));
-        result_.layers[node.inputs[ops::kFilter]] = index;
-      }
+    if (tables_.contains(index) && layer.input == 0) {
+      node.inputs[ops::kFilter] = tables_[index];
+    } else if (source_[original.inputs[ops::kFilter]].is_constant()) {
+      node.inputs[ops::kFilter] = QuantizeWeights(index, layer);
     }
     if (layer.input == 0) return;
     const TensorView bias = source_.View(InputOf(original, ops::kBias));
@@ -236,8 +262,10 @@ class Rewriter {
       QuantizeParameters(index, node, {});
     } else if (node.op == &ops::kAttention) {
       node.attributes.Set(ops::kInIntegers, true);
+    } else if (node.op == &ops::kCachedAttention) {
+      UseInt8Cache(graph_, node);
     } else {
-      node.inputs[0] = graph_.AddTensor(QuantizeTable(graph_[node.inputs[0]]));
+      node.inputs[0] = QuantizeLookUp(index);
       node.op = &ops::kEmbedding;
       node.attributes = {};
     }
@@ -251,6 +279,8 @@ class Rewriter {
   Builder builder_;
   std::map<TensorId, TensorId> states_;
   std::map<TensorId, TensorId> io_;
+  bool is_decoder_ = IsDecoder(source_);
+  std::map<size_t, TensorId> tables_;  // By the index of the layer that each is tied to.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "quantizer/rewrite/blocks.h"
 #include "runtime/ops/weighted_sum.h"
 #include "support/error.h"
 
@@ -37,6 +38,27 @@ float LeastSquaresScale(std::span<const float> values, float peak, CodeRange cod
   return best;
 }
 
+// Stores the nearest codes, where each run of `length` values has its own step.
+template <typename StepOf>
+void Encode(Tensor& tensor, std::span<const float> real, size_t length,
+            const NodeSettings& settings, const StepOf& step_of) {
+  const OutputCodes codes{0, WeightCodes(settings)};
+  tensor.type = settings.weight_bits == 4 ? DataType::kInt4 : DataType::kInt8;
+  Bytes stored(ByteSize(tensor.type, tensor.shape));
+  for (size_t run = 0, i = 0; i < real.size(); ++run) {
+    const float step = step_of(run);
+    for (const size_t end = i + length; i < end; ++i) {
+      const int32_t code = QuantizeValue(real[i], step, codes);
+      if (tensor.type == DataType::kInt8) {
+        stored[i] = static_cast<std::byte>(code);
+      } else {
+        stored[i / 2] |= static_cast<std::byte>((code & 15) << (i % 2 * 4));
+      }
+    }
+  }
+  tensor.data = MakeData(std::move(stored));
+}
+
 }  // namespace
 
 CodeRange WeightCodes(const NodeSettings& settings) {
@@ -69,27 +91,32 @@ Floats ChooseWeightScales(const LayerWeights& weights, const NodeSettings& setti
 
 Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, const Floats& scales,
                       const NodeSettings& settings) {
-  const ops::AxisSplit split(filter.shape, op.rule.weight_axis);
-  const OutputCodes codes{0, WeightCodes(settings)};
-  filter.type = settings.weight_bits == 4 ? DataType::kInt4 : DataType::kInt8;
   filter.quantization = {scales, {0}, scales.size() > 1 ? op.rule.weight_axis : 0};
-  Bytes stored(ByteSize(filter.type, filter.shape));
-  for (size_t run = 0, i = 0; i < real.size(); ++run) {
-    const float scale = scales[run % scales.size()];
-    for (const size_t end = i + split.inner; i < end; ++i) {
-      const int32_t code = QuantizeValue(real[i], scale, codes);
-      if (filter.type == DataType::kInt8) {
-        stored[i] = static_cast<std::byte>(code);
-      } else {
-        stored[i / 2] |= static_cast<std::byte>((code & 15) << (i % 2 * 4));
-      }
-    }
-  }
-  filter.data = MakeData(std::move(stored));
+  Encode(filter, real, ops::AxisSplit(filter.shape, op.rule.weight_axis).inner, settings,
+         [&](size_t run) { return scales[run % scales.size()]; });
   return filter;
 }
 
-Tensor QuantizeTable(const Tensor& table) {
+Tensor QuantizeFilter(Tensor matrix, std::span<const float> real, Quantization quantization,
+                      const NodeSettings& settings) {
+  matrix.quantization = std::move(quantization);
+  const Quantization& own = matrix.quantization;
+  const size_t length = own.block > 0 ? own.block : matrix.shape[1];
+  const size_t runs = matrix.shape[1] / length;
+  Encode(matrix, real, length, settings, [&](size_t run) {
+    return own.scales[run / runs % own.scales.size()] *
+           static_cast<float>(own.block > 0 ? own.factors[run] : 1);
+  });
+  return matrix;
+}
+
+Tensor QuantizeTable(const Tensor& table, const NodeSettings& settings) {
+  if (const int32_t block = BlockOf(settings, table.shape[1]); block > 0) {
+    const std::span<const float> values = table.values<float>();
+    return QuantizeFilter(table, values,
+                          ChooseBlockScales(values, table.shape[1], block, WeightCodes(settings)),
+                          settings);
+  }
   const Floats real(table.values<float>().begin(), table.values<float>().end());
   Floats scales;
   for (auto row = real.begin(); row != real.end(); row += table.shape[1]) {

@@ -25,8 +25,13 @@ Floats ChooseWeightScales(const LayerWeights& weights, const NodeSettings& setti
 Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, const Floats& scales,
                       const NodeSettings& settings);
 
-// An embedding table in int8, with a scale for each row.
-Tensor QuantizeTable(const Tensor& table);
+// The same for a matrix, whose scales may be two-level.
+Tensor QuantizeFilter(Tensor matrix, std::span<const float> real, Quantization quantization,
+                      const NodeSettings& settings);
+
+// An embedding table, or a matrix of weights. Unless the settings give it blocks, it is int8 with a
+// scale for each row.
+Tensor QuantizeTable(const Tensor& table, const NodeSettings& settings = {});
 
 // Whether integer weights that a model came with can stay exactly as they are.
 bool CanKeepCodes(const Tensor& filter, const LayerWeights& weights, const NodeSettings& settings,

@@ -35,6 +35,11 @@ double HeadroomOf(const OutputResult& result, const VerifyLimits& limits) {
   for (const TaskSqnr& sqnr : result.task)
     note(std::max(sqnr.Pessimistic(kStandardErrors), sqnr.decibels - kLargestDoubtDb) -
          limits.min_task_sqnr);
+  if (result.tokens) {
+    const TokenMean& divergence = result.tokens->kl_divergence;
+    const double pessimistic = divergence.value + kStandardErrors * divergence.standard_error;
+    note(10 * std::log10(limits.max_kl_divergence / std::max(pessimistic, 1e-20)));
+  }
   if (result.unmasked > 0) note(-Deviation::kLimitDb);
   return headroom;
 }
@@ -47,6 +52,7 @@ Evaluator::Evaluator(const OwnedModel& original, std::span<const Samples* const>
   constexpr int64_t kMacsForEach = 100'000'000'000;
   const size_t affordable = std::clamp<int64_t>(kMacsForEach / (Macs(*original) + 1), 24,
                                                 options_.streaming.enabled ? 4096 : 1024);
+  FindNextTokenOutputs(original, *parts[0], options_);
   OutputValues all(original->outputs().size());
   for (const Samples* samples : parts) {
     SampleSubset some =
@@ -135,8 +141,11 @@ std::optional<double> Evaluator::GuessHeadroom(double error) const {
   constexpr double kUsualUncertaintyDb = 2;
   const VerifyLimits& limits = options_.limits;
   if (!(error > 0) || (limits.any() && !limits.min_sqnr)) return {};
+  const double limit = options_.profiles[0].kind == OutputKind::kNextTokens
+                           ? -10 * std::log10(limits.max_kl_divergence)
+                           : limits.min_task_sqnr;
   return -10 * std::log10(error) - kUsualUncertaintyDb - kMarginDb -
-         limits.min_sqnr.value_or(limits.min_task_sqnr);
+         limits.min_sqnr.value_or(limit);
 }
 
 Floats Evaluator::ErrorWeights(size_t output, std::span<const float> values) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/edit/cache.h"
 #include "support/error.h"
 
 namespace octavo::training {
@@ -11,6 +12,11 @@ namespace {
 constexpr double kMaxLearningRate = 1;
 
 void CheckRequest(const Graph& graph, const Settings& settings) {
+  if (IsDecoder(graph)) {
+    throw Error(
+        "fine-tuning needs static ranges, which a decoder cannot have; use `octavo quantize`, "
+        "which fits its weights to the samples");
+  }
   if (settings.epochs < 1)
     throw Error("the number of epochs is {}, expected at least 1", settings.epochs);
   if (!(settings.learning_rate > 0 && settings.learning_rate <= kMaxLearningRate)) {

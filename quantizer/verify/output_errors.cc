@@ -55,17 +55,27 @@ void OutputErrors::AddCrossings(std::span<const float> expected, std::span<const
   }
 }
 
-void OutputErrors::Add(std::span<const float> expected, std::span<const float> found) {
+void OutputErrors::Add(std::span<const float> expected, std::span<const float> found,
+                       std::span<const int32_t> next_tokens) {
   if (expected.size() != found.size()) {  // As when they detect different numbers of things.
     const size_t size = std::max(expected.size(), found.size());
     return Add(Padded(expected, size), Padded(found, size));
   }
   result_.deviation.Add(expected, found);
-  if (samples_ == 0) first_.assign(expected.begin(), expected.end());
+  const bool has_tokens = profile_.kind == OutputKind::kNextTokens;
+  const auto telling = has_tokens ? expected.last(profile_.columns) : expected;
+  if (samples_ == 0) first_.assign(telling.begin(), telling.end());
   // A few units in the last place are no variation.
-  result_.varies = result_.varies || !std::ranges::equal(expected, first_, [](float a, float b) {
+  result_.varies = result_.varies || !std::ranges::equal(telling, first_, [](float a, float b) {
                      return a == b || std::abs(a - b) < 1e-6F * std::abs(b);
                    });
+  if (has_tokens) {
+    const auto is_nan = [](float value) { return std::isnan(value); };
+    result_.has_nan = result_.has_nan || std::ranges::any_of(expected, is_nan) ||
+                      std::ranges::any_of(found, is_nan);
+    ++samples_;
+    return tokens_.Add(expected, found, profile_.columns, next_tokens);
+  }
   if (profile_.axis().Within(expected.size()).stride == 1) return AddRows(expected, found);
   AddRows(ToRows(profile_.axis(), expected), ToRows(profile_.axis(), found));
 }
@@ -110,6 +120,7 @@ void OutputErrors::AddRows(std::span<const float> expected, std::span<const floa
 
 OutputResult OutputErrors::Result() const {
   OutputResult result = result_;
+  if (profile_.kind == OutputKind::kNextTokens) result.tokens = tokens_.Result();
   for (size_t m = 0; m < noises_.size(); ++m) {
     Noise total;
     for (const Noise& noise : noises_[m])

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "quantizer/verify/deviation.h"
+#include "quantizer/verify/next_tokens.h"
 #include "quantizer/verify/profile.h"
 
 namespace octavo {
@@ -35,7 +36,7 @@ struct Decisions {
 };
 
 struct OutputResult {
-  // The lowest, or null for labels.
+  // The lowest, or null for labels and next tokens.
   const TaskSqnr* worst() const;
 
   std::string name;
@@ -44,6 +45,7 @@ struct OutputResult {
   std::vector<Deviation> over_time = {};  // In a stream: by tenths of it.
   std::vector<TaskSqnr> task = {};
   std::vector<Decisions> decisions = {};
+  std::optional<TokenResult> tokens = {};
   int64_t unmasked = 0;  // Elements that only the float model masks.
   bool varies = false;   // The float model's results are not the same in every sample.
   bool has_nan = false;  // In either model.
@@ -60,7 +62,9 @@ class OutputErrors {
   // Steps of a stream are not independent, so `run_length` of them count as one observation.
   OutputErrors(std::string name, const OutputProfile& profile, size_t run_length);
 
-  void Add(std::span<const float> expected, std::span<const float> found);
+  // `next_tokens` is as ReadNextTokens gives it.
+  void Add(std::span<const float> expected, std::span<const float> found,
+           std::span<const int32_t> next_tokens = {});
 
   OutputResult Result() const;
 
@@ -84,6 +88,7 @@ class OutputErrors {
   Decisions sides_{"sides of the threshold", 0.01};
   Decisions labels_{"labels", 0.02};
   std::vector<int64_t> tops_;  // By column, how often the float model has it on top.
+  TokenErrors tokens_;
   int64_t positives_ = 0;
   int64_t unusual_labels_ = 0;
 };

@@ -8,6 +8,7 @@
 
 #include "graph/compile/open_shapes.h"
 #include "quantizer/verify/moments.h"
+#include "quantizer/verify/next_tokens.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -15,7 +16,8 @@ namespace {
 
 using Scale = Measure::Scale;
 
-constexpr const char* kKindNames[] = {"values", "scores", "probabilities", "labels", "embeddings"};
+constexpr const char* kKindNames[] = {"values", "scores",     "probabilities",
+                                      "labels", "embeddings", "next_tokens"};
 constexpr double kRare = 0.1;
 
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
@@ -91,6 +93,7 @@ class Profiler {
       case OutputKind::kProbabilities: AddProbabilities(); break;
       case OutputKind::kLabels: AddLabels(); break;
       case OutputKind::kEmbeddings: Add({""}); break;
+      case OutputKind::kNextTokens: break;
     }
     if (hints_.on_noise) {
       profile_.top_tie.reset();
@@ -344,6 +347,13 @@ double Measure::Slope(float value, size_t column) const {
 }
 
 Floats OutputProfile::ErrorWeights(std::span<const float> expected) const {
+  if (kind == OutputKind::kNextTokens) {
+    Floats roots = RootProbabilities(expected, columns);
+    const float share =
+        std::sqrt(static_cast<float>(columns) / static_cast<float>(2 * roots.size()));
+    for (float& root : roots) root *= share;
+    return roots;
+  }
   Floats weights(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     if (IsMasked(expected[i]) || !std::isfinite(expected[i])) continue;
@@ -360,6 +370,13 @@ Floats OutputProfile::ErrorWeights(std::span<const float> expected) const {
 
 OutputProfile ProfileOutput(const Model& model, size_t output, const std::vector<Floats>& results,
                             const OutputHints& hints) {
+  if (hints.kind == OutputKind::kNextTokens) {
+    const TensorView scores = ModelDims(model).View(model.outputs()[output]);
+    const int rank = scores.shape.rank();
+    if (rank == 0 || scores.shape.last() < 2 || scores.open_axes >> (rank - 1) != 0)
+      throw Error("output '{}' has no rows of scores, so it gives no next tokens", scores.name);
+    return {.kind = OutputKind::kNextTokens, .columns = static_cast<size_t>(scores.shape.last())};
+  }
   return Profiler(model, output, results, hints).Run();
 }
 

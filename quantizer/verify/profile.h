@@ -14,7 +14,14 @@
 
 namespace octavo {
 
-enum class OutputKind : uint8_t { kValues, kScores, kProbabilities, kLabels, kEmbeddings };
+enum class OutputKind : uint8_t {
+  kValues,
+  kScores,
+  kProbabilities,
+  kLabels,
+  kEmbeddings,
+  kNextTokens
+};
 
 const char* Name(OutputKind kind);
 OutputKind ParseOutputKind(std::string_view name);  // Throws an Error.
@@ -57,7 +64,7 @@ struct OutputProfile {
   Axis axis() const { return {columns, stride, outer}; }
   bool IsMasked(float value) const { return value <= mask_level; }
   // Gives the weight of each element's error, such that the squares add up to a share of the
-  // spread. Masked elements get none.
+  // spread, or for next tokens to the KL divergence. Masked elements get none.
   Floats ErrorWeights(std::span<const float> expected) const;
 
   OutputKind kind = OutputKind::kValues;
@@ -80,7 +87,7 @@ struct OutputHints {
   bool on_noise = false;
 };
 
-// `results` holds the model's output in each of one or more samples.
+// `results` holds the model's output in each of one or more samples. Next tokens need none.
 OutputProfile ProfileOutput(const Model& model, size_t output, const std::vector<Floats>& results,
                             const OutputHints& hints);
 

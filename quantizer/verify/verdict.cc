@@ -9,6 +9,7 @@ namespace octavo {
 namespace {
 
 constexpr size_t kFewSamples = 8;
+constexpr int64_t kFewTokens = 512;
 
 // No limit can be met by evidence that shows nothing.
 void CheckEvidence(Verification& result) {
@@ -56,6 +57,34 @@ void CheckFitness(const OutputResult& output, double limit, Verification& result
     fail(fmt::format("has {} changes among {} {}, above the limit of {:.3g}", decisions.changed,
                      decisions.total, decisions.name, allowed));
     break;
+  }
+}
+
+// The logarithm of the perplexity is expected to grow by the divergence, so both have one limit.
+// But it varies far more from text to text, and fails only beyond chance.
+void CheckNextTokens(const OutputResult& output, double limit, Verification& result) {
+  const auto fail = [&](const std::string& reason) {
+    result.failures.push_back(fmt::format("output '{}' {}", output.name, reason));
+  };
+  const TokenResult& tokens = *output.tokens;
+  const TokenMean& divergence = tokens.kl_divergence;
+  if (tokens.tokens == 0) fail("has only padding, which shows nothing");
+  if (std::abs(divergence.value - limit) < 2 * divergence.standard_error)
+    result.doubt = Doubt::kNearLimit;
+  if (divergence.value > limit)
+    fail(fmt::format("has a KL divergence of {:.3g}, above the limit of {:g}", divergence.value,
+                     limit));
+  if (tokens.clear_changes > std::max(limit / 2, 1.5 / static_cast<double>(tokens.tokens))) {
+    fail(
+        fmt::format("changes {:.1f}% of the top tokens where float has a clear choice, above the "
+                    "limit of {:g}%",
+                    100 * tokens.clear_changes, 50 * limit));
+  }
+  if (!tokens.perplexities) return;
+  const TokenMean& growth = tokens.perplexities->log_ratio;
+  if (growth.value - 3 * growth.standard_error > limit) {
+    fail(fmt::format("raises the perplexity by {:.1f}%, above the limit of {:.1f}%",
+                     100 * std::expm1(growth.value), 100 * std::expm1(limit)));
   }
 }
 
@@ -119,11 +148,15 @@ void Judge(const VerifyLimits& limits, Verification& result) {
   for (const OutputResult& output : result.outputs) {
     if (limits.any()) {
       CheckGivenLimits(output, limits, result);
+    } else if (output.tokens) {
+      CheckNextTokens(output, limits.max_kl_divergence, result);
     } else {
       CheckFitness(output, limits.min_task_sqnr, result);
     }
   }
-  if (result.samples < kFewSamples) result.doubt = Doubt::kFewSamples;
+  const TokenResult* tokens = result.tokens();
+  if (tokens != nullptr ? tokens->tokens < kFewTokens : result.samples < kFewSamples)
+    result.doubt = Doubt::kFewSamples;
   CheckAccuracy(limits, result);
   WarnOfClippedInputs(result);
 }

@@ -12,7 +12,9 @@
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
+#include "quantizer/calibration/texts.h"
 #include "quantizer/verify/verdict.h"
+#include "runtime/open/decoder.h"
 #include "runtime/open/open_model.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -112,6 +114,10 @@ class ClassCounter {
   std::map<int64_t, double> labelled_;
 };
 
+bool HasNextTokens(const VerifyOptions& options, size_t output) {
+  return options.kinds.contains(output) && options.kinds.at(output) == OutputKind::kNextTokens;
+}
+
 // Runs a model on the samples in turn.
 class OutputStream {
  public:
@@ -120,27 +126,36 @@ class OutputStream {
       : runner_(model, options.run),
         feeder_(runner_, samples, options.streaming, &reader),
         samples_(samples),
-        progress_(options.progress) {}
+        options_(options) {}
 
-  // The outputs of the next `count` samples.
-  OutputValues Next(size_t count, const char* stage) {
+  // The outputs of the next `count` samples. The scores of next tokens are huge, so `in_place`
+  // leaves those that are float out, for Last to give.
+  OutputValues Next(size_t count, const char* stage, bool in_place = false) {
     const Model& model = runner_.model();
     OutputValues values(model.outputs().size());
     for (const size_t end = next_ + count; next_ < end; ++next_) {
       feeder_.Feed(next_);
       WithContext(fmt::format("sample {}", samples_.Number(next_)), [&] { runner_.Invoke(); });
-      for (size_t i = 0; i < values.size(); ++i)
-        values[i].push_back(ToReal(model.tensor(model.outputs()[i]), runner_.output(i)));
-      if (progress_) progress_(stage, next_ + 1, samples_.size());
+      for (size_t i = 0; i < values.size(); ++i) {
+        const TensorView output = model.tensor(model.outputs()[i]);
+        if (!in_place || !HasNextTokens(options_, i) || output.type != DataType::kFloat32)
+          values[i].push_back(ToReal(output, runner_.output(i)));
+      }
+      if (options_.progress) options_.progress(stage, next_ + 1, samples_.size());
     }
     return values;
+  }
+
+  std::span<const float> Last(size_t output) const {
+    const std::span<const std::byte> stored = runner_.output(output);
+    return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
   }
 
  private:
   Runner runner_;
   Feeder feeder_;
   const Samples& samples_;
-  const Progress& progress_;
+  const VerifyOptions& options_;
   size_t next_ = 0;
 };
 
@@ -155,21 +170,31 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
   std::vector over_time(first->outputs().size(), std::vector<Deviation>(periods));
   std::vector<OutputProfile> profiles = options.profiles;
   std::vector<OutputErrors> errors;
+  const bool has_tokens = std::ranges::any_of(
+      options.kinds, [&](const auto& entry) { return HasNextTokens(options, entry.first); });
   for (size_t done = 0, count = 0; done < samples.size(); done += count) {
-    count = std::min(SamplesToHold(*first), samples.size() - done);
-    const OutputValues expected = float_stream.Next(count, "running in float");
-    const OutputValues found = second_stream.Next(count, "verifying");
+    count = has_tokens ? 1 : std::min(SamplesToHold(*first), samples.size() - done);
+    const OutputValues expected =
+        float_stream.Next(count, has_tokens ? "verifying" : "running in float", /*in_place=*/true);
+    const OutputValues found = second_stream.Next(count, "verifying", /*in_place=*/true);
     if (profiles.empty()) profiles = ProfileOutputs(*first, expected, options);
     for (size_t i = 0; i < expected.size(); ++i) {
       if (done == 0)
         errors.emplace_back(first->tensor(first->outputs()[i]).name, profiles[i],
                             RunLength(samples.size(), options.streaming.enabled));
       for (size_t k = 0; k < count; ++k) {
-        const Floats ours = Padded(expected[i][k], found[i][k].size());
-        const Floats theirs = Padded(found[i][k], ours.size());
-        errors[i].Add(ours, theirs);
+        std::span<const float> ours = expected[i].empty() ? float_stream.Last(i) : expected[i][k];
+        std::span<const float> theirs = found[i].empty() ? second_stream.Last(i) : found[i][k];
+        Floats padded;
+        if (ours.size() < theirs.size()) ours = padded = Padded(ours, theirs.size());
+        if (theirs.size() < ours.size()) theirs = padded = Padded(theirs, ours.size());
+        const bool own_tokens = HasNextTokens(options, i);
+        errors[i].Add(ours, theirs,
+                      own_tokens ? ReadNextTokens(*first, samples, done + k,
+                                                  ours.size() / profiles[i].columns)
+                                 : Ints());
         if (periods > 0) over_time[i][(done + k) * periods / samples.size()].Add(ours, theirs);
-        if (i == 0) classes.Add(ours, theirs);
+        if (i == 0 && (!own_tokens || !options.labels.empty())) classes.Add(ours, theirs);
       }
     }
   }
@@ -202,6 +227,19 @@ size_t SamplesForLayers(const Model& model, size_t wanted) {
   return std::min<size_t>(wanted, std::max<int64_t>(kBudget / values, 4));
 }
 
+// The layers of a language model show their errors in a hundred tokens, each of which has millions
+// of values.
+std::vector<LayerResult> CompareLayersOnText(const OwnedModel& first, const OwnedModel& second,
+                                             const Samples& samples, const VerifyOptions& options) {
+  constexpr int32_t kTokens = 128;
+  if (ContextOf(*first) == 0)
+    return CompareLayers(first, second, SampleSubset(samples, {0}), {}, options.run,
+                         options.progress);
+  const Texts windows = Texts::Windows(*first, samples, kTokens);
+  return CompareLayers(first, second, WithinTokens(windows, kTokens), {}, options.run,
+                       options.progress);
+}
+
 // The first model, with its recurrent nodes expanded where the second has their inner tensors.
 OwnedModel ExpandLike(const OwnedModel& first, const Model& second) {
   std::set<std::string_view> names;
@@ -229,9 +267,18 @@ std::vector<const LayerResult*> Verification::WorstLayers(size_t count) const {
   return worst;
 }
 
+const TokenResult* Verification::tokens() const {
+  for (const OutputResult& output : outputs) {
+    if (output.tokens) return &*output.tokens;
+  }
+  return nullptr;
+}
+
 void VerifyLimits::DefaultTo(const Recipe& recipe) {
   if (!any()) min_sqnr = recipe.min_sqnr;
   min_task_sqnr = recipe.min_task_sqnr;
+  max_kl_divergence = recipe.max_kl_divergence.value_or(
+      recipe.defaults.weight_bits == 4 ? kDefaultMaxKlDivergenceAt4Bits : kDefaultMaxKlDivergence);
 }
 
 size_t SamplesToHold(const Model& model) {
@@ -244,6 +291,16 @@ size_t SamplesToHold(const Model& model) {
 OutputValues ComputeOutputs(const OwnedModel& model, const Model& reader, const Samples& samples,
                             const VerifyOptions& options) {
   return OutputStream(model, reader, samples, options).Next(samples.size(), "running");
+}
+
+void FindNextTokenOutputs(const OwnedModel& model, const Samples& samples, VerifyOptions& options) {
+  for (size_t i = 0; i < model->outputs().size(); ++i) {
+    const bool found =
+        options.profiles.empty()
+            ? !options.kinds.contains(i) && ScoresNextTokens(model, i, samples, options.run)
+            : options.profiles[i].kind == OutputKind::kNextTokens;
+    if (found) options.kinds[i] = OutputKind::kNextTokens;
+  }
 }
 
 std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues& values,
@@ -285,19 +342,23 @@ void CheckComparable(const Model& first, const Model& second) {
 }
 
 Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
-                    const VerifyOptions& options) {
+                    VerifyOptions options) {
   CheckComparable(*first, *second);
   if (samples.size() == 0) throw Error("there are no samples to verify on");
   if (options.limits.max_accuracy_drop && options.labels.empty()) {
     throw Error("a limit on the accuracy drop needs labels");
   }
+  FindNextTokenOutputs(first, samples, options);
   Verification result;
   result.samples = samples.size();
   CompareOutputs(first, second, samples, options, result);
   result.shows_nothing = samples.size() == 1
                              ? IsBlank(*first, samples)
                              : std::ranges::none_of(result.outputs, &OutputResult::varies);
-  if (options.layer_samples > 0) {
+  if (options.layer_samples > 0 && result.tokens() != nullptr && !options.streaming.enabled &&
+      !DependsOnData(*first)) {
+    result.layers = CompareLayersOnText(first, second, samples, options);
+  } else if (options.layer_samples > 0) {
     const size_t count = SamplesForLayers(*first, options.layer_samples);
     try {
       result.layers = CompareLayers(ExpandLike(first, *second), second,

@@ -19,7 +19,9 @@ struct VerifyLimits {
   std::optional<double> max_error = {};
   std::optional<double> max_accuracy_drop = {};  // In percentage points. Needs labels.
 
-  double min_task_sqnr = kDefaultMinTaskSqnr;  // It applies only if none of those is given.
+  // These apply only if none of those is given.
+  double min_task_sqnr = kDefaultMinTaskSqnr;
+  double max_kl_divergence = kDefaultMaxKlDivergence;
 
   // Takes over the recipe's limits, as far as none is given.
   void DefaultTo(const Recipe& recipe);
@@ -58,6 +60,8 @@ struct Verification {
   std::vector<std::string> warnings;
 
   bool passed() const { return failures.empty(); }
+  // Of the first output that scores next tokens, or null.
+  const TokenResult* tokens() const;
   // Up to `count`, by their own error, the worst first.
   std::vector<const LayerResult*> WorstLayers(size_t count) const;
 };
@@ -72,6 +76,9 @@ size_t SamplesToHold(const Model& model);
 OutputValues ComputeOutputs(const OwnedModel& model, const Model& reader, const Samples& samples,
                             const VerifyOptions& options);
 
+// Adds the outputs that score next tokens to the options' kinds. Their values are then not needed.
+void FindNextTokenOutputs(const OwnedModel& model, const Samples& samples, VerifyOptions& options);
+
 std::vector<OutputProfile> ProfileOutputs(const Model& model, const OutputValues& values,
                                           const VerifyOptions& options);
 
@@ -82,6 +89,6 @@ OwnedModel AtShapesOf(const OwnedModel& model, const Model& other);
 void CheckComparable(const Model& first, const Model& second);
 
 Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
-                    const VerifyOptions& options);
+                    VerifyOptions options);
 
 }  // namespace octavo

@@ -20,7 +20,13 @@ struct Operand {
   Shape shape;
   Ints indices;
   DataType type = DataType::kFloat32;
+  TensorKind kind = TensorKind::kActivation;  // Of a float one. Only an input has a gradient.
 };
+
+Operand OfKind(TensorKind kind, Operand operand) {
+  operand.kind = kind;
+  return operand;
+}
 
 struct Case {
   const Operator* op;
@@ -48,7 +54,15 @@ void Check(const Case& test) {
   std::vector<TensorId> operands;
   std::vector<Floats> values;
   for (const Operand& operand : test.operands) {
-    if (operand.type == DataType::kFloat32) {
+    if (operand.shape.elements() == 0) {
+      operands.push_back(kNoTensor);
+    } else if (operand.kind == TensorKind::kState) {
+      operands.push_back(
+          graph.AddTensor({.name = "state", .shape = operand.shape, .kind = operand.kind}));
+    } else if (operand.kind == TensorKind::kConstant) {
+      operands.push_back(
+          builder.Constant(operand.shape, RandomFloats(operand.shape.elements(), operands.size())));
+    } else if (operand.type == DataType::kFloat32) {
       operands.push_back(
           AddInput(graph, {.name = std::to_string(values.size()), .shape = operand.shape}));
       values.push_back(DistinctValues(operand.shape.elements(), values.size(), test.values));
@@ -173,9 +187,32 @@ std::vector<Case> ElementwiseCases() {
   return cases;
 }
 
+// Four heads share the keys and values of two, apart and joined, with and without rotation.
+std::vector<Case> CachedAttentionCases() {
+  const Operand none = {0};
+  const Operand positions({3}, Ints{0, 1, 2});
+  const Operand keys = OfKind(TensorKind::kState, {2, 2, 1, 6, 16});
+  const Operand values = OfKind(TensorKind::kState, {2, 2, 16, 6});
+  const Operand table = OfKind(TensorKind::kConstant, {3, 2});
+  const Attributes heads = {{ops::kHeads, 4}, {ops::kScoreScale, 0.7F}};
+  Attributes interleaved = heads;
+  interleaved.Set(ops::kInterleavedPairs, true);
+  const Operator* op = &ops::kCachedAttention;
+  return {{op, {{2, 3, 48}, positions, keys, values}, heads, {-1, 1}},
+          {op,
+           {{2, 3, 48}, positions, keys, values, none, none, none, table, table},
+           interleaved,
+           {-1, 1}},
+          {op,
+           {{2, 3, 24}, positions, keys, values, {2, 3, 12}, {2, 3, 12}, none, table, table},
+           heads,
+           {-1, 1}}};
+}
+
 TEST_CASE("gradients agree with finite differences") {
   std::set<const Operator*> checked = {&ops::kFakeQuant};  // Its own is not its slope.
-  for (const std::vector<Case>& cases : {LayerCases(), MovementCases(), ElementwiseCases()}) {
+  for (const std::vector<Case>& cases :
+       {LayerCases(), MovementCases(), ElementwiseCases(), CachedAttentionCases()}) {
     for (const Case& test : cases) {
       Check(test);
       checked.insert(test.op);

@@ -84,6 +84,8 @@ std::string MakingSummary(const Outcome& outcome, const std::string& written) {
   if (outcome.recipe.defaults.activations != Precision::kFloat && !making.float_nodes.empty())
     text += FloatNodeTable(making.float_nodes);
   if (outcome.searched()) text += Printable(DescribeSearch(outcome)) + "\n";
+  if (const std::string weights = DescribeWeights(*outcome.second); !weights.empty())
+    text += weights + "\n";
   return text + fmt::format("Wrote {}: weights {} (were {}), arena {} (was {}).\n",
                             Printable(written), HumanBytes(WeightBytes(*outcome.second)),
                             HumanBytes(WeightBytes(*outcome.first)),
@@ -102,6 +104,13 @@ std::string ToText(const Outcome& outcome, const std::string& written) {
   }
   if (verification.agreement && verification.classifies)
     text += fmt::format("Top-1 agreement {}.\n", Percent(*verification.agreement));
+  if (const TokenResult* tokens = verification.tokens()) {
+    text += fmt::format("KL divergence {} and top-1 agreement {}, over {}.\n", Divergence(*tokens),
+                        Percent(tokens->top1_agreement), Count(tokens->tokens, "token"));
+    if (const auto& perplexities = tokens->perplexities)
+      text += fmt::format("Perplexity {:.5g} in float and {} quantized.\n", perplexities->first,
+                          Perplexity(*perplexities));
+  }
   if (const std::string doubt = DescribeDoubt(verification); !doubt.empty()) text += doubt + "\n";
   return text + fmt::format("{} on {}.\n", verification.passed() ? "Passed" : "FAILED",
                             outcome.verified_on);

@@ -1,0 +1,90 @@
+#include "quantizer/pipeline/decoder.h"
+
+#include "hosted/heap.h"
+#include "quantizer/calibration/texts.h"
+#include "quantizer/prepare/decoder.h"
+#include "support/display.h"
+#include "support/error.h"
+
+namespace octavo {
+namespace {
+
+constexpr int64_t kVerdictTokens = 4096;
+constexpr int64_t kFewestToFit = 1024;
+constexpr int64_t kWrittenToFit = 6144;
+constexpr int64_t kWrittenToVerify = 1024;
+
+void CheckRequest(const QuantizeTask& job) {
+  if (job.quantize.statistics != nullptr)
+    throw Error("a decoder has no ranges to take from statistics; pass --calibration");
+  if (job.verify.streaming.enabled)
+    throw Error("each sample of a decoder is a text of its own; leave --stream out");
+  if (!job.verify.labels.empty() || job.verify.limits.max_accuracy_drop)
+    throw Error("a decoder's labels are the next tokens of its samples; leave --labels out");
+}
+
+// The float model would write four times as slowly, and no better for this purpose.
+Texts WriteTexts(const Graph& graph, int64_t tokens, const QuantizeTask& job) {
+  return Texts::WrittenBy(Compile(Quantize(graph, LoadRecipe("dynamic")).graph), tokens,
+                          job.verify.run, job.verify.progress);
+}
+
+// Unlike SampleSplit, it spares one of as few as two.
+std::pair<SampleSubset, SampleSubset> SetAside(const Samples& windows, bool fits) {
+  std::vector<size_t> fitted;
+  std::vector<size_t> held_out;
+  for (size_t i = 0; i < windows.size(); ++i)
+    (!fits || (windows.size() - i) % 8 == 1 ? held_out : fitted).push_back(i);
+  return {{windows, fitted}, {windows, held_out}};
+}
+
+}  // namespace
+
+VerifiedModel QuantizeAndVerifyDecoder(const Graph& graph, const OwnedModel& original,
+                                       QuantizeTask job) {
+  CheckRequest(job);
+  const Recipe recipe = RecipeForDecoder(job.recipe);
+  Prepare(graph, recipe);  // To refuse a recipe before the work.
+  std::optional<Texts> given;
+  if (job.quantize.calibration.samples != nullptr)
+    given = Texts::Windows(graph, *job.quantize.calibration.samples);
+  const bool enough = given && given->size() > 1 && CountTokens(*given) >= kFewestToFit;
+  std::optional<Texts> written;
+  if (recipe.calibrate ? !enough : !given && job.data == nullptr)
+    written = WriteTexts(graph, recipe.calibrate ? kWrittenToFit : kWrittenToVerify, job);
+
+  // Samples that are too few to fit to can still verify.
+  const RandomSamples none(0);
+  const Samples& texts = written ? *written : (given ? *given : static_cast<const Samples&>(none));
+  const auto [fitted, held_out] = SetAside(texts, recipe.calibrate);
+  const bool sets_aside = job.data == nullptr && !(written && given);
+  job.quantize.calibration.samples = !recipe.calibrate ? nullptr : (sets_aside ? &fitted : &texts);
+  QuantizeResult quantized = Quantize(graph, recipe, job.quantize);
+  if (written && recipe.calibrate) {
+    quantized.warnings.push_back(
+        fmt::format("{}, so the weights were fitted to text that the model wrote itself",
+                    given ? fmt::format("fitting takes two samples and {} tokens", kFewestToFit)
+                          : "there is no --calibration"));
+  }
+  ReleaseFreeMemory();
+  OwnedModel model = Compile(quantized.graph);
+
+  const SampleSubset some = WithinTokens(
+      written && given ? static_cast<const Samples&>(*given) : held_out, kVerdictTokens);
+  const Samples& data = job.data != nullptr ? *job.data : some;
+  std::string verified_on = Count(data.size(), job.data != nullptr ? "sample" : "text");
+  if (job.data == nullptr)
+    verified_on += given ? " from the calibration samples, which nothing was fitted to"
+                         : " that the model wrote itself, since no data was given";
+  job.verify.limits.DefaultTo(recipe);
+  Verification verification = Verify(original, model, data, job.verify);
+  return {.quantized = std::move(quantized),
+          .model = std::move(model),
+          .recipe = recipe,
+          .verification = std::move(verification),
+          .verified_on = verified_on,
+          .search = {},
+          .verify = std::move(job.verify)};
+}
+
+}  // namespace octavo
