@@ -44,7 +44,7 @@ class CachedAttentionHead {
   // By the next token the cache has left the processor's, and its runs are too short for the
   // hardware to fetch them ahead. So this starts each, and the products keep up the lead.
   OCTAVO_INLINE void StartFetching() const {
-    const size_t keys = AlignUp(position_ + 1, ops::kKeyTile);
+    const size_t keys = AlignUp(position_ + node_.shape.rows, ops::kKeyTile);
     const size_t bytes = std::min(keys * depth_ * sizeof(Stored), kCacheLead);
     Prefetch(&cache_.Key(static_cast<int32_t>(keys) - ops::kKeyTile, 0),
              ops::kKeyTile * sizeof(Stored) * depth_);
@@ -357,14 +357,25 @@ struct CachedAttentionCall {
       Head(node, frame, position, task, index).Append(ShareOf(node.shape.rows, task, tasks));
   }
 
-  // Later tiles see more keys, so the tasks take them in turn.
+  // Each task takes a run of rows, as it does in the layers on either side, so that few of them
+  // move between cores. Later rows see more keys, so later runs are shorter.
   void AttendTiles(const Frame& frame, int32_t position, int task, int tasks) const {
-    const int64_t tiles = DivideUp(queries(), kQueryTile<V>);
-    int64_t tile = task;
-    for (int32_t index = 0; index < heads(); ++index, tile -= tiles) {
+    constexpr double kOverheadInKeys = 48;  // What a query costs beside its keys, on a Zen 5.
+    const double low = position + kOverheadInKeys;
+    const double high = low + node.shape.rows;
+    const auto tiles = static_cast<int32_t>(DivideUp(queries(), kQueryTile<V>));
+    for (int32_t index = 0; index < heads(); ++index) {
+      // Heads round it in different ways, which evens out a few tiles.
+      const auto first_tile = [&](int of_task) {
+        const double row = std::sqrt(low * low + (high * high - low * low) * of_task / tasks) - low;
+        const auto tile =
+            static_cast<int32_t>(row / node.shape.rows * tiles + (index + 0.5) / heads());
+        return of_task == 0 ? 0 : (of_task == tasks ? tiles : std::min(tile, tiles));
+      };
       const Head head(node, frame, position, task, index);
-      for (; tile < tiles; tile += tasks) {
-        const auto first = static_cast<int32_t>(tile * kQueryTile<V>);
+      head.StartFetching();
+      for (int32_t tile = first_tile(task), end = first_tile(task + 1); tile < end; ++tile) {
+        const int32_t first = tile * kQueryTile<V>;
         head.Attend(first, std::min(queries() - first, kQueryTile<V>));
       }
     }
