@@ -67,6 +67,8 @@ class Interpreter:
         self._shapes: list[tuple[int, ...]] | None = None  # Of the last call's arrays.
         self._lock = threading.Lock()  # A run releases the GIL.
         self._names = [tensor.name for tensor in self.model.inputs]
+        self._titles = [f"input '{name}'" for name in self._names]
+        self._fitted: dict[tuple[int, ...], list[int]] = {}  # For the shape of the last tokens.
         self._dropped = self.model._native.dropped_inputs()
         self._piece: int | None = None  # Until it is planned for.
         self._length = 0
@@ -140,6 +142,8 @@ class Interpreter:
         self, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
     ) -> tuple[list[NDArray[Any]], dict[str, NDArray[Any]]]:
         """The array of each input in order, and by name those for a decoder's dropped inputs."""
+        if not named and len(inputs) == len(self._names):
+            return list(map(to_array, inputs, self._titles)), {}
         names = self._names + self._dropped
         if not len(self._names) <= len(inputs) + len(named) <= len(names):
             count = len(inputs) + len(named)
@@ -160,7 +164,9 @@ class Interpreter:
         dropped: Mapping[str, NDArray[Any]],
         context: int,
     ) -> None:
-        tokens = tokens.reshape(_fit(tokens.shape, self.model.inputs[0]))
+        if tokens.shape not in self._fitted:
+            self._fitted = {tokens.shape: _fit(tokens.shape, self.model.inputs[0])}
+        tokens = tokens.reshape(self._fitted[tokens.shape])
         count = tokens.shape[1]
         if count == 0 or self._length + count > context:
             raise Error(
