@@ -46,14 +46,25 @@ class CachedAttentionHead {
   OCTAVO_INLINE void StartFetching() const {
     const size_t keys = AlignUp(position_ + node_.shape.rows, ops::kKeyTile);
     const size_t bytes = std::min(keys * depth_ * sizeof(Stored), kCacheLead);
-    Prefetch(&cache_.Key(static_cast<int32_t>(keys) - ops::kKeyTile, 0),
-             ops::kKeyTile * sizeof(Stored) * depth_);
     Prefetch(cache_.keys, bytes);
     if constexpr (kInIntegers) {
       Prefetch(cache_.key_scales, std::min(keys * sizeof(float), kCacheLead));
       Prefetch(cache_.value_scales, std::min(keys * sizeof(float), kCacheLead));
     }
     Prefetch(cache_.values, bytes);
+  }
+
+  // What the first row reads and writes, which another core may hold.
+  OCTAVO_INLINE void FetchRow() const {
+    const ops::CachedAttention& shape = node_.shape;
+    const size_t bytes = sizeof(float) * depth_;
+    Prefetch(node_.Head(frame_, shape.keys, sample_, 0, key_head_), bytes);
+    Prefetch(node_.Head(frame_, shape.values, sample_, 0, key_head_), bytes);
+    Prefetch(node_.Head(frame_, shape.queries, sample_, 0, key_head_ * node_.group()),
+             bytes * node_.group());
+    Prefetch<true>(&cache_.Key(position_ - position_ % ops::kKeyTile, 0),
+                   ops::kKeyTile * sizeof(Stored) * depth_);
+    Prefetch<true>(&cache_.Value(position_, 0), bytes);
   }
 
   void Append(Range rows) const {
@@ -87,6 +98,7 @@ class CachedAttentionHead {
       queries[i] = {position_ + row + 1, node_.Result(frame_, sample_, row, head), node_.scale};
       Rotate(row, node_.Head(frame_, node_.shape.queries, sample_, row, head), QueryRow(i));
       PrefetchRow(node_.shape.queries, row, head);
+      Prefetch<true>(queries[i].result, sizeof(float) * depth_);
       within = within + 1 < group ? within + 1 : 0;
       row += within == 0 ? 1 : 0;
     }
@@ -127,9 +139,10 @@ class CachedAttentionHead {
   float* Totals(int i) const { return scratch_ + layout_.totals + i * layout_.depth_step; }
   static int32_t* Words(float* floats) { return reinterpret_cast<int32_t*>(floats); }
 
+  template <bool kToWrite = false>
   static OCTAVO_INLINE void Prefetch(const void* start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += 64)
-      __builtin_prefetch(static_cast<const std::byte*>(start) + at);
+      __builtin_prefetch(static_cast<const std::byte*>(start) + at, kToWrite ? 1 : 0);
   }
 
   // Rows lie too far apart for the processor to foresee those after this one.
@@ -346,6 +359,7 @@ struct CachedAttentionCall {
     const Range own = ShareOf(heads(), task, tasks);
     for (int32_t index = own.first; index < own.end; ++index) {
       const Head head(node, frame, position, task, index);
+      head.FetchRow();
       head.StartFetching();
       head.Append({0, node.shape.rows});
       head.Attend(0, queries());
