@@ -20,11 +20,17 @@
 namespace octavo::jobs {
 namespace {
 
+// Static ranges, training and TensorFlow Lite all need a language model as it was exported.
+SourceModel WithoutCache(SourceModel model) {
+  if (!model.import.context) model.import.context = 0;
+  return model;
+}
+
 // A float model with its samples: what all of these jobs start from.
 class Workload {
  public:
-  Workload(const SourceModel& source, const QuantizeRequest& request, const Options& options)
-      : source_(source),
+  Workload(SourceModel source, const QuantizeRequest& request, const Options& options)
+      : source_(std::move(source)),
         request_(request),
         options_(options),
         saved_(ReadStatistics()),
@@ -36,7 +42,7 @@ class Workload {
                                  statistics_.preprocessing)),
         calibration_(Open(request.calibration)),
         data_(Open(request.data)) {
-    RequireSignature(source.file.name, source.import.signature, {&*model_});
+    RequireSignature(source_.file.name, source_.import.signature, {&*model_});
     model_.ShareConstantsWith(graph_);
     // A decoder's stages count tokens, and cut a long text into windows.
     if ((calibration_ || data_) && !IsDecoder(graph_))
@@ -166,7 +172,7 @@ class Workload {
       warnings.push_back(describe(request_.calibration) + "; give it --integers real");
   }
 
-  const SourceModel& source_;
+  SourceModel source_;
   const QuantizeRequest& request_;
   const Options& options_;
   std::vector<std::filesystem::path> external_data_;
@@ -184,10 +190,10 @@ OwnedModel FakeQuantize(const SourceModel& model, const ConvertRequest& request,
                         const Options& options) {
   QuantizeRequest samples;
   samples.calibration = request.calibration;
-  const Workload work(model, samples, options);
+  const Workload work(WithoutCache(model), samples, options);
   Graph graph = work.graph();
   if (IsDecoder(graph))
-    throw Error("--fake-quant cannot follow a decoder's cache; pass --context 0");
+    throw Error("--fake-quant cannot follow a decoder's cache; start from the exported model");
   passes::ExpandAttention(graph);
   Simplify(graph);
   MakeNamesUnique(graph);
@@ -212,14 +218,15 @@ Target TargetOf(const std::filesystem::path& path) {
 }
 
 Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
-  const Workload work(model, request, options);
+  const bool plain = request.search.target == Target::kTflite || !request.statistics.empty();
+  const Workload work(plain ? WithoutCache(model) : model, request, options);
   return work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
 }
 
 Outcome FineTune(const SourceModel& model, const QuantizeRequest& request,
                  training::Settings settings, const Options& options) {
   RequireData(request.calibration);
-  const Workload work(model, request, options);
+  const Workload work(WithoutCache(model), request, options);
   settings.threads = ThreadCount(options);
   settings.progress = options.progress;
   training::FineTuned tuned = training::FineTune(work.graph(), work.model(), work.Task(), settings);
@@ -238,7 +245,7 @@ Statistics Calibrate(const SourceModel& model, const Recipe& recipe, const DataS
     throw Error("recipe '{}' has calibrate = false, so it has no use for statistics", recipe.name);
   RequireData(calibration);
   const QuantizeRequest request{.recipe = {recipe}, .calibration = calibration};
-  const Workload work(model, request, options);
+  const Workload work(WithoutCache(model), request, options);
   auto [statistics, warnings] = GatherStatistics(work.graph(), recipe, work.calibration());
   statistics.model = work.fingerprint();
   statistics.preprocessing = work.preprocessing();

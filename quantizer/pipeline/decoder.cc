@@ -14,7 +14,16 @@ constexpr int64_t kFewestToFit = 1024;
 constexpr int64_t kWrittenToFit = 6144;
 constexpr int64_t kWrittenToVerify = 1024;
 
-void CheckRequest(const QuantizeTask& job) {
+void CheckRequest(const Graph& graph, const QuantizeTask& job) {
+  constexpr int32_t kShortestText = 16;
+  // Each sample starts a text, so it would show only the first tokens of one.
+  if (const Dim length = graph[graph.inputs[0]].dims().last();
+      !length.is_open() && length.value() < kShortestText) {
+    throw Error(
+        "runs of {} tokens are too short to fit or verify a decoder on; leave --input-shape out, "
+        "and give it to `octavo convert` afterwards",
+        length.value());
+  }
   if (job.quantize.statistics != nullptr)
     throw Error("a decoder has no ranges to take from statistics; pass --calibration");
   if (job.verify.streaming.enabled)
@@ -42,7 +51,7 @@ std::pair<SampleSubset, SampleSubset> SetAside(const Samples& windows, bool fits
 
 VerifiedModel QuantizeAndVerifyDecoder(const Graph& graph, const OwnedModel& original,
                                        QuantizeTask job) {
-  CheckRequest(job);
+  CheckRequest(graph, job);
   const Recipe recipe = RecipeForDecoder(job.recipe);
   Prepare(graph, recipe);  // To refuse a recipe before the work.
   std::optional<Texts> given;

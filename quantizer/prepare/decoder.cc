@@ -23,8 +23,8 @@ void CheckSettings(const Node& node, const NodeSettings& settings) {
 }  // namespace
 
 Recipe RecipeForDecoder(Recipe recipe) {
-  // With its table at 8 bits, a small model then takes no more than at 4 bits elsewhere.
-  constexpr double kExtraBits = 1.1;
+  // Blocks of 32 take a quarter of a bit, and the rest lifts a tenth of the weights to 8 bits.
+  constexpr double kExtraBits = 0.6;
   if (recipe.io != IoType::kFloat)
     throw Error("a decoder takes tokens and gives float scores; leave --io out");
   if (recipe.defaults.activations == Precision::kFloat) return recipe;

@@ -6,6 +6,7 @@
 #include "graph/compile/open_shapes.h"
 #include "graph/ir/metadata.h"
 #include "graph/ir/summary.h"
+#include "runtime/open/decoder.h"
 
 namespace octavo {
 namespace {
@@ -135,6 +136,7 @@ std::string ToJson(const Model& model, const FirmwarePlan* plan) {
                {"arena_bytes", model.arena_bytes()},
                {"weight_bytes", WeightBytes(model)},
                {"macs", Macs(model)},
+               {"context", ContextOf(model)},
                {"recipe", FindMetadata(model, kRecipeMetadataKey)},
                {"preprocessing", FindMetadata(model, kPreprocessingKey)}});
   if (plan != nullptr) {

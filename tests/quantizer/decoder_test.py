@@ -177,8 +177,20 @@ class Recipes(DecoderTest):
         self.refused("leave --io out", "quantize", *given, "--io", "int8")
         self.refused("leave --stream out", "quantize", *given, "--stream")
         self.refused("multiple of 32", "quantize", *given, "--set", "block_size=48")
-        self.refused("no ranges to save", "calibrate", *given[:-1], "out.stats")
+        self.refused("too short", "quantize", "model.onnx", *given[3:], "--input-shape", "1x1")
+        given = (*given, "--context", 64)
+        self.refused("no ranges to save", "calibrate", *given)
         self.refused("octavo quantize", "finetune", "model.onnx", "--data", *given[2:])
+
+    def test_static_ranges_imply_a_model_without_a_cache(self):
+        self.make(Llama(mask=True, layers=1))
+        tokens = self.decoder.tokens(8, 1, 16)
+        np.savez(self.folder / "both.npz", **{"input_ids": tokens, "attention_mask": tokens**0})
+        self.octavo("calibrate", "model.onnx", "--calibration", "both.npz", "-o", "saved.stats")
+        self.quantize("--statistics", "saved.stats", "--recipe", "int16", calibration="both.npz")
+        self.assertEqual([self.inspect(x)["context"] for x in ("model.onnx", "model.octavo")], [2048, 0])
+        result = self.json("verify", "model.onnx", "model.octavo", "--data", "both.npz")
+        self.assertEqual(result["outputs"][0]["kind"], "next_tokens")
 
     def test_blocks_without_a_cache(self):
         self.make(Uneven(width=128, tied=False))

@@ -4,6 +4,7 @@
 #include "formats/firmware.h"
 #include "formats/tflite/export.h"
 #include "formats/write_model.h"
+#include "graph/edit/cache.h"
 #include "quantizer/jobs/jobs.h"
 #include "quantizer/jobs/outputs.h"
 #include "quantizer/jobs/result_folder.h"
@@ -226,6 +227,12 @@ int VerifyCommand(const Arguments& arguments) {
   options.bounds.clear();
   options.fixed_inputs.clear();
   OwnedModel second = ReadModel(arguments.second_model, options);
+  // A model that was made without a cache is compared with its source as that was exported.
+  if (!options.context && IsDecoder(*first) != IsDecoder(*second)) {
+    Arguments plain = arguments;
+    plain.context = 0;
+    return VerifyCommand(plain);
+  }
   if (second->inputs().size() != first->inputs().size() && !arguments.fixed_inputs.empty())
     second = ReadModel(arguments.second_model, MakeImportOptions(arguments));
   RequireSignature(arguments.model, arguments.signature, {&*first, &*second});
