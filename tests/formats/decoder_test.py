@@ -305,6 +305,16 @@ class Data(Case):
             found = json.loads(octavo("verify", self.path, second, *flags, statuses=(0, 1)))
             self.assertEqual((found["passed"], found["samples"]), (passed, 4))
 
+    def test_verify_against_a_model_without_a_cache(self):
+        source = Gpt2(mask=True)
+        source.save(self.path)
+        inputs = source.feed(self.tokens)
+        inputs["attention_mask"][0, 3] = 0
+        np.savez(self.folder / "padded.npz", **inputs)
+        plain = self.convert("plain.octavo", "--context", 0)
+        found = octavo("verify", self.path, plain, "--data", self.folder / "padded.npz", "--json")
+        self.assertTrue(json.loads(found)["passed"])
+
 
 if __name__ == "__main__":
     unittest.main()
