@@ -7,6 +7,8 @@
 #include <cmath>
 #include <random>
 
+#include "formats/onnx/export.h"
+#include "formats/read_model.h"
 #include "graph/ir/format.h"
 #include "kernels/cpu/reference/reference.h"
 #include "kernels/cpu/targets/targets.h"
@@ -52,6 +54,13 @@ struct Matrix {
     return graph;
   }
 
+  Graph Lookup() const {
+    Graph graph;
+    const TensorId indices = AddInput(graph, {"indices", kInt32, {3}});
+    graph.outputs = {AddNode(graph, ops::kEmbedding, {AddTo(graph), indices}, {"y"})};
+    return graph;
+  }
+
   Tensor tensor;
   std::vector<uint8_t> stored;
   std::vector<double> real;
@@ -83,9 +92,7 @@ BACKEND_TEST_CASE("a two-level layer multiplies by scale times factor times code
 BACKEND_TEST_CASE("a two-level table gives scale times factor times code") {
   for (const DataType type : {kInt4, kInt8}) {
     const Matrix table(type, 6, 128, 64);
-    Graph graph;
-    const TensorId indices = AddInput(graph, {"indices", kInt32, {3}});
-    graph.outputs = {AddNode(graph, ops::kEmbedding, {table.AddTo(graph), indices}, {"y"})};
+    const Graph graph = table.Lookup();
     Floats expected;
     for (const int row : {5, 0, 4}) {
       for (int k = 0; k < 128; ++k)
@@ -94,6 +101,23 @@ BACKEND_TEST_CASE("a two-level table gives scale times factor times code") {
     CHECK(FromBytes<float>(RunGraph(graph, {ToBytes(Ints{5, 0, -2})}, {backend.name})[0]) ==
           expected);
   }
+}
+
+TEST_CASE("an .onnx file has the real values of two-level weights, or is refused") {
+  const auto check = [](const Graph& graph, const auto& input) {
+    const Bytes file = ExportOnnx(graph);
+    const Floats expected = Evaluate<float>(graph, input);
+    const Floats found = Evaluate<float>(ReadGraph({"exported", file, {}}), input);
+    REQUIRE(found.size() == expected.size());
+    for (size_t i = 0; i < expected.size(); ++i)
+      CHECK(found[i] == doctest::Approx(expected[i]).epsilon(1e-5));
+  };
+  const Matrix narrow(kInt4, 5, 64, 32);
+  check(narrow.Lookup(), Ints{4, 0, 2});
+  check(narrow.Layer(2), RandomFloats(128, 1));
+  const Matrix wide(kInt8, 5, 64, 32);
+  CHECK_ERROR(ExportOnnx(wide.Lookup()), "a factor for each block");
+  CHECK_ERROR(ExportOnnx(wide.Layer(2)), "a factor for each block");
 }
 
 BACKEND_TEST_CASE("a two-level layer is right where its sums pass 32 bits, and fast where not") {
