@@ -21,7 +21,7 @@ struct NodePlan {
   bool quantized = false;
   bool float_sums = false;  // A layer takes its sums straight to float, and not to `output`.
   // It needs no range, and writes float: a layer whose input has a scale for each row, attention
-  // that rounds its own operands, or a look-up in a table with a scale for each row.
+  // that rounds its own operands or cache, or a look-up in a table with a scale for each row.
   bool self_scaled = false;
   bool float32_steps = false;  // It is strict, and lies between such nodes.
   bool strict = false;         // It is float, and must give the same bits on every back end.

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "data/open_samples.h"
+#include "graph/edit/cache.h"
 #include "graph/edit/open_axes.h"
 #include "hosted/heap.h"
 #include "quantizer/calibration/row_weights.h"
@@ -188,6 +189,7 @@ int64_t Measure(Calibrated& calibrated, std::map<TensorId, Candidate>& candidate
   const Texts windows =
       Texts::Windows(calibrated.graph, *calibration.samples, std::max(kLength / batch, 2));
   Graph graph = FixedAt(calibrated.graph, UsualExtents(calibrated.graph, windows));
+  ShortenContext(graph, graph[graph.inputs[0]].shape.last());  // The tape copies the cache too.
   const OwnedModel model = Compile(graph);
   model.ShareConstantsWith(graph);
   model.ShareConstantsWith(calibrated.graph);
