@@ -35,9 +35,8 @@ def export(path: Path) -> None:
 
 
 def quantize(tokens: list[int], recipe: str, path: Path) -> None:
-    if len(tokens) < 4 * WINDOW:
-        sys.exit(f"The calibration text has {len(tokens)} tokens, and needs {4 * WINDOW}.")
-    samples = np.reshape(tokens[: len(tokens) // WINDOW * WINDOW], (-1, 1, WINDOW))
+    """Without tokens, the weights are fitted to text that the model writes itself."""
+    samples = [np.array([tokens[at : at + WINDOW]]) for at in range(0, len(tokens), WINDOW)] or None
     with tempfile.TemporaryDirectory() as folder:
         export(Path(folder, "model.onnx"))
         quantized, report = octavo.quantize(Path(folder, "model.onnx"), samples, recipe=recipe)
@@ -101,12 +100,10 @@ def main() -> None:
     add("--max-tokens", type=int, default=256, help="the length of the longest answer")
     add("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    if not arguments.calibration and not arguments.model.exists():
-        parser.error(f"there is no {arguments.model} yet, so it needs --calibration")
 
     tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
-    if arguments.calibration:
-        text = arguments.calibration.read_text(encoding="utf-8")
+    if arguments.calibration or not arguments.model.exists():
+        text = arguments.calibration.read_text(encoding="utf-8") if arguments.calibration else ""
         quantize(tokenizer.encode(text, verbose=False), arguments.recipe, arguments.model)
     chat = Chat(octavo.Interpreter(arguments.model, threads=arguments.threads), tokenizer)
     print("Type a line, or Ctrl-D to end.", file=sys.stderr)

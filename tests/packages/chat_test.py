@@ -1,7 +1,5 @@
 """Runs examples/chat as its README says, and holds its answers to PyTorch's float model."""
 
-import re
-import shlex
 import subprocess
 import sys
 import unittest
@@ -18,18 +16,13 @@ import chat  # noqa: E402
 TURNS = ["What is the capital of France?", "And what is the capital of Italy?"]
 
 
-def documented_arguments():
-    text = (EXAMPLE / "README.md").read_text()
-    return shlex.split(re.search(r"^python \S+/chat\.py (.*)", text, re.MULTILINE)[1])
-
-
 class Chat(CommandTest):
-    def run_example(self, *flags, status=0):
+    def run_example(self, *flags):
         command = [sys.executable, "-B", EXAMPLE / "chat.py", "--max-tokens", "24", *flags]
         process = subprocess.run(
             command, input="\n".join(TURNS), capture_output=True, text=True, cwd=self.folder
         )
-        self.assertEqual(process.returncode, status, process.stderr)
+        self.assertEqual(process.returncode, 0, process.stderr)
         return process
 
     def check_answers(self, path):
@@ -60,14 +53,18 @@ class Chat(CommandTest):
         self.assertLess(len(short.messages), 8)
         return answers
 
-    def test_needs_a_text_at_first(self):
-        self.assertIn("it needs --calibration", self.run_example(status=2).stderr)
-
     @unittest.skipUnless(CORPUS.is_dir(), "needs ../shared")
-    def test_quantizes_once_and_chats(self):
+    def test_quantizes_to_four_bits_on_a_text(self):
         text = (CORPUS / "text" / "wikitext.calibration.txt").read_text(encoding="utf-8")
-        self.write("text.txt", text[:20000])
-        first = self.run_example(*documented_arguments())
+        path = self.write("text.txt", text[:20000])
+        process = self.run_example("--calibration", path, "--recipe", "int4")
+        self.assertIn("Verification passed", process.stderr)
+        self.assertNotIn("wrote itself", process.stderr)
+        self.assertIn("Paris", process.stdout)
+        self.assertLess((self.folder / "smollm2.octavo").stat().st_size, 100e6)
+
+    def test_quantizes_once_and_chats(self):
+        first = self.run_example()
         self.assertIn("Verification passed", first.stderr)
         self.assertLess((self.folder / "smollm2.octavo").stat().st_size, 150e6)
         answers = self.check_answers(self.folder / "smollm2.octavo")

@@ -44,7 +44,7 @@ class Interpreter(CommandTest):
 
     def test_a_long_prompt_has_the_bits_of_one_run(self):
         source = Llama()
-        model, _ = octavo.quantize(self.load(source, context=600), source.tokens(8, 1, 32))
+        model, _ = octavo.quantize(self.load(source, context=600), source.tokens(8, 1, 256))
         tokens = source.tokens(1, 600)
         (whole,) = octavo.Interpreter(model).invoke(tokens)
         interpreter = octavo.Interpreter(model, threads=2)
