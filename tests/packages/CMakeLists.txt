@@ -29,7 +29,7 @@ octavo_package_test("FetchContent needs none of the tools' libraries" fetch_conf
 octavo_package_test("a program builds against a git URL" fetch_build full)
 octavo_package_test("the static benchmark for Arm gives the same checksum" arm_bench full)
 octavo_package_test("the library and the benchmark for Windows give the same bits" windows full)
-octavo_package_test("a wheel runs the main job" wheel full)
+octavo_package_test("a wheel runs the main job in a bare system" wheel full)
 octavo_package_test("pip installs from a git URL" pip_git full)
 
 octavo_bundle_test("no two sources have the same name" names)

@@ -158,25 +158,31 @@ check_fetch_build() {
   classifies build/classify
 }
 
-# pip_installs SPECIFIER
-pip_installs() {
-  venv/bin/pip install --quiet "$1"
-  main_job venv/bin
-  venv/bin/python -B "$ROOT/tests/python/api_test.py"
-}
-
+# In a Debian that has nothing but Python.
 check_wheel() {
-  snapshot
-  python3 -m venv venv
-  venv/bin/pip wheel --quiet --no-deps ./octavo.git
-  rm -rf octavo.git
-  pip_installs ./octavo-*.whl
+  needs debootstrap
+  ((EUID == 0)) || skip "making a bare system takes root"
+  "$ROOT/dev" wheel
+  [[ $(echo "$ROOT"/build/wheel/*) == *-abi3-manylinux*.whl ]] || fail "the wheel is not portable"
+  debootstrap --variant=minbase --include=python3-venv bookworm bare >/dev/null
+  "$ROOT/build/venv/wheel/bin/python" -m pip download --quiet -d bare/wheels "$ROOT"/build/wheel/*
+  mkdir bare/source
+  tar -C "$ROOT" -c docs examples tests/python tests/released | tar -C bare/source -x
+  chroot bare sh -ec '
+    python3 -m venv /venv
+    /venv/bin/pip install --quiet --no-index --find-links /wheels octavo
+    cd /source/examples/fashion_mnist
+    /venv/bin/octavo quantize model.tflite --calibration calibration.npy -o /model.octavo
+    /venv/bin/octavo-bench /model.octavo --seconds 0.05
+    /venv/bin/python -B /source/tests/python/api_test.py'
 }
 
 check_pip_git() {
   snapshot
   python3 -m venv venv
-  pip_installs "git+file://$WORK/octavo.git"
+  venv/bin/pip install --quiet "git+file://$WORK/octavo.git"
+  main_job venv/bin
+  venv/bin/python -B "$ROOT/tests/python/api_test.py"
 }
 
 check_no_python() { skip "configured without OCTAVO_PYTHON"; }
