@@ -75,8 +75,11 @@ VerifiedModel QuantizeAndVerifyDecoder(const Graph& graph, const OwnedModel& ori
                     given ? fmt::format("fitting takes two samples and {} tokens", kFewestToFit)
                           : "there is no --calibration"));
   }
-  ReleaseFreeMemory();
   OwnedModel model = Compile(quantized.graph);
+  // The graph still holds the smoothed float weights, which nothing reads.
+  quantized.graph = ToGraph(*model);
+  model.ShareConstantsWith(quantized.graph);
+  ReleaseFreeMemory();
 
   const SampleSubset some = WithinTokens(
       written && given ? static_cast<const Samples&>(*given) : held_out, kVerdictTokens);

@@ -12,6 +12,7 @@
 #include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
+#include "hosted/heap.h"
 #include "quantizer/calibration/texts.h"
 #include "quantizer/verify/verdict.h"
 #include "runtime/open/decoder.h"
@@ -232,6 +233,7 @@ size_t SamplesForLayers(const Model& model, size_t wanted) {
 std::vector<LayerResult> CompareLayersOnText(const OwnedModel& first, const OwnedModel& second,
                                              const Samples& samples, const VerifyOptions& options) {
   constexpr int32_t kTokens = 128;
+  ReleaseFreeMemory();
   if (ContextOf(*first) == 0)
     return CompareLayers(first, second, SampleSubset(samples, {0}), {}, options.run,
                          options.progress);

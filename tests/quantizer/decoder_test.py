@@ -188,7 +188,9 @@ class Recipes(DecoderTest):
         np.savez(self.folder / "both.npz", **{"input_ids": tokens, "attention_mask": tokens**0})
         self.octavo("calibrate", "model.onnx", "--calibration", "both.npz", "-o", "saved.stats")
         self.quantize("--statistics", "saved.stats", "--recipe", "int16", calibration="both.npz")
-        self.assertEqual([self.inspect(x)["context"] for x in ("model.onnx", "model.octavo")], [2048, 0])
+        self.assertEqual(
+            [self.inspect(x)["context"] for x in ("model.onnx", "model.octavo")], [2048, 0]
+        )
         result = self.json("verify", "model.onnx", "model.octavo", "--data", "both.npz")
         self.assertEqual(result["outputs"][0]["kind"], "next_tokens")
 
