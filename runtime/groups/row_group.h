@@ -5,9 +5,9 @@
 //
 //   layer ─ add ─ activation ─ mul ─┬─ layer norm ─┬─ mul ─ add ─┬─ quantize
 //                                   ▼              ▼             ▼
-//                                activated     normalized      scaled    are stored if read
-//                                elsewhere
+//                               activated      normalized      scaled
 //
+// Each of those three is stored only if it is the last result, or if a node outside reads it.
 // The layer has a scale for each row of its input, and so has the quantize for its output. The
 // first add takes a residual or any other rows, and the first mul the other half of a gated MLP.
 // The second mul and add take vectors. Every step is exact or in float32_steps.h, so fusing changes

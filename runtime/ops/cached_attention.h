@@ -19,8 +19,8 @@
 //   sines        2 * pairs values of each query and key.
 //   output       float32 [batch, rows, heads * depth]
 //
-// A row's result depends on nothing behind it, so a text gives the same bits however it is cut into
-// runs. kernels/cpu/reference/cached_attention.cc defines them.
+// No row depends on a later one, so a text gives the same bits however it is cut into runs. See
+// kernels/cpu/reference/cached_attention.h for those, and for how an int8 cache pairs its elements.
 
 #pragma once
 

@@ -1,8 +1,8 @@
 // What the kernels of `cached_attention` share: its operands, the cache's layout, and the scalar
 // steps. With an int8 cache:
 //
-//   1. Each key and each value is rounded to 8 bits, and each query to 16, under a scale of its
-//   own.
+//   1. Each key and each value is rounded to 8 bits, and each query to 16. Each has a scale of its
+//      own, for one token and head.
 //   2. A score is the exact product of a query and a key, times their scales.
 //   3. The softmax is in float32 steps. Each weight takes in its value's scale, and a query's
 //      weights are then rounded to 16 bits under one scale.

@@ -13,8 +13,8 @@ void MultiplyInPlaceAs(const InPlaceTask& task) {
       InPlaceTiles<V, V::kHasSaturatingBytes ? (kNibbles ? kBlocks : kPairs)
                                              : (kFactors && !kNibbles ? kBlocks : kBytes)>;
   using Dots = InPlaceDots<V, kNibbles, kFactors>;
-  // Measured on a Zen 5: 5 rows with AVX2 and 7 with AVX-512 cost as much as a whole vector of
-  // them.
+  // Measured on a Zen 5: the dot products of 5 rows with AVX2, or of 7 with AVX-512, cost as much
+  // as the tiles of a whole vector of rows.
   constexpr int32_t kMostDots = std::min(V::kLanes / 4 + 3, V::kLanes - 1);
   static_assert(kMostDots <= kMostDotRows);
   const int32_t rest = task.rows % V::kLanes;

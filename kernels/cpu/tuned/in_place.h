@@ -50,14 +50,14 @@ struct InPlaceScratch {
   size_t panel;      // Weights that are expanded, or copied from the end of their tensor.
   size_t factors;    // Theirs.
   size_t tile_sums;  // A panel's, before they are transposed.
-  size_t steps;      // What dot products know of each vector along the depth.
+  size_t steps;      // For each step of a dot product, the shuffle that spreads its factors.
   size_t dot_data;
   size_t row_terms;  // See simd/in_place_tiles.h.
   size_t tile_data;
   size_t bytes;
 };
 
-// The most rows that take dot products. Others share the cost of a vector's idle lanes.
+// The most rows that take dot products. For more, a tile is cheaper even with idle lanes.
 inline constexpr int32_t kMostDotRows = 7;
 
 // An address that may lie past its tensor, since it is only prefetched.
@@ -75,8 +75,8 @@ struct InPlaceTask {
   int32_t* sums;   // [rows, weights.channels]
   std::byte* scratch;
   InPlaceScratch parts;
-  // What this thread will probably read next, so that prefetching need not stop at the last
-  // channel.
+  // The weights that this thread will probably read next, which are the next layer's. So
+  // prefetching need not stop at the last channel.
   const std::byte* next_codes = nullptr;
   const int8_t* next_factors = nullptr;
 
