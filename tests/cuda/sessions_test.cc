@@ -66,6 +66,23 @@ TEST_CASE("open shapes stay on the device, with one copy of the weights") {
   CHECK(trial.device.bytes_in_use == 0);
 }
 
+TEST_CASE("a decoder that is partly on the device gives the bits of one run, in pieces") {
+  const std::vector<int64_t> text = {5, 80, 3, 3, 41, 17, 95};
+  const auto run = [](Runner& runner, std::span<const int64_t> tokens) {
+    const Shape shape = {1, static_cast<int32_t>(tokens.size())};
+    runner.ResizeInputs({&shape, 1});
+    return Invoke(runner, {AsBytes(std::as_bytes(tokens))})[0];
+  };
+  for (const std::string name : {"llama", "gpt2"}) {
+    Trial trial(ReadModel(SourcePath("tests/released/version2/" + name + ".octavo")));
+    Bytes pieces = run(trial.runner, std::span(text).first(4));
+    for (const int64_t& token : std::span(text).subspan(4))
+      std::ranges::copy(run(trial.runner, {&token, 1}), std::back_inserter(pieces));
+    CHECK_MESSAGE(pieces == run(trial.reference, text), name);
+    CHECK_CONTAINS(trial.Steps(), "cuda:");
+  }
+}
+
 TEST_CASE("products of two activations share one buffer, for all nodes and extents") {
   Net net;
   const TensorId x = net.OpenInput({1, 4, 16}, {"batch", "steps"}, {});

@@ -140,9 +140,10 @@ class Version2Test(CommandTest):
 
     def test_models_keep_their_bits(self):
         backends = [entry["name"] for entry in self.json("backends") if entry["available"]]
-        for name, backend in itertools.product(("encoder", "chooser"), backends):
+        data = {"encoder": "long", "chooser": "long", "llama": "tokens", "gpt2": "tokens"}
+        for name, backend in itertools.product(data, backends):
             with self.subTest(name, backend=backend):
-                model, samples = self.kept / f"{name}.octavo", self.kept / "long.npy"
+                model, samples = self.kept / f"{name}.octavo", self.kept / f"{data[name]}.npy"
                 (found,) = self.run_model(model, samples, "--backend", backend)
                 np.testing.assert_array_equal(found, np.load(self.kept / f"{name}.npz")["output_0"])
 
