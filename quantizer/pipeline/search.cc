@@ -98,6 +98,15 @@ Trial Widen(const Trials& trials, const Ranking& ranking, Trial best, double fir
   return best;
 }
 
+// Notes why each node was widened.
+Trial Explain(Trial trial, const Graph& graph, const Ranking& ranking) {
+  for (WidenedNode& node : trial.result.summary.widened) {
+    const auto place = std::ranges::find(graph.nodes, node.name, &Node::name);
+    node.error_share = ranking.ErrorShare(place - graph.nodes.begin());
+  }
+  return trial;
+}
+
 // Compensated rounding serves the typical row. Where the outputs hang on an untypical one, such as
 // a class token, it can do harm.
 Trial TryPlainRounding(Trials& trials, Trial compensated) {
@@ -119,13 +128,16 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
 
   // For a large model the ranking is quicker to make than a trial, and may show one to be hopeless.
   std::optional<Ranking> ranking;
+  const auto widen = [&](Trial first, double headroom) {
+    return Explain(Widen(*trials, *ranking, std::move(first), headroom, evaluator.unseen_samples()),
+                   trials->graph(), *ranking);
+  };
   if (!adds_ends && !adds_columns && !options.after_pass && !recipe.defaults.row_scales &&
       CountRefinements(trials->graph()) == 0) {
     constexpr double kHopelessDb = -3;
     ranking.emplace(trials->MakeRanking());
     const double guess = evaluator.GuessHeadroom(ranking->removable_error()).value_or(0);
-    if (guess < kHopelessDb)
-      return Widen(*trials, *ranking, {{}, -INFINITY}, guess, evaluator.unseen_samples());
+    if (guess < kHopelessDb) return widen({{}, -INFINITY}, guess);
   }
   Trial best = trials->Try(trials->Uniform(kInt8), options.after_pass);
   if (recipe.defaults.row_scales && !IsPinned(recipe, "compensated_rounding") &&
@@ -144,7 +156,7 @@ Trial SearchMixes(const Graph& graph, Recipe recipe, const QuantizeOptions& opti
   if (best.headroom >= 0) return best;
   if (!ranking) ranking.emplace(trials->MakeRanking());
   const double headroom = best.headroom;
-  return Widen(*trials, *ranking, std::move(best), headroom, evaluator.unseen_samples());
+  return widen(std::move(best), headroom);
 }
 
 // A fused cell has one type throughout and a bounded state. Where it runs one step at a time, its

@@ -20,6 +20,7 @@ struct SearchOptions {
 struct WidenedNode {
   std::string name;
   Precision precision;
+  double error_share = 0;  // Of the error at the outputs, while nothing was widened.
 };
 
 // What keeps the search from some of its steps.

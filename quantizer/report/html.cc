@@ -19,6 +19,7 @@ constexpr std::string_view kStyle = R"(
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
   max-width: 1040px; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin-top: 2.2rem; }
+.verdict { font-size: 1.15rem; }
 .passed { color: var(--good); } .failed { color: var(--bad); } .note, th { color: var(--soft); }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
@@ -146,6 +147,40 @@ std::string Summary(const Outcome& outcome) {
                  outputs);
 }
 
+std::string Widening(const Outcome& outcome) {
+  if (!outcome.searched()) return "";
+  std::vector<WidenedNode> nodes = outcome.making->search->widened;
+  std::ranges::stable_sort(nodes, std::greater(), &WidenedNode::error_share);
+  std::string rows;
+  for (const auto& [name, precision, share] : nodes)
+    rows += Row(
+        {Escape(name), precision == Precision::kFloat ? "float" : "int16", Escape(Percent(share))});
+  const std::string start =
+      "<h2>What was widened</h2><p>" + Escape(DescribeSearch(outcome)) + "</p>";
+  if (rows.empty()) return start;
+  return start +
+         "<p class=\"note\">In int8 the outputs had too much error. These nodes caused the most "
+         "for "
+         "the time that widening them adds. One that caused little follows its neighbours.</p>" +
+         TableOf({"Node", "Now in", "Its share of the error in int8"}, rows);
+}
+
+std::string WorstSamples(const std::vector<OutputResult>& outputs) {
+  std::string rows;
+  for (const OutputResult& output : outputs) {
+    for (const auto& [number, deviation, mean_square] : output.worst_samples) {
+      rows += Row({Escape(output.name), std::to_string(number),
+                   fmt::format("{:.3g}", std::sqrt(mean_square)),
+                   fmt::format("{:.3g}", deviation.max_abs_error()), Decibels(deviation)});
+    }
+  }
+  if (rows.empty()) return "";
+  return "<h2>Worst samples</h2><p class=\"note\">They count from 0, in the order given. If they "
+         "have something in common, add more like them to the calibration samples.</p>" +
+         TableOf({"Output", "Sample", "Typical error", "Largest error", "Signal to noise, dB"},
+                 rows);
+}
+
 std::string Layers(const std::vector<LayerResult>& layers) {
   if (layers.empty()) return "";
   std::string rows;
@@ -179,21 +214,21 @@ std::string ToHtml(const Outcome& outcome, const std::string& title) {
     for (const auto& [name, op, reason] : outcome.making->float_nodes)
       left.push_back(fmt::format("{} ({}): {}", name, op, reason));
   }
-  std::vector<std::string> notes = {DescribeDoubt(verification),
-                                    outcome.searched() ? DescribeSearch(outcome) : "",
-                                    DescribeWeights(*outcome.second)};
+  std::vector<std::string> notes = {DescribeDoubt(verification), DescribeWeights(*outcome.second)};
   std::erase(notes, "");
   const char* verdict = verification.passed() ? "passed" : "failed";
   return fmt::format(
              "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
              "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
              "<title>{0} - Octavo</title><style>{1}</style></head><body>\n"
-             "<h1>{0} <span class=\"{2}\">{2}</span></h1><p class=\"note\">Verified on {3}.</p>\n",
-             Escape(title), kStyle, verdict, Escape(outcome.verified_on)) +
+             "<h1>{0} <span class=\"{2}\">{2}</span></h1><p class=\"verdict\">{4}</p>"
+             "<p class=\"note\">Verified on {3}.</p>\n",
+             Escape(title), kStyle, verdict, Escape(outcome.verified_on),
+             Escape(DescribeVerdict(outcome))) +
          List(verification.failures, "failed") + List(outcome.Warnings()) + List(notes) +
-         Summary(outcome) + "<h2>What to try next</h2>" + List(Advise(outcome)) +
-         Layers(verification.layers) + (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) +
-         "</body></html>\n";
+         Summary(outcome) + Widening(outcome) + WorstSamples(verification.outputs) +
+         "<h2>What to try next</h2>" + List(Advise(outcome)) + Layers(verification.layers) +
+         (left.empty() ? "" : "<h2>Left in float</h2>" + List(left)) + "</body></html>\n";
 }
 
 }  // namespace

@@ -103,9 +103,10 @@ std::string ToJson(const Outcome& outcome, const std::string& written) {
   }
   if (outcome.searched()) {
     json["widened"] = Json::array();
-    for (const auto& [name, precision] : outcome.making->search->widened)
-      json["widened"].push_back(
-          {{"name", name}, {"type", precision == Precision::kFloat ? "float32" : "int16"}});
+    for (const auto& [name, precision, error_share] : outcome.making->search->widened)
+      json["widened"].push_back({{"name", name},
+                                 {"type", precision == Precision::kFloat ? "float32" : "int16"},
+                                 {"error_share", error_share}});
     json["relative_cost"] = outcome.making->search->relative_cost;
   }
   if (!written.empty()) json["written"] = written;

@@ -78,6 +78,32 @@ std::string Perplexity(const TokenResult::Perplexities& perplexities) {
                      100 * std::expm1(perplexities.log_ratio.value));
 }
 
+std::string DescribeVerdict(const Outcome& outcome) {
+  const Verification& verification = outcome.verification;
+  if (verification.shows_nothing) return "These samples cannot show whether the model is right.";
+  std::string text = verification.passed()
+                         ? "The quantized model stays close enough to the float one."
+                         : "The quantized model misses its limits, so do not deploy it as it is.";
+  std::optional<double> lowest;
+  for (const OutputResult& output : verification.outputs) {
+    if (const TaskSqnr* worst = output.worst())
+      lowest = std::min(worst->decibels, lowest.value_or(worst->decibels));
+  }
+  if (lowest) {
+    text += fmt::format(" Its typical error is {} of how much {} varies.",
+                        Percent(std::pow(10, -*lowest / 20)),
+                        verification.outputs.size() > 1 ? "the worst output" : "the output");
+  }
+  if (const TokenResult* tokens = verification.tokens()) {
+    text += fmt::format(" It picks the same next token {} of the time.",
+                        Percent(tokens->top1_agreement));
+  } else if (verification.agreement && verification.classifies) {
+    text +=
+        fmt::format(" It picks the same class {} of the time.", Percent(*verification.agreement));
+  }
+  return text;
+}
+
 std::string DescribeWeights(const Model& model) {
   std::map<std::pair<int, int>, double> counts;  // By bits and block.
   double total = 0;

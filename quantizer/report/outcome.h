@@ -42,6 +42,9 @@ std::string Divergence(const TokenResult& tokens);
 // The second model's, as "28.01 (+1.93%)".
 std::string Perplexity(const TokenResult::Perplexities& perplexities);
 
+// The verdict and what it rests on, for a reader who knows no decibels.
+std::string DescribeVerdict(const Outcome& outcome);
+
 // How many of the weights have which bits and blocks, as a sentence. Empty without any blocks.
 std::string DescribeWeights(const Model& model);
 

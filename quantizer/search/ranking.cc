@@ -142,6 +142,15 @@ void Ranking::FollowNeighbours(Mix& mix) const {
   }
 }
 
+double Ranking::ErrorShare(size_t node) const {
+  const auto error = [](const NodeOptions& own) {
+    return own.start == kFloat ? 0 : (own.start == kInt8 ? own.int8_error : own.int16_error);
+  };
+  double total = 0;
+  for (const NodeOptions& each : nodes_) total += error(each);
+  return total > 0 ? error(nodes_[node]) / total : 0;
+}
+
 Mix Ranking::MixAfter(size_t steps) const {
   Mix mix;
   for (const NodeOptions& node : nodes_) mix.push_back(node.start);

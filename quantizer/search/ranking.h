@@ -38,6 +38,9 @@ class Ranking {
 
   double removable_error() const { return errors_[0]; }
 
+  // The node's part in the error at the outputs, before any step.
+  double ErrorShare(size_t node) const;
+
   Mix MixAfter(size_t steps) const;
 
   // The fewest steps that leave so many decibels less of the removable error than `steps` do. The

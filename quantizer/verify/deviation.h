@@ -16,6 +16,7 @@ class Deviation {
 
   double sqnr_db() const;
   double max_abs_error() const { return max_error_; }
+  double error_power() const { return error_power_; }
   double cosine() const;
   // The power of the error over that of the expected values.
   double noise_ratio() const;

@@ -35,6 +35,13 @@ struct Decisions {
   int64_t total = 0;
 };
 
+// One sample's error at one output.
+struct SampleError {
+  size_t number;  // Its place in what the user gave.
+  Deviation deviation;
+  double mean_square;
+};
+
 struct OutputResult {
   // The lowest, or null for labels and next tokens.
   const TaskSqnr* worst() const;
@@ -46,7 +53,8 @@ struct OutputResult {
   std::vector<TaskSqnr> task = {};
   std::vector<Decisions> decisions = {};
   std::optional<TokenResult> tokens = {};
-  int64_t unmasked = 0;  // Elements that only the float model masks.
+  std::vector<SampleError> worst_samples = {};  // The worst first. Next tokens have none.
+  int64_t unmasked = 0;                         // Elements that only the float model masks.
   bool varies = false;   // The float model's results are not the same in every sample.
   bool has_nan = false;  // In either model.
 };

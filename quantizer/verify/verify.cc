@@ -160,6 +160,20 @@ class OutputStream {
   size_t next_ = 0;
 };
 
+void KeepIfAmongWorst(std::vector<SampleError>& worst, size_t number,
+                      std::span<const float> expected, std::span<const float> found) {
+  constexpr size_t kKept = 5;
+  SampleError error{number, {}, 0};
+  error.deviation.Add(expected, found);
+  if (error.deviation.max_abs_error() == 0) return;
+  const double power = error.deviation.error_power();
+  error.mean_square = std::isnan(power) ? INFINITY : power / static_cast<double>(expected.size());
+  worst.insert(
+      std::ranges::upper_bound(worst, error.mean_square, std::greater(), &SampleError::mean_square),
+      error);
+  if (worst.size() > kKept) worst.pop_back();
+}
+
 // Samples go in batches, so that memory does not grow with their number. The first batch, which is
 // usually all of them, gives the profiles.
 void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
@@ -169,6 +183,7 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
   ClassCounter classes(*first, options.labels, samples.size());
   const size_t periods = options.streaming.enabled ? std::min<size_t>(samples.size(), 10) : 0;
   std::vector over_time(first->outputs().size(), std::vector<Deviation>(periods));
+  std::vector<std::vector<SampleError>> worst(over_time.size());
   std::vector<OutputProfile> profiles = options.profiles;
   std::vector<OutputErrors> errors;
   const bool has_tokens = std::ranges::any_of(
@@ -194,13 +209,17 @@ void CompareOutputs(const OwnedModel& first, const OwnedModel& second, const Sam
                       own_tokens ? ReadNextTokens(*first, samples, done + k,
                                                   ours.size() / profiles[i].columns)
                                  : Ints());
+        if (!own_tokens) KeepIfAmongWorst(worst[i], samples.Number(done + k), ours, theirs);
         if (periods > 0) over_time[i][(done + k) * periods / samples.size()].Add(ours, theirs);
         if (i == 0 && (!own_tokens || !options.labels.empty())) classes.Add(ours, theirs);
       }
     }
   }
-  for (size_t i = 0; i < errors.size(); ++i)
-    result.outputs.emplace_back(errors[i].Result()).over_time = over_time[i];
+  for (size_t i = 0; i < errors.size(); ++i) {
+    OutputResult& output = result.outputs.emplace_back(errors[i].Result());
+    output.over_time = over_time[i];
+    output.worst_samples = worst[i];
+  }
   classes.Report(result);
   // The agreement is along the last axis, as labels are.
   result.classifies = !options.labels.empty() || (profiles[0].top_tie && profiles[0].stride == 1);

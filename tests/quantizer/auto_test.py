@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import unittest
@@ -152,6 +153,26 @@ class Tasks(TaskTest):
                 self.prepare(dense(net, x, 48, 4))
                 self.quantize("--recipe=int8")
                 self.assertGreater(spread_db(*self.fresh()), 20)
+
+    def test_the_report_names_the_worst_sample_and_what_was_widened(self):
+        self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
+        (samples,) = self.normal(40)
+        samples[23] *= 20  # Past every calibrated range.
+        np.save(self.folder / "data.npy", samples)
+        flags = ("--min-sqnr=45", "--data=data.npy", "--report=report.html")
+        widened = self.quantize(*flags, status=1)["widened"]
+        page = (self.folder / "report.html").read_text()
+        self.assertIn("misses its limits", page)
+
+        def rows(heading):
+            table = page.split(f"<h2>{heading}</h2>")[1].split("</table>")[0]
+            return [re.findall("<td>(.*?)</td>", row) for row in table.split("<tr>")[2:]]
+
+        self.assertEqual(rows("Worst samples")[0][1], "23")
+        names, _, shares = zip(*rows("What was widened"), strict=True)
+        self.assertCountEqual(names, [node["name"] for node in widened])
+        total = sum(float(share.removeprefix("&#60;").removesuffix("%")) for share in shares)
+        self.assertTrue(50 < total <= 100.1, total)
 
     def test_a_limit_that_needs_most_products_in_float_fails(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
