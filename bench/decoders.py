@@ -73,7 +73,9 @@ class Suite:
             for recipe in PEERS:
                 file, cost = self._quantize(decoder, recipe)
                 command = [self.program.with_name("octavo"), "verify", _export(decoder), file]
-                printed = tasks.run(*map(str, command), "--data", str(text), "--threads", "2", "--json")
+                printed = tasks.run(
+                    *map(str, command), "--data", str(text), "--threads", "2", "--json"
+                )
                 found = json.loads(printed)["outputs"][0]
                 real, ours = found["float_perplexity"], found["quantized_perplexity"]
                 row = [decoder.name, f"Octavo, {recipe}", _megabytes(file), f"{ours:.2f}"]
