@@ -3,7 +3,6 @@
 To run one model's tests, name its class, such as `Gpt2`.
 """
 
-import os
 import resource
 import sys
 import unittest
@@ -27,7 +26,7 @@ class Exported:
         self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024, 3e9)
         result = self.json("verify", source, output, "--data", self.decoder.samples("eval"))
         growth = result["quantized_perplexity"] / result["float_perplexity"] - 1
-        return growth, os.path.getsize(output)
+        return growth, output.stat().st_size
 
     def test_no_flags(self):
         growth, size = self.growth()
