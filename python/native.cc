@@ -8,6 +8,7 @@
 #include "graph/edit/dropped_inputs.h"
 #include "kernels/cuda/backend.h"
 #include "runtime/open/decoder.h"
+#include "runtime/ops/cached_attention.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -55,6 +56,17 @@ int32_t LongestRun(const Runner& runner) {
   if (axis < 0) return 0;
   const int32_t bound = runner.shapes().axis(axis).bound;
   return bound > 0 ? bound : ContextOf(runner.model());
+}
+
+// Makes a decoder forget all but its first tokens. Nothing reads its cache beyond the count.
+void Rewind(Runner& runner, int32_t tokens) {
+  const Model& model = runner.model();
+  for (int i = 0; i < model.node_count(); ++i) {
+    const ModelNode node = model.node(i);
+    if (&node.op() != &ops::kAdvance) continue;
+    const TensorId count = node.input_ids()[ops::kTokenCount];
+    std::memcpy(runner.interpreter().mutable_tensor(count).data(), &tokens, sizeof(tokens));
+  }
 }
 
 std::vector<std::string> DroppedNames(const OwnedModel& model) {
@@ -168,6 +180,7 @@ void Define(nb::module_& module) {
       .def("resize", Resize)
       .def("resize_text", ResizeText, Released())
       .def("longest_run", LongestRun)
+      .def("rewind", Rewind)
       .def("set_stored", SetStored)
       .def("set_numbers", SetNumbers)
       .def(

@@ -87,7 +87,8 @@ class Interpreter:
         values. Open axes take their extents from the arrays.
 
         A decoder appends the tokens to its text, and gives scores for the last `scored` of them,
-        or for all. It takes the mask and positions of its source too, if they say nothing new.
+        or for all. It takes the mask and positions of its source too, if they say nothing new. A
+        call that fails leaves the text as it was.
         """
         arrays, dropped = self._gather(inputs, named)
         if scored is not None and self.model.context is None:
@@ -179,16 +180,22 @@ class Interpreter:
         for name, array in dropped.items():
             values = array.astype(np.float64).ravel()
             self.model._native.check_dropped(self._dropped.index(name), values, count, self._length)
+        try:
+            self._append(tokens, count if scored is None else min(operator.index(scored), count))
+        except BaseException:  # A bad token or an interrupt may come after some pieces have run.
+            self._runner.rewind(self._length)
+            raise
+        self._length += count
 
-        # The pieces give the bits of one run. The last has all the tokens that are scored.
-        scored = count if scored is None else min(operator.index(scored), count)
+    def _append(self, tokens: NDArray[Any], scored: int) -> None:
+        """Runs them in pieces, which give the bits of one run. The last has all that are scored."""
+        count = tokens.shape[1]
         piece = count if scored == count else max(self._plan_pieces(scored), scored)
         for end in reversed(range(count, 0, -piece)):
             part = tokens[:, max(end - piece, 0) : end]
             self._runner.resize_text(part.shape[1], scored)
             self._set(0, part)
             self._runner.invoke()
-            self._length += part.shape[1]
 
     def _plan_pieces(self, scored: int) -> int:
         """Plans for the longest at once, since planning again later would copy the cache."""

@@ -76,6 +76,19 @@ class Interpreter(CommandTest):
         (rest,) = interpreter.invoke(tokens[:, 4:], attention_mask=[1] * 6, position_ids=[4, 5])
         np.testing.assert_allclose(rest, whole[:, 4:], atol=1e-4)
 
+    def test_a_bad_token_late_in_a_long_prompt_leaves_the_text_as_it_was(self):
+        source = Llama()
+        model = self.load(source, context=600)
+        tokens = source.tokens(1, 4)
+        untouched, interpreter = octavo.Interpreter(model), octavo.Interpreter(model)
+        for each in untouched, interpreter:
+            each.invoke(tokens[:, :3])
+        with self.assertRaisesRegex(octavo.Error, "96"):
+            interpreter.invoke([1] * 400 + [96], scored=1)
+        self.assertEqual(interpreter.length, 3)
+        expected, found = (each.invoke(tokens[:, 3:])[0] for each in (untouched, interpreter))
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
     def test_without_a_cache_it_is_any_other_model(self):
         model = self.load(Llama(), context=0)
         self.assertIsNone(model.context)
