@@ -15,8 +15,8 @@ struct AdvanceCall {
     int32_t& so_far = *frame.Write<int32_t>(count);
     if (so_far < 0 || so_far > context - rows) {
       return InvalidArgument(
-          "{} tokens after {} exceed the context of {}; reset it, or convert "
-          "with a larger --context",
+          "{} tokens after {} exceed the context of {}; reset it, or convert with a larger "
+          "--context",
           rows, so_far, context);
     }
     for (int32_t i = 0; i < rows; ++i) frame.Write<int32_t>(positions)[i] = so_far++;
@@ -169,6 +169,7 @@ bool PrepareCachedAttention(PrepareContext& context) {
     context.RequestScratch(call.scratch_bytes());
     return context.Bind(call);
   };
+  if (!IsBuilt(DataType::kFloat32)) return false;
   return context.node().input(ops::kCacheScales).present() ? bind(int8_t{}) : bind(float{});
 }
 

@@ -16,7 +16,7 @@ struct EmbeddingCall {
   int32_t rows;
   int32_t width;
   int32_t count;
-  bool nibbles;
+  DataType type;
 
   template <typename Code>
   void Copy(const Code* __restrict codes, size_t row, float* __restrict values) const {
@@ -40,8 +40,8 @@ struct EmbeddingCall {
         return InvalidArgument("index {} is outside an axis of {}", index, rows);
       const auto row = static_cast<size_t>(index < 0 ? index + rows : index);
       float* values = frame.Write<float>(output) + size_t{1} * i * width;
-      nibbles ? Copy(frame.Read<PackedInt4>(table), row, values)
-              : Copy(frame.Read<int8_t>(table), row, values);
+      Is<DataType::kInt4>(type) ? Copy(frame.Read<PackedInt4>(table), row, values)
+                                : Copy(frame.Read<int8_t>(table), row, values);
     }
     return {};
   }
@@ -56,7 +56,7 @@ bool PrepareEmbedding(PrepareContext& context) {
     using Index = decltype(index_tag);
     return context.Bind(EmbeddingCall<Index>{table, indices, context.node().output(0),
                                              table.quantization, table.shape[0], table.shape[1],
-                                             indices.elements(), table.type == DataType::kInt4});
+                                             indices.elements(), table.type});
   };
   return indices.type == DataType::kInt64 ? bind(int64_t{}) : bind(int32_t{});
 }

@@ -100,9 +100,9 @@ bool BindTwoLevel(PrepareContext& context) {
 
 bool PrepareWeightedSum(PrepareContext& context) {
   const NodeView& node = context.node();
-  if (const TensorView filter = node.input(ops::kFilter); filter.quantization.two_level()) {
-    return filter.type == DataType::kInt4 ? BindTwoLevel<PackedInt4>(context)
-                                          : BindTwoLevel<int8_t>(context);
+  if (kBuildsFineScales && node.input(ops::kFilter).quantization.two_level()) {
+    return Is<DataType::kInt4>(node.input(ops::kFilter).type) ? BindTwoLevel<PackedInt4>(context)
+                                                              : BindTwoLevel<int8_t>(context);
   }
   return VisitSumArithmetic(node, [&](const auto& arithmetic) {
     using Arithmetic = std::decay_t<decltype(arithmetic)>;
