@@ -8,7 +8,7 @@
 
 namespace octavo {
 
-// Runs a few small integer nodes, whose sizes leave partial tiles in every direction. The tests
+// Runs a few small quantized nodes, whose sizes leave partial tiles in every direction. The tests
 // hold the answer to the reference kernels.
 bool PassesSelfTest(std::span<const Backend* const> chain);
 

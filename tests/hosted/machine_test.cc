@@ -7,8 +7,8 @@
 #include <array>
 #include <atomic>
 #include <fstream>
-#include <random>
 #include <memory>
+#include <random>
 #include <thread>
 
 #include "hosted/cores.h"
@@ -49,12 +49,21 @@ BACKEND_TEST_CASE("the self-test passes") { CHECK(PassesSelfTest(backend.chain))
 
 TEST_CASE("the self-test finds one wrong bit in any of its operators") {
   for (const Operator* op : std::initializer_list<const Operator*>{
-           &ops::kConv, &ops::kDepthwiseConv, &ops::kFullyConnected, &ops::kAdd,
-           &ops::kRequantize}) {
+           &ops::kConv, &ops::kDepthwiseConv, &ops::kFullyConnected, &ops::kAdd, &ops::kRequantize,
+           &ops::kCachedAttention}) {
     const Kernel kernel{op->family, PrepareFaulty};
     const Backend faulty{"faulty", {&kernel, 1}};
     CHECK_FALSE(PassesSelfTest(std::array{&faulty, &reference::kBackend}));
   }
+}
+
+TEST_CASE("the self-test finds one wrong bit in a layer with two-level scales") {
+  const Kernel kernel{&ops::kWeightedSumFamily, [](PrepareContext& context) {
+                        return context.node().input(ops::kFilter).quantization.two_level() &&
+                               PrepareFaulty(context);
+                      }};
+  const Backend faulty{"faulty", {&kernel, 1}};
+  CHECK_FALSE(PassesSelfTest(std::array{&faulty, &reference::kBackend}));
 }
 
 TEST_CASE("the self-test multiplies tiles") {
