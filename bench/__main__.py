@@ -165,7 +165,7 @@ def main() -> None:
                     print(f"\n{table}", flush=True)
         if "decoders" in suites:
             with machine.pinned(2):
-                timer = decoders.Suite(program, backends[0], rounds, languages)
+                timer = decoders.Suite(program, backends[0], rounds, languages, arguments.avx2_only)
                 for text in timer.tables(arguments.part or decoders.PARTS):
                     print(f"\n{text}", flush=True)
     except ValueError as error:

@@ -33,16 +33,6 @@ def _export(decoder: Decoder) -> Path:
     return decoder.file()
 
 
-def _gguf(decoder: Decoder, kind: str) -> Path:
-    if not decoder.gguf(kind).exists():
-        models.run_module("llama", "bench.gguf_models", decoder.name)
-    return decoder.gguf(kind)
-
-
-def _in_llama(file: Path, *flags: str | Path) -> Figures:
-    return dict(json.loads(models.run_module("llama", "bench.time_llama", file, *flags)))
-
-
 def _megabytes(file: Path) -> str:
     return f"{file.stat().st_size / 1e6:.1f}"
 
@@ -53,6 +43,14 @@ class Suite:
     backend: str
     rounds: int
     decoders: Sequence[Decoder]
+    avx2_only: bool
+
+    def _in_llama(self, decoder: Decoder, kind: str, *flags: str | Path) -> Figures:
+        environment = "llama_avx2" if self.avx2_only else "llama"
+        if not decoder.gguf(kind).exists():
+            models.run_module(environment, "bench.gguf_models", decoder.name)
+        printed = models.run_module(environment, "bench.time_llama", decoder.gguf(kind), *flags)
+        return dict(json.loads(printed))
 
     def _quantize(self, decoder: Decoder, recipe: str) -> tuple[Path, quantizer.Cost]:
         """It is kept until the tool is built again."""
@@ -83,9 +81,9 @@ class Suite:
                 row.append(f"{found['top1_agreement']:.1%}")
                 rows.append([*row, f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB, {cost.result}"])
             for kind in GGUF_TYPES:
-                file = _gguf(decoder, kind)
-                theirs = _in_llama(file, "--perplexity", text, "--threads", "2")["perplexity"]
-                row = [decoder.name, f"llama.cpp, {kind}", _megabytes(file), f"{theirs:.2f}"]
+                found = self._in_llama(decoder, kind, "--perplexity", text, "--threads", "2")
+                theirs, size = found["perplexity"], _megabytes(decoder.gguf(kind))
+                row = [decoder.name, f"llama.cpp, {kind}", size, f"{theirs:.2f}"]
                 rows.append([*row, f"{theirs / real - 1:+.2%}", "", "", ""])
             rows.append([decoder.name, "float", "", f"{real:.2f}", "", "", "", ""])
         remark = f"On WikiText-2 in windows of {WINDOW} tokens, over all but the first of each."
@@ -100,7 +98,7 @@ class Suite:
             command = [self.program, file, "--backend", self.backend, "--json"]
             ours.append(json.loads(tasks.run(*map(str, command), *flags)))
             for kind, turns in theirs.items():
-                turns.append(_in_llama(decoder.gguf(kind), *flags))
+                turns.append(self._in_llama(decoder, kind, *flags))
             bandwidths.append(machine.bandwidth(self.program, file.stat().st_size, threads))
 
         def median(turns: list[Figures], key: str) -> float:
@@ -121,7 +119,9 @@ class Suite:
         for decoder in self.decoders:
             for recipe, kinds in PEERS.items():
                 file, _ = self._quantize(decoder, recipe)
-                version = _in_llama(_gguf(decoder, kinds[0]), "--seconds", "0")["version"]
+                version = self._in_llama(decoder, kinds[0], "--seconds=0", "--generate=1")[
+                    "version"
+                ]
                 for threads in (1, 2):
                     print(f"timing {decoder.name}, {recipe}, on {threads}", file=sys.stderr)
                     with machine.pinned(threads):
