@@ -43,8 +43,9 @@ void WriteModel(const OwnedModel& source, const std::filesystem::path& path,
                 const std::string& name, const std::optional<FirmwareTarget>& target) {
   CheckModelExtension(path, target);
   if (IsDecoder(*source) && !CanHoldCache(path)) {
-    throw Error("{}: this format cannot hold a decoder's cache; read the source with --context 0",
-                path.string());
+    throw Error(
+        "{}: this format cannot hold a decoder's cache; read the .onnx source with --context 0",
+        path.string());
   }
   if (ExtensionOf(path) == ".h") {
     const std::string stem = name.empty() ? path.stem().string() : name;

@@ -176,7 +176,7 @@ class Cacher {
   }
 
  private:
-  // Two linear parts with the same one compute the same. Layers mostly have.
+  // Linear parts with equal signatures compute the same, so one probe serves all layers.
   struct Signature {
     struct Step {
       const Operator* op;
@@ -241,7 +241,7 @@ class Cacher {
     return signature;
   }
 
-  // Among `rotations_`, whose first turns nothing, or -1.
+  // The index of its rotation in `rotations_`, where 0 turns nothing, or -1 if it is no rotation.
   int Measure(const Source& source, TensorId operand, int32_t depth) {
     if (source.nodes.empty()) return 0;
     Signature signature = SignatureOf(source, depth);
@@ -263,7 +263,7 @@ class Cacher {
     int rotation;
   };
 
-  // The operands themselves always serve.
+  // Where no earlier tensors explain the operands, it takes those as they are, with no rotation.
   Choice Choose(const Node& node, int32_t heads, int32_t depth) {
     const auto find = [&](ops::AttentionInput role, int32_t count, int rotation) {
       for (const Source& source : SourcesOf(node.inputs[role], depth)) {

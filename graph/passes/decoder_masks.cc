@@ -139,7 +139,7 @@ int32_t CountCausalRows(const Graph& mask, int32_t length) {
 
 int32_t CausalLengthOf(const Graph& mask, int32_t limit) {
   const auto is_causal = [&](int32_t length) { return CountCausalRows(mask, length) == length; };
-  // A window shows where it ends, which saves the search.
+  // The first row that is not causal shows where a sliding window ends, which saves a search.
   int32_t rows = 0;
   const int32_t valid = LongestThat(limit, [&](int32_t length) {
     rows = CountCausalRows(mask, length);

@@ -45,7 +45,7 @@ void CheckTokensStayApart(const Graph& graph);
 int32_t CausalLength(const Graph& graph, int32_t limit);
 
 // decoder_positions.cc
-// The same for which a position's values do not depend on the text's length.
+// The longest text, up to `limit`, in which a position's values do not depend on the length.
 int32_t PositionCount(const Graph& graph, int32_t limit);
 // Puts those values in tables of `context` rows. Returns their index: an `arange`, the first node.
 TensorId TabulatePositions(Graph& graph, int32_t context);

@@ -20,7 +20,8 @@ inline float Median(const Eigen::ArrayXf& values) {
   return *middle;
 }
 
-// Every token of a decoder attends to the huge first one, so that must count for several.
+// `largest` for a decoder. Its first token has a huge norm and all others attend to it, so it must
+// count for more than an ordinary outlier.
 inline constexpr float kLargestToken = 4;
 
 // A factor of at most 1 for each row, which brings its norm down to `largest` times the median.

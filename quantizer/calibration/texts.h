@@ -22,7 +22,7 @@ class Texts final : public Samples {
                        int32_t length = kLongestWindow);
 
   // What a decoder writes by itself after a random token, drawing each next one by its probability.
-  // They stand in for samples: their statistics are those of the text that it was trained on.
+  // It stands in for samples, since it resembles the text that the model was trained on.
   static Texts WrittenBy(const OwnedModel& decoder, int64_t tokens, const RunOptions& options,
                          const Progress& progress);
 

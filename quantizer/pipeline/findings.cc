@@ -111,8 +111,7 @@ Warnings IdleKeys(const StageResults& stages) {
       std::ranges::none_of(stages.rewritten.graph.tensors, has_blocks)) {
     warnings.emplace_back(
         "key 'block_size' has no effect: it needs per_channel, a table or a fully_connected node "
-        "with a scale for "
-        "each row of its input, and rows of a multiple of 32 weights");
+        "with a scale for each row of its input, and rows of a multiple of 32 weights");
   }
   if (stages.recipe.extra_bits && !IsDecoder(graph))
     warnings.emplace_back("key 'extra_bits' has no effect: it is only for decoders");

@@ -11,7 +11,7 @@ namespace octavo {
 namespace {
 
 constexpr char kWhatToUse[] =
-    "use recipe auto, int4, dynamic or weights, or import it without a cache by --context 0";
+    "use recipe auto, int4, dynamic or weights, or read the .onnx source with --context 0";
 
 void CheckSettings(const Node& node, const NodeSettings& settings) {
   if (settings.activations == Precision::kInt16)
@@ -26,7 +26,8 @@ Recipe RecipeForDecoder(Recipe recipe) {
   // Blocks of 32 take a quarter of a bit, and the rest lifts a tenth of the weights to 8 bits.
   constexpr double kExtraBits = 0.6;
   if (recipe.io != IoType::kFloat)
-    throw Error("a decoder takes tokens and gives float scores; leave --io out");
+    throw Error(
+        "a decoder gives float scores; leave --io out, or read the .onnx source with --context 0");
   if (recipe.defaults.activations == Precision::kFloat) return recipe;
   const auto is_set = [&](const char* key) {
     return std::ranges::count(recipe.overridden, key) > 0;

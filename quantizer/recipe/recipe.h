@@ -100,8 +100,8 @@ struct Recipe {
   // The limits for verification, in dB.
   std::optional<double> min_sqnr;
   double min_task_sqnr = kDefaultMinTaskSqnr;
-  std::optional<double>
-      max_kl_divergence;  // For next tokens, in nats. The default follows the bits.
+  // For next tokens, in nats. The default follows the bits.
+  std::optional<double> max_kl_divergence;
 };
 
 struct BuiltInRecipe {

@@ -9,6 +9,7 @@
 #include "data/open_samples.h"
 #include "graph/compile/open_shapes.h"
 #include "quantizer/verify/origins.h"
+#include "runtime/open/decoder.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -105,7 +106,7 @@ double Bounded(double loss) { return loss < kWorstLoss ? std::max(loss, 0.0) : k
 
 bool ScoresNextTokens(const OwnedModel& model, size_t output, const Samples& samples,
                       const RunOptions& options) {
-  const bool has_cache = HasOperator(*model, ops::kAdvance);
+  const bool has_cache = ContextOf(*model) > 0;
   if (!has_cache && !HasOperator(*model, ops::kAttention) &&
       !(HasOperator(*model, ops::kMatMul) && HasOperator(*model, ops::kSoftmax)))
     return false;
