@@ -47,6 +47,13 @@ std::string LayoutHint(const Extents& array, const Extents& tensor) {
   return "";
 }
 
+std::string BatchHint(const Extents& array, TensorView tensor) {
+  if (std::ssize(array) != tensor.shape.rank() + 1 || tensor.shape.rank() < 2) return "";
+  tensor.shape[0] = static_cast<int32_t>(std::min<int64_t>(array[1], INT32_MAX));
+  if (!FitOpenAxes(array, tensor)) return "";
+  return fmt::format("; for batches of {}, read its source with --input-shape", array[1]);
+}
+
 class ArraySource final : public InputSource {
  public:
   ArraySource(Array array, const TensorView& tensor) : array_(std::move(array)) {
@@ -55,8 +62,9 @@ class ArraySource final : public InputSource {
                   ToString(array_.shape()));
     if (tensor.open_axes != 0 && !(shape_ = FitOpenAxes(array_.shape(), tensor))) {
       throw Error(
-          "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis",
-          array_.name(), ToString(array_.shape()), tensor.name, DescribeOpenShape(tensor));
+          "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
+          array_.name(), ToString(array_.shape()), tensor.name, DescribeOpenShape(tensor),
+          BatchHint(array_.shape(), tensor));
     }
     const Shape shape = shape_.value_or(tensor.shape);
     const Extents wanted(shape.begin(), shape.end());
@@ -341,7 +349,8 @@ std::unique_ptr<Samples> OpenSamples(const DataSource& data, const Model& model,
     const InputOpener open(model, i, wanted, options);
     sources[i] = data.path.empty() ? open(data.batches, tensor) : open(data.Files(), tensor);
   }
-  CheckDroppedArrays(data, model, options.streaming.enabled);
+  if (sources.size() == 1 && sources[0])
+    sources[0] = ApplyDroppedArrays(std::move(sources[0]), data, model, options);
   return WithContext(data.name,
                      [&] { return std::make_unique<FileSamples>(std::move(sources), model); });
 }

@@ -37,6 +37,8 @@ struct DataOptions {
   // Another model that will be given the same samples. It is an Error, unless `integers` settles
   // it, if that would take as stored integers what the first takes as other real values.
   const Model* second = nullptr;
+  // Cuts off the ends of a decoder's texts that their mask hides, where otherwise that is an Error.
+  bool unpad = false;
 };
 
 // Every failure is an Error that names the file.

@@ -2,12 +2,15 @@
 
 #pragma once
 
-#include "data/source.h"
+#include "data/dataset.h"
 #include "runtime/model.h"
 
 namespace octavo {
 
-// An Error if any such array says more than the tokens do. In a stream, positions run on.
-void CheckDroppedArrays(const DataSource& data, const Model& model, bool stream);
+// Gives `tokens` back, without their padding if the options ask for that. An Error if any such
+// array says more than those tokens do. In a stream, positions run on.
+std::unique_ptr<InputSource> ApplyDroppedArrays(std::unique_ptr<InputSource> tokens,
+                                                const DataSource& data, const Model& model,
+                                                const DataOptions& options);
 
 }  // namespace octavo

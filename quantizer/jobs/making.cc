@@ -7,6 +7,7 @@
 #include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/calibration/fingerprint.h"
+#include "quantizer/calibration/texts.h"
 #include "quantizer/jobs/inputs.h"
 #include "quantizer/recipe/keys.h"
 #include "quantizer/training/finetune.h"
@@ -143,7 +144,9 @@ class Workload {
   }
 
   std::unique_ptr<Samples> Open(const DataSource& source) const {
-    return source.empty() ? nullptr : OpenSamples(source, *model_, reading_);
+    DataOptions reading = reading_;
+    reading.unpad = true;
+    return source.empty() ? nullptr : OpenSamples(source, *model_, reading);
   }
 
   // `run` takes data of an integer input's own type as stored, and here it was read as real values.
@@ -219,8 +222,23 @@ Target TargetOf(const std::filesystem::path& path) {
 
 Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
   const bool plain = request.search.target == Target::kTflite || !request.statistics.empty();
-  const Workload work(plain ? WithoutCache(model) : model, request, options);
-  return work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
+  SourceModel source = plain ? WithoutCache(model) : model;
+  // A decoder is fitted and judged on whole windows, however few tokens it is to score.
+  std::vector<AxisBound> later;
+  for (AxisBound& axis : source.import.bounds) {
+    if (axis.name != kScoredAxis || axis.bound < 1) continue;
+    later.push_back(axis);
+    axis.bound = std::max(axis.bound, Texts::kLongestWindow);
+  }
+  const Workload work(std::move(source), request, options);
+  Outcome outcome = work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
+  if (later.empty()) return outcome;
+  for (OwnedModel* own : {&outcome.first, &outcome.second}) {
+    Graph graph = ToGraph(**own);
+    ApplyShapeOptions(graph, {.bounds = later});
+    *own = Compile(graph);
+  }
+  return outcome;
 }
 
 Outcome FineTune(const SourceModel& model, const QuantizeRequest& request,

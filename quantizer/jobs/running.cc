@@ -18,6 +18,7 @@ Outcome Verify(const OwnedModel& given_first, const OwnedModel& given_second,
       MakeDataOptions(options, {&data}, *first, *second,
                       FindMetadata(second_records ? *second : *first, kPreprocessingKey));
   reading.second = &*second;
+  reading.unpad = true;
   const std::unique_ptr<Samples> samples = OpenSamples(data, *first, reading);
   VerifyOptions verify =
       MakeVerifyOptions(options, criteria, *first, reading.streaming, data, samples.get());

@@ -1,5 +1,6 @@
 #include "quantizer/pipeline/decoder.h"
 
+#include "graph/edit/cache.h"
 #include "hosted/heap.h"
 #include "quantizer/calibration/texts.h"
 #include "quantizer/prepare/decoder.h"
@@ -24,12 +25,30 @@ void CheckRequest(const Graph& graph, const QuantizeTask& job) {
         "and give it to `octavo convert` afterwards",
         length.value());
   }
+  if (ContextOf(graph) < kShortestText) {
+    throw Error(
+        "a context of {} is too short to fit or verify a decoder on; leave --context out, and give "
+        "it to `octavo convert` afterwards",
+        ContextOf(graph));
+  }
   if (job.quantize.statistics != nullptr)
     throw Error("a decoder has no ranges to take from statistics; pass --calibration");
   if (job.verify.streaming.enabled)
     throw Error("each sample of a decoder is a text of its own; leave --stream out");
   if (!job.verify.labels.empty() || job.verify.limits.max_accuracy_drop)
     throw Error("a decoder's labels are the next tokens of its samples; leave --labels out");
+}
+
+// A token that starts a text attends only to itself, so such samples would test no attention.
+void CheckTexts(const Graph& graph, const Samples* samples, const char* flag) {
+  if (samples == nullptr) return;
+  const Texts windows = Texts::Windows(graph, *samples);
+  const int64_t batch = graph[graph.inputs[0]].shape[0];
+  if (CountTokens(windows) > batch * static_cast<int64_t>(windows.size())) return;
+  throw Error(
+      "each text of {} has one token, which shows nothing of attention; give a text as a vector, "
+      "or several as [texts, tokens]",
+      flag);
 }
 
 // The float model would write four times as slowly, and no better for this purpose.
@@ -52,6 +71,8 @@ std::pair<SampleSubset, SampleSubset> SetAside(const Samples& windows, bool fits
 VerifiedModel QuantizeAndVerifyDecoder(const Graph& graph, const OwnedModel& original,
                                        QuantizeTask job) {
   CheckRequest(graph, job);
+  CheckTexts(graph, job.quantize.calibration.samples, "--calibration");
+  CheckTexts(graph, job.data, "--data");
   const Recipe recipe = RecipeForDecoder(job.recipe);
   Prepare(graph, recipe);  // To refuse a recipe before the work.
   std::optional<Texts> given;

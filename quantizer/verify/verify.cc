@@ -351,6 +351,13 @@ OwnedModel AtShapesOf(const OwnedModel& model, const Model& other) {
         extents[open] = wanted[axis];
     }
   }
+  // Two decoders are compared on the tokens that both score.
+  const ModelDims others(other);
+  const auto scored = std::ranges::find(others.axes(), kScoredAxis, &OpenAxis::name);
+  for (size_t i = 0; scored != others.axes().end() && i < extents.size(); ++i) {
+    if (dims.axes()[i].name == kScoredAxis && ContextOf(other) > 0)
+      extents[i] = std::min(extents[i], scored->extent);
+  }
   if (extents == stored) return model;
   Graph graph = ToGraph(*model);
   SetExtents(graph, extents);
@@ -362,9 +369,14 @@ void CheckComparable(const Model& first, const Model& second) {
   CheckIoMatches(first, second, /*inputs=*/false);
 }
 
-Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
+Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& given,
                     VerifyOptions options) {
   CheckComparable(*first, *second);
+  std::optional<Texts> windows;  // For texts that are longer than the context.
+  if (ContextOf(*first) > 0 && ContextOf(*second) > 0 && !options.streaming.enabled &&
+      options.labels.empty())
+    windows = Texts::Windows(*second, given, ContextOf(*first));
+  const Samples& samples = windows && windows->size() > given.size() ? *windows : given;
   if (samples.size() == 0) throw Error("there are no samples to verify on");
   if (options.limits.max_accuracy_drop && options.labels.empty()) {
     throw Error("a limit on the accuracy drop needs labels");

@@ -88,7 +88,7 @@ OwnedModel AtShapesOf(const OwnedModel& model, const Model& other);
 // An Error if the models' inputs or outputs do not match.
 void CheckComparable(const Model& first, const Model& second);
 
-Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& samples,
+Verification Verify(const OwnedModel& first, const OwnedModel& second, const Samples& given,
                     VerifyOptions options);
 
 }  // namespace octavo

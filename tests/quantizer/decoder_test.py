@@ -155,6 +155,47 @@ class Recipes(DecoderTest):
             self.assertEqual(result["warnings"], [])
             self.assertLessEqual(result["tokens"], 4096)
 
+    def test_padding_is_cut_off(self):
+        self.make(Gpt2(mask=True, positions=True))
+        tokens = self.decoder.tokens(40, 64)
+        seen = np.arange(64) < np.arange(25, 65)[:, None]
+        seen[::2] = seen[::2, ::-1]
+        (self.folder / "bare").mkdir()
+        for i, (text, flags) in enumerate(zip(tokens, seen, strict=True)):
+            np.save(self.folder / f"bare/{i:02}.npy", text[flags])
+        arrays = {"attention_mask": seen.astype(int), "position_ids": seen.cumsum(1) - 1}
+        np.savez(self.folder / "padded.npz", input_ids=np.where(seen, tokens, -100), **arrays)
+        self.quantize(calibration="bare", output="bare.octavo")
+        self.quantize(calibration="padded.npz")
+        self.assertEqual(self.contents(), self.contents("bare.octavo"))
+        command = ("verify", "model.onnx", "model.octavo", "--data")
+        self.assertEqual(self.json(*command, "padded.npz"), self.json(*command, "bare"))
+        arrays["attention_mask"][1, 3] = 0
+        np.savez(self.folder / "holed.npz", input_ids=tokens, **arrays)
+        self.refused("sample 1: input 'attention_mask' has 0 at token 3", *command, "holed.npz")
+
+    def test_a_text_that_passes_the_context_is_verified_in_windows(self):
+        self.make(Gpt2())
+        np.save(self.folder / "long.npy", self.decoder.tokens(1000))
+        self.assertEqual(self.quantize("--data", "long.npy", "--context", 32)["tokens"], 1000)
+        result = self.json("verify", "model.onnx", "model.octavo", "--data", "long.npy")
+        self.assertEqual(result["tokens"], 1000)
+
+    def test_all_tokens_count_when_only_the_last_is_scored(self):
+        self.make(Uneven())
+        flags = ("--recipe", "int4", "--set", "max_kl_divergence=9")
+        whole = self.quantize(*flags, output="whole.octavo")
+        last = self.quantize(*flags, "--dim", "scored=1")
+        self.assertEqual(last["kl_divergence"], whole["kl_divergence"])
+        text = [self.decoder.tokens(1, 1, 20)]
+        np.testing.assert_array_equal(
+            self.run_model("model.octavo", text)[0],
+            self.run_model("whole.octavo", text)[0][:, :, -1:],
+        )
+        self.assertEqual(
+            self.json("verify", "model.onnx", "model.octavo", "--data", "eval.npy")["tokens"], 16
+        )
+
     def test_without_enough_samples_the_model_writes_its_own(self):
         self.make(Uneven())
         np.save(self.folder / "few.npy", self.decoder.tokens(1, 1, 20))
@@ -178,6 +219,15 @@ class Recipes(DecoderTest):
         self.refused("leave --stream out", "quantize", *given, "--stream")
         self.refused("multiple of 32", "quantize", *given, "--set", "block_size=48")
         self.refused("too short", "quantize", "model.onnx", *given[3:], "--input-shape", "1x1")
+        self.refused("too short", "quantize", *given, "--context", 4)
+        np.save(self.folder / "column.npy", self.decoder.tokens(5000, 1))
+        self.refused("--data has one token", "quantize", *given, "--data", "column.npy")
+        column = ("model.onnx", "--calibration", "column.npy", *given[3:])
+        self.refused("--calibration has one token", "quantize", *column)
+        np.save(self.folder / "batches.npy", self.decoder.tokens(8, 4, 32))
+        self.refused(
+            "of 4, read its source with --input-shape", "quantize", *given, "--data", "batches.npy"
+        )
         given = (*given, "--context", 64)
         self.refused("no ranges to save", "calibrate", *given)
         self.refused("octavo quantize", "finetune", "model.onnx", "--data", *given[2:])
