@@ -160,7 +160,7 @@ check_fetch_build() {
 
 # In a Debian that has nothing but Python.
 check_wheel() {
-  needs debootstrap
+  needs debootstrap unshare
   ((EUID == 0)) || skip "making a bare system takes root"
   "$ROOT/dev" wheel
   [[ $(echo "$ROOT"/build/wheel/*) == *-abi3-manylinux*.whl ]] || fail "the wheel is not portable"
@@ -168,7 +168,8 @@ check_wheel() {
   "$ROOT/build/venv/wheel/bin/python" -m pip download --quiet -d bare/wheels "$ROOT"/build/wheel/*
   mkdir bare/source
   tar -C "$ROOT" -c docs examples tests/python tests/released | tar -C bare/source -x
-  chroot bare sh -ec '
+  # A program finds the libraries beside it through /proc.
+  unshare --mount --pid --fork --mount-proc --root=bare sh -ec '
     python3 -m venv /venv
     /venv/bin/pip install --quiet --no-index --find-links /wheels octavo
     cd /source/examples/fashion_mnist
