@@ -162,7 +162,7 @@ std::string DescribeDoubt(const Verification& verification) {
       verification.doubt == Doubt::kFitted
           ? "the samples are too few to set any aside, so the model was fitted to them"
       : verification.tokens() != nullptr
-          ? fmt::format("{} tokens are too few{}", verification.tokens()->tokens, near)
+          ? fmt::format("the tokens, {} in all, are too few{}", verification.tokens()->tokens, near)
       : verification.samples == 1
           ? "one sample is too few"
           : fmt::format("{} samples are too few{}", verification.samples, near);
