@@ -1,5 +1,5 @@
-// fmaf for a C library whose own rounds twice, as MinGW's does. The float steps of a quantized model
-// have the same bits everywhere only if it rounds once.
+// fmaf for a C library whose own rounds twice, as MinGW's does. The float steps of a quantized
+// model have the same bits everywhere only if it rounds once.
 
 #pragma once
 

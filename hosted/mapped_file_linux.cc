@@ -1,5 +1,3 @@
-#include "hosted/mapped_file.h"
-
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -9,6 +7,8 @@
 #include <cerrno>
 #include <cstring>
 #include <vector>
+
+#include "hosted/mapped_file.h"
 
 namespace octavo {
 namespace {

@@ -49,8 +49,7 @@ Verification QuantizeCorpusModel(const std::string& name, const std::string& tas
   for (int i = 0; recipe.starts_with("int") && i < result.model->node_count(); ++i)
     CHECK(ComputeType(result.model->node(i)) != DataType::kFloat32);
   if (recipe == "auto" && !search_for_db) CHECK(result.search->widened.empty());
-  if (!has_evaluation)
-    return Verify(model, result.model, unseen, {.layer_samples = 0});
+  if (!has_evaluation) return Verify(model, result.model, unseen, {.layer_samples = 0});
   const auto samples = OpenSamples(data(".eval"), *model);
   return Verify(model, result.model, *samples,
                 {.labels = ReadLabels(data(".labels"), ClassLayout(*model), samples->size()),
