@@ -3,15 +3,16 @@
 To run one model's tests, name its class, such as `Gpt2`.
 """
 
-import resource
+import os
 import sys
 import unittest
+from pathlib import Path
 
 from command import CORPUS, ROOT, CommandTest
 
 sys.path.append(str(ROOT))
 
-from bench import decoder_models
+from bench import decoder_models, quantizer
 from bench.decoder_data import DECODERS
 
 
@@ -22,8 +23,9 @@ class Exported:
         decoder_models.make(self.decoder, ["model"])
         source, output = self.decoder.file(), self.folder / "model.octavo"
         samples = self.decoder.samples("calibration")
-        self.octavo("quantize", source, "--calibration", samples, "-o", output, *flags)
-        self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024, 3e9)
+        cost = quantizer.measure(Path(os.environ["OCTAVO"]), source, samples, *flags, output=output)
+        self.assertIn("passed", cost.result)
+        self.assertLess(cost.megabytes * 2**20, 3e9)
         result = self.json("verify", source, output, "--data", self.decoder.samples("eval"))
         growth = result["quantized_perplexity"] / result["float_perplexity"] - 1
         return growth, output.stat().st_size
