@@ -15,9 +15,7 @@ These two run in that of requirements/optimum.txt:
   optimum_past  its task text-generation-with-past
 """
 
-import argparse
 import importlib
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +25,7 @@ import torch
 import transformers
 
 from bench.decoder_data import DECODERS, Decoder
+from bench.exporting import export_missing, parse_request
 
 MASKED = ("input_ids", "attention_mask", "position_ids")
 
@@ -120,31 +119,19 @@ def export(network: Any, variant: str, path: Path) -> None:
 
 
 def make(decoder: Decoder, variants: list[str]) -> None:
-    decoder.folder.mkdir(parents=True, exist_ok=True)
-    for variant in variants:
-        path = decoder.file(variant)
-        if path.exists():
-            continue
-        print(f"exporting {path}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=decoder.folder) as folder:
-            network = transformers.AutoModelForCausalLM.from_pretrained(
-                decoder.repository, dtype=torch.float32
-            )
-            export(network, variant, Path(folder, path.name))
-            # The weights move before the file that names them, which marks a finished export.
-            for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
-                file.rename(decoder.folder / file.name)
+    def export_variant(variant: str, path: Path) -> None:
+        network = transformers.AutoModelForCausalLM.from_pretrained(
+            decoder.repository, dtype=torch.float32
+        )
+        export(network, variant, path)
+
+    export_missing({variant: decoder.file(variant) for variant in variants}, export_variant)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="+", choices=DECODERS)
-    parser.add_argument("--variant", action="append", choices=VARIANTS, help="default: model")
-    arguments = parser.parse_args()
-    for name in arguments.names:
-        make(DECODERS[name], arguments.variant or ["model"])
+    names, variants = parse_request(__doc__, DECODERS, VARIANTS)
+    for name in names:
+        make(DECODERS[name], variants)
 
 
 if __name__ == "__main__":

@@ -9,10 +9,8 @@ Runs in the environment of requirements/exporters.txt. The variants of a model a
   ort_fused    torchscript's form of eager attention, after ONNX Runtime's transformer optimizer
 """
 
-import argparse
-import sys
-import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +22,7 @@ from PIL import Image
 
 from bench import encoder_data, speech
 from bench.encoder_data import ENCODERS, SPLITS, VARIANTS, Encoder, Sample
+from bench.exporting import export_missing, parse_request
 
 CALIBRATION_IMAGES = 32
 CLIP_SECONDS = (3, 30, 8, 20, 5, 14, 25, 11)
@@ -106,27 +105,14 @@ def make(encoder: Encoder, variants: list[str]) -> None:
     for split, part in SPLITS.items():
         if not (encoder.folder / split).exists():
             encoder_data.write_samples(encoder.folder / split, samples(encoder, part))
-    for variant in variants:
-        path = encoder.file(variant)
-        if path.exists():
-            continue
-        print(f"exporting {path}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=encoder.folder) as folder:
-            _export(encoder, variant, Path(folder, path.name))
-            # The weights move before the file that names them, which marks a finished export.
-            for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
-                file.rename(encoder.folder / file.name)
+    paths = {variant: encoder.file(variant) for variant in variants}
+    export_missing(paths, partial(_export, encoder))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="+", choices=ENCODERS)
-    parser.add_argument("--variant", action="append", choices=VARIANTS, help="default: model")
-    arguments = parser.parse_args()
-    for name in arguments.names:
-        make(ENCODERS[name], arguments.variant or ["model"])
+    names, variants = parse_request(__doc__, ENCODERS, VARIANTS)
+    for name in names:
+        make(ENCODERS[name], variants)
 
 
 if __name__ == "__main__":
