@@ -102,7 +102,7 @@ Graph FromOnnx(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& 
   return ImportOpen(translate, options, /*has_extents=*/false);
 }
 
-Graph Import(AlignedBuffer bytes, const ModelFile& file, ImportOptions options) {
+Graph ImportFile(AlignedBuffer bytes, const ModelFile& file, ImportOptions options) {
   if (options.context.value_or(0) < 0)
     throw Error("--context is {}, expected a number of tokens, or 0", *options.context);
   const bool tflite = IsTfliteFile(bytes.span());
@@ -121,7 +121,7 @@ AlignedBuffer ModelFile::Read() const {
 
 Graph ReadGraph(const ModelFile& file, const ImportOptions& options) {
   AlignedBuffer bytes = file.Read();
-  return WithContext(file.name, [&] { return Import(std::move(bytes), file, options); });
+  return WithContext(file.name, [&] { return ImportFile(std::move(bytes), file, options); });
 }
 
 OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
@@ -129,7 +129,7 @@ OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
   return WithContext(file.name, [&] {
     const bool foreign = !IsOctavoFile(bytes.span());
     if (!options.changes_model() && !foreign) return Load(std::move(bytes));
-    Graph graph = Import(std::move(bytes), file, options);
+    Graph graph = ImportFile(std::move(bytes), file, options);
     return foreign ? CompileSimplified(std::move(graph)) : Compile(graph);
   });
 }

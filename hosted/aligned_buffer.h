@@ -16,6 +16,8 @@
 
 namespace octavo {
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
 class AlignedBuffer {
  public:
   AlignedBuffer() = default;
@@ -39,7 +41,6 @@ class AlignedBuffer {
   size_t size() const { return data_ ? size_ : 0; }
 
  private:
-  static constexpr size_t kHugePage = size_t{2} << 20;
   struct Delete {
     std::align_val_t alignment;
     void operator()(std::byte* data) const { ::operator delete(data, alignment); }

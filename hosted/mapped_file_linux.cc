@@ -8,6 +8,7 @@
 #include <cstring>
 #include <vector>
 
+#include "hosted/aligned_buffer.h"
 #include "hosted/mapped_file.h"
 
 namespace octavo {
@@ -28,7 +29,6 @@ void ReleasePages(std::span<const std::byte> bytes) {
 // As mmap does, at a multiple of the size of a huge page. Such pages move between two mappings
 // only if both are.
 void* MapAligned(size_t size, int protection, int file) {
-  constexpr size_t kHugePage = size_t{2} << 20;
   size = AlignUp(size, PageBytes());
   void* room = ::mmap(nullptr, size + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) return room;

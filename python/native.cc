@@ -7,6 +7,7 @@
 #include "graph/edit/builder.h"
 #include "graph/edit/dropped_inputs.h"
 #include "kernels/cuda/backend.h"
+#include "quantizer/calibration/texts.h"
 #include "runtime/open/decoder.h"
 #include "runtime/ops/cached_attention.h"
 #include "support/error.h"
@@ -48,14 +49,6 @@ void ResizeText(Runner& runner, int32_t tokens, int32_t scored) {
   if (const int axis = shapes.FindAxis(kScoredAxis); axis >= 0)
     extents[axis] = std::min(scored, shapes.axis(axis).extent);
   runner.SetExtents(extents);
-}
-
-// The most tokens that a decoder takes in one run, or 0 if their number is fixed.
-int32_t LongestRun(const Runner& runner) {
-  const int axis = runner.shapes().AxisOf(runner.model().inputs()[0], 1);
-  if (axis < 0) return 0;
-  const int32_t bound = runner.shapes().axis(axis).bound;
-  return bound > 0 ? bound : ContextOf(runner.model());
 }
 
 // Makes a decoder forget all but its first tokens. Nothing reads its cache beyond the count.
@@ -179,7 +172,8 @@ void Define(nb::module_& module) {
            })
       .def("resize", Resize)
       .def("resize_text", ResizeText, Released())
-      .def("longest_run", LongestRun)
+      .def("longest_run",
+           [](const Runner& runner, int32_t wanted) { return LongestRun(runner.model(), wanted); })
       .def("rewind", Rewind)
       .def("set_stored", SetStored)
       .def("set_numbers", SetNumbers)

@@ -69,6 +69,9 @@ struct Multiplier {
   int32_t fraction = 0;
   int32_t shift = 0;
 
+  constexpr double real() const {
+    return fraction * 0x1p-62 * static_cast<double>(int64_t{1} << (shift - kMinShift));
+  }
   constexpr bool operator==(const Multiplier& other) const {
     return fraction == other.fraction && shift == other.shift;
   }

@@ -61,8 +61,7 @@ struct Frame {
       for (int i = 0; i < count; ++i) body(i);
       return;
     }
-    executor->Run(
-        count, [](const void* context, int i) { (*static_cast<const Body*>(context))(i); }, &body);
+    executor->ForEach(count, body);
   }
 };
 

@@ -12,6 +12,11 @@ class Executor {
   // returns when all have. Tasks never wait for each other.
   virtual void Run(int count, Task task, const void* context) = 0;
 
+  template <typename Body>
+  void ForEach(int count, const Body& body) {
+    Run(count, [](const void* context, int i) { (*static_cast<const Body*>(context))(i); }, &body);
+  }
+
  protected:
   ~Executor() = default;
 };

@@ -1,7 +1,6 @@
 // Layers and pools. Their images are channels-first here: see UseChannelsFirst.
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "formats/onnx/export_windows.h"
@@ -138,8 +137,7 @@ void TransposeConv(Writer& writer, const Node& node) {
 
 // Neither side is transposed any more.
 void MatMul(Writer& writer, const Node& node) {
-  Ints order(writer.graph()[node.inputs[ops::kRight]].shape.rank());
-  std::iota(order.begin(), order.end(), 0);
+  const Ints order = AxesBetween(0, writer.graph()[node.inputs[ops::kRight]].shape.rank());
   writer.SetReal(
       node, writer.Add("MatMul", {writer.Operand(node.inputs[0]), Filter(writer, node, order)}));
 }

@@ -1,7 +1,6 @@
 // Spells out what ONNX has no operator for.
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "formats/onnx/export_constants.h"
@@ -108,10 +107,8 @@ bool SpellTransposedProduct(Builder& builder, Node& node) {
   if (sides.empty()) return false;
   for (const int side : {ops::kLeft, ops::kRight}) {
     if (sides[side] == 0) continue;
-    Ints order(builder.rank(node.inputs[side]));
-    std::iota(order.begin(), order.end(), 0);
-    std::swap(order.end()[-1], order.end()[-2]);
-    node.inputs[side] = builder.Transpose(node.inputs[side], order);
+    const int rank = builder.rank(node.inputs[side]);
+    node.inputs[side] = builder.Transpose(node.inputs[side], MovingAxis(rank, rank - 1, rank - 2));
   }
   node.attributes.Erase(ops::kTransposed);
   builder.Append(node);

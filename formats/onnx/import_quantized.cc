@@ -141,7 +141,7 @@ void TranslateGlobalAveragePool(NodeReader& node) {
       node, InEitherLayout(node, [&](TensorId x) { return GlobalPool(node, ops::kMean, x); }), 3);
 }
 
-void TranslateWhere(NodeReader& node) {
+void TranslateQuantizedWhere(NodeReader& node) {
   const TensorId yes = Dequantize(node, 1);
   Quantize(node, Select(node, node.Input(0), yes, Dequantize(node, 4)), 7);
 }
@@ -174,7 +174,7 @@ Translators QuantizedTranslators() {
       {"com.microsoft.QLinearMul", TranslateBinary<ops::kMul>, kTakesCodes},
       {"com.microsoft.QLinearSigmoid", TranslateSigmoid, kTakesCodes},
       {"com.microsoft.QLinearSoftmax", TranslateSoftmax, kTakesCodes},
-      {"com.microsoft.QLinearWhere", TranslateWhere, kTakesCodes},
+      {"com.microsoft.QLinearWhere", TranslateQuantizedWhere, kTakesCodes},
   };
 }
 

@@ -93,12 +93,6 @@ void TranslateCumSum(NodeReader& node) {
 
 }  // namespace
 
-Ints AxesBetween(int first, int end) {
-  Ints axes;
-  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes, bool keep) {
   if (axes.empty()) return input;
   return builder.Add(op, {input}, {{ops::kAxes, axes}, {ops::kKeepDims, keep}});

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "formats/onnx/translators.h"
+#include "graph/edit/sampling.h"
 
 namespace octavo::onnx {
 namespace {
@@ -365,16 +366,6 @@ void TranslateResize(NodeReader& node) {
 }
 
 }  // namespace
-
-// Each piece is 0 at the ends that it is clipped to.
-Value CubicWeight(const Value& distance, float slope) {
-  const Value near = distance.Clip(0, 1);
-  const Value line = near * (slope + 2) - (slope + 3);
-  const Value inner = line * near.Apply(ops::kSquare) + 1;
-  const Value far = distance.Clip(1, 2);
-  const Value square = (far - 2).Apply(ops::kSquare);
-  return inner + square * (far - 1) * slope;
-}
 
 Translators ResizeTranslators() {
   return {{"Resize", TranslateResize, kTakesCodes}, {"Upsample", TranslateResize, kTakesCodes}};

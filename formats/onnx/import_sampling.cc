@@ -1,82 +1,15 @@
-// Operators that read an image at computed positions. Each gathers the pixels around a position
-// from a table with a row for each pixel, and blends them.
+// Operators that read an image at computed positions.
 
 #include <optional>
 
 #include "formats/onnx/translators.h"
+#include "graph/edit/sampling.h"
 
 namespace octavo::onnx {
 namespace {
 
-enum class Interpolation : uint8_t { kLinear, kNearest, kCubic };
-enum class Outside : uint8_t { kZeros, kBorder, kReflection };
-
 constexpr DataType kIndex = DataType::kInt32;
 constexpr DataType kReal = DataType::kFloat32;
-
-struct Tap {
-  Value index;
-  Value weight;
-};
-
-// The pixels that contribute along one axis.
-struct Neighbours {
-  std::vector<Tap> taps;
-  Dim extent;
-};
-
-std::vector<Tap> TapsAround(const Value& position, Interpolation interpolation) {
-  if (interpolation == Interpolation::kNearest)
-    return {{position.Apply(ops::kRound).Cast(kIndex), position.Like(1)}};
-  const Value floor = position.Apply(ops::kFloor);
-  const Value fraction = position - floor;
-  const Value index = floor.Cast(kIndex);
-  if (interpolation == Interpolation::kLinear)
-    return {{index, 1 - fraction}, {index + 1, fraction}};
-  std::vector<Tap> taps;
-  for (int offset = -1; offset <= 2; ++offset)
-    taps.push_back({index + offset, CubicWeight((fraction - offset).Apply(ops::kAbs), -0.75F)});
-  return taps;
-}
-
-// Brings every index inside the axis. With `corners`, a reflection is about the centres of the
-// outermost pixels, and not about their edges.
-Neighbours Bound(std::vector<Tap> taps, const Dim& extent, Outside outside, bool corners = false) {
-  for (auto& [index, weight] : taps) {
-    if (outside == Outside::kZeros) weight = weight.Where(index.Within(0, extent - 1), 0);
-    if (outside == Outside::kReflection) {
-      const Dim period = corners ? Max(extent * 2 - 2, 1) : extent * 2;
-      index = index.Apply(ops::kFloorMod, period);
-      index = index.AtMost(index.Like(corners ? period : period - 1) - index);
-    }
-    index = index.AtLeast(0).AtMost(extent - 1);
-  }
-  return {std::move(taps), extent};
-}
-
-// Combines the weighted pixels at every choice of one tap for each axis. `pixels` is
-// [images, spatial axes..., channels]. `image` and the taps broadcast to one shape, and the result
-// has the channels behind that.
-Value Blend(const Value& pixels, const Value& image, const std::vector<Neighbours>& axes,
-            const Operator& combine = ops::kAdd) {
-  const Dims shape = pixels.dims();
-  const Value table = pixels.Reshape({shape.elements(0, shape.rank() - 1), shape.last()});
-  std::vector<Tap> corners = {{image, pixels.Like(1)}};
-  for (const Neighbours& axis : axes) {
-    for (const Tap& corner : std::exchange(corners, {})) {
-      const Value first = corner.index * axis.extent;
-      for (const Tap& tap : axis.taps)
-        corners.push_back({first + tap.index, corner.weight * tap.weight});
-    }
-  }
-  std::optional<Value> result;
-  for (const auto& [index, weight] : corners) {
-    const Value rows = table.Apply(ops::kGather, index);
-    const Value term = rows * weight.Reshape(WithAxis(weight.dims(), -1));
-    result = result ? result->Apply(combine, term) : term;
-  }
-  return result.value_or(table);
-}
 
 Value ReadPixels(NodeReader& node) {
   const TensorId x = node.Input(0);

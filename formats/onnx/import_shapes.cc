@@ -128,16 +128,6 @@ void TranslateRange(NodeReader& node) {
 
 }  // namespace
 
-TensorId Positions(Builder& builder, DataType type, const Dim& count) {
-  const TensorId start = builder.Extents(type, {}, {Dim(0)});
-  const TensorId limit = builder.Extents(type, {}, {count});
-  return builder.Range(start, limit, builder.Scalar(start, 1));
-}
-
-Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axis) {
-  return Value(node, Positions(node, type, shape[axis])).Along(axis, shape.rank());
-}
-
 Value FlatPositions(NodeReader& node, const Dims& shape) {
   return Value(node, Positions(node, DataType::kInt32, shape.elements())).Reshape(shape);
 }

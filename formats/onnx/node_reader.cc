@@ -1,7 +1,6 @@
 #include "formats/onnx/node_reader.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "runtime/arithmetic.h"
 #include "runtime/ops/conversion.h"
@@ -99,12 +98,6 @@ void NodeReader::CheckAllRead() const {
   }
 }
 
-TensorId NodeReader::Cast(TensorId input, DataType to) {
-  if (type(input) == to) return input;
-  if (is_empty(input)) return Constant(to, shape(input), MakeData(Bytes()));
-  return Add(ops::kCast, {input}, {}, Temporary(to));
-}
-
 TensorId NodeReader::Rescaled(TensorId codes, const Quantization& quantization) {
   if (graph()[codes].quantization == quantization) return codes;
   const TensorId result = Temporary(type(codes), quantization);
@@ -116,11 +109,7 @@ TensorId NodeReader::MoveAxis(TensorId input, int from, int to) {
   from = ResolveAxis(from, rank(input));
   to = ResolveAxis(to, rank(input));
   if (from == to) return input;
-  Ints permutation(rank(input));
-  std::iota(permutation.begin(), permutation.end(), 0);
-  permutation.erase(permutation.begin() + from);
-  permutation.insert(permutation.begin() + to, from);
-  return Transpose(input, permutation);
+  return Transpose(input, MovingAxis(rank(input), from, to));
 }
 
 TensorId NodeReader::ToImage(TensorId input) {

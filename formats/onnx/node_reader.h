@@ -19,7 +19,7 @@ namespace octavo::onnx {
 class NodeReader : public Builder {
  public:
   NodeReader(Importer& importer, StoredNode& node, bool takes_codes)
-      : Builder(importer.graph(), node.name),
+      : Builder(importer.graph(), node.name, [&importer] { importer.Charge(); }),
         importer_(importer),
         node_(node),
         takes_codes_(takes_codes) {}
@@ -68,7 +68,6 @@ class NodeReader : public Builder {
 
   void CheckAllRead() const;
 
-  TensorId Cast(TensorId input, DataType to);
   // The same stored integers under another scale, or none.
   TensorId Rescaled(TensorId codes, const Quantization& quantization);
   TensorId Int64s(const Shape& shape, const std::vector<int64_t>& values) {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "formats/onnx/node_reader.h"
-#include "formats/onnx/value.h"
 #include "formats/onnx/window.h"
+#include "graph/edit/value.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::onnx {
@@ -52,11 +52,6 @@ TensorId AveragePool(NodeReader& node, TensorId input);
 TensorId GlobalPool(NodeReader& node, const Operator& op, TensorId input);
 TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t opset);
 
-// Keys's cubic, at a distance that is not negative. `slope` is its slope at a distance of 1.
-Value CubicWeight(const Value& distance, float slope);
-
-// first, first + 1... short of `end`.
-Ints AxesBetween(int first, int end);
 TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes,
                 bool keep = true);
 TensorId Compare(Builder& builder, const Operator& op, TensorId left, TensorId right);
@@ -65,10 +60,6 @@ TensorId WithScalar(Builder& builder, const Operator& op, TensorId x, double val
 // These two add no node for a factor of 1, or an addend that is kNoTensor.
 TensorId Scaled(Builder& builder, TensorId x, float factor);
 TensorId PlusOptional(Builder& builder, TensorId x, TensorId addend);
-// The vector 0, 1... of that length.
-TensorId Positions(Builder& builder, DataType type, const Dim& count);
-// The same for one axis of a shape, with an extent of 1 for each of the others.
-Value PositionsAlong(NodeReader& node, DataType type, const Dims& shape, int axis);
 // Each element's place in row-major order, in int32.
 Value FlatPositions(NodeReader& node, const Dims& shape);
 // True where `column - row` is at least k, or else at most k.

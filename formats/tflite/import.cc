@@ -36,16 +36,16 @@ const Model& Verify(std::span<const std::byte> bytes) {
   return model;
 }
 
-struct Code {
+struct KnownCode {
   std::string name;
   Translator translator;  // Without a function for an unsupported operator.
 };
 
-Code ReadCustomCode(const OperatorCode& stored) {
+KnownCode ReadCustomCode(const OperatorCode& stored) {
   static const std::vector<CustomTranslator> kTables[] = {
       DetectionTranslators(), MediaPipeLayerTranslators(), WarpTranslators()};
   const std::string_view name = flatbuffers::GetCstring(stored.custom_code());
-  Code result{fmt::format("custom operator '{}'", name), {BuiltinOperator::CUSTOM, nullptr}};
+  KnownCode result{fmt::format("custom operator '{}'", name), {BuiltinOperator::CUSTOM, nullptr}};
   for (const std::vector<CustomTranslator>& table : kTables) {
     const auto found = std::ranges::find(table, name, &CustomTranslator::name);
     if (found == table.end()) continue;
@@ -58,7 +58,7 @@ Code ReadCustomCode(const OperatorCode& stored) {
   return result;
 }
 
-Code ReadCode(const Model& model, const Operator& op) {
+KnownCode ReadCode(const Model& model, const Operator& op) {
   static const std::vector<Translator> kTables[] = {LayerTranslators(),    ElementwiseTranslators(),
                                                     MovementTranslators(), ShapeTranslators(),
                                                     StateTranslators(),    RecurrentTranslators()};
@@ -71,7 +71,7 @@ Code ReadCode(const Model& model, const Operator& op) {
   const auto code =
       std::max(stored.builtin_code(), BuiltinOperator{stored.deprecated_builtin_code()});
   if (code == BuiltinOperator::CUSTOM) return ReadCustomCode(stored);
-  Code result{EnumNameBuiltinOperator(code), {code, nullptr}};
+  KnownCode result{EnumNameBuiltinOperator(code), {code, nullptr}};
   if (result.name.empty()) result.name = fmt::format("builtin {}", static_cast<int>(code));
   for (const std::vector<Translator>& table : kTables) {
     const auto found = std::ranges::find(table, code, &Translator::code);
@@ -84,7 +84,7 @@ Code ReadCode(const Model& model, const Operator& op) {
 void CheckCodes(const Model& model, const SubGraph& subgraph, const Part& part) {
   std::map<std::string, int> unsupported;
   for (const size_t i : part.steps) {
-    const Code code = ReadCode(model, *subgraph.operators()->Get(i));
+    const KnownCode code = ReadCode(model, *subgraph.operators()->Get(i));
     if (code.translator.translate == nullptr) ++unsupported[code.name];
   }
   if (unsupported.empty()) return;
@@ -97,7 +97,7 @@ void CheckCodes(const Model& model, const SubGraph& subgraph, const Part& part) 
   for (const SubGraph* body : *model.subgraphs()) {
     if (!counted.insert(body).second || body->operators() == nullptr) continue;
     for (const Operator* op : *body->operators()) {
-      const Code code = ReadCode(model, *op);
+      const KnownCode code = ReadCode(model, *op);
       if (code.translator.translate == nullptr) ++unsupported[code.name];
     }
   }
@@ -206,7 +206,7 @@ void Importer::Translate(const SubGraph& subgraph, std::span<const size_t> opera
   for (const size_t i : operators) {
     source.budget.CountNode();
     const Operator& stored = *subgraph.operators()->Get(i);
-    const Code code = ReadCode(source.model, stored);
+    const KnownCode code = ReadCode(source.model, stored);
     WithContext(fmt::format("operator {} ({})", i, code.name), [&] {
       OperatorReader reader(stored, code.translator.code, tensors, *this);
       code.translator.translate(reader);

@@ -81,7 +81,7 @@ void SplitInto(OperatorReader& reader, TensorId input, int axis, Ints sizes) {
   }
 }
 
-void Split(OperatorReader& reader) {
+void SplitEvenly(OperatorReader& reader) {
   const TensorId input = reader.input(1);
   const int axis = ResolveAxis(reader.ConstantInt(0, "axis"), reader.rank(input));
   const auto parts = std::max(static_cast<int32_t>(reader.outputs().size()), 1);
@@ -298,7 +298,7 @@ std::vector<Translator> MovementTranslators() {
       {BuiltinOperator::SLICE, Slice},
       {BuiltinOperator::SPACE_TO_BATCH_ND, SpaceToBatch},
       {BuiltinOperator::SPACE_TO_DEPTH, SpaceToDepth},
-      {BuiltinOperator::SPLIT, Split},
+      {BuiltinOperator::SPLIT, SplitEvenly},
       {BuiltinOperator::SPLIT_V, SplitV},
       {BuiltinOperator::STRIDED_SLICE, StridedSlice},
       {BuiltinOperator::TILE, Tile},

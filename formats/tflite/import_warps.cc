@@ -7,6 +7,7 @@
 
 #include "formats/tflite/custom_options.h"
 #include "formats/tflite/translators.h"
+#include "graph/edit/sampling.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::tflite {
@@ -14,58 +15,16 @@ namespace {
 
 using enum DataType;
 
-TensorId Cast(Builder& builder, TensorId id, DataType type) {
-  return builder.Add(ops::kCast, {id}, {}, builder.Temporary(type));
-}
-
-TensorId Apply(Builder& builder, const octavo::Operator& op, TensorId id, double number) {
-  return builder.Add(op, {id, builder.Scalar(id, number)});
-}
-
-// A pixel's index along one axis, and its share of a sample.
-struct Tap {
-  TensorId index;
-  TensorId weight;
-};
-
-// The two pixels nearest to each position. One that is a whole pixel away has no share, so what
-// lies outside the image counts as zero.
-std::vector<Tap> FindTaps(Builder& builder, TensorId positions, int32_t extent) {
-  const TensorId inner =
-      Apply(builder, ops::kMinimum, Cast(builder, positions, kInt32), extent - 2);
-  const TensorId first = Apply(builder, ops::kMaximum, inner, 0);
-  std::vector<Tap> taps;
-  for (int32_t step = 0; step < std::min(extent, 2); ++step) {
-    const TensorId index = step == 0 ? first : Apply(builder, ops::kAdd, first, step);
-    const TensorId apart = builder.Add(
-        ops::kAbs, {builder.Add(ops::kSub, {positions, Cast(builder, index, kFloat32)})});
-    taps.push_back({index, builder.Add(ops::kSub, {builder.Scalar(apart, 1), apart},
-                                       {{ops::kClamp, Floats{0, INFINITY}}})});
-  }
-  return taps;
-}
-
 // Blends an image's pixels at `points`, which are [batch, count, 2] as x and y. Gives
-// [batch, count, channels].
+// [batch, count, channels]. What lies outside the image counts as zero.
 TensorId SampleBilinear(Builder& builder, TensorId image, TensorId points) {
-  const Dims shape = builder.dims(image);
-  const int32_t width = shape[2].fixed();
-  const TensorId pixels = builder.Reshape(image, {shape[0], shape[1] * width, shape[3]});
-  const std::vector<Tap> columns = FindTaps(builder, builder.Slice(points, 2, 0, 1), width);
-  TensorId sum = kNoTensor;
-  for (const Tap& row : FindTaps(builder, builder.Slice(points, 2, 1, 2), shape[1].fixed())) {
-    const TensorId start = Apply(builder, ops::kMul, row.index, width);
-    for (const Tap& column : columns) {
-      const TensorId index = builder.Reshape(builder.Add(ops::kAdd, {start, column.index}),
-                                             WithoutAxis(builder.dims(points), 2));
-      const TensorId values =
-          builder.Add(ops::kGather, {pixels, index}, {{ops::kAxis, 1}, {ops::kBatchDims, 1}});
-      const TensorId term =
-          builder.Add(ops::kMul, {values, builder.Add(ops::kMul, {row.weight, column.weight})});
-      sum = sum == kNoTensor ? term : builder.Add(ops::kAdd, {sum, term});
-    }
-  }
-  return sum;
+  const Dims shape = WithoutAxis(builder.dims(points), 2);
+  const auto along = [&](int axis) {
+    const Value position = Value(builder, points).At(2, 2 - axis).Reshape(shape);
+    return Bound(TapsAround(position, Interpolation::kLinear), builder.dims(image)[axis],
+                 Outside::kZeros);
+  };
+  return Blend({builder, image}, PositionsAlong(builder, kInt32, shape, 0), {along(1), along(2)});
 }
 
 TensorId ImageOf(const OperatorReader& reader) {
@@ -106,7 +65,7 @@ void TransformTensor(OperatorReader& reader) {
   }
   const TensorId moved =
       Transform(reader, reader.Constant({1, height * width, 2}, centres), reader.input(1));
-  const TensorId points = Apply(reader, ops::kSub, moved, 0.5);
+  const TensorId points = Value(reader, moved) - 0.5;
   const TensorId last =
       reader.Constant({2}, {static_cast<float>(image[2] - 1), static_cast<float>(image[1] - 1)});
   const TensorId margins =

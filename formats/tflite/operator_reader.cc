@@ -8,7 +8,7 @@ namespace octavo::tflite {
 
 OperatorReader::OperatorReader(const Operator& stored, BuiltinOperator code, TensorReader& tensors,
                                Importer& importer)
-    : Builder(importer.graph, ""),
+    : Builder(importer.graph, "", [&importer] { importer.Charge(); }),
       stored_(stored),
       code_(code),
       tensors_(tensors),

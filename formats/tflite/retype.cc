@@ -16,7 +16,7 @@ bool IsUnsigned(const Graph& graph, TensorId id) {
 }
 
 void UseSignedCodes(Graph& graph) {
-  std::map<size_t, Tensor> inputs;
+  std::map<size_t, octavo::Tensor> inputs;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (IsUnsigned(graph, graph.inputs[i])) inputs[i] = graph[graph.inputs[i]];
   }
@@ -60,7 +60,7 @@ bool NarrowIndices(Graph& graph) {
     }
   }
   for (const auto& [id, bound] : largest) {
-    Tensor& tensor = graph[id];
+    octavo::Tensor& tensor = graph[id];
     tensor.type = DataType::kInt32;
     if (tensor.data)
       tensor.data =

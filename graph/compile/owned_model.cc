@@ -55,20 +55,17 @@ Graph ToGraph(const Model& model) {
     ConstantData& data = shared_data[{view.data.data(), view.data.size()}];
     if (!data && !view.data.empty()) data = MakeData(view.data);
     const std::string source = model.source(view.id);
-    graph.AddTensor(
-        {.name = view.name,
-         .type = view.type,
-         .shape = view.shape,
-         .quantization = {ToVector(view.quantization.scales),
-                          ToVector(view.quantization.zero_points),
-                          view.quantization.axis,
-                          view.quantization.granularity,
-                          view.quantization.block,
-                          {view.quantization.factors.begin(), view.quantization.factors.end()}},
-         .kind = view.kind,
-         .data = data,
-         .source = source == view.name ? "" : source,
-         .source_gains = ToVector(model.source_gains(view.id))});
+    graph.AddTensor({.name = view.name,
+                     .type = view.type,
+                     .shape = view.shape,
+                     .quantization = {ToVector(view.quantization.scales),
+                                      ToVector(view.quantization.zero_points),
+                                      view.quantization.axis, view.quantization.granularity,
+                                      view.quantization.block, ToVector(view.quantization.factors)},
+                     .kind = view.kind,
+                     .data = data,
+                     .source = source == view.name ? "" : source,
+                     .source_gains = ToVector(model.source_gains(view.id))});
   }
   for (int i = 0; i < model.node_count(); ++i) {
     const ModelNode view = model.node(i);

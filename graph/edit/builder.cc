@@ -230,6 +230,12 @@ std::vector<double> Builder::Sequence(TensorId start, TensorId limit, TensorId s
   return values;
 }
 
+TensorId Builder::Cast(TensorId input, DataType to) {
+  if (type(input) == to) return input;
+  if (is_empty(input)) return Constant(to, shape(input), MakeData(Bytes()));
+  return Add(ops::kCast, {input}, {}, Temporary(to));
+}
+
 TensorId Builder::Reshape(TensorId input, const Dims& shape, TensorId into) {
   const Shape present = ToShape(shape.values());
   if (into == kNoTensor && shape == dims(input) && graph_[input].kind != TensorKind::kState) {
@@ -341,6 +347,25 @@ Ints ResolveAxes(Ints axes, int rank) {
   std::ranges::sort(axes);
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   return axes;
+}
+
+Ints AxesBetween(int first, int end) {
+  Ints axes;
+  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Ints MovingAxis(int rank, int from, int to) {
+  Ints permutation = AxesBetween(0, rank);
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return permutation;
+}
+
+Ints InversePermutation(std::span<const int32_t> permutation) {
+  Ints inverse(permutation.size());
+  for (int32_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
+  return inverse;
 }
 
 Dims WithAxis(Dims shape, int axis, const Dim& extent) {

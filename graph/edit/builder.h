@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,8 +16,10 @@ namespace octavo {
 // it the result is a new tensor with the type and scale of the first input.
 class Builder {
  public:
-  // New tensors and their nodes are named `prefix`, a slash and a number.
-  Builder(Graph& graph, std::string prefix) : graph_(graph), prefix_(std::move(prefix)) {}
+  // New tensors and their nodes are named `prefix`, a slash and a number. An importer's `charge`
+  // counts the new constants against its limit on memory.
+  Builder(Graph& graph, std::string prefix, std::function<void()> charge = {})
+      : graph_(graph), prefix_(std::move(prefix)), charge_(std::move(charge)) {}
 
   void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
   Graph& graph() const { return graph_; }
@@ -27,6 +30,9 @@ class Builder {
   int rank(TensorId id) const { return graph_[id].shape.rank(); }
   DataType type(TensorId id) const { return graph_[id].type; }
 
+  void Charge() const {
+    if (charge_) charge_();
+  }
   void Append(Node node);
   TensorId Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},
                TensorId into = kNoTensor);
@@ -63,6 +69,7 @@ class Builder {
   // Its values, from three constants.
   std::vector<double> Sequence(TensorId start, TensorId limit, TensorId step) const;
 
+  TensorId Cast(TensorId input, DataType to);
   TensorId Copy(TensorId input, TensorId into) { return Reshape(input, dims(input), into); }
   TensorId Reshape(TensorId input, const Dims& shape, TensorId into = kNoTensor);
   TensorId Transpose(TensorId input, const Ints& permutation, TensorId into = kNoTensor);
@@ -82,6 +89,7 @@ class Builder {
  private:
   Graph& graph_;
   std::string prefix_;
+  std::function<void()> charge_;
   int made_ = 0;
   std::map<TensorId, Dim> counts_;  // The axis that each count of a Trim sets.
 };
@@ -98,6 +106,11 @@ bool HasNegativeExtent(const Shape& shape);
 int ResolveAxis(int64_t axis, int rank);
 // The same for each, in rising order and without repeats.
 Ints ResolveAxes(Ints axes, int rank);
+// first, first + 1... short of `end`.
+Ints AxesBetween(int first, int end);
+// The permutation that moves an axis to the place of `to`. The others keep their order.
+Ints MovingAxis(int rank, int from, int to);
+Ints InversePermutation(std::span<const int32_t> permutation);
 Dims WithAxis(Dims shape, int axis, const Dim& extent = 1);
 Dims WithoutAxis(Dims shape, int axis);
 // The "ranges" of a slice that takes everything.

@@ -1,7 +1,6 @@
 #include "graph/passes/decoder_steps.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -58,14 +57,6 @@ Graph Subgraph(const Graph& graph, std::vector<TensorId> inputs, std::vector<Ten
   part.inputs = std::move(inputs);
   part.outputs = std::move(outputs);
   return part;
-}
-
-Ints MovingAxis(int rank, int from, int to) {
-  Ints permutation(rank);
-  std::iota(permutation.begin(), permutation.end(), 0);
-  permutation.erase(permutation.begin() + from);
-  permutation.insert(permutation.begin() + to, from);
-  return permutation;
 }
 
 int32_t LongestThat(int32_t limit, const std::function<bool(int32_t length)>& holds) {

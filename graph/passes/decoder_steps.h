@@ -33,8 +33,9 @@ inline Dim LengthOf(const Graph& graph) { return Dim::Axis(0, graph.axes[0]); }
 int OnlyOpenAxis(const Dims& dims);
 // The nodes that compute `outputs` from `inputs` and constants. Tensors keep their ids.
 Graph Subgraph(const Graph& graph, std::vector<TensorId> inputs, std::vector<TensorId> outputs);
-// Moves the axis to the place of `to`. The others keep their order.
-Ints MovingAxis(int rank, int from, int to);
+// The largest length up to `limit` that `holds`, given that all below such a one do. 0 if that is
+// less than kShortestDecoder. An Error from `holds` counts as false.
+int32_t LongestThat(int32_t limit, const std::function<bool(int32_t length)>& holds);
 
 // decoder_rows.cc
 // An Error unless attention is all that lets one token's values reach another's.
@@ -49,9 +50,6 @@ int32_t CausalLength(const Graph& graph, int32_t limit);
 int32_t PositionCount(const Graph& graph, int32_t limit);
 // Puts those values in tables of `context` rows. Returns their index: an `arange`, the first node.
 TensorId TabulatePositions(Graph& graph, int32_t context);
-// The largest length up to `limit` that `holds`, given that all below such a one do. 0 if that is
-// less than kShortestDecoder. An Error from `holds` counts as false.
-int32_t LongestThat(int32_t limit, const std::function<bool(int32_t length)>& holds);
 
 // decoder_heads.cc
 // Makes each `attention` a `cached_attention`, with the rotation and the repeating of its heads.

@@ -33,12 +33,6 @@ bool Permute(HeadLayout& layout, const Dims& dims, std::span<const int32_t> perm
   return next == axes.end();
 }
 
-Ints Inverse(std::span<const int32_t> permutation) {
-  Ints inverse(permutation.size());
-  for (int32_t i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
-  return inverse;
-}
-
 Ints OrderOf(const HeadLayout& layout) {
   Ints order;
   for (const HeadAxis axis : layout.order) order.push_back(static_cast<int32_t>(axis));
@@ -91,7 +85,7 @@ HeadLayout TraceOperand(const Editor& editor, const HeadLayout& operand, bool th
     if (node == nullptr) return false;
     const Dims dims = editor[std::exchange(layout.tensor, node->inputs[0])].dims();
     if (node->op == &ops::kTranspose)
-      return Permute(layout, dims, Inverse(editor.View(*node).get(ops::kPermutation)));
+      return Permute(layout, dims, InversePermutation(editor.View(*node).get(ops::kPermutation)));
     const std::optional<ScaledTensor> scaled = AsScaling(editor, *node);
     if (!scaled || !through_scales) return node->op == &ops::kReshape;
     layout.tensor = scaled->tensor;
@@ -117,7 +111,8 @@ TensorId ToOperatorLayout(Builder& builder, const HeadLayout& layout) {
   if (!layout.is_in_order()) {
     Dims stored;
     for (const HeadAxis axis : layout.order) stored.push_back(layout.extent(axis));
-    values = builder.Transpose(builder.Reshape(values, stored), Inverse(OrderOf(layout)));
+    values =
+        builder.Transpose(builder.Reshape(values, stored), InversePermutation(OrderOf(layout)));
   }
   const Dims dims = layout.OperatorDims();
   return builder.dims(values) == dims ? values : builder.Reshape(values, dims);

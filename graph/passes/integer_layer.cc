@@ -131,7 +131,7 @@ int32_t IntegerLayer::CodeOf(int64_t sum, Multiplier multiplier) const {
 std::optional<int64_t> IntegerLayer::BiasFor(int32_t code, Multiplier multiplier) const {
   const double factor =
       wide_rounding_ ? std::ldexp(ShortenFraction(multiplier.fraction), multiplier.shift - 15)
-                     : std::ldexp(multiplier.fraction, multiplier.shift - 31);
+                     : multiplier.real();
   const double ideal = factor == 0 ? 0 : (code - codes_.zero_point) / factor;
   const auto limit = static_cast<double>(bias_limit_);
   // A factor above 1 skips codes, so that only a neighbour may reach the clamp.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <set>
 #include <utility>
@@ -15,18 +14,6 @@
 
 namespace octavo::passes {
 namespace {
-
-Ints Identity(size_t rank) {
-  Ints permutation(rank);
-  std::iota(permutation.begin(), permutation.end(), 0);
-  return permutation;
-}
-
-Ints Inverse(const Ints& permutation) {
-  Ints inverse(permutation.size());
-  for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation[i]] = static_cast<int32_t>(i);
-  return inverse;
-}
 
 // Reorders a list that has the same number of values for each axis.
 template <typename List>
@@ -136,7 +123,7 @@ class Sinker {
     for (const TensorId id : operands) {
       if (graph_[id].is_constant()) continue;
       const bool full = graph_[id].shape.rank() == rank;
-      const View view = full ? Compose(id, Inverse(chosen->permutation)) : View{id, {}};
+      const View view = full ? Compose(id, InversePermutation(chosen->permutation)) : View{id, {}};
       if (!full || !MovesNothing(graph_[view.source].dims(), view.permutation)) moved += size(id);
     }
     if (moved >= size(chosen->source)) return {};
@@ -150,7 +137,8 @@ class Sinker {
     if (traits.normalizes_rows) return permutation.back() == std::ssize(permutation) - 1;
     for (const ListAttribute<int32_t>& spec : {ops::kRanges, ops::kRepeats, ops::kAmounts}) {
       if (Read(node, spec).empty()) continue;
-      node.attributes.Set(spec, Permute(node.attributes.dims(spec), Inverse(permutation)));
+      node.attributes.Set(spec,
+                          Permute(node.attributes.dims(spec), InversePermutation(permutation)));
       return true;
     }
     const GraphNode view(graph_, node);
@@ -176,7 +164,7 @@ class Sinker {
     if (!layout) return false;
     Ints permutation = *layout;
     if (!Adapt(node, permutation)) return false;
-    for (TensorId& id : operands) id = InSourceLayout(id, Inverse(*layout));
+    for (TensorId& id : operands) id = InSourceLayout(id, InversePermutation(*layout));
     AppendTransposed(std::move(node), permutation);
     return true;
   }
@@ -217,11 +205,11 @@ class Sinker {
       surplus = FloorDivide(surplus, to[axis]);
     }
     if (from.elements() != to.elements()) return false;
-    Ints order = Identity(to.rank());
+    Ints order = AxesBetween(0, to.rank());
     std::ranges::sort(order, {}, [&](int32_t axis) { return std::pair(places[axis], axis); });
     node.inputs[0] = view.source;
     node.attributes.Set(ops::kShape, Permute(to, order));
-    AppendTransposed(std::move(node), Inverse(order));
+    AppendTransposed(std::move(node), InversePermutation(order));
     return true;
   }
 
@@ -241,8 +229,7 @@ TensorId PermuteColumns(Editor& editor, Builder& builder, TensorId filter, const
   Shape unfolded = editor[transpose.outputs[0]].shape;
   unfolded[0] = weights.shape[0];
   const TensorId plain = builder.Constant(weights.type, unfolded, weights.data);
-  const TensorId moved =
-      builder.Transpose(plain, Inverse({permutation.begin(), permutation.end()}));
+  const TensorId moved = builder.Transpose(plain, InversePermutation(permutation));
   const TensorId result = builder.Temporary(weights.type, std::move(weights.quantization));
   return builder.Dequantized(
       builder.Constant(weights.type, weights.shape, editor[moved].data, result));

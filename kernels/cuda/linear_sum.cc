@@ -78,16 +78,12 @@ Changes Widest(const Evaluate& evaluate) {
   return best;
 }
 
-double RealOf(Multiplier multiplier) {
-  return std::ldexp(multiplier.fraction, multiplier.shift - 31);
-}
-
 }  // namespace
 
 std::optional<LinearSum> FitLinearSum(const ops::QuantizedBinary& function, bool own_is_left) {
   if (function.kind != ops::BinaryKind::kAdd && function.kind != ops::BinaryKind::kSub) return {};
   const auto real = [&](const ops::OperandScaling& operand) {
-    return std::ldexp(RealOf(operand.multiplier) * RealOf(function.result),
+    return std::ldexp(operand.multiplier.real() * function.result.real(),
                       operand.headroom + LinearSum::kBits);
   };
   // Each must fit two signed halves, whatever the search adds.

@@ -159,10 +159,7 @@ bool SumLayout::IsAddressable() const {
 }
 
 bool SumLayout::IsPointwise() const {
-  const auto is_plain = [](const ops::WindowAxis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
-  };
-  return is_plain(window.rows) && is_plain(window.columns);
+  return window.rows.is_identity() && window.columns.is_identity();
 }
 
 bool SumLayout::HasReaches() const { return window.rows.taps + window.columns.taps <= kTapBits; }

@@ -2,12 +2,16 @@
 
 #include <vector>
 
+#include "kernels/cuda/translate_codes.h"
+
 namespace octavo::cuda {
 
 std::span<const Translator> Translators() {
   static const std::vector kAll = [] {
     std::vector<Translator> all;
-    for (const auto some : {SumTranslators(), CodeTranslators(), FloatTranslators()})
+    for (const auto some :
+         {SumTranslators(), codes::ElementwiseTranslators(), codes::MovementTranslators(),
+          codes::RowTranslators(), FloatTranslators()})
       all.insert(all.end(), some.begin(), some.end());
     return all;
   }();

@@ -23,9 +23,8 @@ inline bool Always(const NodeView& /*node*/) { return true; }
 std::span<const Translator> Translators();
 const Translator* TranslatorOf(const NodeView& node);  // Null if none does.
 
-// The parts of that list.
+// Parts of that list. translate_codes.h has the others.
 std::span<const Translator> SumTranslators();
-std::span<const Translator> CodeTranslators();
 std::span<const Translator> FloatTranslators();
 
 }  // namespace octavo::cuda

@@ -43,7 +43,7 @@ RoundedHeads SizeOf(const ops::Attention& shape) {
 }
 
 // Points the arrays into `scratch`, unless that is null, and gives the bytes that they take.
-size_t Place(RoundedHeads& rounded, int32_t heads, void* scratch) {
+size_t PlaceHeads(RoundedHeads& rounded, int32_t heads, void* scratch) {
   size_t bytes = 0;
   const auto place = [&]<typename T>(T*& array, int64_t per_head) {
     if (scratch != nullptr) array = reinterpret_cast<T*>(static_cast<std::byte*>(scratch) + bytes);
@@ -89,7 +89,7 @@ void TranslateAttention(const NodeView& node, Assembler& to) {
   if (own.output.type == DataType::kFloat32 && !node.get(ops::kInIntegers))
     return to.Add(FloatAttention{own, own.shape.queries.count});
   RoundedHeads rounded = SizeOf(own.shape);
-  Place(rounded, own.all_heads(), to.Scratch(Place(rounded, own.all_heads(), nullptr)));
+  PlaceHeads(rounded, own.all_heads(), to.Scratch(PlaceHeads(rounded, own.all_heads(), nullptr)));
   const auto query_blocks =
       static_cast<int32_t>(DivideUp(rounded.padded_queries(), RoundAttention::kQueries));
   to.Add(RoundAttention{own, rounded, ops::attention::ProductBits(own.shape.keys.length),

@@ -6,8 +6,7 @@
 #include <optional>
 #include <vector>
 
-namespace octavo::cuda {
-namespace codes {
+namespace octavo::cuda::codes {
 namespace {
 
 bool FromStoredScales(const NodeView& node) {
@@ -144,7 +143,7 @@ void TranslateFakeQuant(const NodeView& node, Assembler& to) {
                    channels.extent, channels.inner, ops::ReadFakeQuantSteps(node), to.fault()});
 }
 
-constexpr Translator kTranslators[] = {
+constexpr Translator kElementwiseTranslators[] = {
     {&ops::kBinaryFamily, OnCodes, TranslateBinary},
     {&ops::kUnaryFamily, OnCodes, TranslateUnary},
     {&ops::kRequantizeFamily, Always, TranslateRequantize},
@@ -155,16 +154,7 @@ constexpr Translator kTranslators[] = {
 };
 
 }  // namespace
-}  // namespace codes
 
-std::span<const Translator> CodeTranslators() {
-  static const std::vector kAll = [] {
-    std::vector<Translator> all(std::begin(codes::kTranslators), std::end(codes::kTranslators));
-    for (const auto some : {codes::MovementTranslators(), codes::RowTranslators()})
-      all.insert(all.end(), some.begin(), some.end());
-    return all;
-  }();
-  return kAll;
-}
+std::span<const Translator> ElementwiseTranslators() { return kElementwiseTranslators; }
 
-}  // namespace octavo::cuda
+}  // namespace octavo::cuda::codes

@@ -1,4 +1,4 @@
-// The parts of CodeTranslators(), and what they share.
+// The translators of nodes on quantized tensors, and what they share.
 
 #pragma once
 
@@ -8,6 +8,7 @@
 
 namespace octavo::cuda::codes {
 
+std::span<const Translator> ElementwiseTranslators();
 std::span<const Translator> MovementTranslators();
 std::span<const Translator> RowTranslators();
 

@@ -174,7 +174,7 @@ void TranslateLayer(const NodeView& node, Assembler& to) {
                     ops::ReadClamp(node)});
 }
 
-constexpr Translator kTranslators[] = {
+constexpr Translator kFloatTranslators[] = {
     {&ops::kAttentionFamily, SupportsAttention, TranslateAttention},
     {&ops::kLayerNormFamily, Always, TranslateLayerNorm},
     {&ops::kL2NormalizeFamily, Always, TranslateL2Normalize},
@@ -197,6 +197,6 @@ constexpr Translator kTranslators[] = {
 
 }  // namespace
 
-std::span<const Translator> FloatTranslators() { return kTranslators; }
+std::span<const Translator> FloatTranslators() { return kFloatTranslators; }
 
 }  // namespace octavo::cuda

@@ -166,7 +166,7 @@ void TranslateGather(const NodeView& node, Assembler& to) {
                 to.fault()});
 }
 
-constexpr Translator kTranslators[] = {
+constexpr Translator kMovementTranslators[] = {
     {&ops::kTransposeFamily, OnWholeBytes, TranslateWalk},
     {&ops::kSliceFamily, OnWholeBytes, TranslateWalk},
     {&ops::kTileFamily, OnWholeBytes, TranslateWalk},
@@ -179,6 +179,6 @@ constexpr Translator kTranslators[] = {
 
 }  // namespace
 
-std::span<const Translator> MovementTranslators() { return kTranslators; }
+std::span<const Translator> MovementTranslators() { return kMovementTranslators; }
 
 }  // namespace octavo::cuda::codes

@@ -160,7 +160,7 @@ void TranslateRecurrent(const NodeView& node, Assembler& to) {
                    sums});
 }
 
-constexpr Translator kTranslators[] = {
+constexpr Translator kRowTranslators[] = {
     {&ops::kRecurrentFamily, OnCodes, TranslateRecurrent},
     {&ops::kPoolFamily, OnCodes, TranslatePool},
     {&ops::kResizeFamily, OnCodes, TranslateResize},
@@ -172,6 +172,6 @@ constexpr Translator kTranslators[] = {
 
 }  // namespace
 
-std::span<const Translator> RowTranslators() { return kTranslators; }
+std::span<const Translator> RowTranslators() { return kRowTranslators; }
 
 }  // namespace octavo::cuda::codes

@@ -287,16 +287,16 @@ void TranslateSum(const NodeView& node, Assembler& assembler) {
   Layer(node, assembler).Translate();
 }
 
-constexpr Translator kTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
-                                       {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
-                                       {&ops::kMatMulFamily, SupportsSum, TranslateSum}};
+constexpr Translator kSumTranslators[] = {{&ops::kWeightedSumFamily, SupportsSum, TranslateSum},
+                                          {&ops::kTransposeConvFamily, SupportsSum, TranslateSum},
+                                          {&ops::kMatMulFamily, SupportsSum, TranslateSum}};
 
 }  // namespace
 
-std::span<const Translator> SumTranslators() { return kTranslators; }
+std::span<const Translator> SumTranslators() { return kSumTranslators; }
 
 bool IsByteLayer(const NodeView& node) {
-  if (std::ranges::count(kTranslators, node.op().family, &Translator::family) == 0) return false;
+  if (std::ranges::count(kSumTranslators, node.op().family, &Translator::family) == 0) return false;
   const TensorView filter = node.input(ops::kFilter);
   if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0))) return false;
   const SumLayout layout(node);

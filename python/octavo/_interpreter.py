@@ -200,7 +200,7 @@ class Interpreter:
     def _plan_pieces(self, scored: int) -> int:
         """Plans for the longest at once, since planning again later would copy the cache."""
         if self._piece is None:
-            self._piece = min(self._runner.longest_run(), _PIECE) or self.model.inputs[0].shape[1]
+            self._piece = self._runner.longest_run(_PIECE) or self.model.inputs[0].shape[1]
             self._runner.resize_text(self._piece, scored)
         return self._piece
 

@@ -15,17 +15,11 @@
 namespace octavo {
 namespace {
 
-// The most tokens that one run takes, up to `wanted`. 0 if their number is fixed.
 int32_t LongestRun(const Dims& input, std::span<const OpenAxis> axes, int32_t context,
                    int32_t wanted) {
   const int axis = input.last().AsAxis();
   if (axis < 0) return 0;
   return std::min({wanted, context, axes[axis].bound > 0 ? axes[axis].bound : context});
-}
-
-int32_t LongestRun(const Model& decoder, int32_t wanted) {
-  const ModelDims dims(decoder);
-  return LongestRun(dims[decoder.inputs()[0]], dims.axes(), ContextOf(decoder), wanted);
 }
 
 // Only the generator's raw output is the same in every standard library.
@@ -43,6 +37,11 @@ int64_t TokensOf(const Samples& windows, size_t index) {
 }
 
 }  // namespace
+
+int32_t LongestRun(const Model& decoder, int32_t wanted) {
+  const ModelDims dims(decoder);
+  return LongestRun(dims[decoder.inputs()[0]], dims.axes(), ContextOf(decoder), wanted);
+}
 
 Texts::Texts(const Samples& samples, const Shape& stored, int32_t length) : samples_(&samples) {
   for (size_t text = 0; text < samples.size(); ++text) {

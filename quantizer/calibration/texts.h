@@ -9,6 +9,9 @@
 
 namespace octavo {
 
+// The most tokens that one run takes, up to `wanted`. 0 if their number is fixed.
+int32_t LongestRun(const Model& decoder, int32_t wanted);
+
 class Texts final : public Samples {
  public:
   static constexpr int32_t kLongestWindow = 512;

@@ -13,13 +13,9 @@ namespace {
 // Calls work(first, count) for parts of `total` that do not depend on the number of threads.
 template <typename Work>
 void InParts(ThreadPool& pool, int64_t total, const Work& work) {
-  const auto part = [&](int index) {
+  pool.ForEach(static_cast<int>((total + kRowsAtOnce - 1) / kRowsAtOnce), [&](int index) {
     work(index * kRowsAtOnce, std::min(kRowsAtOnce, total - index * kRowsAtOnce));
-  };
-  pool.Run(
-      static_cast<int>((total + kRowsAtOnce - 1) / kRowsAtOnce),
-      [](const void* context, int index) { (*static_cast<decltype(&part)>(context))(index); },
-      &part);
+  });
 }
 
 // The inputs that vary most go last, and so are rounded first, while most others are free. Blocks

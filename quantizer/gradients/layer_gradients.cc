@@ -11,10 +11,10 @@
 namespace octavo::training {
 namespace {
 
-using Matrix = Eigen::Map<Eigen::MatrixXf, 0, Eigen::OuterStride<>>;
-using ConstMatrix = Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>>;
-using Vector = Eigen::Map<Eigen::ArrayXf>;
-using ConstVector = Eigen::Map<const Eigen::ArrayXf>;
+using MatrixMap = Eigen::Map<Eigen::MatrixXf, 0, Eigen::OuterStride<>>;
+using ConstMatrixMap = Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>>;
+using VectorMap = Eigen::Map<Eigen::ArrayXf>;
+using ConstVectorMap = Eigen::Map<const Eigen::ArrayXf>;
 
 // Enough for a fast product, and few enough that their windows stay in the cache.
 constexpr int32_t kPixelsAtOnce = 128;
@@ -42,8 +42,8 @@ void ForEachTap(const ops::Convolution& shape, int32_t pixel, const Visit& visit
 void AddBiasGradient(const Backward& backward) {
   const std::span<float> bias = backward.gradient(ops::kBias);
   for (size_t first = 0; !bias.empty() && first < backward.incoming.size(); first += bias.size()) {
-    Vector(bias.data(), std::ssize(bias)) +=
-        ConstVector(&backward.incoming[first], std::ssize(bias));
+    VectorMap(bias.data(), std::ssize(bias)) +=
+        ConstVectorMap(&backward.incoming[first], std::ssize(bias));
   }
 }
 
@@ -54,13 +54,13 @@ void AddDepthwise(const Backward& backward, const ops::Convolution& shape) {
   const int32_t outputs = shape.output_channels;
   const int32_t multiplier = shape.group_outputs();
   for (int32_t pixel = 0; pixel < PixelCount(shape); ++pixel) {
-    const ConstVector g(&backward.incoming[pixel * outputs], outputs);
+    const ConstVectorMap g(&backward.incoming[pixel * outputs], outputs);
     ForEachTap(shape, pixel, [&](int32_t tap, int32_t from) {
-      const ConstVector x(&backward.input(0)[from * inputs], inputs);
-      const ConstVector w(&backward.input(ops::kFilter)[tap * outputs], outputs);
+      const ConstVectorMap x(&backward.input(0)[from * inputs], inputs);
+      const ConstVectorMap w(&backward.input(ops::kFilter)[tap * outputs], outputs);
       if (multiplier == 1) {
-        if (!to_input.empty()) Vector(&to_input[from * inputs], inputs) += g * w;
-        if (!to_filter.empty()) Vector(&to_filter[tap * outputs], outputs) += g * x;
+        if (!to_input.empty()) VectorMap(&to_input[from * inputs], inputs) += g * w;
+        if (!to_filter.empty()) VectorMap(&to_filter[tap * outputs], outputs) += g * x;
         return;
       }
       for (int32_t c = 0; c < outputs; ++c) {
@@ -79,16 +79,16 @@ void AddGroup(const Backward& backward, const ops::Convolution& shape, int32_t g
   const int32_t outputs = shape.group_outputs();
   const int32_t depth = shape.depth();
   const int32_t own_filter = group * outputs * depth;
-  const ConstMatrix filter(&backward.input(ops::kFilter)[own_filter], depth, outputs, depth);
+  const ConstMatrixMap filter(&backward.input(ops::kFilter)[own_filter], depth, outputs, depth);
   Eigen::MatrixXf windows;
   for (int32_t first = 0; first < PixelCount(shape); first += kPixelsAtOnce) {
     const int32_t count = std::min(kPixelsAtOnce, PixelCount(shape) - first);
-    const ConstMatrix g(&backward.incoming[first * shape.output_channels + group * outputs],
-                        outputs, count, shape.output_channels);
+    const ConstMatrixMap g(&backward.incoming[first * shape.output_channels + group * outputs],
+                           outputs, count, shape.output_channels);
     const auto for_each_run = [&](const auto& visit) {
       for (int32_t i = 0; i < count; ++i) {
         ForEachTap(shape, first + i, [&](int32_t tap, int32_t from) {
-          visit(Vector(&windows(tap * inputs, i), inputs),
+          visit(VectorMap(&windows(tap * inputs, i), inputs),
                 from * shape.input_channels + group * inputs);
         });
       }
@@ -96,12 +96,13 @@ void AddGroup(const Backward& backward, const ops::Convolution& shape, int32_t g
     if (!to_filter.empty()) {
       windows.setZero(depth, count);
       for_each_run(
-          [&](Vector run, int32_t at) { run = ConstVector(&backward.input(0)[at], inputs); });
-      Matrix(&to_filter[own_filter], depth, outputs, depth).noalias() += windows * g.transpose();
+          [&](VectorMap run, int32_t at) { run = ConstVectorMap(&backward.input(0)[at], inputs); });
+      MatrixMap(&to_filter[own_filter], depth, outputs, depth).noalias() += windows * g.transpose();
     }
     if (!to_input.empty()) {
       windows.noalias() = filter * g;
-      for_each_run([&](const Vector& run, int32_t at) { Vector(&to_input[at], inputs) += run; });
+      for_each_run(
+          [&](const VectorMap& run, int32_t at) { VectorMap(&to_input[at], inputs) += run; });
     }
   }
 }
@@ -145,9 +146,10 @@ void TransposeConvGradient(const Backward& backward) {
         const int32_t x = pixel * shape.input_channels + c / shape.group_outputs() * inputs;
         const int32_t w = c * shape.output_step + tap * shape.tap_step;
         if (!to_input.empty())
-          Vector(&to_input[x], inputs) += g * ConstVector(&backward.input(ops::kFilter)[w], inputs);
+          VectorMap(&to_input[x], inputs) +=
+              g * ConstVectorMap(&backward.input(ops::kFilter)[w], inputs);
         if (!to_filter.empty())
-          Vector(&to_filter[w], inputs) += g * ConstVector(&backward.input(0)[x], inputs);
+          VectorMap(&to_filter[w], inputs) += g * ConstVectorMap(&backward.input(0)[x], inputs);
       }
     });
   }
@@ -158,7 +160,7 @@ void MatMulGradient(const Backward& backward) {
   const int32_t rows = product.left.count;
   const int32_t columns = product.right.count;
   for (int32_t i = 0; i < std::ssize(backward.incoming) / rows / columns; ++i) {
-    const ConstMatrix g(&backward.incoming[i * rows * columns], columns, rows, columns);
+    const ConstMatrixMap g(&backward.incoming[i * rows * columns], columns, rows, columns);
     AddMatMulSide(backward, product, 0, i, g.transpose());
     AddMatMulSide(backward, product, 1, i, g);
   }

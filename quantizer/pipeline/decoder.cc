@@ -1,6 +1,7 @@
 #include "quantizer/pipeline/decoder.h"
 
 #include "graph/edit/cache.h"
+#include "graph/passes/decoder.h"
 #include "hosted/heap.h"
 #include "quantizer/calibration/texts.h"
 #include "quantizer/prepare/decoder.h"
@@ -16,16 +17,15 @@ constexpr int64_t kWrittenToFit = 6144;
 constexpr int64_t kWrittenToVerify = 1024;
 
 void CheckRequest(const Graph& graph, const QuantizeTask& job) {
-  constexpr int32_t kShortestText = 16;
   // Each sample starts a text, so it would show only the first tokens of one.
   if (const Dim length = graph[graph.inputs[0]].dims().last();
-      !length.is_open() && length.value() < kShortestText) {
+      !length.is_open() && length.value() < kShortestDecoder) {
     throw Error(
         "runs of {} tokens are too short to fit or verify a decoder on; leave --input-shape out, "
         "and give it to `octavo convert` afterwards",
         length.value());
   }
-  if (ContextOf(graph) < kShortestText) {
+  if (ContextOf(graph) < kShortestDecoder) {
     throw Error(
         "a context of {} is too short to fit or verify a decoder on; leave --context out, and give "
         "it to `octavo convert` afterwards",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/ops/row_scales.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -14,7 +15,6 @@ constexpr auto kHighest = static_cast<float>(kBlockFactors.max);
 
 ArrayXf ErrorsUnder(const Eigen::Ref<const Eigen::MatrixXf>& block, const ArrayXf& steps,
                     const Eigen::Ref<const ArrayXf>& importance, CodeRange codes) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves no fraction.
   const ArrayXf inverses = steps.inverse();
   ArrayXf errors = ArrayXf::Zero(steps.size());
   ArrayXf wanted;
@@ -22,7 +22,8 @@ ArrayXf ErrorsUnder(const Eigen::Ref<const Eigen::MatrixXf>& block, const ArrayX
     wanted = block.col(k).array() * inverses;
     const auto inside =
         wanted.max(static_cast<float>(codes.min)).min(static_cast<float>(codes.max));
-    errors += importance[k] * (wanted - (inside + kRounder - kRounder)).square();
+    errors +=
+        importance[k] * (wanted - (inside + ops::kRoundingBias - ops::kRoundingBias)).square();
   }
   return errors * steps.square();
 }

@@ -180,7 +180,7 @@ void SeedScores(Tape& tape, std::mt19937& random) {
 }
 
 // Gives the number of tokens. A tape holds all values and gradients, so the windows are short.
-int64_t Measure(Calibrated& calibrated, std::map<TensorId, Candidate>& candidates) {
+int64_t MeasureCandidates(Calibrated& calibrated, std::map<TensorId, Candidate>& candidates) {
   constexpr int32_t kLength = 128;
   constexpr int64_t kTokens = 640;
   constexpr int64_t kMostWindows = 24;
@@ -250,7 +250,7 @@ void ChooseWeightFormats(Calibrated& calibrated, double extra_bits) {
   const Graph& graph = calibrated.graph;
   std::map<TensorId, Candidate> candidates = FindCandidates(graph, calibrated.recipe);
   if (candidates.empty()) return;
-  const auto tokens = static_cast<double>(Measure(calibrated, candidates));
+  const auto tokens = static_cast<double>(MeasureCandidates(calibrated, candidates));
   ReleaseFreeMemory();
   double bytes_per_bit = 0;
   double spent = 0;

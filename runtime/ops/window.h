@@ -34,6 +34,10 @@ struct WindowAxis {
   constexpr bool Inside(int32_t position) const { return position >= 0 && position < input; }
   // The number of positions from a window's first tap to its last.
   constexpr int32_t span() const { return (taps - 1) * dilation + 1; }
+  // Each output reads the input at its own position, and no other.
+  constexpr bool is_identity() const {
+    return taps == 1 && stride == 1 && padding == 0 && output == input;
+  }
 };
 
 struct Window {

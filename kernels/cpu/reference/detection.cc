@@ -4,26 +4,11 @@
 #include <cmath>
 #include <functional>
 
+#include "kernels/cpu/reference/box.h"
 #include "kernels/cpu/reference/reference.h"
 
 namespace octavo::reference {
 namespace {
-
-struct Box {
-  float top;
-  float left;
-  float bottom;
-  float right;
-
-  float area() const { return (bottom - top) * (right - left); }
-};
-
-float Overlap(const Box& a, const Box& b) {
-  if (a.area() <= 0 || b.area() <= 0) return 0;
-  const float shared = std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0F) *
-                       std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0F);
-  return shared / (a.area() + b.area() - shared);
-}
 
 struct Candidate {
   float score;
@@ -91,7 +76,7 @@ struct DetectionCall {
       if (kept_count == limit) break;
       const Box box = Decode(frame, candidate.box);
       const auto overlaps = [&](const Candidate& better) {
-        return Overlap(Decode(frame, better.box), box) > thresholds[1];
+        return box.Overlap(Decode(frame, better.box)) > thresholds[1];
       };
       if (std::none_of(kept, kept + kept_count, overlaps)) kept[kept_count++] = candidate;
     }

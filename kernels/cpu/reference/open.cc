@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/reference/box.h"
 #include "kernels/cpu/reference/reference.h"
 
 namespace octavo::reference {
@@ -73,31 +74,15 @@ struct NonZeroCall {
   }
 };
 
-struct Box {
-  Box(const float* values, bool centred) {
-    for (int axis = 0; axis < 2; ++axis) {
-      const float first = values[axis];
-      const float second = values[2 + axis];
-      low[axis] = centred ? first - second / 2 : std::min(first, second);
-      high[axis] = centred ? first + second / 2 : std::max(first, second);
-    }
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  // The area that they share, over that which they cover.
-  float Overlap(const Box& other) const {
-    float shared = 1;
-    for (int axis = 0; axis < 2; ++axis) {
-      shared *= std::max(
-          std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
-    }
-    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
-  }
-
-  float low[2];
-  float high[2];
-};
+// From any two opposite corners, or from a centre and a size.
+Box ReadBox(const float* values, bool centred) {
+  const float a = values[0];
+  const float b = values[1];
+  const float c = values[2];
+  const float d = values[3];
+  if (centred) return {a - c / 2, b - d / 2, a + c / 2, b + d / 2};
+  return {std::min(a, c), std::min(b, d), std::max(a, c), std::max(b, d)};
+}
 
 struct SuppressionCall {
   Operand boxes;
@@ -120,9 +105,9 @@ struct SuppressionCall {
               [&](int32_t a, int32_t b) { return own[a] == own[b] ? a < b : own[a] > own[b]; });
     int32_t kept = 0;
     for (int32_t i = 0; i < candidates && kept < limit; ++i) {
-      const Box box(corners + 4 * order[i], centred);
+      const Box box = ReadBox(corners + 4 * order[i], centred);
       const auto hides = [&](int32_t better) {
-        return box.Overlap({corners + 4 * better, centred}) > max_overlap;
+        return box.Overlap(ReadBox(corners + 4 * better, centred)) > max_overlap;
       };
       if (std::none_of(order, order + kept, hides)) order[kept++] = order[i];
     }

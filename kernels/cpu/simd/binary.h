@@ -122,12 +122,9 @@ struct LinearSum {
 
   template <typename V, typename Code>
   static LinearSum WithBits(const ops::QuantizedBinary& binary, int bits) {
-    const auto real = [](Multiplier multiplier) {
-      return std::ldexp(multiplier.fraction, multiplier.shift - 31);
-    };
-    const double unit = std::ldexp(real(binary.result), bits);
-    const double a = std::ldexp(real(binary.left.multiplier), binary.left.headroom) * unit;
-    const double b = std::ldexp(real(binary.right.multiplier), binary.right.headroom) * unit *
+    const double unit = std::ldexp(binary.result.real(), bits);
+    const double a = std::ldexp(binary.left.multiplier.real(), binary.left.headroom) * unit;
+    const double b = std::ldexp(binary.right.multiplier.real(), binary.right.headroom) * unit *
                      (binary.kind == ops::BinaryKind::kSub ? -1 : 1);
     // The rounding of a and b, times a signed code, and that of the offset; one step of the common
     // scale for each operand's two roundings; and half a step of the result's first rounding.

@@ -41,10 +41,10 @@ void TransformPatches(const PatchRow& row) {
   constexpr int kSpan = kSide + 2;
   using Line = std::array<U16, kSpan>;
   const auto [staged, pitch, pixel_bytes, patches, to, place_bytes, patch_bytes] = row;
-  const auto read = [pitch = pitch](const std::byte* top) __attribute__((always_inline)) {
+  const auto read = [stride = pitch](const std::byte* top) __attribute__((always_inline)) {
     Line column;
     OCTAVO_UNROLL
-    for (int y = 0; y < kSpan; ++y) column[y] = Load<V, U16>(top + y * pitch);
+    for (int y = 0; y < kSpan; ++y) column[y] = Load<V, U16>(top + y * stride);
     return Form::Inputs(column);
   };
   // Last first, so that the vector before covers what one stores past the channels.

@@ -55,10 +55,7 @@ bool GemmPlan::HasHalves(int32_t fold) const {
 void GemmPlan::ChooseGeometry(int32_t max_fold) {
   const ops::Convolution& shape = layer_.shape;
   const auto& [rows, columns] = shape.window;
-  const auto is_plain = [](const ops::WindowAxis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.output == axis.input && axis.padding == 0;
-  };
-  const bool pointwise = is_plain(rows) && is_plain(columns) && layer_.row_spread == 1 &&
+  const bool pointwise = rows.is_identity() && columns.is_identity() && layer_.row_spread == 1 &&
                          layer_.column_spread == 1 && !layer_.scattered;
   line_ = pointwise ? shape.batch * rows.output * columns.output : columns.output;
   whole_rows_ = shape.groups == 1 && (columns.dilation == 1 || columns.taps == 1);

@@ -6,15 +6,6 @@
 namespace octavo::tuned {
 namespace {
 
-// It has state, which is listed among the first tensors. That spares other models the search.
-bool IsDecoder(const Model& model) {
-  for (int i = 0; i < model.arena_tensor_count(); ++i) {
-    if (model.placement(TensorId{i}).first_use >= 0) break;
-    if (model.tensor(TensorId{i}).kind == TensorKind::kState) return ContextOf(model) > 0;
-  }
-  return false;
-}
-
 // The weights of the next layer, or else this one's again.
 StoredWeights NextWeights(const PrepareContext& context, const StoredWeights& own) {
   for (int i = context.node_index() + 1; i < context.model().node_count(); ++i) {
@@ -157,7 +148,7 @@ class InPlaceCall {
 bool BindInPlace(PrepareContext& context, const Microkernels& kernels) {
   const NodeView& node = context.node();
   const std::optional<StoredWeights> weights = StoredWeights::Of(node);
-  if (!weights || (weights->factors == nullptr && !IsDecoder(context.model()))) return false;
+  if (!weights || (weights->factors == nullptr && ContextOf(context.model()) == 0)) return false;
   static constexpr char kKind = 0;
   const PackKey sums{&kKind, 1};
   if (!weights->AnySumsFit() && !context.Remember({&kKind}, [&] { return weights->SumsFit(); }))

@@ -1,25 +1,25 @@
-// A tensor with arithmetic operators, so that a translator can spell out a formula as it is
+// A tensor with arithmetic operators, so that an importer can spell out a formula as it is
 // written.
 
 #pragma once
 
-#include "formats/onnx/node_reader.h"
+#include "graph/edit/builder.h"
 #include "runtime/ops/all.h"
 
-namespace octavo::onnx {
+namespace octavo {
 
 // Each operation appends a node. Its other operand is a tensor, or else a number or a Dim, which
 // takes this one's type.
 class Value {
  public:
-  Value(NodeReader& node, TensorId id) : node_(&node), id_(id) {}
+  Value(Builder& builder, TensorId id) : builder_(&builder), id_(id) {}
   operator TensorId() const { return id_; }
 
-  Dims dims() const { return node_->dims(id_); }
-  Value Like(TensorId id) const { return {*node_, id}; }
-  Value Like(double number) const { return Like(node_->Scalar(id_, number)); }
+  Dims dims() const { return builder_->dims(id_); }
+  Value Like(TensorId id) const { return {*builder_, id}; }
+  Value Like(double number) const { return Like(builder_->Scalar(id_, number)); }
   Value Like(const Dim& extent) const {
-    return Like(node_->Extents(node_->type(id_), {}, {extent}));
+    return Like(builder_->Extents(builder_->type(id_), {}, {extent}));
   }
 
   Value Apply(const Operator& op) const { return Add(op, {id_}); }
@@ -38,7 +38,7 @@ class Value {
 
   // These give bools.
   Value Compare(const Operator& op, const auto& other) const {
-    return Add(op, {id_, Like(other)}, {}, node_->Temporary(DataType::kBool));
+    return Add(op, {id_, Like(other)}, {}, builder_->Temporary(DataType::kBool));
   }
   Value Below(const auto& other) const { return Compare(ops::kLess, other); }
   Value Above(const auto& other) const { return Like(other).Below(*this); }
@@ -48,17 +48,17 @@ class Value {
   }
   // This value where `condition` holds, and the other elsewhere.
   Value Where(TensorId condition, const auto& otherwise) const {
-    return Add(ops::kSelect, {condition, id_, Like(otherwise)}, {}, node_->TemporaryLike(id_));
+    return Add(ops::kSelect, {condition, id_, Like(otherwise)}, {}, builder_->TemporaryLike(id_));
   }
 
-  Value Cast(DataType type) const { return Like(node_->Cast(id_, type)); }
-  Value Reshape(const Dims& shape) const { return Like(node_->Reshape(id_, shape)); }
+  Value Cast(DataType type) const { return Like(builder_->Cast(id_, type)); }
+  Value Reshape(const Dims& shape) const { return Like(builder_->Reshape(id_, shape)); }
   Value Transpose(const Ints& permutation) const {
-    return Like(node_->Transpose(id_, permutation));
+    return Like(builder_->Transpose(id_, permutation));
   }
   // One index of an axis, which keeps an extent of 1.
   Value At(int axis, int32_t index) const {
-    return Like(node_->Slice(id_, axis, index, index + 1));
+    return Like(builder_->Slice(id_, axis, index, index + 1));
   }
   // Its elements along that axis of a tensor of that rank.
   Value Along(int axis, int rank) const {
@@ -71,13 +71,25 @@ class Value {
   // Every step of a formula on constants leaves a new one, so each is charged at once.
   Value Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},
             TensorId into = kNoTensor) const {
-    const TensorId result = node_->Add(op, std::move(inputs), std::move(attributes), into);
-    node_->importer().Charge();
+    const TensorId result = builder_->Add(op, std::move(inputs), std::move(attributes), into);
+    builder_->Charge();
     return Like(result);
   }
 
-  NodeReader* node_;
+  Builder* builder_;
   TensorId id_;
 };
 
-}  // namespace octavo::onnx
+// The vector 0, 1... of that length.
+inline TensorId Positions(Builder& builder, DataType type, const Dim& count) {
+  const TensorId start = builder.Extents(type, {}, {Dim(0)});
+  const TensorId limit = builder.Extents(type, {}, {count});
+  return builder.Range(start, limit, builder.Scalar(start, 1));
+}
+
+// The same for one axis of a shape, with an extent of 1 for each of the others.
+inline Value PositionsAlong(Builder& builder, DataType type, const Dims& shape, int axis) {
+  return Value(builder, Positions(builder, type, shape[axis])).Along(axis, shape.rank());
+}
+
+}  // namespace octavo
