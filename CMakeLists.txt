@@ -9,6 +9,7 @@ option(OCTAVO_INSTALL "Add the rules for cmake --install and CPack" ${PROJECT_IS
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests" ${OCTAVO_TOOLS})
 endif()
+option(OCTAVO_UNITY "Compile a folder at a time, which is quicker but for changes to one file" ON)
 option(OCTAVO_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

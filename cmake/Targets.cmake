@@ -39,11 +39,33 @@ function(octavo_library name)
   endif()
 endfunction()
 
-# For a library above the runtime. Reading these again for each file would be a third of the build.
-function(octavo_precompile name)
-  set(own support/error.h graph/ir/graph.h graph/compile/runner.h runtime/ops/all.h)
-  list(TRANSFORM own PREPEND ${PROJECT_SOURCE_DIR}/)
-  target_precompile_headers(${name} PRIVATE
-    <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <set>
-    <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${own})
+# octavo_converter(NAME [NUMERIC] [PRECOMPILE])
+#
+# Shortens the build of a target that only converts or prepares models. Most of a file's time goes on
+# the same headers and templates as its neighbours', so a folder is one translation unit, and its
+# importers and its exporters are one each. Local names must therefore differ within a folder.
+# Only NUMERIC code, which loops over weights or samples, repays the time that -O2 takes.
+# PRECOMPILE is for a target of many folders, each of which would read the same headers again.
+function(octavo_converter name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NUMERIC;PRECOMPILE" "" "")
+  get_target_property(sources ${name} SOURCES)
+  foreach(source IN LISTS sources)
+    if(source MATCHES "([^/]+)/(import|export)?[^/]*\\.cc$")
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    endif()
+  endforeach()
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${OCTAVO_UNITY} UNITY_BUILD_MODE GROUP)
+  if(arg_NUMERIC)
+    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:-O2>"
+      "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-inline-functions>")
+  else()
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+  if(arg_PRECOMPILE)
+    set(own support/error.h graph/ir/graph.h graph/compile/runner.h runtime/ops/all.h)
+    list(TRANSFORM own PREPEND ${PROJECT_SOURCE_DIR}/)
+    target_precompile_headers(${name} PRIVATE
+      <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <set>
+      <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${own})
+  endif()
 endfunction()

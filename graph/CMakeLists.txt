@@ -1,2 +1,2 @@
-octavo_library(octavo_graph COLD PUBLIC octavo_support PRIVATE octavo_schema)
-octavo_precompile(octavo_graph)
+octavo_library(octavo_graph PUBLIC octavo_support PRIVATE octavo_schema)
+octavo_converter(octavo_graph PRECOMPILE)

@@ -11,7 +11,7 @@ foreach(name IN ITEMS int8 int16 dynamic weights int4 symmetric)
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/recipes.inc CONTENT "${recipes}" @ONLY)
 
-octavo_library(octavo_quantizer COLD
+octavo_library(octavo_quantizer
   PUBLIC octavo_data octavo_formats
   PRIVATE octavo_schema Eigen3::Eigen nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
-octavo_precompile(octavo_quantizer)
+octavo_converter(octavo_quantizer NUMERIC PRECOMPILE)

@@ -3,14 +3,14 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS octavo/*.cc)
 add_executable(octavo ${sources})
 target_link_libraries(octavo PRIVATE octavo_quantizer CLI11::CLI11)
-target_compile_options(octavo PRIVATE $<$<CONFIG:Release>:-O2>)
+octavo_converter(octavo)
 # Optimizing the argument parser would triple its build time and gain nothing.
 set_source_files_properties(octavo/arguments.cc PROPERTIES
-  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-octavo_precompile(octavo)
+  COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
-octavo_library(octavo_bench COLD SOURCES bench/decoder.cc bench/main.cc bench/measure.cc
+octavo_library(octavo_bench SOURCES bench/decoder.cc bench/main.cc bench/measure.cc
   PUBLIC octavo_support PRIVATE octavo_schema)
+octavo_converter(octavo_bench NUMERIC)
 add_executable(octavo-bench bench/load_hosted.cc)
 target_link_libraries(octavo-bench PRIVATE octavo_bench octavo_formats)
 

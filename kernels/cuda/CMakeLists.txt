@@ -1,9 +1,10 @@
 # The host's side needs no toolkit, so the tests can run it against their emulation anywhere.
 file(GLOB host_sources CONFIGURE_DEPENDS *.cc)
 list(FILTER host_sources EXCLUDE REGEX "/(absent|backend)\\.cc$")
-octavo_library(octavo_cuda_host COLD
+octavo_library(octavo_cuda_host
   SOURCES ${host_sources}
   PUBLIC octavo_runtime)
+octavo_converter(octavo_cuda_host NUMERIC)
 set_target_properties(octavo_cuda_host PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # With an explicit ON, a missing toolkit is an error.
