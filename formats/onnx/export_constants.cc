@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/ir/values.h"
+
 namespace octavo::onnx_export {
 
 Ints Unpack(const Tensor& constant) {
@@ -21,14 +23,9 @@ Ints Unpack(const Tensor& constant) {
 }
 
 ConstantData Pack(DataType type, const Ints& words) {
-  if (type != DataType::kInt4) {
-    return VisitWord(
-        type, [&]<typename T>(T) { return MakeData(std::vector<T>(words.begin(), words.end())); });
-  }
-  Bytes bytes((words.size() + 1) / 2);
-  for (size_t i = 0; i < words.size(); ++i)
-    bytes[i / 2] |= static_cast<std::byte>((words[i] & 15) << (i % 2 * 4));
-  return MakeData(std::move(bytes));
+  if (type == DataType::kInt4) return PackInt4(words);
+  return VisitWord(
+      type, [&]<typename T>(T) { return MakeData(std::vector<T>(words.begin(), words.end())); });
 }
 
 Tensor Rearrange(Tensor constant, const Shape& shape, int axis,
@@ -62,18 +59,6 @@ Tensor Transpose(const Tensor& constant, const Ints& permutation) {
     for (size_t i = 0; i < steps.size(); ++i) index += position[i] * steps[i];
     return index;
   });
-}
-
-Tensor Unsigned(Tensor tensor) {
-  tensor.type = DataType::kUInt8;
-  Ints& zero_points = tensor.quantization.zero_points;
-  if (zero_points.empty()) zero_points = {0};
-  for (int32_t& zero_point : zero_points) zero_point += 128;
-  if (!tensor.data) return tensor;
-  Bytes flipped(tensor.data->begin(), tensor.data->end());
-  for (std::byte& code : flipped) code ^= std::byte{0x80};
-  tensor.data = MakeData(std::move(flipped));
-  return tensor;
 }
 
 }  // namespace octavo::onnx_export

@@ -19,7 +19,4 @@ Tensor Rearrange(Tensor constant, const Shape& shape, int axis,
 
 Tensor Transpose(const Tensor& constant, const Ints& permutation);
 
-// The same real values in uint8, from int8.
-Tensor Unsigned(Tensor tensor);
-
 }  // namespace octavo::onnx_export

@@ -24,7 +24,7 @@ bool IsNarrowPlain(const Tensor& tensor) {
 
 // It has the same real values and limits.
 Format AsUnsigned(const Format& format) {
-  const Tensor twin = Unsigned({"", format.type, {}, format.quantization});
+  const Tensor twin = WithOtherSign({"", format.type, {}, format.quantization});
   return {twin.type, twin.quantization};
 }
 
@@ -98,7 +98,7 @@ Value Writer::Weights(TensorId id, const Ints& permutation, bool as_unsigned) {
   const auto [entry, added] = weights_.try_emplace({id, permutation, as_unsigned}, Parts{{}});
   if (added) {
     const Tensor moved = Transpose(graph_[id], permutation);
-    entry->second = Split(as_unsigned ? Unsigned(moved) : moved);
+    entry->second = Split(as_unsigned ? WithOtherSign(moved) : moved);
   }
   return Join(entry->second);
 }
@@ -113,7 +113,7 @@ Value Writer::Carried(TensorId id) {
     value = Dequantize(Stored(id), FormatOf(id));
     if (carrier) value = Quantize(value, *carrier);
   } else if (carrier) {
-    value = Constant(Unsigned(graph_[id]));
+    value = Constant(WithOtherSign(graph_[id]));
   } else {
     value = Constant({.name = graph_[id].name,
                       .shape = graph_[id].shape,

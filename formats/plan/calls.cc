@@ -4,6 +4,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "graph/ir/values.h"
 #include "kernels/cpu/reference/reference.h"
 
 namespace octavo::plan {
@@ -70,9 +71,7 @@ class Relocator {
     Weights weights = LayerWeights();
     const ops::Convolution shape = ops::ReadConvolution(node_);
     if (&node_.op() == &ops::kDepthwiseConv) {  // Its filter is [taps, outputs].
-      const std::vector<int8_t> stored = weights.values;
-      for (size_t i = 0; i < stored.size(); ++i)
-        weights.values[i] = stored[i % shape.taps() * shape.output_channels + i / shape.taps()];
+      weights.values = TransposeMatrix(weights.values, shape.taps());
     }
     Store(call.layer, shape.groups == 1 ? Use::kWindows : Use::kVector, std::move(weights));
   }

@@ -74,12 +74,8 @@ void AppendUnsignedLayer(Builder& builder, Node node, const Ints& steps) {
 struct GroupedFilter {
   GroupedFilter(const Shape& stored, bool depthwise, const Ints& stored_steps, int32_t channels)
       : shape(depthwise ? Shape{stored[3], stored[1], stored[2], 1} : stored),
-        steps(stored_steps),
-        groups(channels / shape.last()) {
-    const int32_t taps = shape.elements(1, shape.rank() - 1);
-    for (size_t i = 0; depthwise && i < steps.size(); ++i)
-      steps[i] = stored_steps[i % taps * shape[0] + i / taps];
-  }
+        steps(depthwise ? TransposeMatrix(stored_steps, stored.elements(1, 3)) : stored_steps),
+        groups(channels / shape.last()) {}
 
   size_t rows() const { return steps.size() / shape.last(); }
   size_t GroupOf(size_t row) const { return row / (rows() / groups); }

@@ -136,4 +136,17 @@ void Convert(const TensorView& from, std::span<const std::byte> stored, const Te
   }
 }
 
+Tensor WithOtherSign(Tensor tensor) {
+  const bool was_signed = tensor.type == DataType::kInt8;
+  tensor.type = was_signed ? DataType::kUInt8 : DataType::kInt8;
+  Ints& zero_points = tensor.quantization.zero_points;
+  if (zero_points.empty()) zero_points = {0};
+  for (int32_t& zero_point : zero_points) zero_point += was_signed ? 128 : -128;
+  if (!tensor.data) return tensor;
+  Bytes flipped(tensor.data->begin(), tensor.data->end());
+  for (std::byte& code : flipped) code ^= std::byte{0x80};
+  tensor.data = MakeData(std::move(flipped));
+  return tensor;
+}
+
 }  // namespace octavo

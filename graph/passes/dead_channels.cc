@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/edit/layer.h"
+#include "graph/ir/values.h"
 #include "graph/passes/integer_layer.h"
 #include "graph/passes/live_channels.h"
 #include "runtime/ops/reshape.h"
@@ -58,15 +59,10 @@ void NarrowChannelwise(Graph& graph, Node& node, const Channels& channels) {
 
 template <typename Value>
 ConstantData StoreIntegers(DataType type, const std::vector<Value>& values) {
-  if (type != DataType::kInt4) {
-    return VisitType(type, [&]<typename Stored>(Stored) {
-      return MakeData(std::vector<Stored>(values.begin(), values.end()));
-    });
-  }
-  Bytes packed((values.size() + 1) / 2);
-  for (size_t i = 0; i < values.size(); ++i)
-    packed[i / 2] |= static_cast<std::byte>((values[i] & 15) << (i % 2 * 4));
-  return MakeData(std::move(packed));
+  if (type == DataType::kInt4) return PackInt4(values);
+  return VisitType(type, [&]<typename Stored>(Stored) {
+    return MakeData(std::vector<Stored>(values.begin(), values.end()));
+  });
 }
 
 // The output channels that a layer keeps.
@@ -98,13 +94,6 @@ KeptOutputs KeepOutputs(const IntegerLayer& layer, const QuantizationView& weigh
   return kept;
 }
 
-Ints Transposed(const Ints& matrix, size_t rows) {
-  const size_t columns = matrix.size() / rows;
-  Ints result(matrix.size());
-  for (size_t i = 0; i < matrix.size(); ++i) result[i % columns * rows + i / columns] = matrix[i];
-  return result;
-}
-
 Tensor NewFilter(Tensor filter, int output_axis, const KeptOutputs& kept, const Channels& outputs) {
   const size_t count = kept.epilogues.size();
   filter.shape[output_axis] = static_cast<int32_t>(count);
@@ -112,8 +101,8 @@ Tensor NewFilter(Tensor filter, int output_axis, const KeptOutputs& kept, const 
     const int last = filter.shape.rank() - 1;
     filter.shape[last] = static_cast<int32_t>(kept.codes.size() / filter.shape.elements(0, last));
   }
-  filter.data =
-      StoreIntegers(filter.type, output_axis == 0 ? kept.codes : Transposed(kept.codes, count));
+  filter.data = StoreIntegers(filter.type,
+                              output_axis == 0 ? kept.codes : TransposeMatrix(kept.codes, count));
   Quantization& quantization = filter.quantization;
   if (quantization.zero_points.size() > 1)
     quantization.zero_points = KeptValues<int32_t>(quantization.zero_points, outputs);

@@ -249,11 +249,8 @@ void PackNarrowWeights(Editor& editor, Node& layer) {
       filter.quantization.zero_points != Ints{0} ||
       !std::ranges::all_of(filter.values<int8_t>(), is_narrow))
     return;
-  Bytes packed(ByteSize(DataType::kInt4, filter.shape));
-  for (size_t i = 0; i < filter.data->size(); ++i)
-    packed[i / 2] |= ((*filter.data)[i] & std::byte{15}) << (i % 2 * 4);
+  filter.data = PackInt4(filter.values<int8_t>());
   filter.type = DataType::kInt4;
-  filter.data = MakeData(std::move(packed));
   editor.SetInput(reader, operand, editor.graph().AddTensor(std::move(filter)));
 }
 
@@ -266,13 +263,7 @@ void PreferSignedCodes(Graph& graph) {
     const TensorId id{static_cast<int32_t>(i)};
     if (graph[id].type != DataType::kUInt8 || graph[id].quantization.empty()) continue;
     twins[id] = graph.AddTensor(graph[id]);
-    Tensor& tensor = graph[id];
-    tensor.type = DataType::kInt8;
-    for (int32_t& zero_point : tensor.quantization.zero_points) zero_point -= 128;
-    if (!tensor.data) continue;
-    Bytes flipped(tensor.data->begin(), tensor.data->end());
-    for (std::byte& code : flipped) code ^= std::byte{0x80};
-    tensor.data = MakeData(std::move(flipped));
+    graph[id] = WithOtherSign(graph[id]);
   }
   Builder builder(graph, "unsigned");
   const auto as_unsigned = [&](TensorId id) {
