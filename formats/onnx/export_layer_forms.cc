@@ -67,8 +67,7 @@ bool TransposeConvToConv(Builder& builder, Node& node) {
   Graph& graph = builder.graph();
   if (node.op != &ops::kTransposeConv || !HasByteOperands(graph, node)) return false;
   const Tensor filter = graph[node.inputs[ops::kFilter]];
-  const Ints& zeros = filter.quantization.zero_points;
-  if (node.attributes.is_open() || std::ranges::count(zeros, 0) != std::ssize(zeros)) return false;
+  if (node.attributes.is_open() || !filter.quantization.is_symmetric()) return false;
   const ops::Convolution shape = ops::ReadTransposeConv(GraphNode(graph, node));
   const Ints crop = ListOf(node, ops::kPadding, Ints(4));
   const Phases rows(shape.window.rows, crop[0], crop[1]);

@@ -40,8 +40,8 @@ Value Bias(Writer& writer, const Node& node) {
   const Quantization& data = graph[node.inputs[ops::kData]].quantization;
   if (data.empty()) return writer.Real(id);
   Tensor bias = graph[id];
-  bias.quantization = {graph[node.inputs[ops::kFilter]].quantization.scales, {0}};
-  for (float& scale : bias.quantization.scales) scale *= data.scales[0];
+  bias.quantization =
+      QuantizationOfSums(graph[node.inputs[ops::kFilter]].quantization.scales, data.scales[0]);
   const Floats& scales = bias.quantization.scales;
   const Shape shape{static_cast<int32_t>(scales.size())};
   if (!bias.is_constant()) {

@@ -16,9 +16,6 @@ void RewriteNodes(Graph& graph, const std::function<bool(Builder&, Node&)>& rewr
 // Appends a node as it is, but for its first output, and gives that new tensor.
 TensorId AppendWithNewOutput(Builder& builder, Node node);
 
-// Whether a layer's weights, and its bias if it has one, are constants.
-bool HasConstantWeights(const Graph& graph, const Node& node);
-
 // The node's clamp alone, for one that takes its place.
 Attributes ClampOnly(const Graph& graph, const Node& node);
 

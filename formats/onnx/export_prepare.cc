@@ -29,7 +29,7 @@ void ApplyScales(Builder& builder, TensorId codes, const Quantization& quantizat
                  const std::function<TensorId(const Floats&)>& spread, TensorId into) {
   TensorId steps = AsFloat(builder, codes);
   const Ints& zeros = quantization.zero_points;
-  if (std::ranges::count(zeros, 0) != std::ssize(zeros))
+  if (!quantization.is_symmetric())
     steps = builder.Add(ops::kSub, {steps, spread({zeros.begin(), zeros.end()})});
   builder.Add(ops::kMul, {steps, spread(quantization.scales)}, {}, into);
 }
@@ -117,8 +117,7 @@ bool SpellTransposedProduct(Builder& builder, Node& node) {
 
 bool FoldFakeQuantizedWeights(Builder& builder, const Node& node) {
   Graph& graph = builder.graph();
-  const auto is_computed = [&](TensorId id) { return id != kNoTensor && !graph[id].is_constant(); };
-  if (std::ranges::any_of(node.inputs, is_computed)) return false;
+  if (!AreConstant(graph, node.inputs)) return false;
   Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
   runner.Invoke();
   builder.Constant(kFloat32, builder.shape(node.outputs[0]), MakeData(runner.output(0)),
@@ -152,12 +151,6 @@ TensorId AppendWithNewOutput(Builder& builder, Node node) {
   const TensorId output = node.outputs[0] = builder.TemporaryLike(node.outputs[0]);
   builder.Append(std::move(node));
   return output;
-}
-
-bool HasConstantWeights(const Graph& graph, const Node& node) {
-  const TensorId bias = InputOf(node, ops::kBias);
-  return graph[node.inputs[ops::kFilter]].is_constant() &&
-         (bias == kNoTensor || graph[bias].is_constant());
 }
 
 Attributes ClampOnly(const Graph& graph, const Node& node) {

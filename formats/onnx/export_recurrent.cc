@@ -37,9 +37,6 @@ void DetachParameters(Builder& builder, Node& node, Products& products) {
   Graph& graph = builder.graph();
   const GraphNode view(graph, node);
   const ops::Recurrence shape = ops::ReadRecurrence(view);
-  const auto format_of = [&](TensorId id) {
-    return Format{graph[id].type, graph[id].quantization};
-  };
   // A bias need not state its scale.
   const auto to_float = [&](int operand, Floats scales = {}, float factor = 1) {
     TensorId& id = node.inputs[operand];
@@ -59,9 +56,11 @@ void DetachParameters(Builder& builder, Node& node, Products& products) {
   node.inputs.resize(ops::kRecurrentInputCount, kNoTensor);
   for (int gate = shape.first_gate; gate < ops::kGateCount; ++gate) {
     const int bias = ops::kGateBiases + gate;
-    layer(ops::kInputWeights + gate, shape.normalized ? -1 : bias, format_of(node.inputs[0]));
+    layer(ops::kInputWeights + gate, shape.normalized ? -1 : bias,
+          Format::Of(graph[node.inputs[0]]));
     layer(ops::kRecurrentWeights + gate,
-          gate == ops::kCandidate ? ops::kCandidateRecurrentBias : -1, format_of(node.outputs[0]));
+          gate == ops::kCandidate ? ops::kCandidateRecurrentBias : -1,
+          Format::Of(graph[node.outputs[0]]));
     if (shape.normalized)
       to_float(bias, graph[node.inputs[ops::kNormWeights + gate]].quantization.scales, 0x1p-10F);
     to_float(ops::kNormWeights + gate);

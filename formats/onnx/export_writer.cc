@@ -14,18 +14,13 @@ namespace {
 
 using enum DataType;
 
-int32_t ZeroPointOf(const Format& format) {
-  return format.quantization.zero_points.empty() ? 0 : format.quantization.zero_points[0];
-}
-
 bool IsNarrowPlain(const Tensor& tensor) {
   return tensor.quantization.empty() && ElementBits(tensor.type) < 32;
 }
 
 // It has the same real values and limits.
 Format AsUnsigned(const Format& format) {
-  const Tensor twin = WithOtherSign({"", format.type, {}, format.quantization});
-  return {twin.type, twin.quantization};
+  return Format::Of(WithOtherSign({"", format.type, {}, format.quantization}));
 }
 
 }  // namespace
@@ -40,23 +35,23 @@ std::optional<Format> Writer::CarrierOf(TensorId id) const {
   const Format format = FormatOf(id);
   if (!IsCodeType(format.type)) return {};
   if (codes_ != Codes::kSymmetric) return format.type == kInt8 ? AsUnsigned(format) : format;
-  if (format.type != kInt8 || ZeroPointOf(format) != 0) return {};
+  if (format.type != kInt8 || format.zero_point() != 0) return {};
   return format;
 }
 
 Value Writer::Quantize(Value real, const Format& format) {
   const Value scale = Scalar(format.scale());
   if (IsCodeType(format.type))
-    return Add("QuantizeLinear", {real, scale, Scalar(ZeroPointOf(format), format.type)});
+    return Add("QuantizeLinear", {real, scale, Scalar(format.zero_point(), format.type)});
   const Value steps = Cast(Add("Round", {Add("Div", {real, scale})}), format.type);
-  return Add("Add", {steps, Scalar(ZeroPointOf(format), format.type)});
+  return Add("Add", {steps, Scalar(format.zero_point(), format.type)});
 }
 
 Value Writer::Dequantize(Value codes, const Format& format) {
   const Value scale = Scalar(format.scale());
   if (IsCodeType(format.type))
-    return Add("DequantizeLinear", {codes, scale, Scalar(ZeroPointOf(format), format.type)});
-  return Add("Mul", {Add("Sub", {Cast(codes, kFloat32), Scalar(ZeroPointOf(format))}), scale});
+    return Add("DequantizeLinear", {codes, scale, Scalar(format.zero_point(), format.type)});
+  return Add("Mul", {Add("Sub", {Cast(codes, kFloat32), Scalar(format.zero_point())}), scale});
 }
 
 Writer::Parts Writer::Split(Tensor constant) {

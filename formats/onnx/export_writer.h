@@ -69,7 +69,7 @@ class Writer : public ProgramBuilder {
 
   Parts Split(Tensor constant);
   Value Join(const Parts& parts);
-  Format FormatOf(TensorId id) const { return {graph_[id].type, graph_[id].quantization}; }
+  Format FormatOf(TensorId id) const { return Format::Of(graph_[id]); }
   // Nothing for a tensor that travels as floats.
   std::optional<Format> CarrierOf(TensorId id) const;
   Value Carried(TensorId id);

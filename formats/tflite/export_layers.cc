@@ -63,10 +63,6 @@ TensorId WritePadding(ModelWriter& writer, const Node& node, TensorId input,
                       writer.Like(input, shape));
 }
 
-bool IsSymmetric(const Quantization& quantization) {
-  return std::ranges::all_of(quantization.zero_points, [](int32_t zero) { return zero == 0; });
-}
-
 // A layer's operands as TensorFlow Lite wants them: always with a bias, and with float weights for
 // float data.
 struct Operands {
@@ -86,7 +82,7 @@ struct Operands {
     if (type == kFloat32 && writer.type(filter) != kFloat32) DequantizeFilter(writer, node);
     if (!IsLayer(node)) return;
     const TensorView weights = graph.View(filter);
-    if (weights.type == kInt16 || (type != kUInt8 && !IsSymmetric(graph[filter].quantization)) ||
+    if (weights.type == kInt16 || (type != kUInt8 && !graph[filter].quantization.is_symmetric()) ||
         (type == kUInt8 && weights.quantization.per_channel())) {
       throw Error(ErrorKind::kUnsupported, "it has no layer for {} weights quantized in this way",
                   Name(weights.type));
@@ -104,9 +100,8 @@ struct Operands {
     if (!graph[bias].is_constant()) return;
     // It checks the scale that we never read.
     bias = graph.AddTensor(graph[bias]);
-    graph[bias].quantization = {graph[filter].quantization.scales, {0}};
-    for (float& scale : graph[bias].quantization.scales)
-      scale *= graph[input].quantization.scales[0];
+    graph[bias].quantization =
+        QuantizationOfSums(graph[filter].quantization.scales, graph[input].quantization.scales[0]);
   }
 
   // Float sums: a float layer adds up the products of the codes, which is exact below 2^24.
@@ -114,7 +109,7 @@ struct Operands {
     const Quantization data = writer.graph()[input].quantization;
     const Quantization weights = writer.graph()[filter].quantization;
     TensorView integers = writer.graph().View(bias);
-    if (!IsSymmetric(weights) || !integers.is_constant())
+    if (!weights.is_symmetric() || !integers.is_constant())
       throw Error("it has no layer with float results for these weights and this bias");
     integers.quantization = {};
     bias = writer.Constant(Shape(integers.shape), ToReal(integers, integers.data));
@@ -132,7 +127,7 @@ struct Operands {
   // scaled. Its weights then stay a plain DEQUANTIZE, which delegates pack once.
   void DequantizeFilter(ModelWriter& writer, const Node& node) {
     const Quantization quantization = writer.graph()[filter].quantization;
-    if (!IsLayer(node) || quantization.scales.size() <= 1 || !IsSymmetric(quantization)) {
+    if (!IsLayer(node) || quantization.scales.size() <= 1 || !quantization.is_symmetric()) {
       filter = WriteDequantize(writer, filter, writer.Like(input, writer.dims(filter)));
       return;
     }
@@ -267,11 +262,11 @@ void MatMul(ModelWriter& writer, const Node& node) {
   if (writer.type(operands.filter) != writer.type(operands.input))
     throw Error(ErrorKind::kUnsupported, "its matrix product takes two operands of one type");
   if (writer.rank(node.outputs[0]) > 5) throw Error("its matrix product has at most five axes");
-  const auto transposed = GraphNode(writer.graph(), node).get(ops::kTransposed);
+  const GraphNode view(writer.graph(), node);
   WriteClamped(writer, node, false, [&](TensorId output, ActivationFunctionType) {
     writer.Write(BuiltinOperator::BATCH_MATMUL, {operands.input, operands.filter}, output,
-                 MakeOptions(CreateBatchMatMulOptions, !transposed.empty() && transposed[0] != 0,
-                             !transposed.empty() && transposed[1] != 0));
+                 MakeOptions(CreateBatchMatMulOptions, IsTransposed(view, ops::kLeft),
+                             IsTransposed(view, ops::kRight)));
   });
 }
 

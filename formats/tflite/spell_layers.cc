@@ -138,12 +138,9 @@ void AppendSplitLayer(Builder& builder, Node node, const Ints& steps) {
 }  // namespace
 
 bool IsIntegerLayer(const Graph& graph, const Node& node) {
-  const TensorId bias = InputOf(node, ops::kBias);
   return IsLayer(node) && IsCodeType(graph[node.inputs[0]].type) &&
-         IsCodeType(graph[node.outputs[0]].type) &&
-         graph[node.inputs[ops::kFilter]].is_constant() &&
-         ElementBits(graph[node.inputs[ops::kFilter]].type) <= 8 &&
-         (bias == kNoTensor || graph[bias].is_constant());
+         IsCodeType(graph[node.outputs[0]].type) && HasConstantWeights(graph, node) &&
+         ElementBits(graph[node.inputs[ops::kFilter]].type) <= 8;
 }
 
 void AppendPlainLayer(Editor& editor, Builder& builder, const Node& node, TfliteRuntime runtime) {
@@ -160,8 +157,7 @@ void AppendPlainLayer(Editor& editor, Builder& builder, const Node& node, Tflite
   const Ints steps = StepsOf(builder.graph(), filter);
   const QuantizationView stored = builder.graph().View(filter).quantization;
   const bool symmetric =
-      builder.type(filter) != kUInt8 &&
-      std::ranges::all_of(stored.zero_points, [](int32_t zero) { return zero == 0; });
+      builder.type(filter) != kUInt8 && builder.graph()[filter].quantization.is_symmetric();
   const bool fits = symmetric || std::ranges::all_of(steps, [](int32_t step) {
                       return std::abs(step) <= kLargestWeight;
                     });

@@ -37,9 +37,8 @@ void RoundAsTflite(Editor& /*editor*/, Builder& builder, const Node& node,
 }
 
 bool IsIntegerRecurrent(const Graph& graph, const Node& node) {
-  const auto is_known = [&](TensorId id) { return id == kNoTensor || graph[id].is_constant(); };
   return IsRecurrent(node) && IsQuantized(graph, node.inputs[0]) && !HasOpenSteps(graph, node) &&
-         std::ranges::all_of(std::span(node.inputs).subspan(ops::kInputWeights), is_known);
+         AreConstant(graph, std::span(node.inputs).subspan(ops::kInputWeights));
 }
 
 void Unroll(Editor& /*editor*/, Builder& builder, const Node& node, TfliteRuntime /*runtime*/) {
@@ -92,7 +91,7 @@ void ComputeInFloat(Editor& /*editor*/, Builder& builder, const Node& node,
   // Their QUANTIZE wraps around where a value is too large for int32.
   for (const TensorId id : node.outputs) {
     if (IsQuantized(graph, id) && CanClamp(*node.op))
-      AddClamp(graph, real, Format{graph[id].type, graph[id].quantization}.range());
+      AddClamp(graph, real, Format::Of(graph[id]).range());
   }
   AppendWithFloatResults(builder, std::move(real));
 }

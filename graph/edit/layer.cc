@@ -1,11 +1,13 @@
 #include "graph/edit/layer.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <string_view>
 
 #include "graph/edit/editor.h"
 #include "graph/ir/values.h"
+#include "runtime/ops/matmul.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
@@ -14,9 +16,18 @@ bool IsFloatConstant(const Graph& graph, TensorId id) {
   return id != kNoTensor && graph[id].is_constant() && graph[id].type == DataType::kFloat32;
 }
 
+bool AreConstant(const Graph& graph, std::span<const TensorId> ids) {
+  return std::ranges::all_of(
+      ids, [&](TensorId id) { return id == kNoTensor || graph[id].is_constant(); });
+}
+
 std::optional<float> ScalarOf(const Graph& graph, TensorId id) {
   if (!IsFloatConstant(graph, id) || graph[id].shape.elements() != 1) return {};
   return graph[id].values<float>()[0];
+}
+
+bool HasConstantWeights(const Graph& graph, const Node& node) {
+  return AreConstant(graph, std::array{node.inputs[ops::kFilter], InputOf(node, ops::kBias)});
 }
 
 bool HasFloatWeights(const Graph& graph, const Node& node) {
@@ -24,6 +35,11 @@ bool HasFloatWeights(const Graph& graph, const Node& node) {
   const TensorId bias = InputOf(node, node.op->rule.bias);
   return IsFloatConstant(graph, node.inputs[node.op->rule.weights]) &&
          (bias == kNoTensor || IsFloatConstant(graph, bias));
+}
+
+bool IsTransposed(const NodeView& product, int side) {
+  const auto transposed = product.get(ops::kTransposed);
+  return !transposed.empty() && transposed[side] != 0;
 }
 
 LayerWeights::LayerWeights(const Graph& graph, const Node& node)
@@ -75,11 +91,19 @@ void AddClamp(const Graph& graph, Node& node, const Range& range) {
     node.attributes.Set(ops::kClamp, Floats{both.min, both.max});
 }
 
+Quantization QuantizationOfSums(const Floats& weight_scales, float input_scale) {
+  Quantization quantization{weight_scales, {0}};
+  for (float& scale : quantization.scales) scale *= input_scale;
+  return quantization;
+}
+
 Tensor QuantizeBias(std::string name, const Floats& real, const Floats& weight_scales,
                     float input_scale, DataType type) {
-  Tensor bias{
-      std::move(name), type, {static_cast<int32_t>(real.size())}, {{}, {0}}, TensorKind::kConstant};
-  for (const float scale : weight_scales) bias.quantization.scales.push_back(input_scale * scale);
+  Tensor bias{std::move(name),
+              type,
+              {static_cast<int32_t>(real.size())},
+              QuantizationOfSums(weight_scales, input_scale),
+              TensorKind::kConstant};
   const double limit = type == DataType::kInt64 ? 0x1p46 : INT32_MAX;
   std::vector<int64_t> codes;
   for (size_t c = 0; c < real.size(); ++c) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "graph/ir/graph.h"
 #include "runtime/ops/common.h"
@@ -18,11 +19,20 @@ inline TensorId InputOf(const Node& node, int index) {
 
 bool IsFloatConstant(const Graph& graph, TensorId id);
 
+// Whether each is a constant or omitted.
+bool AreConstant(const Graph& graph, std::span<const TensorId> ids);
+
 // The value of a float constant of one element.
 std::optional<float> ScalarOf(const Graph& graph, TensorId id);
 
+// Whether a layer's weights, and its bias if it has one, are constants.
+bool HasConstantWeights(const Graph& graph, const Node& node);
+
 // A layer whose weights, and bias if it has one, are float constants.
 bool HasFloatWeights(const Graph& graph, const Node& node);
+
+// Whether a matrix product exchanges the last two axes of that side first.
+bool IsTransposed(const NodeView& product, int side);
 
 // A copy of the real weights of a layer that has constant ones.
 struct LayerWeights {
@@ -53,7 +63,10 @@ class Editor;
 // Gives the node new constants, so that others that shared the old ones keep them.
 void SetWeights(Editor& editor, Node& node, const LayerWeights& weights);
 
-// A bias at the input's scale times each of `weight_scales`. int64 if `type` says so.
+// What a layer's integer sums, and so its bias, count in.
+Quantization QuantizationOfSums(const Floats& weight_scales, float input_scale);
+
+// A bias at those scales. int64 if `type` says so.
 Tensor QuantizeBias(std::string name, const Floats& real, const Floats& weight_scales,
                     float input_scale, DataType type);
 

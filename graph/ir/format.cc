@@ -30,9 +30,7 @@ Format Format::Fixed(OutputRange range, DataType type) {
 }
 
 Range Format::range() const {
-  const auto real = [&](int32_t code) {
-    return DequantizeValue(code, scale(), quantization.zero_points[0]);
-  };
+  const auto real = [&](int32_t code) { return DequantizeValue(code, scale(), zero_point()); };
   return {real(RangeOf(type).min), real(RangeOf(type).max)};
 }
 

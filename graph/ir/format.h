@@ -7,6 +7,7 @@
 namespace octavo {
 
 struct Format {
+  static Format Of(const Tensor& tensor) { return {tensor.type, tensor.quantization}; }
   // The codes of `type` that span `range` and hold zero exactly. int16 is always symmetric.
   static Format Covering(Range range, DataType type, bool symmetric = false);
   // For an operator that prescribes its output's codes.
@@ -18,6 +19,9 @@ struct Format {
 
   bool per_row() const { return quantization.granularity == Granularity::kRow; }
   float scale() const { return quantization.scales[0]; }
+  int32_t zero_point() const {
+    return quantization.zero_points.empty() ? 0 : quantization.zero_points[0];
+  }
   Range range() const;  // Of a static one.
   bool operator==(const Format&) const = default;
 

@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -32,6 +33,9 @@ struct Quantization {
   std::vector<int8_t> factors = {};
 
   bool empty() const { return scales.empty(); }
+  bool is_symmetric() const {
+    return std::ranges::all_of(zero_points, [](int32_t zero) { return zero == 0; });
+  }
   bool operator==(const Quantization&) const = default;
 };
 

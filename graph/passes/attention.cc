@@ -124,11 +124,6 @@ class AttentionMatcher {
   const Editor& editor_;
 };
 
-bool IsTransposed(const Editor& editor, const Node& product, int side) {
-  const auto transposed = editor.View(product).get(ops::kTransposed);
-  return !transposed.empty() && transposed[side] != 0;
-}
-
 // One operand of a product, or its result: a stack of matrices.
 HeadLayout LayoutOf(const Editor& editor, TensorId id, bool rows_first, int32_t heads) {
   const Dims dims = editor[id].dims();
@@ -166,7 +161,7 @@ class AttentionWriter {
       return term.level && *term.level > kAbsorbsScores;
     };
     return is_whole(found_.scores) && is_whole(found_.mix) &&
-           !IsTransposed(editor_, *found_.mix, ops::kLeft) &&
+           !IsTransposed(editor_.View(*found_.mix), ops::kLeft) &&
            keys_.extent(kRow) == values_.extent(kRow) && !keys_.extent(kElement).is_open() &&
            !values_.extent(kElement).is_open() &&
            keys_.extent(kRow).value() <= ops::kMaxAttentionKeys &&
@@ -205,7 +200,7 @@ class AttentionWriter {
     const Dims dims = editor_[queries].dims();
     if (dims.rank() > 3 && !dims.end()[-3].is_open()) return dims.end()[-3].fixed();
     const Dim stack = dims.elements(0, dims.rank() - 2);
-    const bool rows_first = !IsTransposed(editor_, *found_.scores, ops::kLeft);
+    const bool rows_first = !IsTransposed(editor_.View(*found_.scores), ops::kLeft);
     int steps = 0;
     for (const Node* node = editor_.Producer(queries); node != nullptr && ++steps <= 8;
          node = editor_.Producer(node->inputs[0])) {
@@ -220,7 +215,7 @@ class AttentionWriter {
   }
 
   HeadLayout Operand(const Node& product, int side, bool rows_first) const {
-    const bool as_stored = rows_first != IsTransposed(editor_, product, side);
+    const bool as_stored = rows_first != IsTransposed(editor_.View(product), side);
     return TraceOperand(editor_, LayoutOf(editor_, product.inputs[side], as_stored, heads_),
                         &product == found_.scores);
   }

@@ -1,5 +1,6 @@
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
+#include "graph/ir/format.h"
 #include "graph/lowering/lower.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
@@ -54,11 +55,7 @@ void MergeRequantize(Editor& editor, Node& requantize) {
       (clamps && !CanClamp(*producer->op)))
     return;
   if (producer->op == &ops::kRequantize) {  // Its output's type clamped too.
-    const TensorView first = graph.View(producer->outputs[0]);
-    const auto real = [&](int32_t code) {
-      return DequantizeValue(code, first.quantization.scale(), first.zero_point());
-    };
-    AddClamp(graph, *producer, {real(RangeOf(first.type).min), real(RangeOf(first.type).max)});
+    AddClamp(graph, *producer, Format::Of(graph[producer->outputs[0]]).range());
   }
   AddClamp(graph, *producer, ClampOf(graph, requantize));
   for (const Node* link : chain) {

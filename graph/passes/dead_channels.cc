@@ -125,9 +125,8 @@ void SetBias(Graph& graph, Node& node, DataType type, const KeptOutputs& kept) {
               .kind = TensorKind::kConstant,
               .data = StoreIntegers(type, values)};
   if (old != kNoTensor && !graph[old].quantization.empty()) {
-    bias.quantization = {graph[node.inputs[ops::kFilter]].quantization.scales, {0}};
-    for (float& scale : bias.quantization.scales)
-      scale *= graph[node.inputs[ops::kData]].quantization.scales[0];
+    bias.quantization = QuantizationOfSums(graph[node.inputs[ops::kFilter]].quantization.scales,
+                                           graph[node.inputs[ops::kData]].quantization.scales[0]);
   }
   node.inputs.resize(std::max<size_t>(node.inputs.size(), ops::kBias + 1), kNoTensor);
   node.inputs[ops::kBias] = graph.AddTensor(std::move(bias));

@@ -95,11 +95,10 @@ void MatMulToFullyConnected(Graph& graph) {
         graph[node.inputs[ops::kFilter]].shape.rank() != 2) {
       return;
     }
-    const auto transposed = editor.View(node).get(ops::kTransposed);
-    if (!transposed.empty() && transposed[0] != 0) return;
+    if (IsTransposed(editor.View(node), ops::kLeft)) return;
     editor.Replace(node, [&](Builder& builder) {
       TensorId filter = node.inputs[ops::kFilter];
-      if (transposed.empty() || transposed[1] == 0) filter = builder.Transpose(filter, {1, 0});
+      if (!IsTransposed(editor.View(node), ops::kRight)) filter = builder.Transpose(filter, {1, 0});
       builder.Add(ops::kFullyConnected, {node.inputs[0], filter}, {{ops::kKeepDims, true}},
                   node.outputs[0]);
       AddClamp(graph, graph.nodes.back(), ClampOf(graph, node));

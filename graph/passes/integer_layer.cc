@@ -34,11 +34,8 @@ std::optional<IntegerLayer::Epilogue> OrdinaryEpilogue(const Graph& graph, const
 
 bool IsIntegerLayer(const Graph& graph, const Node& node) {
   if (node.op->family != &ops::kWeightedSumFamily) return false;
-  const TensorId bias = InputOf(node, ops::kBias);
   return graph.View(node.inputs[ops::kData]).is_quantized() &&
-         graph[node.outputs[0]].type != DataType::kInt32 &&
-         graph[node.inputs[ops::kFilter]].is_constant() &&
-         (bias == kNoTensor || graph[bias].is_constant());
+         graph[node.outputs[0]].type != DataType::kInt32 && HasConstantWeights(graph, node);
 }
 
 IntegerLayer::IntegerLayer(const Graph& graph, const Node& node, const ChannelRanges& inputs) {

@@ -18,11 +18,10 @@ bool CanJoin(const Editor& editor, const Node& first, const Node* other) {
     return false;
   const Tensor& filter = editor[other->inputs[ops::kFilter]];
   const Tensor& model = editor[first.inputs[ops::kFilter]];
-  const TensorId bias = InputOf(*other, ops::kBias);
-  return filter.is_constant() && filter.type == model.type && filter.shape[1] == model.shape[1] &&
+  return HasConstantWeights(editor.graph(), *other) && filter.type == model.type &&
+         filter.shape[1] == model.shape[1] &&
          filter.quantization.block == model.quantization.block &&
-         filter.shape.elements() % 2 == 0 && filter.quantization.zero_points == Ints{0} &&
-         (bias == kNoTensor || editor[bias].is_constant());
+         filter.shape.elements() % 2 == 0 && filter.quantization.zero_points == Ints{0};
 }
 
 void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {

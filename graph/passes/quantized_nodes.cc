@@ -185,8 +185,7 @@ std::optional<Node> Fuse(Editor& editor, Node& quantize, bool exact) {
   Range clamp{-INFINITY, INFINITY};
   while (producer != nullptr && producer->op == &ops::kClip &&
          CodesOf(editor, producer->inputs[0]) == kNoTensor) {
-    const Range earlier = ClampOf(graph, *producer);
-    clamp = {Clamp(earlier.min, clamp.min, clamp.max), Clamp(earlier.max, clamp.min, clamp.max)};
+    clamp = ComposeClamps(ClampOf(graph, *producer), clamp);
     producer = editor.ExclusiveProducer(producer->inputs[0]);
   }
   if (producer == nullptr || producer->outputs.size() != 1 ||

@@ -4,6 +4,7 @@
 #include "graph/compile/runner.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
+#include "graph/ir/format.h"
 #include "graph/ir/values.h"
 #include "graph/passes/passes.h"
 #include "runtime/ops/all.h"
@@ -68,8 +69,7 @@ void GiveRange(Editor& editor, Node& node, TensorId values, const Range& range) 
 }
 
 void AbsorbFakeQuant(Editor& editor, Node& node) {
-  const auto constant = [&](TensorId id) { return id == kNoTensor || editor[id].is_constant(); };
-  if (std::ranges::all_of(node.inputs, constant)) return FoldFakeQuantizedConstant(editor, node);
+  if (AreConstant(editor.graph(), node.inputs)) return FoldFakeQuantizedConstant(editor, node);
   const std::vector<ops::NudgedRange> levels = ReadLevels(editor.View(node));
   if (levels.empty()) return editor.Bypass(node, node.inputs[0]);  // Its range was not trained.
   Range range;
@@ -83,12 +83,7 @@ void AbsorbPair(Editor& editor, Node& dequantize) {
   const TensorId codes = dequantize.inputs[0];
   Node* quantize = editor.Producer(codes, ops::kQuantize);
   if (quantize == nullptr) return;
-  const TensorView view = editor.graph().View(codes);
-  const auto real = [&](int32_t code) {
-    return DequantizeValue(code, view.quantization.scale(), view.zero_point());
-  };
-  GiveRange(editor, dequantize, quantize->inputs[0],
-            {real(RangeOf(view.type).min), real(RangeOf(view.type).max)});
+  GiveRange(editor, dequantize, quantize->inputs[0], Format::Of(editor[codes]).range());
   if (editor.IsUnused(codes)) editor.Remove(*quantize);
 }
 
