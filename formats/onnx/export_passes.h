@@ -13,9 +13,6 @@ namespace octavo::onnx_export {
 // Offers each node to `rewrite`, which either appends what replaces it or returns false.
 void RewriteNodes(Graph& graph, const std::function<bool(Builder&, Node&)>& rewrite);
 
-// Appends a node as it is, but for its first output, and gives that new tensor.
-TensorId AppendWithNewOutput(Builder& builder, Node node);
-
 // The node's clamp alone, for one that takes its place.
 Attributes ClampOnly(const Graph& graph, const Node& node);
 

@@ -6,7 +6,6 @@
 #include "formats/onnx/export_constants.h"
 #include "formats/onnx/export_passes.h"
 #include "formats/onnx/export_windows.h"
-#include "graph/compile/runner.h"
 #include "graph/edit/layer.h"
 #include "graph/edit/widen.h"
 #include "graph/ir/check.h"
@@ -20,14 +19,10 @@ namespace {
 
 using enum DataType;
 
-TensorId AsFloat(Builder& builder, TensorId id) {
-  return builder.Add(ops::kCast, {id}, {}, builder.Temporary(kFloat32));
-}
-
 // (codes - zero points) * scales, where `spread` brings a value for each channel to its elements.
 void ApplyScales(Builder& builder, TensorId codes, const Quantization& quantization,
                  const std::function<TensorId(const Floats&)>& spread, TensorId into) {
-  TensorId steps = AsFloat(builder, codes);
+  TensorId steps = builder.Cast(codes, kFloat32);
   const Ints& zeros = quantization.zero_points;
   if (!quantization.is_symmetric())
     steps = builder.Add(ops::kSub, {steps, spread({zeros.begin(), zeros.end()})});
@@ -69,9 +64,7 @@ bool SpellSymmetricPad(Builder& builder, const Node& node) {
   TensorId padded = node.inputs[0];
   for (int axis = 0; axis < builder.rank(padded); ++axis) {
     const auto reversed = [&](const Dim& begin, const Dim& end) {
-      Dims ranges = WholeRanges(builder.rank(padded));
-      std::ranges::copy(Dims{begin, end, -1}, &ranges[3 * axis]);
-      return builder.Slice(padded, ranges);
+      return builder.Slice(padded, RangesAlong(builder.rank(padded), axis, begin, end, -1));
     };
     const Dim& before = amounts[2 * axis];
     const Dim& after = amounts[2 * axis + 1];
@@ -118,10 +111,8 @@ bool SpellTransposedProduct(Builder& builder, Node& node) {
 bool FoldFakeQuantizedWeights(Builder& builder, const Node& node) {
   Graph& graph = builder.graph();
   if (!AreConstant(graph, node.inputs)) return false;
-  Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
-  runner.Invoke();
-  builder.Constant(kFloat32, builder.shape(node.outputs[0]), MakeData(runner.output(0)),
-                   node.outputs[0]);
+  const ConstantData values = EvaluateNode(graph, node)[0];
+  builder.Constant(kFloat32, builder.shape(node.outputs[0]), values, node.outputs[0]);
   return true;
 }
 
@@ -145,12 +136,6 @@ void RewriteNodes(Graph& graph, const std::function<bool(Builder&, Node&)>& rewr
     builder.set_prefix(node.name);
     if (!rewrite(builder, node)) graph.nodes.push_back(std::move(node));
   }
-}
-
-TensorId AppendWithNewOutput(Builder& builder, Node node) {
-  const TensorId output = node.outputs[0] = builder.TemporaryLike(node.outputs[0]);
-  builder.Append(std::move(node));
-  return output;
 }
 
 Attributes ClampOnly(const Graph& graph, const Node& node) {

@@ -105,7 +105,7 @@ TensorId Mask(NodeReader& node, const Attention& attention, TensorId scores) {
     allowed = allowed == kNoTensor ? earlier : node.Add(ops::kMinimum, {allowed, earlier});
   }
   if (allowed == kNoTensor) return scores;
-  return Select(node, allowed, scores, node.Scalar(scores, -INFINITY));
+  return node.Select(allowed, scores, node.Scalar(scores, -INFINITY));
 }
 
 struct Attended {
@@ -132,8 +132,8 @@ Attended Attend(NodeReader& node, const Attention& attention) {
   }
   TensorId weights = node.Add(ops::kSoftmax, {Mask(node, attention, scores)});
   if (attention.zero_if_all_masked) {
-    const TensorId is_nan = Compare(node, ops::kNotEqual, weights, weights);
-    weights = Select(node, is_nan, node.Scalar(weights, 0), weights);
+    const TensorId is_nan = node.Compare(ops::kNotEqual, weights, weights);
+    weights = node.Select(is_nan, node.Scalar(weights, 0), weights);
   }
   return {node.Add(ops::kMatMul, {weights, value}), products, scale, weights};
 }
@@ -184,7 +184,7 @@ TensorId UnpaddedKeys(NodeReader& node, TensorId mask, const Dim& batch, const D
   if (shape.rank() == 2 || shape.rank() == 3) {
     while (shape.rank() < 4) shape = WithAxis(shape, 1);
     const TensorId flags = node.Reshape(mask, shape);
-    return Compare(node, ops::kLess, node.Scalar(flags, 0), flags);
+    return node.Compare(ops::kLess, node.Scalar(flags, 0), flags);
   }
   // Where each sample ends, and perhaps then where each starts.
   const bool has_starts = shape.values() == Dims{batch * 2}.values();
@@ -195,10 +195,10 @@ TensorId UnpaddedKeys(NodeReader& node, TensorId mask, const Dim& batch, const D
                         {batch, 1, 1, 1});
   };
   const TensorId positions = Positions(node, node.type(mask), keys);
-  const TensorId before_end = Compare(node, ops::kLess, positions, per_sample(0));
+  const TensorId before_end = node.Compare(ops::kLess, positions, per_sample(0));
   if (!has_starts) return before_end;
   return node.Add(ops::kMinimum,
-                  {before_end, Compare(node, ops::kLessEqual, per_sample(batch), positions)});
+                  {before_end, node.Compare(ops::kLessEqual, per_sample(batch), positions)});
 }
 
 // The rest of ONNX Runtime's two operators, given the queries, keys and values.
@@ -214,7 +214,7 @@ TensorId AttendAsOnnxRuntime(NodeReader& node, Attention attention, TensorId mas
   if (mask != kNoTensor) {
     const std::array operands = {UnpaddedKeys(node, mask, queries[kBatch], keys),
                                  node.Constant({}, {0}), node.Constant({}, {penalty})};
-    attention.addends.push_back(Select(node, operands[0], operands[1], operands[2]));
+    attention.addends.push_back(node.Select(operands[0], operands[1], operands[2]));
   }
   return JoinHeads(node, Attend(node, attention).result);
 }
@@ -326,11 +326,8 @@ TensorId Rotate(NodeReader& node, TensorId input, int32_t heads, TensorId cosine
   // A pair is two neighbours, or else one feature from each half.
   const bool interleaved = node.Int("interleaved", 0) != 0;
   const auto member = [&](int32_t which) {
-    Dims ranges = WholeRanges(kFeatures);
-    const Dims range = interleaved ? Dims{which, turned, 2}
-                                   : Dims{turned / 2 * which, turned / 2 * (which + 1), 1};
-    ranges.insert(ranges.end(), range.begin(), range.end());
-    return node.Slice(x, ranges);
+    if (interleaved) return node.Slice(x, RangesAlong(shape.rank(), kFeatures, which, turned, 2));
+    return node.Slice(x, kFeatures, turned / 2 * which, turned / 2 * (which + 1));
   };
   const TensorId first = member(0);
   const TensorId second = member(1);

@@ -175,8 +175,7 @@ class Contraction {
     const int64_t side = extents_[label].fixed();
     Dims shape = WithoutAxis(node_.dims(term.tensor), -1);
     shape.back() = side * side;
-    Dims ranges = WholeRanges(shape.rank());
-    ranges.back() = side + 1;
+    const Dims ranges = RangesAlong(shape.rank(), -1, 0, INT32_MAX, side + 1);
     return {node_.Slice(node_.Reshape(term.tensor, shape), ranges), term.labels};
   }
 

@@ -43,7 +43,7 @@ void Binary(NodeReader& node) {
 template <const auto& kOp, bool kSwapped = false>
 void Comparison(NodeReader& node) {
   const std::vector<TensorId> inputs = {node.Input(0), node.Input(1)};
-  node.SetOutput(Compare(node, kOp, inputs[kSwapped ? 1 : 0], inputs[kSwapped ? 0 : 1]));
+  node.SetOutput(node.Compare(kOp, inputs[kSwapped ? 1 : 0], inputs[kSwapped ? 0 : 1]));
 }
 
 // Our unary operators take no plain integers, which shape arithmetic has.
@@ -143,13 +143,13 @@ void TranslateSoftsign(NodeReader& node) {
 
 void TranslateThresholdedRelu(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const TensorId above = Compare(node, ops::kLess, node.Scalar(x, node.Real("alpha", 1)), x);
-  node.SetOutput(Select(node, above, x, node.Scalar(x, 0)));
+  const TensorId above = node.Compare(ops::kLess, node.Scalar(x, node.Real("alpha", 1)), x);
+  node.SetOutput(node.Select(above, x, node.Scalar(x, 0)));
 }
 
 void TranslateWhere(NodeReader& node) {
   const std::vector<TensorId> inputs = {node.Input(0), node.Input(1), node.Input(2)};
-  node.SetOutput(Select(node, inputs[0], inputs[1], inputs[2]));
+  node.SetOutput(node.Select(inputs[0], inputs[1], inputs[2]));
 }
 
 void TranslatePow(NodeReader& node) {
@@ -181,12 +181,12 @@ void TranslateMean(NodeReader& node) {
 
 void TranslateNot(NodeReader& node) {
   const TensorId x = node.Input(0);
-  node.SetOutput(Compare(node, ops::kEqual, x, node.Scalar(x, 0)));
+  node.SetOutput(node.Compare(ops::kEqual, x, node.Scalar(x, 0)));
 }
 
 void TranslateIsNan(NodeReader& node) {
   const TensorId x = node.Input(0);
-  node.SetOutput(Compare(node, ops::kNotEqual, x, x));
+  node.SetOutput(node.Compare(ops::kNotEqual, x, x));
 }
 
 void TranslateIsInf(NodeReader& node) {
@@ -195,7 +195,7 @@ void TranslateIsInf(NodeReader& node) {
   const bool positive = node.Int("detect_positive", 1) != 0;
   if (negative && positive) x = node.Add(ops::kAbs, {x});
   const double sought = positive ? INFINITY : (negative ? -INFINITY : NAN);
-  node.SetOutput(Compare(node, ops::kEqual, x, node.Scalar(x, sought)));
+  node.SetOutput(node.Compare(ops::kEqual, x, node.Scalar(x, sought)));
 }
 
 void CastTo(NodeReader& node, const ElementType& type) {
@@ -210,14 +210,6 @@ void CastTo(NodeReader& node, const ElementType& type) {
 void TranslateCastLike(NodeReader& node) { CastTo(node, DeclaredType(node, node.Input(1))); }
 
 }  // namespace
-
-TensorId Compare(Builder& builder, const Operator& op, TensorId left, TensorId right) {
-  return builder.Add(op, {left, right}, {}, builder.Temporary(DataType::kBool));
-}
-
-TensorId Select(Builder& builder, TensorId condition, TensorId yes, TensorId no) {
-  return builder.Add(ops::kSelect, {condition, yes, no}, {}, builder.TemporaryLike(yes));
-}
 
 TensorId WithScalar(Builder& builder, const Operator& op, TensorId x, double value) {
   return builder.Add(op, {x, builder.Scalar(x, value)});

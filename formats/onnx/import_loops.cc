@@ -76,10 +76,7 @@ class Loop {
 
   double ReadLimit() const {
     const TensorId id = node_.OptionalInput(0);
-    if (id == kNoTensor) return INFINITY;
-    const std::vector<double> values = node_.Numbers(id, "trip count");
-    if (values.size() != 1) throw Error("its trip count has {} values, expected 1", values.size());
-    return values[0];
+    return id == kNoTensor ? INFINITY : node_.Number(id, "trip count");
   }
 
   // One that follows from open extents counts as known, so that reading it asks for fixed ones.

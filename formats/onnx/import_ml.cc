@@ -67,15 +67,14 @@ void TranslateNormalizer(NodeReader& node) {
       : kind == 1
           ? Reduce(node, ops::kSum, node.Add(ops::kAbs, {x}), last)
           : node.Add(ops::kSqrt, {Reduce(node, ops::kSum, node.Add(ops::kMul, {x, x}), last)});
-  const TensorId is_zero = Compare(node, ops::kEqual, norm, node.Scalar(norm, 0));
-  node.SetOutput(node.Add(ops::kDiv, {x, Select(node, is_zero, node.Scalar(norm, 1), norm)}));
+  const TensorId is_zero = node.Compare(ops::kEqual, norm, node.Scalar(norm, 0));
+  node.SetOutput(node.Add(ops::kDiv, {x, node.Select(is_zero, node.Scalar(norm, 1), norm)}));
 }
 
 void TranslateArrayFeatureExtractor(NodeReader& node) {
   TensorId x = node.Input(0);
   if (node.rank(x) == 1) x = node.Reshape(x, WithAxis(node.dims(x), 0));
-  Dim count = 1;
-  for (const Dim& extent : node.dims(node.Input(1))) count = count * extent;
+  const Dim count = node.dims(node.Input(1)).elements();
   const TensorId indices = node.Reshape(node.Input(1), Dims{count});
   node.SetOutput(
       node.Add(ops::kGather, {x, indices}, {{ops::kAxis, ResolveAxis(-1, node.rank(x))}}));

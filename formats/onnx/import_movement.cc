@@ -174,7 +174,7 @@ void TranslateTrilu(NodeReader& node) {
   if (node.is_empty(x)) throw Error("an empty tensor is not supported");
   const TensorId mask =
       Triangle(node, rows, shape.last(), diagonal.empty() ? 0 : diagonal[0], upper);
-  node.SetOutput(Select(node, mask, x, node.Scalar(x, 0)));
+  node.SetOutput(node.Select(mask, x, node.Scalar(x, 0)));
 }
 
 }  // namespace
@@ -188,7 +188,7 @@ TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const D
     };
     const TensorId row = node.Reshape(count(rows, k), {rows, 1});
     const TensorId column = count(columns, 0);
-    return Compare(node, ops::kLessEqual, upper ? row : column, upper ? column : row);
+    return node.Compare(ops::kLessEqual, upper ? row : column, upper ? column : row);
   }
   node.importer().budget().Require(rows.value() * columns.value());
   std::vector<uint8_t> kept;

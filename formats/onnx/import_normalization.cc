@@ -169,7 +169,7 @@ void TranslateEmbedLayerNormalization(NodeReader& node) {
     sum = node.Add(ops::kAdd, {sum, embed(4, segments)});
   TensorId mask = node.OptionalInput(7);
   if (mask == kNoTensor) mask = node.BroadcastTo(node.Scalar(words, 0), shape);
-  const TensorId kept = Compare(node, ops::kEqual, mask, node.Scalar(mask, 1));
+  const TensorId kept = node.Compare(ops::kEqual, mask, node.Scalar(mask, 1));
   node.SetOutput(Reduce(node, ops::kSum, node.Cast(kept, DataType::kInt32), {1}, false), 1);
   node.SetOutput(sum, 2);
   const Moments moments(node, sum, LastAxis(node, sum), kFusedEpsilon);

@@ -143,7 +143,7 @@ void TranslateGlobalAveragePool(NodeReader& node) {
 
 void TranslateQuantizedWhere(NodeReader& node) {
   const TensorId yes = Dequantize(node, 1);
-  Quantize(node, Select(node, node.Input(0), yes, Dequantize(node, 4)), 7);
+  Quantize(node, node.Select(node.Input(0), yes, Dequantize(node, 4)), 7);
 }
 
 void TranslateConcat(NodeReader& node) {

@@ -44,11 +44,7 @@ void TranslateArgExtreme(NodeReader& node) {
   const Dims shape = node.dims(input);
   const int axis = ResolveAxis(node.Int("axis", 0), shape.rank());
   const bool last = node.Int("select_last_index", 0) != 0;
-  if (last) {
-    Dims ranges = WholeRanges(shape.rank());
-    std::ranges::copy(Ints{-1, INT32_MIN, -1}, ranges.begin() + 3 * axis);
-    input = node.Slice(input, ranges);
-  }
+  if (last) input = node.Slice(input, RangesAlong(shape.rank(), axis, -1, INT32_MIN, -1));
   TensorId index = node.Add(kOp, {input}, {{ops::kAxis, axis}}, node.Temporary(DataType::kInt64));
   if (last)
     index = node.Add(ops::kSub, {node.Extents(DataType::kInt64, {}, {shape[axis] - 1}), index});
@@ -83,10 +79,9 @@ void TranslateTopK(NodeReader& node) {
 
 void TranslateCumSum(NodeReader& node) {
   const TensorId x = node.Input(0);
-  const Ints axis = node.Integers(node.Input(1), "axis");
-  if (axis.size() != 1) throw Error("its axis has {} values, expected 1", axis.size());
+  const int32_t axis = node.Integer(node.Input(1), "axis");
   node.SetOutput(node.Add(ops::kCumulativeSum, {x},
-                          {{ops::kAxis, ResolveAxis(axis[0], node.rank(x))},
+                          {{ops::kAxis, ResolveAxis(axis, node.rank(x))},
                            {ops::kExclusive, node.Int("exclusive", 0) != 0},
                            {ops::kFromEnd, node.Int("reverse", 0) != 0}}));
 }

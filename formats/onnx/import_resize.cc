@@ -277,9 +277,9 @@ class Filter {
     TensorId weights = Kernel(distances);
     if (excludes_outside_) {
       const TensorId inside =
-          node_.Add(ops::kMinimum, {Compare(node_, ops::kLessEqual, Integer(reach), rows),
-                                    Compare(node_, ops::kLess, rows, Integer(reach + from))});
-      weights = Select(node_, inside, weights, Number(0));
+          node_.Add(ops::kMinimum, {node_.Compare(ops::kLessEqual, Integer(reach), rows),
+                                    node_.Compare(ops::kLess, rows, Integer(reach + from))});
+      weights = node_.Select(inside, weights, Number(0));
     }
     weights = node_.Add(ops::kDiv, {weights, Reduce(node_, ops::kSum, weights, {0})});
     const TensorId zeros = node_.BroadcastTo(Number(0), {from + reach * 2, to});

@@ -50,18 +50,12 @@ struct Transform {
   int32_t parts;
 };
 
-int32_t OneInteger(NodeReader& node, TensorId id, const char* role) {
-  const Ints values = node.Integers(id, role);
-  if (values.size() != 1) throw Error("its {} has {} values, expected 1", role, values.size());
-  return values[0];
-}
-
 void TranslateStft(NodeReader& node) {
   TensorId signal = node.Input(0);
   if (node.rank(signal) == 2) signal = node.Reshape(signal, WithAxis(node.dims(signal), 2));
   if (node.rank(signal) != 3)
     throw Error("a signal of rank {} is not supported", node.rank(signal));
-  const int32_t step = OneInteger(node, node.Input(1), "frame step");
+  const int32_t step = node.Integer(node.Input(1), "frame step");
   const TensorId given = node.OptionalInput(2);
   const TensorId stated = node.OptionalInput(3);
   if (given == kNoTensor && stated == kNoTensor)
@@ -69,7 +63,7 @@ void TranslateStft(NodeReader& node) {
   std::vector<double> window =
       given == kNoTensor ? std::vector<double>() : node.Numbers(given, "window");
   const int32_t length = stated == kNoTensor ? static_cast<int32_t>(window.size())
-                                             : OneInteger(node, stated, "frame length");
+                                             : node.Integer(stated, "frame length");
   const Transform transform(node, signal, length, node.Int("onesided", 1) != 0);
   if (given == kNoTensor) window.assign(length, 1);
   if (std::ssize(window) != length)
@@ -88,7 +82,7 @@ void TranslateDft(NodeReader& node) {
   const int rank = node.rank(signal);
   const TensorId given_axis = node.OptionalInput(2);
   const int axis =
-      ResolveAxis(given_axis != kNoTensor ? OneInteger(node, given_axis, "axis")
+      ResolveAxis(given_axis != kNoTensor ? node.Integer(given_axis, "axis")
                                           : node.Int("axis", node.opset() < 20 ? 1 : -2),
                   rank);
   if (axis == rank - 1) throw Error("a transform along the last axis is not supported");
@@ -100,7 +94,7 @@ void TranslateDft(NodeReader& node) {
   const int32_t extent = node.dims(signal)[axis].fixed();
   int32_t length = to_real ? SaturateToInt32(2 * int64_t{extent - 1}) : extent;
   if (const TensorId stated = node.OptionalInput(1); stated != kNoTensor)
-    length = OneInteger(node, stated, "length");
+    length = node.Integer(stated, "length");
   const Transform transform(node, signal, length, one_sided && !inverse);
   // The rest is cut off, or zero.
   const int32_t used = std::min(extent, to_real ? length / 2 + 1 : length);
@@ -126,7 +120,7 @@ void SetConstantOutput(NodeReader& node, const Shape& shape, const std::vector<d
 
 // a - b cos(angle) + c cos(2 angle), over one turn.
 void TranslateWindow(NodeReader& node, double a, double b, double c) {
-  const int32_t size = OneInteger(node, node.Input(0), "size");
+  const int32_t size = node.Integer(node.Input(0), "size");
   if (size < 1) throw Error("a size of {} is not supported", size);
   node.importer().budget().Require(sizeof(double) * size);
   const int32_t period = node.Int("periodic", 1) != 0 ? size : std::max(size - 1, 1);
@@ -140,9 +134,9 @@ void TranslateWindow(NodeReader& node, double a, double b, double c) {
 
 // Triangles whose corners are evenly spaced in mels, and then rounded down to whole bins.
 void TranslateMelWeightMatrix(NodeReader& node) {
-  const int32_t bands = OneInteger(node, node.Input(0), "number of bands");
-  const int32_t length = OneInteger(node, node.Input(1), "length");
-  const int32_t rate = OneInteger(node, node.Input(2), "sample rate");
+  const int32_t bands = node.Integer(node.Input(0), "number of bands");
+  const int32_t length = node.Integer(node.Input(1), "length");
+  const int32_t rate = node.Integer(node.Input(2), "sample rate");
   if (std::min({bands, length, rate}) < 1)
     throw Error("its bands, length and sample rate must be positive");
   const auto mels = [&](size_t index) {

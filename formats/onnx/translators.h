@@ -54,8 +54,6 @@ TensorId Softmax(NodeReader& node, const Operator& op, TensorId input, int64_t o
 
 TensorId Reduce(Builder& builder, const Operator& op, TensorId input, const Ints& axes,
                 bool keep = true);
-TensorId Compare(Builder& builder, const Operator& op, TensorId left, TensorId right);
-TensorId Select(Builder& builder, TensorId condition, TensorId yes, TensorId no);
 TensorId WithScalar(Builder& builder, const Operator& op, TensorId x, double value);
 // These two add no node for a factor of 1, or an addend that is kNoTensor.
 TensorId Scaled(Builder& builder, TensorId x, float factor);

@@ -88,9 +88,8 @@ std::vector<TensorId> Taps(NodeReader& node, TensorId x, int axis, const Slide& 
   const TensorId padded = PadAxis(node, x, axis, slide.before, slide.after, fill);
   std::vector<TensorId> taps;
   for (int64_t first = 0; first < slide.span(); first += slide.dilation) {
-    Dims ranges = WholeRanges(shape.rank());
-    std::ranges::copy(Dims{first, (count - 1) * slide.stride + first + 1, slide.stride},
-                      ranges.begin() + 3 * axis);
+    const Dims ranges = RangesAlong(shape.rank(), axis, first,
+                                    (count - 1) * slide.stride + first + 1, slide.stride);
     // The reshape gives all taps one expression for an open extent.
     taps.push_back(node.Reshape(node.Slice(padded, ranges), shape));
     node.importer().Charge();

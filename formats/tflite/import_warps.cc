@@ -73,11 +73,10 @@ void TransformTensor(OperatorReader& reader) {
   const TensorId margin =
       reader.Add(ops::kReduceMin, {margins}, {{ops::kAxes, Ints{2}}, {ops::kKeepDims, true}});
   const TensorId zero = reader.Scalar(margin, 0);
-  const TensorId inside = reader.Add(ops::kLessEqual, {zero, margin}, {}, reader.Temporary(kBool));
+  const TensorId inside = reader.Compare(ops::kLessEqual, zero, margin);
   const TensorId samples = SampleBilinear(reader, reader.input(0), points);
-  reader.Reshape(
-      reader.Add(ops::kSelect, {inside, samples, zero}, {}, reader.TemporaryLike(samples)),
-      {1, height, width, image[3]}, reader.output());
+  reader.Reshape(reader.Select(inside, samples, zero), {1, height, width, image[3]},
+                 reader.output());
 }
 
 Shape LandmarksOf(const OperatorReader& reader) {

@@ -37,12 +37,6 @@ TensorId OperatorReader::output(size_t index) const {
   throw Error("output {} is missing", index);
 }
 
-int32_t OperatorReader::ConstantInt(size_t index, const char* role) const {
-  const Ints values = ConstantInts(index, role);
-  if (values.size() != 1) throw Error("its {} has {} values, expected 1", role, values.size());
-  return values[0];
-}
-
 const void* OperatorReader::EmptyTable() {
   // A field list of four bytes with no field, then a table that points back at it.
   alignas(4) static constexpr uint16_t kWords[] = {4, 4, 4, 0};

@@ -55,7 +55,7 @@ class OperatorReader : public Builder {
 
   Ints ConstantInts(size_t index, const char* role) const { return Integers(input(index), role); }
   Dims InputDims(size_t index, const char* role) const { return Values(input(index), role); }
-  int32_t ConstantInt(size_t index, const char* role) const;
+  int32_t ConstantInt(size_t index, const char* role) const { return Integer(input(index), role); }
 
   // An operator without options has the default of each.
   template <typename Options>

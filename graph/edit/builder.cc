@@ -40,16 +40,33 @@ bool IsWorthFolding(const Graph& graph, const Node& node) {
   return growth <= kLargestGrowth && steps <= kMaxSteps;
 }
 
+template <typename T>
+T OnlyValue(const std::vector<T>& values, const char* role) {
+  if (values.size() != 1) throw Error("its {} has {} values, expected 1", role, values.size());
+  return values[0];
+}
+
 }  // namespace
+
+TensorId AppendWithNewOutput(Builder& builder, Node node) {
+  const TensorId output = node.outputs[0] = builder.TemporaryLike(node.outputs[0]);
+  builder.Append(std::move(node));
+  return output;
+}
+
+std::vector<ConstantData> EvaluateNode(const Graph& graph, const Node& node) {
+  Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
+  runner.Invoke();
+  std::vector<ConstantData> results;
+  for (size_t i = 0; i < node.outputs.size(); ++i) results.push_back(MakeData(runner.output(i)));
+  return results;
+}
 
 bool FoldNode(Graph& graph, const Node& node) {
   if (!IsWorthFolding(graph, node)) return false;
   std::vector<ConstantData> results = {graph[node.inputs[0]].data};
   if (node.op != &ops::kReshape) {
-    Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
-    runner.Invoke();
-    results.clear();
-    for (size_t i = 0; i < node.outputs.size(); ++i) results.push_back(MakeData(runner.output(i)));
+    results = EvaluateNode(graph, node);
   } else if (graph[node.inputs[0]].type != graph[node.outputs[0]].type) {
     return false;
   }
@@ -157,6 +174,14 @@ Ints Builder::Integers(TensorId id, const char* role) const {
   return values;
 }
 
+double Builder::Number(TensorId id, const char* role) const {
+  return OnlyValue(Numbers(id, role), role);
+}
+
+int32_t Builder::Integer(TensorId id, const char* role) const {
+  return OnlyValue(Integers(id, role), role);
+}
+
 Dims Builder::Values(TensorId id, const char* role) const {
   const auto found = graph_.symbols.find(id);
   if (found == graph_.symbols.end() || found->second.denominator != 1) return Integers(id, role);
@@ -213,14 +238,9 @@ TensorId Builder::Range(TensorId start, TensorId limit, TensorId step, TensorId 
 }
 
 std::vector<double> Builder::Sequence(TensorId start, TensorId limit, TensorId step) const {
-  const auto scalar = [&](TensorId id, const char* role) {
-    const std::vector<double> values = Numbers(id, role);
-    if (values.size() != 1) throw Error("its {} has {} values, expected 1", role, values.size());
-    return values[0];
-  };
-  const double first = scalar(start, "start");
-  const double stride = scalar(step, "step");
-  double count = (scalar(limit, "limit") - first) / stride;
+  const double first = Number(start, "start");
+  const double stride = Number(step, "step");
+  double count = (Number(limit, "limit") - first) / stride;
   count = std::ceil(type(step) == DataType::kFloat32 ? static_cast<float>(count) : count);
   constexpr double kLimit = 1 << 24;
   if (!(count <= kLimit))
@@ -234,6 +254,14 @@ TensorId Builder::Cast(TensorId input, DataType to) {
   if (type(input) == to) return input;
   if (is_empty(input)) return Constant(to, shape(input), MakeData(Bytes()));
   return Add(ops::kCast, {input}, {}, Temporary(to));
+}
+
+TensorId Builder::Compare(const Operator& op, TensorId left, TensorId right) {
+  return Add(op, {left, right}, {}, Temporary(DataType::kBool));
+}
+
+TensorId Builder::Select(TensorId condition, TensorId yes, TensorId no) {
+  return Add(ops::kSelect, {condition, yes, no}, {}, TemporaryLike(yes));
 }
 
 TensorId Builder::Reshape(TensorId input, const Dims& shape, TensorId into) {
@@ -265,11 +293,7 @@ TensorId Builder::Slice(TensorId input, const Dims& ranges, TensorId into) {
 }
 
 TensorId Builder::Slice(TensorId input, int axis, const Dim& begin, const Dim& end, TensorId into) {
-  Dims ranges = WholeRanges(rank(input));
-  axis = ResolveAxis(axis, rank(input));
-  ranges[3 * axis] = begin;
-  ranges[3 * axis + 1] = end;
-  return Slice(input, ranges, into);
+  return Slice(input, RangesAlong(rank(input), axis, begin, end), into);
 }
 
 TensorId Builder::Concat(std::vector<TensorId> inputs, int axis, TensorId into) {
@@ -382,6 +406,19 @@ Dims WholeRanges(int rank) {
   Dims ranges;
   for (int axis = 0; axis < rank; ++axis) ranges.insert(ranges.end(), {0, INT32_MAX, 1});
   return ranges;
+}
+
+Dims RangesAlong(int rank, int axis, const Dim& begin, const Dim& end, const Dim& step) {
+  Dims ranges = WholeRanges(rank);
+  std::ranges::copy(Dims{begin, end, step}, ranges.begin() + 3 * ResolveAxis(axis, rank));
+  return ranges;
+}
+
+int SameAxis(const Dims& from, const Dims& to, int axis) {
+  for (int own = 0; own < from.rank(); ++own) {
+    if (from[own] == to[axis] && from.elements(0, own) == to.elements(0, axis)) return own;
+  }
+  return -1;
 }
 
 }  // namespace octavo

@@ -53,6 +53,9 @@ class Builder {
   // The values of a constant that the importer must know, such as a shape. `role` names it.
   std::vector<double> Numbers(TensorId id, const char* role) const;
   Ints Integers(TensorId id, const char* role) const;  // Saturated to 32 bits.
+  // The same for a constant that must have one value.
+  double Number(TensorId id, const char* role) const;
+  int32_t Integer(TensorId id, const char* role) const;
 
   // The same where they may follow the open axes.
   Dims Values(TensorId id, const char* role) const;
@@ -70,6 +73,8 @@ class Builder {
   std::vector<double> Sequence(TensorId start, TensorId limit, TensorId step) const;
 
   TensorId Cast(TensorId input, DataType to);
+  TensorId Compare(const Operator& op, TensorId left, TensorId right);  // It gives bools.
+  TensorId Select(TensorId condition, TensorId yes, TensorId no);
   TensorId Copy(TensorId input, TensorId into) { return Reshape(input, dims(input), into); }
   TensorId Reshape(TensorId input, const Dims& shape, TensorId into = kNoTensor);
   TensorId Transpose(TensorId input, const Ints& permutation, TensorId into = kNoTensor);
@@ -94,6 +99,12 @@ class Builder {
   std::map<TensorId, Dim> counts_;  // The axis that each count of a Trim sets.
 };
 
+// Appends a node as it is, but for its first output, and gives that new tensor.
+TensorId AppendWithNewOutput(Builder& builder, Node node);
+
+// The outputs of a node that reads only constants, from the reference kernels.
+std::vector<ConstantData> EvaluateNode(const Graph& graph, const Node& node);
+
 // Computes the node's outputs and makes them constants, unless it reads anything but constants,
 // would swell the model, or carries a scale that quantization should still see.
 bool FoldNode(Graph& graph, const Node& node);
@@ -115,5 +126,9 @@ Dims WithAxis(Dims shape, int axis, const Dim& extent = 1);
 Dims WithoutAxis(Dims shape, int axis);
 // The "ranges" of a slice that takes everything.
 Dims WholeRanges(int rank);
+// Those of one that takes everything but along that axis.
+Dims RangesAlong(int rank, int axis, const Dim& begin, const Dim& end, const Dim& step = 1);
+// The axis of `from` that a reshape between the two shapes keeps whole as `axis` of `to`, or -1.
+int SameAxis(const Dims& from, const Dims& to, int axis);
 
 }  // namespace octavo

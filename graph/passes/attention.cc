@@ -316,9 +316,7 @@ class AttentionWriter {
       if (term.level) {
         const TensorId passed = builder.Constant({}, {0});
         const TensorId hidden = builder.Constant({}, {*term.level});
-        own = builder.Add(ops::kSelect,
-                          {own, term.seen ? passed : hidden, term.seen ? hidden : passed}, {},
-                          builder.Temporary(DataType::kFloat32));
+        own = builder.Select(own, term.seen ? passed : hidden, term.seen ? hidden : passed);
       }
       if (term.scale != 1) own = builder.Add(ops::kMul, {own, builder.Constant({}, {term.scale})});
       own = ToFourAxes(builder, own, term);

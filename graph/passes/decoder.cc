@@ -131,11 +131,8 @@ void ScoreLastRows(Graph& graph) {
   if (chain.empty()) {
     const TensorId output = graph.outputs[0];
     Node& last = *editor.Producer(output);
-    Node copy = last;
     editor.Replace(last, [&](Builder& builder) {
-      copy.outputs[0] = builder.TemporaryLike(output);
-      builder.Append(copy);
-      slice(builder, copy.outputs[0], output);
+      slice(builder, AppendWithNewOutput(builder, last), output);
     });
     return;
   }

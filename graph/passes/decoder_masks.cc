@@ -69,14 +69,6 @@ class RowPicker {
     return builder_.Add(*node.op, node.inputs, node.attributes, builder_.TemporaryLike(output));
   }
 
-  // The axis before a reshape that is `axis` after it, or -1.
-  static int SameAxis(const Dims& from, const Dims& to, int axis) {
-    for (int own = 0; own < from.rank(); ++own) {
-      if (from[own] == to[axis] && from.elements(0, own) == to.elements(0, axis)) return own;
-    }
-    return -1;
-  }
-
   Graph& graph_;
   Flow flow_;
   Builder builder_;
@@ -91,7 +83,7 @@ TensorId Addend(Builder& builder, const Node& attention) {
   if (sum != kNoTensor && builder.type(sum) == DataType::kBool) {
     const TensorId seen = builder.Constant({}, {0});
     const TensorId hidden = builder.Constant({}, {-INFINITY});
-    sum = builder.Add(ops::kSelect, {sum, seen, hidden}, {}, builder.TemporaryLike(seen));
+    sum = builder.Select(sum, seen, hidden);
   }
   if (sum == kNoTensor || bias == kNoTensor) return sum == kNoTensor ? bias : sum;
   return builder.Add(ops::kAdd, {sum, bias});

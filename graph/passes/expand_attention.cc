@@ -24,26 +24,20 @@ TensorId SplitHeads(Builder& builder, const Node& node, int32_t heads,
 // know.
 TensorId MaskedSoftmax(Builder& builder, TensorId scores, TensorId mask, ops::EmptyRows empty) {
   const auto number = [&](float value) { return builder.Constant({}, {value}); };
-  const auto select = [&](TensorId condition, TensorId first, TensorId second) {
-    return builder.Add(ops::kSelect, {condition, first, second}, {},
-                       builder.Temporary(DataType::kFloat32));
-  };
   if (mask == kNoTensor) return builder.Add(ops::kSoftmax, {scores});
   const bool is_guarded = empty == ops::EmptyRows::kZero;
   if (builder.type(mask) == DataType::kFloat32) {
     scores = builder.Add(ops::kAdd, {scores, mask});
   } else if (empty == ops::EmptyRows::kUniform) {
-    scores = select(mask, scores, number(std::numeric_limits<float>::lowest()));
+    scores = builder.Select(mask, scores, number(std::numeric_limits<float>::lowest()));
   } else {
     scores = builder.Add(
         ops::kAdd,
-        {scores, select(mask, number(0), number(is_guarded ? -INFINITY : kMildestMask))});
+        {scores, builder.Select(mask, number(0), number(is_guarded ? -INFINITY : kMildestMask))});
   }
   const TensorId weights = builder.Add(ops::kSoftmax, {scores});
   if (!is_guarded) return weights;
-  return select(
-      builder.Add(ops::kNotEqual, {weights, weights}, {}, builder.Temporary(DataType::kBool)),
-      number(0), weights);
+  return builder.Select(builder.Compare(ops::kNotEqual, weights, weights), number(0), weights);
 }
 
 }  // namespace

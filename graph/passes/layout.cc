@@ -288,9 +288,7 @@ void SinkReshapes(Graph& graph) {
     editor.Insert(node, [&](Builder& builder) {
       Node early = node;
       early.inputs[0] = source;
-      early.outputs[0] = builder.TemporaryLike(node.outputs[0]);
-      builder.Append(early);
-      builder.Reshape(early.outputs[0], shape, node.outputs[0]);
+      builder.Reshape(AppendWithNewOutput(builder, early), shape, node.outputs[0]);
     });
     editor.Remove(node);
   });

@@ -22,15 +22,10 @@ namespace {
 
 // Where the node puts the axis that has the scales, if it stays whole.
 std::optional<int32_t> FollowAxis(const GraphNode& node, int32_t axis) {
-  const Shape from = node.input(0).shape;
-  const Shape to = node.output(0).shape;
   const auto permutation = node.get(ops::kPermutation);
-  for (int i = 0; i < to.rank(); ++i) {
-    if (permutation.empty() ? to[i] == from[axis] && to.elements(0, i) == from.elements(0, axis)
-                            : permutation[i] == axis)
-      return i;
-  }
-  return {};
+  const int place = permutation.empty() ? SameAxis(node.output(0).shape, node.input(0).shape, axis)
+                                        : InversePermutation(permutation)[axis];
+  return place < 0 ? std::nullopt : std::optional(place);
 }
 
 void RearrangeBeforeDequantize(Editor& editor, Node& node) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "graph/compile/runner.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "graph/ir/format.h"
@@ -37,10 +36,9 @@ std::vector<ops::NudgedRange> ReadLevels(const GraphNode& node) {
 void FoldFakeQuantizedConstant(Editor& editor, Node& node) {
   Graph& graph = editor.graph();
   const std::vector<ops::NudgedRange> levels = ReadLevels(editor.View(node));
-  Runner runner(Compile(IsolateNode(graph, node)), RunOptions{.backend = "reference"});
-  runner.Invoke();
+  const ConstantData computed = EvaluateNode(graph, node)[0];
   const Tensor result = graph[node.outputs[0]];
-  const Floats values = ToReal(graph.View(node.outputs[0]), runner.output(0));
+  const Floats values = ToReal(graph.View(node.outputs[0]), *computed);
   const int32_t steps = ops::ReadFakeQuantSteps(editor.View(node));
   Quantization quantization{{}, {0}, editor.View(node).get(ops::kAxis, result.shape.rank() - 1)};
   for (const ops::NudgedRange& range : levels) {
