@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/ops/common.h"
 #include "runtime/ops/reshape.h"
 
 namespace octavo {
@@ -128,6 +129,17 @@ void Editor::Replace(Node& node, const std::function<void(Builder&)>& build) {
     if (!graph_.nodes.empty()) graph_.nodes.back().name = node.name;
   });
   Remove(node);
+}
+
+Node* PlainProducer(const Editor& editor, TensorId id) {
+  Node* node = editor.Producer(id);
+  if (node == nullptr || node->frozen) return nullptr;
+  return editor[id].type == DataType::kFloat32 && !editor[id].trained_range ? node : nullptr;
+}
+
+Node* UnalteredProducer(const Editor& editor, TensorId id) {
+  Node* node = PlainProducer(editor, id);
+  return node != nullptr && !editor.View(*node).has(ops::kClamp) ? node : nullptr;
 }
 
 }  // namespace octavo

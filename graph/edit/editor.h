@@ -72,4 +72,15 @@ class Editor {
   mutable std::deque<Uses> uses_;  // From kNoTensor on. Growing it moves none.
 };
 
+// The producer of a float tensor, unless it is frozen or training gave the tensor a range.
+Node* PlainProducer(const Editor& editor, TensorId id);
+// The same, unless it clamps.
+Node* UnalteredProducer(const Editor& editor, TensorId id);
+
+// Whether there is a node, and `test` holds for its two operands in either order.
+bool InEitherOrder(const Node* node, const auto& test) {
+  return node != nullptr &&
+         (test(node->inputs[0], node->inputs[1]) || test(node->inputs[1], node->inputs[0]));
+}
+
 }  // namespace octavo

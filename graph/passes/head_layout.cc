@@ -56,24 +56,14 @@ HeadLayout Trace(const Editor& editor, HeadLayout layout, const Step& step) {
 
 bool HeadLayout::is_in_order() const { return std::ranges::is_sorted(LongAxes(*this)); }
 
-Node* UnalteredProducer(const Editor& editor, TensorId id) {
-  Node* node = editor.Producer(id);
-  return node != nullptr && !node->frozen && editor[id].type == DataType::kFloat32 &&
-                 !editor[id].trained_range && !editor.View(*node).has(ops::kClamp)
-             ? node
-             : nullptr;
-}
-
 std::optional<ScaledTensor> AsScaling(const Editor& editor, const Node& node) {
   if (node.op != &ops::kMul && node.op != &ops::kDiv) return {};
   for (const int side : {ops::kRight, ops::kLeft}) {
-    const TensorId factor = node.inputs[side];
+    const float value = ScalarOf(editor.graph(), node.inputs[side]).value_or(0);
     const TensorId other = node.inputs[1 - side];
-    if (!IsFloatConstant(editor.graph(), factor) || editor[factor].shape.elements() != 1 ||
-        editor[other].dims() != editor[node.outputs[0]].dims() ||
+    if (editor[other].dims() != editor[node.outputs[0]].dims() ||
         (node.op == &ops::kDiv && side == ops::kLeft))
       continue;
-    const float value = editor[factor].values<float>()[0];
     if (value > 0) return ScaledTensor{other, node.op == &ops::kMul ? value : 1 / value};
   }
   return {};

@@ -36,9 +36,6 @@ TensorId ToOperatorLayout(Builder& builder, const HeadLayout& layout);
 // Writes the tensor from such values.
 void FromOperatorLayout(Builder& builder, TensorId values, const HeadLayout& layout);
 
-// The producer of a float tensor, unless it is frozen, clamps, or training gave the tensor a range.
-Node* UnalteredProducer(const Editor& editor, TensorId id);
-
 struct ScaledTensor {
   TensorId tensor;
   float scale;

@@ -12,15 +12,6 @@
 namespace octavo::passes {
 namespace {
 
-// Null unless a float node writes it, and training has not given it a range of its own.
-const Node* PlainProducer(const Editor& editor, TensorId id) {
-  const Node* node = id == kNoTensor ? nullptr : editor.Producer(id);
-  return node != nullptr && !node->frozen && editor[id].type == DataType::kFloat32 &&
-                 !editor[id].trained_range
-             ? node
-             : nullptr;
-}
-
 // Exporters order and group the terms of an activation in many ways, so we do not match them: we
 // compute what a few nodes make of one tensor, and compare that with each function that we have.
 // Only continuous operators take part, so agreement at close probes means agreement between them.
@@ -66,16 +57,7 @@ class CurveMatcher {
   }
 
   static float Combine(ops::BinaryKind kind, float a, float b) {
-    switch (kind) {
-      case ops::BinaryKind::kAdd: return a + b;
-      case ops::BinaryKind::kSub: return a - b;
-      case ops::BinaryKind::kMul: return a * b;
-      case ops::BinaryKind::kDiv: return a / b;
-      case ops::BinaryKind::kMaximum: return std::max(a, b);
-      case ops::BinaryKind::kMinimum: return std::min(a, b);
-      case ops::BinaryKind::kPow: return std::pow(a, b);
-      default: return NAN;  // Which agrees with nothing.
-    }
+    return kind == ops::BinaryKind::kPow ? std::pow(a, b) : ops::ApplyExactly(kind, a, b);
   }
 
   // The node's result at each probe; empty if it depends on anything but `argument` and scalars.
@@ -166,17 +148,14 @@ class NormMatcher {
 
  private:
   const Node* From(TensorId id, const Operator& op) const {
-    const Node* node = PlainProducer(editor_, id);
-    return node != nullptr && node->op == &op && !editor_.View(*node).has(ops::kClamp) ? node
-                                                                                       : nullptr;
+    const Node* node = UnalteredProducer(editor_, id);
+    return node != nullptr && node->op == &op ? node : nullptr;
   }
 
   // Tries both orders of the operands of `op`.
   template <typename Function>
   bool Either(TensorId id, const Operator& op, const Function& test) {
-    const Node* node = From(id, op);
-    return node != nullptr && (test(node->inputs[0], node->inputs[ops::kRight]) ||
-                               test(node->inputs[ops::kRight], node->inputs[0]));
+    return InEitherOrder(From(id, op), test);
   }
 
   // What it is the mean of, over trailing axes that it keeps.

@@ -53,9 +53,7 @@ class Matcher {
   // Whether `test` holds for the operands of `op`, in either order.
   template <typename Test>
   bool Either(TensorId id, const Operator& op, const Test& test) const {
-    const Node* node = Made(id, op);
-    return node != nullptr && (test(node->inputs[0], node->inputs[ops::kRight]) ||
-                               test(node->inputs[ops::kRight], node->inputs[0]));
+    return InEitherOrder(Made(id, op), test);
   }
 
   std::optional<Affine> AsAffine(TensorId id, int depth = 0) const {
