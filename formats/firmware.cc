@@ -16,12 +16,9 @@ namespace octavo {
 namespace {
 
 OwnedModel WithFixedBatch(const OwnedModel& model) {
-  const auto is_unbounded = [](const OpenAxis& axis) {
-    return axis.kind == AxisKind::kBatch && axis.bound == 0;
-  };
-  if (std::ranges::none_of(ModelDims(*model).axes(), is_unbounded)) return model;
+  if (std::ranges::none_of(ModelDims(*model).axes(), IsUnboundedBatch)) return model;
   Graph graph = ToGraph(*model);
-  FixAxes(graph, is_unbounded);
+  FixAxes(graph, IsUnboundedBatch);
   return Compile(graph);
 }
 

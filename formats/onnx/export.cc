@@ -5,6 +5,7 @@
 #include "formats/onnx/export_passes.h"
 #include "formats/onnx/exporters.h"
 #include "formats/onnx/notes.h"
+#include "graph/ir/check.h"
 #include "graph/ir/metadata.h"
 #include "graph/passes/passes.h"
 
@@ -72,13 +73,7 @@ void WriteNodes(Writer& writer) {
     }
   }
   if (refused.empty()) return;
-  std::string list;
-  for (const auto& [reason, names] : refused) {
-    list +=
-        fmt::format("{}'{}'{} {}", list.empty() ? "" : "; ", names[0],
-                    names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "", reason);
-  }
-  throw Error(ErrorKind::kUnsupported, "ONNX cannot express {}", list);
+  throw Error(ErrorKind::kUnsupported, "ONNX cannot express {}", ListByReason(refused));
 }
 
 // No pass knows those operators.

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/export_passes.h"
 #include "graph/edit/layer.h"
+#include "graph/ir/open_shapes.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::onnx_export {
@@ -28,8 +29,7 @@ Dims PaddingOf(const Graph& graph, const Node& node) {
   for (const int i : {1, 2}) {
     const ops::WindowAxis& axis = i == 1 ? window.rows : window.columns;
     const Dim extent = graph[node.inputs[0]].dims()[i];
-    const Dim last = FloorDivide(extent - 1, axis.stride) * axis.stride;
-    const Dim total = axis.taps == 1 ? 0 : Max(last + axis.span() - extent, 0);
+    const Dim total = axis.taps == 1 ? 0 : SamePadding(extent, axis.span(), axis.stride);
     padding.push_back(FloorDivide(total, 2));
     padding.push_back(total - padding.back());
   }

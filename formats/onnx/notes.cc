@@ -20,8 +20,7 @@ std::string QuantizationKey(const Tensor& port) { return "octavo.quantization/" 
 
 // Whether it has the same key in a graph and in a file.
 bool IsShared(const std::string& key) {
-  return std::ranges::count(kExportedKeys, key) > 0 || key.starts_with(kInputPreprocessingPrefix) ||
-         key.starts_with(kLabelNamesPrefix);
+  return IsExportedKey(key) || key.starts_with(kLabelNamesPrefix);
 }
 
 // The one scale that all readers give to a plain input. Empty if any reads it otherwise.

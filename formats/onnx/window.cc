@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ir/open_shapes.h"
 #include "runtime/ops/all.h"
 
 namespace octavo::onnx {
@@ -25,11 +26,8 @@ void Window::SharePadding(size_t axis, const Dim& total) {
 }
 
 void Window::ResolveSame(const Dims& input) {
-  for (size_t axis = 0; same() && axis < slides.size(); ++axis) {
-    const Dim& extent = input[2 + axis];
-    const Dim last = FloorDivide(extent - 1, slides[axis].stride) * slides[axis].stride;
-    SharePadding(axis, Max(last + slides[axis].span() - extent, 0));
-  }
+  for (size_t axis = 0; same() && axis < slides.size(); ++axis)
+    SharePadding(axis, SamePadding(input[2 + axis], slides[axis].span(), slides[axis].stride));
 }
 
 Attributes Window::PlaneAttributes() const {

@@ -93,7 +93,7 @@ class StepWriter {
     const Patches patches(chain, stage.patch_rows);
     std::vector<int64_t> buffers = {output + stage.buffers};
     for (const int64_t bytes : patches.buffer_bytes)
-      buffers.push_back(buffers.back() + static_cast<int64_t>(AlignUp(bytes, kBlockBytes)));
+      buffers.push_back(buffers.back() + Aligned(bytes));
     for (const Band& band : patches.bands) {
       const Sweep& sweep = chain[band.layer];
       const int64_t row_bytes = sweep.output_row_bytes;
@@ -205,7 +205,7 @@ FirmwarePlan MakePlan(const OwnedModel& model, const FirmwareTarget& target) {
     limit = (total - beside) & -plan::kBlockBytes;
   }
   plan::ArenaLayout layout = LayOutArena(*model, calls, limit);
-  const auto scratch_offset = static_cast<int64_t>(AlignUp(layout.bytes, plan::kBlockBytes));
+  const int64_t scratch_offset = plan::Aligned(layout.bytes);
   if (scratch_offset > limit.value_or(int64_t{kMaxArenaBytes} - beside)) {
     throw Error(
         ErrorKind::kLimit,

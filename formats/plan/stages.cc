@@ -12,8 +12,6 @@ constexpr int kLongestChain = 8;
 // A step takes about 150 bytes of flash, and as long to start as moving this many bytes does.
 constexpr int64_t kStepCost = 512;
 
-int64_t Aligned(int64_t bytes) { return static_cast<int64_t>(AlignUp(bytes, kBlockBytes)); }
-
 // A way to run some nodes.
 struct Option {
   Stage stage;

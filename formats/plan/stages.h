@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "formats/plan/calls.h"
+#include "runtime/planner.h"
 
 namespace octavo::plan {
 
@@ -36,6 +37,7 @@ struct ArenaLayout {
 
 // Of every offset and lead.
 inline constexpr int64_t kBlockBytes = kModelAlignment;
+inline int64_t Aligned(int64_t bytes) { return static_cast<int64_t>(AlignUp(bytes, kBlockBytes)); }
 
 // The smallest arena without patches, with no more moves than it takes. Only if that is larger than
 // `limit` are there patches, as few as will do. If none will, it is the smallest that was found.

@@ -5,19 +5,11 @@
 #include "formats/tflite/spell_out.h"
 #include "formats/tflite/write_nodes.h"
 #include "graph/edit/open_axes.h"
+#include "graph/ir/check.h"
 #include "graph/ir/metadata.h"
 
 namespace octavo {
 namespace {
-
-// Nobody has asked for it to stay open.
-bool IsPlainBatch(const OpenAxis& axis) { return axis.kind == AxisKind::kBatch && axis.bound == 0; }
-
-// "'conv_3' and 2 more"
-std::string FirstOf(const std::vector<std::string>& names) {
-  return fmt::format("'{}'{}", names[0],
-                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
-}
 
 // By operator and reason.
 std::string ListRefusals(const std::vector<tflite::Refusal>& refusals) {
@@ -28,10 +20,7 @@ std::string ListRefusals(const std::vector<tflite::Refusal>& refusals) {
                        open ? "it needs the fixed shapes that --input-shape gives" : error.what())]
         .push_back(node.name);
   }
-  std::string list;
-  for (const auto& [reason, names] : groups)
-    list += fmt::format("{}{} {}", list.empty() ? "" : "; ", FirstOf(names), reason);
-  return list;
+  return ListByReason(groups);
 }
 
 // Empty if there are `refusals`.
@@ -46,10 +35,10 @@ Bytes TryExport(Graph graph, TfliteRuntime runtime, std::vector<tflite::Refusal>
 
 Bytes ExportTflite(Graph graph, TfliteRuntime runtime) {
   std::vector<tflite::Refusal> refusals;
-  if (runtime == TfliteRuntime::kLite && std::ranges::any_of(graph.axes, IsPlainBatch)) {
+  if (runtime == TfliteRuntime::kLite && std::ranges::any_of(graph.axes, IsUnboundedBatch)) {
     if (Bytes file = TryExport(graph, runtime, refusals); refusals.empty()) return file;
   }
-  FixAxes(graph, IsPlainBatch);
+  FixAxes(graph, IsUnboundedBatch);
   for (const OpenAxis& axis : graph.axes) {
     if (runtime != TfliteRuntime::kMicro || axis.kind == AxisKind::kCount) continue;
     throw Error(ErrorKind::kUnsupported,

@@ -277,6 +277,15 @@ TensorId WriteArithmetic(ModelWriter& writer, Code code, TensorId a, TensorId b,
   return writer.Write(code, {a, b}, output, options);
 }
 
+TensorId WriteWithScalar(ModelWriter& writer, Code code, TensorId a, double b) {
+  return writer.Write(code, {a, writer.Scalar(a, b)}, writer.Like(a));
+}
+
+TensorId WriteIfNegative(ModelWriter& writer, TensorId integers) {
+  return WriteWithScalar(writer, Code::MAXIMUM, WriteWithScalar(writer, Code::MINIMUM, integers, 0),
+                         -1);
+}
+
 std::vector<Exporter> ElementwiseExporters() {
   return {{&ops::kBinaryFamily, Binary},
           {&ops::kUnaryFamily, Unary},

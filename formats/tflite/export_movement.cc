@@ -176,11 +176,7 @@ TensorId WriteIndicesFromStart(ModelWriter& writer, TensorId indices, const Dims
     const TensorId like = writer.is_for_micro() ? writer.Temporary(DataType::kInt32) : indices;
     return writer.ConstantLike(like, writer.shape(indices), values);
   }
-  const auto apply = [&](BuiltinOperator code, TensorId a, double b) {
-    return writer.Write(code, {a, writer.Scalar(a, b)}, writer.Like(a));
-  };
-  const TensorId if_negative =
-      apply(BuiltinOperator::MAXIMUM, apply(BuiltinOperator::MINIMUM, indices, 0), -1);
+  const TensorId if_negative = WriteIfNegative(writer, indices);
   const Shape shape = extents.size() == 1 ? Shape{} : Shape{static_cast<int32_t>(extents.size())};
   const Ints present = extents.values();
   const TensorId sizes =

@@ -137,17 +137,14 @@ TensorId WriteByteShift(ModelWriter& writer, TensorId sums, int shift) {
 
 // The same for int64, which it cannot divide. A multiple of 2^shift is exact in float32.
 TensorId WriteLongShift(ModelWriter& writer, TensorId sums, int shift) {
-  const auto apply = [&](Code code, TensorId a, double b) {
-    return writer.Write(code, {a, writer.Scalar(a, b)}, writer.Like(a));
-  };
   const auto combine = [&](Code code, TensorId a, TensorId b) {
     return WriteArithmetic(writer, code, a, b, writer.Like(a));
   };
-  const TensorId if_negative = apply(Code::MAXIMUM, apply(Code::MINIMUM, sums, 0), -1);
+  const TensorId if_negative = WriteIfNegative(writer, sums);
   const TensorId nudged = combine(Code::ADD, combine(Code::ADD, sums, if_negative),
                                   writer.Scalar(sums, std::ldexp(1, shift - 1)));
-  const TensorId multiple =
-      combine(Code::SUB, nudged, apply(Code::FLOOR_MOD, nudged, std::ldexp(1, shift)));
+  const TensorId multiple = combine(
+      Code::SUB, nudged, WriteWithScalar(writer, Code::FLOOR_MOD, nudged, std::ldexp(1, shift)));
   const TensorId floats = WriteCodesAsFloat(writer, multiple);
   return combine(Code::MUL, floats, writer.Scalar(floats, std::ldexp(1, -shift)));
 }

@@ -38,6 +38,12 @@ TensorId WriteArithmetic(ModelWriter& writer, BuiltinOperator code, TensorId a, 
                          ActivationFunctionType activation = ActivationFunctionType::NONE,
                          bool power_of_two = false);
 
+// An operator without options, of `a` and a number.
+TensorId WriteWithScalar(ModelWriter& writer, BuiltinOperator code, TensorId a, double b);
+
+// -1 where an integer is negative, and 0 elsewhere.
+TensorId WriteIfNegative(ModelWriter& writer, TensorId integers);
+
 // The real values of `codes`, in float32. Gives `output`.
 TensorId WriteDequantize(ModelWriter& writer, TensorId codes, TensorId output);
 

@@ -99,10 +99,6 @@ void ReadDescription(const std::vector<uint8_t>& bytes, std::span<const std::byt
   }
 }
 
-bool IsExported(const std::string& key) {
-  return std::ranges::count(kExportedKeys, key) > 0 || key.starts_with(kInputPreprocessingPrefix);
-}
-
 }  // namespace
 
 void ReadMetadata(const Source& source, Described described, Graph& graph) {
@@ -116,7 +112,7 @@ void ReadMetadata(const Source& source, Described described, Graph& graph) {
     const auto read = [&] { return ToVector(model.buffers()->Get(entry.buffer())->data()); };
     if (key == kDescriptionEntry && present && std::exchange(unread, false))
       ReadDescription(read(), source.file, described, graph);
-    if (!IsExported(key) || graph.metadata.contains(key)) continue;
+    if (!IsExportedKey(key) || graph.metadata.contains(key)) continue;
     if (!present)
       throw Error("metadata '{}' refers to buffer {}, which is absent", key, entry.buffer());
     const std::vector<uint8_t> value = read();
@@ -128,7 +124,7 @@ void ReadMetadata(const Source& source, Described described, Graph& graph) {
 ExportedMetadata MetadataToExport(const Graph& graph) {
   ExportedMetadata exported;
   for (const auto& [key, value] : graph.metadata) {
-    if (IsExported(key)) exported.entries[key] = value;
+    if (IsExportedKey(key)) exported.entries[key] = value;
   }
   const auto note = [&](const char* key) {
     return graph.metadata.contains(key) ? graph.metadata.at(key) : "";

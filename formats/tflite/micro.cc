@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/tflite/vocabulary.h"
 #include "support/error.h"
 
 namespace octavo::tflite {
@@ -114,10 +115,6 @@ constexpr Kernel kKernels[] = {
 const Kernel* FindKernel(BuiltinOperator code) {
   const Kernel* found = std::ranges::find(kKernels, code, &Kernel::code);
   return found == std::end(kKernels) ? nullptr : found;
-}
-
-int DataOperand(BuiltinOperator code) {
-  return code == TRANSPOSE_CONV ? 2 : (code == SELECT_V2 ? 1 : 0);
 }
 
 TypeSet ResultTypes(BuiltinOperator code, DataType data) {

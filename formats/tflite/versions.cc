@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/tflite/vocabulary.h"
+
 namespace octavo::tflite {
 namespace {
 
@@ -153,7 +155,7 @@ int32_t VersionForFeatures(const Graph& graph, const OperatorRecord& record, con
 
 int32_t VersionOf(const Graph& graph, const OperatorRecord& record, const Operator& encoded) {
   if (record.inputs.empty() || record.outputs.empty()) return 1;
-  const TensorId data = record.inputs[record.code == TRANSPOSE_CONV ? 2 : 0];
+  const TensorId data = record.inputs[DataOperand(record.code)];
   return std::max(VersionForType(record.code, graph[data].type),
                   VersionForFeatures(graph, record, encoded));
 }

@@ -125,4 +125,9 @@ inline constexpr PlainOperator kReductions[] = {
     {BuiltinOperator::REDUCE_ANY, &ops::kReduceMax},
 };
 
+// The operand whose type picks the kernel.
+constexpr int DataOperand(BuiltinOperator code) {
+  return code == BuiltinOperator::TRANSPOSE_CONV ? 2 : (code == BuiltinOperator::SELECT_V2 ? 1 : 0);
+}
+
 }  // namespace octavo::tflite

@@ -143,8 +143,8 @@ class Encoder {
       const auto stored_value = EncodeBytes(std::as_bytes(std::span(value)), 1);
       metadata.push_back(schema::CreateMetadata(builder_, stored_key, stored_value));
     }
-    const Ints inputs = ToInts(graph_.inputs);
-    const Ints outputs = ToInts(graph_.outputs);
+    const Ints inputs = IndicesOf(graph_.inputs);
+    const Ints outputs = IndicesOf(graph_.outputs);
     const Bytes open = EncodeOpenShapes(graph_);
     const ByteVector open_shapes = open.empty() ? ByteVector() : EncodeBytes(open, kModelAlignment);
     const auto stored_tensors = builder_.CreateVector(tensors);
@@ -197,12 +197,6 @@ class Encoder {
 
   // Below, each part is made in a statement of its own: the order of a call's arguments is up to
   // the compiler, and would make the file's bytes depend on it.
-
-  static Ints ToInts(const std::vector<TensorId>& ids) {
-    Ints ints;
-    for (const TensorId id : ids) ints.push_back(static_cast<int32_t>(id));
-    return ints;
-  }
 
   ByteVector EncodeBytes(std::span<const std::byte> bytes, size_t alignment) {
     Reserve(bytes.size());
@@ -263,8 +257,8 @@ class Encoder {
     Reserve(node.name.size() + 4 * (node.inputs.size() + node.outputs.size()));
     const auto name = builder_.CreateSharedString(node.name);
     const auto op = builder_.CreateSharedString(node.op->name);
-    const auto inputs = builder_.CreateVector(ToInts(node.inputs));
-    const auto outputs = builder_.CreateVector(ToInts(node.outputs));
+    const auto inputs = builder_.CreateVector(IndicesOf(node.inputs));
+    const auto outputs = builder_.CreateVector(IndicesOf(node.outputs));
     return schema::CreateNode(builder_, name, op, inputs, outputs,
                               builder_.CreateVector(attributes));
   }

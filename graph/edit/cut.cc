@@ -42,15 +42,8 @@ Ints FindTensors(const Wiring& wiring, const std::vector<std::string>& names) {
   return found;
 }
 
-Ints Indices(const std::vector<TensorId>& ids) {
-  Ints indices;
-  for (const TensorId id : ids)
-    indices.push_back(id == kNoTensor ? -1 : static_cast<int32_t>(Index(id)));
-  return indices;
-}
-
 Wiring WiringOf(const Graph& graph) {
-  Wiring wiring{{}, {}, Indices(graph.inputs), Indices(graph.outputs)};
+  Wiring wiring{{}, {}, IndicesOf(graph.inputs), IndicesOf(graph.outputs)};
   for (const Tensor& tensor : graph.tensors) wiring.tensors.push_back(tensor.name);
   for (const Node& node : graph.nodes) {
     std::vector<TensorId> writes = node.outputs;
@@ -58,7 +51,7 @@ Wiring WiringOf(const Graph& graph) {
       return id != kNoTensor && graph[id].kind == TensorKind::kState;
     });
     if (node.op->family->writes_state) writes.push_back(*state);
-    wiring.steps.push_back({node.name, Indices(node.inputs), Indices(writes)});
+    wiring.steps.push_back({node.name, IndicesOf(node.inputs), IndicesOf(writes)});
   }
   return wiring;
 }

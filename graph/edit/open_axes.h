@@ -21,6 +21,11 @@ void DeclareAxes(Graph& graph, std::span<const DeclaredAxes> inputs, const Impor
 
 std::vector<int32_t> ExtentsOf(const Graph& graph);
 
+// A batch axis that nobody has asked to stay open.
+inline bool IsUnboundedBatch(const OpenAxis& axis) {
+  return axis.kind == AxisKind::kBatch && axis.bound == 0;
+}
+
 // These two bring every node up to date, or throw an Error if one is not valid at those extents.
 
 // The axes stay open, and tensors and nodes keep their places.

@@ -73,6 +73,18 @@ void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts) {
               node_counts.size() == 1 ? "operator" : "operators", list);
 }
 
+std::string FirstOf(const std::vector<std::string>& names) {
+  return fmt::format("'{}'{}", names[0],
+                     names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
+}
+
+std::string ListByReason(const std::map<std::string, std::vector<std::string>>& refused) {
+  std::string list;
+  for (const auto& [reason, names] : refused)
+    list += fmt::format("{}{} {}", list.empty() ? "" : "; ", FirstOf(names), reason);
+  return list;
+}
+
 void InferShapes(Graph& graph, const Node& node) {
   WithContext(Describe(node), [&] {
     const GraphNode view(graph, node);

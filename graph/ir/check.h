@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "graph/ir/graph.h"
 
@@ -15,6 +16,11 @@ inline constexpr int kMaxNesting = 16;  // Of subgraphs.
 
 // One Error that lists every unsupported operator of a file, given how many nodes each has.
 void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts);
+
+// "'conv_3' and 2 more"
+std::string FirstOf(const std::vector<std::string>& names);
+// The nodes that an exporter refuses, given their names for each reason.
+std::string ListByReason(const std::map<std::string, std::vector<std::string>>& refused);
 
 // Checks the node's inputs and attributes, and sets the shapes of its outputs.
 void InferShapes(Graph& graph, const Node& node);

@@ -104,4 +104,10 @@ std::string Describe(const Node& node) {
   return "node '" + node.name + "' (" + node.op->name + ")";
 }
 
+Ints IndicesOf(std::span<const TensorId> ids) {
+  Ints indices;
+  for (const TensorId id : ids) indices.push_back(static_cast<int32_t>(id));
+  return indices;
+}
+
 }  // namespace octavo

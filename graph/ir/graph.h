@@ -143,4 +143,7 @@ Graph IsolateNode(const Graph& graph, const Node& node);
 // "node 'conv_3' (conv)", for messages.
 std::string Describe(const Node& node);
 
+// The ids as plain numbers, with -1 for kNoTensor.
+Ints IndicesOf(std::span<const TensorId> ids);
+
 }  // namespace octavo

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <string_view>
+
 namespace octavo {
 
 // The recipe that made the model, as TOML.
@@ -26,6 +28,9 @@ inline constexpr char kLabelNamesPrefix[] = "octavo.label_names/";
 inline constexpr char kOnnxMetadataPrefix[] = "onnx.metadata/";
 
 // Those that decide how data is read, and so go with the model into a .tflite file.
-inline constexpr const char* kExportedKeys[] = {kPreprocessingKey, kStateLinksKey};
+inline bool IsExportedKey(std::string_view key) {
+  return key == kPreprocessingKey || key == kStateLinksKey ||
+         key.starts_with(kInputPreprocessingPrefix);
+}
 
 }  // namespace octavo

@@ -321,4 +321,8 @@ Dim SliceCount(const Dim& extent, const Dim& begin, const Dim& end, int32_t step
              : CeilDivide(distance, std::abs(int64_t{step}));
 }
 
+Dim SamePadding(const Dim& extent, int64_t span, int32_t stride) {
+  return Max(FloorDivide(extent - 1, stride) * stride + span - extent, 0);
+}
+
 }  // namespace octavo

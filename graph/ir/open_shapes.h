@@ -20,4 +20,7 @@ Dims Broadcast(const Dims& left, const Dims& right);
 // How many positions a begin, an end and a step pick from an axis.
 Dim SliceCount(const Dim& extent, const Dim& begin, const Dim& end, int32_t step);
 
+// The padding of both sides together, for windows of that span to give ceil(extent / stride).
+Dim SamePadding(const Dim& extent, int64_t span, int32_t stride);
+
 }  // namespace octavo

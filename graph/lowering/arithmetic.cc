@@ -18,11 +18,6 @@ struct Scaling {
   std::array<double, 3> factors;
 };
 
-bool IsPowerOfTwo(float scale) {
-  const double exponent = std::log2(scale);
-  return std::abs(exponent - std::round(exponent)) < 1e-3;
-}
-
 Scaling SumScaling(const NodeView& node, float left, float right, float output) {
   const bool wide = node.input(0).type == DataType::kInt16;
   const double common = 2 * double{std::max(left, right)};

@@ -24,6 +24,12 @@ Ints ToResultMultipliers(const NodeView& node, std::span<const double> factors);
 // The one scale of a tensor of up to 32 bits, or an Error.
 float ScaleOf(const TensorView& tensor);
 
+// To TensorFlow Lite's tolerance.
+inline bool IsPowerOfTwo(float scale) {
+  const double exponent = std::log2(scale);
+  return std::abs(exponent - std::round(exponent)) < 1e-3;
+}
+
 // The value of attribute "code_range": the node's "clamp" in the codes of its output.
 Ints ToCodeRange(const NodeView& node);
 

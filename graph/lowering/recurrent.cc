@@ -15,8 +15,7 @@ constexpr float kActivationScale = 0x1p-12F;
 // The n of a scale that is 2^n, within the bounds.
 int32_t Exponent(float scale, int32_t lowest, int32_t highest, const char* role) {
   const double exponent = std::log2(scale);
-  if (!(std::abs(exponent - std::round(exponent)) < 1e-3 && exponent > lowest - 0.5 &&
-        exponent < highest + 0.5)) {
+  if (!(IsPowerOfTwo(scale) && exponent > lowest - 0.5 && exponent < highest + 0.5)) {
     throw Error(ErrorKind::kUnsupported,
                 "{} has scale {}, expected a power of two from 2^{} to 2^{}", role, scale, lowest,
                 highest);
