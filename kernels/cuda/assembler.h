@@ -13,6 +13,7 @@
 #include "kernels/cuda/cache.h"
 #include "kernels/cuda/device.h"
 #include "runtime/backend.h"
+#include "runtime/ops/common.h"
 
 namespace octavo::cuda {
 
@@ -36,6 +37,9 @@ class Assembler {
   template <typename T>
   const T* Upload(const std::vector<T>& values) {
     return Upload(std::span(values));
+  }
+  const Multiplier* UploadMultipliers(const NodeView& node) {
+    return reinterpret_cast<const Multiplier*>(Upload(node.get(ops::kMultipliers)));
   }
   void* Reserve(size_t bytes);
   // For the current node alone, which may ask once for each purpose.

@@ -19,6 +19,10 @@ struct Translator {
 
 inline bool Always(const NodeView& /*node*/) { return true; }
 
+inline int32_t RowsOf(const TensorView& tensor) { return tensor.elements() / tensor.shape.last(); }
+
+inline constexpr const char* kIndexFault = "an index is outside its axis";
+
 // A family may have several, for different types. The first that supports a node takes it.
 std::span<const Translator> Translators();
 const Translator* TranslatorOf(const NodeView& node);  // Null if none does.

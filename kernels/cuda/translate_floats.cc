@@ -125,11 +125,6 @@ void TranslateArange(const NodeView& node, Assembler& to) {
                 to[node.output(0)]});
 }
 
-// The condition was checked when the extents were set, so only the copy is left.
-void TranslateRequire(const NodeView& node, Assembler& to) {
-  to.Add(Transfer{to[node.output(0)].data, to[node.input(0)].data, node.input(0).bytes()});
-}
-
 bool SupportsReduce(const NodeView& node) {
   return OnNumbers(node) || (node.input(0).type == DataType::kBool &&
                              node.op().rule.output == OutputRange::kSameAsInputs);
@@ -186,10 +181,9 @@ constexpr Translator kFloatTranslators[] = {
     {&ops::kSelectFamily, ToComputable, TranslateSelect},
     {&ops::kCastFamily, ToComputable, TranslateCast},
     {&ops::kUnaryFamily, SupportsUnary, TranslateUnary},
-    {&ops::kEmbeddingFamily, SupportsEmbedding, TranslateEmbedding, "an index is outside its axis"},
+    {&ops::kEmbeddingFamily, SupportsEmbedding, TranslateEmbedding, kIndexFault},
     {&ops::kExtentsFamily, Always, TranslateExtents},
     {&ops::kSequenceFamily, OnNumbers, TranslateArange},
-    {&ops::kRequireFamily, Always, TranslateRequire},
     {&ops::kReduceFamily, SupportsReduce, TranslateReduce},
     {&ops::kCumulativeSumFamily, Always, TranslateCumulativeSum},
     {&ops::kWeightedSumFamily, SupportsLayer, TranslateLayer},

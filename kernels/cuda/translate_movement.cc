@@ -96,7 +96,7 @@ void TranslateWalk(const NodeView& node, Assembler& to) {
   to.Add(CopyOf(input, walk, output, InOrder(walk.size()), bytes));
 }
 
-void TranslateReshape(const NodeView& node, Assembler& to) {
+void TranslateCopy(const NodeView& node, Assembler& to) {
   to.Add(Transfer{to[node.output(0)].data, to[node.input(0)].data, node.input(0).bytes()});
 }
 
@@ -146,7 +146,7 @@ void TranslatePad(const NodeView& node, Assembler& to) {
                             node.get(ops::kAmounts)[2 * axis] * inner};
     inner = 1;
   }
-  if (pad.rank == 0) return TranslateReshape(node, to);
+  if (pad.rank == 0) return TranslateCopy(node, to);
   const auto [padded, extent, before] = pad.axes[0];
   const int32_t length = UnitLength(padded.value() | extent | before, pad.element_bytes);
   pad.axes[0] = {padded.value() / length, extent / length, before / length};
@@ -170,11 +170,13 @@ constexpr Translator kMovementTranslators[] = {
     {&ops::kTransposeFamily, OnWholeBytes, TranslateWalk},
     {&ops::kSliceFamily, OnWholeBytes, TranslateWalk},
     {&ops::kTileFamily, OnWholeBytes, TranslateWalk},
-    {&ops::kReshapeFamily, Always, TranslateReshape},
+    {&ops::kReshapeFamily, Always, TranslateCopy},
+    // Its condition was checked when the extents were set, so only the copy is left.
+    {&ops::kRequireFamily, Always, TranslateCopy},
     {&ops::kAssignFamily, Always, TranslateAssign},
     {&ops::kConcatFamily, OnWholeBytes, TranslateConcat},
     {&ops::kPadFamily, OnWholeBytes, TranslatePad},
-    {&ops::kGatherFamily, OnWholeBytes, TranslateGather, "an index is outside its axis"},
+    {&ops::kGatherFamily, OnWholeBytes, TranslateGather, kIndexFault},
 };
 
 }  // namespace

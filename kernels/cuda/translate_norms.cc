@@ -1,13 +1,12 @@
 // Norms, and other work on whole rows of floats.
 
+#include "kernels/cuda/translate.h"
 #include "kernels/cuda/translate_floats.h"
 #include "runtime/ops/normalize.h"
 #include "runtime/ops/softmax.h"
 
 namespace octavo::cuda {
 namespace {
-
-int32_t RowsOf(const TensorView& tensor) { return tensor.elements() / tensor.shape.last(); }
 
 void SetCodes(RowPass& pass, Elements codes, const ops::RowLayout& layout) {
   pass.codes = static_cast<int8_t*>(codes.data);
@@ -35,7 +34,7 @@ NormalizeCodes ReadNormalizeCodes(const NodeView& node, Assembler& to) {
 void TranslateQuantizedLayerNorm(const NodeView& node, Assembler& to) {
   NormalizeCodes norm = ReadNormalizeCodes(node, to);
   const auto floor = node.get(ops::kVarianceFloor);
-  norm.gains = reinterpret_cast<const Multiplier*>(to.Upload(node.get(ops::kMultipliers)));
+  norm.gains = to.UploadMultipliers(node);
   norm.offsets = to.Upload(node.get(ops::kOffsets));
   norm.variance_floor = int64_t{floor[0]} << floor[1];
   norm.rms = node.get(ops::kRms);

@@ -113,7 +113,7 @@ int LanesFor(int32_t length, int32_t share, int most) {
 void TranslateSoftmax(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
   const int32_t length = input.shape.last();
-  const int32_t rows = input.elements() / length;
+  const int32_t rows = RowsOf(input);
   // Every thread inverts its row's sum, so long shares are less work, and short ones finish sooner.
   const int32_t share = std::clamp(input.elements() / (EnoughBlocks(to) * kBlockThreads), 2, 16);
   Softmax softmax{Softmax::Form::kBytes,
@@ -149,8 +149,7 @@ void TranslateRecurrent(const NodeView& node, Assembler& to) {
   const size_t gate_sums = size_t{ops::kGateCount} * shape.batch * shape.cells;
   const size_t input_sums = static_cast<size_t>(shape.steps) * shape.batch * shape.gate_cells();
   auto* sums = static_cast<int16_t*>(to.Scratch((gate_sums + input_sums) * sizeof(int16_t)));
-  RecurrentLayer layer{shape, shape.cells,
-                       reinterpret_cast<const Multiplier*>(to.Upload(node.get(ops::kMultipliers))),
+  RecurrentLayer layer{shape, shape.cells, to.UploadMultipliers(node),
                        sums == nullptr ? nullptr : sums + gate_sums};
   for (int i = 0; i < node.input_count(); ++i) layer.inputs[i] = to[node.input(i)];
   to.Add(RecurrentInputSums{layer, node.input(0).zero_point(), LanesForWeights(shape.features)});

@@ -107,8 +107,7 @@ class Layer {
                       ? Elements()
                       : (is_constant() ? assembler_.ForSetUp(bias_) : assembler_[bias_]),
           .zero_points = assembler_.Upload(codes.zero_points),
-          .multipliers =
-              reinterpret_cast<const Multiplier*>(assembler_.Upload(node_.get(ops::kMultipliers))),
+          .multipliers = assembler_.UploadMultipliers(node_),
           .scales = floats ? assembler_.Upload(codes.scales) : nullptr,
           .data_scale = has_row_scales() ? 1 : input_.quantization.scale(),
           .zero_point_each = codes.zero_points.size() > 1,
