@@ -1,5 +1,7 @@
 #include "data/array.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -67,9 +69,18 @@ std::string ElementType::name() const {
 }
 
 std::string ToString(const Extents& extents) {
-  std::string text;
-  for (const int64_t extent : extents) text += (text.empty() ? "" : ", ") + std::to_string(extent);
-  return "[" + text + "]";
+  return fmt::format("[{}]", fmt::join(extents, ", "));
+}
+
+Extents Squeezed(Extents extents) {
+  std::erase(extents, 1);
+  return extents;
+}
+
+Extents Stacked(int64_t count, const Shape& shape) {
+  Extents extents(shape.begin(), shape.end());
+  extents.insert(extents.begin(), count);
+  return extents;
 }
 
 Array::Array(DataFile file, uint64_t offset, ElementType type, Extents shape, bool big_endian)

@@ -26,7 +26,9 @@ struct ElementType {
 
 using Extents = std::vector<int64_t>;
 
-std::string ToString(const Extents& extents);  // "[200, 32, 32, 3]"
+std::string ToString(const Extents& extents);        // "[200, 32, 32, 3]"
+Extents Squeezed(Extents extents);                   // Without the axes of length 1.
+Extents Stacked(int64_t count, const Shape& shape);  // So many along a new first axis.
 
 class Array {
  public:

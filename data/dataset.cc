@@ -21,11 +21,6 @@
 namespace octavo {
 namespace {
 
-Extents Squeezed(Extents extents) {
-  std::erase(extents, 1);
-  return extents;
-}
-
 // Zero if the shapes do not agree.
 int64_t CountSamples(const Extents& array, const Extents& tensor) {
   const Extents found = Squeezed(array);
@@ -60,12 +55,8 @@ class ArraySource final : public InputSource {
     if (array_.elements() == 0)
       throw Error("{}: it has shape {}, so holds no samples", array_.name(),
                   ToString(array_.shape()));
-    if (tensor.open_axes != 0 && !(shape_ = FitOpenAxes(array_.shape(), tensor))) {
-      throw Error(
-          "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
-          array_.name(), ToString(array_.shape()), tensor.name, DescribeOpenShape(tensor),
-          BatchHint(array_.shape(), tensor));
-    }
+    if (tensor.open_axes != 0 && !(shape_ = FitOpenAxes(array_.shape(), tensor)))
+      throw Mismatch(tensor, DescribeOpenShape(tensor), BatchHint(array_.shape(), tensor));
     const Shape shape = shape_.value_or(tensor.shape);
     const Extents wanted(shape.begin(), shape.end());
     count_ = CountSamples(array_.shape(), wanted);
@@ -80,10 +71,7 @@ class ArraySource final : public InputSource {
       count_ = items / wanted[0];
       return;
     }
-    throw Error(
-        "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
-        array_.name(), ToString(array_.shape()), tensor.name, ToString(wanted),
-        LayoutHint(array_.shape(), wanted));
+    throw Mismatch(tensor, ToString(wanted), LayoutHint(array_.shape(), wanted));
   }
 
   size_t size() const override { return count_; }
@@ -106,6 +94,13 @@ class ArraySource final : public InputSource {
   }
 
  private:
+  Error Mismatch(const TensorView& tensor, const std::string& wanted,
+                 const std::string& hint) const {
+    return Error(
+        "{}: it has shape {}, but input '{}' takes {}, or many of those along a new first axis{}",
+        array_.name(), ToString(array_.shape()), tensor.name, wanted, hint);
+  }
+
   Array array_;
   std::optional<Shape> shape_;
   size_t count_;

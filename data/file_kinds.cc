@@ -73,9 +73,8 @@ Array OpenRaw(const DataFile& file, TensorView tensor) {
                 file.name(), file.size(), tensor.name, Name(tensor.type), ToString(tensor.shape),
                 tensor.bytes());
   }
-  Extents shape(tensor.shape.begin(), tensor.shape.end());
-  shape.insert(shape.begin(), static_cast<int64_t>(file.size() / tensor.bytes()));
-  return {file, 0, ElementType::Of(tensor.type), shape};
+  const auto count = static_cast<int64_t>(file.size() / tensor.bytes());
+  return {file, 0, ElementType::Of(tensor.type), Stacked(count, tensor.shape)};
 }
 
 Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<bool> has_header) {
@@ -104,9 +103,7 @@ Array OpenRows(const DataFile& file, const TensorView& tensor, std::optional<boo
         table.columns, tensor.name, ToString(tensor.shape), tensor.elements(),
         table.columns == tensor.elements() + 1 ? "; is one column a label or an index?" : "");
   }
-  Extents shape(tensor.shape.begin(), tensor.shape.end());
-  shape.insert(shape.begin(), rows.elements() / tensor.elements());
-  return rows.Reshaped(shape);
+  return rows.Reshaped(Stacked(rows.elements() / tensor.elements(), tensor.shape));
 }
 
 }  // namespace

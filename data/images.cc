@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/image_decoders.h"
+#include "data/open_samples.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -103,14 +104,14 @@ std::pair<double, double> CoveredSpan(const Image& image, const InputLayout& inp
 Shape FitOpenAxes(const DataFile& file, TensorView tensor) {
   constexpr int32_t kUnknown = 1000;  // Which is no number of channels.
   for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
-    if ((tensor.open_axes >> axis & 1) != 0) tensor.shape[axis] = kUnknown;
+    if (IsOpen(tensor, axis)) tensor.shape[axis] = kUnknown;
   }
   const InputLayout layout(tensor);
   const Image image(file);
   const bool has_channels = tensor.shape.rank() > 2 && !layout.channels_first;
   const int width = tensor.shape.rank() - (has_channels ? 2 : 1);
-  if ((tensor.open_axes >> width & 1) != 0) tensor.shape[width] = image.width();
-  if ((tensor.open_axes >> (width - 1) & 1) != 0) tensor.shape[width - 1] = image.height();
+  if (IsOpen(tensor, width)) tensor.shape[width] = image.width();
+  if (IsOpen(tensor, width - 1)) tensor.shape[width - 1] = image.height();
   return tensor.shape;
 }
 

@@ -8,8 +8,6 @@
 namespace octavo {
 namespace {
 
-bool IsOpen(const TensorView& tensor, int axis) { return (tensor.open_axes >> axis & 1) != 0; }
-
 // Lines the array's last axes up with `axes` of the tensor. One more may count the samples, or else
 // a first axis that is fixed may hold several.
 std::optional<Shape> LineUp(const Extents& array, const TensorView& tensor, const Ints& axes) {
@@ -38,9 +36,7 @@ std::optional<Shape> FitOpenAxes(const Extents& array, const TensorView& tensor)
     if (IsOpen(tensor, axis) || tensor.shape[axis] != 1) longer.push_back(axis);
   }
   if (const std::optional<Shape> shape = LineUp(array, tensor, all)) return shape;
-  Extents squeezed = array;
-  std::erase(squeezed, 1);
-  if (const std::optional<Shape> shape = LineUp(squeezed, tensor, longer)) return shape;
+  if (const std::optional<Shape> shape = LineUp(Squeezed(array), tensor, longer)) return shape;
   return LineUp(array, tensor, longer);
 }
 

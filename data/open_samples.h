@@ -10,6 +10,10 @@
 
 namespace octavo {
 
+inline bool IsOpen(const TensorView& tensor, int axis) {
+  return (tensor.open_axes >> axis & 1) != 0;
+}
+
 // The shape of one sample in an array, for a tensor that has `open_axes`. Nothing if none fits.
 std::optional<Shape> FitOpenAxes(const Extents& array, const TensorView& tensor);
 

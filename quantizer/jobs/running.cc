@@ -1,5 +1,6 @@
 // The jobs that use models as they are.
 
+#include "data/array.h"
 #include "graph/ir/metadata.h"
 #include "quantizer/jobs/inputs.h"
 #include "support/display.h"
@@ -47,8 +48,8 @@ void Run(const OwnedModel& model, const DataSource& data, bool dequantize, const
       const TensorView tensor = runner.model().tensor(model->outputs()[i]);
       const bool as_real = dequantize && tensor.is_quantized();
       if (sample == 0 || apart) {
-        Extents shape(tensor.shape.begin(), tensor.shape.end());
-        shape.insert(shape.begin(), apart ? 1 : static_cast<int64_t>(samples->size()));
+        const Extents shape =
+            Stacked(apart ? 1 : static_cast<int64_t>(samples->size()), tensor.shape);
         results.Add(fmt::format("output_{}", i),
                     ElementType::Of(as_real ? DataType::kFloat32 : tensor.type), shape);
         shapes[i] = tensor.shape;
