@@ -49,10 +49,12 @@ bool Streaming::Feeds(size_t input) const {
   return enabled && std::ranges::count(links, input, &StateLink::input) > 0;
 }
 
+std::vector<size_t> SomeIndices(size_t total, size_t count, const Streaming& streaming) {
+  return SpreadIndices(streaming.enabled ? std::min(total, count) : total, count);
+}
+
 SampleSubset SomeSamples(const Samples& samples, size_t count, const Streaming& streaming) {
-  return {
-      samples,
-      SpreadIndices(streaming.enabled ? std::min(samples.size(), count) : samples.size(), count)};
+  return {samples, SomeIndices(samples.size(), count, streaming)};
 }
 
 Feeder::Feeder(Runner& runner, const Samples& samples, Streaming streaming, const Model* reader)

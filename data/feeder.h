@@ -35,8 +35,9 @@ struct Streaming {
   bool Feeds(size_t input) const;
 };
 
-// At most `count` of the samples: evenly spread, or the start of a stream, which must stay
+// At most `count` of `total` samples: evenly spread, or the start of a stream, which must stay
 // unbroken.
+std::vector<size_t> SomeIndices(size_t total, size_t count, const Streaming& streaming);
 SampleSubset SomeSamples(const Samples& samples, size_t count, const Streaming& streaming);
 
 class Feeder {

@@ -60,6 +60,12 @@ class SampleSubset final : public Samples {
 // Up to `limit` indices below `count`, evenly spread.
 std::vector<size_t> SpreadIndices(size_t count, size_t limit);
 
+// Unlike std::shuffle, it gives the same order with every standard library.
+template <typename T, typename Random>
+void Shuffle(std::vector<T>& values, Random& random) {
+  for (size_t i = values.size(); i > 1; --i) std::swap(values[i - 1], values[random() % i]);
+}
+
 // The same on every machine. Values are uniform in their input's range, and codes cover their type.
 class RandomSamples final : public Samples {
  public:

@@ -35,7 +35,7 @@ SampleInputs::SampleInputs(const Graph& graph, const Calibration& calibration, s
   }
   // Only the generator's raw output is the same in every standard library.
   std::mt19937 random(chosen_.size());
-  for (size_t i = chosen_.size(); i > 1; --i) std::swap(chosen_[i - 1], chosen_[random() % i]);
+  Shuffle(chosen_, random);
 }
 
 Ints SampleInputs::Extents(size_t index) const {

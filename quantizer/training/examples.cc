@@ -78,7 +78,7 @@ std::vector<Run> Examples::DrawEpoch(std::span<const size_t> samples, unsigned s
   // So that runs start elsewhere each time.
   std::vector<Run> runs =
       InOrder(samples.subspan(random() % std::min(run_length_, samples.size())));
-  for (size_t i = runs.size(); i > 1; --i) std::swap(runs[i - 1], runs[random() % i]);
+  Shuffle(runs, random);
   const auto is_float = [&](TensorId id) { return model_.tensor(id).type == DataType::kFloat32; };
   if (stream_ || !std::ranges::all_of(model_.inputs(), is_float)) return runs;
   for (Run& run : runs) {

@@ -8,6 +8,7 @@
 #include <random>
 #include <ranges>
 
+#include "data/feeder.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
@@ -110,8 +111,7 @@ class Trainer {
     while (teachers_.size() < std::min<size_t>(settings.threads, kParts))
       teachers_.push_back(std::make_unique<Teacher>(set.teacher, integer));
     const size_t aside = set.split.held_out.size();
-    const std::vector<size_t> some = SpreadIndices(
-        verify_.streaming.enabled ? std::min(aside, kMaxHeldOut) : aside, kMaxHeldOut);
+    const std::vector<size_t> some = SomeIndices(aside, kMaxHeldOut, verify_.streaming);
     for (const size_t i : some) held_out_.push_back(set.split.held_out[i]);
     held_out_runs_ = examples_.InOrder(held_out_);
     verify_.labels = SelectLabels(verify_.labels, aside, some);
