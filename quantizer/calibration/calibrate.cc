@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/as_floats.h"
 #include "data/open_samples.h"
 #include "graph/edit/open_axes.h"
 #include "graph/recurrent/expand.h"
@@ -10,10 +11,6 @@
 
 namespace octavo {
 namespace {
-
-std::span<const float> AsFloats(std::span<const std::byte> stored) {
-  return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
-}
 
 void AddStatistics(Graph graph, const Calibration& calibration, Statistics& statistics) {
   ExpandRecurrent(graph);

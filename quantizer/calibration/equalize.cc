@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "data/as_floats.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
 #include "quantizer/calibration/sample_inputs.h"
@@ -262,8 +263,8 @@ void Equalize(Graph& graph, const ResolvedRecipe& recipe, const Calibration& cal
             const auto found = channels.find(id);
             if (found == channels.end()) return;
             std::vector<Range>& ranges = found->second[sample % 2];
-            const auto* values = reinterpret_cast<const float*>(stored.data());
-            for (size_t first = 0; first < stored.size() / sizeof(float); first += ranges.size()) {
+            const std::span<const float> values = AsFloats(stored);
+            for (size_t first = 0; first < values.size(); first += ranges.size()) {
               for (size_t c = 0; c < ranges.size(); ++c)
                 ranges[c] = Union(ranges[c], {values[first + c], values[first + c]});
             }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/as_floats.h"
 #include "graph/edit/cache.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
@@ -45,11 +46,11 @@ std::map<TensorId, Floats> SampleRows(const Graph& graph, const Calibration& cal
             const auto found = rows.find(id);
             if (found == rows.end()) return;
             const size_t length = graph[id].shape.last();
-            const size_t count = stored.size() / sizeof(float) / length;
+            const size_t count = AsFloats(stored).size() / length;
             const size_t taken = std::min(count, kRows / samples.size() + 1);
             for (size_t i = 0; i < taken; ++i) {
               const size_t row = (i * count / taken + sample) % count;
-              const float* values = reinterpret_cast<const float*>(stored.data()) + row * length;
+              const float* values = &AsFloats(stored)[row * length];
               found->second.insert(found->second.end(), values, values + length);
             }
           });

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "data/as_floats.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
 #include "quantizer/calibration/row_weights.h"
@@ -54,7 +55,7 @@ Matrix ReadFloatRows(const Sweep& sweep, TensorId id, int64_t length,
                      std::span<const Rows::value_type> rows) {
   Matrix values(length, rows.size());
   for (int64_t i = 0; i < values.cols(); ++i) {
-    const auto* stored = reinterpret_cast<const float*>(sweep.Value(rows[i].first, id).data());
+    const float* stored = AsFloats(sweep.Value(rows[i].first, id)).data();
     values.col(i) = Eigen::VectorXf::Map(stored + rows[i].second * length, length);
   }
   return values;

@@ -1,5 +1,6 @@
 #include "quantizer/fit/products.h"
 
+#include "data/as_floats.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
@@ -37,14 +38,11 @@ Matrix Products::operator()(const Eigen::Ref<const Matrix>& left,
                          RunOptions{.threads = threads_});
   }
   Runner& runner = runners_.at(shape);
-  const auto input = [&](size_t index) {
-    return reinterpret_cast<float*>(runner.input(index).data());
-  };
+  const auto input = [&](size_t index) { return AsWritableFloats(runner.input(index)).data(); };
   Eigen::Map<Matrix>(input(0), right.rows(), right.cols()) = right;
   Eigen::Map<Matrix>(input(1), left.rows(), left.cols()) = left;
   runner.Invoke();
-  return Eigen::Map<const Matrix>(reinterpret_cast<const float*>(runner.output(0).data()),
-                                  left.cols(), right.cols());
+  return Eigen::Map<const Matrix>(AsFloats(runner.output(0)).data(), left.cols(), right.cols());
 }
 
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "data/as_floats.h"
 #include "graph/ir/graph.h"
 
 namespace octavo::training {
@@ -27,10 +28,7 @@ struct Backward {
     return gradients[Index(node.inputs[index])];
   }
 
-  std::span<const float> Values(TensorId id) const {
-    return {reinterpret_cast<const float*>(stored[Index(id)].data()),
-            stored[Index(id)].size() / sizeof(float)};
-  }
+  std::span<const float> Values(TensorId id) const { return AsFloats(stored[Index(id)]); }
 };
 
 using GradientRule = void (*)(const Backward& backward);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "data/as_floats.h"
 #include "runtime/ops/common.h"
 #include "support/error.h"
 
@@ -127,10 +128,7 @@ void Tape::Forward(std::span<const Bytes> inputs, bool fresh) {
   }
 }
 
-std::span<const float> Tape::value(TensorId id) const {
-  const std::span<const std::byte> stored = stored_[Index(id)];
-  return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
-}
+std::span<const float> Tape::value(TensorId id) const { return AsFloats(stored_[Index(id)]); }
 
 void Tape::Backpropagate() {
   for (size_t i = graph_.nodes.size(); i-- > 0;) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "data/as_floats.h"
 #include "data/open_samples.h"
 #include "quantizer/training/objective.h"
 #include "runtime/ops/common.h"
@@ -36,10 +37,6 @@ void Shift(std::span<float> values, const Shape& shape, uint32_t seed) {
       std::copy_n(&old[from * split.inner], split.inner, &values[run * split.inner]);
     }
   }
-}
-
-std::span<float> AsFloats(Bytes& bytes) {
-  return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
 }
 
 }  // namespace
@@ -109,11 +106,11 @@ Example Examples::Make(const Draw& draw, Teacher& teacher) const {
   if (Example other = draw.share > 0 ? Read(draw.other) : Example();
       other.shapes == example.shapes) {
     for (size_t i = 0; i < other.inputs.size(); ++i)
-      Blend(AsFloats(example.inputs[i]), AsFloats(other.inputs[i]), draw.share);
+      Blend(AsWritableFloats(example.inputs[i]), AsFloats(other.inputs[i]), draw.share);
     Blend(example.classes, other.classes, draw.share);
   }
   for (size_t i = 0; draw.shifts != 0 && i < example.inputs.size(); ++i)
-    Shift(AsFloats(example.inputs[i]), example.shapes[i], draw.shifts);
+    Shift(AsWritableFloats(example.inputs[i]), example.shapes[i], draw.shifts);
   teacher.FillTargets(example, draw.fresh);
   return example;
 }
