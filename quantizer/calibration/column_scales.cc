@@ -31,7 +31,7 @@ std::optional<Source> FindSource(const Editor& editor, TensorId id, const Resolv
   const std::vector<TensorId>& inputs = editor.graph().inputs;
   const size_t index = std::ranges::find(inputs, id) - inputs.begin();
   if (index == inputs.size() || editor[id].trained_range || streaming.Feeds(index) ||
-      recipe.input_range.contains("*") || recipe.input_range.contains(editor[id].name))
+      recipe.GivesInputRange(editor[id].name))
     return {};
   return Source{index, std::move(nodes)};
 }

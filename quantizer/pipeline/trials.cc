@@ -25,10 +25,6 @@ SearchLimit FindLimit(const Recipe& recipe, const SearchOptions& search) {
 
 }  // namespace
 
-bool IsPinned(const Recipe& recipe, const char* key) {
-  return std::ranges::count(recipe.overridden, key) > 0;
-}
-
 bool AllowsFloat(const Recipe& recipe, const SearchOptions& search) {
   return recipe.io == IoType::kFloat || search.allow_float;
 }
@@ -79,8 +75,7 @@ Trial Trials::Try(const Mix& mix, const PassObserver& observer) const {
        .unfused = !recipe_.defaults.fuse_recurrent && !IsPinned(recipe_, "fuse_recurrent"),
        .limit = FindLimit(recipe_, search_)}};
   for (const Precision precision : {kInt16, kFloat}) {
-    Rule rule{.settings = {{"activations", precision == kInt16 ? "int16" : "float"}},
-              .origin = "auto"};
+    Rule rule{.settings = {{"activations", Name(precision)}}, .origin = "auto"};
     if (precision == kFloat && !IsPinned(recipe_, "weight_bits"))
       rule.settings.push_back({"weight_bits", 1.0 * kFloatWeightBits});
     for (size_t i = 0; i < mix.size(); ++i) {

@@ -9,9 +9,6 @@
 
 namespace octavo {
 
-// Whether the user set this key, which the search then leaves alone.
-bool IsPinned(const Recipe& recipe, const char* key);
-
 bool AllowsFloat(const Recipe& recipe, const SearchOptions& search);
 
 struct Trial {

@@ -29,12 +29,9 @@ Recipe RecipeForDecoder(Recipe recipe) {
     throw Error(
         "a decoder gives float scores; leave --io out, or read the .onnx source with --context 0");
   if (recipe.defaults.activations == Precision::kFloat) return recipe;
-  const auto is_set = [&](const char* key) {
-    return std::ranges::count(recipe.overridden, key) > 0;
-  };
-  if (!is_set("row_scales")) recipe.defaults.row_scales = true;
+  if (!IsPinned(recipe, "row_scales")) recipe.defaults.row_scales = true;
   if (recipe.defaults.weight_bits == 4 && !recipe.extra_bits)
-    recipe.extra_bits = is_set("weight_bits") ? 0 : kExtraBits;
+    recipe.extra_bits = IsPinned(recipe, "weight_bits") ? 0 : kExtraBits;
   return recipe;
 }
 

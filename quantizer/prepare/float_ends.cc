@@ -64,8 +64,7 @@ void ChooseFloatEnds(const Graph& graph, ResolvedRecipe& recipe) {
   Marks after_body(graph.tensors.size());
   for (const TensorId id : graph.inputs) {
     after_body[Index(id)] = graph[id].type == DataType::kFloat32 &&
-                            (graph[id].trained_range || recipe.input_range.contains("*") ||
-                             recipe.input_range.contains(graph[id].name));
+                            (graph[id].trained_range || recipe.GivesInputRange(graph[id].name));
   }
   for (const Node& node : graph.nodes) {
     if (IsBody(graph, node, recipe) || any(node.inputs, after_body)) mark(node.outputs, after_body);

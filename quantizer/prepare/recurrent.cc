@@ -56,7 +56,7 @@ Expanded ExpandWhereAsked(Graph graph, const Recipe& recipe) {
                                    {"compensated_rounding", false}}};
     const Rule outside{
         .names = {node.name, node.name + "/step", node.name + "/input", node.name + "/result"},
-        .settings = {{"activations", settings.activations == Precision::kInt8 ? "int8" : "int16"}}};
+        .settings = {{"activations", Name(settings.activations)}}};
     result.rules.insert(result.rules.begin(), {inside, outside});
     return true;
   });

@@ -53,6 +53,10 @@ int32_t BlockOf(const NodeSettings& settings, int32_t depth) {
   return block;
 }
 
+bool IsPinned(const Recipe& recipe, const char* key) {
+  return std::ranges::count(recipe.overridden, key) > 0;
+}
+
 bool MatchesPattern(std::string_view pattern, std::string_view name) {
   size_t at = 0;
   size_t star = std::string_view::npos;

@@ -26,6 +26,12 @@ constexpr int BitsOf(Precision precision) {
   return precision == Precision::kFloat ? 32 : (precision == Precision::kInt16 ? 16 : 8);
 }
 
+// As a recipe spells it.
+constexpr const char* Name(Precision precision) {
+  return precision == Precision::kFloat ? "float"
+                                        : (precision == Precision::kInt16 ? "int16" : "int8");
+}
+
 inline constexpr int kFloatWeightBits = 32;
 inline constexpr double kDefaultMinTaskSqnr = 20;
 // Perplexity grows by about as much, so these allow 2% and 16%.
@@ -103,6 +109,9 @@ struct Recipe {
   // For next tokens, in nats. The default follows the bits.
   std::optional<double> max_kl_divergence;
 };
+
+// Whether the user set this key, which the search and the defaults for a decoder then leave alone.
+bool IsPinned(const Recipe& recipe, const char* key);
 
 struct BuiltInRecipe {
   std::string_view name;

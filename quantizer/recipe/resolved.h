@@ -29,6 +29,10 @@ class ResolvedRecipe {
   // Makes it a float node beside a float input or output.
   void SetFloatEnd(const Node& node);
 
+  bool GivesInputRange(const std::string& name) const {
+    return input_range.contains("*") || input_range.contains(name);
+  }
+
   // As in Recipe.
   NodeSettings defaults;
   bool calibrate;

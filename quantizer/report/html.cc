@@ -153,8 +153,7 @@ std::string Widening(const Outcome& outcome) {
   std::ranges::stable_sort(nodes, std::greater(), &WidenedNode::error_share);
   std::string rows;
   for (const auto& [name, precision, share] : nodes)
-    rows += Row(
-        {Escape(name), precision == Precision::kFloat ? "float" : "int16", Escape(Percent(share))});
+    rows += Row({Escape(name), Name(precision), Escape(Percent(share))});
   const std::string start =
       "<h2>What was widened</h2><p>" + Escape(DescribeSearch(outcome)) + "</p>";
   if (rows.empty()) return start;

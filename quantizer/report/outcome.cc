@@ -143,7 +143,7 @@ std::string DescribeSearch(const Outcome& outcome) {
         fmt::format("widened {}{} to {}",
                     fmt::join(std::span(names).first(std::min(names.size(), kNamed)), ", "),
                     names.size() > kNamed ? fmt::format(" and {} more", names.size() - kNamed) : "",
-                    precision == Precision::kFloat ? "float" : "int16"));
+                    Name(precision)));
   }
   if (summary.widened.empty()) {
     steps.emplace_back("widened nothing");
