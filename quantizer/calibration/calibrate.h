@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data/feeder.h"
@@ -42,6 +43,9 @@ struct Statistics {
       {};  // How the samples were made from images or sounds, for the model to record.
   std::map<std::string, DataType> sample_types = {};  // Of the inputs whose samples were integers.
   uint32_t version = kVersion;
+
+  // Null if there is none. All steps of an expanded recurrent node share theirs.
+  const Histogram* Find(std::string_view tensor) const;
 
   // An Error if `other` is from another model.
   void Merge(const Statistics& other);

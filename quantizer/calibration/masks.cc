@@ -4,7 +4,6 @@
 #include <set>
 
 #include "graph/edit/layer.h"
-#include "graph/recurrent/expand.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -54,8 +53,8 @@ class MaskFinder {
 
   std::optional<Range> Seen(TensorId id) const {
     if (statistics_ == nullptr) return {};
-    const auto found = statistics_->tensors.find(std::string(WithoutStep(graph_[id].name)));
-    return found == statistics_->tensors.end() ? std::nullopt : std::optional(found->second.range);
+    const Histogram* found = statistics_->Find(graph_[id].name);
+    return found == nullptr ? std::nullopt : std::optional(found->range);
   }
 
   void Cover(TensorId id, const Range& range) { ranges_[id] = Union(ranges_[id], range); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/recurrent/expand.h"
 #include "quantizer/calibration/calibrate.h"
 #include "schema/statistics_generated.h"
 #include "support/error.h"
@@ -23,6 +24,11 @@ bool IsSound(const Histogram& histogram) {
 }
 
 }  // namespace
+
+const Histogram* Statistics::Find(std::string_view tensor) const {
+  const auto found = tensors.find(std::string(WithoutStep(tensor)));
+  return found == tensors.end() ? nullptr : &found->second;
+}
 
 void Statistics::Merge(const Statistics& other) {
   if (samples == 0) {

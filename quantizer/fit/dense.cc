@@ -140,10 +140,7 @@ void DenseFitter::Fit(std::span<const DenseLayer> layers,
                          (in_results ? fit.mean_drift()[c] : exact.col(c).dot(fit.mean_drift()));
     }
     node.inputs.resize(3);
-    node.inputs[ops::kBias] = graph_.AddTensor({.name = node.name + "/bias",
-                                                .shape = {weights.outputs()},
-                                                .kind = TensorKind::kConstant,
-                                                .data = MakeData(weights.bias)});
+    node.inputs[ops::kBias] = graph_.AddTensor(FloatBias(node.name + "/bias", weights.bias));
   }
 }
 

@@ -117,8 +117,7 @@ class LayerFitter {
     const std::string name = node.name + "/bias";
     const Quantization& input = graph[node.inputs[0]].quantization;
     Tensor corrected = input.empty()
-                           ? Tensor{name, DataType::kFloat32,    {weights_.outputs()},
-                                    {},   TensorKind::kConstant, MakeData(weights_.bias)}
+                           ? FloatBias(name, weights_.bias)
                            : QuantizeBias(name, weights_.bias, scales, input.scales[0], bias.type);
     node.inputs.resize(3);
     node.inputs[ops::kBias] = graph.AddTensor(std::move(corrected));

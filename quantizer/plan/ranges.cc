@@ -90,14 +90,14 @@ TensorRanges::TensorRanges(const Calibrated& calibrated, const ResolvedRecipe& r
 
 std::optional<Range> TensorRanges::Estimate(TensorId id, const NodeSettings& settings) {
   if (statistics_ == nullptr) return {};
-  const auto found = statistics_->tensors.find(std::string(WithoutStep(graph_[id].name)));
-  if (found == statistics_->tensors.end()) {
+  const Histogram* found = statistics_->Find(graph_[id].name);
+  if (found == nullptr) {
     if (graph_[id].kind == TensorKind::kState) return Range();  // Nothing ever writes it.
     throw Error("the statistics lack tensor '{}'; calibrate with the same recipe", graph_[id].name);
   }
   const auto [entry, added] =
       estimates_.try_emplace({id, settings.activations, settings.symmetric, settings.estimator});
-  if (added) entry->second = EstimateRange(found->second, settings);
+  if (added) entry->second = EstimateRange(*found, settings);
   return entry->second;
 }
 
