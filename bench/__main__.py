@@ -3,6 +3,7 @@
 import argparse
 import math
 from pathlib import Path
+from typing import TypeVar
 
 from bench import (
     accuracy,
@@ -23,6 +24,8 @@ from bench.race import Race, Results
 
 SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer", "encoders", "decoders")
 BATCH = 10
+
+Known = TypeVar("Known")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -59,6 +62,14 @@ def make_parser() -> argparse.ArgumentParser:
         help="the octavo-bench to time (default: the release build's)",
     )
     return parser
+
+
+def choose(names: list[str], known: dict[str, Known], kind: str) -> list[Known]:
+    """Those that are named, or else all."""
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{name} is not one of the {kind}: {', '.join(known)}")
+    return [known[name] for name in dict.fromkeys(names or known)]
 
 
 def draw_speed(path: Path, contenders: list[Contender], results: dict[Path, Results]) -> None:
@@ -127,8 +138,8 @@ def main() -> None:
     try:
         timed = "speed" in suites or "scaling" in suites
         groups = models.select(arguments.models, octavo) if timed else []
-        chosen = encoders.select(arguments.models) if "encoders" in suites else []
-        languages = decoders.select(arguments.models) if "decoders" in suites else []
+        chosen = choose(arguments.models, ENCODERS, "encoders") if "encoders" in suites else []
+        languages = choose(arguments.models, DECODERS, "decoders") if "decoders" in suites else []
         print(f"- CPU: {machine.describe_cpu()}.")
         if arguments.avx2_only:
             machine.hide_extensions(program)

@@ -9,7 +9,6 @@ import functools
 import json
 import signal
 import subprocess
-import sys
 import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
@@ -52,8 +51,7 @@ _SCRATCH = tempfile.TemporaryDirectory()
 @functools.cache
 def _quantized(model: Path, suffix: str, *flags: str) -> Path | Failure:
     output = Path(tempfile.mkdtemp(dir=_SCRATCH.name), f"model{suffix}")
-    command = [sys.executable, "-B", "-m", "bench.quantize_onnx", str(model), str(output), *flags]
-    result = _run(command)
+    result = _run(models.module_command("bench.quantize_onnx", model, output, *flags))
     return result if isinstance(result, Failure) else output
 
 
@@ -138,7 +136,7 @@ class LiteRt(Peer):
     name = LITERT
 
     def command(self) -> list[str]:
-        return [sys.executable, "-B", "-m", "bench.time_litert"]
+        return models.module_command("bench.time_litert")
 
     def describe(self) -> str:
         return (
@@ -152,7 +150,7 @@ class OpenVino(Peer):
     name = "OpenVINO"
 
     def command(self) -> list[str]:
-        return [sys.executable, "-B", "-m", "bench.time_openvino"]
+        return models.module_command("bench.time_openvino")
 
     def describe(self) -> str:
         return (
@@ -180,7 +178,7 @@ class OnnxRuntime(Peer):
         return _quantized(model, ".onnx")
 
     def command(self) -> list[str]:
-        return [sys.executable, "-B", "-m", "bench.time_onnxruntime"]
+        return models.module_command("bench.time_onnxruntime")
 
     def describe(self) -> str:
         return (

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import machine, models, quantizer, report, tasks
-from bench.decoder_data import DECODERS, GGUF_TYPES, WINDOW, Decoder
+from bench.decoder_data import GGUF_TYPES, WINDOW, Decoder
 
 PARTS = ("accuracy", "speed")
 COUNTS = ("--prompt", "128", "--generate", "128")
@@ -18,13 +18,6 @@ PEERS = {"auto": ("Q8_0",), "int4": ("Q4_0", "IQ4_NL")}
 SPEEDS = ("prompt_tokens_per_s", "generated_tokens_per_s")
 
 Figures = dict[str, Any]
-
-
-def select(names: Sequence[str]) -> list[Decoder]:
-    for name in names:
-        if name not in DECODERS:
-            raise ValueError(f"{name} is not one of the decoders: {', '.join(DECODERS)}")
-    return [DECODERS[name] for name in dict.fromkeys(names or DECODERS)]
 
 
 def _export(decoder: Decoder) -> Path:

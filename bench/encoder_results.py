@@ -23,6 +23,7 @@ from onnxruntime import quantization
 
 from bench import encoder_data, machine, models, tasks
 from bench.encoder_data import Encoder, Sample
+from bench.time_onnxruntime import open_session
 
 Outputs: TypeAlias = list[NDArray[Any]]
 
@@ -93,9 +94,7 @@ class _InOnnxRuntime(Model):
         return self.encoder.folder / f"onnxruntime-{onnxruntime.__version__}"
 
     def _run(self, samples: Path, results: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        session = onnxruntime.InferenceSession(self.file(), options, ["CPUExecutionProvider"])
+        session = open_session(self.file(), threads=1)
         found = (session.run(None, sample)[0] for sample in encoder_data.read_samples(samples))
         encoder_data.write_samples(results, ({"output_0": output} for output in found))
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,22 +10,15 @@ from typing import Any, ParamSpec
 import numpy as np
 import onnxruntime
 
-from bench import encoder_results, machine, report, tasks
+from bench import encoder_results, machine, models, report, tasks
 from bench.contenders import Contender, Failure
-from bench.encoder_data import ENCODERS, Encoder
+from bench.encoder_data import Encoder
 from bench.encoder_results import Model, OnnxRuntimeFloat, OnnxRuntimeInt8, Quantized
 from bench.race import Race
 
 PARTS = ("accuracy", "dynamic", "speed", "int16", "tasks")
 
 Arguments = ParamSpec("Arguments")
-
-
-def select(names: Sequence[str]) -> list[Encoder]:
-    for name in names:
-        if name not in ENCODERS:
-            raise ValueError(f"{name} is not one of the encoders: {', '.join(ENCODERS)}")
-    return [ENCODERS[name] for name in dict.fromkeys(names or ENCODERS)]
 
 
 @dataclass
@@ -185,7 +177,7 @@ class Suite:
         table = Table("Encoders: speed", remark, [heading])
         for encoder, description, samples in self._cases():
             sample, model = min(samples.iterdir()), self._ours(encoder)
-            peer = [sys.executable, "-B", "-m", "bench.time_onnxruntime", "--input", str(sample)]
+            peer = models.module_command("bench.time_onnxruntime", "--input", sample)
             entrants = [
                 Entrant("Octavo", model, self._timer(sample)),
                 Entrant("float", OnnxRuntimeFloat(encoder), peer),

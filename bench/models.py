@@ -40,13 +40,17 @@ class Group:
     """Such a group's tables also show the share of the peak, and the cost of loading."""
 
 
+def module_command(module: str, *arguments: str | Path, python: str = sys.executable) -> list[str]:
+    return [python, "-B", "-m", module, *map(str, arguments)]
+
+
 def run_module(environment: str, module: str, *arguments: str | Path) -> str:
     """What a module prints, under requirements/ENVIRONMENT.txt, which is installed on first use."""
     python = os.environ.get(f"OCTAVO_{environment.upper()}_PYTHON")
     if python is None:
         subprocess.run([ROOT / "dev", "venv", environment], check=True, stdout=sys.stderr)
         python = str(ROOT / "build" / "venv" / environment / "bin" / "python")
-    command = [python, "-B", "-m", module, *map(str, arguments)]
+    command = module_command(module, *arguments, python=python)
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise ValueError(f"{module} failed: {process.stderr[-2000:]}")

@@ -49,8 +49,12 @@ def measure(
         return Cost(seconds, int(peak.read_text()) / 1024, result)
 
 
+def link_pictures(folder: Path, count: int) -> None:
+    for image in sorted((models.CORPUS.parent / "pictures").glob("*/*"))[:count]:
+        (folder / image.name).symlink_to(image)
+
+
 def resnets(octavo: Path) -> str:
-    images = sorted((models.CORPUS.parent / "pictures").glob("*/*"))
     rows = [["model", "images", "seconds", "MB", "result"]]
     for layers, count in ((18, 64), (50, 100)):
         model = models.MADE / f"resnet{layers}.onnx"
@@ -58,8 +62,7 @@ def resnets(octavo: Path) -> str:
             models.MADE.mkdir(parents=True, exist_ok=True)
             networks.resnet(model, layers)
         with tempfile.TemporaryDirectory() as folder:
-            for image in images[:count]:
-                Path(folder, image.name).symlink_to(image)
+            link_pictures(Path(folder), count)
             seconds, megabytes, result = measure(octavo, model, Path(folder), *IMAGENET)
         rows.append([f"ResNet-{layers}", str(count), f"{seconds:.1f}", f"{megabytes:.0f}", result])
     return f"## Time to quantize\n\n{report.table(rows)}"

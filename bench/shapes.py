@@ -29,15 +29,13 @@ def _minilm(samples: Path) -> tuple[Path, list[str]]:
     tokenizer = Tokenizer.from_file(hf_hub_download(tasks.MINILM, "tokenizer.json"))
     tokenizer.no_padding()
     for index, text in enumerate(speech.sentences("calibration")[:128]):
-        ids = np.array([tokenizer.encode(text).ids])
-        arrays = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+        arrays = tasks.minilm_inputs(np.array([tokenizer.encode(text).ids]))
         np.savez(samples / f"{index}.npz", allow_pickle=False, **arrays)
     return Path(hf_hub_download(tasks.MINILM, "onnx/model.onnx")), []
 
 
 def _link_pictures(samples: Path) -> list[str]:
-    for image in sorted((models.CORPUS.parent / "pictures").glob("*/*"))[:16]:
-        (samples / image.name).symlink_to(image)
+    quantizer.link_pictures(samples, 16)
     return ["--recipe", "int8", *quantizer.IMAGENET]
 
 

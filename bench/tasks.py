@@ -73,6 +73,11 @@ def gtcrn() -> Task:
     return Task(models.CORPUS / "gtcrn_onnx.onnx", flags, samples, spread_db)
 
 
+def minilm_inputs(ids: NDArray[Any]) -> Arrays:
+    """Token 0 is padding."""
+    return {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+
+
 def minilm() -> Task:
     tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
 
@@ -81,7 +86,7 @@ def minilm() -> Task:
         for row, text in zip(ids, speech.sentences(part), strict=False):
             tokens = list(tokenizer.encode(text).ids)[: len(row)]
             row[: len(tokens)] = tokens
-        return {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+        return minilm_inputs(ids)
 
     names = ("input_ids", "attention_mask", "token_type_ids")
     flags = [f"--input-shape={name}=1x64" for name in names]

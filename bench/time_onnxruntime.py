@@ -6,6 +6,7 @@ one number is subtracted, so Python's overhead is not counted.
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -22,12 +23,16 @@ def trivial_model() -> bytes:
     return bytes(model.SerializeToString())
 
 
+def open_session(model: bytes | str | Path, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 def median_run_us(
     model: bytes | str, threads: int, seconds: float, sample: Path | None = None
 ) -> float:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    session = open_session(model, threads)
     generator = np.random.default_rng(timing.SEED)
     inputs = dict(np.load(sample)) if sample else random_inputs(session, generator)
     binding = session.io_binding()
