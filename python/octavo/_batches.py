@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._data import to_array
+from ._data import is_array, to_array
 from ._native import Error
 
 TARGETS = ("labels", "label", "targets", "target", "y")
@@ -24,10 +24,6 @@ def is_loader(value: object) -> bool:
     return torch is not None and isinstance(value, torch.utils.data.DataLoader)
 
 
-def _is_array(value: object) -> bool:
-    return hasattr(value, "__array__")
-
-
 def _to_numpy(value: Any, name: str) -> NDArray[Any]:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
@@ -37,9 +33,9 @@ def _to_numpy(value: Any, name: str) -> NDArray[Any]:
 
 
 def each_batch(data: Any, name: str) -> Iterator[Any]:
-    if _is_array(data) or isinstance(data, Mapping):
+    if is_array(data) or isinstance(data, Mapping):
         return iter([data])
-    if isinstance(data, tuple) and data and _is_array(data[0]):
+    if isinstance(data, tuple) and data and is_array(data[0]):
         return iter([data])
     if not isinstance(data, Iterable) or isinstance(data, str):
         raise Error(
@@ -58,12 +54,16 @@ def _separate(batch: Any) -> tuple[Any, list[Any]]:
     return batch, []
 
 
+def _input_keys(batch: Mapping[str, Any]) -> list[str]:
+    return [key for key, value in batch.items() if key not in TARGETS and is_array(value)]
+
+
 def split(batch: Any, names: Sequence[str], name: str) -> tuple[list[Any], Any]:
     """The value of each named input, and the batch's target or None."""
     held, rest = _separate(batch)
     if isinstance(held, Mapping):
         rest += [held[key] for key in TARGETS if key in held and key not in names]
-        arrays = [x for key, x in held.items() if key not in TARGETS and _is_array(x)]
+        arrays = [held[key] for key in _input_keys(held)]
         if all(key in held for key in names):
             held = [held[key] for key in names]
         elif len(names) == len(arrays) == 1:
@@ -82,7 +82,7 @@ def input_choices(module: Any, batch: Any) -> list[list[str]]:
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     required = [p.name for p in named if p.default is p.empty]
     if isinstance(held, Mapping):
-        keys = [key for key, value in held.items() if key not in TARGETS and _is_array(value)]
+        keys = _input_keys(held)
         optional = [p.name for p in named if p.name in keys and p.name not in required]
         return [(required + optional) or keys]
     names = [p.name for p in named] or [f"input_{i}" for i in range(len(held))]
@@ -111,7 +111,7 @@ class Batches:
                 shapes = [list(array.shape) for array in arrays]
                 raise Error(f"{name}: its inputs' shapes {shapes} do not start with one batch size")
             self.shapes.append([array.shape for array in arrays])
-            is_flat = _is_array(target) and {tuple(target.shape)} == counts
+            is_flat = is_array(target) and {tuple(target.shape)} == counts
             self._targets.append(_to_numpy(target, name) if is_flat else None)
             yield tuple(array[:, None] for array in arrays)
 

@@ -16,6 +16,10 @@ Batch: TypeAlias = ArrayLike | Mapping[str, ArrayLike] | tuple[ArrayLike, ...]
 Data: TypeAlias = PathLike | Batch | Iterable[Batch]
 
 
+def is_array(value: object) -> bool:
+    return hasattr(value, "__array__")
+
+
 def to_array(value: object, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(value)
@@ -71,10 +75,8 @@ def _add_batch(source: _native.Data, batch: object, name: str, inputs: int) -> N
 def to_samples(data: Data | None, name: str, inputs: int) -> _native.Data:
     if data is None or isinstance(data, str | os.PathLike):
         return _native.Data(b"" if data is None else to_path(data, name))
-    whole = isinstance(data, Mapping | memoryview) or hasattr(data, "__array__")
-    several = (
-        isinstance(data, tuple) and inputs > 1 and any(hasattr(x, "__array__") for x in data[:1])
-    )
+    whole = isinstance(data, Mapping | memoryview) or is_array(data)
+    several = isinstance(data, tuple) and inputs > 1 and any(map(is_array, data[:1]))
     if whole or several or _is_nested_numbers(data) or not isinstance(data, Iterable):
         source = _native.Data(name, False)
         _add_batch(source, data, name, inputs)
