@@ -3,6 +3,8 @@
 #include "runtime/ops/all.h"
 #include "tests/cuda/trial.h"
 #include "tests/kernels/cases.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -41,6 +43,25 @@ TEST_CASE("the common seeded kernels give the reference's bits") { CompareSeeded
 TEST_CASE("many more seeded kernels give the reference's bits" * doctest::test_suite("full")) {
   CompareSeeded(1500);
 }
+
+void CompareRandomGraphs(uint32_t count) {
+  uint32_t on_device = 0;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const Graph graph = RandomGraph(seed);
+    const MemorySamples samples(graph, 4, seed);
+    const char* recipe = kRandomGraphRecipes[seed % std::size(kRandomGraphRecipes)];
+    const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
+    Trial trial(Compile(quantized));
+    on_device += trial.AllOnDevice() ? 1 : 0;
+    CHECK_MESSAGE(trial.Agrees({ToBytes(samples.values[0][0])}), "seed ", seed, ": ",
+                  OperatorsOf(quantized));
+  }
+  CHECK(on_device > count / 2);
+}
+
+TEST_CASE("random graphs give the reference's bits") { CompareRandomGraphs(42); }
+
+TEST_CASE("many more random graphs do" * doctest::test_suite("full")) { CompareRandomGraphs(700); }
 
 }  // namespace
 }  // namespace octavo::testing

@@ -10,6 +10,8 @@
 #include "tests/embedding/board/sigmoids.h"
 #include "tests/embedding/layers.h"
 #include "tests/embedding/small_cases.h"
+#include "tests/support/quantizing.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -89,6 +91,18 @@ TEST_CASE("plans of the shared cases give the reference's bits") {
   const std::vector<SmallCase> cases = SharedCases();
   CHECK(cases.size() > 200);
   for (const SmallCase& test : cases) Planned(test.model, "cortex-m4").Check(test);
+}
+
+TEST_CASE("plans of random graphs give the reference's bits") {
+  for (uint32_t seed = 0; seed < 210; ++seed) {
+    const Graph graph = RandomGraph(seed);
+    const MemorySamples samples(graph, 4, seed);
+    const char* recipe = kRandomGraphRecipes[seed % std::size(kRandomGraphRecipes)];
+    const SmallCase test = MakeSmallCase(fmt::format("seed {}", seed),
+                                         Compile(QuantizeBy(graph, recipe, &samples).graph));
+    Planned(test.model, "cortex-m55").Check(test);
+    Planned(test.model, "cortex-m4", LeastArena(test.model)).Check(test);
+  }
 }
 
 TEST_CASE("layers in place and in patches give the reference's bits within the limit") {

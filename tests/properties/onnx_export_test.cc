@@ -5,8 +5,8 @@
 #include "graph/edit/open_axes.h"
 #include "quantizer/verify/deviation.h"
 #include "support/error.h"
-#include "tests/properties/random_graph.h"
 #include "tests/support/quantizing.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -46,8 +46,9 @@ void CheckExports(const Graph& graph, const Ints& extents) {
                   " dB, expected ", least_db);
   };
   check(graph, 70);
-  for (const char* recipe : {"", "extends = 'int16'", "extends = 'int4'", "extends = 'dynamic'",
-                             "extends = 'weights'", "extends = 'symmetric'", "float_ends = true"}) {
+  std::vector<const char*> recipes = {"extends = 'weights'", "extends = 'symmetric'"};
+  std::ranges::copy(kRandomGraphRecipes, std::back_inserter(recipes));
+  for (const char* recipe : recipes) {
     INFO("recipe ", std::string(recipe));
     const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
     // Outputs may be a few values, so one that rounds the other way can double the error. A fault

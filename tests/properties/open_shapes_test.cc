@@ -7,12 +7,14 @@
 #include "formats/tflite/import.h"
 #include "graph/ir/values.h"
 #include "support/error.h"
-#include "tests/properties/random_graph.h"
 #include "tests/support/quantizing.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
 namespace {
+
+constexpr char kWeights[] = "extends = 'weights'";
 
 // How many models each of the conditional checks got to see.
 struct Coverage {
@@ -72,10 +74,10 @@ void CheckRecipe(const Graph& graph, const std::vector<Ints>& extents, std::stri
                  Coverage& coverage) {
   MemorySamples samples(graph, 0, 0);
   for (const Ints& some : {Ints{1, 4, 7}, Ints{1, 9, 3}, Ints{1, 6, 6}}) samples.Add(graph, some);
-  const QuantizeResult result = QuantizeBy(graph, fmt::format("extends = '{}'", recipe), &samples);
+  const QuantizeResult result = QuantizeBy(graph, recipe, &samples);
   const OwnedModel model = Compile(result.graph);
   CHECK(std::ranges::equal(Compile(ToGraph(*model)).bytes(), model.bytes()));
-  const bool all_integer = result.float_nodes.empty() && recipe != "weights";
+  const bool all_integer = result.float_nodes.empty() && recipe != kWeights;
   coverage.all_integer += all_integer ? 1 : 0;
   for (const BackendChoice& backend : BackendChoices()) {
     if (backend.unavailable != nullptr) continue;
@@ -86,7 +88,7 @@ void CheckRecipe(const Graph& graph, const std::vector<Ints>& extents, std::stri
       const Graph fixed = FixedAt(result.graph, some);
       Runner same(Compile(fixed), options);
       const std::vector<Bytes> found = RunAt(open, fixed);
-      if (recipe == "weights") {
+      if (recipe == kWeights) {
         CheckClose(Invoke(same, InputFor(fixed)), found);
       } else {
         CHECK(found ==
@@ -103,7 +105,8 @@ void CheckSeeds(uint32_t first, int count) {
     INFO("seed ", seed, ": ", OperatorsOf(graph));
     const std::vector<Ints> extents = SomeExtents(seed);
     CHECK_NOTHROW(CheckFloat(graph, extents, coverage));
-    for (const char* recipe : {"int8", "int16", "int4", "dynamic", "weights"}) {
+    CHECK_NOTHROW(CheckRecipe(graph, extents, kWeights, coverage));
+    for (const char* recipe : kRandomGraphRecipes) {
       INFO("recipe ", std::string(recipe));
       CHECK_NOTHROW(CheckRecipe(graph, extents, recipe, coverage));
     }

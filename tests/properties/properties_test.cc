@@ -1,6 +1,7 @@
 // What the manual promises of any model, on random graphs.
 
 #include <random>
+#include <ranges>
 
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
@@ -8,8 +9,8 @@
 #include "formats/tflite/spell_out.h"
 #include "graph/ir/values.h"
 #include "support/error.h"
-#include "tests/properties/random_graph.h"
 #include "tests/support/quantizing.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/test.h"
 
 namespace octavo::testing {
@@ -22,6 +23,9 @@ constexpr double kRoundingDb = 70;
 struct Coverage {
   int all_integer = 0;
   int exported = 0;
+  int attention = 0;
+  int row_scales = 0;
+  int blocks = 0;
 };
 
 // An output of zeros has no signal to measure an error against, so that error must be small itself.
@@ -84,16 +88,7 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
                      : Agree(WithExactFunctions(result.graph), *exported, samples, kRoundingDb)));
 }
 
-// Float nodes that a recipe asks for are strict, so any mix of types has one result.
-void CheckMix(const Graph& source, const MemorySamples& samples, uint32_t seed) {
-  std::mt19937 random(seed);
-  std::string recipe = "float_ends = true\n";
-  for (const Node& node : source.nodes) {
-    constexpr const char* kTypes[] = {"", "activations = 'int16'", "activations = 'float'",
-                                      "activations = 'float'\nweight_bits = 32"};
-    recipe += fmt::format("[[rule]]\nnames = '{}'\n{}\n", node.name, kTypes[random() % 4]);
-  }
-  const Graph graph = QuantizeBy(source, recipe, &samples).graph;
+void CheckSameBits(const Graph& graph, const MemorySamples& samples) {
   const std::vector<Bytes> inputs = {ToBytes(samples.values[0][0])};
   const auto run = [&](const BackendChoice& backend) {
     Runner runner(Compile(graph),
@@ -110,6 +105,38 @@ void CheckMix(const Graph& source, const MemorySamples& samples, uint32_t seed) 
   }
 }
 
+// Float nodes that a recipe asks for are strict, so any mix of types has one result.
+void CheckMix(const Graph& source, const MemorySamples& samples, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::string recipe = "float_ends = true\n";
+  for (const Node& node : source.nodes) {
+    constexpr const char* kTypes[] = {"", "activations = 'int16'", "activations = 'float'",
+                                      "activations = 'float'\nweight_bits = 32",
+                                      "row_scales = true"};
+    recipe += fmt::format("[[rule]]\nnames = '{}'\n{}\n", node.name, kTypes[random() % 5]);
+  }
+  CheckSameBits(QuantizeBy(source, recipe, &samples).graph, samples);
+}
+
+// As the default recipe treats encoders and decoders.
+void CheckRowScales(const Graph& source, const MemorySamples& samples, Coverage& coverage) {
+  for (const int block : {0, 32}) {
+    const std::string recipe = fmt::format("row_scales = true\nblock_size = {}", block);
+    const Graph graph = QuantizeBy(source, recipe, &samples).graph;
+    const auto has = [&](bool (QuantizationView::*is)() const) {
+      return std::ranges::any_of(
+          std::views::iota(0, static_cast<int>(graph.tensors.size())),
+          [&](int i) { return (graph.View(TensorId{i}).quantization.*is)(); });
+    };
+    coverage.attention += CountOf(graph, ops::kAttention) > 0 ? 1 : 0;
+    coverage.row_scales += has(&QuantizationView::per_row) ? 1 : 0;
+    coverage.blocks +=
+        has(&QuantizationView::per_block) || has(&QuantizationView::two_level) ? 1 : 0;
+    CHECK(Agree(source, graph, samples, 10));
+    CheckSameBits(graph, samples);
+  }
+}
+
 void CheckSeeds(uint32_t first, int count) {
   Coverage coverage;
   for (uint32_t seed = first; seed < first + count; ++seed) {
@@ -121,6 +148,7 @@ void CheckSeeds(uint32_t first, int count) {
     if (const std::optional<Graph> imported = ThroughTflite(graph))
       CHECK(Agree(graph, *imported, samples, kRoundingDb));
     CHECK_NOTHROW(CheckMix(graph, samples, seed));
+    CHECK_NOTHROW(CheckRowScales(graph, samples, coverage));
     for (const BuiltInRecipe& recipe : BuiltInRecipes()) {
       INFO("recipe ", std::string(recipe.name));
       CHECK_NOTHROW(CheckRecipe(graph, samples, recipe.name, coverage));
@@ -128,6 +156,9 @@ void CheckSeeds(uint32_t first, int count) {
   }
   CHECK(coverage.all_integer > 3 * count);
   CHECK(coverage.exported > 2 * count);
+  CHECK(coverage.attention > count / 4);
+  CHECK(coverage.row_scales > count);
+  CHECK(coverage.blocks > count / 8);
 }
 
 TEST_CASE("random graphs survive passes, recipes, saving, export and every back end") {

@@ -1,4 +1,4 @@
-#include "tests/properties/random_graph.h"
+#include "tests/support/random_graph.h"
 
 #include <random>
 
@@ -19,9 +19,10 @@ class Generator {
     made_ = {open_ ? net_.OpenInput(shape, {"batch", "height", "width"}) : net_.Input(shape)};
     for (int count = Between(3, 10); count > 0; --count) {
       const TensorId x = OneIn(4) ? Pick(made_) : made_.back();
-      made_.push_back((this->*Pick<Step>({&Generator::Layer, &Generator::Layer,
-                                          &Generator::Function, &Generator::Arithmetic,
-                                          &Generator::Movement, &Generator::Reduction}))(x));
+      made_.push_back(
+          (this->*Pick<Step>({&Generator::Layer, &Generator::Layer, &Generator::Function,
+                              &Generator::Arithmetic, &Generator::Movement, &Generator::Reduction,
+                              &Generator::Block}))(x));
     }
     const TensorId other = made_[Between(1, static_cast<int>(made_.size()) - 2)];
     return net_.Finish(OneIn(3) ? std::vector{made_.back(), other} : std::vector{made_.back()});
@@ -41,6 +42,13 @@ class Generator {
   Dims ShapeOf(TensorId id) const { return net_.graph[id].dims(); }
   int32_t ChannelsOf(TensorId id) const { return ShapeOf(id).last().fixed(); }
 
+  TensorId Dense(TensorId x, int32_t outputs) {
+    return net_.Dense(x, outputs, {{ops::kKeepDims, true}});
+  }
+  TensorId Reshape(TensorId x, const Dims& shape) {
+    return net_.Add(ops::kReshape, {x}, {{ops::kShape, shape}});
+  }
+
   Attributes Window() {
     return {{ops::kSamePadding, true}, {ops::kStrides, Ints{Between(1, 2), Between(1, 2)}}};
   }
@@ -49,7 +57,7 @@ class Generator {
     const int32_t channels = ChannelsOf(x);
     const int32_t outputs = Between(1, 20);
     switch (Between(0, 3)) {
-      case 0: return net_.Dense(x, outputs, {{ops::kKeepDims, true}});
+      case 0: return Dense(x, outputs);
       case 1: return net_.Add(ops::kDepthwiseConv, {x, net_.Random({1, 3, 3, channels})}, Window());
       case 2: return net_.Add(ops::kTransposeConv, {x, net_.Random({outputs, 2, 2, channels})});
       default: {
@@ -90,9 +98,7 @@ class Generator {
         const Ints order = Pick<Ints>({{0, 2, 1, 3}, {0, open_ ? 2 : 3, 1, open_ ? 3 : 2}});
         return net_.Add(ops::kTranspose, {x}, {{ops::kPermutation, order}});
       }
-      case 1:
-        return net_.Add(ops::kReshape, {x},
-                        {{ops::kShape, Dims{shape[0], shape[2], shape[1], -1}}});
+      case 1: return Reshape(x, {shape[0], shape[2], shape[1], -1});
       case 2: return net_.Add(ops::kConcat, {x, Function(x)}, {{ops::kAxis, axis}});
       case 3:
         return net_.Add(ops::kPad, {x},
@@ -132,6 +138,58 @@ class Generator {
         return net_.Add(OneIn(2) ? ops::kAveragePool : ops::kMaxPool, {x}, attributes);
       }
     }
+  }
+
+  // Each row of pixels is a sequence of tokens. It is spelt out, as an exporter would.
+  TensorId Attention(TensorId x) {
+    const Dims shape = ShapeOf(x);
+    const int32_t heads = Between(1, 3);
+    const int32_t depth = Pick<int32_t>({2, 5, 16});
+    const Dim texts = shape[0] * shape[1];
+    const TensorId tokens = Reshape(x, {texts, shape[2], shape[3]});
+    const auto project = [&](const Ints& order) {
+      const TensorId all = Dense(tokens, heads * depth);
+      return net_.Add(ops::kTranspose, {Reshape(all, {texts, shape[2], heads, depth})},
+                      {{ops::kPermutation, order}});
+    };
+    TensorId scores = net_.Add(ops::kMatMul, {project({0, 2, 1, 3}), project({0, 2, 3, 1})});
+    scores = net_.Add(ops::kMul, {scores, net_.Constant({}, {0.25F})});
+    if (!open_ && OneIn(2)) {
+      const int32_t count = shape[2].fixed();
+      Floats mask;
+      for (int32_t i = 0; i < count * count; ++i) mask.push_back(i % count > i / count ? -1e4F : 0);
+      scores = net_.Add(ops::kAdd, {scores, net_.Constant({count, count}, mask)});
+    }
+    TensorId mixed =
+        net_.Add(ops::kMatMul, {net_.Add(ops::kSoftmax, {scores}), project({0, 2, 1, 3})});
+    mixed = net_.Add(ops::kTranspose, {mixed}, {{ops::kPermutation, Ints{0, 2, 1, 3}}});
+    return Reshape(Dense(Reshape(mixed, {texts, shape[2], heads * depth}), ChannelsOf(x)), shape);
+  }
+
+  TensorId RmsNorm(TensorId x) {
+    const TensorId power = net_.Add(ops::kMean, {net_.Add(ops::kMul, {x, x})},
+                                    {{ops::kAxes, Ints{3}}, {ops::kKeepDims, true}});
+    const TensorId inverse =
+        net_.Add(ops::kRsqrt, {net_.Add(ops::kAdd, {power, net_.Constant({}, {0.1F})})});
+    return net_.Add(ops::kMul, {net_.Add(ops::kMul, {x, inverse}), net_.Random({ChannelsOf(x)})});
+  }
+
+  // A residual block, of the kinds that back ends fuse.
+  TensorId Block(TensorId x) {
+    const int32_t channels = ChannelsOf(x);
+    const int32_t wide = Pick<int32_t>({8, 32, 64});
+    const Attributes same = {{ops::kSamePadding, true}};
+    TensorId y = OneIn(4) ? RmsNorm(x) : x;
+    switch (Between(0, 4)) {
+      case 0: y = Dense(net_.Add(ops::kGelu, {Dense(y, wide)}), channels); break;
+      case 1:
+        y = Dense(net_.Add(ops::kMul, {net_.Add(ops::kSilu, {Dense(y, wide)}), Dense(y, wide)}),
+                  channels);
+        break;
+      case 2: y = net_.Conv(net_.Relu(net_.Conv(y, wide, 3, same)), channels, 3, same); break;
+      default: y = Attention(y);
+    }
+    return net_.Add(ops::kAdd, {x, y});
   }
 
   std::mt19937 random_;
