@@ -11,7 +11,6 @@
 #include "data/npy.h"
 #include "data/npz.h"
 #include "formats/onnx/export.h"
-#include "formats/onnx/import.h"
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/import.h"
@@ -186,16 +185,16 @@ bool Exercise(const OwnedModel& model, const std::string& file) {
 }
 
 Graph Read(FileFormat format, const std::string& file) {
-  if (format == FileFormat::kOctavo) return ToGraph(*OwnedModel(ToBuffer(file)));
-  if (format == FileFormat::kTflite) return ImportTflite(ToBuffer(file));
-  return ImportOnnx(onnx::ReadDocument(ToBuffer(file), {Folder(), {}}), {});
+  return format == FileFormat::kOctavo ? ToGraph(*OwnedModel(ToBuffer(file)))
+                                       : ImportTflite(ToBuffer(file));
 }
 
-template <FileFormat kFormat>
-bool RunModel(const std::string& file) {
-  if (kFormat == FileFormat::kOctavo) return Exercise(OwnedModel(ToBuffer(file)), file);
-  return Exercise(CompileSimplified(Read(kFormat, file)), file);
+// As the programs do: that also tries open axes, and a decoder's cache.
+OwnedModel Open(const std::string& file, const ImportOptions& options = {}) {
+  return ReadModel({"file", std::as_bytes(std::span(file)), Folder()}, options);
 }
+
+bool RunModel(const std::string& file) { return Exercise(Open(file), file); }
 
 // Changes one number among the axes and expressions. Empty if the model has none.
 std::string MutateOpenShapes(const std::string& file, Random& random) {
@@ -309,10 +308,35 @@ Files OpenOnnxFiles() {
                 OnnxNode("If", "c", "y", side("then_branch", "Neg") + side("else_branch", "Abs")))};
 }
 
+// One layer of two heads, with 32 learnt positions.
+std::string OnnxDecoder() {
+  const auto heads = [](const std::string& name, const char* order) {
+    return OnnxWeights("w" + name, "32 8") + OnnxNode("MatMul", "x w" + name, name + "1") +
+           OnnxNode("Reshape", name + "1 split", name + "2") +
+           OnnxNode("Transpose", name + "2", name, OnnxInts("perm", order));
+  };
+  return OnnxModel(
+      OnnxInput("input_ids", "1 tokens", 7) + OnnxWeights("words", "12 32") +
+      OnnxWeights("places", "32 32") + OnnxWeights("head", "8 12") + OnnxList("zero", "0") +
+      OnnxList("one", "1") + OnnxList("split", "1 -1 2 4") + OnnxList("join", "1 -1 8") +
+      OnnxNode("Shape", "input_ids", "shape") + OnnxNode("Gather", "shape one", "count") +
+      OnnxNode("Slice", "places zero count", "p") + OnnxNode("Gather", "words input_ids", "e") +
+      OnnxNode("Add", "e p", "x") + heads("q", "0 2 1 3") + heads("k", "0 2 3 1") +
+      heads("v", "0 2 1 3") + OnnxNode("Concat", "count count", "square", OnnxInts("axis", "0")) +
+      "initializer { name low data_type 1 float_data -1e30 } " +
+      OnnxNode("Expand", "low square", "lows") + OnnxNode("Trilu", "lows one", "mask") +
+      OnnxNode("MatMul", "q k", "s") + OnnxNode("Add", "s mask", "m") +
+      OnnxNode("Softmax", "m", "w") + OnnxNode("MatMul", "w v", "a") +
+      OnnxNode("Transpose", "a", "t", OnnxInts("perm", "0 2 1 3")) +
+      OnnxNode("Reshape", "t join", "j") + OnnxNode("MatMul", "j head", "y"));
+}
+
 Files OctavoSeeds() {
-  Files files;
-  for (const std::string& file : OpenOnnxFiles())
-    files.push_back(ToFile(CompileSimplified(Read(FileFormat::kOnnx, file)).bytes()));
+  const OwnedModel decoder = Open(OnnxDecoder(), {.context = 32});
+  Files files = {ToFile(decoder.bytes())};
+  for (const char* recipe : {"extends = 'int4'\ncalibrate = false", "extends = 'dynamic'"})
+    files.push_back(ToFile(Compile(testing::QuantizeBy(ToGraph(*decoder), recipe).graph).bytes()));
+  for (const std::string& file : OpenOnnxFiles()) files.push_back(ToFile(Open(file).bytes()));
   for (const Graph& graph : SeedGraphs()) files.push_back(ToFile(Compile(graph).bytes()));
   for (const std::string& file : SharedTfliteFiles()) {
     testing::ErrorOf(
@@ -355,6 +379,7 @@ Files OnnxSeeds() {
                 OnnxNode("If", "c", "y",
                          "attribute { name then_branch " + branch +
                              " attribute { name else_branch " + branch))};
+  files.push_back(OnnxDecoder());
   std::ranges::copy(OpenOnnxFiles(), std::back_inserter(files));
   AddFiles(testing::SharedPath("corpus/models"), ".onnx", files);
   return files;
@@ -510,7 +535,7 @@ bool RunData(const std::string& file) {
 
 template <FileFormat kFormat>
 constexpr Target ModelTarget(std::string_view name, Files (*seeds)()) {
-  return {name, seeds, MutateModel<kFormat>, Survives<RunModel<kFormat>>};
+  return {name, seeds, MutateModel<kFormat>, Survives<RunModel>};
 }
 
 constexpr Target kTargets[] = {ModelTarget<FileFormat::kOctavo>("model", OctavoSeeds),
