@@ -5,6 +5,7 @@
 #include "hosted/heap.h"
 #include "quantizer/calibration/texts.h"
 #include "quantizer/prepare/decoder.h"
+#include "runtime/open/decoder.h"
 #include "support/display.h"
 #include "support/error.h"
 
@@ -95,6 +96,13 @@ VerifiedModel QuantizeAndVerifyDecoder(const Graph& graph, const OwnedModel& ori
         fmt::format("{}, so the weights were fitted to text that the model wrote itself",
                     given ? fmt::format("fitting takes two samples and {} tokens", kFewestToFit)
                           : "there is no --calibration"));
+  }
+  if (const auto scored = std::ranges::find(graph.axes, kScoredAxis, &OpenAxis::name);
+      scored != graph.axes.end() && scored->bound > 0 && scored->bound < Texts::kLongestWindow) {
+    quantized.warnings.push_back(fmt::format(
+        "this model scores only the last {} of a run, so its last layer is fitted and judged on "
+        "few; quantize one without that bound, and give --dim {}={} to this command",
+        Count(scored->bound, "token"), kScoredAxis, scored->bound));
   }
   OwnedModel model = Compile(quantized.graph);
   // The graph still holds the smoothed float weights, which nothing reads.

@@ -122,6 +122,15 @@ bool ScoresNextTokens(const OwnedModel& model, size_t output, const Samples& sam
                        IsCausal(model, output, tokens, samples, options));
 }
 
+bool HasOnlyLoneTokens(const Model& model, const Samples& samples) {
+  const TokenInput input = FindTokenInput(model);
+  const Shape stored = model.tensor(model.inputs()[input.index]).shape;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (samples.ShapeOf(i, input.index).value_or(stored).last() > 1) return false;
+  }
+  return true;
+}
+
 Ints ReadNextTokens(const Model& model, const Samples& samples, size_t sample, size_t rows) {
   const TokenInput input = FindTokenInput(model);
   if (input.vocabulary == 0) return {};

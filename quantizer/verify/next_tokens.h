@@ -16,6 +16,9 @@ namespace octavo {
 bool ScoresNextTokens(const OwnedModel& model, size_t output, const Samples& samples,
                       const RunOptions& options);
 
+// Such texts show nothing of attention, where a token that sees only itself takes its own value.
+bool HasOnlyLoneTokens(const Model& model, const Samples& samples);
+
 inline constexpr int32_t kUnknownToken = -1;
 inline constexpr int32_t kPadding = -2;
 

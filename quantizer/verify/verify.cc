@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "data/as_floats.h"
 #include "data/open_samples.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/open_axes.h"
@@ -147,10 +148,7 @@ class OutputStream {
     return values;
   }
 
-  std::span<const float> Last(size_t output) const {
-    const std::span<const std::byte> stored = runner_.output(output);
-    return {reinterpret_cast<const float*>(stored.data()), stored.size() / sizeof(float)};
-  }
+  std::span<const float> Last(size_t output) const { return AsFloats(runner_.output(output)); }
 
  private:
   Runner runner_;
@@ -380,6 +378,11 @@ Verification Verify(const OwnedModel& first, const OwnedModel& second, const Sam
   if (samples.size() == 0) throw Error("there are no samples to verify on");
   if (options.limits.max_accuracy_drop && options.labels.empty()) {
     throw Error("a limit on the accuracy drop needs labels");
+  }
+  if (ContextOf(*second) > 0 && !options.streaming.enabled && HasOnlyLoneTokens(*second, samples)) {
+    throw Error(
+        "each sample is a single token, which would leave attention untested; give longer texts, "
+        "or pass --stream if the samples are the tokens of one text");
   }
   FindNextTokenOutputs(first, samples, options);
   Verification result;

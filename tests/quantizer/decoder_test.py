@@ -187,6 +187,11 @@ class Recipes(DecoderTest):
         whole = self.quantize(*flags, output="whole.octavo")
         last = self.quantize(*flags, "--dim", "scored=1")
         self.assertEqual(last["kl_divergence"], whole["kl_divergence"])
+        self.octavo("convert", "model.onnx", "--dim", "scored=1", "-o", "float.octavo")
+        stored = self.octavo(
+            "quantize", "float.octavo", "--calibration", "fit.npy", "-o", "stored.octavo", *flags
+        )
+        self.assertIn("scores only the last 1 token", stored.stderr)
         text = [self.decoder.tokens(1, 1, 20)]
         np.testing.assert_array_equal(
             self.run_model("model.octavo", text)[0],
@@ -195,6 +200,14 @@ class Recipes(DecoderTest):
         self.assertEqual(
             self.json("verify", "model.onnx", "model.octavo", "--data", "eval.npy")["tokens"], 16
         )
+
+    def test_single_tokens_verify_only_as_a_stream(self):
+        self.make(Uneven())
+        self.quantize()
+        np.save(self.folder / "lone.npy", self.decoder.tokens(40, 1, 1))
+        command = ("verify", "model.onnx", "model.octavo", "--data", "lone.npy")
+        self.refused("would leave attention untested", *command)
+        self.assertEqual(self.json(*command, "--stream")["tokens"], 40)
 
     def test_without_enough_samples_the_model_writes_its_own(self):
         self.make(Uneven())
