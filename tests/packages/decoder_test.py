@@ -101,9 +101,10 @@ class Interpreter(CommandTest):
         source, path = Llama(mask=True), self.folder / "model.onnx"
         source.save(path)
         samples = [source.feed(source.tokens(1, 16, seed=seed)) for seed in range(4)]
-        model, _ = octavo.quantize(path, samples, recipe="int8", target=".onnx")
-        self.assertIsNone(model.context)
-        self.assertEqual(octavo.verify(path, model, samples).samples, 4)
+        for given in path, octavo.load(path):
+            model, _ = octavo.quantize(given, samples, recipe="int8", target=".onnx")
+            self.assertIsNone(model.context)
+            self.assertEqual(octavo.verify(path, model, samples).samples, 4)
 
     def test_a_stored_one_is_in_memory_once_and_outlasts_its_file(self):
         path = self.folder / "model.octavo"
