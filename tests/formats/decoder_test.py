@@ -123,6 +123,11 @@ class OtherModels(Case):
         def by_length(self, x):
             return self.op("Div", x, self.op("Cast", self.extent(x, 1), to=TensorProto.FLOAT))
 
+        def shifted(self, x):
+            some = self.op("Unsqueeze", self.op("Min", self.extent(x, 1), np.int64(8)), [0])
+            pads = self.op("Concat", [0, 0], some, [0, 0], self.op("Sub", [8], some), axis=0)
+            return self.part(self.op("Pad", x, pads), 0, self.width)
+
         for name, embed in {
             "sum": lambda self, x: self.op("CumSum", x, np.int64(1)),
             "mean": lambda self, x: self.op("Sub", x, self.op("ReduceMean", x, axes=[1])),
@@ -130,6 +135,7 @@ class OtherModels(Case):
             "reversed": lambda self, x: self.op("Slice", x, [-1], [-LAST], [1], [-1]),
             "scrambled": scrambled,
             "by length": by_length,
+            "shifted by length": shifted,
         }.items():
             with self.subTest(name):
                 self.check_stays(changed(Llama, embed=embed)(), "may mix tokens")
@@ -160,7 +166,14 @@ class Context(Case):
             hole = self.op("Equal", pair, np.int64(701 * 691))
             return self.op("And", Llama.seen(self), self.op("Not", hole))
 
+        def sliced(self, x):
+            """A slice stops at the table's end, without an error."""
+            length = self.op("Unsqueeze", self.extent(x, 1), [0])
+            rows = self.op("Slice", self.net.normal(50, self.width), [0], length, [0])
+            return self.op("Add", x, rows)
+
         for model, context in (
+            (changed(Llama, embed=sliced)(), 50),
             (Llama(), 2048),
             (Gpt2(), 100),
             (Llama(window=37), 37),

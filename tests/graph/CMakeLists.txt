@@ -1,1 +1,1 @@
-octavo_test(graph dead_channels_test.cc passes_test.cc)
+octavo_test(graph dead_channels_test.cc passes_test.cc rules_test.cc LIBRARIES octavo_schema)

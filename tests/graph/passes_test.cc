@@ -1,3 +1,4 @@
+#include <numeric>
 #include <random>
 
 #include "graph/ir/check.h"
@@ -154,6 +155,77 @@ TEST_CASE("a round trip cancels, but a dequantize that an output needs stays") {
   CHECK(After(passes::CancelRoundTrips, graph) == "neg");
   graph.outputs.push_back(real);
   CHECK(After(passes::CancelRoundTrips, graph) == "dequantize neg");
+}
+
+TEST_CASE("a transpose sinks past a large constant, which is transposed once and for all") {
+  Net net;
+  const Attributes swap = {{ops::kPermutation, Ints{1, 0}}};
+  const TensorId x = net.Add(ops::kTranspose, {net.Input({3, 5})}, swap);
+  const TensorId y = net.Add(ops::kTranspose, {net.Add(ops::kAdd, {x, net.Random({5, 3})})}, swap);
+  CHECK(After(passes::SinkTransposes, net.Finish({y})) == "add");
+}
+
+TEST_CASE("a transpose goes into a layer's weights, unless their columns have scales") {
+  for (const int32_t axis : {0, 1}) {
+    Net net;
+    const TensorId image =
+        net.Add(ops::kTranspose, {net.Input({1, 2, 2})}, {{ops::kPermutation, Ints{0, 2, 1}}});
+    const TensorId row = net.Add(ops::kReshape, {image}, {{ops::kShape, Ints{1, 4}}});
+    std::vector<int8_t> codes(16);
+    std::iota(codes.begin(), codes.end(), 0);
+    const TensorId stored = AddConstant(
+        net.graph, {"w", DataType::kInt8, {4, 4}, {{1, 2, 4, 8}, {0, 0, 0, 0}, axis}}, codes);
+    const TensorId y = net.Add(ops::kFullyConnected, {row, net.Add(ops::kDequantize, {stored})});
+    const std::string left = After(passes::AbsorbTransposes, net.Finish({y}));
+    CHECK(left.starts_with("transpose") == (axis == 1));
+  }
+}
+
+TEST_CASE("a mean that drops its axis is no part of a layer norm") {
+  for (const bool keeps : {true, false}) {
+    Net net;
+    const auto mean = [&](TensorId id) {
+      return net.Add(ops::kMean, {id}, {{ops::kAxes, Ints{1}}, {ops::kKeepDims, keeps}});
+    };
+    const TensorId x = net.Input(keeps ? Shape{4, 4} : Shape{4, 4, 4});
+    const TensorId centred = net.Add(ops::kSub, {x, mean(x)});
+    const TensorId variance =
+        net.Add(ops::kAdd, {mean(net.Add(ops::kSquare, {centred})), net.Constant({}, {0.01F})});
+    const TensorId y = net.Add(ops::kDiv, {centred, net.Add(ops::kSqrt, {variance})});
+    CHECK((After(passes::RecognizeLayerNorms, net.Finish({y})) == "layer_norm") == keeps);
+  }
+}
+
+TEST_CASE("attention is spelt out with a guard against NaN only if its source had one") {
+  for (const auto empty : {ops::EmptyRows::kZero, ops::EmptyRows::kUniform}) {
+    Net net;
+    const TensorId x = net.Input({1, 2, 4});
+    const TensorId mask = AddConstant(net.graph, {"mask", DataType::kBool, {1, 1, 2, 2}},
+                                      std::vector<uint8_t>{0, 0, 1, 1});
+    const TensorId y =
+        net.Add(ops::kAttention, {x, x, x, mask},
+                {{ops::kHeads, 1}, {ops::kScoreScale, 0.5F}, {ops::kEmptyRows, empty}});
+    const std::string spelt = After(passes::ExpandAttention, net.Finish({y}));
+    CHECK((spelt.find("not_equal") != std::string::npos) == (empty == ops::EmptyRows::kZero));
+  }
+}
+
+TEST_CASE("a node stays in float if what it reads is dequantized from 32 bits") {
+  for (const DataType type : {DataType::kInt8, DataType::kInt32}) {
+    Graph graph;
+    const Quantization scale{{0.5F}, {0}};
+    const auto real = [&](const std::string& name, DataType own) {
+      const TensorId codes = AddInput(graph, {name, own, {4}, scale});
+      return AddNode(graph, ops::kDequantize, {codes}, {name + "/real"});
+    };
+    const TensorId left = real("a", DataType::kInt8);
+    const TensorId larger = AddNode(graph, ops::kMaximum, {left, real("b", type)}, {"larger"});
+    graph.outputs = {AddNode(graph, ops::kQuantize, {larger}, {"y", DataType::kInt8, {}, scale})};
+    passes::FuseQuantizedNodes(graph);
+    passes::RemoveDeadNodes(graph);
+    CHECK(OperatorsOf(graph) ==
+          (type == DataType::kInt8 ? "maximum" : "dequantize dequantize maximum quantize"));
+  }
 }
 
 Graph RandomGraph(std::mt19937& random) {
