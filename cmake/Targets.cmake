@@ -8,6 +8,10 @@ target_compile_options(octavo_options INTERFACE
   $<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:-Werror>
   # A fused multiply-add rounds differently, and scales must give the same bits on every machine.
   -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # It warns of what libstdc++ 12's stable_sort calls inside itself.
+  target_compile_options(octavo_options INTERFACE -Wno-deprecated-declarations)
+endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # There GCC spills wide vectors with aligned moves, to a stack that it does not align.
   target_compile_options(octavo_options INTERFACE -Wa,-muse-unaligned-vector-move)

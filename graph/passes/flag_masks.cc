@@ -59,10 +59,9 @@ class CurveFinder {
   std::optional<Curve> OfConstant(TensorId id) const {
     const Floats values = ToReal(editor_.graph().View(id), *editor_[id].data);
     if (values.empty()) return {};
-    const auto [low, high] = std::ranges::minmax(values);
-    const auto is_either = [low = low, high = high](float value) {
-      return value == low || value == high;
-    };
+    const float low = std::ranges::min(values);
+    const float high = std::ranges::max(values);
+    const auto is_either = [&](float value) { return value == low || value == high; };
     if (!std::ranges::all_of(values, is_either)) return {};
     if (low == high) return Curve::Constant(low);
     if (low != 0 && high != 0) return {};
