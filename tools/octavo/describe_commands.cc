@@ -19,6 +19,7 @@
 #include "runtime/ops/cached_attention.h"
 #include "runtime/ops/embedding.h"
 #include "runtime/ops/logic.h"
+#include "runtime/ops/open.h"
 #include "runtime/ops/reduce.h"
 #include "support/display.h"
 #include "support/error.h"
@@ -105,8 +106,9 @@ std::string ToText(const FirmwarePlan::Node& node) {
 }
 
 const char* DescribeRule(const Operator& op) {
-  if (op.traits.converts) return "a conversion";
   if (op.traits.superseded) return "only in files of earlier releases";
+  if (op.traits.converts) return "a conversion";
+  if (&op == &ops::kAdvance || &op == &ops::kExtents) return "counts, in plain integers";
   if (&op == &ops::kEmbedding) return "reads an integer table, and gives float";
   if (&op == &ops::kCachedAttention) return "reads and gives float; its cache is int8";
   const bool unscaled = op.family == &ops::kCompareFamily || op.family == &ops::kArgExtremeFamily;
