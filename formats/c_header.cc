@@ -15,7 +15,6 @@
 namespace octavo {
 namespace {
 
-bool IsLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 // Lower case, without the leading and doubled underscores that C and C++ reserve.

@@ -37,4 +37,7 @@ std::string ExtensionOf(const std::filesystem::path& path);  // In lower case, w
 // The choice that takes the fewest edits to reach. There is at least one.
 std::string_view Nearest(std::string_view word, std::span<const std::string_view> choices);
 
+// In ASCII, whatever the locale.
+inline bool IsLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
 }  // namespace octavo

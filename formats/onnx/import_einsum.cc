@@ -5,6 +5,7 @@
 
 #include "formats/onnx/translators.h"
 #include "graph/ir/open_shapes.h"
+#include "support/text.h"
 
 namespace octavo::onnx {
 namespace {
@@ -14,9 +15,6 @@ using Labels = std::string;
 
 constexpr std::string_view kEllipsis = "...";
 
-bool IsLetter(char label) {
-  return (label >= 'a' && label <= 'z') || (label >= 'A' && label <= 'Z');
-}
 bool Contains(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
 
 Labels Shared(Labels labels, const Labels& others) {

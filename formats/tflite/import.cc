@@ -130,14 +130,14 @@ const SignatureDef* ChooseSignature(const Model& model, const std::string& key) 
 
 void KeepSignature(const Source& source, const SignatureDef& signature, const SubGraph& subgraph,
                    Graph& graph) {
-  std::string names = flatbuffers::GetCstring(signature.signature_key());
+  std::string names = flatbuffers::GetString(signature.signature_key());
   names += '\0';
   for (const auto& [indices, aliases] : {std::pair(subgraph.inputs(), signature.inputs()),
                                          std::pair(subgraph.outputs(), signature.outputs())}) {
     for (const uint32_t index : ToVector(indices)) {
       for (size_t i = 0; i < flatbuffers::VectorLength(aliases); ++i) {
         if (aliases->Get(i)->tensor_index() != index) continue;
-        names += flatbuffers::GetCstring(aliases->Get(i)->name());
+        names += flatbuffers::GetString(aliases->Get(i)->name());
         source.budget.Require(names.size());
         break;
       }

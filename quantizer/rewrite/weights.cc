@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ir/values.h"
 #include "quantizer/rewrite/blocks.h"
 #include "runtime/ops/weighted_sum.h"
 #include "support/error.h"
@@ -44,19 +45,13 @@ void Encode(Tensor& tensor, std::span<const float> real, size_t length,
             const NodeSettings& settings, const StepOf& step_of) {
   const OutputCodes codes{0, WeightCodes(settings)};
   tensor.type = settings.weight_bits == 4 ? DataType::kInt4 : DataType::kInt8;
-  Bytes stored(ByteSize(tensor.type, tensor.shape));
+  std::vector<int8_t> stored(real.size());
   for (size_t run = 0, i = 0; i < real.size(); ++run) {
     const float step = step_of(run);
-    for (const size_t end = i + length; i < end; ++i) {
-      const int32_t code = QuantizeValue(real[i], step, codes);
-      if (tensor.type == DataType::kInt8) {
-        stored[i] = static_cast<std::byte>(code);
-      } else {
-        stored[i / 2] |= static_cast<std::byte>((code & 15) << (i % 2 * 4));
-      }
-    }
+    for (const size_t end = i + length; i < end; ++i)
+      stored[i] = static_cast<int8_t>(QuantizeValue(real[i], step, codes));
   }
-  tensor.data = MakeData(std::move(stored));
+  tensor.data = tensor.type == DataType::kInt4 ? PackInt4(stored) : MakeData(stored);
 }
 
 }  // namespace
