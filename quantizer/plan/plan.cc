@@ -206,6 +206,21 @@ class FormatPlanner {
     if (!format.per_row()) plan_.states[state] = carried_[state] = format;
   }
 
+  // Whether the node takes some elements, of a much smaller range, from a tensor that has to be
+  // converted for it anyway. An LSTM's output that is packed with its cell is one such part.
+  bool PicksNarrowPart(const Node& node, TensorId whole, const NodeSettings& settings) {
+    const TensorId part = node.outputs[0];
+    const auto written = written_.find(whole);
+    if (!node.op->traits.moves_data || graph_[whole].is_constant() || HasRangeOfItsOwn(whole) ||
+        graph_[part].shape.elements() >= graph_[whole].shape.elements() ||
+        (written != written_.end() && written->second.type == TypeOf(settings)))
+      return false;
+    const std::optional<Range> outer = ranges_.Find(whole, settings);
+    const std::optional<Range> inner = ranges_.Find(part, settings);
+    return outer && inner && inner->max > inner->min &&
+           2 * (inner->max - inner->min) < outer->max - outer->min;
+  }
+
   void PlanOperands(const Node& node, const std::vector<int>& operands, NodePlan& plan) {
     const NodeSettings& settings = plan.settings;
     const OutputRange output = node.op->rule.output;
@@ -213,7 +228,8 @@ class FormatPlanner {
     plan.inputs.resize(node.inputs.size());
     if (output == OutputRange::kSameAsInputs) {
       const TensorId result = node.outputs[0];
-      const bool own_range = operands.size() > 1 || ranges_.IsGiven(result);
+      const bool own_range = operands.size() > 1 || ranges_.IsGiven(result) ||
+                             PicksNarrowPart(node, node.inputs[operands[0]], settings);
       plan.output = own_range ? FromRange(result, settings, settings.symmetric)
                               : Operand(node.inputs[operands[0]], settings);
       for (const int i : operands) {

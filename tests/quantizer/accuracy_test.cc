@@ -326,5 +326,24 @@ TEST_CASE("an ignored matrix product keeps its bias in float too") {
   }
 }
 
+TEST_CASE("a narrow part of a float input gets a scale of its own") {
+  Net net;
+  const TensorId packed = net.Input({1, 16});
+  const auto layer = [&](int32_t first) {
+    return net.Dense(
+        net.Add(ops::kSlice, {packed}, {{ops::kRanges, Ints{0, 1, 1, first, first + 8, 1}}}), 8);
+  };
+  const Graph graph = net.Finish({layer(0), layer(8)});
+  const auto make = [&](uint32_t seed) {
+    MemorySamples samples(graph, 64, seed);
+    for (std::vector<Floats>& sample : samples.values) {
+      for (float& value : std::span(sample[0]).last(8)) value *= 100;
+    }
+    return samples;
+  };
+  const MemorySamples fitted = make(1);
+  CHECK(WorstSqnr(Compare(graph, QuantizeBy(graph, "", &fitted).graph, make(1000))) > 30);
+}
+
 }  // namespace
 }  // namespace octavo::testing
