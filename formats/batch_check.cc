@@ -8,6 +8,7 @@
 #include <set>
 
 #include "graph/compile/runner.h"
+#include "graph/edit/budget.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -18,6 +19,21 @@ namespace {
 using Values = std::vector<Floats>;  // The real values of each input, or of each output.
 
 using Import = std::function<Graph(std::vector<InputShape>)>;
+
+std::string Mixes(const char* kind, const std::string& name) {
+  return fmt::format("{} '{}' mixes values along it", kind, name);
+}
+
+// A small file must not cost gigabytes to open. Each value is held several times, as a float.
+bool IsTooLargeToRun(const Graph& graph) {
+  uint64_t weights = 0;
+  uint64_t largest = 0;
+  for (const Tensor& tensor : graph.tensors) {
+    if (tensor.data != nullptr) weights += tensor.data->size();
+    largest = std::max<uint64_t>(largest, tensor.shape.elements());
+  }
+  return largest * sizeof(float) > Budget::kAllowance / 4 + Budget::kPerSourceByte * weights;
+}
 
 // Nothing if the model takes no such batch.
 std::optional<Graph> ImportBatch(const Graph& graph, const Import& import, int32_t batch) {
@@ -132,11 +148,10 @@ std::optional<std::string> FindMixedShape(const Graph& graph, const Import& impo
   for (const Node& node : wide->nodes) {
     if (std::ranges::none_of(node.inputs, [&](TensorId id) { return batched.contains(id); }))
       continue;
-    if (SlidesAlong(GraphNode(*wide, node), prime)) return fmt::format("node '{}'", node.name);
+    if (SlidesAlong(GraphNode(*wide, node), prime)) return Mixes("node", node.name);
     for (const TensorId id : node.outputs) {
       const int64_t size = (*wide)[id].shape.elements();
-      if (size % prime != 0 || size / prime % prime == 0)
-        return fmt::format("node '{}'", node.name);
+      if (size % prime != 0 || size / prime % prime == 0) return Mixes("node", node.name);
       batched.insert(id);
     }
   }
@@ -145,6 +160,8 @@ std::optional<std::string> FindMixedShape(const Graph& graph, const Import& impo
 
 // Finds what keeps its shape, as a softmax or a convolution along the axis does.
 std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& import) {
+  // As a length it gives the right results whether it mixes or not.
+  if (IsTooLargeToRun(graph)) return "the model is too large to show that it keeps samples apart";
   std::mt19937 random;
   std::vector<Values> samples(2);
   for (const TensorId id : graph.inputs) samples[0].push_back(Seeded(graph.View(id), random));
@@ -172,7 +189,7 @@ std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& imp
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     if (!IsSeparable(graph[graph.outputs[i]].shape, apart[0][i], apart[1][i], both[i]))
-      return fmt::format("output '{}'", graph[graph.outputs[i]].name);
+      return Mixes("output", graph[graph.outputs[i]].name);
   }
   return {};
 }
@@ -216,7 +233,7 @@ std::optional<std::string> FindMixing(const Graph& graph, const Import& import) 
   if (graph.batch_axes.empty() || PlainlyKeepsBatch(graph)) return {};
   std::set<size_t> inputs;
   for (const auto& [input, axis] : graph.batch_axes) {
-    if (!inputs.insert(input).second) return "an input that has it twice";
+    if (!inputs.insert(input).second) return "an input has it twice";
   }
   const std::optional<std::string> node = FindMixedShape(graph, import);
   return node ? node : FindMixedOutput(graph, import);
@@ -234,7 +251,7 @@ void ThrowNotABatch(const Graph& graph, const std::string& mixer) {
     flags.pop_back();
   }
   throw Error(
-      "the open axis of input '{}' is not a batch, since {} mixes values along it; pass{}, with "
+      "the open axis of input '{}' is not a batch, since {}; pass{}, with "
       "the length of one sample for <size>",
       graph[graph.inputs[open.begin()->first]].name, mixer, flags);
 }

@@ -13,7 +13,8 @@
 namespace octavo {
 
 // Nothing if two samples joined along the graph's `batch_axes` give what they give apart, or if the
-// model takes no other extent. Otherwise what mixes them. `import` gives the model at other shapes.
+// model takes no other extent. Otherwise the reason, as a clause. `import` gives the model at other
+// shapes.
 std::optional<std::string> FindMixing(const Graph& graph,
                                       const std::function<Graph(std::vector<InputShape>)>& import);
 

@@ -180,7 +180,9 @@ void TranslateTrilu(NodeReader& node) {
 }  // namespace
 
 TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const Dim& k, bool upper) {
-  if (rows.is_open() || columns.is_open() || k.is_open()) {
+  constexpr int64_t kLargestStored = 1 << 22;
+  if (rows.is_open() || columns.is_open() || k.is_open() ||
+      rows.value() * columns.value() > kLargestStored) {
     const auto count = [&](const Dim& extent, const Dim& first) {
       return node.Add(ops::kArange,
                       {node.Extents(DataType::kInt64, {}, {first}), node.Int64s({}, {1})},
@@ -190,7 +192,6 @@ TensorId Triangle(NodeReader& node, const Dim& rows, const Dim& columns, const D
     const TensorId column = count(columns, 0);
     return node.Compare(ops::kLessEqual, upper ? row : column, upper ? column : row);
   }
-  node.importer().budget().Require(rows.value() * columns.value());
   std::vector<uint8_t> kept;
   for (int64_t row = 0; row < rows.value(); ++row) {
     for (int64_t column = 0; column < columns.value(); ++column)

@@ -8,8 +8,8 @@ namespace {
 
 void VarHandle(OperatorReader& reader) {
   const auto& options = reader.options<VarHandleOptions>();
-  std::string name = flatbuffers::GetCstring(options.container());
-  name += (name.empty() ? "" : "/") + std::string(flatbuffers::GetCstring(options.shared_name()));
+  std::string name = flatbuffers::GetString(options.container());
+  name += (name.empty() ? "" : "/") + std::string(flatbuffers::GetString(options.shared_name()));
   reader.importer().handles[reader.output()] = name;
 }
 

@@ -94,7 +94,7 @@ void AppendSplitLayer(Builder& builder, Node node, const Ints& steps) {
   const bool dense = node.op == &ops::kFullyConnected;
   const int32_t channels = dense ? builder.shape(stored)[1] : builder.dims(data).last().fixed();
   if (builder.rank(data) == 0 || builder.dims(data).last() != channels)
-    data = builder.Reshape(data, {builder.dims(node.outputs[0])[0], channels});
+    data = builder.Reshape(data, {FloorDivide(builder.dims(data).elements(), channels), channels});
   GroupedFilter filter(builder.shape(stored), node.op == &ops::kDepthwiseConv, steps, channels);
   const int32_t depth = filter.shape.last();
 

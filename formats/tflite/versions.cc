@@ -110,7 +110,7 @@ int32_t VersionForFeatures(const Graph& graph, const OperatorRecord& record, con
                      {has_short_bias(2), 8}});
     case DEPTHWISE_CONV_2D: {
       const auto& options = *op.builtin_options_as_DepthwiseConv2DOptions();
-      return Newest({{options.dilation_w_factor() * options.dilation_h_factor() > 1, 2},
+      return Newest({{options.dilation_w_factor() > 1 || options.dilation_h_factor() > 1, 2},
                      {input(1).type == kInt4, 7}});
     }
     case FULLY_CONNECTED:

@@ -6,6 +6,7 @@
 
 #include "data/images.h"
 #include "formats/read_model.h"
+#include "formats/tflite/export.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "tests/fuzz/fields.h"
@@ -88,11 +89,16 @@ TEST_CASE("a small file cannot expand without bound") {
   CHECK_ERROR(
       Read(Tflite("subgraphs { tensors { shape [ 20000 20000 ] sparsity { } } outputs 0 }")),
       kRefusal);
-  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "20000 20000", 2) + OnnxNode("Trilu", "x", "y"))),
-              kRefusal);
+  const std::string triangle = OnnxInput("x", "20000 20000", 2) + OnnxNode("Trilu", "x", "y");
+  CHECK(Read(OnnxModel(triangle)).bytes().size() < 1 << 20);
   std::string fills = OnnxList("shape", "1000 1000");
   for (int i = 0; i < 100; ++i) fills += OnnxNode("ConstantOfShape", "shape", std::to_string(i));
   CHECK_ERROR(Read(OnnxModel(fills)), kRefusal);
+
+  // To test that its first axis is a batch would take gigabytes.
+  const std::string large = OnnxInput("x", "batch 64 1000000");
+  const OwnedModel untested = Read(OnnxModel(large + OnnxNode("Transpose", "x", "y")));
+  CHECK(ToGraph(*untested).axes.at(0).kind == AxisKind::kLength);
 
   // 26 bytes for 67 million pixels.
   CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
@@ -128,6 +134,22 @@ TEST_CASE("constants that would double at each node, or take long, are left to r
   CHECK(Read(OnnxModel(OnnxList("shape", "1000 1000") + OnnxNode("ConstantOfShape", "shape", "x") +
                        OnnxNode("MatMul", "x x", "y")))
             ->node_count() == 1);
+}
+
+TEST_CASE("a uint8 dense layer that flattens its input is exported with its bits") {
+  Graph graph;
+  const TensorId x = testing::AddInput(graph, {"x", DataType::kUInt8, {2, 2, 2}, {{0.5F}, {3}}});
+  // Around its zero point, a weight of 255 is beyond int8. A scale for each row rules out uint8.
+  const TensorId weights =
+      testing::AddConstant(graph, {"w", DataType::kUInt8, {2, 4}, {{0.01F, 0.02F}, {0, 9}}},
+                           std::vector<uint8_t>{255, 1, 2, 3, 4, 5, 200, 7});
+  graph.outputs = {testing::AddNode(graph, ops::kFullyConnected, {x, weights},
+                                    {"y", DataType::kUInt8, {}, {{1}, {0}}})};
+  const Bytes file = ExportTflite(graph);
+  const std::vector<Bytes> inputs = {
+      testing::ToBytes(std::vector<uint8_t>{90, 8, 7, 6, 5, 4, 80, 2})};
+  CHECK(testing::RunGraph(ReadGraph({"x.tflite", file, {}}), inputs) ==
+        testing::RunGraph(graph, inputs));
 }
 
 TEST_CASE("a chain of 10,000 nodes converts, quantizes and runs" * doctest::test_suite("full")) {
