@@ -8,7 +8,8 @@ file(GLOB check_sources CONFIGURE_DEPENDS check/*.cc)
 add_executable(octavo-gpu-check EXCLUDE_FROM_ALL ${check_sources})
 target_link_libraries(octavo-gpu-check PRIVATE octavo_cuda_cases octavo_cuda_host)
 target_compile_options(octavo-gpu-check PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_options(octavo-gpu-check PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed -s)
+target_link_options(octavo-gpu-check PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed -s
+  LINKER:--undefined=XXH3_64bits_withSeed -l:libxxhash.a)
 
 # The emulation switches stacks in x86-64 assembly.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
