@@ -84,6 +84,9 @@ std::vector<TensorId> Taps(NodeReader& node, TensorId x, int axis, const Slide& 
   }
   shape[axis] = count;
   const TensorId padded = PadAxis(node, x, axis, slide.before, slide.after, fill);
+  // Folding a tap of a constant copies all of it.
+  if (const ConstantData& data = node.graph()[padded].data)
+    node.importer().budget().Require(data->size() * slide.taps);
   std::vector<TensorId> taps;
   for (int64_t first = 0; first < slide.span(); first += slide.dilation) {
     const Dims ranges = RangesAlong(shape.rank(), axis, first,

@@ -91,6 +91,10 @@ TEST_CASE("a small file cannot expand without bound") {
       kRefusal);
   const std::string triangle = OnnxInput("x", "20000 20000", 2) + OnnxNode("Trilu", "x", "y");
   CHECK(Read(OnnxModel(triangle)).bytes().size() < 1 << 20);
+  const std::string window = OnnxInts("kernel_shape", "32768") + OnnxInts("dilations", "2");
+  CHECK_ERROR(
+      Read(OnnxModel(OnnxInput("x", "1 1 70000") + OnnxNode("AveragePool", "x", "y", window), 19)),
+      kRefusal);
   std::string fills = OnnxList("shape", "1000 1000");
   for (int i = 0; i < 100; ++i) fills += OnnxNode("ConstantOfShape", "shape", std::to_string(i));
   CHECK_ERROR(Read(OnnxModel(fills)), kRefusal);
