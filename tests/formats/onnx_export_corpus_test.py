@@ -49,12 +49,13 @@ def faces(width, height, order):
     return samples
 
 
-def frames(part, length, hop):
-    return sliding_window_view(speech.noisy(part, 20), length)[::hop]
+def frames(part, length, hop, seconds=20):
+    return sliding_window_view(speech.noisy(part, seconds), length)[::hop]
 
 
 def magnitudes(part):
-    return np.abs(np.fft.rfft(frames(part, 512, 256)))
+    """On 20 s, a change in DTLN's rounding moves its SQNR by up to 1 dB."""
+    return np.abs(np.fft.rfft(frames(part, 512, 256, 20 if part == "calibration" else 120)))
 
 
 def spectra(part):

@@ -50,7 +50,9 @@ void CheckExports(const Graph& graph, const Ints& extents) {
   std::ranges::copy(kRandomGraphRecipes, std::back_inserter(recipes));
   for (const char* recipe : recipes) {
     INFO("recipe ", std::string(recipe));
-    const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
+    // Fitting would cancel our own rounding on these very samples, and not the export's.
+    const std::string unfitted = "\nbias_correction = false\ncompensated_rounding = false";
+    const Graph quantized = QuantizeBy(graph, recipe + unfitted, &samples).graph;
     // Outputs may be a few values, so one that rounds the other way can double the error. A fault
     // leaves far less than 30 dB.
     check(quantized, std::min(deviation(Compile(quantized)).sqnr_db() - 6, 30.0));

@@ -187,7 +187,8 @@ class Generator {
                   channels);
         break;
       case 2: y = net_.Conv(net_.Relu(net_.Conv(y, wide, 3, same)), channels, 3, same); break;
-      default: y = Attention(y);
+      // Unbounded scores would make the softmax a choice, which any rounding may change.
+      default: y = Attention(y == x ? RmsNorm(x) : y);
     }
     return net_.Add(ops::kAdd, {x, y});
   }
