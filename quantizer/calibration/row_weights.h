@@ -24,8 +24,12 @@ inline float Median(const Eigen::ArrayXf& values) {
 // count for more than an ordinary outlier.
 inline constexpr float kLargestToken = 4;
 
+inline constexpr float kLargestRow = 1.5F;
+// For a layer that a norm reads, where the error of a small row counts as much as a large one's.
+inline constexpr float kLargestBeforeNorm = 0.25F;
+
 // A factor of at most 1 for each row, which brings its norm down to `largest` times the median.
-inline Eigen::ArrayXf RowWeights(const Eigen::ArrayXf& norms, float largest = 1.5F) {
+inline Eigen::ArrayXf RowWeights(const Eigen::ArrayXf& norms, float largest = kLargestRow) {
   const float limit = largest * Median(norms);
   if (!(limit > 0)) return Eigen::ArrayXf::Ones(norms.size());
   return (limit / norms).min(1.0F);

@@ -7,6 +7,7 @@
 #include "graph/edit/cache.h"
 #include "graph/ir/values.h"
 #include "graph/lowering/lower.h"
+#include "quantizer/calibration/row_weights.h"
 #include "quantizer/calibration/texts.h"
 #include "quantizer/fit/dense.h"
 #include "quantizer/fit/least_squares.h"
@@ -15,6 +16,7 @@
 #include "runtime/ops/attention.h"
 #include "runtime/ops/cached_attention.h"
 #include "runtime/ops/embedding.h"
+#include "runtime/ops/normalize.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
@@ -89,7 +91,9 @@ class LayerFitter {
     }
   }
 
-  void EvenOutWindows() { std::ranges::for_each(fits_, &LinearFit::EvenOutWindows); }
+  void EvenOutWindows(float largest) {
+    for (LinearFit& fit : fits_) fit.EvenOutWindows(largest);
+  }
 
   void Apply(Graph& graph, Node& node) {
     Tensor& filter = graph[node.inputs[ops::kFilter]];
@@ -182,6 +186,13 @@ std::vector<LayerGroup> FindLayers(const Graph& source, const Plan& plan,
   return groups;
 }
 
+bool OnlyNormsRead(const Graph& graph, TensorId id) {
+  return std::ranges::count(graph.outputs, id) == 0 &&
+         std::ranges::all_of(graph.nodes, [&](const Node& node) {
+           return node.op == &ops::kLayerNorm || std::ranges::count(node.inputs, id) == 0;
+         });
+}
+
 // Rounding to 8 bits leaves little to gain from more.
 int64_t TokensToFit(const Plan& plan) {
   const auto is_narrow = [](const NodePlan& node) { return node.settings.weight_bits == 4; };
@@ -233,7 +244,11 @@ Graph Fit(const Graph& source, const Plan& plan, Calibration calibration,
                          calibration.threads);
       fitter.Observe(shapes, {found, graph.View(node.inputs[0])},
                      {exact, source.View(original.inputs[0])});
-      if (has_attention && node.op == &ops::kFullyConnected) fitter.EvenOutWindows();
+      if (OnlyNormsRead(source, original.outputs[0])) {
+        fitter.EvenOutWindows(kLargestBeforeNorm);
+      } else if (has_attention && node.op == &ops::kFullyConnected) {
+        fitter.EvenOutWindows(kLargestRow);
+      }
       fitter.Apply(graph, node);
     }
     if (calibration.progress) calibration.progress("fitting layers", done + 1, groups.size());

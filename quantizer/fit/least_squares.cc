@@ -96,8 +96,8 @@ void LinearFit::Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<cons
   count_ = static_cast<double>(added_);
 }
 
-void LinearFit::EvenOutWindows() {
-  window_weights_ = RowWeights(windows_.colwise().norm().transpose());
+void LinearFit::EvenOutWindows(float largest) {
+  window_weights_ = RowWeights(windows_.colwise().norm().transpose(), largest);
   const Eigen::VectorXf squares = window_weights_.square();
   count_ = squares.cast<double>().sum();
   window_sums_ = (windows_ * squares).cast<double>();

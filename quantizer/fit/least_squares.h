@@ -21,7 +21,7 @@ class LinearFit {
   void Add(const Eigen::Ref<const Matrix>& found, const Eigen::Ref<const Matrix>& exact);
 
   // Once all are in, if large windows should count no more than ordinary ones: see RowWeights.
-  void EvenOutWindows();
+  void EvenOutWindows(float largest);
 
   // First moves the weights to make up for the error in their inputs, as far as each half bears out
   // the other. Then rounds them one input at a time, passing each rounding error on to the weights

@@ -326,6 +326,25 @@ TEST_CASE("an ignored matrix product keeps its bias in float too") {
   }
 }
 
+TEST_CASE("fitting to large rows does not swamp the small ones that a layer norm enlarges") {
+  Net net;
+  const Graph graph =
+      net.Finish({net.Add(ops::kLayerNorm,
+                          {net.Dense(net.Input({1, 3, 32}), 32, {{ops::kKeepDims, true}}),
+                           net.Random({32}), net.Random({32})},
+                          {{ops::kEpsilon, 1e-5F}})});
+  const auto make = [&](uint32_t seed) {
+    MemorySamples samples(graph, 64, seed, 0, 1);
+    for (std::vector<Floats>& sample : samples.values) {
+      for (float& value : std::span(sample[0]).last(64)) value *= 1000;
+    }
+    return samples;
+  };
+  const MemorySamples fitted = make(1);
+  const Graph quantized = QuantizeBy(graph, "extends = 'weights'\ncalibrate = true", &fitted).graph;
+  CHECK(WorstSqnr(Compare(graph, quantized, make(1000))) > 20);
+}
+
 TEST_CASE("a narrow part of a float input gets a scale of its own") {
   Net net;
   const TensorId packed = net.Input({1, 16});
