@@ -168,7 +168,7 @@ class Mutator {
       const Ints extents =
           (random_.OneIn(2) ? WithAxis(tensor.shape, axis) : WithoutAxis(tensor.shape, axis))
               .values();
-      tensor.shape = Shape(extents);
+      tensor.shape = ToShape(extents);
       return;
     }
     int32_t& extent = tensor.shape[static_cast<int>(random_.Below(rank))];

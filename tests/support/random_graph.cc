@@ -126,7 +126,10 @@ class Generator {
         return net_.Add(ops::kMean, {x},
                         {{ops::kAxes, Pick<Ints>({{1}, {1, 2}})}, {ops::kKeepDims, true}});
       case 1: {
-        const TensorId scores = net_.Add(ops::kMatMul, {x, x}, {{ops::kTransposed, Ints{0, 1}}});
+        // A mean of products. Their sums would soon span more than int16 holds.
+        const TensorId share = net_.Constant({}, {1.0F / static_cast<float>(channels)});
+        const TensorId scores = net_.Add(
+            ops::kMul, {net_.Add(ops::kMatMul, {x, x}, {{ops::kTransposed, Ints{0, 1}}}), share});
         return open_ ? net_.Add(ops::kMatMul, {net_.Add(ops::kSoftmax, {scores}), x}) : scores;
       }
       case 2:
