@@ -218,6 +218,7 @@ class Mutator {
     if (std::erase(graph_.inputs, id) > 0) {
       tensor.kind = random_.OneIn(4) ? TensorKind::kState : TensorKind::kConstant;
       tensor.data = MakeData(Ints{1, 0});
+      tensor.open_shape.clear();
     } else if (tensor.data && random_.OneIn(3)) {
       tensor.kind = TensorKind::kActivation;
       tensor.data = nullptr;
