@@ -12,6 +12,7 @@ from bench import (
     encoders,
     machine,
     models,
+    onnx_files,
     quantizer,
     report,
     shapes,
@@ -22,7 +23,17 @@ from bench.decoder_data import DECODERS
 from bench.encoder_data import ENCODERS
 from bench.race import Race, Results
 
-SUITES = ("speed", "scaling", "shapes", "accuracy", "tasks", "quantizer", "encoders", "decoders")
+SUITES = (
+    "speed",
+    "scaling",
+    "shapes",
+    "accuracy",
+    "tasks",
+    "quantizer",
+    "onnx",
+    "encoders",
+    "decoders",
+)
 BATCH = 10
 
 Known = TypeVar("Known")
@@ -167,7 +178,11 @@ def main() -> None:
             print(f"\n{tasks.compare(octavo)}", flush=True)
         if "quantizer" in suites:
             with machine.pinned(2):
-                print(f"\n{quantizer.resnets(octavo)}\n\n{quantizer.growth(octavo)}")
+                print(f"\n{quantizer.resnets(program, race)}\n\n{quantizer.growth(octavo)}")
+        if "onnx" in suites:
+            with machine.pinned(1):
+                print(f"\n{onnx_files.time_exports(octavo, race)}", flush=True)
+            print(f"\n{onnx_files.compare_imports(octavo)}", flush=True)
         if "encoders" in suites:
             print(f"\n- ONNX Runtime: {encoders.describe_peer()}")
             suite = encoders.Suite(program, backends[0], race, chosen)

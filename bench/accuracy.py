@@ -34,14 +34,14 @@ def _samples(task: str) -> tuple[Path, Path]:
     return first, second
 
 
-def _files(name: str) -> tuple[Path, Path]:
+def files(name: str) -> tuple[Path, Path]:
     """The float model and its calibration samples."""
     return models.CORPUS / f"{name}_float.tflite", _samples(TASKS[name])[0]
 
 
 def _quantize(octavo: Path, name: str, recipe: str, output: Path) -> None:
     output.unlink(missing_ok=True)  # A model that fails verification replaces no file.
-    original, samples = _files(name)
+    original, samples = files(name)
     tasks.run(
         octavo, "quantize", original, "--calibration", samples, "--recipe", recipe, "-o", output
     )
@@ -69,7 +69,7 @@ def compare(octavo: Path, chart_folder: Path | None) -> str:
     with tempfile.TemporaryDirectory() as folder:
         theirs, ours = Path(folder, "model.tflite"), Path(folder, "model.octavo")
         for name, task in TASKS.items():
-            original, samples = _files(name)
+            original, samples = files(name)
             models.with_tensorflow("bench.quantize_tflite", original, samples, theirs)
             _quantize(octavo, name, "int8", ours)
             (low, their_top), (high, our_top) = (
@@ -93,7 +93,7 @@ def by_recipe(octavo: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         ours = Path(folder, "model.octavo")
         for name, task in TASKS.items():
-            original, _ = _files(name)
+            original, _ = files(name)
             rows.append([name])
             for recipe in OTHER_RECIPES:
                 _quantize(octavo, name, recipe, ours)

@@ -1,4 +1,4 @@
-"""Times `octavo quantize`, and how that time grows with the model."""
+"""Times `octavo quantize`, how that time grows with the model, and the models that it makes."""
 
 import json
 import subprocess
@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import models, networks, report
+from bench import machine, models, networks, report
+from bench.contenders import Failure, Octavo
+from bench.race import Race
 
 IMAGENET = ["--resize", "cover", "--crop", "0.875", "--scale", "1/255"]
 IMAGENET += ["--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"]
@@ -54,18 +56,37 @@ def link_pictures(folder: Path, count: int) -> None:
         (folder / image.name).symlink_to(image)
 
 
-def resnets(octavo: Path) -> str:
-    rows = [["model", "images", "seconds", "MB", "result"]]
+class Stored(Octavo):
+    """Times the file of this name in a model's folder."""
+
+    def prepare(self, model: Path) -> Path:
+        return model / f"{self.name}.octavo"
+
+
+def resnets(program: Path, race: Race) -> str:
+    octavo = program.with_name("octavo")
+    recipes = [Stored(program, "auto", name=recipe) for recipe in ("int8", "auto")]
+    rows = [["model", "images", "recipe", "seconds", "MB", "result", "a run, ms"]]
     for layers, count in ((18, 64), (50, 100)):
         model = models.MADE / f"resnet{layers}.onnx"
         if not model.exists():
             models.MADE.mkdir(parents=True, exist_ok=True)
             networks.resnet(model, layers)
-        with tempfile.TemporaryDirectory() as folder:
-            link_pictures(Path(folder), count)
-            seconds, megabytes, result = measure(octavo, model, Path(folder), *IMAGENET)
-        rows.append([f"ResNet-{layers}", str(count), f"{seconds:.1f}", f"{megabytes:.0f}", result])
-    return f"## Time to quantize\n\n{report.table(rows)}"
+        with tempfile.TemporaryDirectory() as images, tempfile.TemporaryDirectory() as made:
+            link_pictures(Path(images), count)
+            costs = []
+            for recipe in recipes:
+                flags = [*IMAGENET, "--recipe", recipe.name]
+                output = recipe.prepare(Path(made))
+                costs.append(measure(octavo, model, Path(images), *flags, output=output))
+            with machine.pinned(1):
+                times = race.run(Path(made), recipes)
+        for recipe, (seconds, megabytes, result) in zip(recipes, costs, strict=True):
+            found = times[recipe]
+            run = found.reason if isinstance(found, Failure) else f"{found.median_us / 1e3:.1f}"
+            figures = [f"{seconds:.1f}", f"{megabytes:.0f}", result, run]
+            rows.append([f"ResNet-{layers}", str(count), recipe.name, *figures])
+    return f"## Time to quantize, and what widening costs\n\n{report.table(rows)}"
 
 
 def growth(octavo: Path) -> str:

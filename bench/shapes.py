@@ -74,12 +74,13 @@ SUBJECTS = (
 
 def quantized(octavo: Path, subject: Subject) -> Path:
     path = FOLDER / f"{subject.name}.octavo"
-    if not path.exists():
+    if not path.exists() or path.stat().st_mtime < octavo.stat().st_mtime:
         samples = FOLDER / subject.name
         samples.mkdir(parents=True, exist_ok=True)
         for old in samples.iterdir():
             old.unlink()
         model, flags = subject.write(samples)
+        path.unlink(missing_ok=True)  # A model that fails verification replaces no file.
         tasks.run(octavo, "quantize", model, "--calibration", samples, *flags, "-o", path)
     return path
 

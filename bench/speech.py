@@ -16,7 +16,7 @@ VOICES = ("en-us", "en-gb", "en-us+f3", "en-gb+f2", "en-gb-scotland+m3", "en-us+
 
 def sentences(part: str) -> list[str]:
     path = models.CORPUS.parent / "text" / f"sst2.{part}.tsv"
-    return [line.split("\t")[0] for line in path.read_text().splitlines()[1:]]
+    return [line.split("\t")[0] for line in path.read_text().splitlines()]
 
 
 def _resample(sound: NDArray[np.float64], rate: int) -> NDArray[np.float64]:
