@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -201,7 +202,12 @@ std::vector<std::string> Advise(const Outcome& outcome) {
                       : settings.activations == Precision::kInt8 ? "--recipe int16, or "
                                                                  : "";
   if (verification.passed()) {
-    if (settings.weight_bits > 4) advice.emplace_back("For a smaller model, try --recipe int4.");
+    // A given limit may pass a model that has no accuracy to spare.
+    const bool close = std::ranges::all_of(verification.outputs, [](const OutputResult& output) {
+      return output.worst() == nullptr || output.worst()->decibels >= kDefaultMinTaskSqnr;
+    });
+    if (close && settings.weight_bits > 4)
+      advice.emplace_back("For a smaller model, try --recipe int4.");
     advice.push_back(outcome.searched()
                          ? "For less error, give a limit with --min-sqnr."
                          : fmt::format("For less error, try {}--recipe auto with a higher "

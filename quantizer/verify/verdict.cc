@@ -123,15 +123,27 @@ void CheckAccuracy(const VerifyLimits& limits, Verification& result) {
   }
 }
 
-void WarnOfClippedInputs(Verification& result) {
+// Quiet samples fill little of a range too, so that is mentioned only where it may explain a
+// failure.
+void WarnOfMisscaledInputs(Verification& result) {
+  constexpr float kLeastFilled = 1.0F / 8;
+  const auto width = [](const Range& range) { return range.max - range.min; };
   for (const LayerResult& layer : result.layers) {
-    if (!layer.is_input || layer.clipped < 0.01) continue;
+    if (!layer.is_input) continue;
+    std::string sign;
+    if (layer.clipped >= 0.01) {
+      sign = fmt::format("is clipped: {:.0f}% of its values lie outside", 100 * layer.clipped);
+    } else if (!result.passed() && width(layer.seen) > 0 &&
+               width(layer.seen) < kLeastFilled * width(layer.range)) {
+      sign = fmt::format("is coarsely rounded: its values fill {:.2g}% of",
+                         100 * width(layer.seen) / width(layer.range));
+    } else {
+      continue;
+    }
     result.warnings.push_back(fmt::format(
-        "input '{}' is clipped: {:.0f}% of its values lie outside the model's range of {:.4g} to "
-        "{:.4g}, and they reach from {:.4g} to {:.4g}; was it calibrated on data scaled the same "
-        "way?",
-        layer.name, 100 * layer.clipped, layer.range.min, layer.range.max, layer.seen.min,
-        layer.seen.max));
+        "input '{}' {} the model's range of {:.4g} to {:.4g}, and they reach from {:.4g} to "
+        "{:.4g}; was it calibrated on data scaled the same way?",
+        layer.name, sign, layer.range.min, layer.range.max, layer.seen.min, layer.seen.max));
   }
 }
 
@@ -158,7 +170,7 @@ void Judge(const VerifyLimits& limits, Verification& result) {
   if (tokens != nullptr ? tokens->tokens < kFewTokens : result.samples < kFewSamples)
     result.doubt = Doubt::kFewSamples;
   CheckAccuracy(limits, result);
-  WarnOfClippedInputs(result);
+  WarnOfMisscaledInputs(result);
 }
 
 }  // namespace octavo

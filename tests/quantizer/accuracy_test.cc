@@ -173,6 +173,16 @@ TEST_CASE("verify says when the input is clipped") {
       "input 'x0' is clipped");
 }
 
+TEST_CASE("a failed verify says when the input fills little of its range") {
+  const Graph graph = Perceptron();
+  const MemorySamples bytes(graph, 16, 1, 0, 255);
+  const Graph quantized = QuantizeBy(graph, "", &bytes).graph;
+  const Verification failed = Compare(graph, quantized, MemorySamples(graph, 16, 2, 0, 1));
+  REQUIRE(!failed.passed());
+  CHECK_CONTAINS(failed.warnings.at(0), "input 'x0' is coarsely rounded");
+  CHECK(Compare(graph, quantized, MemorySamples(graph, 16, 2, 0, 255)).warnings.empty());
+}
+
 TEST_CASE("estimators clip a long tail, and histograms merge exactly") {
   Floats values = RandomFloats(200'000, 1, 1e-9F, 1);
   for (float& value : values) value = std::log(value) * std::log(value);

@@ -40,9 +40,10 @@ std::string LayerTable(const Verification& verification) {
 
 std::string OutputTable(const Verification& verification) {
   const auto decides = [](const OutputResult& output) { return !output.decisions.empty(); };
-  TextTable table({"output", "kind", ">task dB", ">SQNR dB", ">max error", ">cosine",
-                   std::ranges::any_of(verification.outputs, decides) ? "changed" : "",
-                   verification.outputs[0].over_time.empty() ? "" : "dB over time"});
+  TextTable table(
+      {"output", "kind", ">task dB", ">SQNR dB", ">max error", ">cosine",
+       std::ranges::any_of(verification.outputs, decides) ? "changed, near ties aside" : "",
+       verification.outputs[0].over_time.empty() ? "" : "dB over time"});
   for (const OutputResult& output : verification.outputs) {
     const Deviation& deviation = output.deviation;
     std::string changed;
