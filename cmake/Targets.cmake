@@ -9,7 +9,7 @@ target_compile_options(octavo_options INTERFACE
   # A fused multiply-add rounds differently, and scales must give the same bits on every machine.
   -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  # It warns of what libstdc++ 12's stable_sort calls inside itself.
+  # It warns of what libstdc++ 12's stable_sort calls inside itself. GCC's build reports the rest.
   target_compile_options(octavo_options INTERFACE -Wno-deprecated-declarations)
 endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -61,9 +61,8 @@ std::vector<fs::path> ListFiles(const fs::path& folder, bool (*wanted)(const fs:
 
 bool NaturalLess(std::string_view a, std::string_view b) {
   const bool plainly_less = a < b;
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
   while (!a.empty() && !b.empty()) {
-    if (is_digit(a[0]) && is_digit(b[0])) {
+    if (IsDigit(a[0]) && IsDigit(b[0])) {
       const std::string_view first = TakeNumber(a);
       const std::string_view second = TakeNumber(b);
       if (first != second) return std::pair(first.size(), first) < std::pair(second.size(), second);

@@ -15,8 +15,6 @@
 namespace octavo {
 namespace {
 
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-
 // Lower case, without the leading and doubled underscores that C and C++ reserve.
 std::string ToIdentifier(std::string_view name) {
   std::string result;

@@ -5,7 +5,6 @@
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/open_axes.h"
 #include "graph/ir/metadata.h"
-#include "graph/ir/summary.h"
 #include "graph/passes/dead_channels.h"
 #include "hosted/heap.h"
 #include "kernels/cpu/small/small.h"

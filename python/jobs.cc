@@ -170,9 +170,7 @@ SearchOptions SearchFor(const std::string& target, bool allow_float) {
 Outcome QuantizeJob(const Source& source, const jobs::ChosenRecipe& recipe, const Data& calibration,
                     const Data& data, const jobs::Criteria& criteria, const std::string& target,
                     bool allow_float, const Options& options) {
-  jobs::SourceModel model = source.model;
-  if (target == ".onnx") model.import.context = ContextFor("model.onnx", model.import.context);
-  Outcome outcome = jobs::Quantize(model,
+  Outcome outcome = jobs::Quantize(source.model,
                                    {.recipe = recipe,
                                     .calibration = calibration.source,
                                     .data = data.source,

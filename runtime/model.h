@@ -150,6 +150,12 @@ class ModelNode final : public NodeView {
 // The bits of OCTAVO_TYPES that a model needs.
 uint32_t TypesNeeded(const Model& model);
 
+inline int64_t Macs(const Model& model) {
+  int64_t total = 0;
+  for (int i = 0; i < model.node_count(); ++i) total += Macs(model.node(i));
+  return total;
+}
+
 // A failure, with the node that it concerns named before it.
 Status AtNode(const Status& status, const Model& model, int index);
 

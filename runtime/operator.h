@@ -106,6 +106,8 @@ struct Traits {
   bool reduces = false;
   // Each row along the last axis is computed alone, and keeps its length.
   bool normalizes_rows = false;
+  // It normalizes rows, and all but ignores a positive factor on one.
+  bool ignores_row_scale = false;
   // It multiplies a filter with a window that slides over an image.
   bool convolves = false;
   // Other runtimes can fuse an activation into it too, so doing that keeps a model exportable.
@@ -121,6 +123,11 @@ struct Operator {
   QuantizationRule rule;
   Traits traits = {};
 };
+
+inline int64_t Macs(const NodeView& node) {
+  const auto macs = node.op().family->macs;
+  return macs == nullptr ? 0 : macs(node);
+}
 
 // Any node may have it. True asks that float results have the reference kernel's very bits, which
 // then do not depend on the machine. A kernel that rounds in another way declines the node.

@@ -29,8 +29,7 @@ int64_t WorkOf(const Model& model, int64_t enough) {
   for (int i = 0; i < model.node_count() && work < enough; ++i) {
     const ModelNode node = model.node(i);
     if (node.output_count() == 0) continue;
-    const int64_t macs = node.op().family->macs == nullptr ? 0 : node.op().family->macs(node);
-    const int64_t own = std::min(macs, enough) + int64_t{16} * node.output(0).elements();
+    const int64_t own = std::min(Macs(node), enough) + int64_t{16} * node.output(0).elements();
     work += own * (ElementBits(node.output(0).type) / 8);
   }
   return work;

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "hosted/unnamed_file.h"
 #include "support/error.h"
 
 namespace octavo {
@@ -42,20 +43,6 @@ bool WriteAll(int descriptor, const std::function<std::span<const std::byte>()>&
     if (count > 0) bytes = bytes.subspan(count);
   }
   return true;
-}
-
-constexpr char kDescriptors[] = "/proc/self/fd";
-
-// Negative if the system cannot make such a file there, or could not name it later.
-int OpenUnnamed(const std::filesystem::path& folder) {
-  if (::access(kDescriptors, X_OK) != 0) return -1;
-  return ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-}
-
-// Fails if the name is taken.
-bool Link(int unnamed, const std::filesystem::path& name) {
-  const std::string source = fmt::format("{}/{}", kDescriptors, unnamed);
-  return ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
 }  // namespace
@@ -96,8 +83,7 @@ void WriteFile(const std::filesystem::path& path,
   const std::filesystem::path folder = std::filesystem::absolute(target).parent_path();
   const std::filesystem::path temporary =
       folder / fmt::format(".octavo-{:08x}.tmp", std::random_device()());
-  // A file with no name vanishes with the process. Network file systems have no such files.
-  const int unnamed = OpenUnnamed(folder);
+  const int unnamed = OpenUnnamedFile(folder.c_str());
   const Descriptor file(
       unnamed >= 0 ? unnamed
                    : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -105,9 +91,9 @@ void WriteFile(const std::filesystem::path& path,
   if (exists) (void)::fchmod(file.get(), old.st_mode & 0777);  // Not every file system has modes.
   try {
     if (!WriteAll(file.get(), next_piece) || ::fsync(file.get()) != 0) ThrowErrno("write", path);
-    if (unnamed >= 0 && Link(unnamed, target)) return;
+    if (unnamed >= 0 && NameFile(unnamed, target.c_str())) return;
     // Only a rename can replace a file.
-    if ((unnamed >= 0 && !Link(unnamed, temporary)) ||
+    if ((unnamed >= 0 && !NameFile(unnamed, temporary.c_str())) ||
         ::rename(temporary.c_str(), target.c_str()) != 0) {
       ThrowErrno("write", path);
     }

@@ -39,5 +39,6 @@ std::string_view Nearest(std::string_view word, std::span<const std::string_view
 
 // In ASCII, whatever the locale.
 inline bool IsLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 }  // namespace octavo

@@ -212,7 +212,7 @@ void TranslateEinsum(NodeReader& node) {
   Term total = contraction.Prepare(operands[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
     total = contraction.Product(total, contraction.Prepare(operands[i]), needed[i]);
-    node.importer().Charge();
+    node.Charge();
   }
   node.SetOutput(contraction.Ordered(contraction.Sum(total, result), result));
 }

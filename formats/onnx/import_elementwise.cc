@@ -25,7 +25,7 @@ TensorId Combine(NodeReader& node, const Operator& op) {
   TensorId result = inputs[0];
   for (size_t i = 1; i < inputs.size(); ++i) {
     result = node.Add(op, {result, inputs[i]});
-    node.importer().Charge();
+    node.Charge();
   }
   return result;
 }

@@ -197,7 +197,7 @@ class RecurrentTranslator {
       if (state != kNoTensor) step = step + node_.Add(ops::kFullyConnected, {state, weights}, keep);
       state = step.Clip(0, INFINITY);
       sequence.push_back(node_.Reshape(state, own.dims()));
-      node_.importer().Charge();
+      node_.Charge();
     }
     if (IsReversed(direction)) std::ranges::reverse(sequence);
     return {node_.Concat(sequence, time), state, state};

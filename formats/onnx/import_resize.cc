@@ -190,7 +190,7 @@ class Filter {
         centres = centres.AtLeast(0).AtMost(from - 1);
       }
       x = node_.MoveAxis(Multiply(node_, padded, Matrix(from, reach, zoom, centres)), -1, axis);
-      node_.importer().Charge();
+      node_.Charge();
     }
     if (all_inside == kNoTensor) return x;
     return Value(node_, x).Where(all_inside, node_.Real("extrapolation_value", 0));

@@ -93,7 +93,7 @@ std::vector<TensorId> Taps(NodeReader& node, TensorId x, int axis, const Slide& 
                                     (count - 1) * slide.stride + first + 1, slide.stride);
     // The reshape gives all taps one expression for an open extent.
     taps.push_back(node.Reshape(node.Slice(padded, ranges), shape));
-    node.importer().Charge();
+    node.Charge();
   }
   return taps;
 }

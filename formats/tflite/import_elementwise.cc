@@ -33,7 +33,7 @@ void AddN(OperatorReader& reader) {
   TensorId sum = reader.input(0);
   for (size_t i = 1; i < last; ++i) {
     sum = reader.Add(ops::kAdd, {sum, reader.input(i)});
-    reader.importer().Charge();
+    reader.Charge();
   }
   reader.Finish(ops::kAdd, {sum, reader.input(last)});
 }

@@ -111,8 +111,7 @@ void MaxPoolWithArgmax(OperatorReader& reader) {
   }
   const TensorId best = reader.Add(ops::kArgMax, {reader.Concat(taps, 4)}, {{ops::kAxis, 4}},
                                    reader.Temporary(DataType::kInt32));
-  const TensorId position =
-      reader.Add(ops::kCast, {best}, {}, reader.Temporary(DataType::kFloat32));
+  const TensorId position = reader.Cast(best, DataType::kFloat32);
   reader.Add(ops::kAdd, {position, reader.Scalar(position, 0.1)}, {}, reader.output(1));
 }
 
@@ -126,15 +125,12 @@ void MaxUnpool(OperatorReader& reader) {
   const Dims spread = {image[0] * image[1], 1, image[2], 1, image[3]};
   Ints places(height * width);
   std::iota(places.begin(), places.end(), 0);
-  const TensorId place = reader.Add(ops::kCast, {reader.Reshape(reader.input(1), spread)}, {},
-                                    reader.Temporary(DataType::kInt32));
-  const TensorId chosen = reader.Add(
-      ops::kEqual,
-      {place, reader.Constant(DataType::kInt32, {height, 1, width, 1}, MakeData(places))}, {},
-      reader.Temporary(DataType::kBool));
+  const TensorId place = reader.Cast(reader.Reshape(reader.input(1), spread), DataType::kInt32);
+  const TensorId chosen =
+      reader.Compare(ops::kEqual, place,
+                     reader.Constant(DataType::kInt32, {height, 1, width, 1}, MakeData(places)));
   const TensorId values = reader.Reshape(reader.input(0), spread);
-  const TensorId windows = reader.Add(ops::kSelect, {chosen, values, reader.Scalar(values, 0)}, {},
-                                      reader.TemporaryLike(values));
+  const TensorId windows = reader.Select(chosen, values, reader.Scalar(values, 0));
   reader.Reshape(windows, {image[0], image[1] * height, image[2] * width, image[3]},
                  reader.output());
 }

@@ -37,7 +37,7 @@ void Concatenation(OperatorReader& reader) {
   std::vector<TensorId> parts;
   for (size_t i = 0; i < reader.inputs().size(); ++i) {
     parts.push_back(AtOutputScale(reader, reader.input(i)));
-    reader.importer().Charge();
+    reader.Charge();
   }
   reader.Concat(parts, options.axis(), reader.output());
 }

@@ -83,10 +83,9 @@ void OneHot(OperatorReader& reader) {
       reader.Sequence(reader.Scalar(indices, 0), reader.input(1), reader.Scalar(indices, 1));
   Ints extents(reader.rank(indices) + 1 - axis, 1);
   extents[0] = static_cast<int32_t>(classes.size());
-  const TensorId hot = reader.Add(ops::kEqual,
-                                  {reader.Reshape(indices, WithAxis(reader.dims(indices), axis)),
-                                   reader.ConstantLike(indices, ToShape(extents), classes)},
-                                  {}, reader.Temporary(DataType::kBool));
+  const TensorId column = reader.Reshape(indices, WithAxis(reader.dims(indices), axis));
+  const TensorId hot =
+      reader.Compare(ops::kEqual, column, reader.ConstantLike(indices, ToShape(extents), classes));
   // TensorFlow Lite copies the two codes, whatever scales they came with.
   const auto code = [&](size_t index) {
     octavo::Tensor value = reader.graph()[reader.input(index)];

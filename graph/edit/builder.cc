@@ -33,7 +33,7 @@ bool IsWorthFolding(const Graph& graph, const Node& node) {
   constexpr int64_t kMaxSteps = 1 << 26;
   const GraphNode view(graph, node);
   const Family& family = *node.op->family;
-  int64_t steps = family.macs != nullptr ? family.macs(view) : 0;
+  int64_t steps = Macs(view);
   if (&family == &ops::kPoolFamily || &family == &ops::kDetectionFamily) {
     steps = int64_t{view.input(0).elements()} * view.output(0).elements();
   }

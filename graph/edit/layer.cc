@@ -60,6 +60,13 @@ bool LayerWeights::KeepsSign() const {
   return std::ranges::none_of(filter, is_negative) && std::ranges::none_of(bias, is_negative);
 }
 
+Tensor FloatBias(std::string name, const Floats& values) {
+  return {.name = std::move(name),
+          .shape = {static_cast<int32_t>(values.size())},
+          .kind = TensorKind::kConstant,
+          .data = MakeData(values)};
+}
+
 void SetWeights(Editor& editor, Node& node, const LayerWeights& weights) {
   Graph& graph = editor.graph();
   const TensorId old = node.inputs[ops::kFilter];
@@ -67,11 +74,7 @@ void SetWeights(Editor& editor, Node& node, const LayerWeights& weights) {
   filter.data = MakeData(weights.filter);
   editor.SetInput(node, ops::kFilter, graph.AddTensor(std::move(filter)));
   if (editor.IsUnused(old)) graph[old].data = nullptr;  // Large models should not be held twice.
-  editor.SetInput(node, ops::kBias,
-                  graph.AddTensor({.name = node.name + "/bias",
-                                   .shape = {weights.outputs()},
-                                   .kind = TensorKind::kConstant,
-                                   .data = MakeData(weights.bias)}));
+  editor.SetInput(node, ops::kBias, graph.AddTensor(FloatBias(node.name + "/bias", weights.bias)));
 }
 
 Range ClampOf(const Graph& graph, const Node& node) {

@@ -59,6 +59,8 @@ struct LayerWeights {
   Floats bias;  // Zeros if there is none, or it is computed.
 };
 
+Tensor FloatBias(std::string name, const Floats& values);
+
 class Editor;
 // Gives the node new constants, so that others that shared the old ones keep them.
 void SetWeights(Editor& editor, Node& node, const LayerWeights& weights);

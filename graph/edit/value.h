@@ -38,7 +38,7 @@ class Value {
 
   // These give bools.
   Value Compare(const Operator& op, const auto& other) const {
-    return Add(op, {id_, Like(other)}, {}, builder_->Temporary(DataType::kBool));
+    return Charged(builder_->Compare(op, id_, Like(other)));
   }
   Value Below(const auto& other) const { return Compare(ops::kLess, other); }
   Value Above(const auto& other) const { return Like(other).Below(*this); }
@@ -48,7 +48,7 @@ class Value {
   }
   // This value where `condition` holds, and the other elsewhere.
   Value Where(TensorId condition, const auto& otherwise) const {
-    return Add(ops::kSelect, {condition, id_, Like(otherwise)}, {}, builder_->TemporaryLike(id_));
+    return Charged(builder_->Select(condition, id_, Like(otherwise)));
   }
 
   Value Cast(DataType type) const { return Like(builder_->Cast(id_, type)); }
@@ -69,11 +69,12 @@ class Value {
 
  private:
   // Every step of a formula on constants leaves a new one, so each is charged at once.
-  Value Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {},
-            TensorId into = kNoTensor) const {
-    const TensorId result = builder_->Add(op, std::move(inputs), std::move(attributes), into);
+  Value Charged(TensorId result) const {
     builder_->Charge();
     return Like(result);
+  }
+  Value Add(const Operator& op, std::vector<TensorId> inputs, Attributes attributes = {}) const {
+    return Charged(builder_->Add(op, std::move(inputs), std::move(attributes)));
   }
 
   Builder* builder_;

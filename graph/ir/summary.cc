@@ -17,14 +17,9 @@ DataType ComputeType(const NodeView& node) {
   return node.input(0).type;
 }
 
-int64_t Macs(const NodeView& node) {
-  const auto macs = node.op().family->macs;
-  return macs == nullptr ? 0 : macs(node);
-}
-
-int64_t Macs(const Model& model) {
+int64_t Macs(const Graph& graph) {
   int64_t total = 0;
-  for (int i = 0; i < model.node_count(); ++i) total += Macs(model.node(i));
+  for (const Node& node : graph.nodes) total += Macs(GraphNode(graph, node));
   return total;
 }
 

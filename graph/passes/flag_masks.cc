@@ -191,9 +191,8 @@ TensorId FlagMask::Build(Builder& builder) const {
   if (source == kNoTensor) return kNoTensor;
   TensorId flags = source;
   if (builder.type(source) != DataType::kBool || value != 0 || seen_at_value) {
-    flags = builder.Add(seen_at_value ? ops::kEqual : ops::kNotEqual,
-                        {source, builder.Scalar(source, value)}, {},
-                        builder.Temporary(DataType::kBool));
+    flags = builder.Compare(seen_at_value ? ops::kEqual : ops::kNotEqual, source,
+                            builder.Scalar(source, value));
   }
   return reshapes.empty() ? flags : builder.Reshape(flags, reshapes.back());
 }

@@ -11,8 +11,7 @@ namespace octavo {
 
 size_t SamplesWithin(const Graph& graph, double macs, size_t least) {
   constexpr int64_t kOverhead = 2000;  // Of a node.
-  int64_t each = 1;
-  for (const Node& node : graph.nodes) each += Macs(GraphNode(graph, node)) + kOverhead;
+  const int64_t each = 1 + Macs(graph) + kOverhead * std::ssize(graph.nodes);
   return std::max(static_cast<size_t>(macs / static_cast<double>(each)), least);
 }
 

@@ -186,11 +186,13 @@ std::vector<LayerGroup> FindLayers(const Graph& source, const Plan& plan,
   return groups;
 }
 
-bool OnlyNormsRead(const Graph& graph, TensorId id) {
-  return std::ranges::count(graph.outputs, id) == 0 &&
-         std::ranges::all_of(graph.nodes, [&](const Node& node) {
-           return node.op == &ops::kLayerNorm || std::ranges::count(node.inputs, id) == 0;
-         });
+// The tensors whose rows matter at their own scales: all but those that only norms read.
+std::set<TensorId> FindReadAtScale(const Graph& graph) {
+  std::set<TensorId> read(graph.outputs.begin(), graph.outputs.end());
+  for (const Node& node : graph.nodes) {
+    if (!node.op->traits.ignores_row_scale) read.insert(node.inputs.begin(), node.inputs.end());
+  }
+  return read;
 }
 
 // Rounding to 8 bits leaves little to gain from more.
@@ -214,6 +216,7 @@ Graph Fit(const Graph& source, const Plan& plan, Calibration calibration,
                              : std::min({SamplesWithin(source, 3e10, 192),
                                          SamplesWithin(source, 2e11, 48), size_t{2048}});
   const bool has_attention = std::ranges::count(source.nodes, &ops::kAttention, &Node::op) > 0;
+  const std::set<TensorId> read_at_scale = FindReadAtScale(source);
   const SampleInputs inputs(source, calibration, limit);
   Sweep exact(source, inputs, calibration.threads);
   Sweep found(graph, inputs, calibration.threads);
@@ -244,7 +247,7 @@ Graph Fit(const Graph& source, const Plan& plan, Calibration calibration,
                          calibration.threads);
       fitter.Observe(shapes, {found, graph.View(node.inputs[0])},
                      {exact, source.View(original.inputs[0])});
-      if (OnlyNormsRead(source, original.outputs[0])) {
+      if (!read_at_scale.contains(original.outputs[0])) {
         fitter.EvenOutWindows(kLargestBeforeNorm);
       } else if (has_attention && node.op == &ops::kFullyConnected) {
         fitter.EvenOutWindows(kLargestRow);

@@ -217,11 +217,14 @@ ChosenRecipe ChooseRecipe(const std::string& name, std::span<const std::string> 
 
 Target TargetOf(const std::filesystem::path& path) {
   if (ExtensionOf(path) == ".tflite") return Target::kTflite;
+  if (ExtensionOf(path) == ".onnx") return Target::kOnnx;
   return ExtensionOf(path) == ".h" ? Target::kHeader : Target::kOctavo;
 }
 
 Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
-  const bool plain = request.search.target == Target::kTflite || !request.statistics.empty();
+  const Target target = request.search.target;
+  const bool plain =
+      target == Target::kTflite || target == Target::kOnnx || !request.statistics.empty();
   SourceModel source = plain ? WithoutCache(model) : model;
   // A decoder is fitted and judged on whole windows, however few tokens it is to score.
   std::vector<AxisBound> later;

@@ -23,9 +23,7 @@ bool MayHaveFloatEnds(const Recipe& recipe, const SearchOptions& search) {
 
 // Each trial fits the whole model, so a large one gets few to find the very fewest steps with.
 int CountRefinements(const Graph& graph) {
-  int64_t macs = 1;
-  for (const Node& node : graph.nodes) macs += Macs(GraphNode(graph, node));
-  return static_cast<int>(std::min<int64_t>(1'000'000'000 / macs, 6));
+  return static_cast<int>(std::min<int64_t>(1'000'000'000 / (Macs(graph) + 1), 6));
 }
 
 // A recurrent node is slow to calibrate, and has no weights that are fitted to the samples.
@@ -190,12 +188,11 @@ Recipe FirstRecipe(const Graph& graph, Recipe base, const SearchOptions& search)
   constexpr double kValidationSplit = 0.2;
   if (!IsPinned(base, "validation_split")) base.validation_split = kValidationSplit;
   // Firmware is better off without float kernels, unless it needs them.
-  if (search.target == Target::kOctavo && base.io == IoType::kFloat &&
-      MayHaveFloatEnds(base, search))
-    base.float_ends = true;
+  const bool hosted = search.target == Target::kOctavo || search.target == Target::kOnnx;
+  if (hosted && base.io == IoType::kFloat && MayHaveFloatEnds(base, search)) base.float_ends = true;
   // Around attention, scales for each row take no more time than fixed ones, and lose far less.
-  if (base.float_ends && base.io == IoType::kFloat && search.target == Target::kOctavo &&
-      !IsPinned(base, "row_scales") && !HasTrainedRanges(graph) && HasAttention(graph, base))
+  if (base.float_ends && base.io == IoType::kFloat && hosted && !IsPinned(base, "row_scales") &&
+      !HasTrainedRanges(graph) && HasAttention(graph, base))
     base.defaults.row_scales = true;
   return base;
 }

@@ -9,7 +9,7 @@
 namespace octavo {
 
 // What the model will be saved as.
-enum class Target : uint8_t { kOctavo, kHeader, kTflite };
+enum class Target : uint8_t { kOctavo, kHeader, kTflite, kOnnx };
 
 struct SearchOptions {
   Target target = Target::kOctavo;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/edit/layer.h"
 #include "runtime/ops/all.h"
 
 namespace octavo {
@@ -39,8 +40,7 @@ class Growth {
     if (op == &ops::kCumulativeSum)
       return first + (dims[GraphNode(graph_, node).get(ops::kAxis)].is_open() ? 1.0F : 0);
     if (op == &ops::kMatMul) {
-      const auto transposed = GraphNode(graph_, node).get(ops::kTransposed);
-      const Dim& depth = dims.end()[!transposed.empty() && transposed[0] != 0 ? -2 : -1];
+      const Dim& depth = dims.end()[IsTransposed(GraphNode(graph_, node), 0) ? -2 : -1];
       return first + second + (depth.is_open() ? 1.0F : 0);
     }
     // Shares of a whole shrink as they become more, until they are below any fixed step.

@@ -43,10 +43,9 @@ int64_t CountElements(const Graph& graph, const std::vector<const Node*>& nodes)
 }  // namespace
 
 void ChooseFloatEnds(const Graph& graph, ResolvedRecipe& recipe) {
-  int64_t macs = 0;
+  const int64_t macs = Macs(graph);
   std::vector<const Node*> all;
   for (const Node& node : graph.nodes) {
-    macs += Macs(GraphNode(graph, node));
     if (!node.outputs.empty()) all.push_back(&node);
   }
   if (!recipe.float_ends || recipe.io != IoType::kFloat || macs == 0) return;

@@ -5,7 +5,6 @@
 #include "graph/edit/cache.h"
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
-#include "graph/ir/summary.h"
 #include "quantizer/prepare/decoder.h"
 #include "quantizer/prepare/float_ends.h"
 #include "runtime/ops/all.h"

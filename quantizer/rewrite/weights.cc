@@ -105,13 +105,6 @@ Tensor QuantizeFilter(Tensor matrix, std::span<const float> real, Quantization q
   return matrix;
 }
 
-Tensor FloatBias(std::string name, const Floats& values) {
-  return {.name = std::move(name),
-          .shape = {static_cast<int32_t>(values.size())},
-          .kind = TensorKind::kConstant,
-          .data = MakeData(values)};
-}
-
 Tensor QuantizeTable(const Tensor& table, const NodeSettings& settings) {
   if (const int32_t block = BlockOf(settings, table.shape[1]); block > 0) {
     const std::span<const float> values = table.values<float>();

@@ -29,8 +29,6 @@ Tensor QuantizeFilter(Tensor filter, const Operator& op, const Floats& real, con
 Tensor QuantizeFilter(Tensor matrix, std::span<const float> real, Quantization quantization,
                       const NodeSettings& settings);
 
-Tensor FloatBias(std::string name, const Floats& values);
-
 // An embedding table, or a matrix of weights. Unless the settings give it blocks, it is int8 with a
 // scale for each row.
 Tensor QuantizeTable(const Tensor& table, const NodeSettings& settings = {});

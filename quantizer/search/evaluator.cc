@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/ir/summary.h"
 #include "quantizer/verify/verdict.h"
 
 namespace octavo {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/plan/ranges.h"

@@ -10,7 +10,6 @@
 #include "data/open_samples.h"
 #include "graph/compile/open_shapes.h"
 #include "graph/edit/open_axes.h"
-#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
 #include "hosted/heap.h"

@@ -13,8 +13,10 @@ namespace octavo::ops {
 
 // x / max(sqrt(sum(x^2)), 1e-6). Quantized, the output's codes span [-1, 1).
 extern const Family kL2NormalizeFamily;
-inline constexpr Operator kL2Normalize{
-    "l2_normalize", &kL2NormalizeFamily, {OutputRange::kSignedUnit}, {.normalizes_rows = true}};
+inline constexpr Operator kL2Normalize{"l2_normalize",
+                                       &kL2NormalizeFamily,
+                                       {OutputRange::kSignedUnit},
+                                       {.normalizes_rows = true, .ignores_row_scale = true}};
 
 // (x - mean) / sqrt(variance + epsilon) * gain + offset, where the second and third inputs are
 // float vectors. Quantized, they are constants, and reach the kernel as lowered attributes.
@@ -24,7 +26,7 @@ inline constexpr Operator kLayerNorm{
     "layer_norm",
     &kLayerNormFamily,
     {.output = OutputRange::kMeasured, .first_parameter = kNormGain},
-    {.normalizes_rows = true}};
+    {.normalizes_rows = true, .ignores_row_scale = true}};
 
 inline constexpr Attribute<float> kEpsilon{"epsilon", AttributeRole::kRequired};
 // True takes the mean as zero, which makes it a root-mean-square norm.

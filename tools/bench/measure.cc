@@ -132,12 +132,6 @@ void TimeInferences(HostedInterpreter& hosted, const Options& options, int64_t r
   if (options.profile) result.nodes = Profile(hosted, options.seconds, prepare);
 }
 
-int64_t TotalMacs(const Model& model) {
-  int64_t macs = 0;
-  for (int i = 0; i < model.node_count(); ++i) macs += MacsOf(model.node(i));
-  return macs;
-}
-
 }  // namespace
 
 Measurement Measure(const Options& options) {
@@ -172,10 +166,10 @@ Measurement Measure(const Options& options) {
     DecoderRun decoder(hosted, options);
     TimeRuns(hosted, options.seconds, resident, [&] { return decoder.Time(); }, result);
     decoder.Report(result);
-    result.macs = TotalMacs(hosted.model());
+    result.macs = Macs(hosted.model());
     return result;
   }
-  result.macs = TotalMacs(model);
+  result.macs = Macs(model);
   TimeInferences(hosted, options, resident, result);
   if (bounded) result.resize_us = TimeResizing(hosted);
   return result;

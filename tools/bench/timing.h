@@ -23,10 +23,6 @@ inline void Check(const Status& status, const std::string& context = "") {
   if (!status.ok()) throw std::runtime_error(context + status.message());
 }
 
-inline int64_t MacsOf(const NodeView& node) {
-  return node.op().family->macs == nullptr ? 0 : node.op().family->macs(node);
-}
-
 class Timings {
  public:
   void Add(double value) {
@@ -70,7 +66,7 @@ std::vector<NodeTiming> Profile(HostedInterpreter& hosted, double seconds, const
     for (int k = 0; k < steps[i].node_count; ++k) {
       const ModelNode node = hosted.prepared().model().node(steps[i].first_node + k);
       nodes.push_back({node.name(), node.op().name, steps[i].backend->name,
-                       k == 0 ? timings[i].Percentile(50) : 0, k > 0, MacsOf(node)});
+                       k == 0 ? timings[i].Percentile(50) : 0, k > 0, Macs(node)});
     }
   }
   return nodes;
