@@ -158,6 +158,8 @@ Columns WeightsOf(const Graph& graph, const std::vector<Node*>& layers) {
   return Columns::Map(all.data(), depth, std::ssize(all) / depth);
 }
 
+Floats ToFloats(const Vector& vector) { return {vector.begin(), vector.end()}; }
+
 // Lets what looks rows up in `table` read the layer's smoothed weights, and multiply the gains
 // back.
 void KeepTied(Editor& editor, ResolvedRecipe& recipe, TensorId table, const Node& layer,
@@ -171,8 +173,7 @@ void KeepTied(Editor& editor, ResolvedRecipe& recipe, TensorId table, const Node
                       reader->attributes, graph.AddTensor({.name = reader->name + "/rows"}));
       graph.nodes.back().name = reader->name;
       builder.Add(ops::kMul,
-                  {rows, builder.Constant({static_cast<int32_t>(gains.size())},
-                                          Floats(gains.begin(), gains.end()))},
+                  {rows, builder.Constant({static_cast<int32_t>(gains.size())}, ToFloats(gains))},
                   {}, reader->outputs[0]);
       graph.nodes.back().name = reader->name + "/gains";
       recipe.Edit(graph.nodes.back()).row_scales = true;
@@ -182,21 +183,59 @@ void KeepTied(Editor& editor, ResolvedRecipe& recipe, TensorId table, const Node
   if (editor.IsUnused(table)) graph[table].data = nullptr;
 }
 
-void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers,
-           const Smoothing& smoothing, bool keeps_ties) {
+// The layer norm that only these layers read, if it can take the smoothing into its own vectors.
+Node* FindOwnNorm(const Editor& editor, const ResolvedRecipe& recipe,
+                  const std::vector<Node*>& layers) {
+  const TensorId input = layers[0]->inputs[0];
+  Node* norm = editor.Producer(input, ops::kLayerNorm);
+  const bool own = norm != nullptr && recipe[*norm].row_scales && !editor.IsOutput(input) &&
+                   editor.Readers(input).size() == layers.size() &&
+                   AreConstant(editor.graph(), std::span(norm->inputs).subspan(ops::kNormGain));
+  return own ? norm : nullptr;
+}
+
+// These two give the smoothed values.
+TensorId SmoothInNorm(Editor& editor, Node& norm, const Smoothing& smoothing) {
   Graph& graph = editor.graph();
-  TensorId values = layers[0]->inputs[0];
-  editor.Insert(*layers[0], [&](Builder& builder) {
+  for (const int operand : {ops::kNormGain, ops::kNormOffset}) {
+    Tensor vector = graph[norm.inputs[operand]];
+    Vector values = Vector::Map(vector.values<float>().data(), smoothing.gains.size());
+    values *= smoothing.gains;
+    if (operand == ops::kNormOffset) values += smoothing.shifts;
+    vector.data = MakeData(ToFloats(values));
+    editor.SetInput(norm, operand, graph.AddTensor(std::move(vector)));
+  }
+  // Under its old name, it would be compared with the source's values.
+  Tensor result{.name = graph[norm.outputs[0]].name + "/smoothed"};
+  result.SetDims(graph[norm.outputs[0]].dims());
+  editor.SetOutput(norm, 0, graph.AddTensor(std::move(result)));
+  return norm.outputs[0];
+}
+
+TensorId SmoothBefore(Editor& editor, ResolvedRecipe& recipe, Node& layer,
+                      const Smoothing& smoothing) {
+  Graph& graph = editor.graph();
+  TensorId values = layer.inputs[0];
+  editor.Insert(layer, [&](Builder& builder) {
     const auto add = [&](const Operator& op, const Vector& operand, const char* role) {
-      const TensorId constant = builder.Constant({static_cast<int32_t>(operand.size())},
-                                                 Floats(operand.begin(), operand.end()));
-      values = builder.Add(op, {values, constant}, {},
-                           graph.AddTensor({.name = layers[0]->name + role}));
+      const TensorId constant =
+          builder.Constant({static_cast<int32_t>(operand.size())}, ToFloats(operand));
+      values =
+          builder.Add(op, {values, constant}, {}, graph.AddTensor({.name = layer.name + role}));
       recipe.Edit(graph.nodes.back()).row_scales = true;
     };
     add(ops::kMul, smoothing.gains, "/input_gains");
     if ((smoothing.shifts != 0).any()) add(ops::kAdd, smoothing.shifts, "/input_shifts");
   });
+  return values;
+}
+
+void Apply(Editor& editor, ResolvedRecipe& recipe, const std::vector<Node*>& layers,
+           const Smoothing& smoothing, bool keeps_ties) {
+  const Graph& graph = editor.graph();
+  Node* norm = FindOwnNorm(editor, recipe, layers);
+  const TensorId values = norm != nullptr ? SmoothInNorm(editor, *norm, smoothing)
+                                          : SmoothBefore(editor, recipe, *layers[0], smoothing);
   for (Node* layer : layers) {
     LayerWeights weights(graph, *layer);
     for (int32_t c = 0; c < weights.outputs(); ++c) {

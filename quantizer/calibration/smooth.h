@@ -5,7 +5,7 @@
 // and these set each row's step. Each channel is therefore multiplied by a gain, and may be
 // centred, before it is quantized, and the weights and bias take the inverse. The gains are of the
 // kind of SmoothQuant (Xiao and others, 2022). Their strength is chosen for each tensor, by the
-// rounding error that it leaves.
+// rounding error that it leaves. A layer norm that nothing else reads applies them at no cost.
 
 #pragma once
 

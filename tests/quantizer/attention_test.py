@@ -299,6 +299,9 @@ class Quantizing(AttentionTest):
         self.assertGreater(self.decibels(inputs), plain + 6)
         products = [node for node in nodes(self.quantized) if node["macs"]]
         self.assertEqual([node["type"] for node in products], ["int8", "int16"] + ["int8"] * 3)
+        # The norm applies the gains itself.
+        kinds = [node["op"] for node in nodes(self.quantized)]
+        self.assertEqual(kinds[kinds.index("layer_norm") + 1], "quantize")
 
     def test_auto_widens_from_there_and_records_how(self):
         self.save()
