@@ -39,6 +39,20 @@ std::set<Value> FindWideResults(const Program& program) {
   return found;
 }
 
+// The values that the optimizer holds as constants, once it has folded all but the conversions.
+std::set<Value> FindConstants(const Program& program) {
+  std::set<Value> found;
+  for (const Operation& own : program.body.operations) {
+    for (const Value input : own.inputs) {
+      if (input == kNoValue || program[input].is_constant()) found.insert(input);
+    }
+    if (own.type != "DequantizeLinear" &&
+        std::ranges::all_of(own.inputs, [&](Value input) { return found.contains(input); }))
+      found.insert(own.outputs.begin(), own.outputs.end());
+  }
+  return found;
+}
+
 // Appends the operation under its own name, so that another can go on to write its output.
 Value AddWithNewOutput(Program& program, ProgramBuilder& builder, const Operation& operation) {
   const Value output = builder.Add(operation.type, operation.inputs, operation.options);
@@ -80,6 +94,7 @@ void GuardSignedCodes(Program& program) {
 // A Sum of one term hides the neighbour that misleads the optimizer.
 void GuardLayers(Program& program) {
   const std::set<Value> wide = FindWideResults(program);
+  const std::set<Value> constants = FindConstants(program);
   std::map<Value, DataType> dequantized;  // With the type of the codes.
   ProgramBuilder builder(program);
   std::vector<Operation>& operations = program.body.operations;
@@ -93,7 +108,7 @@ void GuardLayers(Program& program) {
 
     // It would quantize these float weights by itself.
     if (reads_codes && IsOneOf(operation, {"Conv", "ConvTranspose", "Gemm"}) &&
-        program[operation.inputs[1]].is_constant()) {
+        constants.contains(operation.inputs[1])) {
       operation.inputs[0] = builder.Add("Sum", {operation.inputs[0]});
     } else if (reads_codes && operation.type == "Gemm" && source->second == DataType::kUInt8 &&
                wide.contains(operation.outputs[0])) {

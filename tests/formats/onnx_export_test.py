@@ -145,6 +145,15 @@ class Quantized(ExportTest):
         export = self.check_quantized("--recipe", "int8", "--set", "ignore=Conv_4,MatMul_8")
         self.assertEqual(export.layers(), (3, 2))
 
+    def test_float_weights_that_are_rearranged_stay_in_float(self):
+        self.save(decoder)
+        (name,) = (node["name"] for node in nodes(self.path) if node["op"] == "transpose_conv")
+        export = self.check_quantized("--recipe", "int8", "--set", f"ignore={name}")
+        graph = onnx.load(f"{export.path}.optimized", format="protobuf").graph
+        (weights,) = (node.input[1] for node in graph.node if node.op_type == "ConvTranspose")
+        types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+        self.assertEqual(types.get(weights), TensorProto.FLOAT)
+
     def test_weights_are_signed_only_on_request(self):
         self.save(decoder)
         self.assertEqual(weight_types(self.convert(self.quantize()).path), {TensorProto.UINT8})
