@@ -36,8 +36,9 @@ struct Avx512Bw : Avx512 {
         : "v"(data), "vm"(weights));
     return sums;
   }
+  // The sums may wrap: past a layer's last channel, a tile holds stale weights, and is discarded.
   static OCTAVO_INLINE I32 DotSums(I32 sums, I32 a, I32 b, I32 c, I32 d) {
-    return Opaque(DotPairs(sums, (I32)((I16)a + (I16)b), (I32)((I16)c + (I16)d)));
+    return Opaque(DotPairs(sums, (I32)((U16)a + (U16)b), (I32)((U16)c + (U16)d)));
   }
 };
 
