@@ -20,6 +20,8 @@ sys.path.append(str(ROOT))
 from bench import speech
 
 PARTS = ("calibration", "eval")
+# A stream with a lower SQNR has lost its state, and one rounding can change all that follows.
+LOST_STREAM_DB = 10
 
 
 def stored(task, most=None):
@@ -49,13 +51,13 @@ def faces(width, height, order):
     return samples
 
 
-def frames(part, length, hop, seconds=20):
-    return sliding_window_view(speech.noisy(part, seconds), length)[::hop]
+def frames(part, length, hop):
+    """In 20 s one frame can hold half of the error, so more is judged."""
+    return sliding_window_view(speech.noisy(part, 120 if part == "eval" else 20), length)[::hop]
 
 
 def magnitudes(part):
-    """On 20 s, a change in DTLN's rounding moves its SQNR by up to 1 dB."""
-    return np.abs(np.fft.rfft(frames(part, 512, 256, 20 if part == "calibration" else 120)))
+    return np.abs(np.fft.rfft(frames(part, 512, 256)))
 
 
 def spectra(part):
@@ -117,9 +119,11 @@ class Model:
         np.savez(self.folder / f"{part}.npz", **{f"input_{i}": x for i, x in enumerate(samples)})
         return samples
 
-    def run(self, model, *flags):
+    def run(self, model, *flags, stream=True):
+        """Without `stream`, each step starts from the float model's state."""
         data, results = self.folder / "eval.npz", self.folder / "out.npz"
-        octavo("run", model, "--input", data, "--output", results, *self.flags, *flags)
+        flags += tuple(self.flags) if stream else ()
+        octavo("run", model, "--input", data, "--output", results, *flags)
         return load_arrays(results, "output")
 
     def score(self, results):
@@ -128,8 +132,8 @@ class Model:
         pairs = enumerate(zip(self.expected, results, strict=False))
         return min(sqnr(*pair) for i, pair in pairs if i not in states)
 
-    def score_export(self, export):
-        return self.score(export.run_all(self.samples["eval"], self.links))
+    def score_export(self, export, stream=True):
+        return self.score(export.run_all(self.samples["eval"], self.links if stream else ()))
 
     def quantize(self, recipe):
         path = self.folder / f"{recipe}.octavo"
@@ -152,6 +156,21 @@ class Model:
 def count_wide_layers(path):
     layers = ("conv", "depthwise_conv", "transpose_conv", "fully_connected", "matmul")
     return sum(node["op"] in layers and node["type"] != "int8" for node in nodes(path))
+
+
+def count_grouped_widenings(export):
+    """Grouped convolutions from bytes to a wider result, for which it has no integer kernel."""
+    graph = onnx.load(export.path).graph
+    codes = {tensor.name for tensor in graph.initializer if tensor.data_type == tensor.UINT8}
+    conversions = [node for node in graph.node if node.op_type.endswith("Linear")]
+    narrow = [node for node in conversions if codes.intersection(node.input[2:])]
+    dequantized, quantized = {n.output[0] for n in narrow}, {n.input[0] for n in narrow}
+    return sum(
+        any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
+        and dequantized.issuperset(node.input[:2])
+        and node.output[0] not in quantized
+        for node in graph.node
+    )
 
 
 class Corpus(TestCase):
@@ -223,9 +242,13 @@ class Corpus(TestCase):
                     integer, floating = export.layers()
                     row += f" {ours:.1f} | {theirs:.1f} | {integer} of {integer + floating} |"
                     own.append(theirs - static)
+                    if model.links and ours < LOST_STREAM_DB:
+                        ours = model.score(model.run(path, stream=False))
+                        theirs = model.score_export(export, stream=False)
                     with self.subTest(recipe):
                         self.assertGreater(theirs, ours - 1)
-                        self.assertLessEqual(floating, count_wide_layers(path))
+                        wide = count_wide_layers(path) + count_grouped_widenings(export)
+                        self.assertLessEqual(floating, wide)
                 print(row, flush=True)
         for recipe, own in gains.items():
             print(f"{recipe}: mean gain {np.mean(own):.1f} dB, median {np.median(own):.1f} dB")
