@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime import quantization
 
 from bench import accuracy, models, quantize_onnx, report, tasks
 from bench.contenders import Contender, Failure
@@ -79,7 +79,7 @@ def compare_imports(octavo: Path) -> str:
         samples = [dict(zip(ports, one, strict=True)) for one in zip(*arrays, strict=True)]
         with tempfile.TemporaryDirectory() as folder:
             quantized, results = Path(folder, "model.onnx"), Path(folder, "results.npz")
-            quantize_onnx.with_onnxruntime(onnx.load(source), samples, quantized)
+            quantization.quantize_static(source, quantized, quantize_onnx.Feed(samples))
             plain, optimized = (_first_outputs(quantized, samples, on) for on in (False, True))
             tasks.run(octavo, "run", quantized, "--input", data, "--output", results)
             ours = np.load(results)["output_0"]
