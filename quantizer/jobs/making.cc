@@ -27,6 +27,8 @@ SourceModel WithoutCache(SourceModel model) {
   return model;
 }
 
+bool HoldsCache(Target target) { return target == Target::kOctavo || target == Target::kHeader; }
+
 // A float model with its samples: what all of these jobs start from.
 class Workload {
  public:
@@ -222,10 +224,8 @@ Target TargetOf(const std::filesystem::path& path) {
 }
 
 Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const Options& options) {
-  const Target target = request.search.target;
-  const bool plain =
-      target == Target::kTflite || target == Target::kOnnx || !request.statistics.empty();
-  SourceModel source = plain ? WithoutCache(model) : model;
+  const bool holds_cache = HoldsCache(request.search.target);
+  SourceModel source = holds_cache && request.statistics.empty() ? model : WithoutCache(model);
   // A decoder is fitted and judged on whole windows, however few tokens it is to score.
   std::vector<AxisBound> later;
   for (AxisBound& axis : source.import.bounds) {
@@ -234,6 +234,12 @@ Outcome Quantize(const SourceModel& model, const QuantizeRequest& request, const
     axis.bound = std::max(axis.bound, Texts::kLongestWindow);
   }
   const Workload work(std::move(source), request, options);
+  if (!holds_cache && IsDecoder(work.graph())) {
+    throw Error(
+        "{}: a .tflite or .onnx file cannot hold a decoder's cache; read the .onnx source with a "
+        "context of 0",
+        model.file.name);
+  }
   Outcome outcome = work.Conclude(QuantizeAndVerify(work.graph(), work.model(), work.Task()));
   if (later.empty()) return outcome;
   for (OwnedModel* own : {&outcome.first, &outcome.second}) {

@@ -182,13 +182,15 @@ std::tuple<bool, double, bool> Merit(const Trial& trial) {
           trial.integer_share >= kGoodIntegerShare};
 }
 
+// The others may become firmware, which is better off without float kernels unless it needs them.
+bool RunsOnHost(Target target) { return target == Target::kOctavo || target == Target::kOnnx; }
+
 }  // namespace
 
 Recipe FirstRecipe(const Graph& graph, Recipe base, const SearchOptions& search) {
   constexpr double kValidationSplit = 0.2;
   if (!IsPinned(base, "validation_split")) base.validation_split = kValidationSplit;
-  // Firmware is better off without float kernels, unless it needs them.
-  const bool hosted = search.target == Target::kOctavo || search.target == Target::kOnnx;
+  const bool hosted = RunsOnHost(search.target);
   if (hosted && base.io == IoType::kFloat && MayHaveFloatEnds(base, search)) base.float_ends = true;
   // Around attention, scales for each row take no more time than fixed ones, and lose far less.
   if (base.float_ends && base.io == IoType::kFloat && hosted && !IsPinned(base, "row_scales") &&

@@ -105,6 +105,9 @@ class Interpreter(CommandTest):
             model, _ = octavo.quantize(given, samples, recipe="int8", target=".onnx")
             self.assertIsNone(model.context)
             self.assertEqual(octavo.verify(path, model, samples).samples, 4)
+        for target in ".onnx", ".tflite":
+            with self.assertRaisesRegex(octavo.Error, "cannot hold a decoder's cache"):
+                octavo.quantize(octavo.load(path, context=32), samples, target=target)
 
     def test_a_stored_one_is_in_memory_once_and_outlasts_its_file(self):
         path = self.folder / "model.octavo"

@@ -36,7 +36,7 @@ struct Avx512Bw : Avx512 {
         : "v"(data), "vm"(weights));
     return sums;
   }
-  // The sums may wrap: past a layer's last channel, a tile holds stale weights, and is discarded.
+  // Adds as unsigned, which may wrap: only the sums of channels that are kept must fit 16 bits.
   static OCTAVO_INLINE I32 DotSums(I32 sums, I32 a, I32 b, I32 c, I32 d) {
     return Opaque(DotPairs(sums, (I32)((U16)a + (U16)b), (I32)((U16)c + (U16)d)));
   }
