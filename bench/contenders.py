@@ -11,6 +11,7 @@ import signal
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
@@ -98,6 +99,23 @@ class Contender(ABC):
             field.name: result[field.name] for field in fields(Timing) if field.name in result
         }
         return Timing(**extras | {"median_us": result["median_us"] / self.batch})
+
+
+class Entrant(Contender):
+    """Times a file of its own on one thread. The race's model is only a label."""
+
+    def __init__(self, name: str, file: Callable[[], Path], command: list[str]) -> None:
+        super().__init__(threads=1)
+        self.name, self._file, self._command = name, file, command
+
+    def prepare(self, model: Path) -> Path | Failure:
+        try:
+            return self._file()
+        except ValueError as error:
+            return Failure(str(error))
+
+    def command(self) -> list[str]:
+        return self._command
 
 
 class Peer(Contender):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from bench import models
-from bench.encoder_data import TEXT
+from bench.texts import TEXT
 
 WINDOW = 512
 """Tokens in a sample. Each starts from an empty cache."""

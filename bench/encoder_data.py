@@ -3,7 +3,6 @@
 Nothing here needs PyTorch. `bench.encoder_models` does, and writes the files.
 """
 
-import csv
 import functools
 import shutil
 from collections.abc import Iterable
@@ -17,10 +16,10 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from bench import models
+from bench.texts import paragraphs, sentences, stsb
 
 Sample: TypeAlias = dict[str, NDArray[Any]]
 
-TEXT = models.CORPUS.parent / "text"
 PICTURES = models.CORPUS.parent / "pictures"
 SPLITS = {"calibration": "calibration", "evaluation": "eval"}
 """The name of each folder of samples, and the corpus's name for the data that fills it."""
@@ -71,23 +70,6 @@ ENCODERS = {
 }
 
 
-def sst2(part: str) -> list[tuple[str, int]]:
-    """Sentences, each with 1 if its sentiment is positive."""
-    rows = (line.split("\t") for line in (TEXT / f"sst2.{part}.tsv").read_text().splitlines())
-    return [(sentence, int(label)) for sentence, label in rows]
-
-
-def stsb(part: str) -> list[tuple[str, str, float]]:
-    """Pairs of sentences, each with their similarity from 0 to 5."""
-    with (TEXT / f"stsb.{part}.csv").open(newline="") as file:
-        return [(first, second, float(score)) for first, second, score in csv.reader(file)]
-
-
-def paragraphs(part: str) -> list[str]:
-    lines = map(str.strip, (TEXT / f"wikitext.{part}.txt").read_text().splitlines())
-    return [line for line in lines if line and not line.startswith("=")]
-
-
 @functools.cache
 def _tokenizer(repository: str, length: int) -> Any:
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
@@ -110,7 +92,7 @@ def _spread(texts: list[str], count: int) -> list[str]:
 
 
 def _sources(part: str) -> list[list[str]]:
-    return [[row[0] for row in sst2(part)], [row[0] for row in stsb(part)], paragraphs(part)]
+    return [sentences(part), [row[0] for row in stsb(part)], paragraphs(part)]
 
 
 def natural_texts(part: str) -> list[str]:

@@ -21,7 +21,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from bench import encoder_data, machine, models, tasks
+from bench import encoder_data, machine, models, tasks, texts
 from bench.encoder_data import Encoder, Sample
 from bench.time_onnxruntime import open_session
 
@@ -184,8 +184,8 @@ def sqnr_db(encoder: Encoder, model: Model, samples: Path) -> float:
     return float(10 * np.log10(signal / noise)) if noise else float("inf")
 
 
-def _tokenized(encoder: Encoder, name: str, texts: list[str]) -> Path:
-    return _samples(encoder, name, lambda: [encoder_data.tokenize(encoder, x) for x in texts])
+def _tokenized(encoder: Encoder, name: str, lines: list[str]) -> Path:
+    return _samples(encoder, name, lambda: [encoder_data.tokenize(encoder, x) for x in lines])
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[Any]:
@@ -195,7 +195,7 @@ def _ranks(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def stsb_spearman(encoder: Encoder, model: Model) -> float:
-    pairs = encoder_data.stsb("eval")
+    pairs = texts.stsb("eval")
     samples = _tokenized(encoder, "stsb", [text for pair in pairs for text in pair[:2]])
     pooled = np.array([states.mean(0) for states in model.outputs(samples)], np.float64)
     pooled /= np.linalg.norm(pooled, axis=1, keepdims=True)
@@ -204,7 +204,7 @@ def stsb_spearman(encoder: Encoder, model: Model) -> float:
 
 
 def sst2_accuracy(encoder: Encoder, model: Model) -> float:
-    rows = encoder_data.sst2("eval")
+    rows = texts.sst2("eval")
     logits = model.outputs(_tokenized(encoder, "sst2", [sentence for sentence, _ in rows]))
     return float(100 * np.mean(np.argmax(logits, 1) == [label for _, label in rows]))
 

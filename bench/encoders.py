@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 from bench import encoder_results, machine, models, report, tasks
-from bench.contenders import Contender, Failure
+from bench.contenders import Entrant, Failure
 from bench.encoder_data import Encoder
 from bench.encoder_results import Model, OnnxRuntimeFloat, OnnxRuntimeInt8, Quantized
 from bench.race import Race
@@ -68,21 +68,6 @@ def _flags_for(sample: Path) -> list[str]:
     if "attention_mask" in arrays:
         flags.append(f"--dim=sequence={max(encoder_results.LENGTHS)}")
     return flags
-
-
-class Entrant(Contender):
-    def __init__(self, name: str, model: Model, command: list[str]) -> None:
-        super().__init__(threads=1)
-        self.name, self._model, self._command = name, model, command
-
-    def prepare(self, model: Path) -> Path | Failure:
-        try:
-            return self._model.file()
-        except ValueError as error:
-            return Failure(str(error))
-
-    def command(self) -> list[str]:
-        return self._command
 
 
 @dataclass(frozen=True)
@@ -179,9 +164,9 @@ class Suite:
             sample, model = min(samples.iterdir()), self._ours(encoder)
             peer = models.module_command("bench.time_onnxruntime", "--input", sample)
             entrants = [
-                Entrant("Octavo", model, self._timer(sample)),
-                Entrant("float", OnnxRuntimeFloat(encoder), peer),
-                Entrant("int8", OnnxRuntimeInt8(encoder), peer),
+                Entrant("Octavo", model.file, self._timer(sample)),
+                Entrant("float", OnnxRuntimeFloat(encoder).file, peer),
+                Entrant("int8", OnnxRuntimeInt8(encoder).file, peer),
             ]
             ours, real, int8 = self._milliseconds(table, encoder, entrants)
             figures = _cells(",.2f", ours, real, int8, np.fmin(real, int8) / ours)
@@ -198,7 +183,7 @@ class Suite:
             decibels = table.attempt(encoder, encoder_results.sqnr_db, encoder, wide, samples)
             floats = math.nan if math.isnan(decibels) else len(wide.float_nodes())
             both = (wide, self._ours(encoder))
-            entrants = [Entrant(model.recipe, model, self._timer(sample)) for model in both]
+            entrants = [Entrant(model.recipe, model.file, self._timer(sample)) for model in both]
             ours, default = self._milliseconds(table, encoder, entrants)
             row = [encoder.name, description, *_cells(".1f", decibels), *_cells(".0f", floats)]
             row += _cells(",.2f", ours, default, ours / default)

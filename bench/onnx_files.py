@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 
 from bench import accuracy, models, quantize_onnx, report, tasks
-from bench.contenders import Contender, Failure
+from bench.contenders import Entrant
 from bench.race import Race
 
 EXPORTS = {
@@ -20,39 +20,24 @@ EXPORTS = {
 IMPORTS = ("mnist_cnn_onnx", "ultraface_onnx", "dtln_onnx", "gtcrn_onnx")
 
 
-class Export(Contender):
-    """ONNX Runtime, on the file of this form in a model's folder."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(threads=1)
-        self.name = name
-
-    def prepare(self, model: Path) -> Path:
-        return model / f"{self.name}.onnx"
-
-    def command(self) -> list[str]:
-        return models.module_command("bench.time_onnxruntime")
-
-
 def time_exports(octavo: Path, race: Race) -> str:
-    forms = [Export(name) for name in EXPORTS]
+    timer = models.module_command("bench.time_onnxruntime")
     rows = [["model", *EXPORTS]]
     for name in accuracy.TASKS:
         original, samples = accuracy.files(name)
-        with tempfile.TemporaryDirectory(prefix=name) as text:
-            folder = Path(text)
-            for form, flags in zip(forms, EXPORTS.values(), strict=True):
+        with tempfile.TemporaryDirectory() as folder:
+            forms = []
+            for form, flags in EXPORTS.items():
                 job = (
                     ["convert"]
                     if flags is None
                     else ["quantize", f"--calibration={samples}", *flags]
                 )
-                tasks.run(octavo, *job, original, "-o", form.prepare(folder))
-            results = race.run(folder, forms)
-        times = (results[form] for form in forms)
-        rows.append(
-            [name, *(t.reason if isinstance(t, Failure) else f"{t.median_us:.0f}" for t in times)]
-        )
+                file = Path(folder, f"{form}.onnx")
+                tasks.run(octavo, *job, original, "-o", file)
+                forms.append(Entrant(form, file.resolve, timer))
+            results = race.run(Path(name), forms)
+        rows.append([name, *(report.duration(results[form]) for form in forms)])
     return f"## Octavo's exports in ONNX Runtime, µs\n\n{report.table(rows)}"
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench import machine, models, networks, report
-from bench.contenders import Failure, Octavo
+from bench.contenders import Entrant
 from bench.race import Race
 
 IMAGENET = ["--resize", "cover", "--crop", "0.875", "--scale", "1/255"]
@@ -56,16 +56,8 @@ def link_pictures(folder: Path, count: int) -> None:
         (folder / image.name).symlink_to(image)
 
 
-class Stored(Octavo):
-    """Times the file of this name in a model's folder."""
-
-    def prepare(self, model: Path) -> Path:
-        return model / f"{self.name}.octavo"
-
-
 def resnets(program: Path, race: Race) -> str:
     octavo = program.with_name("octavo")
-    recipes = [Stored(program, "auto", name=recipe) for recipe in ("int8", "auto")]
     rows = [["model", "images", "recipe", "seconds", "MB", "result", "a run, ms"]]
     for layers, count in ((18, 64), (50, 100)):
         model = models.MADE / f"resnet{layers}.onnx"
@@ -74,18 +66,18 @@ def resnets(program: Path, race: Race) -> str:
             networks.resnet(model, layers)
         with tempfile.TemporaryDirectory() as images, tempfile.TemporaryDirectory() as made:
             link_pictures(Path(images), count)
-            costs = []
-            for recipe in recipes:
-                flags = [*IMAGENET, "--recipe", recipe.name]
-                output = recipe.prepare(Path(made))
-                costs.append(measure(octavo, model, Path(images), *flags, output=output))
+            costs = {}
+            for recipe in ("int8", "auto"):
+                output = Path(made, f"{recipe}.octavo")
+                entrant = Entrant(recipe, output.resolve, [str(program), "--json"])
+                flags = [*IMAGENET, "--recipe", recipe]
+                costs[entrant] = measure(octavo, model, Path(images), *flags, output=output)
             with machine.pinned(1):
-                times = race.run(Path(made), recipes)
-        for recipe, (seconds, megabytes, result) in zip(recipes, costs, strict=True):
-            found = times[recipe]
-            run = found.reason if isinstance(found, Failure) else f"{found.median_us / 1e3:.1f}"
+                times = race.run(model, list(costs))
+        for entrant, (seconds, megabytes, result) in costs.items():
+            run = report.duration(times[entrant], unit_us=1e3)
             figures = [f"{seconds:.1f}", f"{megabytes:.0f}", result, run]
-            rows.append([f"ResNet-{layers}", str(count), recipe.name, *figures])
+            rows.append([f"ResNet-{layers}", str(count), entrant.name, *figures])
     return f"## Time to quantize, and what widening costs\n\n{report.table(rows)}"
 
 

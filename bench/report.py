@@ -13,11 +13,11 @@ from bench.race import Results
 NOTE_LENGTH = 160
 
 
-def _time(result: Timing | Failure) -> str:
+def duration(result: Timing | Failure, unit_us: float = 1) -> str:
     if isinstance(result, Failure):
         return "cannot run"
-    decimals = 2 if result.median_us < 10 else 1 if result.median_us < 1000 else 0
-    return f"{result.median_us:,.{decimals}f}"
+    time = result.median_us / unit_us
+    return f"{time:,.{2 if time < 10 else 1 if time < 1000 else 0}f}"
 
 
 def _ratio(ours: Timing | Failure, peer: Timing | Failure) -> float | None:
@@ -66,7 +66,7 @@ def speed(
 ) -> str:
     columns = [["model", *(model.stem for model in results), "geometric mean"]]
     for contender in (*ours, *peers):
-        times = (_time(row[contender]) for row in results.values())
+        times = (duration(row[contender]) for row in results.values())
         columns.append([f"{contender.name}, µs", *times, ""])
     if peak_gops is not None:
         shares = (_share(row[ours[0]], peak_gops) for row in results.values())

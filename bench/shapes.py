@@ -11,7 +11,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from bench import models, networks, quantizer, report, speech, tasks
+from bench import models, networks, quantizer, report, tasks, texts
 
 FOLDER = models.MADE / "open"
 
@@ -28,7 +28,7 @@ class Subject:
 def _minilm(samples: Path) -> tuple[Path, list[str]]:
     tokenizer = Tokenizer.from_file(hf_hub_download(tasks.MINILM, "tokenizer.json"))
     tokenizer.no_padding()
-    for index, text in enumerate(speech.sentences("calibration")[:128]):
+    for index, text in enumerate(texts.sentences("calibration")[:128]):
         arrays = tasks.minilm_inputs(np.array([tokenizer.encode(text).ids]))
         np.savez(samples / f"{index}.npz", allow_pickle=False, **arrays)
     return Path(hf_hub_download(tasks.MINILM, "onnx/model.onnx")), []

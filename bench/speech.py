@@ -7,16 +7,11 @@ import wave
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import models
+from bench.texts import sentences
 
 RATE = 16000
 LOWEST_HZ = 20  # A microphone passes nothing lower.
 VOICES = ("en-us", "en-gb", "en-us+f3", "en-gb+f2", "en-gb-scotland+m3", "en-us+m7")
-
-
-def sentences(part: str) -> list[str]:
-    path = models.CORPUS.parent / "text" / f"sst2.{part}.tsv"
-    return [line.split("\t")[0] for line in path.read_text().splitlines()]
 
 
 def _resample(sound: NDArray[np.float64], rate: int) -> NDArray[np.float64]:

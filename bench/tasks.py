@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
 
-from bench import models, report, speech
+from bench import models, report, speech, texts
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 PARTS = ("calibration", "eval")
@@ -83,7 +83,7 @@ def minilm() -> Task:
 
     def samples(part: str) -> Arrays:
         ids = np.zeros((128, 64), np.int64)
-        for row, text in zip(ids, speech.sentences(part), strict=False):
+        for row, text in zip(ids, texts.sentences(part), strict=False):
             tokens = list(tokenizer.encode(text).ids)[: len(row)]
             row[: len(tokens)] = tokens
         return minilm_inputs(ids)

@@ -22,7 +22,7 @@ from onnx_models import ROOT
 from PIL import Image
 
 sys.path.append(str(ROOT))
-from bench import encoder_data, models, speech
+from bench import encoder_data, models, speech, texts
 
 EXPORTERS = ("dynamo", "torchscript")
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -164,7 +164,7 @@ class Piper(Public):
         model.graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info(name))
         onnxruntime.set_seed(1)
         session = onnxruntime.InferenceSession(model.SerializeToString())
-        for text in speech.sentences(part)[:16]:
+        for text in texts.sentences(part)[:16]:
             command = ["espeak-ng", "-q", "--ipa", "-v", "en-us", "--stdin"]
             phonemes = subprocess.check_output(command, input=" ".join(text.split()[:4]), text=True)
             ids = [codes[x][0] for x in "_".join(["^", *phonemes.strip(), "$"]) if x in codes]
