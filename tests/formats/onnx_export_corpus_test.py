@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx_exports import Export, load_arrays
-from onnx_models import CORPUS, ROOT, TestCase, nodes, octavo, sqnr
+from onnx_models import CORPUS, ROOT, Feed, TestCase, nodes, octavo, sqnr
 from onnxruntime import quantization
 from PIL import Image
 
@@ -84,14 +84,6 @@ SAMPLES = {
 SHAPES = {"silero_vad_onnx": ["--input-shape", "input=1x576", "--fix-input", "sr=16000"]}
 
 
-class Feed(quantization.CalibrationDataReader):
-    def __init__(self, names, samples):
-        self.feeds = (dict(zip(names, one, strict=True)) for one in zip(*samples, strict=True))
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
 class Model:
     """A float model with its samples, in which each linked input has the float model's state."""
 
@@ -138,9 +130,10 @@ class Model:
     def quantize(self, recipe):
         path = self.folder / f"{recipe}.octavo"
         flags = ["--calibration", self.folder / "calibration.npz", "--recipe", recipe, "-o", path]
-        octavo("quantize", self.source, *flags, *self.shapes, *self.flags, statuses=(0, 1))
+        flags += [*self.shapes, *self.flags, "--json"]
+        results = json.loads(octavo("quantize", self.source, *flags, statuses=(0, 1)))["layers"]
         octavo("convert", path, "-o", path.with_suffix(".onnx"))
-        return path, Export(path.with_suffix(".onnx"))
+        return path, Export(path.with_suffix(".onnx")), count_wide_layers(path, results, self.float)
 
     def quantize_static(self):
         path = self.folder / "static.onnx"
@@ -148,28 +141,27 @@ class Model:
         model = onnx.load(self.float.path)
         del model.graph.input[len(names) :]  # State starts afresh.
         onnx.save(model, path)
-        feed = Feed(names, self.samples["calibration"])
+        samples = zip(*self.samples["calibration"], strict=True)
+        feed = Feed(dict(zip(names, sample, strict=True)) for sample in samples)
         quantization.quantize_static(path, path, feed, per_channel=True)
         return Export(path, check=False)
 
 
-def count_wide_layers(path):
+def count_wide_layers(path, results, float_export):
+    """The layers for which ONNX Runtime has no integer kernel.
+
+    They are those that are not int8, and grouped convolutions with a wider result.
+    """
     layers = ("conv", "depthwise_conv", "transpose_conv", "fully_connected", "matmul")
-    return sum(node["op"] in layers and node["type"] != "int8" for node in nodes(path))
-
-
-def count_grouped_widenings(export):
-    """Grouped convolutions from bytes to a wider result, for which it has no integer kernel."""
-    graph = onnx.load(export.path).graph
-    codes = {tensor.name for tensor in graph.initializer if tensor.data_type == tensor.UINT8}
-    conversions = [node for node in graph.node if node.op_type.endswith("Linear")]
-    narrow = [node for node in conversions if codes.intersection(node.input[2:])]
-    dequantized, quantized = {n.output[0] for n in narrow}, {n.input[0] for n in narrow}
+    grouped = {
+        node.name
+        for node in onnx.load(float_export.path).graph.node
+        if any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
+    }
+    widening = grouped & {result["name"] for result in results if result["type"] != "int8"}
     return sum(
-        any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
-        and dequantized.issuperset(node.input[:2])
-        and node.output[0] not in quantized
-        for node in graph.node
+        node["op"] in layers and (node["type"] != "int8" or node["name"] in widening)
+        for node in nodes(path)
     )
 
 
@@ -237,7 +229,7 @@ class Corpus(TestCase):
                 static = model.score_export(model.quantize_static())
                 row = f"| {entry['name']} | {static:.1f} |"
                 for recipe, own in gains.items():
-                    path, export = model.quantize(recipe)
+                    path, export, wide = model.quantize(recipe)
                     ours, theirs = model.score(model.run(path)), model.score_export(export)
                     integer, floating = export.layers()
                     row += f" {ours:.1f} | {theirs:.1f} | {integer} of {integer + floating} |"
@@ -247,7 +239,6 @@ class Corpus(TestCase):
                         theirs = model.score_export(export, stream=False)
                     with self.subTest(recipe):
                         self.assertGreater(theirs, ours - 1)
-                        wide = count_wide_layers(path) + count_grouped_widenings(export)
                         self.assertLessEqual(floating, wide)
                 print(row, flush=True)
         for recipe, own in gains.items():

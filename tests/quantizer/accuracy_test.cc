@@ -181,6 +181,12 @@ TEST_CASE("a failed verify says when the input fills little of its range") {
   REQUIRE(!failed.passed());
   CHECK_CONTAINS(failed.warnings.at(0), "input 'x0' is coarsely rounded");
   CHECK(Compare(graph, quantized, MemorySamples(graph, 16, 2, 0, 255)).warnings.empty());
+  VerifyOptions lenient;
+  lenient.limits.min_sqnr = -100;
+  const Verification passed =
+      Compare(graph, quantized, MemorySamples(graph, 16, 2, 0, 25), lenient);
+  REQUIRE(passed.passed());
+  CHECK(passed.warnings.empty());
 }
 
 TEST_CASE("estimators clip a long tail, and histograms merge exactly") {
@@ -336,13 +342,15 @@ TEST_CASE("an ignored matrix product keeps its bias in float too") {
   }
 }
 
-TEST_CASE("fitting to large rows does not swamp the small ones that a layer norm enlarges") {
+TEST_CASE("fitting to large rows does not swamp the small ones that a norm enlarges") {
   Net net;
-  const Graph graph =
-      net.Finish({net.Add(ops::kLayerNorm,
-                          {net.Dense(net.Input({1, 3, 32}), 32, {{ops::kKeepDims, true}}),
-                           net.Random({32}), net.Random({32})},
-                          {{ops::kEpsilon, 1e-5F}})});
+  const TensorId rows = net.Dense(net.Input({1, 3, 32}), 32, {{ops::kKeepDims, true}});
+  Graph graph;
+  SUBCASE("layer norm") {
+    graph = net.Finish({net.Add(ops::kLayerNorm, {rows, net.Random({32}), net.Random({32})},
+                                {{ops::kEpsilon, 1e-5F}})});
+  }
+  SUBCASE("L2 norm") { graph = net.Finish({net.Add(ops::kL2Normalize, {rows})}); }
   const auto make = [&](uint32_t seed) {
     MemorySamples samples(graph, 64, seed, 0, 1);
     for (std::vector<Floats>& sample : samples.values) {

@@ -8,7 +8,7 @@ import sys
 import unittest
 
 import numpy as np
-from command import ROOT
+from command import EXAMPLE, MODEL, ROOT
 from onnx_models import Net
 from tasks import TaskTest, dense, spread_db, trunk
 
@@ -153,6 +153,15 @@ class Tasks(TaskTest):
                 self.prepare(dense(net, x, 48, 4))
                 self.quantize("--recipe=int8")
                 self.assertGreater(spread_db(*self.fresh()), 20)
+
+    def test_the_report_suggests_int4_only_with_accuracy_to_spare(self):
+        flags = ["--calibration", EXAMPLE / "calibration.npy", "--recipe=int8", "-o", "m.octavo"]
+        for scale, suggested in (1, True), (0.01, False):
+            np.save(self.folder / "data.npy", np.load(EXAMPLE / "eval.npy") * np.float32(scale))
+            limit = ("--min-sqnr=-100", "--data=data.npy", "--report=report.html")
+            self.octavo("quantize", MODEL, *flags, *limit)
+            page = (self.folder / "report.html").read_text()
+            self.assertEqual("try --recipe int4" in page, suggested)
 
     def test_the_report_names_the_worst_sample_and_what_was_widened(self):
         self.prepare(dense(self.net, trunk(self.net, self.net.input(1, 8), 8), 48, 4))
