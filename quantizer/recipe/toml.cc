@@ -193,7 +193,10 @@ Recipe WithOverrides(Recipe recipe, std::span<const std::string> overrides) {
 
 struct Printer {
   std::string operator()(bool value) const { return value ? "true" : "false"; }
-  std::string operator()(double value) const { return fmt::format("{}", value); }
+  template <std::floating_point T>
+  std::string operator()(T value) const {
+    return fmt::format("{}", value == 0 ? 0 : value);  // TOML reads "-0" as the integer 0.
+  }
   std::string operator()(const std::string& value) const {
     std::string text = "\"";
     for (const char letter : value) {
@@ -211,7 +214,7 @@ struct Printer {
   std::string operator()(const NamedRanges& ranges) const {
     std::vector<std::string> parts;
     for (const auto& [name, range] : ranges)
-      parts.push_back(fmt::format("{} = [{}, {}]", (*this)(name), range.min, range.max));
+      parts.push_back((*this)(name) + " = " + (*this)(std::vector{range.min, range.max}));
     return fmt::format("{{ {} }}", fmt::join(parts, ", "));
   }
 };

@@ -28,6 +28,13 @@ TEST_CASE("a recipe extends another, and overrides come last") {
   CHECK(ToToml(ParseRecipe(ToToml(recipe), "again")) == ToToml(recipe));
 }
 
+TEST_CASE("a recipe with a negative zero reads back as it is written") {
+  const std::string written =
+      ToToml(ParseRecipe("validation_split = -0.0\ninput_range = { x = [-1e-60, 0.1] }", "r"));
+  CHECK_CONTAINS(written, "[0, 0.1]");
+  CHECK(ToToml(ParseRecipe(written, "again")) == written);
+}
+
 TEST_CASE("a faulty recipe gets its line and the nearest key") {
   CHECK_ERROR(ParseRecipe("\nweight_bit = 4", "r.toml"),
               "r.toml:2: unknown key 'weight_bit'; did you mean 'weight_bits'?");
