@@ -17,6 +17,7 @@
 #include "graph/recurrent/expand.h"
 #include "runtime/ops/all.h"
 #include "runtime/ops/round_once.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {
@@ -175,7 +176,7 @@ class Speller {
       const size_t origin = Record(node);
       spelled_[origin].in_float |= remedy.append == ComputeInFloat;
       editor.Replace(node, [&](Builder& builder) {
-        remedy.append(editor, builder, node, runtime_);
+        WithContext(Describe(node), [&] { remedy.append(editor, builder, node, runtime_); });
         for (const Node& part : graph_.nodes) origins_[part.outputs[0]] = origin;
       });
       changed = true;

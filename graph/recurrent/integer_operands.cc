@@ -6,6 +6,7 @@
 #include "graph/edit/widen.h"
 #include "graph/ir/values.h"
 #include "graph/recurrent/expand.h"
+#include "support/error.h"
 
 namespace octavo {
 namespace {
@@ -78,6 +79,8 @@ Node WithInt16Operands(Builder& builder, Node node) {
       change(ops::kGateBiases + gate, AsInt64);
       continue;
     }
+    // The kernel does not read the gains' scale, so a valid model may lack one.
+    ThrowIfFailed(ops::CheckQuantized("its norm's gain", graph.View(gains)));
     // The bias is added to the gains times values that have 10 fraction bits.
     const float bias_scale = 0x1p-10F * graph[gains].quantization.scales[0];
     const Shape shape = graph[gains].shape;

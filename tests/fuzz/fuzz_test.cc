@@ -7,9 +7,11 @@
 #include "data/images.h"
 #include "formats/read_model.h"
 #include "formats/tflite/export.h"
+#include "runtime/ops/recurrent.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "tests/fuzz/fields.h"
+#include "tests/fuzz/graphs.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -154,6 +156,22 @@ TEST_CASE("a uint8 dense layer that flattens its input is exported with its bits
       testing::ToBytes(std::vector<uint8_t>{90, 8, 7, 6, 5, 4, 80, 2})};
   CHECK(testing::RunGraph(ReadGraph({"x.tflite", file, {}}), inputs) ==
         testing::RunGraph(graph, inputs));
+}
+
+TEST_CASE("an integer LSTM whose gains have no scale is refused by name, and not spelt out") {
+  constexpr int kGains = int{ops::kNormWeights} + ops::kForgetGate;
+  int tried = 0;
+  for (Graph& graph : SeedGraphs()) {
+    const auto lstm = std::ranges::find(graph.nodes, &ops::kLstm, &Node::op);
+    if (lstm == graph.nodes.end() || graph[lstm->inputs[0]].type != DataType::kInt16 ||
+        !GraphNode(graph, *lstm).input(kGains).present())
+      continue;
+    graph[lstm->inputs[kGains]].quantization = {};
+    const Graph loaded = ToGraph(*Compile(graph));
+    CHECK_ERROR(ExportTflite(loaded), "(lstm): its norm's gain has 0 scales");
+    ++tried;
+  }
+  CHECK(tried > 0);
 }
 
 TEST_CASE("a chain of 10,000 nodes converts, quantizes and runs" * doctest::test_suite("full")) {

@@ -6,6 +6,7 @@
 #include "graph/lowering/lower.h"
 #include "graph/recurrent/build.h"
 #include "support/error.h"
+#include "tests/kernels/cases.h"
 #include "tests/support/quantizing.h"
 
 namespace octavo::fuzz {
@@ -297,6 +298,23 @@ std::vector<Graph> SeedNetworks() {
           Recurrent(ops::kLstm, false),
           Recurrent(ops::kLstm, true),
           Recurrent(ops::kGru, false)};
+}
+
+std::vector<Graph> SeedGraphs() {
+  std::vector<Graph> graphs = SeedNetworks();
+  for (const Graph& network : SeedNetworks()) {
+    const RandomSamples samples(2);
+    for (const std::string recipe : {"io = 'int8'", "extends = 'int16'\nio = 'int16'",
+                                     "extends = 'dynamic'", "extends = 'int4'"}) {
+      graphs.push_back(
+          testing::QuantizeBy(network, recipe + "\nestimator = 'minmax'", &samples).graph);
+    }
+  }
+  for (const testing::KernelFamily family : testing::kKernelFamilies) {
+    for (uint32_t seed = 0; seed < 12; ++seed)
+      graphs.push_back(ToGraph(*testing::MakeKernelCase(family, seed).model));
+  }
+  return graphs;
 }
 
 std::optional<Graph> MutateGraph(const Graph& graph, const Graph& donor, Random& random) {

@@ -21,7 +21,6 @@
 #include "tests/fuzz/fields.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/graphs.h"
-#include "tests/kernels/cases.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -227,23 +226,6 @@ std::string MutateModel(const std::string& file, const std::string& donor, Rando
   }
   if (changed.empty() && !random.OneIn(32)) changed = MutateFields(kFormat, file, donor, random);
   return changed.empty() ? MutateBytes(file, donor, random) : changed;
-}
-
-std::vector<Graph> SeedGraphs() {
-  std::vector<Graph> graphs = SeedNetworks();
-  for (const Graph& network : SeedNetworks()) {
-    const RandomSamples samples(2);
-    for (const char* recipe : {"io = 'int8'", "extends = 'int16'\nio = 'int16'",
-                               "extends = 'dynamic'", "extends = 'int4'"}) {
-      graphs.push_back(
-          testing::QuantizeBy(network, recipe + "\nestimator = 'minmax'"s, &samples).graph);
-    }
-  }
-  for (const testing::KernelFamily family : testing::kKernelFamilies) {
-    for (uint32_t seed = 0; seed < 12; ++seed)
-      graphs.push_back(ToGraph(*testing::MakeKernelCase(family, seed).model));
-  }
-  return graphs;
 }
 
 // A loop that counts to three, and a variable that a subgraph sets once.
