@@ -48,7 +48,10 @@ def run_module(environment: str, module: str, *arguments: str | Path) -> str:
     """What a module prints, under requirements/ENVIRONMENT.txt, which is installed on first use."""
     python = os.environ.get(f"OCTAVO_{environment.upper()}_PYTHON")
     if python is None:
-        subprocess.run([ROOT / "dev", "venv", environment], check=True, stdout=sys.stderr)
+        # A compiler cannot run under the library that --avx2-only preloads.
+        plain = os.environ | {"LD_PRELOAD": ""}
+        install: list[str | Path] = [ROOT / "dev", "venv", environment]
+        subprocess.run(install, check=True, stdout=sys.stderr, env=plain)
         python = str(ROOT / "build" / "venv" / environment / "bin" / "python")
     command = module_command(module, *arguments, python=python)
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
