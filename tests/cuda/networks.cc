@@ -80,12 +80,17 @@ class Network {
         RandomFloats(outputs, seed, 0.8F * scale, 1.2F * scale), {0}, op.rule.weight_axis};
     const TensorId weights = AddConstant(graph_, {NewName(), DataType::kInt8, filter, codes},
                                          SeededBytes(filter.elements(), seed));
-    Ints bias;
-    for (const float value : RandomFloats(outputs, seed + 1, -500, 500))
-      bias.push_back(static_cast<int32_t>(value));
-    return Node(op,
-                {x, weights, AddConstant(graph_, {NewName(), DataType::kInt32, {outputs}}, bias)},
-                attributes, rectified);
+    const std::vector<float> values = RandomFloats(outputs, seed + 1, -500, 500);
+    // The quantizer gives an int16 layer a bias of 64 bits, which selects its rounding.
+    const TensorId bias = type_ == DataType::kInt16 ? Bias<int64_t>(DataType::kInt64, values)
+                                                    : Bias<int32_t>(DataType::kInt32, values);
+    return Node(op, {x, weights, bias}, attributes, rectified);
+  }
+
+  template <typename T>
+  TensorId Bias(DataType type, const std::vector<float>& values) {
+    return AddConstant(graph_, {NewName(), type, {static_cast<int32_t>(values.size())}},
+                       std::vector<T>(values.begin(), values.end()));
   }
 
   DataType type_;
