@@ -228,6 +228,9 @@ struct Kernel {
 struct Backend {
   const char* name;
   Span<const Kernel> kernels;
+  // Its steps keep their inner tensors elsewhere, and read all inputs before they write an output.
+  // So any plan of the arena serves them, however many nodes they take.
+  bool has_own_memory = false;
 };
 
 }  // namespace octavo

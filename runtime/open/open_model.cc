@@ -52,9 +52,11 @@ bool DependsOnData(const Model& model) {
 // Notes what the kernels ask for at some extents.
 class OpenModel::Probe final : public Listener {
  public:
-  void Bound(int node, const Backend* /*backend*/, const BoundCall& call) override {
+  void Bound(int node, const Backend* backend, const BoundCall& call) override {
     scratch_bytes = std::max(scratch_bytes, call.scratch_bytes);
-    if (runs != nullptr) std::fill_n(runs + node, call.node_count, node);
+    const bool apart = backend != nullptr && backend->has_own_memory;
+    for (int i = 0; runs != nullptr && i < call.node_count; ++i)
+      runs[node + i] = apart ? node + i : node;
   }
 
   int32_t* runs = nullptr;
@@ -90,15 +92,17 @@ Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAl
                                      [](NodeState state) { return state == NodeState::kValid; });
   const int threads = all_valid ? UsefulThreads(model, options_) : options_.threads;
   const auto may_fuse = [&](int first, int next) {
-    return options_.fuse && runs_[next] == runs_[first] &&
-           workspace.states[next] == NodeState::kValid && branches_.RunTogether(first, next);
+    return options_.fuse && workspace.states[next] == NodeState::kValid &&
+           branches_.RunTogether(first, next);
   };
-  const auto offer = [&](int index, int fusion_end, BoundCall& bound) -> const Backend* {
+  const auto offer = [&](int index, int fusion_end, int run_end,
+                         BoundCall& bound) -> const Backend* {
     const Family* family = model.node(index).op().family;
     for (const Backend* backend : options_.backends) {
       for (const Kernel& kernel : backend->kernels) {
         if (kernel.family != family) continue;
-        PrepareContext context(model, index, fusion_end, threads, allocator, &packs);
+        PrepareContext context(model, index, backend->has_own_memory ? fusion_end : run_end,
+                               threads, allocator, &packs);
         if (!kernel.prepare(context) || context.bound().scratch_bytes > scratch_bytes_) continue;
         allocator = context.allocator();
         bound = context.bound();
@@ -107,13 +111,15 @@ Status OpenModel::BindNodes(const Workspace& workspace, PackTable& packs, BumpAl
     }
     return nullptr;
   };
-  for (int index = 0, fusion_end = 0; index < end;) {
+  for (int index = 0, fusion_end = 0, run_end = 0; index < end;) {
     BoundCall bound;
     const Backend* backend = nullptr;
     if (workspace.states[index] == NodeState::kValid) {
       fusion_end = std::max(fusion_end, index + 1);
       while (fusion_end < end && may_fuse(index, fusion_end)) ++fusion_end;
-      backend = offer(index, fusion_end, bound);
+      run_end = std::max(run_end, index + 1);
+      while (run_end < fusion_end && runs_[run_end] == runs_[index]) ++run_end;
+      backend = offer(index, fusion_end, run_end, bound);
       if (backend == nullptr)
         return AtNode(Unsupported("none of the given back ends has a kernel for it"), model, index);
     }

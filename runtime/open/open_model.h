@@ -82,7 +82,8 @@ class OpenModel {
   PackTable packs_;
   Branches branches_;
   // By node: the first of the run that was fused at the bounds. At other extents a kernel may take
-  // less of a run, but never more, so one plan of the arena serves all.
+  // less of a run, but never more, so one plan of the arena serves all. Nodes of a back end with
+  // its own memory count as runs of one.
   int32_t* runs_ = nullptr;
   uint32_t* offsets_ = nullptr;
   size_t remembered_choices_ = 0;  // Of extents. 0 if a Binding checks them each time.
