@@ -12,17 +12,6 @@
 #include "runtime/open/decoder.h"
 
 namespace octavo {
-namespace {
-
-// Each head fills only the start of its part of a decoder's cache, and one huge page would take in
-// the unused rest of many.
-AlignedBuffer InterpreterMemory(const Model& model, size_t bytes) {
-  AlignedBuffer memory(bytes);
-  if (ContextOf(model) > 0) AvoidHugePages(memory.span());
-  return memory;
-}
-
-}  // namespace
 
 Status ResolveBackend(std::string_view name, PrepareOptions& options) {
   const BackendChoice* choice = FindBackend(name);
@@ -45,6 +34,16 @@ struct HostedInterpreter::Plan {
   PreparedModel fixed;
   std::unique_ptr<OpenModel> open;
   Binding binding;
+  std::shared_ptr<cuda::Pins> pins;  // After the memory, so that it goes first.
+
+  std::span<std::byte> AllocateInterpreter(const Model& model, size_t bytes, bool on_gpu) {
+    const size_t margin = on_gpu ? cuda::kPinMargin : 0;
+    interpreter_memory = AlignedBuffer(bytes + 2 * margin);
+    // Each head fills only the start of its part of a decoder's cache, and one huge page would take
+    // in the unused rest of many.
+    if (ContextOf(model) > 0) AvoidHugePages(interpreter_memory.span());
+    return interpreter_memory.span().subspan(margin, bytes);
+  }
 
   ~Plan() { open ? cuda::Release(*open) : cuda::Release(fixed); }
 };
@@ -66,7 +65,18 @@ Status HostedInterpreter::Create(const Model& model, const PrepareOptions& optio
   follow_data_ = hosted.follow_data;
   for (int i = 0; i < shapes_.axis_count(); ++i) extents_.push_back(shapes_.axis(i).extent);
   if (options.threads > 1) pool_ = std::make_unique<ThreadPool>(options.threads);
-  return hosted.reserve || (follow_data_ && DependsOnData(model)) ? Grow(extents_) : PlanFixed();
+  OCTAVO_TRY(hosted.reserve || (follow_data_ && DependsOnData(model)) ? Grow(extents_)
+                                                                      : PlanFixed());
+  PinTensors();
+  return {};
+}
+
+bool HostedInterpreter::is_on_gpu() const {
+  return !backends_.empty() && cuda::IsGpu(*backends_[0]);
+}
+
+void HostedInterpreter::PinTensors() {
+  if (is_on_gpu()) cuda::PinTensors(*backends_[0], interpreter_, plan_->pins);
 }
 
 Status HostedInterpreter::PlanFixed() {
@@ -75,9 +85,9 @@ Status HostedInterpreter::PlanFixed() {
   OCTAVO_TRY(PreparedModel::Measure(stored_, options_, bytes));
   plan_->model_memory = AlignedBuffer(bytes);
   OCTAVO_TRY(PreparedModel::Prepare(stored_, options_, plan_->model_memory.span(), plan_->fixed));
-  plan_->interpreter_memory = InterpreterMemory(stored_, plan_->fixed.interpreter_bytes());
-  return Interpreter::Create(plan_->fixed, plan_->interpreter_memory.span(), pool_.get(),
-                             interpreter_);
+  const auto memory =
+      plan_->AllocateInterpreter(stored_, plan_->fixed.interpreter_bytes(), is_on_gpu());
+  return Interpreter::Create(plan_->fixed, memory, pool_.get(), interpreter_);
 }
 
 Status HostedInterpreter::PlanOpen(std::span<const int32_t> bounds,
@@ -90,10 +100,9 @@ Status HostedInterpreter::PlanOpen(std::span<const int32_t> bounds,
     plan->model_memory = AlignedBuffer(need.bytes);
     OCTAVO_TRY(plan->open->Prepare(stored_, options, plan->model_memory.span(), need));
   }
-  plan->interpreter_memory = InterpreterMemory(stored_, plan->open->binding_bytes());
+  const auto memory = plan->AllocateInterpreter(stored_, plan->open->binding_bytes(), is_on_gpu());
   Interpreter interpreter;
-  OCTAVO_TRY(
-      plan->binding.Create(*plan->open, plan->interpreter_memory.span(), pool_.get(), interpreter));
+  OCTAVO_TRY(plan->binding.Create(*plan->open, memory, pool_.get(), interpreter));
   OCTAVO_TRY(plan->binding.Resize(extents));
   if (plan_) OCTAVO_TRY(CopyState(interpreter_, interpreter));
   interpreter_ = interpreter;
@@ -126,6 +135,7 @@ Status HostedInterpreter::Resize(std::span<const int32_t> extents) {
   }
   OCTAVO_TRY(fits ? plan_->binding.Resize(extents) : Grow(extents));
   std::ranges::copy(extents, extents_.begin());
+  PinTensors();
   return {};
 }
 

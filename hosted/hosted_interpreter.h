@@ -57,6 +57,8 @@ class HostedInterpreter {
  private:
   struct Plan;
 
+  bool is_on_gpu() const;
+  void PinTensors();
   Status PlanFixed();
   Status PlanOpen(std::span<const int32_t> bounds, std::span<const int32_t> extents);
   Status Grow(std::span<const int32_t> extents);

@@ -34,19 +34,33 @@ foreach(architecture IN LISTS OCTAVO_CUDA_ARCHITECTURES)
   endif()
 endforeach()
 
-# One command, since CMake 3.25.1 cannot ask nvcc for C++20. Without --fmad=false, floats would
-# round differently from the CPU's.
-set(object ${CMAKE_CURRENT_BINARY_DIR}/gpu.o)
-add_custom_command(
-  OUTPUT ${object}
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c ${CMAKE_CURRENT_SOURCE_DIR}/gpu.cu -o ${object}
-          -std=c++20 -O1 -I${PROJECT_SOURCE_DIR} -ccbin ${CMAKE_CXX_COMPILER} ${targets}
-          --expt-relaxed-constexpr --fmad=false -Xptxas=--warn-on-spills
-          -Xcompiler=-fPIC,-fvisibility=hidden -MD -MF ${object}.d
-          "$<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:--Werror=all-warnings>"
-  DEPENDS gpu.cu
-  DEPFILE ${object}.d
-  COMMENT "Compiling the CUDA kernels"
-  COMMAND_EXPAND_LISTS VERBATIM)
-octavo_library(octavo_cuda COLD SOURCES backend.cc ${object}
+set(warpgroups 0)
+if(90 IN_LIST OCTAVO_CUDA_ARCHITECTURES)
+  set(warpgroups 1)
+endif()
+
+# compile_cuda(NAME GENCODE...). One command, since CMake 3.25.1 cannot ask nvcc for C++20. Without
+# --fmad=false, floats would round differently from the CPU's.
+set(objects)
+macro(compile_cuda name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  list(APPEND objects ${object})
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu -o ${object}
+            -std=c++20 -O1 -I${PROJECT_SOURCE_DIR} -ccbin ${CMAKE_CXX_COMPILER} ${ARGN}
+            -DOCTAVO_CUDA_WARPGROUPS=${warpgroups}
+            --expt-relaxed-constexpr --fmad=false -Xptxas=--warn-on-spills
+            -Xcompiler=-fPIC,-fvisibility=hidden -MD -MF ${object}.d
+            "$<$<BOOL:${OCTAVO_WARNINGS_AS_ERRORS}>:--Werror=all-warnings>"
+    DEPENDS ${name}.cu
+    DEPFILE ${object}.d
+    COMMENT "Compiling ${name}.cu"
+    COMMAND_EXPAND_LISTS VERBATIM)
+endmacro()
+compile_cuda(gpu ${targets})
+if(warpgroups)
+  compile_cuda(warpgroups -gencode=arch=compute_90a,code=sm_90a)
+endif()
+octavo_library(octavo_cuda COLD SOURCES backend.cc ${objects}
   PUBLIC octavo_cuda_host PRIVATE CUDA::cudart_static)

@@ -14,6 +14,10 @@ Choice Probe(int /*ordinal*/) { return {nullptr, kReason}; }
 void Release(const PreparedModel& /*prepared*/) {}
 void Release(const OpenModel& /*open*/) {}
 
+bool IsGpu(const Backend& /*backend*/) { return false; }
+void PinTensors(const Backend& /*backend*/, const Interpreter& /*interpreter*/,
+                std::shared_ptr<Pins>& /*pins*/) {}
+
 Status InvokeOnDevice(Interpreter& /*interpreter*/, const DeviceBuffers& /*buffers*/) {
   return Unsupported(kReason);
 }

@@ -6,6 +6,8 @@
 
 #pragma once
 
+#include <memory>
+
 #include "runtime/backend.h"
 #include "runtime/interpreter.h"
 #include "runtime/open/open_model.h"
@@ -24,6 +26,15 @@ Choice Probe(int ordinal);
 // Frees all that a model's steps hold on the device. No interpreter of it may be running.
 void Release(const PreparedModel& prepared);
 void Release(const OpenModel& open);
+
+// Pages are pinned whole, so an interpreter's memory needs this much of its own at each end.
+inline constexpr size_t kPinMargin = size_t{64} << 10;
+
+class Pins;
+bool IsGpu(const Backend& backend);
+// Calls Pins::Cover for a back end that IsGpu. `pins` starts null.
+void PinTensors(const Backend& backend, const Interpreter& interpreter,
+                std::shared_ptr<Pins>& pins);
 
 // Where one run finds its inputs and leaves its outputs, in device memory. A null pointer, or an
 // empty list, stands for the interpreter's own tensors.

@@ -44,10 +44,11 @@ struct DeviceTraits {
   size_t shared_bytes;  // The most for one block.
 
   // A batch is cut into slices of at least this much input, whose copies overlap the others' work.
-  size_t slice_bytes = size_t{2} << 20;
+  size_t slice_bytes = size_t{512} << 10;
   int most_slices = 4;
 
   bool overlaps_kernels = false;  // A kernel may start before the one before it has ended.
+  bool has_warpgroups = false;    // Hopper's matrix instructions for four warps.
 
   // For checks. Products take the tile of this index wherever it exists and fits.
   std::optional<int> tile = {};
@@ -61,6 +62,10 @@ class Device {
   virtual DeviceTraits traits() const = 0;
   // Aligned to at least kChunk. The memory is freed with the last copy of the pointer.
   virtual Status Allocate(size_t bytes, MemoryKind kind, std::shared_ptr<void>& memory) = 0;
+  // Page-locks whole pages of the host's until the last copy of the result goes. Null if it cannot.
+  virtual std::shared_ptr<void> Pin(std::span<std::byte> memory) = 0;
+  // Whether the host's memory lies within one pinned range, whoever pinned it.
+  virtual bool IsPinned(std::span<const std::byte> memory) = 0;
   virtual Status MakeQueue(const DeviceTraits& traits, std::unique_ptr<Queue>& queue) = 0;
   // Fails if the memory is another GPU's, whose streams this one's do not follow.
   virtual Status CheckOwner(const void* memory) = 0;

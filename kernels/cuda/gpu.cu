@@ -1,5 +1,6 @@
-// The Device on the CUDA runtime, and the only file that nvcc compiles.
+// The Device on the CUDA runtime, with the kernels that every GPU can run.
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <array>
@@ -8,25 +9,20 @@
 #include <string>
 
 #include "kernels/cuda/device.h"
-#include "kernels/cuda/kernels/all.h"
+#include "kernels/cuda/entry.cuh"
 
 namespace octavo::cuda {
 namespace {
 
 template <typename Kernel>
-constexpr int ResidentOf() {
-  if constexpr (requires { Kernel::kResident; }) {
-    return Kernel::kResident;
+const void* EntryOf(const Kernel& kernel) {
+  if constexpr (!ByWarpgroups<Kernel>) {
+    return reinterpret_cast<const void*>(Entry<Kernel>);
+  } else if constexpr (OCTAVO_CUDA_WARPGROUPS) {
+    return WarpgroupEntry(kernel);
   } else {
-    return 1;  // Which stops the assembler from spilling registers to fit more blocks.
+    return nullptr;
   }
-}
-
-// __grid_constant__ lets a kernel refer to its parameters without a copy in each thread.
-template <typename Kernel>
-__global__ void __launch_bounds__(ThreadsOf<Kernel>(), ResidentOf<Kernel>())
-    Entry(const __grid_constant__ Kernel kernel) {
-  RunThread(kernel);
 }
 
 // After these, every call on that GPU fails until the process ends. Others are cleared by reading.
@@ -52,26 +48,13 @@ Status Check(cudaError_t error, const char* action) {
   return Unsupported("CUDA failed while {}: {}", action, cause);
 }
 
-// Makes a GPU the calling thread's for a while. The caller's own choice is put back as a context,
-// since selecting a device by number would start it, at a cost of hundreds of megabytes.
-class Selection {
- public:
-  explicit Selection(int ordinal) {
-    restores_ = Calls().get != nullptr && Calls().set != nullptr && Calls().get(&before_) == 0;
-    status_ = Check(cudaSetDevice(ordinal), "selecting the GPU");
+// What only the driver's own interface offers. A call that it lacks is null.
+struct DriverCalls {
+  DriverCalls() {
+    Find("cuCtxGetCurrent", get_context);
+    Find("cuCtxSetCurrent", set_context);
+    Find("cuPointerGetAttributes", describe_pointer);
   }
-  Selection(const Selection&) = delete;
-  ~Selection() {
-    if (restores_) Calls().set(before_);
-  }
-
-  const Status& status() const { return status_; }
-
- private:
-  struct DriverCalls {
-    int (*get)(void** context);
-    int (*set)(void* context);
-  };
 
   template <typename Function>
   static void Find(const char* name, Function*& function) {
@@ -82,17 +65,35 @@ class Selection {
     (void)cudaGetDriverEntryPoint(name, address, cudaEnableDefault);
 #endif
   }
-  static const DriverCalls& Calls() {
-    static const DriverCalls kCalls = [] {
-      DriverCalls calls = {};
-      Find("cuCtxGetCurrent", calls.get);
-      Find("cuCtxSetCurrent", calls.set);
-      return calls;
-    }();
-    return kCalls;
+
+  decltype(cuCtxGetCurrent)* get_context = nullptr;
+  decltype(cuCtxSetCurrent)* set_context = nullptr;
+  decltype(cuPointerGetAttributes)* describe_pointer = nullptr;
+};
+
+const DriverCalls& Driver() {
+  static const DriverCalls kCalls;
+  return kCalls;
+}
+
+// Makes a GPU the calling thread's for a while. The caller's own choice is put back as a context,
+// since selecting a device by number would start it, at a cost of hundreds of megabytes.
+class Selection {
+ public:
+  explicit Selection(int ordinal) {
+    restores_ = Driver().get_context != nullptr && Driver().set_context != nullptr &&
+                Driver().get_context(&before_) == CUDA_SUCCESS;
+    status_ = Check(cudaSetDevice(ordinal), "selecting the GPU");
+  }
+  Selection(const Selection&) = delete;
+  ~Selection() {
+    if (restores_) Driver().set_context(before_);
   }
 
-  void* before_ = nullptr;
+  const Status& status() const { return status_; }
+
+ private:
+  CUcontext before_ = nullptr;
   bool restores_;
   Status status_;
 };
@@ -207,8 +208,8 @@ class StreamQueue final : public Queue {
 
   template <typename Kernel>
   Status Start(const Kernel& kernel, bool follows_kernel) const {
-    return Launch(reinterpret_cast<const void*>(Entry<Kernel>), &kernel, BlocksOf(kernel),
-                  ThreadsOf<Kernel>(), SharedBytesOf(kernel), follows_kernel);
+    return Launch(EntryOf(kernel), &kernel, BlocksOf(kernel), ThreadsOf<Kernel>(),
+                  SharedBytesOf(kernel), follows_kernel);
   }
 
   Status Launch(const void* entry, const void* kernel, int64_t blocks, int threads,
@@ -265,6 +266,32 @@ class CudaDevice final : public Device {
     return {};
   }
 
+  std::shared_ptr<void> Pin(std::span<std::byte> memory) override {
+    const Selection selection(ordinal_);
+    if (!selection.status().ok() ||
+        !Check(cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable), "pinning")
+             .ok())
+      return nullptr;
+    return {memory.data(), [ordinal = ordinal_](void* own) {
+              const Selection selected(ordinal);
+              (void)cudaHostUnregister(own);
+            }};
+  }
+
+  bool IsPinned(std::span<const std::byte> memory) override {
+    const auto first = reinterpret_cast<CUdeviceptr>(memory.data());
+    unsigned type = 0;
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void* answers[] = {&type, &start, &size};
+    return Driver().describe_pointer != nullptr &&
+           Driver().describe_pointer(std::size(asked), asked, answers, first) == CUDA_SUCCESS &&
+           type == CU_MEMORYTYPE_HOST && start <= first && first + memory.size() <= start + size;
+  }
+
   Status MakeQueue(const DeviceTraits& traits, std::unique_ptr<Queue>& queue) override {
     auto created = std::make_unique<StreamQueue>(ordinal_, traits);
     OCTAVO_TRY(created->Create());
@@ -304,6 +331,8 @@ class CudaDevice final : public Device {
     traits_ = {properties.multiProcessorCount, properties.sharedMemPerBlockOptin};
     // A graph can hold the overlap only from CUDA 12.3 on.
     traits_.overlaps_kernels = std::min(driver, CUDART_VERSION) >= 12030;
+    traits_.has_warpgroups =
+        OCTAVO_CUDA_WARPGROUPS && properties.major == 9 && properties.minor == 0;
     if (10 * properties.major + properties.minor >= 75) return "";
     return std::string(properties.name) + " is older than compute capability 7.5";
   }

@@ -21,6 +21,10 @@ void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes, Executor* ex
                     });
 }
 
+bool Overlap(std::span<std::byte> a, std::span<std::byte> b) {
+  return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
+}
+
 Status Enqueue(Queue& queue, void* to, const void* from, size_t bytes) {
   const Command transfer = Transfer{to, from, bytes};
   return queue.Enqueue({&transfer, 1});
@@ -53,64 +57,85 @@ Status Pipeline::Build(Resources& resources, const Work& work) {
   return {};
 }
 
-Place Pipeline::Slice::PlaceOf(const Program::Crossing& crossing, const RunRequest& request) const {
-  const Place whole = request.place(crossing.id);
-  return {whole.bytes + crossing.bytes / samples * first_sample, whole.on_device};
+std::byte* Pipeline::Slice::PartOf(const Route& whole, const Program::Crossing& crossing) const {
+  return whole.bytes.data() + crossing.bytes / samples * first_sample;
 }
 
-Status Pipeline::Slice::Start(Queue& queue, const RunRequest& request, bool& needs_host) const {
+Status Pipeline::Slice::Start(Queue& queue, const Routes& routes, const RunRequest& request) const {
   if (request.stream) OCTAVO_TRY(queue.Follow(*request.stream));
   const Program::Crossing& fault = program.fault();
   if (fault.bytes > 0) {
-    needs_host = true;
     std::memset(fault.pinned, -1, fault.bytes);
     OCTAVO_TRY(Enqueue(queue, fault.device, fault.pinned, fault.bytes));
   }
-  for (const Program::Crossing& input : program.inputs()) {
-    const Place place = PlaceOf(input, request);
-    if (place.on_device) {
-      OCTAVO_TRY(Enqueue(queue, input.device, place.bytes, input.bytes));
+  for (size_t i = 0; i < routes.inputs.size(); ++i) {
+    const Program::Crossing& input = program.inputs()[i];
+    const std::byte* from = PartOf(routes.inputs[i], input);
+    if (routes.inputs[i].is_direct) {
+      OCTAVO_TRY(Enqueue(queue, input.device, from, input.bytes));
       continue;
     }
-    needs_host = true;
     for (size_t at = 0; at < input.bytes; at += kPieceBytes) {
       const size_t bytes = std::min(kPieceBytes, input.bytes - at);
-      CopyOnHost(input.pinned + at, place.bytes + at, bytes, request.executor);
+      CopyOnHost(input.pinned + at, from + at, bytes, request.executor);
       OCTAVO_TRY(Enqueue(queue, input.device + at, input.pinned + at, bytes));
     }
   }
   OCTAVO_TRY(queue.Replay(program.recording()));
-  for (const Program::Crossing& output : program.outputs()) {
-    const Place place = PlaceOf(output, request);
-    needs_host |= !place.on_device;
-    OCTAVO_TRY(
-        Enqueue(queue, place.on_device ? place.bytes : output.pinned, output.device, output.bytes));
+  for (size_t i = 0; i < routes.outputs.size(); ++i) {
+    const Program::Crossing& output = program.outputs()[i];
+    const Route& route = routes.outputs[i];
+    OCTAVO_TRY(Enqueue(queue, route.is_direct ? PartOf(route, output) : output.pinned,
+                       output.device, output.bytes));
   }
   return fault.bytes > 0 ? Enqueue(queue, fault.pinned, fault.device, fault.bytes) : Status();
 }
 
-Status Pipeline::Slice::Finish(const RunRequest& request) const {
+Status Pipeline::Slice::Finish(const Routes& routes, const RunRequest& request) const {
   int32_t faulty = -1;
   if (program.fault().bytes > 0) std::memcpy(&faulty, program.fault().pinned, sizeof(faulty));
   if (faulty >= 0) return program.Explain(faulty);
-  for (const Program::Crossing& output : program.outputs()) {
-    const Place place = PlaceOf(output, request);
-    if (!place.on_device) CopyOnHost(place.bytes, output.pinned, output.bytes, request.executor);
+  for (size_t i = 0; i < routes.outputs.size(); ++i) {
+    const Program::Crossing& output = program.outputs()[i];
+    if (routes.outputs[i].is_direct) continue;
+    CopyOnHost(PartOf(routes.outputs[i], output), output.pinned, output.bytes, request.executor);
   }
   return {};
 }
 
+Status Pipeline::FindRoutes(Device& device, const RunRequest& request, Routes& routes) const {
+  const Program& program = slices_[0].program;
+  const size_t batch = slices_.back().first_sample + slices_.back().samples;
+  routes.needs_host = !request.stream || program.fault().bytes > 0;
+  const auto add = [&](const Program::Crossing& crossing, std::vector<Route>& side,
+                       const auto& must_wait) {
+    const Place place = request.place(crossing.id);
+    const std::span bytes(place.bytes, crossing.bytes / slices_[0].samples * batch);
+    side.push_back({bytes, place.on_device || (!must_wait(bytes) && device.IsPinned(bytes))});
+    routes.needs_host |= !place.on_device;
+    return place.on_device ? device.CheckOwner(place.bytes) : Status();
+  };
+  for (const Program::Crossing& input : program.inputs())
+    OCTAVO_TRY(add(input, routes.inputs, [](auto /*bytes*/) { return false; }));
+  // A run that may fail must leave state as it was, and one slice must not overwrite the input of
+  // another. So such an output waits in the buffers.
+  const auto must_wait = [&](std::span<std::byte> output) {
+    return (slices_.size() > 1 || program.fault().bytes > 0) &&
+           std::ranges::any_of(routes.inputs,
+                               [&](const Route& input) { return Overlap(input.bytes, output); });
+  };
+  for (const Program::Crossing& output : program.outputs())
+    OCTAVO_TRY(add(output, routes.outputs, must_wait));
+  return {};
+}
+
 Status Pipeline::Run(Resources& resources, const RunRequest& request) const {
-  for (const auto* side : {&slices_[0].program.inputs(), &slices_[0].program.outputs()}) {
-    for (const Program::Crossing& crossing : *side) {
-      const Place place = request.place(crossing.id);
-      if (place.on_device) OCTAVO_TRY(resources.device.CheckOwner(place.bytes));
-    }
-  }
+  Routes routes;
+  OCTAVO_TRY(FindRoutes(resources.device, request, routes));
+  const bool needs_host = routes.needs_host;
   Status status;
-  bool needs_host = !request.stream;
   for (size_t i = 0; i < slices_.size() && status.ok(); ++i)
-    status = slices_[i].Start(*resources.queues[i], request, needs_host);
+    status = slices_[i].Start(*resources.queues[i], routes, request);
   // The stream waits only once all slices have started. Otherwise each would wait for the one
   // before.
   for (size_t i = 0; i < slices_.size() && status.ok() && !needs_host; ++i)
@@ -119,8 +144,10 @@ Status Pipeline::Run(Resources& resources, const RunRequest& request) const {
   // Every queue is waited for even after a failure, as the caller may then free its memory.
   for (size_t i = 0; i < slices_.size(); ++i) {
     const Status waited = resources.queues[i]->Wait();
-    if (status.ok()) status = waited.ok() ? slices_[i].Finish(request) : waited;
+    if (status.ok()) status = waited;
   }
+  for (size_t i = 0; i < slices_.size() && status.ok(); ++i)
+    status = slices_[i].Finish(routes, request);
   return status;
 }
 

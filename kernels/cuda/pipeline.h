@@ -31,15 +31,28 @@ class Pipeline {
   Status Run(Resources& resources, const RunRequest& request) const;
 
  private:
+  // How a whole tensor crosses: straight from or to its place, or through the slices' buffers.
+  struct Route {
+    std::span<std::byte> bytes;
+    bool is_direct;
+  };
+  struct Routes {
+    std::vector<Route> inputs;
+    std::vector<Route> outputs;
+    bool needs_host = false;
+  };
+
   struct Slice {
     int32_t first_sample;
     int32_t samples;
     Program program = {};
 
-    Place PlaceOf(const Program::Crossing& crossing, const RunRequest& request) const;
-    Status Start(Queue& queue, const RunRequest& request, bool& needs_host) const;
-    Status Finish(const RunRequest& request) const;
+    std::byte* PartOf(const Route& whole, const Program::Crossing& crossing) const;
+    Status Start(Queue& queue, const Routes& routes, const RunRequest& request) const;
+    Status Finish(const Routes& routes, const RunRequest& request) const;
   };
+
+  Status FindRoutes(Device& device, const RunRequest& request, Routes& routes) const;
 
   std::vector<Slice> slices_;
 };

@@ -33,7 +33,7 @@ template <OpenDevice kOpen, Runs kRuns = Runs::kQuantized>
 const Backend& BackendOn() {
   static const std::vector<Kernel> kKernels =
       ListKernels([](PrepareContext& context) { return PrepareStep(context, kOpen, kRuns); });
-  static const Backend kBackend{kBackendName, kKernels};
+  static const Backend kBackend{kBackendName, kKernels, /*has_own_memory=*/true};
   return kBackend;
 }
 

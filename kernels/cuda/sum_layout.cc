@@ -12,29 +12,35 @@ constexpr int kTapBits = 31;
 
 int64_t RoundUp(int64_t value, int64_t unit) { return DivideUp(value, unit) * unit; }
 
-// A tap reads the input at the sum of these two. Transposed, it is one of the output's only if
-// they divide by the stride with equal remainders, so each is divided by itself.
-int64_t OutputTerm(const ops::WindowAxis& axis, bool transposed, int64_t at) {
-  return transposed ? (at + axis.padding) / axis.stride : at * axis.stride - axis.padding;
-}
-int64_t TapTerm(const ops::WindowAxis& axis, bool transposed, int64_t tap) {
-  return transposed ? -(tap * axis.dilation / axis.stride) : tap * axis.dilation;
+// Transposed, a tap is one of an output's only if their terms divide by the stride with equal
+// remainders, so each is divided by itself. It reads the input at the sum of the two.
+int64_t TapTerm(const ops::WindowAxis& axis, int64_t tap) {
+  return -(tap * axis.dilation / axis.stride);
 }
 
-std::vector<Reach> Reaches(const ops::WindowAxis& axis, bool transposed, int64_t step,
-                           int first_bit) {
+std::vector<Reach> TransposedReaches(const ops::WindowAxis& axis, int64_t step, int first_bit) {
   std::vector<Reach> reaches;
   for (int64_t at = 0; at < axis.output; ++at) {
-    const int64_t origin = OutputTerm(axis, transposed, at);
+    const int64_t origin = (at + axis.padding) / axis.stride;
     Reach& reach = reaches.emplace_back(Reach{static_cast<uint32_t>(origin * step), 0});
     for (int64_t tap = 0; tap < axis.taps; ++tap) {
-      const int64_t position = origin + TapTerm(axis, transposed, tap);
-      const bool meets =
-          !transposed || (at + axis.padding - tap * axis.dilation) % axis.stride == 0;
+      const int64_t position = origin + TapTerm(axis, tap);
+      const bool meets = (at + axis.padding - tap * axis.dilation) % axis.stride == 0;
       if (meets && position >= 0 && position < axis.input) reach.taps |= 1U << (first_bit + tap);
     }
   }
   return reaches;
+}
+
+ReachAxis AxisOf(const ops::WindowAxis& axis, int64_t step, int first_bit) {
+  return {axis.input,
+          axis.stride,
+          axis.padding,
+          axis.span(),
+          axis.taps > 1 ? axis.dilation : 1,
+          static_cast<uint32_t>(step),
+          static_cast<uint32_t>(step * axis.dilation),
+          first_bit};
 }
 
 // For vectors whose pieces lie one after the other.
@@ -48,6 +54,7 @@ Unfold RunsOf(const Vectors& data, int32_t elements) {
           .run_step = data.length,
           .lead = 0,
           .zero_point = 0,
+          .splits = true,
           .planes = nullptr};
 }
 
@@ -162,7 +169,22 @@ bool SumLayout::IsPointwise() const {
   return window.rows.is_identity() && window.columns.is_identity();
 }
 
-bool SumLayout::HasReaches() const { return window.rows.taps + window.columns.taps <= kTapBits; }
+bool SumLayout::HasReaches() const {
+  return window.rows.taps + window.columns.taps <= kTapBits &&
+         std::max(window.rows.span(), window.columns.span()) < INT32_MAX / 2;
+}
+
+Gathering SumLayout::MakeGathering() const {
+  const auto chunks = static_cast<int32_t>(weights.vector_bytes() / kChunk);
+  if (IsPointwise()) return {Gathering::Form::kPointwise, chunks};
+  if (transposed) return {Gathering::Form::kTables, chunks};
+  return {Gathering::Form::kWindow,
+          chunks,
+          AxisOf(window.rows, window.columns.input * pixel_chunks(), 0),
+          AxisOf(window.columns, pixel_chunks(), window.rows.taps),
+          static_cast<int32_t>(data.piece_bytes() / kChunk),
+          window.columns.taps};
+}
 
 std::vector<Product::Origin> SumLayout::Origins() const {
   std::vector<Product::Origin> origins;
@@ -173,26 +195,25 @@ std::vector<Product::Origin> SumLayout::Origins() const {
 }
 
 std::vector<Reach> SumLayout::RowReaches() const {
-  return Reaches(window.rows, transposed, window.columns.input * pixel_chunks(), 0);
+  return TransposedReaches(window.rows, window.columns.input * pixel_chunks(), 0);
 }
 
 std::vector<Reach> SumLayout::ColumnReaches() const {
-  return Reaches(window.columns, transposed, pixel_chunks(), window.rows.taps);
+  return TransposedReaches(window.columns, pixel_chunks(), window.rows.taps);
 }
 
 std::vector<Reach> SumLayout::ChunkReaches() const {
   std::vector<Reach> reaches;
   for (int32_t row = 0; row < window.rows.taps; ++row) {
     for (int32_t column = 0; column < window.columns.taps; ++column) {
-      const int64_t pixel = TapTerm(window.rows, transposed, row) * window.columns.input +
-                            TapTerm(window.columns, transposed, column);
+      const int64_t pixel =
+          TapTerm(window.rows, row) * window.columns.input + TapTerm(window.columns, column);
       for (int64_t at = 0; at < data.piece_bytes() / kChunk; ++at) {
         reaches.push_back({static_cast<uint32_t>(pixel * pixel_chunks() + at),
                            1U << row | 1U << (window.rows.taps + column)});
       }
     }
   }
-  reaches.resize((padded_depth() + kMaxTileDepth) / kChunk, {0, Reach::kPastDepth});
   return reaches;
 }
 

@@ -26,6 +26,8 @@ struct SumLayout {
   int64_t data_plane_bytes() const { return data.vector_bytes() * data.count(); }
 
   std::vector<Product::Origin> Origins() const;
+  // Without its tables, which are the next three.
+  Gathering MakeGathering() const;
   std::vector<Reach> RowReaches() const;
   std::vector<Reach> ColumnReaches() const;
   std::vector<Reach> ChunkReaches() const;

@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/assembler.h"
 #include "kernels/cuda/sum_layout.h"
+#include "kernels/cuda/sum_ranges.h"
 #include "kernels/cuda/tiles.h"
 #include "kernels/cuda/translate.h"
 #include "kernels/cuda/translate_bytes.h"
@@ -19,23 +20,10 @@ constexpr int32_t kThinRows = 4;
 
 bool IsDepthwise(const NodeView& node) { return &node.op() == &ops::kDepthwiseConv; }
 
-// Whether RescaleChannel is exact for every sum that any data can give.
-bool Folds(const NodeView& node, const Vectors& weights) {
-  const TensorView bias = node.input(node.op().rule.bias);
-  if (bias.present() && !bias.is_constant()) return false;
-  const ops::Multipliers multipliers(node);
-  const int64_t reach = int64_t{weights.pieces} * weights.length * 256 * 128;
-  for (int32_t i = 0; i < weights.per_matrix; ++i) {
-    const auto [fraction, shift] = multipliers[i];
-    const int64_t largest =
-        reach + (bias.present() ? std::abs(int64_t{bias.values<int32_t>()[i]}) : 0);
-    if (largest > INT32_MAX) return false;
-    if (fraction == 0) continue;
-    if (fraction < (1 << 30) || shift >= 0 ||
-        (largest * fraction >> 31) + (int64_t{1} << (-shift - 1)) >= INT32_MAX - 256)
-      return false;
-  }
-  return true;
+bool HasDepthwiseFours(const NodeView& node, const SumLayout& layout) {
+  const TensorView filter = node.input(ops::kFilter);
+  return filter.type == DataType::kInt8 && filter.is_constant() && layout.columns == 1 &&
+         layout.problems % 4 == 0;
 }
 
 class Layer {
@@ -49,24 +37,39 @@ class Layer {
         assembler_(assembler) {}
 
   void Translate() const {
-    if (IsDepthwise(node_)) return AddDepthwise();
-    const GeneralLayer layer{MakeProduct(), MakeSumOutput(PlaneRemainder(input_.type))};
-    if (layer.rows > kThinRows && layout_.HasReaches())
-      return assembler_.Add(ChooseTile(layer, assembler_.traits()));
+    if (IsDepthwise(node_)) {
+      constexpr int32_t kMostTaps = INT32_MAX >> (15 + 7);
+      const bool in_fours = is_int16_layer() && HasDepthwiseFours(node_, layout_) &&
+                            layout_.weights.pieces <= kMostTaps;
+      return in_fours ? AddDepthwiseFours(MakeInt16Output(0)) : AddDepthwise();
+    }
+    const int32_t remainder = PlaneRemainder(input_.type);
+    const bool in_tiles = layout_.rows > kThinRows && layout_.HasReaches();
+    if (in_tiles && layout_.columns % Int16Layer::kRun == 0 && layout_.runs && is_int16_layer())
+      return AddTiled(Int16Layer{MakeProduct(/*in_pairs=*/true), MakeInt16Output(remainder)});
+    if (in_tiles && layout_.columns % RealLayer::kRun == 0 && is_real_layer())
+      return AddTiled(RealLayer{MakeProduct(), MakeRealOutput(remainder)});
+    const GeneralLayer layer{MakeProduct(), MakeSumOutput(remainder)};
+    if (in_tiles) return AddTiled(layer);
     assembler_.Add(ThinProduct{
         layer, layout_.window, layout_.transposed, static_cast<int32_t>(layout_.data.piece_bytes()),
         layout_.window.columns.taps, layer.depth >= kWarp * kChunk / 2 ? kWarp : 1});
   }
 
   void Translate(const ByteGroup& group) const {
-    if (IsDepthwise(node_)) return AddByteDepthwise(MakeByteOutput(group));
-    const std::vector<uint8_t> padding(kChunk, PlaneByte(input_.type, input_.zero_point(), 0));
-    const ByteLayer layer{MakeProduct(), reinterpret_cast<const Chunk*>(assembler_.Upload(padding)),
-                          MakeByteOutput(group)};
-    assembler_.Add(ChooseTile(layer, assembler_.traits()));
+    if (IsDepthwise(node_)) return AddDepthwiseFours(MakeByteOutput(group));
+    AddTiled(ByteLayer{MakeProduct(), MakeByteOutput(group)});
   }
 
  private:
+  bool is_int16_layer() const {
+    return node_.output(0).type == DataType::kInt16 && layout_.weight_planes == 1 &&
+           FoldsForInt16(node_, layout_.weights);
+  }
+  bool is_real_layer() const {
+    return node_.output(0).type == DataType::kFloat32 && layout_.weight_planes == 1 &&
+           (input_.type == DataType::kInt16 || HasNarrowTotals(node_, layout_.weights));
+  }
   bool has_row_scales() const { return input_.quantization.per_row(); }
   bool is_constant() const {
     return filter_.is_constant() && (!bias_.present() || bias_.is_constant());
@@ -94,11 +97,12 @@ class Layer {
 
   // `plane_remainder` is what the kernel's operand lacks of each code.
   template <typename Entry>
-  const Entry* Channels(int32_t plane_remainder) const {
-    constexpr bool kFolded = std::is_same_v<Entry, FoldedChannel>;
+  const Entry* Channels(ChannelForm form, int32_t plane_remainder) const {
+    const bool in_fours = IsDepthwise(node_) && form != ChannelForm::kGeneral;
     const QuantizationView& codes = filter_.quantization;
     const bool floats = node_.output(0).type == DataType::kFloat32;
-    const auto count = static_cast<int32_t>(layout_.padded_channels());
+    const auto count =
+        static_cast<int32_t>(in_fours ? layout_.problems : layout_.padded_channels());
     const auto describe = [&](void* to) {
       DescribeChannels kernel{
           .weights = Weights(is_constant()),
@@ -113,25 +117,40 @@ class Layer {
           .zero_point_each = codes.zero_points.size() > 1,
           .scale_each = codes.per_channel(),
           .data_remainder = has_row_scales() ? 1 : plane_remainder - input_.zero_point(),
-          .channels = kFolded ? nullptr : static_cast<Channel*>(to),
-          .folded = kFolded ? static_cast<FoldedChannel*>(to) : nullptr};
+          .row_bias = form == ChannelForm::kReal ? RowBias() : nullptr,
+          .form = form,
+          .in_fours = in_fours,
+          .channels = to};
       return kernel;
     };
-    return static_cast<const Entry*>(
-        Prepared("channels", kFolded, is_constant(), sizeof(Entry) * count, describe));
+    return static_cast<const Entry*>(Prepared("channels", static_cast<int32_t>(form), is_constant(),
+                                              sizeof(Entry) * count, describe));
+  }
+
+  const float* RowBias() const { return has_row_scales() ? As<float>(assembler_[bias_]) : nullptr; }
+  DataRows MakeDataRows() const {
+    const void* codes = assembler_[input_].data;
+    if (!has_row_scales() || codes == nullptr) return {};
+    const ops::RowLayout rows(input_);
+    return {rows.ScalesOf(codes), node_.output(0).elements() / rows.rows};
   }
 
   SumOutput MakeSumOutput(int32_t plane_remainder) const {
-    const TensorView output = node_.output(0);
-    SumOutput result{assembler_[output], ops::ReadOutputCodes(node_), node_.get(ops::kWideRounding),
-                     ops::ReadClamp(node_), Channels<Channel>(plane_remainder)};
-    if (const void* codes = assembler_[input_].data; has_row_scales() && codes != nullptr) {
-      const ops::RowLayout rows(input_);
-      result.row_scales = rows.ScalesOf(codes);
-      result.row_results = output.elements() / rows.rows;
-      result.row_bias = static_cast<const float*>(assembler_[bias_].data);
-    }
-    return result;
+    return {assembler_[node_.output(0)],
+            ops::ReadOutputCodes(node_),
+            node_.get(ops::kWideRounding),
+            ops::ReadClamp(node_),
+            Channels<Channel>(ChannelForm::kGeneral, plane_remainder),
+            MakeDataRows(),
+            RowBias()};
+  }
+  Int16Output MakeInt16Output(int32_t plane_remainder) const {
+    return {As<int16_t>(assembler_[node_.output(0)]), ops::ReadOutputCodes(node_),
+            Channels<FoldedChannel>(ChannelForm::kInt16, plane_remainder)};
+  }
+  RealOutput MakeRealOutput(int32_t plane_remainder) const {
+    return {As<float>(assembler_[node_.output(0)]), ops::ReadClamp(node_),
+            Channels<RealChannel>(ChannelForm::kReal, plane_remainder), MakeDataRows()};
   }
 
   // The kernel saturates to int8, so uint8 and a narrower range are left to the tail.
@@ -143,39 +162,43 @@ class Layer {
       stored[static_cast<uint8_t>(code)] =
           static_cast<uint8_t>(Clamp(code + remainder, codes.range.min, codes.range.max));
     }
-    return {static_cast<int8_t*>(assembler_[group.output].data), codes.zero_point - remainder,
-            Channels<FoldedChannel>(PlaneRemainder(input_.type)),
-            MakeTail(group, stored, assembler_)};
+    ByteOutput output{As<int8_t>(assembler_[group.output]), codes.zero_point - remainder, nullptr,
+                      MakeTail(group, stored, assembler_)};
+    output.channels = Channels<FoldedChannel>(
+        output.is_rectified() ? ChannelForm::kRectifiedBytes : ChannelForm::kBytes,
+        PlaneRemainder(input_.type));
+    return output;
   }
 
-  Product::Planes DataPlanes() const {
+  Product::Planes DataPlanes(bool in_pairs) const {
     Vectors data = layout_.data;
     data.source = assembler_[input_];
     const std::optional<Unfold>& runs = layout_.runs;
     const int64_t bytes = layout_.data_plane_bytes();
-    // int8 that is already laid out as its plane would be is read where it lies.
-    if (input_.type == DataType::kInt8 && runs && runs->run_step == data.piece_bytes() &&
-        runs->lead == 0 && bytes == input_.elements() &&
+    // Data that needs no splitting and already fills its chunks is read where it lies.
+    if ((input_.type == DataType::kInt8 || in_pairs) && runs &&
+        runs->run_step == data.piece_bytes() && runs->lead == 0 && bytes == input_.elements() &&
         runs->line_length == runs->runs.value() * runs->run_step)
-      return {static_cast<const int8_t*>(data.source.data), input_.type, 1};
+      return {static_cast<const int8_t*>(data.source.data), input_.type, PlaneCount(input_.type)};
     void* planes = assembler_.Scratch(PlaneCount(input_.type) * bytes);
     if (runs) {
       Unfold unfold = *runs;
       unfold.count = static_cast<int32_t>(bytes / kChunk);
       unfold.source = data.source;
       unfold.zero_point = input_.zero_point();
+      unfold.splits = !in_pairs;
       unfold.planes = static_cast<Chunk*>(planes);
       assembler_.Add(unfold);
     } else {
       const auto words = static_cast<int32_t>(data.piece_bytes() / 4);
       const auto count = static_cast<int32_t>(bytes / 4);
-      assembler_.Add(Split{count, data, words, data.count(), words, false, words, count,
+      assembler_.Add(Split{count, data, words, data.count(), words, false, false, words, count,
                            static_cast<uint32_t*>(planes)});
     }
     return {static_cast<const int8_t*>(planes), input_.type, PlaneCount(input_.type)};
   }
 
-  Product::Planes WeightPlanes() const {
+  Product::Planes WeightPlanes(bool in_pairs) const {
     constexpr int kSlabWords = kSlabDepth / 4;
     const int64_t bytes = layout_.padded_channels() * layout_.padded_depth();
     Product::Planes planes{nullptr, filter_.type, layout_.weight_planes};
@@ -186,22 +209,23 @@ class Layer {
                    .slab_vectors = static_cast<int32_t>(layout_.padded_channels()),
                    .piece_words = static_cast<int32_t>(layout_.weights.piece_bytes() / 4),
                    .ones = planes.count > PlaneCount(filter_.type),
+                   .in_pairs = in_pairs,
                    .line_step = kSlabWords << planes.shift(),
                    .plane_step = kSlabWords,
                    .planes = static_cast<uint32_t*>(to)};
     };
-    planes.bytes = static_cast<const int8_t*>(Prepared(
-        "weights", layout_.weights.pieces, filter_.is_constant(), bytes << planes.shift(), split));
+    planes.bytes = static_cast<const int8_t*>(
+        Prepared(in_pairs ? "weights in pairs" : "weights", layout_.weights.pieces,
+                 filter_.is_constant(), bytes << planes.shift(), split));
     return planes;
   }
 
-  Product MakeProduct() const {
+  Product MakeProduct(bool in_pairs = false) const {
     const auto& [rows, columns] = layout_.window;
     const auto pixel_chunks = static_cast<int32_t>(layout_.pixel_chunks());
-    const bool gathers = layout_.HasReaches() && !layout_.IsPointwise();
-    return {.data = DataPlanes(),
+    return {.data = DataPlanes(in_pairs),
             .data_plane_bytes = static_cast<int32_t>(layout_.data_plane_bytes()),
-            .weights = WeightPlanes(),
+            .weights = WeightPlanes(in_pairs),
             .slab_bytes = static_cast<int32_t>(layout_.padded_channels() * kSlabDepth
                                                << (layout_.weight_planes - 1)),
             .has_constant_weights = is_constant(),
@@ -216,10 +240,20 @@ class Layer {
             .pixel_chunks = pixel_chunks,
             .image_chunks = rows.input * columns.input * pixel_chunks,
             .raster = {rows.output, columns.output},
-            .ys = gathers ? assembler_.Upload(layout_.RowReaches()) : nullptr,
-            .xs = gathers ? assembler_.Upload(layout_.ColumnReaches()) : nullptr,
-            .chunks = layout_.HasReaches() ? assembler_.Upload(layout_.ChunkReaches()) : nullptr};
+            .gathering = MakeGathering()};
   }
+
+  Gathering MakeGathering() const {
+    if (!layout_.HasReaches()) return {};
+    Gathering gathering = layout_.MakeGathering();
+    if (gathering.form != Gathering::Form::kTables) return gathering;
+    gathering.ys = assembler_.Upload(layout_.RowReaches());
+    gathering.xs = assembler_.Upload(layout_.ColumnReaches());
+    gathering.by_chunk = assembler_.Upload(layout_.ChunkReaches());
+    return gathering;
+  }
+
+  void AddTiled(const auto& layer) const { assembler_.Add(ChooseTile(layer, assembler_.traits())); }
 
   void AddDepthwise() const {
     const ops::Convolution shape = ops::ReadConvolution(node_);
@@ -235,7 +269,8 @@ class Layer {
                              output});
   }
 
-  void AddByteDepthwise(const ByteOutput& output) const {
+  template <typename Output>
+  void AddDepthwiseFours(const Output& output) const {
     const ops::Convolution shape = ops::ReadConvolution(node_);
     const auto& [rows, columns] = shape.window;
     const int32_t channels = shape.output_channels;
@@ -250,19 +285,21 @@ class Layer {
     }
     const bool in_strips =
         rows.taps == 3 && columns.taps <= 3 && rows.dilation == 1 && rows.stride <= 2;
-    const auto height =
-        static_cast<int32_t>(DivideUp(rows.output, in_strips ? DepthwiseStrip<1>::kPixels : 1));
-    const ByteDepthwise kernel{shape.batch * height * columns.output * (channels / 4),
-                               static_cast<const uint32_t*>(assembler_[input_].data),
-                               reinterpret_cast<const Chunk*>(assembler_.Upload(weights)),
-                               static_cast<uint8_t>(input_.zero_point()) * 0x01010101U,
-                               shape.window,
-                               channels / 4,
-                               {height, columns.output},
-                               output};
+    const auto height = static_cast<int32_t>(DivideUp(rows.output, in_strips ? kStripPixels : 1));
+    const int32_t zero_point = input_.zero_point();
+    const DepthwisePixel<Output> kernel{shape.batch * height * columns.output * (channels / 4),
+                                        assembler_[input_].data,
+                                        reinterpret_cast<const Chunk*>(assembler_.Upload(weights)),
+                                        input_.type == DataType::kInt16
+                                            ? static_cast<uint16_t>(zero_point) * 0x00010001U
+                                            : static_cast<uint8_t>(zero_point) * 0x01010101U,
+                                        shape.window,
+                                        channels / 4,
+                                        {height, columns.output},
+                                        output};
     if (!in_strips) return assembler_.Add(kernel);
-    assembler_.Add(rows.stride == 1 ? Command(DepthwiseStrip<1>{kernel})
-                                    : Command(DepthwiseStrip<2>{kernel}));
+    assembler_.Add(rows.stride == 1 ? Command(DepthwiseStrip<Output, 1>{kernel})
+                                    : Command(DepthwiseStrip<Output, 2>{kernel}));
   }
 
   const NodeView& node_;
@@ -296,15 +333,11 @@ std::span<const Translator> SumTranslators() { return kSumTranslators; }
 
 bool IsByteLayer(const NodeView& node) {
   if (std::ranges::count(kSumTranslators, node.op().family, &Translator::family) == 0) return false;
-  const TensorView filter = node.input(ops::kFilter);
   if (!HasByteCodes(node.input(0)) || !HasByteCodes(node.output(0))) return false;
   const SumLayout layout(node);
   if (layout.weight_planes > 1) return false;
-  const bool has_kernel = IsDepthwise(node)
-                              ? filter.type == DataType::kInt8 && filter.is_constant() &&
-                                    layout.columns == 1 && layout.problems % 4 == 0
-                              : layout.HasReaches();
-  return has_kernel && Folds(node, layout.weights);
+  return (IsDepthwise(node) ? HasDepthwiseFours(node, layout) : layout.HasReaches()) &&
+         FoldsForBytes(node, layout.weights);
 }
 
 void TranslateByteLayer(const NodeView& node, const ByteGroup& group, Assembler& assembler) {

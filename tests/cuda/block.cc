@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/cuda/commands/base.h"
-#include "kernels/cuda/kernels/hardware.h"
+#include "kernels/cuda/kernels/warpgroup.h"
 
 // Saves the callee's registers and stack in `*from`, and resumes `to`. swapcontext would make a
 // system call each time, and there are millions.
@@ -63,6 +63,9 @@ struct Thread {
 
   std::vector<PendingCopy> copies;
   int groups = 0;
+  bool has_unpublished_copies = false;
+  std::vector<std::array<uint32_t, 4>> group_a;  // Of a product by warpgroups that has started.
+  int group_b_at = 0;
   std::vector<void*> stack;
 };
 
@@ -246,9 +249,12 @@ void AwaitCopies(int pending) {
   std::erase_if(Current().copies, [&](const testing::PendingCopy& copy) {
     if (copy.group >= Current().groups - pending) return false;
     testing::CheckedCopy(&block.shared[copy.offset], copy.from);
+    Current().has_unpublished_copies = true;
     return true;
   });
 }
+
+void Prefetch(const void* /*address*/) {}
 
 int32_t ShuffleXor(int32_t value, int mask) {
   Current().value = value;
@@ -271,11 +277,24 @@ uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
   return word;
 }
 
+uint32_t PackUnsignedBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
+  uint32_t word = 0;
+  for (const int32_t value : {d, c, b, a}) word = word << 8 | std::clamp(value, 0, 255);
+  return word;
+}
+
 uint32_t MaxHalves(uint32_t a, uint32_t b) {
   const auto larger = [&](int shift) -> uint32_t {
     return std::max(static_cast<int16_t>(a >> shift), static_cast<int16_t>(b >> shift)) & 65535;
   };
   return larger(16) << 16 | larger(0);
+}
+
+int64_t MultiplyAdd(int32_t a, int32_t b, int64_t addend) {
+  int64_t result = 0;
+  if (__builtin_add_overflow(int64_t{a} * b, addend, &result))
+    block.broken_rule = "a multiply-add overflowed";
+  return result;
 }
 
 int32_t Dot4(uint32_t a, uint32_t b, int32_t sum) {
@@ -304,6 +323,36 @@ void MultiplyTile(const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int32_t (&su
   Current().b[1] = b1;
   Current().sums = sums;
   Yield(State::kTile);
+}
+
+void PublishToWarpgroups() { Current().has_unpublished_copies = false; }
+
+void StartGroupProduct(std::span<const uint32_t[4]> a, int b_at) {
+  if (Current().has_unpublished_copies) block.broken_rule = "a copy was not published";
+  if (b_at % 1024 != 0) block.broken_rule = "an operand of a warpgroup is not aligned";
+  Current().group_a.clear();
+  for (const auto& part : a) Current().group_a.push_back(std::to_array(part));
+  Current().group_b_at = b_at;
+}
+
+// As late as it may. The hardware swizzles by address: bits 7 and up flip bits 4 and up.
+void FinishGroupProduct(std::span<int32_t[4]> sums) {
+  const int lane = block.current % kWarp;
+  const auto line_bytes = static_cast<int>(32 * Current().group_a.size());
+  const auto word = [&](int column, int depth) {
+    const int at = Current().group_b_at + column * line_bytes + depth;
+    uint32_t words[4] = {};
+    if (const std::byte* chunk = testing::SharedChunk(at ^ (at >> 3 & (line_bytes - kChunk))))
+      std::memcpy(words, chunk, kChunk);
+    return words[lane % 4];
+  };
+  for (int depth = 0; depth < line_bytes; depth += 32) {
+    const auto [a0, a1, a2, a3] = Current().group_a[depth / 32];
+    for (int j = 0; j < std::ssize(sums); ++j) {
+      const int column = 8 * j + lane / 4;
+      MultiplyTile({a0, a1, a2, a3}, word(column, depth), word(column, depth + kChunk), sums[j]);
+    }
+  }
 }
 
 }  // namespace octavo::cuda

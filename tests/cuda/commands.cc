@@ -29,11 +29,13 @@ const cuda::ByteLayer* AsByteLayer(const cuda::Command& command) {
       command);
 }
 
-std::string_view KernelName(size_t index) {
-  constexpr std::string_view kPrefix = "cuda::";
-  std::string_view name = SignatureAt(index, static_cast<cuda::Command*>(nullptr));
-  name.remove_prefix(name.find(kPrefix) + kPrefix.size());
-  return name.substr(0, name.find_first_of(";]"));
+std::string KernelName(size_t index) {
+  constexpr std::string_view kPrefix = "octavo::cuda::";
+  std::string name = SignatureAt(index, static_cast<cuda::Command*>(nullptr));
+  name.erase(0, name.find(kPrefix));
+  name.resize(name.find_first_of(";]"));
+  for (size_t at = 0; (at = name.find(kPrefix)) != name.npos;) name.erase(at, kPrefix.size());
+  return name;
 }
 
 bool HaveSameBits(const Model& model, const std::vector<Bytes>& first,

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "kernels/cuda/commands/all.h"
 #include "tests/support/graphs.h"
@@ -12,8 +12,8 @@ namespace octavo::testing {
 // Null unless it is a product with results of one byte.
 const cuda::ByteLayer* AsByteLayer(const cuda::Command& command);
 
-// Of the alternative of cuda::Command with that index, such as "DepthwiseStrip<1>".
-std::string_view KernelName(size_t index);
+// Of the alternative of cuda::Command with that index, such as "ByteProduct<1>".
+std::string KernelName(size_t index);
 
 // Whether two runs gave the same outputs. All NaNs count as one, since processors differ in theirs.
 bool HaveSameBits(const Model& model, const std::vector<Bytes>& first,

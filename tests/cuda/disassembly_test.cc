@@ -35,25 +35,29 @@ struct Code : std::span<const std::string> {
     return loops;
   }
 
-  // The one loop that has all of `present`, and none of `absent`.
-  Code LoopWith(std::initializer_list<const char*> present,
-                std::initializer_list<const char*> absent = {}) const {
-    std::vector<Code> loops = Loops();
-    std::erase_if(loops, [&](const Code& loop) {
-      const auto has = [&](const char* part) { return loop.Count(part) > 0; };
-      return !std::ranges::all_of(present, has) || std::ranges::any_of(absent, has);
-    });
-    REQUIRE(loops.size() == 1);
-    return loops[0];
+  // The runs between one branch and the next.
+  std::vector<Code> Blocks() const {
+    std::vector<Code> blocks;
+    for (size_t first = 0, i = 0; i < size(); ++i) {
+      if ((*this)[i].find("BRA") == std::string::npos) continue;
+      blocks.emplace_back(data() + first, i + 1 - first);
+      first = i + 1;
+    }
+    return blocks;
   }
 };
 
+// The shortest piece that has so many of an instruction.
+Code ShortestWith(std::vector<Code> pieces, const char* instruction, int count) {
+  std::erase_if(pieces, [&](const Code& piece) { return piece.Count(instruction) < count; });
+  REQUIRE_MESSAGE(!pieces.empty(), std::string(instruction));
+  return std::ranges::min(pieces, {}, &Code::length);
+}
+
 class Disassembly {
  public:
-  Disassembly(const std::string& tools, int architecture) {
-    const ShellResult result =
-        Shell(OCTAVO_BINARY_DIR,
-              fmt::format("{}cuobjdump -sass -arch sm_{} kernels/cuda/gpu.o", tools, architecture));
+  Disassembly(const std::string& tools, const std::string& arguments) {
+    const ShellResult result = Shell(OCTAVO_BINARY_DIR, tools + "cuobjdump -sass " + arguments);
     REQUIRE(result.succeeded);
     std::vector<std::string>* lines = nullptr;
     for (const std::string_view line : Split(result.output, '\n')) {
@@ -76,26 +80,26 @@ class Disassembly {
   std::map<std::string, std::vector<std::string>> kernels;
 };
 
-void CheckProduct(const Code& code, const cuda::Tile& tile, int architecture) {
-  const Code main = code.LoopWith({"IMMA", "LDSM", "LDGSTS"});
-  const double others = static_cast<double>(main.length()) / main.Count("IMMA") - 1;
-
-  // The epilogue runs from the main loop to the last store of codes in shared memory, and then
-  // through one of the loops that take 16 of those at a time.
-  const std::string* first = main.data() + main.size();
-  const std::string* end = code.data() + code.size();
-  while (end != first && end[-1].find("STS.64") == std::string::npos) --end;
-  REQUIRE(end != first);
-  const double rescale = Code(first, end).length() * static_cast<double>(tile.threads()) /
-                         tile.warps_deep / (tile.rows * tile.columns);
-  const double plain = rescale + code.LoopWith({"STG.E.128"}, {"IDP"}).length() / 16.0;
-  const double adding = rescale + code.LoopWith({"STG.E.128", "IDP"}).length() / 16.0;
-  MESSAGE(fmt::format(
-      "sm_{} {}x{}x{}: {:.2f} others for each IMMA; {:.1f} for each output, {:.1f} with an add",
-      architecture, tile.rows, tile.columns, tile.depth, others, plain, adding));
-  CHECK(others <= 3);
-  CHECK(plain <= 12);
-  CHECK(adding - plain <= 6);
+// For the tiles that large products take. The others wait for memory, not for instructions.
+void CheckProduct(const Code& code, const cuda::Tile& tile, const std::string& name) {
+  constexpr int kSums = 64;  // Of a lane.
+  if (tile.rows * tile.columns != kSums * tile.threads()) return;
+  const int step = ShortestWith(code.Loops(), tile.by_warpgroups ? "IGMMA" : "IMMA", 1).length();
+  const double rectified =
+      ShortestWith(code.Blocks(), "I2IP.U8", kSums / 2).length() / double{kSums};
+  const double plain = ShortestWith(code.Blocks(), "IMAD.WIDE", kSums).length() / double{kSums};
+  // Less any stores among them, each with its predicate and its address.
+  const Code add = ShortestWith(code.Blocks(), "IDP", 2 * kSums);
+  const double adding = (add.length() - 4 * add.Count("STG")) / double{kSums};
+  MESSAGE(
+      fmt::format("{} {}x{}x{}: {} in a step; for each output {:.1f} if rectified, else {:.1f}, "
+                  "and {:.1f} for an add",
+                  name, tile.rows, tile.columns, tile.depth, step, rectified, plain, adding));
+  const int copies = tile.stage_bytes() / cuda::kChunk / tile.threads();
+  CHECK(step <= 125 + 10 * copies);  // With the branches that few steps take.
+  CHECK(rectified <= 4);
+  CHECK(plain <= 7);
+  CHECK(adding <= 6);
 }
 
 TEST_CASE("the kernels keep to their budgets of instructions, and none spills") {
@@ -105,23 +109,26 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
   SKIP_UNLESS(
       Shell(OCTAVO_BINARY_DIR, tools + "command -v cuobjdump && command -v nvdisasm").succeeded,
       "cuobjdump or nvdisasm is absent");
-  for (const int architecture : {80, 90}) {
+  for (const int architecture : {90, 80}) {
     CAPTURE(architecture);
     SKIP_UNLESS(
         std::string_view(OCTAVO_CUDA_ARCHITECTURES).find(fmt::format(",{},", architecture)) !=
             std::string_view::npos,
         "this build has no machine code for that GPU");
-    const Disassembly all(tools, architecture);
+    Disassembly all(tools, fmt::format("-arch sm_{} kernels/cuda/gpu.o", architecture));
+    all.kernels.merge(Disassembly(tools, "kernels/cuda/warpgroups.o").kernels);
     CHECK(all.kernels.size() == std::variant_size_v<cuda::Command> - 1);
-    for (const auto& [name, lines] : all.kernels)
-      CHECK_MESSAGE(Code(lines).Count("LDL") + Code(lines).Count("STL") == 0, name,
-                    " uses local memory");
+    for (const auto& [name, lines] : all.kernels) {
+      const Code code(lines);
+      CHECK_MESSAGE(code.Count("LDL") + code.Count("STL") == 0, name, " uses local memory");
+      if (name.find("ProductILi") != name.npos)
+        CHECK_MESSAGE(code.Count("IMMA") + code.Count("IGMMA") > 0, name);
+    }
     for (size_t i = 0; i < std::size(cuda::kByteTiles); ++i) {
       CHECK(cuda::kByteTiles[i].resident >= 2);
-      CheckProduct(all[fmt::format("ByteProductILi{}E", i)], cuda::kByteTiles[i], architecture);
+      CheckProduct(all[fmt::format("ByteProductILi{}E", i)], cuda::kByteTiles[i],
+                   fmt::format("sm_{}", architecture));
     }
-    for (size_t i = 0; i < std::size(cuda::kGeneralTiles); ++i)
-      CHECK(all[fmt::format("GeneralProductILi{}E", i)].Count("IMMA") > 0);
     // The whole kernel, with its code for the last few bytes.
     MESSAGE("a lone add has ", all["ByteSum"].length(), " for 16 bytes");
     CHECK(all["ByteSum"].length() <= 16 * cuda::kChunk);

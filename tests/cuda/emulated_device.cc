@@ -101,20 +101,40 @@ Status EmulatedDevice::Allocate(size_t bytes, cuda::MemoryKind kind,
   return {};
 }
 
-bool EmulatedDevice::IsOnDevice(const void* data, size_t bytes) const {
+std::shared_ptr<void> EmulatedDevice::Pin(std::span<std::byte> memory) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [first, allocation] : allocations_) {
+    if (first < memory.data() + memory.size() && memory.data() < first + allocation.bytes)
+      return nullptr;
+  }
+  allocations_[memory.data()] = {memory.size(), cuda::MemoryKind::kPinnedHost};
+  return {memory.data(), [this](void* own) {
+            const std::lock_guard held(mutex_);
+            allocations_.erase(static_cast<std::byte*>(own));
+          }};
+}
+
+bool EmulatedDevice::IsPinned(std::span<const std::byte> memory) {
+  const std::lock_guard lock(mutex_);
+  return IsWithin(cuda::MemoryKind::kPinnedHost, memory.data(), memory.size());
+}
+
+bool EmulatedDevice::IsWithin(cuda::MemoryKind kind, const void* data, size_t bytes) const {
   const auto* first = static_cast<const std::byte*>(data);
   auto found = allocations_.upper_bound(first);
   if (found == allocations_.begin()) return false;
   --found;
-  return first + bytes <= found->first + found->second.bytes &&
-         found->second.kind == cuda::MemoryKind::kDevice;
+  return first + bytes <= found->first + found->second.bytes && found->second.kind == kind;
 }
 
 Status EmulatedDevice::Start(const cuda::Transfer& transfer) {
   const bool from = IsOnDevice(transfer.from, transfer.bytes);
   const bool to = IsOnDevice(transfer.to, transfer.bytes);
   if (!from && !to) return Unsupported("neither end of a copy is within an allocation");
-  if (from != to) bytes_crossed += transfer.bytes;
+  if (from != to) {
+    bytes_crossed += transfer.bytes;
+    host_ends.insert(from ? transfer.to : transfer.from);
+  }
   std::memcpy(transfer.to, transfer.from, transfer.bytes);
   return {};
 }
@@ -141,11 +161,14 @@ void EmulatedDevice::HideUntilAwaited(const Kernel& kernel) {
   if (fail_launches || skip_launches) return;
   std::vector<const void*> pointers = {kernel.data.bytes};
   if (!kernel.has_constant_weights) pointers.push_back(kernel.output.channels);
-  if constexpr (std::is_base_of_v<cuda::ByteLayer, Kernel>) {
-    pointers.insert(pointers.end(), {kernel.output.results, kernel.output.tail.other});
+  const auto& output = kernel.output;
+  if constexpr (requires { output.results.data; }) {
+    pointers.push_back(output.results.data);
   } else {
-    pointers.insert(pointers.end(), {kernel.output.results.data, kernel.output.row_scales});
+    pointers.push_back(output.results);
   }
+  if constexpr (requires { output.tail; }) pointers.push_back(output.tail.other);
+  if constexpr (requires { output.rows; }) pointers.push_back(output.rows.scales);
   std::vector<std::span<const std::byte>> hidden;
   for (const void* pointer : pointers) {
     if (pointer == nullptr) continue;

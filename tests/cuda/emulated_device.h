@@ -18,6 +18,8 @@ class EmulatedDevice final : public cuda::Device {
  public:
   cuda::DeviceTraits traits() const override { return settings; }
   Status Allocate(size_t bytes, cuda::MemoryKind kind, std::shared_ptr<void>& memory) override;
+  std::shared_ptr<void> Pin(std::span<std::byte> memory) override;
+  bool IsPinned(std::span<const std::byte> memory) override;
   Status MakeQueue(const cuda::DeviceTraits& traits, std::unique_ptr<cuda::Queue>& queue) override;
   Status CheckOwner(const void* /*memory*/) override { return {}; }
   Status Copy(std::span<const cuda::Transfer> transfers, cuda::Stream stream) override;
@@ -31,7 +33,8 @@ class EmulatedDevice final : public cuda::Device {
   };
 
   // For tests to set. The sizes are an H100's.
-  cuda::DeviceTraits settings = {132, size_t{227} << 10};
+  cuda::DeviceTraits settings = {
+      .multiprocessors = 132, .shared_bytes = size_t{227} << 10, .has_warpgroups = true};
   size_t capacity = SIZE_MAX;
   bool fail_launches = false;
   bool skip_launches = false;
@@ -39,7 +42,8 @@ class EmulatedDevice final : public cuda::Device {
 
   // For tests to read.
   size_t bytes_in_use = 0;
-  size_t bytes_crossed = 0;  // Between the host and the device.
+  size_t bytes_crossed = 0;         // Between the host and the device.
+  std::set<const void*> host_ends;  // Of those copies.
   std::vector<std::vector<cuda::Command>> recordings;
   std::set<size_t> commands_seen;  // Indices into cuda::Command.
 
@@ -50,7 +54,10 @@ class EmulatedDevice final : public cuda::Device {
     cuda::MemoryKind kind;
   };
 
-  bool IsOnDevice(const void* data, size_t bytes) const;
+  bool IsWithin(cuda::MemoryKind kind, const void* data, size_t bytes) const;
+  bool IsOnDevice(const void* data, size_t bytes) const {
+    return IsWithin(cuda::MemoryKind::kDevice, data, bytes);
+  }
   Status Execute(std::span<const cuda::Command> commands);
   Status Start(const cuda::Transfer& transfer);
   template <typename Kernel>

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/cuda/commands/tiled_products.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
 #include "tests/cuda/cases.h"
@@ -11,9 +12,18 @@
 namespace octavo::testing {
 namespace {
 
+struct LayerTypes {
+  DataType data;
+  DataType results = data;
+  DataType bias = DataType::kInt32;
+};
+
+constexpr LayerTypes kInt16Layer = {DataType::kInt16, DataType::kInt16, DataType::kInt64};
+constexpr LayerTypes kInt8ToReal = {DataType::kInt8, DataType::kFloat32};
+
 class Maker : SeededMaker {
  public:
-  Maker(uint32_t seed, DataType type) : SeededMaker(seed), type_(type) {}
+  Maker(uint32_t seed, LayerTypes types) : SeededMaker(seed), types_(types), type_(types.data) {}
 
   KernelCase Seeded(uint32_t layer, uint32_t tail) {
     // Scales that are powers of two make ties of many results.
@@ -23,10 +33,16 @@ class Maker : SeededMaker {
     return Finish(Tail(tail, Layer(layer)));
   }
 
+  KernelCase Deep() {
+    constexpr int32_t kChannels = cuda::Grid::kMostKeptReaches * cuda::kChunk / 8;
+    return Finish(
+        Conv(ops::kConv, {1, 3, 3, kChannels}, {8, 3, 3, kChannels}, {{ops::kSamePadding, true}}));
+  }
+
   KernelCase Tiled() {
     const TensorId y =
-        Conv(ops::kConv, {1, 12, 11, 128}, {144, 3, 3, 128}, {{ops::kSamePadding, true}});
-    return Finish(type_ == DataType::kInt16 ? y : Tail(1, y));
+        Conv(ops::kConv, {1, 17, 16, 192}, {144, 3, 3, 192}, {{ops::kSamePadding, true}});
+    return Finish(types_.results == DataType::kInt8 ? Tail(1, y) : y);
   }
 
  private:
@@ -52,7 +68,9 @@ class Maker : SeededMaker {
   TensorId Node(const Operator& op, const std::vector<TensorId>& operands,
                 const Quantization& codes, const Attributes& attributes = {}) {
     description_ += fmt::format("{} ", op.name);
-    return AddNode(graph_, op, operands, {NewName(), type_, {}, codes}, attributes);
+    const bool real = types_.results == DataType::kFloat32;
+    return AddNode(graph_, op, operands,
+                   {NewName(), types_.results, {}, real ? Quantization() : codes}, attributes);
   }
 
   TensorId Conv(const Operator& op, const Shape& input, const Shape& filter,
@@ -76,9 +94,12 @@ class Maker : SeededMaker {
                                          SeededBytes(filter.elements(), random_()));
     if (Between(0, 4) == 0 && may_clamp_) attributes.Set(ops::kClamp, Floats{-1, 2.5F});
     description_ = fmt::format("{} by {}: ", ToString(input), ToString(filter));
-    return Node(op,
-                {x, weights, AddConstant(graph_, {NewName(), DataType::kInt32, {outputs}}, bias)},
-                Codes(), attributes);
+    const Tensor offsets{NewName(), types_.bias, {outputs}};
+    const TensorId biases =
+        types_.bias == DataType::kInt32
+            ? AddConstant(graph_, offsets, bias)
+            : AddConstant(graph_, offsets, std::vector<int64_t>(bias.begin(), bias.end()));
+    return Node(op, {x, weights, biases}, Codes(), attributes);
   }
 
   Attributes Window(int32_t most_stride, int32_t most_dilation = 1) {
@@ -156,6 +177,7 @@ class Maker : SeededMaker {
     return {description_ + "on " + Name(type_), Compile(graph_), inputs_};
   }
 
+  LayerTypes types_;
   DataType type_;
   bool has_ties_ = false;
   bool may_clamp_ = false;
@@ -167,9 +189,29 @@ class Maker : SeededMaker {
 
 KernelCase MakeLayerCase(uint32_t seed) {
   const DataType type = seed % 7 == 6 ? DataType::kUInt8 : DataType::kInt8;
-  return Maker(seed, type).Seeded(seed % kLayerKinds, seed % kTailKinds);
+  return Maker(seed, {type}).Seeded(seed % kLayerKinds, seed % kTailKinds);
 }
 
-KernelCase MakeTiledCase(DataType type) { return Maker(1, type).Tiled(); }
+KernelCase MakeWideLayerCase(uint32_t seed) {
+  constexpr LayerTypes kTypes[] = {
+      kInt16Layer, kInt8ToReal, {DataType::kInt16, DataType::kFloat32, DataType::kInt64}};
+  return Maker(seed, kTypes[seed % 3]).Seeded(1 + seed % (kLayerKinds - 1), 0);
+}
+
+KernelCase MakeDeepCase() { return Maker(1, {DataType::kInt8}).Deep(); }
+
+std::vector<TiledCase> MakeTiledCases() {
+  std::vector<TiledCase> cases;
+  const auto add = [&](const char* kind, LayerTypes types, std::span<const cuda::Tile> tiles) {
+    const KernelCase test = Maker(1, types).Tiled();
+    for (int tile = 0; tile < std::ssize(tiles); ++tile)
+      cases.push_back({test, fmt::format("{}Product<{}>", kind, tile), tile});
+  };
+  add("Byte", {DataType::kInt8}, cuda::kByteTiles);
+  add("Int16", kInt16Layer, cuda::kInt16Tiles);
+  add("Real", kInt8ToReal, cuda::kRealTiles);
+  add("General", {DataType::kInt16}, cuda::kGeneralTiles);
+  return cases;
+}
 
 }  // namespace octavo::testing

@@ -2,6 +2,7 @@
 
 #include "formats/read_model.h"
 #include "kernels/cuda/device_buffers.h"
+#include "kernels/cuda/pins.h"
 #include "runtime/ops/all.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/float_cases.h"
@@ -66,6 +67,21 @@ TEST_CASE("open shapes stay on the device, with one copy of the weights") {
   CHECK(trial.device.bytes_in_use == 0);
 }
 
+TEST_CASE("an open model takes no more of the host's arena on the device than node by node") {
+  Net net;
+  TensorId x = net.OpenInput({1, 4, 16}, {"batch", "steps"}, {});
+  for (int i = 0; i < 12; ++i) x = net.Dense(x, 16, {{ops::kKeepDims, true}});
+  const Graph graph = net.Finish({x});
+  const MemorySamples samples(graph, 4, 1);
+  Trial trial(Compile(QuantizeBy(graph, "estimator = 'minmax'", &samples).graph));
+  const Shape shape = {4, 16, 16};
+  for (Runner* runner : {&trial.runner, &trial.reference}) runner->ResizeInputs({&shape, 1});
+  CHECK(trial.AllOnDevice());
+  CHECK(trial.Agrees(SeededInputs(trial.runner.model(), 0)));
+  CHECK(trial.runner.prepared().interpreter_bytes() <=
+        trial.reference.prepared().interpreter_bytes());
+}
+
 TEST_CASE("a decoder that is partly on the device gives the bits of one run, in pieces") {
   const std::vector<int64_t> text = {5, 80, 3, 3, 41, 17, 95};
   const auto run = [](Runner& runner, std::span<const int64_t> tokens) {
@@ -111,6 +127,42 @@ TEST_CASE("a step is not built again for a count that comes after it") {
   const size_t recordings = trial.device.recordings.size();
   CHECK(trial.Agrees(inputs));
   CHECK((recordings > 0 && trial.device.recordings.size() == recordings));
+}
+
+// The emulation pins nothing in truth, so the runner's memory needs no margin.
+TEST_CASE("pinned tensors are copied where they lie, as they grow") {
+  Trial trial(Compile(OpenSequenceModel(200)));
+  const auto resize = [&](int32_t steps) {
+    const Shape shape = {1, steps, 1, 16};
+    for (Runner* runner : {&trial.runner, &trial.reference}) runner->ResizeInputs({&shape, 1});
+  };
+  resize(4096);
+  cuda::Pins pins;
+  for (const int32_t steps : {2, 4096, 3}) {
+    resize(steps);
+    pins.Cover(trial.device, trial.runner.interpreter());
+    CHECK(trial.device.IsPinned(trial.runner.input(0)));
+    CHECK(trial.device.IsPinned(trial.runner.output(0)));
+  }
+  CHECK(trial.Agrees(SeededInputs(trial.runner.model(), 0)));
+  CHECK(trial.device.host_ends.contains(trial.runner.input(0).data()));
+  CHECK(trial.device.host_ends.contains(trial.runner.output(0).data()));
+}
+
+TEST_CASE("one slice's output does not overwrite another's pinned input") {
+  Graph graph;
+  const TensorId x = AddInput(graph, {"x", DataType::kInt8, {4, 64}, {{0.1F}, {0}}});
+  graph.outputs = {AddNode(graph, ops::kDequantize, {x}, {.name = "real"})};
+  Trial trial(Compile(graph));
+  trial.device.settings.slice_bytes = 1;
+  Bytes both = SeededInputs(trial.runner.model(), 0)[0];
+  const Bytes expected = Invoke(trial.reference, {both})[0];
+  both.resize(expected.size());
+  const auto pin = trial.device.Pin(both);
+  const auto place = [&](TensorId /*id*/) { return cuda::Place{both.data()}; };
+  REQUIRE(cuda::RunStep(trial.runner.prepared().steps()[0], {place}).ok());
+  CHECK(both == expected);
+  CHECK(trial.device.recordings.size() == 4);
 }
 
 // The first input and output of a model, in the device's memory.

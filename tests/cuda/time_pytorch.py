@@ -2,6 +2,7 @@
 
 It needs only torch. Each convolution has a bias and no batch norm, as after folding. The time
 with transfers is the one to compare: it runs from 8-bit images in pinned memory to logits there.
+With --compile, torch.compile first fuses what it can, which takes minutes.
 """
 
 import argparse
@@ -98,13 +99,17 @@ def measure(name, network, batch):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compile", action="store_true")
+    arguments = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("time_pytorch.py: this PyTorch sees no GPU")
     torch.backends.cudnn.benchmark = True
     print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
     for name, make in (("MobileNetV2", mobilenet_v2), ("ResNet-50", resnet_50)):
         network = make().eval().half().cuda().to(memory_format=torch.channels_last)
+        if arguments.compile:
+            network = torch.compile(network, dynamic=False, options={"freezing": True})
         with torch.no_grad():
             for batch in (1, 128):
                 measure(name, network, batch)

@@ -2,11 +2,12 @@
 
 #pragma once
 
+#include "kernels/cuda/commands/depthwise.h"
 #include "kernels/cuda/commands/elementwise.h"
 #include "kernels/cuda/commands/floats.h"
 #include "kernels/cuda/commands/movement.h"
-#include "kernels/cuda/commands/products.h"
 #include "kernels/cuda/commands/rows.h"
+#include "kernels/cuda/commands/tiled_products.h"
 
 namespace octavo::cuda {
 
@@ -19,7 +20,9 @@ template <typename... Left, typename... Right, typename... Rest>
 struct Joined<std::variant<Left...>, std::variant<Right...>, Rest...>
     : Joined<std::variant<Left..., Right...>, Rest...> {};
 
-using Command = Joined<FloatCommands, ByteCommands, SumCommands, ProductCommands,
+using Command = Joined<FloatCommands, ByteCommands, SumCommands, ByteProducts, Int16Products,
+                       RealProducts, GeneralProducts, std::variant<ThinProduct, Depthwise>,
+                       DepthwiseCommandsOf<ByteOutput>, DepthwiseCommandsOf<Int16Output>,
                        ElementwiseCommands, MovementCommands, RowCommands>::Type;
 
 }  // namespace octavo::cuda

@@ -1,8 +1,6 @@
-// Matrix products, and the tiles that blocks take of them.
+// Matrix products.
 
 #pragma once
-
-#include <utility>
 
 #include "kernels/cuda/commands/sums.h"
 
@@ -22,6 +20,62 @@ struct alignas(8) Reach {
 
   uint32_t offset;  // In chunks. It wraps around, since a window may start before its tensor.
   uint32_t taps;
+};
+
+// One axis of a convolution's window.
+struct ReachAxis {
+  int32_t input;
+  int32_t stride;
+  int32_t padding;
+  int32_t span;
+  Divisor dilation;
+  uint32_t step;  // From one input to the next, in chunks.
+  uint32_t tap_step;
+  int first_bit;
+
+  constexpr Reach OfOutput(int32_t at) const {
+    const int32_t origin = at * stride - padding;
+    const auto taps_before = [&](int32_t distance) {
+      return 1U << dilation.Quotient(Clamp(distance, 0, span) + dilation.value() - 1);
+    };
+    return {origin * step, (taps_before(input - origin) - taps_before(-origin)) << first_bit};
+  }
+};
+
+// How a product finds its reaches. A load from a table has to queue behind the asynchronous copies,
+// so only a transposed convolution has tables.
+struct Gathering {
+  enum class Form : uint8_t { kPointwise, kWindow, kTables };
+
+  Form form;
+  int32_t chunks;  // Of the depth.
+  ReachAxis rows = {};
+  ReachAxis columns = {};
+  Divisor tap_chunks = {};
+  Divisor column_taps = {};
+  const Reach* ys = nullptr;
+  const Reach* xs = nullptr;
+  const Reach* by_chunk = nullptr;
+
+  // For a form that is not pointwise.
+  constexpr Reach OfOutput(int32_t y, int32_t x) const {
+    const auto both = [](Reach a, Reach b) { return Reach{a.offset + b.offset, a.taps | b.taps}; };
+    if (form == Form::kTables) return both(ys[y], xs[x]);
+    return both(rows.OfOutput(y), columns.OfOutput(x));
+  }
+  constexpr Reach OfChunk(int32_t chunk) const {
+    const int32_t present = chunk < chunks ? chunk : 0;
+    Reach reach = {static_cast<uint32_t>(chunk), 1};
+    if (form == Form::kWindow) {
+      const auto [tap, within] = tap_chunks.Divide(present);
+      const auto [row, column] = column_taps.Divide(tap);
+      reach = {row * rows.tap_step + column * columns.tap_step + within,
+               1U << row | 1U << (columns.first_bit + column)};
+    } else if (form == Form::kTables) {
+      reach = by_chunk[present];
+    }
+    return {reach.offset, chunk < chunks ? reach.taps : Reach::kPastDepth};
+  }
 };
 
 // Independent matrix products, one for each group or each matrix of a stack. A row is an output
@@ -60,106 +114,37 @@ struct Product {
   int32_t pixel_chunks;
   int32_t image_chunks;
   Raster raster;
-  const Reach* ys;  // These two are null if row i reads just pixel i.
-  const Reach* xs;
-  const Reach* chunks;  // Padded as the weights are, and by one more tile's depth.
+  Gathering gathering;
 };
 
-struct Tile {
-  int rows;
-  int columns;
-  int depth;  // Of one stage.
-  int warps_down;
-  int warps_across;
-  int warps_deep;  // More than one split the depth, for products with few tiles.
-  int stages;
-  int resident;  // The blocks that one multiprocessor must have the registers for.
-
-  constexpr int threads() const { return kWarp * warps_down * warps_across * warps_deep; }
-  constexpr int stage_bytes() const { return (rows + columns) * depth; }
-  // Of the byte results in shared memory. A half-warp writes four rows, to different banks.
-  constexpr int pitch() const { return columns % 64 == 0 ? columns + 32 : columns; }
-  constexpr int partial_sum_bytes() const { return (warps_deep - 1) * rows * columns * 4; }
-};
-
-// rows, columns, depth;  warps down, across, deep;  stages, resident
-inline constexpr Tile kByteTiles[] = {
-    {128, 128, 64, 2, 2, 1, 4, 2}, {256, 64, 64, 4, 1, 1, 4, 2}, {128, 64, 64, 2, 2, 1, 4, 3},
-    {64, 128, 64, 2, 2, 1, 4, 3},  {64, 64, 128, 2, 2, 1, 3, 4}, {128, 32, 64, 2, 1, 1, 3, 4},
-    {32, 64, 256, 1, 2, 2, 4, 2},
-};
-inline constexpr Tile kGeneralTiles[] = {
-    {64, 128, 64, 2, 2, 1, 4, 3},
-    {64, 64, 128, 2, 2, 1, 3, 3},
-    {32, 64, 256, 1, 2, 2, 4, 2},
-};
-
-// How the blocks of a launch share a product.
-struct Grid {
-  constexpr Grid(const Product& product, const Tile& tile)
-      : across(static_cast<int32_t>(
-            DivideUp(product.columns, tile.columns >> product.weights.shift()))),
-        down(static_cast<int32_t>(DivideUp(product.rows, tile.rows >> product.data.shift()))),
-        blocks(int64_t{product.problems} * across.value() * down.value()),
-        steps(static_cast<int32_t>(DivideUp(product.depth, tile.depth))),
-        ring_bytes(std::min(steps, tile.stages) * tile.stage_bytes()) {}
-
-  Divisor across;
-  Divisor down;
-  int64_t blocks;
-  int32_t steps;
-  int32_t ring_bytes;  // A shallow product needs fewer stages, which lets more blocks be resident.
-};
+// Each kind of layer states kRun: the most neighbouring columns that a thread has sums for, so that
+// their results fill a chunk.
 
 // One plane on each side, sums that fit 32 bits, and results of one byte.
 struct ByteLayer : Product {
-  const Chunk* padding;  // In memory, so that the compiler keeps it in registers.
+  static constexpr int kRun = 16;
+
   ByteOutput output;
 };
 
+// int16 data and results, and one plane of weights.
+struct Int16Layer : Product {
+  static constexpr int kRun = 8;  // Divides the columns.
+
+  Int16Output output;
+};
+
+// Float results, and one plane of weights.
+struct RealLayer : Product {
+  static constexpr int kRun = 4;  // Divides the columns.
+
+  RealOutput output;
+};
+
 struct GeneralLayer : Product {
+  static constexpr int kRun = 2;
+
   SumOutput output;
-};
-
-template <typename Layer, const auto& kTiles, int kIndex>
-struct TiledProduct : Layer {
-  static constexpr Tile kTile = kTiles[kIndex];
-  static constexpr int kThreads = kTile.threads();
-  static constexpr int kResident = kTile.resident;
-
-  constexpr explicit TiledProduct(const Layer& layer) : Layer(layer), grid(layer, kTile) {}
-  constexpr int64_t blocks() const { return grid.blocks; }
-
-  Grid grid;
-};
-
-// Once the stages are done with, their memory holds partial sums and results. The tail's other
-// operand lies behind all that, and arrives while the block multiplies.
-template <int kIndex>
-struct ByteProduct : TiledProduct<ByteLayer, kByteTiles, kIndex> {
-  using TiledProduct<ByteLayer, kByteTiles, kIndex>::TiledProduct;
-
-  constexpr int other_offset() const {
-    constexpr Tile kOwn = kByteTiles[kIndex];
-    return std::max(this->grid.ring_bytes, kOwn.partial_sum_bytes() + kOwn.rows * kOwn.pitch());
-  }
-  constexpr size_t shared_bytes() const {
-    constexpr Tile kOwn = kByteTiles[kIndex];
-    return other_offset() + (this->output.tail.is_sum() ? kOwn.rows * kOwn.columns : 0);
-  }
-};
-
-template <int kIndex>
-struct GeneralProduct : TiledProduct<GeneralLayer, kGeneralTiles, kIndex> {
-  using TiledProduct<GeneralLayer, kGeneralTiles, kIndex>::TiledProduct;
-
-  // Of the sums in shared memory, in words.
-  static constexpr int kPitch = kGeneralTiles[kIndex].columns + 2;
-
-  constexpr size_t shared_bytes() const {
-    constexpr Tile kOwn = kGeneralTiles[kIndex];
-    return std::max(this->grid.ring_bytes, kOwn.partial_sum_bytes() + kOwn.rows * kPitch * 4);
-  }
 };
 
 // With dp4a: for products of a few rows, and for windows with more taps than a Reach has bits.
@@ -174,11 +159,5 @@ struct ThinProduct : GeneralLayer {
     return DivideUp(int64_t{problems} * rows * columns * lanes, kBlockThreads);
   }
 };
-
-template <size_t... kByte, size_t... kGeneral>
-std::variant<ByteProduct<kByte>..., GeneralProduct<kGeneral>..., ThinProduct> ProductsOf(
-    std::index_sequence<kByte...>, std::index_sequence<kGeneral...>);
-using ProductCommands = decltype(ProductsOf(std::make_index_sequence<std::size(kByteTiles)>(),
-                                            std::make_index_sequence<std::size(kGeneralTiles)>()));
 
 }  // namespace octavo::cuda

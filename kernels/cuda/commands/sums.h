@@ -8,6 +8,9 @@
 //
 // What is left of the weights, the 128 less their zero point, multiplies one more plane, of ones.
 // What is left of the data multiplies the sum of a channel's weights, and joins its bias.
+//
+// An Int16Layer reads its data as it is, and splits it in registers. There word t of a chunk gets
+// codes 2t, 2t + 1, 2t + 8 and 2t + 9, so its weights are packed in that order: "in pairs".
 
 #pragma once
 
@@ -59,6 +62,7 @@ struct Split {
   Divisor slab_vectors;
   Divisor piece_words;
   bool ones;
+  bool in_pairs;
   int32_t line_step;  // From one vector of a slab to the next, in words.
   int32_t plane_step;
   uint32_t* planes;
@@ -77,6 +81,7 @@ struct Unfold {
   int32_t run_step;
   int32_t lead;  // How far before its line the first run starts.
   int32_t zero_point;
+  bool splits;  // False leaves int16 as it is, with two chunks for each.
   Chunk* planes;
 };
 
@@ -87,15 +92,24 @@ struct alignas(8) Channel {
   float scale;         // In place of the multiplier, for float sums.
 };
 
-// A Channel whose sums fit 32 bits and whose multiplier is under a half, ready for RescaleChannel.
+// A Channel for a rescale that never saturates. Its offset and its rounding are in one addend.
 struct alignas(kChunk) FoldedChannel {
-  int32_t offset;
-  int32_t fraction;  // Twice the multiplier's, less 2^32.
-  int32_t half;      // Of 2^shift.
-  int32_t shift;     // To the right.
+  int64_t addend;
+  int32_t fraction;
+  int32_t shift;  // To the right.
 };
 
-// Describes each vector of the weights with one warp, in one of those two forms.
+// A Channel for float results, whose weights have no zero point.
+struct alignas(kChunk) RealChannel {
+  int64_t offset;
+  float scale;
+  float row_bias;
+};
+
+// All but the first and the last are FoldedChannels.
+enum class ChannelForm : uint8_t { kGeneral, kBytes, kRectifiedBytes, kInt16, kReal };
+
+// Describes each vector of the weights with one warp.
 struct DescribeChannels {
   Vectors weights;
   int32_t padded_count;  // Those past the last vector repeat it.
@@ -107,10 +121,18 @@ struct DescribeChannels {
   bool zero_point_each;
   bool scale_each;
   int32_t data_remainder;
-  Channel* channels;  // One of these two is null.
-  FoldedChannel* folded;
+  const float* row_bias;
+  ChannelForm form;
+  bool in_fours;  // Lays them out as [channel % 4][channel / 4], for threads that take four each.
+  void* channels;
 
   constexpr int64_t blocks() const { return DivideUp(padded_count, kBlockThreads / kWarp); }
+};
+
+// The scales and zero points of data that has one for each row.
+struct DataRows {
+  const ops::RowScale* scales = nullptr;
+  Divisor results = 1;  // How many share one.
 };
 
 // Results of any type, from sums of 64 bits.
@@ -120,9 +142,21 @@ struct SumOutput {
   bool wide_rounding;
   ops::RealRange clamp;  // For float sums.
   const Channel* channels;
-  const ops::RowScale* row_scales = nullptr;  // Of the data, if it has them.
-  Divisor row_results = 1;                    // How many results share one.
-  const float* row_bias = nullptr;
+  DataRows rows;
+  const float* row_bias;
+};
+
+struct Int16Output {
+  int16_t* results;
+  OutputCodes codes;
+  const FoldedChannel* channels;
+};
+
+struct RealOutput {
+  float* results;
+  ops::RealRange clamp;
+  const RealChannel* channels;
+  DataRows rows;
 };
 
 // Results of one byte. They are saturated to int8, and the tail does any more.
@@ -131,42 +165,11 @@ struct ByteOutput {
   int32_t zero_point;
   const FoldedChannel* channels;
   Tail tail;
+
+  // As after a ReLU: every sum below zero saturates.
+  constexpr bool is_rectified() const { return zero_point == INT8_MIN; }
 };
 
-// A thread computes one result, of any type.
-struct Depthwise {
-  int32_t count;
-  Elements data;
-  Elements weights;
-  int32_t data_zero_point;
-  ops::Convolution shape;
-  Divisor channels;
-  Divisor multiplier;
-  Raster raster;
-  SumOutput output;
-};
-
-// For int8 with one output for each input. A thread computes four channels of one pixel.
-struct ByteDepthwise {
-  int32_t count;
-  const uint32_t* data;
-  // [row of taps][four taps of that row][channel], with those four as one word, padded with zeros.
-  const Chunk* weights;
-  uint32_t padding;  // The data's zero point, four times.
-  ops::Window window;
-  Divisor words;  // In a pixel.
-  Raster raster;
-  ByteOutput output;
-};
-
-// For three rows of up to three taps, a thread computes a strip of pixels, one above the other. The
-// raster counts strips.
-template <int kStride>
-struct DepthwiseStrip : ByteDepthwise {
-  static constexpr int kPixels = 4;
-};
-
-using SumCommands = std::variant<Split, Unfold, DescribeChannels, Depthwise, ByteDepthwise,
-                                 DepthwiseStrip<1>, DepthwiseStrip<2>>;
+using SumCommands = std::variant<Split, Unfold, DescribeChannels>;
 
 }  // namespace octavo::cuda

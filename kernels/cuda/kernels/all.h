@@ -1,4 +1,4 @@
-// Every kernel, for the one file that compiles them for a device.
+// Every kernel, for the files that compile them for a device.
 
 #pragma once
 
@@ -9,6 +9,7 @@
 #include "kernels/cuda/kernels/general_product.h"
 #include "kernels/cuda/kernels/operands.h"
 #include "kernels/cuda/kernels/thin_product.h"
+#include "kernels/cuda/kernels/wide_products.h"
 
 namespace octavo::cuda {
 

@@ -5,6 +5,7 @@
 #include "kernels/cuda/commands/base.h"
 #include "kernels/cuda/commands/offsets.h"
 #include "kernels/cuda/kernels/hardware.h"
+#include "runtime/cxx17.h"
 
 namespace octavo::cuda {
 
@@ -22,6 +23,21 @@ OCTAVO_DEVICE int32_t OffsetAt(const Offsets& offsets, int32_t index) {
     index = outer;
   }
   return offset + index * offsets.outer_step;
+}
+
+// With one instruction. The compiler would load a struct's members of different sizes apart.
+template <typename T>
+OCTAVO_DEVICE T LoadWhole(const T* from) {
+  const Chunk chunk = *reinterpret_cast<const Chunk*>(from);
+  return BitCast<T>(chunk);
+}
+
+// The planes of four int16 codes.
+OCTAVO_DEVICE uint32_t HighPlane(uint32_t first, uint32_t second) {
+  return PickBytes(first, second, 0x7531);
+}
+OCTAVO_DEVICE uint32_t LowPlane(uint32_t first, uint32_t second) {
+  return PickBytes(first, second, 0x6420) ^ 0x80808080;
 }
 
 // For an integer type of up to 32 bits.

@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include "kernels/cuda/commands/depthwise.h"
 #include "kernels/cuda/kernels/epilogue.h"
+#include "kernels/cuda/kernels/groups.h"
 
 namespace octavo::cuda {
 
@@ -13,7 +15,7 @@ OCTAVO_DEVICE void Compute(const Depthwise& kernel, int32_t index) {
   const Pixel pixel = kernel.raster[place];
   const int32_t input = kernel.multiplier.Quotient(channel);
   const Channel own = kernel.output.channels[channel];
-  const int32_t padding = DataZeroPoint(kernel.output, index, kernel.data_zero_point);
+  const int32_t padding = DataZeroPoint(kernel.output.rows, index, kernel.data_zero_point);
   int64_t sum = 0;
   OCTAVO_ROLLED
   for (int32_t row = 0; row < rows.taps; ++row) {
@@ -33,108 +35,197 @@ OCTAVO_DEVICE void Compute(const Depthwise& kernel, int32_t index) {
   StoreSum(kernel.output, channel, own, index, sum);
 }
 
-// Four channels of int8. Neighbouring taps of a row are transposed so that each channel's lie in
-// one word, and then one dp4a takes them all.
+// Up to four neighbouring taps of four channels, transposed so that each channel's lie side by
+// side. One dp4a then takes all of a channel's bytes, or one dp2a two of its halves.
+template <int kCodeBytes>
+struct Taps;
+
+template <>
+struct Taps<1> {
+  template <int kTaps>
+  static OCTAVO_DEVICE Taps Of(const Packed<4> (&pixels)[kTaps]) {
+    const uint32_t low = PickBytes(pixels[0].words[0], pixels[1].words[0], 0x5140);
+    const uint32_t high = PickBytes(pixels[0].words[0], pixels[1].words[0], 0x7362);
+    const uint32_t third = pixels[2].words[0];
+    if constexpr (kTaps == 3) {
+      return {{PickBytes(low, third, 0x410), PickBytes(low, third, 0x532),
+               PickBytes(high, third, 0x610), PickBytes(high, third, 0x732)}};
+    } else {
+      const uint32_t next_low = PickBytes(third, pixels[3].words[0], 0x5140);
+      const uint32_t next_high = PickBytes(third, pixels[3].words[0], 0x7362);
+      return {{PickBytes(low, next_low, 0x5410), PickBytes(low, next_low, 0x7632),
+               PickBytes(high, next_high, 0x5410), PickBytes(high, next_high, 0x7632)}};
+    }
+  }
+  OCTAVO_DEVICE void AddTo(int32_t (&sums)[4], const Chunk& weights) const {
+    OCTAVO_UNROLL
+    for (int i = 0; i < 4; ++i) sums[i] = Dot4(words[i], weights.words[i], sums[i]);
+  }
+
+  uint32_t words[4];
+};
+
+template <>
+struct Taps<2> {
+  template <int kTaps>
+  static OCTAVO_DEVICE Taps Of(const Packed<8> (&pixels)[kTaps]) {
+    Taps taps;
+    OCTAVO_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto pair = [&](int first, int second) {
+        return PickBytes(pixels[first].words[i / 2], pixels[second].words[i / 2],
+                         i % 2 == 0 ? 0x5410 : 0x7632);
+      };
+      taps.words[i][0] = pair(0, 1);
+      taps.words[i][1] = kTaps == 3 && i % 2 == 0 ? pixels[2].words[i / 2] : pair(2, kTaps - 1);
+    }
+    return taps;
+  }
+  OCTAVO_DEVICE void AddTo(int32_t (&sums)[4], const Chunk& weights) const {
+    OCTAVO_UNROLL
+    for (int i = 0; i < 8; ++i)
+      sums[i / 2] = Dot2(words[i / 2][i % 2], weights.words[i / 2], i % 2 == 1, sums[i / 2]);
+  }
+
+  uint32_t words[4][2];
+};
+
+// One thread's channels.
+template <typename Output>
 class FourChannels {
  public:
-  OCTAVO_DEVICE FourChannels(const ByteDepthwise& kernel, int32_t index) : kernel_(kernel) {
-    const auto [place, word] = kernel.words.Divide(index);
-    word_ = word;
+  static constexpr int kCodeBytes = sizeof(*Output::results);
+  using Four = Packed<4 * kCodeBytes>;
+
+  OCTAVO_DEVICE FourChannels(const DepthwisePixel<Output>& kernel, int32_t index)
+      : kernel_(kernel) {
+    const auto [place, four] = kernel.fours.Divide(index);
+    four_ = four;
     pixel_ = kernel.raster[place];
-    OCTAVO_UNROLL
-    for (int i = 0; i < 4; ++i) channels_[i] = kernel.output.channels[4 * word + i];
   }
 
   OCTAVO_DEVICE const Pixel& pixel() const { return pixel_; }
   OCTAVO_DEVICE Chunk Weights(int32_t group) const {
-    return kernel_.weights[group * kernel_.words.value() + word_];
+    return kernel_.weights[group * fours() + four_];
   }
 
-  // Up to four taps from `first` on, in row y of the input. Any beyond the window meet zeros.
-  template <int kTaps>
-  OCTAVO_DEVICE Chunk Taps(uint32_t y, int32_t first) const {
+  // kTaps taps from `first` on, in each of kRows rows from `top`. Any beyond the window meet zeros.
+  template <int kTaps, int kRows>
+  OCTAVO_DEVICE void Read(int32_t top, int32_t first, Taps<kCodeBytes> (&taps)[kRows]) const {
     const auto& [rows, columns] = kernel_.window;
+    const int32_t left = columns.Position(pixel_.x, first);
     // Unsigned, as only those inside the image have to come out right.
-    const uint32_t line = (pixel_.image * rows.input + y) * columns.input;
-    uint32_t words[4] = {};
+    const uint32_t row_step = columns.input * fours();
+    const uint32_t start =
+        (uint32_t{1} * pixel_.image * rows.input + top) * row_step + left * fours() + four_;
+    Four padding;
     OCTAVO_UNROLL
-    for (int i = 0; i < kTaps; ++i) {
-      const uint32_t x = columns.Position(pixel_.x, first) + uint32_t{1} * i * columns.dilation;
-      const bool inside =
-          y < static_cast<uint32_t>(rows.input) && x < static_cast<uint32_t>(columns.input);
-      words[i] =
-          inside ? kernel_.data[(line + x) * kernel_.words.value() + word_] : kernel_.padding;
+    for (uint32_t& word : padding.words) word = kernel_.padding;
+    OCTAVO_UNROLL
+    for (uint32_t row = 0; row < kRows; ++row) {
+      Four pixels[kTaps];
+      OCTAVO_UNROLL
+      for (uint32_t i = 0; i < kTaps; ++i) {
+        const uint32_t across = i * columns.dilation;
+        const bool inside = top + row < static_cast<uint32_t>(rows.input) &&
+                            left + across < static_cast<uint32_t>(columns.input);
+        pixels[i] =
+            inside
+                ? static_cast<const Four*>(kernel_.data)[start + row * row_step + across * fours()]
+                : padding;
+      }
+      taps[row] = Taps<kCodeBytes>::Of(pixels);
     }
-    const uint32_t low = PickBytes(words[0], words[1], 0x5140);
-    const uint32_t high = PickBytes(words[0], words[1], 0x7362);
-    if constexpr (kTaps == 3) {
-      return {{PickBytes(low, words[2], 0x410), PickBytes(low, words[2], 0x532),
-               PickBytes(high, words[2], 0x610), PickBytes(high, words[2], 0x732)}};
-    }
-    const uint32_t next_low = PickBytes(words[2], words[3], 0x5140);
-    const uint32_t next_high = PickBytes(words[2], words[3], 0x7362);
-    return {{PickBytes(low, next_low, 0x5410), PickBytes(low, next_low, 0x7632),
-             PickBytes(high, next_high, 0x5410), PickBytes(high, next_high, 0x7632)}};
   }
 
-  OCTAVO_DEVICE void Start(int32_t (&sums)[4]) const {
-    OCTAVO_UNROLL
-    for (int i = 0; i < 4; ++i) sums[i] = channels_[i].offset;
-  }
-  static OCTAVO_DEVICE void Add(const Chunk& taps, const Chunk& weights, int32_t (&sums)[4]) {
-    OCTAVO_UNROLL
-    for (int i = 0; i < 4; ++i) sums[i] = Dot4(taps.words[i], weights.words[i], sums[i]);
-  }
-  OCTAVO_DEVICE void Finish(int32_t y, const int32_t (&sums)[4]) const {
+  // Those of kRows rows from `top` that exist.
+  template <int kRows>
+  OCTAVO_DEVICE void Store(int32_t top, const int32_t (&sums)[kRows][4]) const {
     const auto& [rows, columns] = kernel_.window;
-    const ByteOutput& output = kernel_.output;
-    const int32_t place = (pixel_.image * rows.output + y) * columns.output + pixel_.x;
-    StoreThroughTail(output.tail, output.results, 4 * (place * kernel_.words.value() + word_),
-                     ToBytes(sums, channels_, output.zero_point));
+    const Output& output = kernel_.output;
+    FoldedChannel channels[4];
+    OCTAVO_UNROLL
+    for (int i = 0; i < 4; ++i) channels[i] = LoadWhole(output.channels + (i * fours() + four_));
+    const uint32_t first =
+        ((pixel_.image * rows.output + top) * columns.output + pixel_.x) * fours() + four_;
+    Four codes[kRows];
+    const auto rescale = [&](const auto& to_four) {
+      OCTAVO_UNROLL
+      for (int row = 0; row < kRows; ++row) codes[row] = to_four(sums[row]);
+    };
+    const auto for_each_row = [&](const auto& store) {
+      OCTAVO_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        if (row == 0 || row < rows.output - top)
+          store(first + row * (columns.output * fours()), codes[row]);
+      }
+    };
+    if constexpr (kCodeBytes == 2) {
+      rescale([&](const auto& own) {
+        const auto code = [&](int i) {
+          return ToShortCode(RescaleToInt16(0, own[i], channels[i]), output.codes);
+        };
+        return Four{{JoinHalves(code(0), code(1)), JoinHalves(code(2), code(3))}};
+      });
+    } else {
+      if (output.is_rectified()) {
+        rescale([&](const auto& own) { return Four{{ToBytes<true>(own, channels, 0)}}; });
+      } else {
+        rescale([&](const auto& own) {
+          return Four{{ToBytes<false>(own, channels, output.zero_point)}};
+        });
+      }
+      if (!output.tail.is_empty()) {
+        return for_each_row([&](uint32_t at, Four four) {
+          StoreThroughTail(output.tail, output.results, 4 * at, four.words[0]);
+        });
+      }
+    }
+    for_each_row(
+        [&](uint32_t at, Four four) { reinterpret_cast<Four*>(output.results)[at] = four; });
   }
 
  private:
-  const ByteDepthwise& kernel_;
-  int32_t word_;
+  OCTAVO_DEVICE uint32_t fours() const { return kernel_.fours.value(); }
+
+  const DepthwisePixel<Output>& kernel_;
+  uint32_t four_;
   Pixel pixel_;
-  FoldedChannel channels_[4];
 };
 
-OCTAVO_DEVICE void Compute(const ByteDepthwise& kernel, int32_t index) {
+template <typename Output>
+OCTAVO_DEVICE void Compute(const DepthwisePixel<Output>& kernel, int32_t index) {
   const auto& [rows, columns] = kernel.window;
   const FourChannels own(kernel, index);
-  int32_t sums[4];
-  own.Start(sums);
+  int32_t sums[1][4] = {};
   int32_t group = 0;
   OCTAVO_ROLLED
   for (int32_t row = 0; row < rows.taps; ++row) {
     OCTAVO_ROLLED
-    for (int32_t first = 0; first < columns.taps; first += 4)
-      own.Add(own.Taps<4>(rows.Position(own.pixel().y, row), first), own.Weights(group++), sums);
+    for (int32_t first = 0; first < columns.taps; first += 4) {
+      Taps<FourChannels<Output>::kCodeBytes> taps[1];
+      own.template Read<4>(rows.Position(own.pixel().y, row), first, taps);
+      taps[0].AddTo(sums[0], own.Weights(group++));
+    }
   }
-  own.Finish(own.pixel().y, sums);
+  own.Store(own.pixel().y, sums);
 }
 
 // Each row of the input is loaded and transposed once for the whole strip.
-template <int kStride>
-OCTAVO_DEVICE void Compute(const DepthwiseStrip<kStride>& kernel, int32_t index) {
-  constexpr int kPixels = DepthwiseStrip<kStride>::kPixels;
-  constexpr int kRows = (kPixels - 1) * kStride + 3;
-  const FourChannels own(kernel, index);
-  const int32_t top = own.pixel().y * kPixels;
-  const Chunk weights[] = {own.Weights(0), own.Weights(1), own.Weights(2)};
-  Chunk taps[kRows];
+template <typename Output, int kStride>
+OCTAVO_DEVICE void Compute(const DepthwiseStrip<Output, kStride>& kernel, int32_t index) {
+  const FourChannels<Output> own(kernel, index);
+  const int32_t top = own.pixel().y * kStripPixels;
+  Taps<FourChannels<Output>::kCodeBytes> taps[(kStripPixels - 1) * kStride + 3];
+  own.template Read<3>(kernel.window.rows.Position(top, 0), 0, taps);
+  int32_t sums[kStripPixels][4] = {};
   OCTAVO_UNROLL
-  for (uint32_t i = 0; i < kRows; ++i)
-    taps[i] = own.Taps<3>(kernel.window.rows.Position(top, 0) + i, 0);
-  OCTAVO_UNROLL
-  for (int i = 0; i < kPixels; ++i) {
-    int32_t sums[4];
-    own.Start(sums);
+  for (int row = 0; row < 3; ++row) {
+    const Chunk weights = own.Weights(row);
     OCTAVO_UNROLL
-    for (int row = 0; row < 3; ++row) own.Add(taps[i * kStride + row], weights[row], sums);
-    if (i < kernel.window.rows.output - top) own.Finish(top + i, sums);
+    for (int i = 0; i < kStripPixels; ++i) taps[i * kStride + row].AddTo(sums[i], weights);
   }
+  own.Store(top, sums);
 }
 
 }  // namespace octavo::cuda

@@ -10,13 +10,6 @@
 
 namespace octavo::cuda {
 
-// OutputCodes::ToCode for a type of codes. Clamping first keeps it within 32 bits.
-OCTAVO_DEVICE int32_t ToShortCode(int32_t value, const OutputCodes& codes) {
-  return std::min(std::max(value, codes.range.min - codes.zero_point),
-                  codes.range.max - codes.zero_point) +
-         codes.zero_point;
-}
-
 OCTAVO_DEVICE Chunk FetchOperand(const Binary::Operand& operand, uint32_t offset) {
   const Elements from = operand.elements;
   if (!operand.repeats) return FetchGroup(from, static_cast<int32_t>(offset / kGroup));

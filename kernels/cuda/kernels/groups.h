@@ -86,6 +86,13 @@ OCTAVO_DEVICE uint32_t JoinHalves(int32_t low, int32_t high) {
   return PickBytes(low, high, 0x5410);
 }
 
+// OutputCodes::ToCode for a type of codes. Clamping first keeps it within 32 bits.
+OCTAVO_DEVICE int32_t ToShortCode(int32_t value, const OutputCodes& codes) {
+  return std::min(std::max(value, codes.range.min - codes.zero_point),
+                  codes.range.max - codes.zero_point) +
+         codes.zero_point;
+}
+
 // Stores code(0) to code(kGroup - 1).
 template <typename Code>
 OCTAVO_DEVICE void StoreGroup(Elements to, int32_t group, const Code& code) {

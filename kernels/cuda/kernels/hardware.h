@@ -51,6 +51,9 @@ OCTAVO_INSTRUCTION void CommitCopies();
 template <int kPending>
 OCTAVO_DEVICE void AwaitCopies();
 
+// Asks for the line at that address to be brought into L2.
+OCTAVO_INSTRUCTION void Prefetch(const void* address);
+
 // The value of the lane whose number differs in the bits of `mask`.
 OCTAVO_INSTRUCTION int32_t ShuffleXor(int32_t value, int mask);
 
@@ -58,9 +61,12 @@ OCTAVO_INSTRUCTION int32_t ShuffleXor(int32_t value, int mask);
 OCTAVO_INSTRUCTION uint32_t PickBytes(uint32_t low, uint32_t high, uint32_t selector);
 // Four numbers as signed bytes, each saturated, with the first the lowest.
 OCTAVO_INSTRUCTION uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d);
+OCTAVO_INSTRUCTION uint32_t PackUnsignedBytes(int32_t a, int32_t b, int32_t c, int32_t d);
 // The larger of each of two pairs of signed halves.
 OCTAVO_INSTRUCTION uint32_t MaxHalves(uint32_t a, uint32_t b);
 
+// One instruction, which the compiler does not always find.
+OCTAVO_INSTRUCTION int64_t MultiplyAdd(int32_t a, int32_t b, int64_t addend);
 // Adds the products of four pairs of signed bytes.
 OCTAVO_INSTRUCTION int32_t Dot4(uint32_t a, uint32_t b, int32_t sum);
 // Adds the products of two signed halves with the lower or the upper two signed bytes.
@@ -97,7 +103,7 @@ OCTAVO_DEVICE void AdmitNextKernel() {
 }
 
 OCTAVO_DEVICE std::byte* SharedBytes() {
-  extern __shared__ __align__(128) std::byte shared_memory[];
+  extern __shared__ __align__(1024) std::byte shared_memory[];
   return shared_memory;
 }
 OCTAVO_DEVICE uint32_t SharedAddress(int offset) {
@@ -137,6 +143,10 @@ OCTAVO_DEVICE void AwaitCopies() {
 #endif
 }
 
+OCTAVO_DEVICE void Prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 OCTAVO_DEVICE int32_t ShuffleXor(int32_t value, int mask) {
   return __shfl_xor_sync(0xFFFFFFFF, value, mask);
 }
@@ -150,8 +160,22 @@ OCTAVO_DEVICE uint32_t PackBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
   asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(b), "r"(a));
   return word;
 }
+OCTAVO_DEVICE uint32_t PackUnsignedBytes(int32_t a, int32_t b, int32_t c, int32_t d) {
+  uint32_t word;
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(word) : "r"(d), "r"(c));
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(b), "r"(a));
+  return word;
+}
 OCTAVO_DEVICE uint32_t MaxHalves(uint32_t a, uint32_t b) { return __vmaxs2(a, b); }
 
+OCTAVO_DEVICE int64_t MultiplyAdd(int32_t a, int32_t b, int64_t addend) {
+  uint32_t low;
+  uint32_t high;
+  asm("mad.lo.cc.s32 %0, %2, %3, %4; madc.hi.s32 %1, %2, %3, %5;"
+      : "=&r"(low), "=r"(high)
+      : "r"(a), "r"(b), "r"(static_cast<int32_t>(addend)), "r"(static_cast<int32_t>(addend >> 32)));
+  return static_cast<int64_t>(uint64_t{high} << 32 | low);
+}
 OCTAVO_DEVICE int32_t Dot4(uint32_t a, uint32_t b, int32_t sum) {
   return __dp4a(static_cast<int>(a), static_cast<int>(b), sum);
 }

@@ -18,8 +18,11 @@ OCTAVO_DEVICE void Compute(const Split& split, int32_t word) {
   if (vector < vectors.count() && piece < vectors.pieces) {
     const int32_t start = vectors.StartOf(vector) + piece * vectors.piece_step;
     OCTAVO_ROLLED
-    for (int i = 0; i < 4 && 4 * first + i < vectors.length; ++i) {
-      const int32_t code = Load(vectors.source, start + (4 * first + i) * vectors.step);
+    for (int i = 0; i < 4; ++i) {
+      const int32_t at =
+          split.in_pairs ? first / 4 * kChunk + first % 4 * 2 + i / 2 * 8 + i % 2 : 4 * first + i;
+      if (at >= vectors.length) break;
+      const int32_t code = Load(vectors.source, start + at * vectors.step);
       high |= PlaneByte(type, code, 0) << (8 * i);
       low |= PlaneByte(type, code, 1) << (8 * i);
       ones |= 1U << (8 * i);
@@ -73,11 +76,17 @@ OCTAVO_DEVICE void Compute(const Unfold& kernel, int32_t index) {
   if (kernel.source.type == DataType::kInt16) {
     uint32_t words[8];
     LoadRun<uint16_t>(kernel, line, at, words);
+    if (!kernel.splits) {
+      Chunk* both = kernel.planes + 2 * index;
+      both[0] = {{words[0], words[1], words[2], words[3]}};
+      both[1] = {{words[4], words[5], words[6], words[7]}};
+      return;
+    }
     Chunk second;
     OCTAVO_UNROLL
     for (int i = 0; i < 4; ++i) {
-      first.words[i] = PickBytes(words[2 * i], words[2 * i + 1], 0x7531);
-      second.words[i] = PickBytes(words[2 * i], words[2 * i + 1], 0x6420) ^ kSigns;
+      first.words[i] = HighPlane(words[2 * i], words[2 * i + 1]);
+      second.words[i] = LowPlane(words[2 * i], words[2 * i + 1]);
     }
     kernel.planes[kernel.count + index] = second;
   } else {
@@ -99,20 +108,29 @@ OCTAVO_DEVICE void Run(const DescribeChannels& kernel) {
   int64_t sum = 0;
   OCTAVO_ROLLED
   for (int32_t i = ThreadIndex() % kWarp; i < depth; i += kWarp) {
-    const int32_t at = i / weights.length * weights.piece_step + i % weights.length * weights.step;
-    sum += Load(weights.source, start + at) - zero_point;
+    const int32_t offset =
+        i / weights.length * weights.piece_step + i % weights.length * weights.step;
+    sum += Load(weights.source, start + offset) - zero_point;
   }
   sum = SumOverLanes(sum) * kernel.data_remainder;
   if (ThreadIndex() % kWarp != 0) return;
   constexpr int64_t kLimit = int64_t{1} << 61;  // As in the reference.
   if (kernel.bias.data != nullptr) sum += Clamp(LoadWide(kernel.bias, vector), -kLimit, kLimit);
   const int32_t own = kernel.scale_each ? vector : 0;
-  if (kernel.folded != nullptr) {
-    kernel.folded[index] = Fold(static_cast<int32_t>(sum), kernel.multipliers[own]);
-  } else if (kernel.multipliers != nullptr) {
-    kernel.channels[index] = {sum, kernel.multipliers[own], zero_point, 0};
+  const Multiplier multiplier =
+      kernel.multipliers != nullptr ? kernel.multipliers[own] : Multiplier();
+  const float scale = kernel.scales != nullptr ? kernel.data_scale * kernel.scales[own] : 0;
+  const int32_t at = kernel.in_fours ? index % 4 * (kernel.padded_count / 4) + index / 4 : index;
+  if (kernel.form == ChannelForm::kGeneral) {
+    static_cast<Channel*>(kernel.channels)[at] = {sum, multiplier, zero_point, scale};
+  } else if (kernel.form == ChannelForm::kReal) {
+    static_cast<RealChannel*>(kernel.channels)[at] = {
+        sum, scale, kernel.row_bias != nullptr ? kernel.row_bias[vector] : 0};
   } else {
-    kernel.channels[index] = {sum, {}, zero_point, kernel.data_scale * kernel.scales[own]};
+    static_cast<FoldedChannel*>(kernel.channels)[at] =
+        kernel.form == ChannelForm::kInt16
+            ? FoldForInt16(sum, multiplier)
+            : FoldForByte(sum, multiplier, kernel.form == ChannelForm::kRectifiedBytes);
   }
 }
 

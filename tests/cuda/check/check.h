@@ -1,4 +1,5 @@
-// The parts of octavo-gpu-check. Each prints its findings, and gives the number of failures.
+// The parts of octavo-gpu-check. Each prints its findings, and a check gives the number of
+// failures.
 
 #pragma once
 
@@ -15,7 +16,9 @@ int CheckKernels();
 int CheckThreads();
 int CheckNetworks();
 int CheckFile(const std::string& argument);
-int TimeTiles();
+
+void TimeTiles();
+void TimeSlices();
 
 // A model on the first GPU, with traits of the caller's choice, and the commands that it records.
 class GpuRunner : public Runner {

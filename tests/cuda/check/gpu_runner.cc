@@ -34,6 +34,12 @@ class WatchedDevice final : public cuda::Device {
   Status Allocate(size_t bytes, cuda::MemoryKind kind, std::shared_ptr<void>& memory) override {
     return cuda::Gpu(0).Allocate(bytes, kind, memory);
   }
+  std::shared_ptr<void> Pin(std::span<std::byte> memory) override {
+    return cuda::Gpu(0).Pin(memory);
+  }
+  bool IsPinned(std::span<const std::byte> memory) override {
+    return cuda::Gpu(0).IsPinned(memory);
+  }
   Status MakeQueue(const cuda::DeviceTraits& traits, std::unique_ptr<cuda::Queue>& queue) override {
     auto watched = std::make_unique<WatchedQueue>();
     OCTAVO_TRY(cuda::Gpu(0).MakeQueue(traits, watched->real));

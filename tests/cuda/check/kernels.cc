@@ -19,6 +19,7 @@ int CheckKernels() {
     // Each tensor has its own allocation, so that compute-sanitizer sees its ends.
     GpuRunner runner(test.model, [&](cuda::DeviceTraits& traits) {
       traits.tile = tile;
+      if (tile) traits.multiprocessors = 1;  // So that a block takes several tiles.
       traits.packs_tensors = false;
     });
     if (!runner.is_on_gpu()) return;
@@ -37,11 +38,11 @@ int CheckKernels() {
       check(MakeExtraCase(i));
       check(MakeFloatCase(i));
       check(MakeLayerCase(i), i / 3 % kTiles);
+      check(MakeWideLayerCase(i), i / 3 % kTiles);
     }
   }
-  for (int tile = 0; tile < kTiles; ++tile) check(MakeTiledCase(DataType::kInt8), tile);
-  for (int tile = 0; tile < std::ssize(cuda::kGeneralTiles); ++tile)
-    check(MakeTiledCase(DataType::kInt16), tile);
+  check(MakeDeepCase());
+  for (const TiledCase& tiled : MakeTiledCases()) check(tiled.test, tiled.tile);
   fmt::print("{} small models ran on the GPU, and {} differ from the reference.\n", taken, wrong);
   return wrong;
 }

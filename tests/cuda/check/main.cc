@@ -1,7 +1,7 @@
-// octavo-gpu-check [kernels | networks | tiles | FILE.octavo[@EXTENT,...]...]...
+// octavo-gpu-check [kernels | networks | tiles | slices | FILE.octavo[@EXTENT,...]...]...
 //
 // Compares the first GPU with the CPU, and prints timings. With no argument it does the first
-// three, which need no files.
+// four, which need no files.
 //
 // Exit status: 0 all agree, 1 a difference or a failure, 2 the back end is unavailable.
 
@@ -25,16 +25,20 @@ int Check(std::vector<std::string> parts) {
     fmt::print(stderr, "octavo-gpu-check: back end 'cuda' is unavailable: {}\n", why);
     return 2;
   }
-  if (parts.empty()) parts = {"kernels", "networks", "tiles"};
+  if (parts.empty()) parts = {"kernels", "networks", "tiles", "slices"};
   int wrong = 0;
   for (const std::string& part : parts) {
     if (part == "kernels") {
       wrong += CheckKernels() + CheckThreads();
+    } else if (part == "networks") {
+      wrong += CheckNetworks();
+    } else if (part == "tiles") {
+      TimeTiles();
+    } else if (part == "slices") {
+      TimeSlices();
     } else {
-      wrong +=
-          part == "networks" ? CheckNetworks() : (part == "tiles" ? TimeTiles() : CheckFile(part));
+      wrong += CheckFile(part);
     }
-    std::fflush(stdout);
   }
   fmt::print("{}\n", wrong == 0 ? "Passed." : "FAILED.");
   return wrong == 0 ? 0 : 1;
@@ -44,6 +48,7 @@ int Check(std::vector<std::string> parts) {
 }  // namespace octavo::testing
 
 int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   try {
     return octavo::testing::Check({argv + 1, argv + argc});
   } catch (const std::exception& error) {

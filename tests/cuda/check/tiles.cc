@@ -1,10 +1,11 @@
 // Times each launch of the two networks, and each product with every tile. The estimates in
-// kernels/cuda/tiles.cc should agree with this table.
+// kernels/cuda/tiles.cc are fitted to this table.
 
 #include "kernels/cuda/tiles.h"
 
 #include <map>
 
+#include "kernels/cuda/step.h"
 #include "support/error.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/check/check.h"
@@ -13,9 +14,12 @@
 namespace octavo::testing {
 namespace {
 
+constexpr std::pair<const char*, decltype(&MakeResNet50)> kNetworks[] = {
+    {"ResNet-50", &MakeResNet50}, {"MobileNetV2", &MakeMobileNetV2}};
+
 // Of one launch among many in a graph. Its operands are then in L2 if they fit.
 double Microseconds(cuda::Queue& queue, const cuda::Command& command) {
-  constexpr int kLaunches = 40;
+  constexpr int kLaunches = 20;
   std::unique_ptr<cuda::Recording> recording;
   Require(queue.Record(std::vector(kLaunches, command), recording));
   return 1000.0 / kLaunches * MedianMilliseconds(0, [&] {
@@ -24,61 +28,82 @@ double Microseconds(cuda::Queue& queue, const cuda::Command& command) {
          });
 }
 
-std::string Describe(const cuda::ByteLayer& layer) {
+template <typename Layer>
+std::string Describe(const Layer& layer) {
+  bool adds = false;
+  if constexpr (requires { layer.output.tail; }) adds = layer.output.tail.is_sum();
   return fmt::format("{:>7} {:>4} {:>4} {} {}", layer.rows, layer.columns, layer.depth,
-                     layer.ys != nullptr ? 'w' : '-', layer.output.tail.is_sum() ? '+' : '-');
+                     layer.gathering.form == cuda::Gathering::Form::kPointwise ? '-' : 'w',
+                     adds ? '+' : '-');
 }
 
-void TimeNetwork(const char* name, const OwnedModel& model) {
+// Prints the time with each tile, and gives the least.
+template <typename Kernel>
+double TimeEachTile(cuda::Queue& queue, const Kernel& kernel) {
+  cuda::DeviceTraits traits = cuda::Gpu(0).traits();
+  double least = INFINITY;
+  fmt::print("{} ", Describe(kernel));
+  for (int tile = 0; tile < std::ssize(Kernel::kAllTiles); ++tile) {
+    if (Kernel::kAllTiles[tile].by_warpgroups && !traits.has_warpgroups) continue;
+    traits.tile = tile;
+    const cuda::Command variant = cuda::ChooseTile(kernel, traits);
+    const double time = Microseconds(queue, variant);
+    least = std::min(least, time);
+    fmt::print("{:6.1f}{}", time, std::holds_alternative<Kernel>(variant) ? '*' : ' ');
+  }
+  fmt::print("\n");
+  return least;
+}
+
+void TimeNetwork(const std::string& name, const OwnedModel& model) {
   GpuRunner runner(model, [](cuda::DeviceTraits& traits) { traits.most_slices = 1; });
   Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
   std::unique_ptr<cuda::Queue> queue;
   Require(cuda::Gpu(0).MakeQueue(cuda::Gpu(0).traits(), queue));
-  std::map<std::string, std::pair<double, double>> known;  // The chosen tile's time, and the least.
-  std::map<size_t, double> others;                         // By index in cuda::Command.
+  std::map<std::string, double> known;  // The least time of each product.
+  std::map<size_t, double> others;      // By index in cuda::Command.
   double chosen = 0;
   double least = 0;
   for (const cuda::Command& command : runner.last_recording()) {
-    const cuda::ByteLayer* layer = AsByteLayer(command);
-    if (layer == nullptr) {
-      others[command.index()] += Microseconds(*queue, command);
-      continue;
-    }
-    const auto [entry, is_new] = known.try_emplace(Describe(*layer), 0, INFINITY);
-    auto& [own, best] = entry->second;
-    if (is_new) {
-      fmt::print("{} ", entry->first);
-      cuda::DeviceTraits traits = cuda::Gpu(0).traits();
-      for (int tile = 0; tile < std::ssize(cuda::kByteTiles); ++tile) {
-        traits.tile = tile;
-        const cuda::Command variant = cuda::ChooseTile(*layer, traits);
-        const double time = Microseconds(*queue, variant);
-        best = std::min(best, time);
-        if (variant.index() == command.index()) own = time;
-        fmt::print("{:6.1f}{}", time, variant.index() == command.index() ? '*' : ' ');
+    const double time = Microseconds(*queue, command);
+    const auto add = [&](const auto& kernel) {
+      if constexpr (requires { kernel.grid; }) {
+        const auto [entry, is_new] = known.try_emplace(Describe(kernel));
+        if (is_new) entry->second = TimeEachTile(*queue, kernel);
+        chosen += time;
+        least += entry->second;
+      } else {
+        others[command.index()] += time;
       }
-      fmt::print("\n");
-    }
-    chosen += own;
-    least += best;
+    };
+    std::visit(add, command);
   }
-  fmt::print("{}, batch {}: products {:.0f} us, or {:.0f} with the best tiles", name,
-             model->tensor(model->inputs()[0]).shape[0], chosen, least);
+  fmt::print("{}: products {:.0f} us, or {:.0f} with the best tiles", name, chosen, least);
   for (const auto& [index, time] : others) fmt::print("; {} {:.0f}", KernelName(index), time);
   fmt::print("\n");
 }
 
+// From pinned memory to pinned memory.
 void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
+  const Bytes image = SeededBytes(model->tensor(model->inputs()[0]).bytes(), 0);
+  std::shared_ptr<void> memory;
+  Require(cuda::Gpu(0).Allocate(2 * image.size(), cuda::MemoryKind::kPinnedHost, memory));
+  auto* const input = static_cast<std::byte*>(memory.get());
+  std::ranges::copy(image, input);
+  const cuda::RunRequest request{[&](TensorId id) {
+    return cuda::Place{id == model->inputs()[0] ? input : input + image.size()};
+  }};
   fmt::print("{}, batch {}, in ms by slices, with kernels apart and overlapped:", name, batch);
   for (int slices = 1; slices <= std::min(batch, 8); slices *= 2) {
     fmt::print("  {}:", slices);
     for (const bool overlaps : {false, true}) {
-      GpuRunner runner(model, [&](cuda::DeviceTraits& traits) {
+      const GpuRunner runner(model, [&](cuda::DeviceTraits& traits) {
+        traits.slice_bytes = 1;
         traits.most_slices = slices;
         traits.overlaps_kernels &= overlaps;
       });
-      Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
-      fmt::print(" {:.3f}", MedianMilliseconds(0.1, [&] { runner.Invoke(); }));
+      const auto run = [&] { Require(cuda::RunStep(runner.prepared().steps()[0], request)); };
+      fmt::print(" {:.3f}", MedianMilliseconds(0.05, run));
     }
   }
   fmt::print("\n");
@@ -86,24 +111,28 @@ void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
 
 }  // namespace
 
-int TimeTiles() {
+void TimeTiles() {
   fmt::print(
-      "Microseconds for rows, columns, depth, w if windowed, + if it adds. * marks the "
-      "default.\n{:22}",
-      "");
-  for (const cuda::Tile& tile : cuda::kByteTiles)
-    fmt::print(" {}x{}x{}/{}", tile.rows, tile.columns, tile.depth, tile.stages);
-  fmt::print("\n");
-  for (const int32_t batch : {1, 8, 32, 128}) {
-    TimeNetwork("ResNet-50", MakeResNet50(batch, 224));
-    TimeNetwork("MobileNetV2", MakeMobileNetV2(batch, 224));
+      "Microseconds for rows, columns, depth, w if windowed, + if it adds. * marks the default.\n");
+  for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
+    fmt::print("{:22}", Name(type));
+    for (const cuda::Tile& tile : type == DataType::kInt8
+                                      ? std::span<const cuda::Tile>(cuda::kByteTiles)
+                                      : cuda::kInt16Tiles)
+      fmt::print(" {}x{}x{}{}", tile.rows, tile.columns, tile.depth, tile.by_warpgroups ? "g" : "");
+    fmt::print("\n");
+    for (const int32_t batch : {1, 8, 32, 128}) {
+      for (const auto& [name, make] : kNetworks)
+        TimeNetwork(fmt::format("{} {} batch {}", name, Name(type), batch), make(batch, 224, type));
+    }
   }
-  for (const auto& [name, make] :
-       {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
-    for (const int32_t batch : {1, 128})
+}
+
+void TimeSlices() {
+  for (const auto& [name, make] : kNetworks) {
+    for (const int32_t batch : {1, 8, 32, 128})
       TimeOverlaps(name, make(batch, 224, DataType::kInt8), batch);
   }
-  return 0;
 }
 
 }  // namespace octavo::testing
