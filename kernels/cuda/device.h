@@ -47,6 +47,10 @@ struct DeviceTraits {
   size_t slice_bytes = size_t{512} << 10;
   int most_slices = 4;
 
+  // The weights that one multiprocessor reads in the time of a launch. A recurrent node with more
+  // spreads each step over many.
+  size_t launch_bytes = size_t{64} << 10;
+
   bool overlaps_kernels = false;  // A kernel may start before the one before it has ended.
   bool has_warpgroups = false;    // Hopper's matrix instructions for four warps.
 

@@ -1,5 +1,6 @@
-// Keeps an interpreter's inputs and outputs page-locked, so that the GPU copies them where they lie.
-// Passing a large batch through a buffer would take the host longer than the GPU takes to run it.
+// Keeps an interpreter's inputs and outputs page-locked, so that the GPU copies them where they
+// lie. Passing a large batch through a buffer would take the host longer than the GPU takes to run
+// it.
 
 #pragma once
 

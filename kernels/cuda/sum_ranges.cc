@@ -47,7 +47,8 @@ bool FoldsForInt16(const NodeView& node, const Vectors& weights) {
 }
 
 bool HasNarrowTotals(const NodeView& node, const Vectors& weights) {
-  return ForAllChannels(node, weights, [](int32_t, double largest) { return largest <= INT32_MAX; });
+  return ForAllChannels(node, weights,
+                        [](int32_t, double largest) { return largest <= INT32_MAX; });
 }
 
 }  // namespace octavo::cuda

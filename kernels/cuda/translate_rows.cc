@@ -144,6 +144,41 @@ int LanesForWeights(int32_t length) {
   return LanesFor(length, length % kChunk == 0 ? 4 * kChunk : 8, kWarp);
 }
 
+// One multiprocessor of an H100 takes 36 us for each megabyte of weights, and a launch about 2.5.
+void AddSteps(const Recurrent& whole, Assembler& to) {
+  constexpr int32_t kMostSpreadSteps = 2048;  // Each is several nodes of the graph.
+  const ops::Recurrence& shape = whole.shape;
+  const auto parts_for = [&](int32_t rows, Divisor lanes) {
+    return static_cast<int32_t>(
+        std::min(DivideUp(int64_t{rows} * lanes.value(), Recurrent::kThreads),
+                 DivideUp(to.traits().multiprocessors, shape.batch)));
+  };
+  const int32_t parts = parts_for(shape.gate_cells(), whole.hidden_lanes);
+  const size_t weights = static_cast<size_t>(shape.gate_cells()) * shape.width;
+  const size_t launches = shape.gru || shape.projected ? 4 : 2;
+  if (weights - weights / parts < launches * to.traits().launch_bytes ||
+      shape.steps > kMostSpreadSteps)
+    return to.Add(whole);
+  Recurrent some = whole;
+  const auto add = [&](int stages, int32_t own_parts = 1) {
+    some.stages = stages;
+    some.parts = own_parts;
+    to.Add(some);
+  };
+  some.turns = 0;
+  add(Recurrent::kStart);
+  for (some.turns = 1; some.first_turn < shape.steps; ++some.first_turn) {
+    add(Recurrent::kGates, parts);
+    if (shape.gru && !shape.reset_after) add(Recurrent::kReset);
+    if (shape.gru) add(Recurrent::kCandidate, parts_for(shape.cells, whole.hidden_lanes));
+    if (shape.projected) {
+      add(Recurrent::kUpdate);
+      add(Recurrent::kProjection, parts_for(shape.width, whole.projection_lanes));
+    }
+    add((shape.projected ? 0 : Recurrent::kUpdate) | Recurrent::kOutput);
+  }
+}
+
 void TranslateRecurrent(const NodeView& node, Assembler& to) {
   const ops::Recurrence shape = ops::ReadRecurrence(node);
   const size_t gate_sums = size_t{ops::kGateCount} * shape.batch * shape.cells;
@@ -153,10 +188,11 @@ void TranslateRecurrent(const NodeView& node, Assembler& to) {
                        sums == nullptr ? nullptr : sums + gate_sums};
   for (int i = 0; i < node.input_count(); ++i) layer.inputs[i] = to[node.input(i)];
   to.Add(RecurrentInputSums{layer, node.input(0).zero_point(), LanesForWeights(shape.features)});
-  to.Add(Recurrent{layer, ops::ReadQuantizedCell(node), LanesForWeights(shape.width),
-                   LanesForWeights(shape.cells), to[node.output(0)],
-                   to[node.output(ops::kLastHidden)], As<int16_t>(to[node.output(ops::kLastCell)]),
-                   sums});
+  AddSteps(
+      Recurrent{layer, ops::ReadQuantizedCell(node), LanesForWeights(shape.width),
+                LanesForWeights(shape.cells), to[node.output(0)], to[node.output(ops::kLastHidden)],
+                As<int16_t>(to[node.output(ops::kLastCell)]), sums},
+      to);
 }
 
 constexpr Translator kRowTranslators[] = {

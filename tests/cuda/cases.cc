@@ -24,7 +24,7 @@ class Maker : SeededMaker {
     const int32_t axis = Between(0, 2);
     if (kind == 0) return FakeQuant(shape, axis);
     if (kind >= 16) return Tuned(kind - 16, codes);
-    if (kind >= 14) return Recurrent(kind == 14 ? ops::kLstm : ops::kGru);
+    if (kind >= kLstmKind) return Recurrent(kind == kLstmKind ? ops::kLstm : ops::kGru);
     const TensorId x = Input(type_, shape, codes);
     const bool wide = type_ == DataType::kInt16;
     const CodeRange range = RangeOf(type_);

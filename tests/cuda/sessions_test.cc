@@ -47,6 +47,22 @@ TEST_CASE("only work that keeps its samples apart is sliced") {
   CHECK(counts[2] + counts[3] + counts[4] > 100);
 }
 
+TEST_CASE("a recurrent node whose steps are spread over launches gives the reference's bits") {
+  int shared_stages = 0;  // That have several blocks for each sequence.
+  for (uint32_t i = 0; i < 80; ++i) {
+    const KernelCase test = MakeExtraCase(i / 2 * kExtraCaseKinds + kLstmKind + i % 2);
+    Trial trial(test.model);
+    trial.device.settings.launch_bytes = 0;
+    CHECK_MESSAGE(trial.Agrees(test.inputs), test.description);
+    for (const cuda::Command& command : trial.device.recordings.at(0)) {
+      const auto* steps = std::get_if<cuda::Recurrent>(&command);
+      if (steps != nullptr && steps->parts.value() > 1) shared_stages |= steps->stages;
+    }
+  }
+  CHECK(shared_stages ==
+        (cuda::Recurrent::kGates | cuda::Recurrent::kCandidate | cuda::Recurrent::kProjection));
+}
+
 TEST_CASE("open shapes stay on the device, with one copy of the weights") {
   Trial trial(Compile(OpenSequenceModel(200)));
   const auto run = [&](int32_t batch, int32_t steps) {

@@ -126,8 +126,20 @@ struct RecurrentInputSums : RecurrentLayer {
   }
 };
 
-// The steps. The last two outputs hold the state while they run.
+// Some stages of some steps. The last two outputs hold the state while they run.
 struct Recurrent : RecurrentLayer {
+  // In their order. Only a GRU has a reset and a candidate apart from the gates.
+  enum Stage : uint8_t {
+    kStart = 1,  // Before the first step.
+    kGates = 2,
+    kReset = 4,
+    kCandidate = 8,
+    kUpdate = 16,
+    kProjection = 32,
+    kOutput = 64,
+    kAllStages = 127,
+  };
+
   ops::QuantizedCell cell;
   Divisor hidden_lanes;
   Divisor projection_lanes;
@@ -135,8 +147,12 @@ struct Recurrent : RecurrentLayer {
   Elements hidden;
   int16_t* state;
   int16_t* sums;  // Scratch of [batch, gates, cells].
+  int32_t first_turn = 0;
+  int32_t turns = shape.steps;
+  int stages = kAllStages;
+  Divisor parts = 1;  // Blocks for each sequence. More than one take only a stage with a matrix.
 
-  constexpr int64_t blocks() const { return shape.batch; }
+  constexpr int64_t blocks() const { return int64_t{shape.batch} * parts.value(); }
 };
 
 using RowCommands = std::variant<Pool, ChunkMaxPool, GroupAveragePool, Resize, Reduce, ChannelSums,

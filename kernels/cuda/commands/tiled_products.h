@@ -74,10 +74,11 @@ struct Grid {
         tiles(product.problems * across.value() * down.value()),
         blocks(tiles),
         steps(static_cast<int32_t>(DivideUp(product.depth, tile.depth))),
-        ring_bytes(std::max(std::min(steps, tile.stages) * tile.stage_bytes(),
-                            tile.partial_sum_bytes())),
+        ring_bytes(
+            std::max(std::min(steps, tile.stages) * tile.stage_bytes(), tile.partial_sum_bytes())),
         kept_reaches(steps * (tile.depth / kChunk)) {
-    if (product.gathering.form == Gathering::Form::kPointwise || kept_reaches > kMostKeptReaches) kept_reaches = 0;
+    if (product.gathering.form == Gathering::Form::kPointwise || kept_reaches > kMostKeptReaches)
+      kept_reaches = 0;
   }
 
   Divisor across;

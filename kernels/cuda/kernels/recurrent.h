@@ -1,6 +1,7 @@
 // A quantized LSTM or GRU. One kernel finds the products with the input for all steps at once. In
 // the other a block takes one sequence through its steps, so a barrier is all that lies between
-// them. A few lanes share each row of a matrix, and each thread takes whole cells.
+// them; or, for large matrices, each launch takes one stage of one step. A few lanes share each row
+// of a matrix, and each thread takes whole cells.
 
 #pragma once
 
@@ -107,32 +108,26 @@ class Sequence {
       : kernel_(kernel),
         shape_(kernel.shape),
         cell_(kernel.cell),
-        hidden_(BlockIndex() * shape_.width),
-        state_(kernel.state + BlockIndex() * shape_.cells),
-        sums_(kernel.sums + int64_t{BlockIndex()} * ops::kGateCount * shape_.cells) {}
+        item_(kernel.parts.Quotient(BlockIndex())),
+        hidden_(item_ * shape_.width),
+        state_(kernel.state + item_ * shape_.cells),
+        sums_(kernel.sums + int64_t{item_} * ops::kGateCount * shape_.cells) {}
 
   OCTAVO_DEVICE void Run() const {
-    ForEach(shape_.width, [&](int32_t i) {
-      const int32_t first =
-          Load(kernel_.inputs[shape_.gru ? ops::kFirstCell : ops::kFirstHidden], hidden_ + i);
-      Store(kernel_.hidden, hidden_ + i,
-            shape_.gru ? cell_.output.ToCode(Rescale(first, cell_.hidden)) : first);
-    });
-    ForEach(shape_.cells, [&](int32_t i) {
-      state_[i] = static_cast<int16_t>(
-          Load(kernel_.inputs[ops::kFirstCell], BlockIndex() * shape_.cells + i));
-    });
-    for (int32_t turn = 0; turn < shape_.steps; ++turn) {
-      const int32_t row = shape_.Row(turn, BlockIndex());
+    if (Takes(Recurrent::kStart)) Start();
+    for (int32_t turn = 0; turn < kernel_.turns; ++turn) {
+      const int32_t row = shape_.Row(kernel_.first_turn + turn, item_);
       const int16_t* input_sums = kernel_.input_sums + int64_t{row} * shape_.gate_cells();
       // A GRU's candidate waits for its reset gate.
       OCTAVO_ROLLED
       for (int round = 0; round < (shape_.gru ? 2 : 1); ++round) {
-        if (round == 1) ApplyReset();
-        SumGates(round == 1, input_sums);
+        if (round == 1 && Takes(Recurrent::kReset)) ApplyReset();
+        if (Takes(round == 0 ? Recurrent::kGates : Recurrent::kCandidate))
+          SumGates(round == 1, input_sums);
       }
-      shape_.gru ? FinishGruStep() : FinishLstmStep();
-      ForEach(shape_.width, [&](int32_t i) {
+      if (Takes(Recurrent::kUpdate)) shape_.gru ? UpdateGru() : UpdateLstm();
+      if (shape_.projected && Takes(Recurrent::kProjection)) Project();
+      ForEach(Takes(Recurrent::kOutput) ? shape_.width : 0, [&](int32_t i) {
         Store(kernel_.sequence, row * shape_.width + i, Load(kernel_.hidden, hidden_ + i));
       });
     }
@@ -150,22 +145,37 @@ class Sequence {
   // Calls visit(row, whether this lane stores its result) with whole warps. Lanes past the last row
   // repeat it.
   template <typename Visit>
-  static OCTAVO_DEVICE void ForEachRow(int32_t count, Divisor lanes, const Visit& visit) {
+  OCTAVO_DEVICE void ForEachRow(int32_t count, Divisor lanes, const Visit& visit) const {
     const auto [own, lane] = lanes.Divide(ThreadIndex() % kWarp);
+    const int32_t part = kernel_.parts.Divide(BlockIndex()).remainder;
     OCTAVO_ROLLED
-    for (int32_t first = lanes.Quotient(ThreadIndex() / kWarp * kWarp); first < count;
-         first += lanes.Quotient(Recurrent::kThreads)) {
+    for (int32_t first = lanes.Quotient(part * Recurrent::kThreads + ThreadIndex() / kWarp * kWarp);
+         first < count; first += lanes.Quotient(Recurrent::kThreads * kernel_.parts.value())) {
       visit(std::min(first + own, count - 1), lane == 0 && first + own < count);
     }
     SyncBlock();
   }
 
+  OCTAVO_DEVICE bool Takes(Recurrent::Stage stage) const { return (kernel_.stages & stage) != 0; }
   OCTAVO_DEVICE int16_t* Gate(int gate) const { return sums_ + gate * shape_.cells; }
   OCTAVO_DEVICE void SetHidden(int32_t i, int32_t value) const {
     Store(kernel_.hidden, hidden_ + i, cell_.output.ToCode(value));
   }
   static OCTAVO_DEVICE int16_t Add(int64_t a, int64_t b) {
     return static_cast<int16_t>(q15::Saturate(q15::Saturate(a) + b));
+  }
+
+  OCTAVO_DEVICE void Start() const {
+    ForEach(shape_.width, [&](int32_t i) {
+      const int32_t first =
+          Load(kernel_.inputs[shape_.gru ? ops::kFirstCell : ops::kFirstHidden], hidden_ + i);
+      Store(kernel_.hidden, hidden_ + i,
+            shape_.gru ? cell_.output.ToCode(Rescale(first, cell_.hidden)) : first);
+    });
+    ForEach(shape_.cells, [&](int32_t i) {
+      state_[i] =
+          static_cast<int16_t>(Load(kernel_.inputs[ops::kFirstCell], item_ * shape_.cells + i));
+    });
   }
 
   // Sums all gates of an LSTM. Of a GRU it sums the candidate, or the other two.
@@ -229,12 +239,12 @@ class Sequence {
     });
   }
 
-  OCTAVO_DEVICE void FinishGruStep() const {
+  OCTAVO_DEVICE void UpdateGru() const {
     UpdateState();
     ForEach(shape_.cells, [&](int32_t i) { SetHidden(i, Rescale(state_[i], cell_.hidden)); });
   }
 
-  OCTAVO_DEVICE void FinishLstmStep() const {
+  OCTAVO_DEVICE void UpdateLstm() const {
     OCTAVO_ROLLED
     for (int gate = shape_.first_gate; gate < ops::kGateCount; ++gate) {
       if (gate == ops::kOutputGate) UpdateState();  // Its peephole sees the new state.
@@ -246,8 +256,10 @@ class Sequence {
       if (!shape_.projected) return SetHidden(i, value);
       values[i] = static_cast<int16_t>(cell_.ForProjection(value));
     });
-    if (!shape_.projected) return;
-    const RecurrentVector vector{{values, DataType::kInt16},
+  }
+
+  OCTAVO_DEVICE void Project() const {
+    const RecurrentVector vector{{Gate(ops::kOutputGate), DataType::kInt16},
                                  0,
                                  shape_.cells,
                                  cell_.wide_hidden ? 0 : -cell_.hidden_zero_point,
@@ -263,6 +275,7 @@ class Sequence {
   const Recurrent& kernel_;
   const ops::Recurrence& shape_;
   const ops::QuantizedCell& cell_;
+  int32_t item_;
   int32_t hidden_;  // Where this sequence's starts.
   int16_t* state_;
   int16_t* sums_;

@@ -61,7 +61,9 @@ struct TileLayout {
   }
 
   // This lane's first, within the tile.
-  static OCTAVO_DEVICE int OwnRow(int data_shift) { return (WarpLine() >> data_shift) + Lane() / 4; }
+  static OCTAVO_DEVICE int OwnRow(int data_shift) {
+    return (WarpLine() >> data_shift) + Lane() / 4;
+  }
   static OCTAVO_DEVICE int OwnColumn() { return WarpColumn() + Lane() % 4 * kRun; }
   // Of the warps that split the depth, only the first end with sums.
   static OCTAVO_DEVICE bool HasSums() { return WarpDepth() == 0; }
@@ -80,7 +82,8 @@ struct TileLayout {
   // In the first stage. The swizzle repeats every 8 lines.
   template <int kLineBytes>
   static OCTAVO_DEVICE int PlaceOf(int line, int chunk) {
-    return line * kLineBytes + (chunk ^ (kLineBytes == 4 * kChunk ? line >> 1 & 3 : line & 7)) * kChunk;
+    return line * kLineBytes +
+           (chunk ^ (kLineBytes == 4 * kChunk ? line >> 1 & 3 : line & 7)) * kChunk;
   }
   static OCTAVO_DEVICE int DataAt(int line, int chunk) {
     return Kernel::kRingAt + PlaceOf<kCodeBytes * kDepth>(line, chunk);

@@ -45,8 +45,9 @@ class TileLoader {
 
     if constexpr (sizeof(*kernel_.output.channels) == kChunk) {
       const int line = Layout::Thread();
-      CopyAsyncIf(line < Layout::kColumns, channels_at + line * kChunk,
-                  kernel_.output.channels + place.channel + Layout::ChannelOf(line % Layout::kColumns));
+      CopyAsyncIf(
+          line < Layout::kColumns, channels_at + line * kChunk,
+          kernel_.output.channels + place.channel + Layout::ChannelOf(line % Layout::kColumns));
     }
     weights_ = OwnChunk() / kSlabChunks * kernel_.slab_bytes +
                ((place.channel << Layout::WeightShift(kernel_)) + Layout::ChannelOf(OwnLine())) *
@@ -62,7 +63,9 @@ class TileLoader {
     OCTAVO_UNROLL
     for (int i = 0; i < kPaddings; ++i) {
       const int32_t row = std::min<uint32_t>(RowToLoad(place.row, i), kernel_.rows - 1);
-      paddings_[i] = kPaddings > 1 && !has_window() ? 0 : PaddingOf(kernel_, OwnPlane(), row * kernel_.result_row);
+      paddings_[i] = kPaddings > 1 && !has_window()
+                         ? 0
+                         : PaddingOf(kernel_, OwnPlane(), row * kernel_.result_row);
     }
     OCTAVO_ROLLED
     for (int i = 0; i < ahead; ++i) {
@@ -94,7 +97,9 @@ class TileLoader {
   static_assert(kLines % 16 == 0 && Layout::kRows % kLines == 0 && Layout::kColumns % kLines == 0);
   static_assert(kDepth <= kMaxTileDepth && Layout::kColumns <= kMaxTileColumns);
 
-  OCTAVO_DEVICE bool has_window() const { return kernel_.gathering.form != Gathering::Form::kPointwise; }
+  OCTAVO_DEVICE bool has_window() const {
+    return kernel_.gathering.form != Gathering::Form::kPointwise;
+  }
   static OCTAVO_DEVICE int OwnLine() { return Layout::Thread() / kChunks; }
   static OCTAVO_DEVICE int OwnChunk() { return Layout::Thread() % kChunks; }
   static OCTAVO_DEVICE int DataLine() { return OwnLine() / kCodeBytes; }
@@ -128,7 +133,8 @@ class TileLoader {
       const uint32_t row = RowToLoad(first_row, first + member);
       const Pixel pixel = kernel_.raster[row <= last ? row : last];
       const Reach reach = kernel_.gathering.OfOutput(pixel.y, pixel.x);
-      const auto offset = static_cast<int32_t>(start + pixel.image * kernel_.image_chunks + reach.offset);
+      const auto offset =
+          static_cast<int32_t>(start + pixel.image * kernel_.image_chunks + reach.offset);
       const auto outside = static_cast<int32_t>(row <= last ? ~reach.taps : ~0U);
       OCTAVO_UNROLL
       for (int i = 0; i < kTeam; ++i) {
@@ -141,15 +147,18 @@ class TileLoader {
   OCTAVO_DEVICE Reach LoadReach() const { return Shared<Reach>(kernel_.reaches_at())[chunk_]; }
 
   OCTAVO_DEVICE void FetchData(int stage) {
-    const auto* data = reinterpret_cast<const Chunk*>(kernel_.data.bytes) + DataChunk() % kCodeBytes;
+    const auto* data =
+        reinterpret_cast<const Chunk*>(kernel_.data.bytes) + DataChunk() % kCodeBytes;
     const int first = stage + Layout::DataAt(DataLine(), DataChunk());
-    const Reach reach = kernel_.grid.kept_reaches > 0 ? LoadReach() : kernel_.gathering.OfChunk(chunk_);
+    const Reach reach =
+        kernel_.grid.kept_reaches > 0 ? LoadReach() : kernel_.gathering.OfChunk(chunk_);
     chunk_ += kChunks;
     uint32_t any_outside = 0;
     OCTAVO_UNROLL
     for (int i = 0; i < kDataLoads; ++i) {
       const bool inside = (outside_[i] & reach.taps) == 0;
-      CopyAsyncIf(inside, first + i * kLines * kDepth, data + size_t{rows_[i] + reach.offset} * kCodeBytes);
+      CopyAsyncIf(inside, first + i * kLines * kDepth,
+                  data + size_t{rows_[i] + reach.offset} * kCodeBytes);
       any_outside |= outside_[i];
     }
     // Past the depth the weights are zero, so the data may be anything.
@@ -174,8 +183,8 @@ class TileLoader {
   }
 
   const Kernel& kernel_;
-  uint32_t weights_;  // In bytes.
-  int32_t chunk_;     // Of the depth.
+  uint32_t weights_;           // In bytes.
+  int32_t chunk_;              // Of the depth.
   uint32_t rows_[kDataLoads];  // In chunks of a plane.
   uint32_t outside_[kDataLoads];
   uint32_t paddings_[kPaddings];

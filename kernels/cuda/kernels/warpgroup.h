@@ -35,7 +35,10 @@ OCTAVO_DEVICE void StartPart(const uint32_t (&a)[4], uint64_t b, int32_t (&sums)
       "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
       "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
       "{%32, %33, %34, %35}, %36, 1;"
-      : OCTAVO_SUMS(0), OCTAVO_SUMS(1), OCTAVO_SUMS(2), OCTAVO_SUMS(3), OCTAVO_SUMS(4), OCTAVO_SUMS(5), OCTAVO_SUMS(6), OCTAVO_SUMS(7) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b) : "memory");
+      : OCTAVO_SUMS(0), OCTAVO_SUMS(1), OCTAVO_SUMS(2), OCTAVO_SUMS(3), OCTAVO_SUMS(4),
+        OCTAVO_SUMS(5), OCTAVO_SUMS(6), OCTAVO_SUMS(7)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)
+      : "memory");
 }
 
 OCTAVO_DEVICE void StartPart(const uint32_t (&a)[4], uint64_t b, int32_t (&sums)[16][4]) {
@@ -46,7 +49,12 @@ OCTAVO_DEVICE void StartPart(const uint32_t (&a)[4], uint64_t b, int32_t (&sums)
       "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
       "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
       "{%64, %65, %66, %67}, %68, 1;"
-      : OCTAVO_SUMS(0), OCTAVO_SUMS(1), OCTAVO_SUMS(2), OCTAVO_SUMS(3), OCTAVO_SUMS(4), OCTAVO_SUMS(5), OCTAVO_SUMS(6), OCTAVO_SUMS(7), OCTAVO_SUMS(8), OCTAVO_SUMS(9), OCTAVO_SUMS(10), OCTAVO_SUMS(11), OCTAVO_SUMS(12), OCTAVO_SUMS(13), OCTAVO_SUMS(14), OCTAVO_SUMS(15) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b) : "memory");
+      : OCTAVO_SUMS(0), OCTAVO_SUMS(1), OCTAVO_SUMS(2), OCTAVO_SUMS(3), OCTAVO_SUMS(4),
+        OCTAVO_SUMS(5), OCTAVO_SUMS(6), OCTAVO_SUMS(7), OCTAVO_SUMS(8), OCTAVO_SUMS(9),
+        OCTAVO_SUMS(10), OCTAVO_SUMS(11), OCTAVO_SUMS(12), OCTAVO_SUMS(13), OCTAVO_SUMS(14),
+        OCTAVO_SUMS(15)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)
+      : "memory");
 }
 
 // Stops the compiler from moving a use of the sums across this point.

@@ -20,6 +20,7 @@ int CheckKernels() {
     GpuRunner runner(test.model, [&](cuda::DeviceTraits& traits) {
       traits.tile = tile;
       if (tile) traits.multiprocessors = 1;  // So that a block takes several tiles.
+      if (taken % 2 == 0) traits.launch_bytes = 0;
       traits.packs_tensors = false;
     });
     if (!runner.is_on_gpu()) return;
