@@ -47,8 +47,8 @@ struct DeviceTraits {
   size_t slice_bytes = size_t{512} << 10;
   int most_slices = 4;
 
-  // The weights that one multiprocessor reads in the time of a launch. A recurrent node with more
-  // spreads each step over many.
+  // The weights that one multiprocessor reads in the time of a launch: on an H100, 36 us for a
+  // megabyte against about 2.5. A recurrent node with more spreads each step over many.
   size_t launch_bytes = size_t{64} << 10;
 
   bool overlaps_kernels = false;  // A kernel may start before the one before it has ended.

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/step.h"
+
 namespace octavo::cuda {
 
 void Pins::Cover(Device& device, const Interpreter& interpreter) {
   const Model& model = interpreter.model();
-  // Its outputs could outgrow their pins in a run, and CUDA refuses a copy that starts within one
-  // and ends outside it.
-  if (DependsOnData(model)) return;
+  // An output whose size depends on the data could outgrow its pin, and a copy must not start
+  // within a pinned range and end outside it.
+  if (DependsOnData(model) || std::ranges::none_of(interpreter.steps(), IsOnGpu)) return;
   std::vector<std::span<std::byte>> tensors;
   for (const auto& side : {model.inputs(), model.outputs()}) {
     for (const TensorId id : side) {
-      if (model.tensor(id).kind != TensorKind::kActivation) continue;
+      if (model.tensor(id).is_constant()) continue;
       const auto bytes = interpreter.mutable_tensor(id);
       const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % kPinMargin;
       tensors.emplace_back(bytes.data() - lead, AlignUp(lead + bytes.size(), kPinMargin));

@@ -57,6 +57,12 @@ Status Pipeline::Build(Resources& resources, const Work& work) {
   return {};
 }
 
+size_t Pipeline::commands() const {
+  size_t count = 0;
+  for (const Slice& slice : slices_) count += slice.program.commands();
+  return count;
+}
+
 std::byte* Pipeline::Slice::PartOf(const Route& whole, const Program::Crossing& crossing) const {
   return whole.bytes.data() + crossing.bytes / samples * first_sample;
 }
@@ -81,7 +87,11 @@ Status Pipeline::Slice::Start(Queue& queue, const Routes& routes, const RunReque
       OCTAVO_TRY(Enqueue(queue, input.device + at, input.pinned + at, bytes));
     }
   }
-  OCTAVO_TRY(queue.Replay(program.recording()));
+  return queue.Replay(program.recording());
+}
+
+Status Pipeline::Slice::Send(Queue& queue, const Routes& routes) const {
+  const Program::Crossing& fault = program.fault();
   for (size_t i = 0; i < routes.outputs.size(); ++i) {
     const Program::Crossing& output = program.outputs()[i];
     const Route& route = routes.outputs[i];
@@ -106,26 +116,35 @@ Status Pipeline::Slice::Finish(const Routes& routes, const RunRequest& request) 
 Status Pipeline::FindRoutes(Device& device, const RunRequest& request, Routes& routes) const {
   const Program& program = slices_[0].program;
   const size_t batch = slices_.back().first_sample + slices_.back().samples;
-  routes.needs_host = !request.stream || program.fault().bytes > 0;
-  const auto add = [&](const Program::Crossing& crossing, std::vector<Route>& side,
-                       const auto& must_wait) {
+  const bool may_fail = program.fault().bytes > 0;
+  routes.needs_host = !request.stream || may_fail;
+  const auto add = [&](const Program::Crossing& crossing, bool is_output) {
     const Place place = request.place(crossing.id);
     const std::span bytes(place.bytes, crossing.bytes / slices_[0].samples * batch);
-    side.push_back({bytes, place.on_device || (!must_wait(bytes) && device.IsPinned(bytes))});
+    const auto is_overwritten = [&](const Route& input) { return Overlap(input.bytes, bytes); };
+    const bool overwrites = is_output && std::ranges::any_of(routes.inputs, is_overwritten);
+    // A run that fails must leave state as it was.
+    const bool is_direct = place.on_device || (!(overwrites && may_fail) && device.IsPinned(bytes));
+    (is_output ? routes.outputs : routes.inputs).push_back({bytes, is_direct});
+    routes.sends_late |= overwrites && is_direct && slices_.size() > 1;
     routes.needs_host |= !place.on_device;
     return place.on_device ? device.CheckOwner(place.bytes) : Status();
   };
-  for (const Program::Crossing& input : program.inputs())
-    OCTAVO_TRY(add(input, routes.inputs, [](auto /*bytes*/) { return false; }));
-  // A run that may fail must leave state as it was, and one slice must not overwrite the input of
-  // another. So such an output waits in the buffers.
-  const auto must_wait = [&](std::span<std::byte> output) {
-    return (slices_.size() > 1 || program.fault().bytes > 0) &&
-           std::ranges::any_of(routes.inputs,
-                               [&](const Route& input) { return Overlap(input.bytes, output); });
-  };
-  for (const Program::Crossing& output : program.outputs())
-    OCTAVO_TRY(add(output, routes.outputs, must_wait));
+  for (const Program::Crossing& input : program.inputs()) OCTAVO_TRY(add(input, false));
+  for (const Program::Crossing& output : program.outputs()) OCTAVO_TRY(add(output, true));
+  return {};
+}
+
+Status Pipeline::Launch(Resources& resources, const Routes& routes,
+                        const RunRequest& request) const {
+  for (size_t i = 0; i < slices_.size(); ++i) {
+    OCTAVO_TRY(slices_[i].Start(*resources.queues[i], routes, request));
+    if (!routes.sends_late) OCTAVO_TRY(slices_[i].Send(*resources.queues[i], routes));
+  }
+  if (!routes.sends_late) return {};
+  for (size_t i = 0; i < slices_.size(); ++i) OCTAVO_TRY(resources.queues[i]->Wait());
+  for (size_t i = 0; i < slices_.size(); ++i)
+    OCTAVO_TRY(slices_[i].Send(*resources.queues[i], routes));
   return {};
 }
 
@@ -133,9 +152,7 @@ Status Pipeline::Run(Resources& resources, const RunRequest& request) const {
   Routes routes;
   OCTAVO_TRY(FindRoutes(resources.device, request, routes));
   const bool needs_host = routes.needs_host;
-  Status status;
-  for (size_t i = 0; i < slices_.size() && status.ok(); ++i)
-    status = slices_[i].Start(*resources.queues[i], routes, request);
+  Status status = Launch(resources, routes, request);
   // The stream waits only once all slices have started. Otherwise each would wait for the one
   // before.
   for (size_t i = 0; i < slices_.size() && status.ok() && !needs_host; ++i)

@@ -26,6 +26,7 @@ struct RunRequest {
 class Pipeline {
  public:
   Status Build(Resources& resources, const Work& work);
+  size_t commands() const;  // In its graphs.
 
   // It waits for the end unless it has a stream, and the host takes no part.
   Status Run(Resources& resources, const RunRequest& request) const;
@@ -40,6 +41,7 @@ class Pipeline {
     std::vector<Route> inputs;
     std::vector<Route> outputs;
     bool needs_host = false;
+    bool sends_late = false;  // One slice's output could overwrite another's input.
   };
 
   struct Slice {
@@ -49,10 +51,12 @@ class Pipeline {
 
     std::byte* PartOf(const Route& whole, const Program::Crossing& crossing) const;
     Status Start(Queue& queue, const Routes& routes, const RunRequest& request) const;
+    Status Send(Queue& queue, const Routes& routes) const;
     Status Finish(const Routes& routes, const RunRequest& request) const;
   };
 
   Status FindRoutes(Device& device, const RunRequest& request, Routes& routes) const;
+  Status Launch(Resources& resources, const Routes& routes, const RunRequest& request) const;
 
   std::vector<Slice> slices_;
 };

@@ -144,6 +144,7 @@ Status Program::Build(Resources& resources, int slice, const Work& work) {
   OCTAVO_TRY(queue.Wait());  // Even after a failure, since the memory is freed next.
   OCTAVO_TRY(started);
   OCTAVO_TRY(queue.Record(assembler.commands_, recording_));
+  commands_ = assembler.commands_.size();
   held_ = std::move(assembler.held_);
   return {};
 }

@@ -35,6 +35,7 @@ class Program {
   const std::vector<Crossing>& inputs() const { return inputs_; }
   const std::vector<Crossing>& outputs() const { return outputs_; }
   const Recording& recording() const { return *recording_; }
+  size_t commands() const { return commands_; }
 
   // A word that a run takes as -1, and leaves as that or a Fault's node. It has no bytes unless
   // some kernel can meet bad data.
@@ -53,6 +54,7 @@ class Program {
   std::map<int32_t, std::string> faults_;  // By node.
   Assembler::Held held_;
   std::unique_ptr<Recording> recording_;
+  size_t commands_ = 0;
 };
 
 }  // namespace octavo::cuda

@@ -30,7 +30,11 @@ Status Session::Build(const NodeRange& range, std::vector<int32_t> key) {
   Entry entry{std::move(key)};
   OCTAVO_TRY(entry.pipeline.Build(*resources_, work));
   entries_.push_front(std::move(entry));
-  Keep(kMostPipelines);
+  size_t kept = 1;
+  size_t commands = 0;
+  for (auto older = std::next(entries_.begin()); older != entries_.end(); ++older)
+    kept += (commands += older->pipeline.commands()) <= kMostCommands ? 1 : 0;
+  Keep(std::min(kept, kMostPipelines));
   return {};
 }
 

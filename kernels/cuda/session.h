@@ -28,6 +28,7 @@ class Session {
  private:
   // Each has only its graphs and some tables to itself.
   static constexpr size_t kMostPipelines = 256;
+  static constexpr size_t kMostCommands = size_t{1} << 16;  // Of all but the latest.
 
   struct Entry {
     std::vector<int32_t> key;

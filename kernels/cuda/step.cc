@@ -78,14 +78,17 @@ Span<const int32_t> SignatureOf(PrepareContext& context, int count) {
 
 }  // namespace
 
-bool IsOnGpu(const Step& step) { return step.backend->name == std::string_view(kBackendName); }
+bool IsOnGpu(const Step& step) {
+  return step.backend != nullptr && step.backend->name == std::string_view(kBackendName);
+}
 
 bool PrepareStep(PrepareContext& context, OpenDevice open, Runs runs) {
+  if (!context.CanPack(Slot::kKey)) return false;
   int count = 0;
   bool worthwhile = runs == Runs::kAll;
   while (count <= context.followers() && TranslatorOf(context.follower(count)) != nullptr)
     worthwhile |= HasQuantizedActivation(context.follower(count++));
-  if (count == 0 || !worthwhile || !context.CanPack(Slot::kKey)) return false;
+  if (count == 0 || !worthwhile) return false;
   context.FuseFollowers(count - 1);
   const Slot* slot = context.Pack<Slot>(Slot::kKey, 1, [](Slot* to) { new (to) Slot; });
   return context.Bind(StepCall{

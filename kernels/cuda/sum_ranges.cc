@@ -5,7 +5,8 @@
 namespace octavo::cuda {
 namespace {
 
-// Whether holds(channel, the largest size of its sum) for all. The weights must be of one byte.
+// Calls holds(channel, a bound on the size of its sum with the bias), and gives whether all are
+// true. The weights must be of one byte.
 template <typename Predicate>
 bool ForAllChannels(const NodeView& node, const Vectors& weights, const Predicate& holds) {
   const TensorView input = node.input(0);
@@ -35,6 +36,8 @@ bool FoldsForBytes(const NodeView& node, const Vectors& weights) {
   });
 }
 
+// RescaleWide clamps its sum at 2^47 and shifts by 15 - shift. The shift must be to the right, and
+// the result under 2^30, so that its low word is all of it.
 bool FoldsForInt16(const NodeView& node, const Vectors& weights) {
   const ops::Multipliers multipliers(node);
   return node.get(ops::kWideRounding) &&

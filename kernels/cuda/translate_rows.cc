@@ -144,38 +144,45 @@ int LanesForWeights(int32_t length) {
   return LanesFor(length, length % kChunk == 0 ? 4 * kChunk : 8, kWarp);
 }
 
-// One multiprocessor of an H100 takes 36 us for each megabyte of weights, and a launch about 2.5.
-void AddSteps(const Recurrent& whole, Assembler& to) {
+// The launches of the first step, each of which has all the blocks that its matrix can use.
+std::vector<Recurrent> SpreadStep(const Recurrent& whole, const DeviceTraits& traits) {
+  const ops::Recurrence& shape = whole.shape;
+  std::vector<Recurrent> launches;
+  const auto add = [&](int stages, int64_t rows = 1, Divisor lanes = 1) {
+    Recurrent& launch = launches.emplace_back(whole);
+    launch.turns = 1;
+    launch.stages = stages;
+    launch.parts =
+        static_cast<int32_t>(std::min(DivideUp(rows * lanes.value(), Recurrent::kThreads),
+                                      DivideUp(traits.multiprocessors, shape.batch)));
+  };
+  add(Recurrent::kGates, shape.gate_cells(), whole.hidden_lanes);
+  if (shape.gru && !shape.reset_after) add(Recurrent::kReset);
+  if (shape.gru) add(Recurrent::kCandidate, shape.cells, whole.hidden_lanes);
+  if (shape.projected) {
+    add(Recurrent::kUpdate);
+    add(Recurrent::kProjection, shape.width, whole.projection_lanes);
+  }
+  add((shape.projected ? 0 : Recurrent::kUpdate) | Recurrent::kOutput);
+  return launches;
+}
+
+void AddSteps(Recurrent whole, Assembler& to) {
   constexpr int32_t kMostSpreadSteps = 2048;  // Each is several nodes of the graph.
   const ops::Recurrence& shape = whole.shape;
-  const auto parts_for = [&](int32_t rows, Divisor lanes) {
-    return static_cast<int32_t>(
-        std::min(DivideUp(int64_t{rows} * lanes.value(), Recurrent::kThreads),
-                 DivideUp(to.traits().multiprocessors, shape.batch)));
-  };
-  const int32_t parts = parts_for(shape.gate_cells(), whole.hidden_lanes);
+  std::vector<Recurrent> launches = SpreadStep(whole, to.traits());
   const size_t weights = static_cast<size_t>(shape.gate_cells()) * shape.width;
-  const size_t launches = shape.gru || shape.projected ? 4 : 2;
-  if (weights - weights / parts < launches * to.traits().launch_bytes ||
-      shape.steps > kMostSpreadSteps)
+  const size_t spared = weights - weights / launches[0].parts.value();
+  if (spared < launches.size() * to.traits().launch_bytes || shape.steps > kMostSpreadSteps)
     return to.Add(whole);
-  Recurrent some = whole;
-  const auto add = [&](int stages, int32_t own_parts = 1) {
-    some.stages = stages;
-    some.parts = own_parts;
-    to.Add(some);
-  };
-  some.turns = 0;
-  add(Recurrent::kStart);
-  for (some.turns = 1; some.first_turn < shape.steps; ++some.first_turn) {
-    add(Recurrent::kGates, parts);
-    if (shape.gru && !shape.reset_after) add(Recurrent::kReset);
-    if (shape.gru) add(Recurrent::kCandidate, parts_for(shape.cells, whole.hidden_lanes));
-    if (shape.projected) {
-      add(Recurrent::kUpdate);
-      add(Recurrent::kProjection, parts_for(shape.width, whole.projection_lanes));
+  whole.turns = 0;
+  whole.stages = Recurrent::kStart;
+  to.Add(whole);
+  for (int32_t turn = 0; turn < shape.steps; ++turn) {
+    for (Recurrent& launch : launches) {
+      launch.first_turn = turn;
+      to.Add(launch);
     }
-    add((shape.projected ? 0 : Recurrent::kUpdate) | Recurrent::kOutput);
   }
 }
 

@@ -38,7 +38,7 @@ class Layer {
 
   void Translate() const {
     if (IsDepthwise(node_)) {
-      constexpr int32_t kMostTaps = INT32_MAX >> (15 + 7);
+      constexpr int32_t kMostTaps = INT32_MAX / (32768 * 128);  // Whose sum fits 32 bits.
       const bool in_fours = is_int16_layer() && HasDepthwiseFours(node_, layout_) &&
                             layout_.weights.pieces <= kMostTaps;
       return in_fours ? AddDepthwiseFours(MakeInt16Output(0)) : AddDepthwise();
@@ -192,8 +192,16 @@ class Layer {
     } else {
       const auto words = static_cast<int32_t>(data.piece_bytes() / 4);
       const auto count = static_cast<int32_t>(bytes / 4);
-      assembler_.Add(Split{count, data, words, data.count(), words, false, false, words, count,
-                           static_cast<uint32_t*>(planes)});
+      assembler_.Add(Split{.count = count,
+                           .vectors = data,
+                           .slab_words = words,
+                           .slab_vectors = data.count(),
+                           .piece_words = words,
+                           .ones = false,
+                           .in_pairs = false,
+                           .line_step = words,
+                           .plane_step = count,
+                           .planes = static_cast<uint32_t*>(planes)});
     }
     return {static_cast<const int8_t*>(planes), input_.type, PlaneCount(input_.type)};
   }

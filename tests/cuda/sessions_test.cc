@@ -174,10 +174,14 @@ TEST_CASE("one slice's output does not overwrite another's pinned input") {
   Bytes both = SeededInputs(trial.runner.model(), 0)[0];
   const Bytes expected = Invoke(trial.reference, {both})[0];
   both.resize(expected.size());
+  const Bytes before = both;
   const auto pin = trial.device.Pin(both);
-  const auto place = [&](TensorId /*id*/) { return cuda::Place{both.data()}; };
-  REQUIRE(cuda::RunStep(trial.runner.prepared().steps()[0], {place}).ok());
-  CHECK(both == expected);
+  for (const bool is_callers : {false, true}) {
+    std::ranges::copy(before, both.begin());
+    const auto place = [&](TensorId /*id*/) { return cuda::Place{both.data(), is_callers}; };
+    REQUIRE(cuda::RunStep(trial.runner.prepared().steps()[0], {place}).ok());
+    CHECK(both == expected);
+  }
   CHECK(trial.device.recordings.size() == 4);
 }
 

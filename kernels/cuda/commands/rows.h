@@ -150,7 +150,8 @@ struct Recurrent : RecurrentLayer {
   int32_t first_turn = 0;
   int32_t turns = shape.steps;
   int stages = kAllStages;
-  Divisor parts = 1;  // Blocks for each sequence. More than one take only a stage with a matrix.
+  // Blocks for each sequence. If several, the only stage is one whose matrix they can share out.
+  Divisor parts = 1;
 
   constexpr int64_t blocks() const { return int64_t{shape.batch} * parts.value(); }
 };

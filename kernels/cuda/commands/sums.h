@@ -106,7 +106,7 @@ struct alignas(kChunk) RealChannel {
   float row_bias;
 };
 
-// All but the first and the last are FoldedChannels.
+// kGeneral is a Channel, kReal a RealChannel, and each of the others a FoldedChannel.
 enum class ChannelForm : uint8_t { kGeneral, kBytes, kRectifiedBytes, kInt16, kReal };
 
 // Describes each vector of the weights with one warp.

@@ -109,15 +109,16 @@ class FourChannels {
     return kernel_.weights[group * fours() + four_];
   }
 
-  // kTaps taps from `first` on, in each of kRows rows from `top`. Any beyond the window meet zeros.
+  // kTaps taps from `first` on, in each of kRows rows from `top`. Taps past the window have zero
+  // weights, so they may hold anything.
   template <int kTaps, int kRows>
   OCTAVO_DEVICE void Read(int32_t top, int32_t first, Taps<kCodeBytes> (&taps)[kRows]) const {
     const auto& [rows, columns] = kernel_.window;
     const int32_t left = columns.Position(pixel_.x, first);
     // Unsigned, as only those inside the image have to come out right.
     const uint32_t row_step = columns.input * fours();
-    const uint32_t start =
-        (uint32_t{1} * pixel_.image * rows.input + top) * row_step + left * fours() + four_;
+    const uint32_t start = (static_cast<uint32_t>(pixel_.image * rows.input) + top) * row_step +
+                           left * fours() + four_;
     Four padding;
     OCTAVO_UNROLL
     for (uint32_t& word : padding.words) word = kernel_.padding;

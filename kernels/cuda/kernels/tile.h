@@ -128,7 +128,7 @@ class TileLoop {
     }
   }
 
-  // Through the ring.
+  // The other warps hand their sums to those that HasSums, in the ring's memory.
   static OCTAVO_DEVICE void AddPartialSums(Sums& sums) {
     constexpr int kOwners = Layout::kThreads / kWarpsDeep;
     constexpr int kTiles = Layout::kOwnLines / 2 * Layout::kOwnPairs;

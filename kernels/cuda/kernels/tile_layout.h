@@ -107,7 +107,8 @@ template <typename Kernel>
 class OwnResults {
  public:
   OCTAVO_DEVICE OwnResults(const Kernel& kernel, const TilePlace& place, int data_shift)
-      : first_(place.result + Layout::OwnRow(data_shift) * uint32_t{1} * kernel.result_row +
+      : first_(place.result +
+               static_cast<uint32_t>(Layout::OwnRow(data_shift)) * kernel.result_row +
                Layout::OwnColumn()),
         row_step_(8U * kernel.result_row),
         rows_(kernel.rows - place.row - Layout::OwnRow(data_shift)),

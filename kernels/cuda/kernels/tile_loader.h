@@ -43,7 +43,7 @@ class TileLoader {
     place.channel = origin.channel + place.column;
     place.result = problem * kernel_.result_step + place.row * kernel_.result_row + place.column;
 
-    if constexpr (sizeof(*kernel_.output.channels) == kChunk) {
+    if constexpr (!std::is_base_of_v<GeneralLayer, Kernel>) {
       const int line = Layout::Thread();
       CopyAsyncIf(
           line < Layout::kColumns, channels_at + line * kChunk,
@@ -114,7 +114,8 @@ class TileLoader {
   // Rows past the end are not loaded. If they repeated the last, its few lines of L2 would take
   // most of the loads of a small product, one after the other.
   OCTAVO_DEVICE void FindRows(uint32_t first_row, uint32_t origin) {
-    const uint32_t start = (origin + uint32_t{1} * OwnPlane() * kernel_.data_plane_bytes) / kChunk;
+    const uint32_t start =
+        (origin + static_cast<uint32_t>(OwnPlane() * kernel_.data_plane_bytes)) / kChunk;
     const uint32_t last = kernel_.rows - 1;
     if (!has_window()) {
       OCTAVO_UNROLL
