@@ -7,9 +7,17 @@
 
 namespace octavo::cuda {
 
+// Turing has the shared memory for hardly more than one block of a product, and its copies pass
+// through registers.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+inline constexpr bool kSharesRegisters = false;
+#else
+inline constexpr bool kSharesRegisters = true;
+#endif
+
 template <typename Kernel>
 constexpr int ResidentOf() {
-  if constexpr (requires { Kernel::kResident; }) {
+  if constexpr (kSharesRegisters && requires { Kernel::kResident; }) {
     return Kernel::kResident;
   } else {
     return 1;  // Which stops the assembler from spilling registers to fit more blocks.

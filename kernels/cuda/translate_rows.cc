@@ -168,7 +168,7 @@ std::vector<Recurrent> SpreadStep(const Recurrent& whole, const DeviceTraits& tr
 }
 
 void AddSteps(Recurrent whole, Assembler& to) {
-  constexpr int32_t kMostSpreadSteps = 2048;  // Each is several nodes of the graph.
+  constexpr int32_t kMostSpreadSteps = 16384;  // Each is several nodes of the graph.
   const ops::Recurrence& shape = whole.shape;
   std::vector<Recurrent> launches = SpreadStep(whole, to.traits());
   const size_t weights = static_cast<size_t>(shape.gate_cells()) * shape.width;
