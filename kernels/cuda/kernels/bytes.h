@@ -20,12 +20,6 @@ OCTAVO_DEVICE uint32_t AddBytes(const LinearSum& sum, uint32_t own, uint32_t oth
   return PackBytes(codes[0], codes[1], codes[2], codes[3]);
 }
 
-OCTAVO_DEVICE Chunk AddBytes(const LinearSum& sum, Chunk own, const Chunk other) {
-  OCTAVO_UNROLL
-  for (int i = 0; i < 4; ++i) own.words[i] = AddBytes(sum, own.words[i], other.words[i]);
-  return own;
-}
-
 // Byte i of the result is table[256 * byte i of `high` + byte i of `low`].
 OCTAVO_DEVICE uint32_t LookUpBytes(const uint8_t* table, uint32_t high, uint32_t low) {
   uint32_t word = 0;
