@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,6 +16,10 @@ namespace octavo::cuda {
 using Stream = void*;  // A caller's cudaStream_t.
 
 enum class MemoryKind : uint8_t { kDevice, kPinnedHost };
+
+inline bool Overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
+}
 
 // Commands made ready to run many times.
 class Recording {

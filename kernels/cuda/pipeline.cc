@@ -21,10 +21,6 @@ void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes, Executor* ex
                     });
 }
 
-bool Overlap(std::span<std::byte> a, std::span<std::byte> b) {
-  return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
-}
-
 Status Enqueue(Queue& queue, void* to, const void* from, size_t bytes) {
   const Command transfer = Transfer{to, from, bytes};
   return queue.Enqueue({&transfer, 1});

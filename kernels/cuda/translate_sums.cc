@@ -294,13 +294,10 @@ class Layer {
     const bool in_strips =
         rows.taps == 3 && columns.taps <= 3 && rows.dilation == 1 && rows.stride <= 2;
     const auto height = static_cast<int32_t>(DivideUp(rows.output, in_strips ? kStripPixels : 1));
-    const int32_t zero_point = input_.zero_point();
     const DepthwisePixel<Output> kernel{shape.batch * height * columns.output * (channels / 4),
                                         assembler_[input_].data,
                                         reinterpret_cast<const Chunk*>(assembler_.Upload(weights)),
-                                        input_.type == DataType::kInt16
-                                            ? static_cast<uint16_t>(zero_point) * 0x00010001U
-                                            : static_cast<uint8_t>(zero_point) * 0x01010101U,
+                                        SpreadCode(input_.type, input_.zero_point()),
                                         shape.window,
                                         channels / 4,
                                         {height, columns.output},

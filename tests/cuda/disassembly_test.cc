@@ -110,14 +110,17 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
       Shell(OCTAVO_BINARY_DIR, tools + "command -v cuobjdump && command -v nvdisasm").succeeded,
       "cuobjdump or nvdisasm is absent");
   for (const int architecture : {90, 80}) {
+    const bool has_warpgroups = architecture == 90;
     CAPTURE(architecture);
     SKIP_UNLESS(
         std::string_view(OCTAVO_CUDA_ARCHITECTURES).find(fmt::format(",{},", architecture)) !=
             std::string_view::npos,
         "this build has no machine code for that GPU");
     Disassembly all(tools, fmt::format("-arch sm_{} kernels/cuda/gpu.o", architecture));
-    all.kernels.merge(Disassembly(tools, "kernels/cuda/warpgroups.o").kernels);
-    CHECK(all.kernels.size() == std::variant_size_v<cuda::Command> - 1);
+    if (has_warpgroups) {
+      all.kernels.merge(Disassembly(tools, "kernels/cuda/warpgroups.o").kernels);
+      CHECK(all.kernels.size() == std::variant_size_v<cuda::Command> - 1);
+    }
     for (const auto& [name, lines] : all.kernels) {
       const Code code(lines);
       CHECK_MESSAGE(code.Count("LDL") + code.Count("STL") == 0, name, " uses local memory");
@@ -126,6 +129,7 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
     }
     for (size_t i = 0; i < std::size(cuda::kByteTiles); ++i) {
       CHECK(cuda::kByteTiles[i].resident >= 2);
+      if (cuda::kByteTiles[i].by_warpgroups && !has_warpgroups) continue;
       CheckProduct(all[fmt::format("ByteProductILi{}E", i)], cuda::kByteTiles[i],
                    fmt::format("sm_{}", architecture));
     }

@@ -104,8 +104,7 @@ Status EmulatedDevice::Allocate(size_t bytes, cuda::MemoryKind kind,
 std::shared_ptr<void> EmulatedDevice::Pin(std::span<std::byte> memory) {
   const std::lock_guard lock(mutex_);
   for (const auto& [first, allocation] : allocations_) {
-    if (first < memory.data() + memory.size() && memory.data() < first + allocation.bytes)
-      return nullptr;
+    if (cuda::Overlap(memory, {first, allocation.bytes})) return nullptr;
   }
   allocations_[memory.data()] = {memory.size(), cuda::MemoryKind::kPinnedHost};
   return {memory.data(), [this](void* own) {

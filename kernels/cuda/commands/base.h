@@ -23,6 +23,11 @@ constexpr int64_t DivideUp(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 
+// A word full of the code.
+constexpr uint32_t SpreadCode(DataType type, uint32_t code) {
+  return type == DataType::kInt16 ? (code & 0xFFFFU) * 0x00010001U : (code & 0xFFU) * 0x01010101U;
+}
+
 struct alignas(kChunk) Chunk {
   uint32_t words[4];
 };

@@ -42,8 +42,8 @@ struct ReachAxis {
   }
 };
 
-// How a product finds its reaches. A load from a table has to queue behind the asynchronous copies,
-// so only a transposed convolution has tables.
+// How a product finds its reaches. Only a transposed convolution has tables: on an H100, loading
+// from them held up ResNet-50's stem, and was no faster than computing for deep windows.
 struct Gathering {
   enum class Form : uint8_t { kPointwise, kWindow, kTables };
 

@@ -77,11 +77,6 @@ OCTAVO_DEVICE CodeGroup<kSize> LoadGroup(Elements from, int32_t group, int32_t z
   return UnpackGroup<kSize>(from.type, FetchGroup<kSize>(from, group), zero_point);
 }
 
-// A word full of the code.
-OCTAVO_DEVICE uint32_t SpreadCode(DataType type, uint32_t code) {
-  return PickBytes(code, 0, type == DataType::kInt16 ? 0x1010 : 0);
-}
-
 OCTAVO_DEVICE uint32_t JoinHalves(int32_t low, int32_t high) {
   return PickBytes(low, high, 0x5410);
 }

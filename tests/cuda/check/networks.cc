@@ -109,8 +109,7 @@ int Measure(const std::string& name, Runners& runners) {
 int CheckNetworks() {
   int wrong = 0;
   for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
-    for (const auto& [name, make] :
-         {std::pair{"MobileNetV2", &MakeMobileNetV2}, {"ResNet-50", &MakeResNet50}}) {
+    for (const auto& [name, make] : kNetworks) {
       for (const int32_t batch : {1, 128}) {
         Runners runners(make(batch, 224, type));
         wrong += Measure(fmt::format("{} {} batch {}", name, Name(type), batch), runners);

@@ -14,9 +14,6 @@
 namespace octavo::testing {
 namespace {
 
-constexpr std::pair<const char*, decltype(&MakeResNet50)> kNetworks[] = {
-    {"ResNet-50", &MakeResNet50}, {"MobileNetV2", &MakeMobileNetV2}};
-
 // Of one launch among many in a graph. Its operands are then in L2 if they fit.
 double Microseconds(cuda::Queue& queue, const cuda::Command& command) {
   constexpr int kLaunches = 20;
