@@ -38,12 +38,29 @@ std::optional<Symbols> Move(const Graph& graph, const Node& node, std::span<cons
   return result;
 }
 
-Dim Truncate(const Dim& dividend, const Dim& divisor) {
+// Whether it is at least the number of places that some window of the graph takes. A model is valid
+// only at extents where each has one or more.
+bool CoversWindow(const Graph& graph, const Dim& count) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    if (node.op != &ops::kConv && node.op != &ops::kDepthwiseConv &&
+        node.op->family != &ops::kPoolFamily)
+      return false;
+    const Dims image = graph[node.outputs[0]].dims();
+    return (count - image[1]).range().min >= 0 || (count - image[2]).range().min >= 0;
+  });
+}
+
+// Exporters restate a window's extent with this division, and the two must then compare equal.
+Dim Truncate(const Graph& graph, const Dim& dividend, const Dim& divisor) {
+  if (divisor.range().min > 0 && dividend.range().min < 0) {
+    Dim quotient = FloorDivide(dividend, divisor);
+    if (CoversWindow(graph, quotient + 1)) return quotient;
+  }
   return FloorDivide(Max(dividend, 0), divisor) - FloorDivide(Max(0 - dividend, 0), divisor);
 }
 
 // One result of an elementwise operator on whole numbers.
-std::optional<Dim> Combine(const Operator* op, const Dims& operands) {
+std::optional<Dim> Combine(const Graph& graph, const Operator* op, const Dims& operands) {
   const Dim& a = operands[0];
   if (op->family == &ops::kSelectFamily)
     return a * operands[ops::kIfTrue] + (1 - a) * operands[ops::kIfFalse];
@@ -59,14 +76,14 @@ std::optional<Dim> Combine(const Operator* op, const Dims& operands) {
   if (op == &ops::kLess) return Less(a, b);
   if (op == &ops::kLessEqual) return 1 - Less(b, a);
   if (b.value() <= 0) return {};
-  if (op == &ops::kDiv) return Truncate(a, b);
+  if (op == &ops::kDiv) return Truncate(graph, a, b);
   if (op == &ops::kFloorDiv) return FloorDivide(a, b);
   if (op == &ops::kFloorMod) return a - b * FloorDivide(a, b);
   return {};
 }
 
 // Sizes are often scaled in float and then rounded, which fractions follow exactly.
-std::optional<Symbols> Round(const Node& node, DataType type, Symbols value) {
+std::optional<Symbols> Round(const Graph& graph, const Node& node, DataType type, Symbols value) {
   const bool casts = node.op == &ops::kCast;
   if (casts && type == DataType::kFloat32) return value;
   if (casts ? ElementBits(type) < 32 && type != DataType::kBool
@@ -74,7 +91,7 @@ std::optional<Symbols> Round(const Node& node, DataType type, Symbols value) {
     return {};
   for (Dim& dim : value.numerators) {
     if (casts) {
-      dim = type == DataType::kBool ? 1 - Equal(dim, 0) : Truncate(dim, value.denominator);
+      dim = type == DataType::kBool ? 1 - Equal(dim, 0) : Truncate(graph, dim, value.denominator);
     } else {
       dim = (node.op == &ops::kFloor ? FloorDivide : CeilDivide)(dim, value.denominator);
     }
@@ -85,7 +102,7 @@ std::optional<Symbols> Round(const Node& node, DataType type, Symbols value) {
 std::optional<Symbols> Elementwise(const Graph& graph, const Node& node,
                                    std::vector<Symbols> operands) {
   const Tensor& output = graph[node.outputs[0]];
-  if (operands.size() == 1) return Round(node, output.type, operands[0]);
+  if (operands.size() == 1) return Round(graph, node, output.type, operands[0]);
   const Operator* op = node.op;
   if (op == &ops::kDiv && output.type == DataType::kFloat32) {
     const Symbols divisor = operands[1];
@@ -106,7 +123,7 @@ std::optional<Symbols> Elementwise(const Graph& graph, const Node& node,
       values.push_back(operands[k].numerators[place] *
                        (adds ? result.denominator / operands[k].denominator : 1));
     }
-    const std::optional<Dim> value = Combine(op, values);
+    const std::optional<Dim> value = Combine(graph, op, values);
     if (!value) return {};
     result.numerators.push_back(*value);
   }

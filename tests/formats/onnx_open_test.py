@@ -105,6 +105,20 @@ class Axes(OpenTest):
         self.assertEqual([axis["name"] for axis in summary["axes"]], ["batch", "tokens"])
         self.assertEqual(summary["outputs"][0]["open_shape"], ["batch", "tokens", None])
 
+    def test_a_division_that_restates_a_convolution_is_its_length(self):
+        net = Net()
+        x = net.input(declared=["batch", 1, "samples"])
+        length = net.op("Add", net.op("Div", net.op("Sub", extent(net, x, 2), [10]), [5]), [1])
+        frames = net.op("Transpose", net.conv(x, 8, 1, 10, strides=[5]), perm=[0, 2, 1])
+        heads = net.op("Reshape", frames, net.op("Concat", [0], length, [-1, 4], axis=0))
+        # This one is negative for sounds that the model takes, and must round toward zero.
+        other = net.op("Div", net.op("Sub", extent(net, x, 2), [15]), [5])
+        model = self.convert(net, heads, other)
+        summary = json.loads(octavo("inspect", model, "--json"))
+        self.assertEqual(summary["outputs"][0]["open_shape"][2:], [None, None])
+        for samples in 10, 11, 14, 15, 333:
+            self.assert_same(model, net.normal(1, 1, samples))
+
     def test_an_encoder_and_decoder_take_any_picture_size(self):
         net = Net()
         x = net.input(declared=["batch", 3, "height", "width"])
