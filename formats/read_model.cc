@@ -137,6 +137,7 @@ OwnedModel ReadModel(const ModelFile& file, const ImportOptions& options) {
 OwnedModel CompileSimplified(Graph graph) {
   Simplify(graph);
   passes::RecognizeAttention(graph);
+  passes::DropLargeKeyBiases(graph);
   MakeNamesUnique(graph);
   return Compile(graph);
 }

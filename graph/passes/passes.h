@@ -48,7 +48,7 @@ void RecognizeActivations(Graph& graph);  // GELU, SiLU and hard swish.
 void RecognizeLayerNorms(Graph& graph);
 void RecognizeRmsNorms(Graph& graph);
 
-// Attention (attention.cc, expand_attention.cc, join_projections.cc).
+// Attention (attention.cc, expand_attention.cc, join_projections.cc, key_biases.cc).
 struct AttentionOptions {
   // It is given the nodes from one product to the other, with the second product last.
   std::function<bool(std::span<Node* const> nodes)> may_fuse = {};
@@ -59,6 +59,8 @@ struct AttentionOptions {
 void RecognizeAttention(Graph& graph, const AttentionOptions& options = {});
 void ExpandAttention(Graph& graph);  // Only float nodes. Their operands and results stay.
 void JoinProjections(Graph& graph);  // Where their input has a scale for each row.
+// For a model that runs in float. The quantizer keeps them, as stored statistics include them.
+void DropLargeKeyBiases(Graph& graph);
 
 // Layout (layout.cc), for graphs without frozen nodes.
 void SinkTransposes(Graph& graph);    // Toward the outputs, cancelling those that meet.

@@ -6,8 +6,9 @@ import unittest
 import numpy as np
 import onnx
 import public_models
+import torch
 from fitness import assert_quantizes
-from onnx_models import CORPUS, TestCase
+from onnx_models import CORPUS, TestCase, run
 
 
 def one_sample(model):
@@ -21,11 +22,11 @@ class Public(TestCase):
             self, path, *map(model.samples, ("calibration", "evaluation")), *cut, holds=holds
         )
 
-    def check(self, model, holds=True):
+    def check(self, model):
         for exporter in public_models.EXPORTERS:
             with self.subTest(exporter):
                 self.assert_matches(model.file(exporter), one_sample(model), tolerance=1e-4)
-        self.quantize(model, model.file("dynamo"), holds=holds)
+        self.quantize(model, model.file("dynamo"))
 
     def test_resnet18(self):
         self.check(public_models.ResNet())
@@ -38,8 +39,17 @@ class Public(TestCase):
 
     @unittest.skipUnless(shutil.which("espeak-ng"), "it needs eSpeak NG")
     def test_wav2vec2(self):
+        # ONNX Runtime is itself 8e-5 from float64 on this model, so it cannot be the oracle.
+        model = public_models.Wav2Vec2()
+        (clip,) = one_sample(model)
+        with torch.no_grad():
+            exact = model.load().eval().double()(torch.from_numpy(clip).double())[0].numpy()
+        for exporter in public_models.EXPORTERS:
+            with self.subTest(exporter):
+                (found,) = run(model.file(exporter), [clip])
+                np.testing.assert_allclose(found, exact, rtol=0, atol=2e-5 * np.abs(exact).max())
         # On unseen clips it lands on either side of the limit, as docs/onnx.md says.
-        self.check(public_models.Wav2Vec2(), holds=False)
+        self.quantize(model, model.file("dynamo"), holds=False)
 
     @unittest.skipUnless(shutil.which("espeak-ng"), "it needs eSpeak NG")
     def test_the_vocoder_of_a_piper_voice(self):

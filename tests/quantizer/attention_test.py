@@ -238,6 +238,42 @@ class Recognizing(AttentionTest):
             np.testing.assert_allclose(found, run_oracle(self.path, inputs)[0], atol=1e-4)
 
 
+class KeyBiases(AttentionTest):
+    def save(self, size, shows_keys=False, rows=(0, 0)):
+        """The keys' layer has the shape `rows` before its last axis."""
+        net = Block(1, 9)
+        keys = net.op(
+            "MatMul", net.op("Reshape", net.x, [*rows, WIDTH]), net.normal(WIDTH, WIDTH) / 8
+        )
+        keys = net.op("Add", keys, size * net.normal(WIDTH))
+        heads = net.op(
+            "Transpose", net.op("Reshape", keys, [1, 9, HEADS, DEPTH]), perm=[0, 2, 3, 1]
+        )
+        weights = net.op("Softmax", lowest(net, net.op("MatMul", net.heads(net.x), heads)))
+        result = net.join(net.op("MatMul", weights, net.heads(net.x)))
+        return net.save(self.path, result, *[keys] * shows_keys)
+
+    def test_a_large_one_costs_no_precision(self):
+        inputs = sample(self.random, 9, [7])
+        for rows in (0, 0), (9,):
+            with self.subTest(rows=rows):
+                (exact,) = run_oracle(self.save(0, rows=rows), inputs)
+                self.assertLess(sqnr(exact, run_oracle(self.save(1e4, rows=rows), inputs)[0]), 80)
+                np.testing.assert_allclose(run(self.path, inputs)[0], exact, atol=2e-5)
+
+    def test_it_stays_where_the_keys_are_an_output(self):
+        self.assert_matches(self.save(3, shows_keys=True), sample(self.random, 9, [7]))
+
+    def test_verify_does_not_take_it_for_an_error(self):
+        counts = []
+        for size in 0.3, 3:
+            self.save(size)
+            layers = self.quantize("--recipe=int16", lengths=[9] * 20)["layers"]
+            self.assertGreater(min(min(x["sqnr_db"], x["own_sqnr_db"]) for x in layers), 25)
+            counts.append(len(layers))
+        self.assertEqual(counts[0], counts[1] + 1)
+
+
 class Quantizing(AttentionTest):
     def save(self, mask=lowest, **shape):
         net = Block(**shape)
