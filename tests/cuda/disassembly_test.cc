@@ -109,6 +109,7 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
   SKIP_UNLESS(
       Shell(OCTAVO_BINARY_DIR, tools + "command -v cuobjdump && command -v nvdisasm").succeeded,
       "cuobjdump or nvdisasm is absent");
+  size_t warpgroup_kernels = 0;
   for (const int architecture : {90, 80}) {
     const bool has_warpgroups = architecture == 90;
     CAPTURE(architecture);
@@ -118,9 +119,12 @@ TEST_CASE("the kernels keep to their budgets of instructions, and none spills") 
         "this build has no machine code for that GPU");
     Disassembly all(tools, fmt::format("-arch sm_{} kernels/cuda/gpu.o", architecture));
     if (has_warpgroups) {
-      all.kernels.merge(Disassembly(tools, "kernels/cuda/warpgroups.o").kernels);
-      CHECK(all.kernels.size() == std::variant_size_v<cuda::Command> - 1);
+      Disassembly warpgroups(tools, "kernels/cuda/warpgroups.o");
+      warpgroup_kernels = warpgroups.kernels.size();
+      all.kernels.merge(warpgroups.kernels);
     }
+    const size_t absent = has_warpgroups ? 0 : warpgroup_kernels;
+    CHECK(all.kernels.size() + absent == std::variant_size_v<cuda::Command> - 1);
     for (const auto& [name, lines] : all.kernels) {
       const Code code(lines);
       CHECK_MESSAGE(code.Count("LDL") + code.Count("STL") == 0, name, " uses local memory");
