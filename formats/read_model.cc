@@ -14,6 +14,7 @@
 #include "graph/edit/cache.h"
 #include "graph/edit/cut.h"
 #include "graph/edit/open_axes.h"
+#include "graph/edit/symbols.h"
 #include "graph/passes/passes.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -94,10 +95,13 @@ Graph FromOnnx(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& 
   std::optional unread = parse(std::move(bytes));
   if (std::optional<Graph> decoder = onnx::ImportDecoder(unread, options))
     return std::move(*decoder);
-  const auto translate = [&](const ImportOptions& own) {
-    Graph graph = ImportOnnx(unread ? *std::exchange(unread, {}) : parse(file.Read()), own);
-    DropIdleInputs(graph, own.cut);
-    return graph;
+  const auto translate = [&](ImportOptions own) {
+    for (own.floors_quotients = true;; own.floors_quotients = false) {
+      Graph graph = ImportOnnx(unread ? *std::exchange(unread, {}) : parse(file.Read()), own);
+      if (!SettleQuotients(graph)) continue;
+      DropIdleInputs(graph, own.cut);
+      return graph;
+    }
   };
   return ImportOpen(translate, options, /*has_extents=*/false);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <utility>
 
 #include "formats/onnx/translators.h"
 #include "graph/edit/input_shapes.h"
@@ -93,49 +92,13 @@ std::vector<TensorId> Importer::Inline(StoredGraph& stored, std::span<const Tens
   for (size_t i = 0; i < arguments.size(); ++i) Bind(stored.inputs[i].name, arguments[i]);
   for (StoredTensor& initializer : stored.initializers)
     Bind(initializer.tensor.name, AddConstant(initializer));
-  TranslateAll(stored.nodes);
+  for (StoredNode& node : stored.nodes) {
+    WithContext(fmt::format("node '{}' ({})", node.name, node.op), [&] { Translate(node); });
+  }
   std::vector<TensorId> outputs;
   for (const Port& port : stored.outputs) outputs.push_back(Find(port.name));
   scopes_.pop_back();
   return outputs;
-}
-
-// A division of extents is simpler once the windows that bound them are known, and PyTorch writes
-// it before those. So it waits for its first use, with the shape arithmetic that follows from it.
-void Importer::TranslateAll(std::span<StoredNode> nodes) {
-  std::vector<StoredNode*> waiting;
-  std::set<std::string> awaited;
-  const auto within = [](const StoredNode& node, const auto& action) {
-    return WithContext(fmt::format("node '{}' ({})", node.name, node.op), action);
-  };
-  const auto catch_up = [&] {
-    for (StoredNode* node : std::exchange(waiting, {})) within(*node, [&] { Translate(*node); });
-    awaited.clear();
-  };
-  const auto is_awaited = [&](const std::string& name) { return awaited.contains(name); };
-  const auto is_known = [&](const std::string& name) {
-    return name.empty() || is_awaited(name) || graph_[Find(name)].is_constant() ||
-           graph_.symbols.contains(Find(name));
-  };
-  const auto may_wait = [&](const StoredNode& node) {
-    if (std::ranges::any_of(node.inputs, is_awaited))
-      return !HasSubgraph(node) && std::ranges::all_of(node.inputs, is_known);
-    return node.op == "Div" && node.inputs.size() == 2 &&
-           std::ranges::all_of(node.inputs, is_known) && !node.inputs[0].empty() &&
-           graph_.symbols.contains(Find(node.inputs[0]));
-  };
-  for (StoredNode& node : nodes) {
-    if (within(node, [&] { return may_wait(node); })) {
-      waiting.push_back(&node);
-      for (const std::string& name : node.outputs) {
-        if (!name.empty()) awaited.insert(name);
-      }
-      continue;
-    }
-    if (HasSubgraph(node) || std::ranges::any_of(node.inputs, is_awaited)) catch_up();
-    within(node, [&] { Translate(node); });
-  }
-  catch_up();
 }
 
 TensorId Importer::Find(const std::string& name) const {

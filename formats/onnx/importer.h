@@ -48,7 +48,6 @@ class Importer {
   std::vector<TensorId> Inline(StoredGraph& stored, std::span<const TensorId> arguments);
   void CountReads(const StoredGraph& stored);
   void Bind(const std::string& name, TensorId id);
-  void TranslateAll(std::span<StoredNode> nodes);
   void Translate(StoredNode& node);
   void AdoptNodes(size_t first, const std::string& name);
   void ReleaseSpentConstants(const StoredNode& node);

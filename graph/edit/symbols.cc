@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
+#include <set>
+#include <utility>
 
 #include "graph/edit/builder.h"
 #include "runtime/ops/all.h"
@@ -12,6 +15,7 @@ namespace {
 
 constexpr int64_t kMostSymbols = 256;
 constexpr int64_t kLargestDenominator = 1 << 16;
+constexpr size_t kMostFlooredQuotients = 64;
 
 // Runs the node on the places of the values.
 std::optional<Symbols> Move(const Graph& graph, const Node& node, std::span<const Symbols> moved) {
@@ -38,29 +42,43 @@ std::optional<Symbols> Move(const Graph& graph, const Node& node, std::span<cons
   return result;
 }
 
-// Whether it is at least the number of places that some window of the graph takes. A model is valid
-// only at extents where each has one or more.
-bool CoversWindow(const Graph& graph, const Dim& count) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    if (node.op != &ops::kConv && node.op != &ops::kDepthwiseConv &&
-        node.op->family != &ops::kPoolFamily)
-      return false;
-    const Dims image = graph[node.outputs[0]].dims();
-    return (count - image[1]).range().min >= 0 || (count - image[2]).range().min >= 0;
-  });
-}
-
-// Exporters restate a window's extent with this division, and the two must then compare equal.
-Dim Truncate(const Graph& graph, const Dim& dividend, const Dim& divisor) {
-  if (divisor.range().min > 0 && dividend.range().min < 0) {
+// Divides toward zero. Exporters restate a window's extent with this division, and the two compare
+// equal only if it rounds down instead. Where that is allowed, it is noted for SettleQuotients.
+Dim Truncate(Graph& graph, const Dim& dividend, const Dim& divisor) {
+  if (divisor == 1) return dividend;
+  std::optional<Dims>& floored = graph.floored_quotients;
+  if (floored && floored->size() < kMostFlooredQuotients && divisor.range().min > 0 &&
+      dividend.range().min < 0 && dividend.value() >= 0) {
     Dim quotient = FloorDivide(dividend, divisor);
-    if (CoversWindow(graph, quotient + 1)) return quotient;
+    if (std::ranges::count(*floored, quotient) == 0) floored->push_back(quotient);
+    return quotient;
   }
   return FloorDivide(Max(dividend, 0), divisor) - FloorDivide(Max(0 - dividend, 0), divisor);
 }
 
+// The output extents of the strided windows that every run computes, whichever branches it takes.
+Dims FindStridedExtents(const Graph& graph) {
+  Dims extents;
+  std::set<TensorId> needed(graph.outputs.begin(), graph.outputs.end());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::none_of(node.outputs, [&](TensorId id) { return needed.contains(id); }))
+      continue;
+    needed.insert(node.inputs.begin(),
+                  node.op == &ops::kBranch ? node.inputs.begin() + 1 : node.inputs.end());
+    if (node.op != &ops::kConv && node.op != &ops::kDepthwiseConv &&
+        node.op->family != &ops::kPoolFamily)
+      continue;
+    const Dims input = graph[node.inputs[0]].dims();
+    const Dims output = graph[node.outputs[0]].dims();
+    for (const int axis : {1, 2}) {  // Height and width.
+      if ((input[axis] - output[axis]).is_open()) extents.push_back(output[axis]);
+    }
+  }
+  return extents;
+}
+
 // One result of an elementwise operator on whole numbers.
-std::optional<Dim> Combine(const Graph& graph, const Operator* op, const Dims& operands) {
+std::optional<Dim> Combine(Graph& graph, const Operator* op, const Dims& operands) {
   const Dim& a = operands[0];
   if (op->family == &ops::kSelectFamily)
     return a * operands[ops::kIfTrue] + (1 - a) * operands[ops::kIfFalse];
@@ -83,7 +101,7 @@ std::optional<Dim> Combine(const Graph& graph, const Operator* op, const Dims& o
 }
 
 // Sizes are often scaled in float and then rounded, which fractions follow exactly.
-std::optional<Symbols> Round(const Graph& graph, const Node& node, DataType type, Symbols value) {
+std::optional<Symbols> Round(Graph& graph, const Node& node, DataType type, Symbols value) {
   const bool casts = node.op == &ops::kCast;
   if (casts && type == DataType::kFloat32) return value;
   if (casts ? ElementBits(type) < 32 && type != DataType::kBool
@@ -99,8 +117,7 @@ std::optional<Symbols> Round(const Graph& graph, const Node& node, DataType type
   return Symbols{value.numerators};
 }
 
-std::optional<Symbols> Elementwise(const Graph& graph, const Node& node,
-                                   std::vector<Symbols> operands) {
+std::optional<Symbols> Elementwise(Graph& graph, const Node& node, std::vector<Symbols> operands) {
   const Tensor& output = graph[node.outputs[0]];
   if (operands.size() == 1) return Round(graph, node, output.type, operands[0]);
   const Operator* op = node.op;
@@ -157,7 +174,7 @@ std::optional<Symbols> SymbolsOf(const Graph& graph, TensorId id) {
   });
 }
 
-std::optional<Symbols> FoldSymbols(const Graph& graph, const Node& node) {
+std::optional<Symbols> FoldSymbols(Graph& graph, const Node& node) {
   const GraphNode view(graph, node);
   if (node.outputs.size() != 1 || node.attributes.is_open() || view.has(ops::kClamp) ||
       view.output(0).is_quantized() || view.output(0).elements() > kMostSymbols ||
@@ -176,6 +193,18 @@ std::optional<Symbols> FoldSymbols(const Graph& graph, const Node& node) {
   if (node.op == &ops::kProduct && view.output(0).elements() == 1 && operands[0].denominator == 1)
     return Symbols{{operands[0].numerators.elements()}};
   return {};
+}
+
+bool SettleQuotients(Graph& graph) {
+  const Dims quotients = std::exchange(graph.floored_quotients, {}).value_or(Dims());
+  if (quotients.empty()) return true;
+  // Only a count can leave a tensor empty. Without one, a window that has no place is an error.
+  if (std::ranges::count(graph.axes, AxisKind::kCount, &OpenAxis::kind) > 0) return false;
+  const Dims extents = FindStridedExtents(graph);
+  return std::ranges::all_of(quotients, [&](const Dim& quotient) {
+    return std::ranges::any_of(
+        extents, [&](const Dim& extent) { return (quotient + 1 - extent).range().min >= 0; });
+  });
 }
 
 }  // namespace octavo

@@ -13,6 +13,11 @@ namespace octavo {
 std::optional<Symbols> SymbolsOf(const Graph& graph, TensorId id);
 
 // The values of the node's one output, if it is shape arithmetic.
-std::optional<Symbols> FoldSymbols(const Graph& graph, const Node& node);
+std::optional<Symbols> FoldSymbols(Graph& graph, const Node& node);
+
+// Clears the graph's `floored_quotients`, once its dead nodes are gone. Returns whether its windows
+// refuse all extents at which one of those is negative. If not, the graph is wrong at such extents,
+// and must be imported again without `floors_quotients`.
+[[nodiscard]] bool SettleQuotients(Graph& graph);
 
 }  // namespace octavo

@@ -102,6 +102,8 @@ struct Graph {
   std::vector<OpenAxis> axes;
 
   std::map<TensorId, Symbols> symbols;  // While importing: the results of shape arithmetic.
+  // While importing, if that is allowed: quotients that were rounded down, and not toward zero.
+  std::optional<Dims> floored_quotients;
   // The batch size that the source's reshapes were written for, if the inputs now have another.
   int32_t source_batch = 0;
   // After import: where the inputs have an axis that was taken for a batch, as (input, axis).
