@@ -26,6 +26,21 @@ void TakeBranch(NodeReader& node, const Dim& condition) {
     node.SetOutput(node.Require(outputs[i], holds ? 1 - is_false : is_false), i);
 }
 
+// Gives one side's result the other's extents. Two expressions may be equal without our being able
+// to show it, so then a run that takes this side checks them.
+TensorId ShapeLike(NodeReader& node, TensorId result, TensorId other) {
+  const Dims own = node.dims(result);
+  const Dims wanted = node.dims(other);
+  if (own.values() != wanted.values()) {
+    throw Error("its branches give shapes {} and {}; --fix-input can make its condition a constant",
+                ToString(wanted, node.graph().axes), ToString(own, node.graph().axes));
+  }
+  if (own == wanted) return result;
+  Dim holds = 1;
+  for (int axis = 0; axis < own.rank(); ++axis) holds = Min(holds, Equal(own[axis], wanted[axis]));
+  return node.Reshape(node.Require(result, holds), wanted);
+}
+
 void TranslateIf(NodeReader& node) {
   const TensorId input = node.Input(0);
   if (node.shape(input).elements() != 1)
@@ -40,14 +55,8 @@ void TranslateIf(NodeReader& node) {
   const std::vector<TensorId> if_false = Branch(node, false);
   if (if_true.size() != if_false.size()) throw Error("its branches differ in their outputs");
   for (size_t i = 0; i < if_true.size(); ++i) {
-    if (node.dims(if_true[i]) != node.dims(if_false[i])) {
-      throw Error(
-          "its branches give shapes {} and {}; --fix-input can make its condition a constant",
-          ToString(node.dims(if_true[i]), node.graph().axes),
-          ToString(node.dims(if_false[i]), node.graph().axes));
-    }
     const TensorId yes = node.Rescaled(if_true[i], {});
-    const TensorId no = node.Rescaled(if_false[i], {});
+    const TensorId no = ShapeLike(node, node.Rescaled(if_false[i], {}), yes);
     node.SetOutput(node.Add(ops::kBranch, {condition, yes, no}, {}, node.TemporaryLike(yes)), i);
   }
 }

@@ -111,13 +111,48 @@ class Axes(OpenTest):
         length = net.op("Add", net.op("Div", net.op("Sub", extent(net, x, 2), [10]), [5]), [1])
         frames = net.op("Transpose", net.conv(x, 8, 1, 10, strides=[5]), perm=[0, 2, 1])
         heads = net.op("Reshape", frames, net.op("Concat", [0], length, [-1, 4], axis=0))
-        # This one is negative for sounds that the model takes, and must round toward zero.
-        other = net.op("Div", net.op("Sub", extent(net, x, 2), [15]), [5])
-        model = self.convert(net, heads, other)
+        model = self.convert(net, heads, length)
         summary = json.loads(octavo("inspect", model, "--json"))
         self.assertEqual(summary["outputs"][0]["open_shape"][2:], [None, None])
         for samples in 10, 11, 14, 15, 333:
             self.assert_same(model, net.normal(1, 1, samples))
+        with self.assertRaises(RefusedError):
+            run(model, [net.normal(1, 1, 9)])
+
+    def test_a_division_rounds_toward_zero_unless_a_window_forbids_the_difference(self):
+        def pool(net, x, size=10):
+            return net.op("MaxPool", x, kernel_shape=[size], strides=[5])
+
+        def untaken(net, x, _):
+            nodes = [
+                helper.make_node("MaxPool", [x], ["p"], kernel_shape=[10], strides=[5]),
+                helper.make_node("GlobalMaxPool", ["p"], ["y"]),
+            ]
+            port = helper.make_empty_tensor_value_info("y")
+            never = net.op("Greater", net.op("ReduceMax", x, keepdims=0), 100.0)
+            pooled = helper.make_graph(nodes, "pooled", [], [port])
+            return net.op("If", never, then_branch=pooled, else_branch=side("GlobalMaxPool", x))
+
+        def filled(net, _, quotient):
+            shape = net.op("Concat", [1, 1], net.op("Add", quotient, [1]), axis=0)
+            return net.conv(net.op("ConstantOfShape", shape), 2, 1, 1)
+
+        others = {
+            "no window": lambda net, x, _: net.op("Relu", x),
+            "a smaller window": lambda net, x, _: pool(net, x, 5),
+            "an unused window": lambda net, x, _: (pool(net, x), net.op("Relu", x))[1],
+            "a window for its rank": lambda net, x, _: extent(net, pool(net, x), 1),
+            "a window on an untaken side": untaken,
+            "a window over the quotient itself": filled,
+        }
+        for name, other in others.items():
+            with self.subTest(name):
+                net = Net()
+                x = net.input(declared=[1, 1, "samples"])
+                quotient = net.op("Div", net.op("Sub", extent(net, x, 2), [10]), [5])
+                model = self.convert(net, quotient, other(net, x, quotient))
+                for samples in 6, 9, 10, 17:
+                    self.assert_same(model, net.normal(1, 1, samples))
 
     def test_an_encoder_and_decoder_take_any_picture_size(self):
         net = Net()
@@ -214,6 +249,19 @@ class Branches(OpenTest):
             self.assertEqual(operators(source, "--fix-input", "rate=16000"), ["exp"])
         with self.assertRaisesRegex(RefusedError, "speed"):
             operators(self.path, "--fix-input", "speed=1")
+
+    def test_sides_whose_extents_may_differ_are_checked_in_the_run(self):
+        net = Net()
+        x = net.input(declared=["length"])
+        positive = net.op("Greater", net.op("ReduceMin", x), 0.0)
+        first = side("Slice", x, net.name([0]), net.name([100]))
+        model = self.convert(
+            net, net.op("If", positive, then_branch=side("Neg", x), else_branch=first)
+        )
+        for length, value in (7, 1), (7, -1), (100, -1), (101, 1):
+            self.assert_same(model, np.full(length, value, np.float32))
+        with self.assertRaisesRegex(RefusedError, "at these extents"):
+            run(model, [np.full(101, -1, np.float32)])
 
     def test_the_side_that_is_not_taken_may_fail(self):
         net = Net()
