@@ -1,6 +1,7 @@
 // Makes one layer of the three that give an attention node its queries, keys and values.
 
 #include <algorithm>
+#include <map>
 
 #include "graph/edit/editor.h"
 #include "graph/edit/layer.h"
@@ -24,7 +25,12 @@ bool CanJoin(const Editor& editor, const Node& first, const Node* other) {
          filter.shape.elements() % 2 == 0 && filter.quantization.zero_points == Ints{0};
 }
 
-void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {
+struct Weights {
+  TensorId filter;
+  TensorId bias;
+};
+
+Weights Join(Builder& builder, std::span<Node* const> layers) {
   Graph& graph = builder.graph();
   Tensor filter = graph[layers[0]->inputs[ops::kFilter]];
   Bytes codes;
@@ -43,22 +49,32 @@ void Join(Builder& builder, std::span<Node* const> layers, TensorId into) {
   filter.shape[0] = static_cast<int32_t>(biases.size());
   filter.data = MakeData(std::move(codes));
   const TensorId bias = builder.Constant({filter.shape[0]}, biases);
-  builder.Append({layers[0]->name,
-                  &ops::kFullyConnected,
-                  {layers[0]->inputs[0], graph.AddTensor(std::move(filter)), bias},
-                  {into},
-                  layers[0]->attributes});
+  return {graph.AddTensor(std::move(filter)), bias};
+}
+
+std::vector<TensorId> WeightsOf(std::span<Node* const> layers) {
+  std::vector<TensorId> ids;
+  for (const Node* layer : layers)
+    ids.insert(ids.end(), {layer->inputs[ops::kFilter], InputOf(*layer, ops::kBias)});
+  return ids;
 }
 
 }  // namespace
 
+std::optional<std::array<int, 3>> ProjectionInputs(const Operator& op) {
+  if (&op == &ops::kAttention) return {{ops::kQuery, ops::kKey, ops::kValue}};
+  if (&op == &ops::kCachedAttention) return {{ops::kNewQueries, ops::kNewKeys, ops::kNewValues}};
+  return {};
+}
+
 void JoinProjections(Graph& graph) {
   Editor editor(graph);
+  std::map<std::vector<TensorId>, Weights> made;  // So that shared weights stay shared.
   editor.ForEach([&](Node& node) {
+    const auto inputs = ProjectionInputs(*node.op);
+    if (!inputs || InputOf(node, (*inputs)[1]) == kNoTensor) return;
+    const std::array<int, 3>& roles = *inputs;
     const bool cached = node.op == &ops::kCachedAttention;
-    const auto roles = cached ? std::array<int, 3>{ops::kNewQueries, ops::kNewKeys, ops::kNewValues}
-                              : std::array<int, 3>{ops::kQuery, ops::kKey, ops::kValue};
-    if ((!cached && node.op != &ops::kAttention) || InputOf(node, roles[1]) == kNoTensor) return;
     std::array<Node*, 3> layers = {};
     for (size_t i = 0; i < layers.size(); ++i)
       layers[i] = editor.ExclusiveProducer(node.inputs[roles[i]]);
@@ -69,7 +85,15 @@ void JoinProjections(Graph& graph) {
         }))
       return;
     const TensorId joined = graph.AddTensor({.name = node.name + "/projections"});
-    editor.Insert(node, [&](Builder& builder) { Join(builder, layers, joined); });
+    editor.Insert(node, [&](Builder& builder) {
+      const auto [entry, is_new] = made.try_emplace(WeightsOf(layers));
+      if (is_new) entry->second = Join(builder, layers);
+      builder.Append({layers[0]->name,
+                      &ops::kFullyConnected,
+                      {layers[0]->inputs[0], entry->second.filter, entry->second.bias},
+                      {joined},
+                      layers[0]->attributes});
+    });
     editor.SetInput(node, roles[0], joined);
     editor.SetInput(node, roles[1], kNoTensor);
     editor.SetInput(node, roles[2], kNoTensor);

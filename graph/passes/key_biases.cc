@@ -11,8 +11,9 @@
 namespace octavo::passes {
 namespace {
 
-// Whether the bias is over half of the layer's result, for inputs of unit variance. A smaller one
-// does no harm, and stays so that `verify` can compare the keys with those of a quantized model.
+// Whether the bias is over half of the power of the layer's result, for inputs of unit variance. A
+// smaller one does no harm, and stays so that `verify` can compare the keys with a quantized
+// model's.
 bool HasLargeBias(const Graph& graph, const Node& layer) {
   const auto power = [&](int input) {
     const TensorView tensor = graph.View(layer.inputs[input]);
@@ -48,7 +49,7 @@ void DropLargeKeyBiases(Graph& graph) {
     editor.SetInput(*path.back(), ops::kBias, kNoTensor);
     for (const Node* changed : path) {  // They no longer hold the source's values.
       Tensor& result = editor[changed->outputs[0]];
-      result.name += "/unbiased";
+      result.name += kUnbiasedSuffix;
       result.source.clear();
     }
   });

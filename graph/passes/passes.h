@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <array>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -59,8 +61,11 @@ struct AttentionOptions {
 void RecognizeAttention(Graph& graph, const AttentionOptions& options = {});
 void ExpandAttention(Graph& graph);  // Only float nodes. Their operands and results stay.
 void JoinProjections(Graph& graph);  // Where their input has a scale for each row.
+// Which inputs are its queries, keys and values, if the operator is a form of attention.
+std::optional<std::array<int, 3>> ProjectionInputs(const Operator& op);
 // For a model that runs in float. The quantizer keeps them, as stored statistics include them.
 void DropLargeKeyBiases(Graph& graph);
+inline constexpr std::string_view kUnbiasedSuffix = "/unbiased";  // Ends the names of such keys.
 
 // Layout (layout.cc), for graphs without frozen nodes.
 void SinkTransposes(Graph& graph);    // Toward the outputs, cancelling those that meet.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "graph/ir/values.h"
+#include "graph/passes/passes.h"
 #include "graph/recurrent/expand.h"
 #include "quantizer/plan/ranges.h"
 #include "quantizer/verify/gates.h"
@@ -16,6 +18,15 @@ namespace {
 
 constexpr int kHistogramBins = 48;
 
+// The columns of a joined layer's result that one of the source's layers gives.
+struct Columns {
+  int32_t first;
+  int32_t count;
+  int32_t stride;
+
+  size_t Place(size_t index) const { return index / count * stride + first + index % count; }
+};
+
 // A tensor of the second model and its counterpart in the first.
 struct Pair {
   TensorId first;
@@ -27,6 +38,7 @@ struct Pair {
   size_t owner = 0;  // The pair that keeps the result: all steps of an inner tensor share one.
   int64_t values = 0;
   bool listed = true;
+  std::optional<Columns> columns = {};  // If the counterpart is only part of `second`.
 };
 
 bool IsRecurrentNode(const Model& model, int node) {
@@ -36,6 +48,38 @@ bool IsRecurrentNode(const Model& model, int node) {
 bool HasNominalScale(const TensorView& tensor) {
   return tensor.type == DataType::kInt8 && tensor.is_quantized() &&
          tensor.quantization.scale() == 1 && tensor.zero_point() == 0;
+}
+
+// Where one layer gives the second model's attention its queries, keys and values, pairs its
+// columns with the results of the first model's three. Their error would else count as attention's.
+void AddProjections(const Model& first, const Model& second, const Pair& attention,
+                    std::vector<Pair>& pairs) {
+  if (attention.first_node < 0 || attention.second_node < 0) return;
+  const ModelNode apart = first.node(attention.first_node);
+  const ModelNode together = second.node(attention.second_node);
+  const auto roles = passes::ProjectionInputs(together.op());
+  if (!roles || &apart.op() != &together.op()) return;
+  const auto [queries, keys, values] = *roles;
+  if (together.input(keys).present() || !apart.input(keys).present()) return;
+  const TensorView joined = together.input(queries);
+  const int layer = second.placement(joined.id).first_use;
+  int64_t elements = 0;
+  for (const int role : *roles) elements += apart.input(role).elements();
+  if (layer < 0 || joined.type != DataType::kFloat32 || elements != joined.elements()) return;
+  const int32_t rows = joined.elements() / joined.shape.last();
+  Columns columns{0, 0, joined.shape.last()};
+  for (const int role : *roles) {
+    const TensorView part = apart.input(role);
+    columns = {columns.first + columns.count, part.elements() / rows, columns.stride};
+    if (part.kind != TensorKind::kActivation || part.elements() != rows * columns.count ||
+        std::string_view(part.name).ends_with(passes::kUnbiasedSuffix))
+      continue;
+    const int source = first.placement(part.id).first_use;
+    if (source < 0) continue;
+    const LayerResult result{first.node(source).name(), second.node(layer).op().name, joined.type};
+    pairs.push_back({part.id, joined.id, kNoTensor, source, layer, result, pairs.size()});
+    pairs.back().columns = columns;
+  }
 }
 
 std::vector<Pair> FindPairs(const Model& first, const Model& second) {
@@ -81,6 +125,8 @@ std::vector<Pair> FindPairs(const Model& first, const Model& second) {
       pair.result.range = {real(RangeOf(tensor.type).min), real(RangeOf(tensor.type).max)};
       pair.result.histogram.resize(kHistogramBins);
     }
+    if (pairs.empty() || pairs.back().second_node != pair.second_node)
+      AddProjections(first, second, pair, pairs);
     pair.owner = owners.try_emplace(WithoutStep(source->first), pairs.size()).first->second;
     pair.result.name = std::string(WithoutStep(pair.result.name));
     if (!pair.result.is_input && !pairs.empty() && pairs.back().second_node == pair.second_node) {
@@ -145,14 +191,24 @@ class Stepper {
       values[i] /= gains[i % gains.size()];
     return values;
   }
+  Floats Read(const Pair& pair) {
+    Floats whole = Read(pair.second, pair.range);
+    if (!pair.columns) return whole;
+    Floats part(whole.size() / pair.columns->stride * pair.columns->count);
+    for (size_t i = 0; i < part.size(); ++i) part[i] = whole[pair.columns->Place(i)];
+    return part;
+  }
   Floats WithGains(TensorId id, Floats values) const {
     const auto gains = runner_.model().source_gains(id);
     for (size_t i = 0; !gains.empty() && i < values.size(); ++i)
       values[i] *= gains[i % gains.size()];
     return values;
   }
-  void Write(TensorId id, TensorId range, const Floats& gained) {
-    FromReal(View(id, range), gained, runner_.interpreter().mutable_tensor(id));
+  void Write(const Pair& pair, const Floats& gained) {
+    const auto stored = runner_.interpreter().mutable_tensor(pair.second);
+    if (!pair.columns) return FromReal(View(pair.second, pair.range), gained, stored);
+    auto* whole = reinterpret_cast<float*>(stored.data());
+    for (size_t i = 0; i < gained.size(); ++i) whole[pair.columns->Place(i)] = gained[i];
   }
 
  private:
@@ -249,8 +305,8 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
           std::ranges::min(expected[i]) < kMask)
         matters.min = std::max(matters.min, pair.result.range.min);
       Floats wanted = Clamped(std::move(expected[i]), matters);
-      owner.result.total.Add(wanted, Clamped(inheriting.Read(pair.second, pair.range), matters));
-      owner.result.own.Add(wanted, Clamped(isolated.Read(pair.second, pair.range), matters));
+      owner.result.total.Add(wanted, Clamped(inheriting.Read(pair), matters));
+      owner.result.own.Add(wanted, Clamped(isolated.Read(pair), matters));
       if (sample < traced && pair.listed && IsRecurrentNode(*first, pair.first_node) &&
           IsRecurrentNode(*second, pair.second_node)) {
         CompareGates(pair, original, inheriting, isolated, gates[i]);
@@ -259,7 +315,7 @@ std::vector<LayerResult> CompareLayers(const OwnedModel& first, const OwnedModel
       Count(owner, gained, tensor.is_quantized() ? tensor.quantization.scale() : 0);
       // A view shares its memory with a tensor that has had its turn.
       const bool is_view = pair.second_node >= 0 && IsView(second->node(pair.second_node));
-      if (!is_view) isolated.Write(pair.second, pair.range, gained);
+      if (!is_view) isolated.Write(pair, gained);
     }
     for (Stepper* stepper : {&original, &inheriting, &isolated}) stepper->Finish();
     if (progress) progress("comparing layers", sample + 1, samples.size());

@@ -1,6 +1,7 @@
 #include <numeric>
 #include <random>
 
+#include "graph/edit/layer.h"
 #include "graph/ir/check.h"
 #include "graph/ir/values.h"
 #include "support/error.h"
@@ -193,6 +194,22 @@ TEST_CASE("a mean that drops its axis is no part of a layer norm") {
         net.Add(ops::kAdd, {mean(net.Add(ops::kSquare, {centred})), net.Constant({}, {0.01F})});
     const TensorId y = net.Add(ops::kDiv, {centred, net.Add(ops::kSqrt, {variance})});
     CHECK((After(passes::RecognizeLayerNorms, net.Finish({y})) == "layer_norm") == keeps);
+  }
+}
+
+TEST_CASE("a bias of the keys goes if it outweighs their layer's weights") {
+  for (const float size : {0.1F, 10.0F}) {
+    Net net;
+    const TensorId x = net.Input({1, 3, 4});
+    const TensorId keys =
+        net.Add(ops::kFullyConnected, {x, net.Random({4, 4}), net.Random({4}, -size, size)},
+                {{ops::kKeepDims, true}});
+    const Graph graph = net.Finish(
+        {net.Add(ops::kAttention, {x, keys, x}, {{ops::kHeads, 2}, {ops::kScoreScale, 0.5F}})});
+    CHECK(After(passes::DropLargeKeyBiases, graph) == "fully_connected attention");
+    Graph changed = graph;
+    passes::DropLargeKeyBiases(changed);
+    CHECK((InputOf(changed.nodes[0], ops::kBias) == kNoTensor) == (size > 1));
   }
 }
 
