@@ -290,8 +290,8 @@ class FormatPlanner {
     const bool attends = node.op == &ops::kAttention || node.op == &ops::kCachedAttention;
     if (!layer && !attends && !IsEmbedding(graph_, node)) {
       plan.why_float = "it lies between nodes that find their scales at run time";
-      // The tuned recurrent kernels have no strict form.
-      plan.strict = !IsExactInFloat(*node.op) && !IsRecurrent(node);
+      // The tuned recurrent kernels have no strict form, and recipe `dynamic` prefers their speed.
+      plan.strict = !IsExactInFloat(*node.op) && !(IsRecurrent(node) && plan.settings.dynamic);
       plan.float32_steps = plan.strict;
       for (const int i : DataOperands(node)) {
         if (node.op == &ops::kAdd && IsLargeTable(node.inputs[i])) plan.stored_rows = i;
@@ -336,7 +336,9 @@ class FormatPlanner {
     if (!plan.why_float.empty()) return plan;
     const bool narrow = plan.settings.activations == Precision::kInt8;
     const bool looks_up = node.op == &ops::kGather && graph_[node.inputs[0]].is_constant();
-    if (narrow && (plan.settings.row_scales || (plan.settings.dynamic && looks_up)))
+    // A recurrent node finds no scales as it runs, so it takes those of the calibration.
+    const bool by_rows = plan.settings.row_scales && (plan.settings.dynamic || !IsRecurrent(node));
+    if (narrow && (by_rows || (plan.settings.dynamic && looks_up)))
       return PlanWithoutRanges(node, plan);
     PlanOperands(node, operands, plan);
     if (LacksRange(plan)) return PlanWithoutRanges(node, plan);

@@ -265,13 +265,14 @@ class KeyBiases(AttentionTest):
         self.assert_matches(self.save(3, shows_keys=True), sample(self.random, 9, [7]))
 
     def test_verify_does_not_take_it_for_an_error(self):
-        counts = []
-        for size in 0.3, 3:
-            self.save(size)
-            layers = self.quantize("--recipe=int16", lengths=[9] * 20)["layers"]
-            self.assertGreater(min(min(x["sqnr_db"], x["own_sqnr_db"]) for x in layers), 25)
-            counts.append(len(layers))
-        self.assertEqual(counts[0], counts[1] + 1)
+        for recipe in "int16", "dynamic":
+            counts = []
+            for size in 0.3, 3:
+                self.save(size)
+                layers = self.quantize("--recipe", recipe, lengths=[9] * 20)["layers"]
+                self.assertGreater(min(min(x["sqnr_db"], x["own_sqnr_db"]) for x in layers), 25)
+                counts.append(len(layers))
+            self.assertEqual(counts[0], counts[1] + 1)
 
 
 class Quantizing(AttentionTest):
@@ -339,6 +340,36 @@ class Quantizing(AttentionTest):
         kinds = [node["op"] for node in nodes(self.quantized)]
         self.assertEqual(kinds[kinds.index("layer_norm") + 1], "quantize")
 
+    def test_joined_layers_answer_for_their_own_error(self):
+        self.save()
+        tables = [
+            {x["name"]: x for x in self.quantize("--recipe=dynamic", *flags)["layers"]}
+            for flags in ([], ["--set=fuse_attention=false"])
+        ]
+        joined, apart = (
+            {name: x["own_sqnr_db"] for name, x in table.items() if x["op"] == "fully_connected"}
+            for table in tables
+        )
+        self.assertEqual(len(joined), 6)
+        for name, decibels in joined.items():
+            self.assertAlmostEqual(decibels, apart[name], delta=1, msg=name)
+        (attention,) = (x for x in tables[0].values() if x["op"] == "attention")
+        self.assertGreater(attention["own_sqnr_db"], 55)
+
+    def test_joined_layers_keep_their_weights_shared(self):
+        sizes = []
+        for repeats in 1, 4:
+            net = Block()
+            x = net.x
+            for _ in range(repeats):
+                net.random = np.random.default_rng(1)
+                x = net.attend(lowest, x)
+            net.save(self.path, x)
+            self.quantize("--recipe=dynamic")
+            sizes.append(json.loads(octavo("inspect", self.quantized, "--json"))["weight_bytes"])
+            self.assertEqual(operators(self.quantized).count("fully_connected"), 2 * repeats)
+        self.assertLess(sizes[1], 1.1 * sizes[0])
+
     def test_auto_widens_from_there_and_records_how(self):
         self.save()
         self.assertTrue(self.quantize("--min-sqnr=45")["passed"])
@@ -366,6 +397,21 @@ class Quantizing(AttentionTest):
                     np.testing.assert_array_equal(
                         run(self.quantized, batch, *flags)[0][1:, :21], alone
                     )
+
+    def test_an_lstm_beside_it_has_the_same_bits_on_every_back_end(self):
+        net = Block()
+        steps = net.op("Transpose", net.attend(lowest), perm=[1, 0, 2])
+        weights = net.normal(1, 96, WIDTH) / 8, net.normal(1, 96, 24) / 8
+        hidden = net.op("Squeeze", net.op("LSTM", steps, *weights, hidden_size=24), [1])
+        net.save(self.path, net.op("Transpose", hidden, perm=[1, 0, 2]))
+        self.assertTrue(self.quantize()["passed"])
+        (lstm,) = (node for node in nodes(self.quantized) if node["op"] == "lstm")
+        self.assertEqual(lstm["type"], "int8")
+        inputs = sample(self.random, 30, [20])
+        self.assertGreater(self.decibels(inputs), 25)
+        np.testing.assert_array_equal(
+            run(self.quantized, inputs), run(self.quantized, inputs, "--backend=reference")
+        )
 
     def test_a_long_row_keeps_its_small_probabilities(self):
         """One key has half of the weight, and each of the others a 4000th of that."""
