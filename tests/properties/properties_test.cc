@@ -29,13 +29,15 @@ struct Coverage {
 };
 
 // An output of zeros has no signal to measure an error against, so that error must be small itself.
+bool IsWithin(const Deviation& deviation, double decibels) {
+  return deviation.sqnr_db() >= decibels ||
+         deviation.max_abs_error() < std::pow(10, -decibels / 20);
+}
+
 bool Agree(const Graph& first, const Graph& second, const Samples& samples, double decibels) {
-  return std::ranges::all_of(Compare(first, second, samples, {.layer_samples = 0}).outputs,
-                             [&](const OutputResult& output) {
-                               return output.deviation.sqnr_db() >= decibels ||
-                                      output.deviation.max_abs_error() <
-                                          std::pow(10, -decibels / 20);
-                             });
+  return std::ranges::all_of(
+      Compare(first, second, samples, {.layer_samples = 0}).outputs,
+      [&](const OutputResult& output) { return IsWithin(output.deviation, decibels); });
 }
 
 // Nothing if TensorFlow Lite cannot express it.
@@ -79,13 +81,18 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
   const std::optional<Graph> exported = ThroughTflite(result.graph);
   if (!exported) return;
   ++coverage.exported;
-  if (Graph spelled = result.graph; !SpellOut(spelled, TfliteRuntime::kLite).empty()) {
-    constexpr double kOneStepDb = 25;  // Some 8-bit values round the other way.
-    CHECK(Agree(WithExactFunctions(result.graph), *exported, samples, kOneStepDb));
+  Graph spelled = result.graph;
+  if (SpellOut(spelled, TfliteRuntime::kLite).empty() && all_integer) {
+    CHECK(RunGraph(*exported, inputs) == expected);
     return;
   }
-  CHECK((all_integer ? RunGraph(*exported, inputs) == expected
-                     : Agree(WithExactFunctions(result.graph), *exported, samples, kRoundingDb)));
+  CHECK(Agree(WithExactFunctions(spelled), *exported, samples, kRoundingDb));
+  // Some 8-bit values round the other way. Later layers may enlarge that, so each is judged alone.
+  constexpr double kOneStepDb = 25;
+  for (const LayerResult& layer : Compare(result.graph, spelled, samples).layers) {
+    if (layer.is_input) continue;  // Its row compares the float input with its codes.
+    CHECK_MESSAGE(IsWithin(layer.own, kOneStepDb), layer.name, ": ", layer.own.sqnr_db(), " dB");
+  }
 }
 
 void CheckSameBits(const Graph& graph, const MemorySamples& samples) {

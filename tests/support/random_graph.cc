@@ -1,8 +1,11 @@
 #include "tests/support/random_graph.h"
 
+#include <fmt/format.h>
+
 #include <random>
 
 #include "graph/edit/builder.h"
+#include "graph/recurrent/build.h"
 #include "tests/support/quantizing.h"
 
 namespace octavo::testing {
@@ -22,7 +25,7 @@ class Generator {
       made_.push_back(
           (this->*Pick<Step>({&Generator::Layer, &Generator::Layer, &Generator::Function,
                               &Generator::Arithmetic, &Generator::Movement, &Generator::Reduction,
-                              &Generator::Block}))(x));
+                              &Generator::Block, &Generator::Block, &Generator::Indirection}))(x));
     }
     const TensorId other = made_[Between(1, static_cast<int>(made_.size()) - 2)];
     return net_.Finish(OneIn(3) ? std::vector{made_.back(), other} : std::vector{made_.back()});
@@ -175,6 +178,52 @@ class Generator {
     const TensorId inverse =
         net_.Add(ops::kRsqrt, {net_.Add(ops::kAdd, {power, net_.Constant({}, {0.1F})})});
     return net_.Add(ops::kMul, {net_.Add(ops::kMul, {x, inverse}), net_.Random({ChannelsOf(x)})});
+  }
+
+  // Each row of pixels is a sequence of steps.
+  TensorId Recurrent(TensorId x) {
+    const Dims shape = ShapeOf(x);
+    const int32_t cells = Between(2, 20);
+    const bool gru = OneIn(2);
+    RecurrentInputs inputs;
+    inputs[ops::kSequence] = Reshape(x, {shape[0] * shape[1], shape[2], shape[3]});
+    for (int gate = gru ? ops::kForgetGate : ops::kInputGate; gate < ops::kGateCount; ++gate) {
+      inputs[ops::kInputWeights + gate] = net_.Random({cells, ChannelsOf(x)}, -0.3F, 0.3F);
+      inputs[ops::kRecurrentWeights + gate] = net_.Random({cells, cells}, -0.3F, 0.3F);
+      inputs[ops::kGateBiases + gate] = net_.Random({cells}, -0.5F, 0.5F);
+    }
+    Builder builder(net_.graph, fmt::format("recurrent_{}", net_.graph.nodes.size()));
+    const RecurrentOutputs outputs =
+        AddRecurrent(builder, gru ? ops::kGru : ops::kLstm, inputs, {{ops::kReverse, OneIn(2)}});
+    return Reshape(outputs.sequence, {shape[0], shape[1], shape[2], cells});
+  }
+
+  TensorId GatherChannels(TensorId x) {
+    Ints indices(Between(1, 20));
+    for (int32_t& index : indices) index = Between(0, ChannelsOf(x) - 1);
+    const Tensor form{fmt::format("c{}", net_.graph.tensors.size()),
+                      DataType::kInt32,
+                      {static_cast<int32_t>(indices.size())}};
+    return net_.Add(ops::kGather, {x, AddConstant(net_.graph, form, indices)}, {{ops::kAxis, 3}});
+  }
+
+  // The data decides, but by a margin that no rounding can cross.
+  TensorId Branch(TensorId x) {
+    const TensorId level =
+        net_.Add(ops::kMean, {net_.Add(ops::kTanh, {x})}, {{ops::kAxes, Ints{0, 1, 2, 3}}});
+    const TensorId limit = net_.Constant({}, {OneIn(2) ? 2.0F : -2.0F});
+    const TensorId condition = net_.Add(ops::kLess, {level, limit}, {}, DataType::kBool);
+    return net_.Add(ops::kBranch, {condition, Dense(x, ChannelsOf(x)), Function(x)});
+  }
+
+  // Nodes whose reads depend on indices, on earlier steps or on a condition. Firmware plans have
+  // no branches, so those come only with open shapes.
+  TensorId Indirection(TensorId x) {
+    switch (Between(0, open_ ? 2 : 1)) {
+      case 0: return Recurrent(x);
+      case 1: return GatherChannels(x);
+      default: return Branch(x);
+    }
   }
 
   // A residual block, of the kinds that back ends fuse.

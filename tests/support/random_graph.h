@@ -1,4 +1,5 @@
-// Seeded float graphs of a few nodes, with branches, broadcasts, attention and several outputs.
+// Seeded float graphs of a few nodes, with forks, broadcasts, attention, recurrence and several
+// outputs.
 
 #pragma once
 
@@ -7,7 +8,7 @@
 namespace octavo::testing {
 
 Graph RandomGraph(uint32_t seed);
-// Its axes are batch, height and width, and any extents are valid.
+// Its axes are batch, height and width, and any extents are valid. It may have branches.
 Graph RandomOpenGraph(uint32_t seed);
 
 // Recipes in TOML, which between them give every kind of quantization.
