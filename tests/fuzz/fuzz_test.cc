@@ -3,6 +3,11 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <stb/stb_image_write.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <fstream>
 
 #include "data/images.h"
 #include "formats/read_model.h"
@@ -65,7 +70,38 @@ void ReadImage(const std::string& file) {
   WithFile(file, [&](const auto& path) { LoadImage(DataFile::Open(path), input, {}); });
 }
 
-TEST_CASE("sizes past the limits are refused") {
+// Lowers one of the process's limits while it lasts.
+class Cap {
+ public:
+  using Resource = decltype(RLIMIT_AS);
+
+  Cap(Resource resource, rlim_t most) : resource_(resource) {
+    REQUIRE(getrlimit(resource, &before_) == 0);
+    const rlimit capped{std::min(most, before_.rlim_cur), before_.rlim_max};
+    REQUIRE(setrlimit(resource, &capped) == 0);
+  }
+  Cap(const Cap&) = delete;
+  Cap& operator=(const Cap&) = delete;
+  ~Cap() { setrlimit(resource_, &before_); }
+
+ private:
+  Resource resource_;
+  rlimit before_ = {};
+};
+
+rlim_t MappedBytes() {
+  rlim_t pages = 0;
+  REQUIRE(static_cast<bool>(std::ifstream("/proc/self/statm") >> pages));
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+// A refusal must come before the work that it refuses.
+struct Capped {
+  Cap bytes{RLIMIT_AS, MappedBytes() + (1 << 30)};
+  Cap seconds{RLIMIT_CPU, static_cast<rlim_t>(std::clock() / CLOCKS_PER_SEC + 60)};
+};
+
+TEST_CASE_FIXTURE(Capped, "sizes past the limits are refused") {
   const std::string relu = OnnxNode("Relu", "x", "y");
   CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "1 1 1 1 1 1 1 1 1") + relu)),
               "rank 9 exceeds the limit of 8");
@@ -86,7 +122,7 @@ TEST_CASE("sizes past the limits are refused") {
   CHECK_ERROR(Read("\x08\x08\x42\x02\x10\x12\x3A\x82\x89\x7A" + nodes), "limit of 1000000 nodes");
 }
 
-TEST_CASE("a small file cannot expand without bound") {
+TEST_CASE_FIXTURE(Capped, "a small file cannot expand without bound") {
   constexpr char kRefusal[] = "the model expands past 25";
   CHECK_ERROR(
       Read(Tflite("subgraphs { tensors { shape [ 20000 20000 ] sparsity { } } outputs 0 }")),
