@@ -184,7 +184,8 @@ class Rewriter {
   void WrapNode(size_t index) {
     Node node = source_.nodes[index];
     const NodePlan& plan = plan_.nodes[index];
-    builder_.set_prefix(node.name);
+    // The source has tensors such as "node/0" too, and `verify` pairs tensors by name.
+    builder_.set_prefix(node.name + "/operand");
     if (node.op == &ops::kAssign && states_.contains(node.inputs[0])) {
       node.inputs = {states_[node.inputs[0]],
                      Encode(node.inputs[ops::kAssignValue], plan_.states.at(node.inputs[0]))};

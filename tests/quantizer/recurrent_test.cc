@@ -160,6 +160,18 @@ TEST_CASE("a rule for the operator may expand a recurrent node, which keeps int8
   }
 }
 
+TEST_CASE("the layer table does not take a converted state for one of the node's results") {
+  const Graph graph = Recurrent(0, 6, 1, 8, State::kInside);
+  const MemorySamples samples(graph, 8, 1);
+  for (const char* recipe :
+       {"ignore = ['rnn']", "[[rule]]\nnames = 'rnn'\nactivations = 'int16'"}) {
+    const Graph quantized = QuantizeBy(graph, recipe, &samples).graph;
+    const std::vector<LayerResult> layers = Compare(graph, quantized, samples).layers;
+    CHECK(layers.size() >= 6);
+    for (const LayerResult& layer : layers) CHECK_MESSAGE(layer.own.sqnr_db() > 30, layer.name);
+  }
+}
+
 TEST_CASE("recipes and the layer table address inner tensors by name") {
   const Graph graph = Recurrent(0, 4, 1, 8);
   const MemorySamples samples(graph, 8, 1);
