@@ -9,6 +9,7 @@
 
 #include "graph/compile/runner.h"
 #include "graph/edit/budget.h"
+#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -24,15 +25,19 @@ std::string Mixes(const char* kind, const std::string& name) {
   return fmt::format("{} '{}' mixes values along it", kind, name);
 }
 
-// A small file must not cost gigabytes to open. Each value is held several times, as a float.
+// A small file must not cost gigabytes or minutes to open. Each value is held several times, as a
+// float. The work that is allowed lets every float weight meet each pixel of a 512 x 512 image.
 bool IsTooLargeToRun(const Graph& graph) {
+  constexpr uint64_t kMacAllowance = 1 << 28;
+  constexpr uint64_t kMacsPerWeightByte = 1 << 16;
   uint64_t weights = 0;
   uint64_t largest = 0;
   for (const Tensor& tensor : graph.tensors) {
     if (tensor.data != nullptr) weights += tensor.data->size();
     largest = std::max<uint64_t>(largest, tensor.shape.elements());
   }
-  return largest * sizeof(float) > Budget::kAllowance / 4 + Budget::kPerSourceByte * weights;
+  return largest * sizeof(float) > Budget::kAllowance / 4 + Budget::kPerSourceByte * weights ||
+         static_cast<uint64_t>(Macs(graph)) > kMacAllowance + kMacsPerWeightByte * weights;
 }
 
 // Nothing if the model takes no such batch.

@@ -142,6 +142,12 @@ TEST_CASE_FIXTURE(Capped, "a small file cannot expand without bound") {
   const OwnedModel untested = Read(OnnxModel(large + OnnxNode("Transpose", "x", "y")));
   CHECK(ToGraph(*untested).axes.at(0).kind == AxisKind::kLength);
 
+  // Here it would take 7 trillion multiply-accumulates.
+  std::string powers = OnnxInput("x", "batch 2048 2048") + OnnxNode("Relu", "x", "0");
+  for (int i = 0; i < 200; ++i)
+    powers += OnnxNode("MatMul", fmt::format("{} x", i), i == 199 ? "y" : std::to_string(i + 1));
+  CHECK(ToGraph(*Read(OnnxModel(powers))).axes.at(0).kind == AxisKind::kLength);
+
   // 26 bytes for 67 million pixels.
   CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
               "cut short");
