@@ -9,7 +9,6 @@
 
 #include "graph/compile/runner.h"
 #include "graph/edit/budget.h"
-#include "graph/ir/summary.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -25,11 +24,33 @@ std::string Mixes(const char* kind, const std::string& name) {
   return fmt::format("{} '{}' mixes values along it", kind, name);
 }
 
+// One of a single tap, if the node has none.
+ops::Window WindowOf(const GraphNode& node) {
+  const Family* family = node.op().family;
+  if (family == &ops::kWeightedSumFamily) return ops::ReadConvolution(node).window;
+  if (family == &ops::kTransposeConvFamily) return ops::ReadTransposeConv(node).window;
+  return family == &ops::kPoolFamily ? ops::ReadPool(node).window : ops::Window();
+}
+
+// Multiply-accumulates, or the taps of a node's windows if those are more. A pool has only taps,
+// and a transposed convolution also visits those that lie outside its input.
+double WorkOf(const Graph& graph) {
+  double work = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.outputs.empty()) continue;
+    const GraphNode view(graph, node);
+    const ops::Window window = WindowOf(view);
+    const double taps = static_cast<double>(window.rows.taps) * window.columns.taps;
+    work += std::max(static_cast<double>(Macs(view)), taps * view.output(0).elements());
+  }
+  return work;
+}
+
 // A small file must not cost gigabytes or minutes to open. Each value is held several times, as a
 // float. The work that is allowed lets every float weight meet each pixel of a 512 x 512 image.
 bool IsTooLargeToRun(const Graph& graph) {
-  constexpr uint64_t kMacAllowance = 1 << 28;
-  constexpr uint64_t kMacsPerWeightByte = 1 << 16;
+  constexpr double kMacAllowance = 1 << 28;
+  constexpr double kMacsPerWeightByte = 1 << 16;
   uint64_t weights = 0;
   uint64_t largest = 0;
   for (const Tensor& tensor : graph.tensors) {
@@ -37,7 +58,7 @@ bool IsTooLargeToRun(const Graph& graph) {
     largest = std::max<uint64_t>(largest, tensor.shape.elements());
   }
   return largest * sizeof(float) > Budget::kAllowance / 4 + Budget::kPerSourceByte * weights ||
-         static_cast<uint64_t>(Macs(graph)) > kMacAllowance + kMacsPerWeightByte * weights;
+         WorkOf(graph) > kMacAllowance + kMacsPerWeightByte * static_cast<double>(weights);
 }
 
 // Nothing if the model takes no such batch.
@@ -132,11 +153,7 @@ int32_t UnusedPrime(const Graph& graph) {
 // Whether a window has several taps along an axis that holds the samples. Two samples would not
 // show that if the taps are far apart.
 bool SlidesAlong(const GraphNode& node, int32_t prime) {
-  const Family* family = node.op().family;
-  ops::Window window;
-  if (family == &ops::kWeightedSumFamily) window = ops::ReadConvolution(node).window;
-  if (family == &ops::kTransposeConvFamily) window = ops::ReadTransposeConv(node).window;
-  if (family == &ops::kPoolFamily) window = ops::ReadPool(node).window;
+  const ops::Window window = WindowOf(node);
   return std::ranges::any_of(std::array{window.rows, window.columns}, [&](const auto& axis) {
     return axis.taps > 1 && axis.input % prime == 0;
   });

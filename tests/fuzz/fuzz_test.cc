@@ -148,6 +148,11 @@ TEST_CASE_FIXTURE(Capped, "a small file cannot expand without bound") {
     powers += OnnxNode("MatMul", fmt::format("{} x", i), i == 199 ? "y" : std::to_string(i + 1));
   CHECK(ToGraph(*Read(OnnxModel(powers))).axes.at(0).kind == AxisKind::kLength);
 
+  // This has few of those, but each of its many results visits all taps.
+  const std::string tall = OnnxInput("x", "batch 1 4 64") + OnnxInput("w", "1 1 8192 3");
+  const OwnedModel spread = Read(OnnxModel(tall + OnnxNode("ConvTranspose", "x w", "y")));
+  CHECK(ToGraph(*spread).axes.at(0).kind == AxisKind::kLength);
+
   // 26 bytes for 67 million pixels.
   CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
               "cut short");
