@@ -58,6 +58,25 @@ Graph WithExactFunctions(Graph graph) {
   return graph;
 }
 
+// Some 8-bit values round the other way once a node is spelt out.
+void CheckSpeltOut(const Graph& source, const Graph& quantized, const Graph& spelled,
+                   const Samples& samples) {
+  constexpr double kOneStepDb = 25;
+  const auto change = Compare(quantized, spelled, samples);
+  for (const LayerResult& layer : change.layers) {
+    if (layer.is_input) continue;  // Its row compares the float input with its codes.
+    CHECK_MESSAGE(IsWithin(layer.own, kOneStepDb), layer.name, ": ", layer.own.sqnr_db(), " dB");
+  }
+  // Later layers may enlarge that as they do any rounding, but must not make the model worse.
+  for (size_t i = 0; i < change.outputs.size(); ++i) {
+    if (IsWithin(change.outputs[i].deviation, kOneStepDb)) continue;
+    const auto sqnr = [&](const Graph& graph) {
+      return Compare(source, graph, samples, {.layer_samples = 0}).outputs[i].deviation.sqnr_db();
+    };
+    CHECK(sqnr(spelled) > sqnr(quantized) - 1);
+  }
+}
+
 void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_view recipe,
                  Coverage& coverage) {
   const QuantizeResult result = QuantizeBy(source, fmt::format("extends = '{}'", recipe), &samples);
@@ -82,16 +101,12 @@ void CheckRecipe(const Graph& source, const MemorySamples& samples, std::string_
   if (!exported) return;
   ++coverage.exported;
   Graph spelled = result.graph;
-  if (SpellOut(spelled, TfliteRuntime::kLite).empty() && all_integer) {
+  const bool changed = !SpellOut(spelled, TfliteRuntime::kLite).empty();
+  if (changed) CheckSpeltOut(source, result.graph, spelled, samples);
+  if (all_integer && !changed) {
     CHECK(RunGraph(*exported, inputs) == expected);
-    return;
-  }
-  CHECK(Agree(WithExactFunctions(spelled), *exported, samples, kRoundingDb));
-  // Some 8-bit values round the other way. Later layers may enlarge that, so each is judged alone.
-  constexpr double kOneStepDb = 25;
-  for (const LayerResult& layer : Compare(result.graph, spelled, samples).layers) {
-    if (layer.is_input) continue;  // Its row compares the float input with its codes.
-    CHECK_MESSAGE(IsWithin(layer.own, kOneStepDb), layer.name, ": ", layer.own.sqnr_db(), " dB");
+  } else {
+    CHECK(Agree(WithExactFunctions(spelled), *exported, samples, kRoundingDb));
   }
 }
 
