@@ -96,9 +96,13 @@ Graph FromOnnx(AlignedBuffer bytes, const ModelFile& file, const ImportOptions& 
   if (std::optional<Graph> decoder = onnx::ImportDecoder(unread, options))
     return std::move(*decoder);
   const auto translate = [&](ImportOptions own) {
-    for (own.floors_quotients = true;; own.floors_quotients = false) {
+    own.floored.takes_more = true;
+    while (true) {
       Graph graph = ImportOnnx(unread ? *std::exchange(unread, {}) : parse(file.Read()), own);
-      if (!SettleQuotients(graph)) continue;
+      if (const std::optional<FlooredQuotients> fewer = SettleQuotients(graph)) {
+        own.floored = *fewer;
+        continue;
+      }
       DropIdleInputs(graph, own.cut);
       return graph;
     }

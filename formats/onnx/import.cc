@@ -41,7 +41,7 @@ Graph ImportOnnx(onnx::Document document, const ImportOptions& options) {
                 document.opset, kOldestOpset);
   }
   Graph graph;
-  if (options.floors_quotients) graph.floored_quotients.emplace();
+  graph.floored = options.floored;
   onnx::AddInputs(document.graph.inputs, options, graph);
   onnx::ReadNotes(document.metadata, document.graph, graph);
   onnx::Importer(graph, document.opset, document.bytes).Run(document.graph, options.fixed_inputs);

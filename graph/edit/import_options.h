@@ -56,8 +56,7 @@ struct ImportOptions {
   // The most tokens that a decoder's cache holds. 0 leaves a decoder as it is, without a cache.
   std::optional<int32_t> context = {};
   Opening opening = {};
-  // Lets ONNX's shape arithmetic round quotients down. The caller must call SettleQuotients.
-  bool floors_quotients = false;
+  FlooredQuotients floored = {};  // For ONNX. The caller must then call SettleQuotients.
   // Told of each axis that `opening` decides about, with the source's extent or else 1.
   std::function<void(const OpenAxis&)> on_open_axis = {};
 

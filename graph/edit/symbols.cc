@@ -46,12 +46,11 @@ std::optional<Symbols> Move(const Graph& graph, const Node& node, std::span<cons
 // equal only if it rounds down instead. Where that is allowed, it is noted for SettleQuotients.
 Dim Truncate(Graph& graph, const Dim& dividend, const Dim& divisor) {
   if (divisor == 1) return dividend;
-  std::optional<Dims>& floored = graph.floored_quotients;
-  if (floored && floored->size() < kMostFlooredQuotients && divisor.range().min > 0 &&
-      dividend.range().min < 0 && dividend.value() >= 0) {
+  if (divisor.range().min > 0 && dividend.range().min < 0 && dividend.value() >= 0) {
+    auto& [floored, takes_more] = graph.floored;
     Dim quotient = FloorDivide(dividend, divisor);
-    if (std::ranges::count(*floored, quotient) == 0) floored->push_back(quotient);
-    return quotient;
+    if (std::ranges::count(floored, quotient) > 0) return quotient;
+    if (takes_more && floored.size() < kMostFlooredQuotients) return floored.emplace_back(quotient);
   }
   return FloorDivide(Max(dividend, 0), divisor) - FloorDivide(Max(0 - dividend, 0), divisor);
 }
@@ -195,16 +194,19 @@ std::optional<Symbols> FoldSymbols(Graph& graph, const Node& node) {
   return {};
 }
 
-bool SettleQuotients(Graph& graph) {
-  const Dims quotients = std::exchange(graph.floored_quotients, {}).value_or(Dims());
-  if (quotients.empty()) return true;
+std::optional<FlooredQuotients> SettleQuotients(Graph& graph) {
+  auto [quotients, is_first] = std::exchange(graph.floored, {});
+  if (quotients.empty()) return {};
   // Only a count can leave a tensor empty. Without one, a window that has no place is an error.
-  if (std::ranges::count(graph.axes, AxisKind::kCount, &OpenAxis::kind) > 0) return false;
+  if (std::ranges::count(graph.axes, AxisKind::kCount, &OpenAxis::kind) > 0)
+    return FlooredQuotients();
   const Dims extents = FindStridedExtents(graph);
-  return std::ranges::all_of(quotients, [&](const Dim& quotient) {
-    return std::ranges::any_of(
+  const auto may_be_negative = [&](const Dim& quotient) {
+    return std::ranges::none_of(
         extents, [&](const Dim& extent) { return (quotient + 1 - extent).range().min >= 0; });
-  });
+  };
+  if (std::erase_if(quotients, may_be_negative) == 0) return {};
+  return FlooredQuotients{is_first ? quotients : Dims()};
 }
 
 }  // namespace octavo

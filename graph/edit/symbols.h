@@ -15,9 +15,9 @@ std::optional<Symbols> SymbolsOf(const Graph& graph, TensorId id);
 // The values of the node's one output, if it is shape arithmetic.
 std::optional<Symbols> FoldSymbols(Graph& graph, const Node& node);
 
-// Clears the graph's `floored_quotients`, once its dead nodes are gone. Returns whether its windows
-// refuse all extents at which one of those is negative. If not, the graph is wrong at such extents,
-// and must be imported again without `floors_quotients`.
-[[nodiscard]] bool SettleQuotients(Graph& graph);
+// Clears the graph's `floored`, once its dead nodes are gone. Returns nothing if its windows refuse
+// all extents at which one of those quotients is negative. Otherwise the graph is wrong at such
+// extents, and must be imported again with the result: those that hold, or the second time none.
+[[nodiscard]] std::optional<FlooredQuotients> SettleQuotients(Graph& graph);
 
 }  // namespace octavo

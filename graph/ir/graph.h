@@ -93,6 +93,12 @@ struct Symbols {
   int64_t denominator = 1;
 };
 
+// The quotients of shape arithmetic that an import rounds down, and not toward zero.
+struct FlooredQuotients {
+  Dims quotients = {};
+  bool takes_more = false;  // The import adds those that it meets.
+};
+
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
@@ -102,8 +108,7 @@ struct Graph {
   std::vector<OpenAxis> axes;
 
   std::map<TensorId, Symbols> symbols;  // While importing: the results of shape arithmetic.
-  // While importing, if that is allowed: quotients that were rounded down, and not toward zero.
-  std::optional<Dims> floored_quotients;
+  FlooredQuotients floored;             // While importing.
   // The batch size that the source's reshapes were written for, if the inputs now have another.
   int32_t source_batch = 0;
   // After import: where the inputs have an axis that was taken for a batch, as (input, axis).
