@@ -9,6 +9,7 @@
 
 #include "graph/compile/runner.h"
 #include "graph/edit/budget.h"
+#include "graph/edit/layer.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/all.h"
 #include "support/error.h"
@@ -22,14 +23,6 @@ using Import = std::function<Graph(std::vector<InputShape>)>;
 
 std::string Mixes(const char* kind, const std::string& name) {
   return fmt::format("{} '{}' mixes values along it", kind, name);
-}
-
-// One of a single tap, if the node has none.
-ops::Window WindowOf(const GraphNode& node) {
-  const Family* family = node.op().family;
-  if (family == &ops::kWeightedSumFamily) return ops::ReadConvolution(node).window;
-  if (family == &ops::kTransposeConvFamily) return ops::ReadTransposeConv(node).window;
-  return family == &ops::kPoolFamily ? ops::ReadPool(node).window : ops::Window();
 }
 
 // Multiply-accumulates, or the taps of a node's windows if those are more. A pool has only taps,
@@ -182,6 +175,8 @@ std::optional<std::string> FindMixedShape(const Graph& graph, const Import& impo
 
 // Finds what keeps its shape, as a softmax or a convolution along the axis does.
 std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& import) {
+  std::optional<Graph> pair = ImportBatch(graph, import, 2);
+  if (!pair) return {};
   // As a length it gives the right results whether it mixes or not.
   if (IsTooLargeToRun(graph)) return "the model is too large to show that it keeps samples apart";
   std::mt19937 random;
@@ -195,8 +190,6 @@ std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& imp
     joined[input] = Interleave(samples[0][input], samples[1][input],
                                tensor.shape.elements(axis, tensor.shape.rank()));
   }
-  std::optional<Graph> pair = ImportBatch(graph, import, 2);
-  if (!pair) return {};
   Values both;
   std::vector<Values> apart;
   try {
@@ -273,8 +266,8 @@ void ThrowNotABatch(const Graph& graph, const std::string& mixer) {
     flags.pop_back();
   }
   throw Error(
-      "the open axis of input '{}' is not a batch, since {}; pass{}, with "
-      "the length of one sample for <size>",
+      "the open axis of input '{}' cannot be taken for a batch, since {}; pass{}, with "
+      "the length of one sample for <size>, or 1 if it is a batch",
       graph[graph.inputs[open.begin()->first]].name, mixer, flags);
 }
 

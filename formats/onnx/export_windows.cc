@@ -15,11 +15,6 @@ bool SuitsAutoPad(const ops::WindowAxis& axis) {
 
 }  // namespace
 
-ops::Window WindowOf(const NodeView& node) {
-  return node.op().traits.convolves ? ops::ReadConvolution(node).window
-                                    : ops::ReadPool(node).window;
-}
-
 Dims PaddingOf(const Graph& graph, const Node& node) {
   const GraphNode view(graph, node);
   if (!view.get(ops::kSamePadding))

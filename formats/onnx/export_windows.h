@@ -3,13 +3,10 @@
 #pragma once
 
 #include "graph/edit/builder.h"
-#include "runtime/ops/window.h"
 
 namespace octavo::onnx_export {
 
-// All three are for a convolution or a pool.
-
-ops::Window WindowOf(const NodeView& node);
+// Both are for a convolution or a pool.
 
 // [top, bottom, left, right], at all extents.
 Dims PaddingOf(const Graph& graph, const Node& node);

@@ -8,6 +8,8 @@
 #include "graph/edit/editor.h"
 #include "graph/ir/values.h"
 #include "runtime/ops/matmul.h"
+#include "runtime/ops/pool.h"
+#include "runtime/ops/transpose_conv.h"
 #include "runtime/ops/weighted_sum.h"
 
 namespace octavo {
@@ -35,6 +37,13 @@ bool HasFloatWeights(const Graph& graph, const Node& node) {
   const TensorId bias = InputOf(node, node.op->rule.bias);
   return IsFloatConstant(graph, node.inputs[node.op->rule.weights]) &&
          (bias == kNoTensor || IsFloatConstant(graph, bias));
+}
+
+ops::Window WindowOf(const NodeView& node) {
+  const Family* family = node.op().family;
+  if (family == &ops::kWeightedSumFamily) return ops::ReadConvolution(node).window;
+  if (family == &ops::kTransposeConvFamily) return ops::ReadTransposeConv(node).window;
+  return family == &ops::kPoolFamily ? ops::ReadPool(node).window : ops::Window();
 }
 
 bool IsTransposed(const NodeView& product, int side) {

@@ -7,6 +7,7 @@
 
 #include "graph/ir/graph.h"
 #include "runtime/ops/common.h"
+#include "runtime/ops/window.h"
 
 namespace octavo {
 
@@ -30,6 +31,9 @@ bool HasConstantWeights(const Graph& graph, const Node& node);
 
 // A layer whose weights, and bias if it has one, are float constants.
 bool HasFloatWeights(const Graph& graph, const Node& node);
+
+// That of a layer or a pool. For any other node it has a single tap.
+ops::Window WindowOf(const NodeView& node);
 
 // Whether a matrix product exchanges the last two axes of that side first.
 bool IsTransposed(const NodeView& product, int side);

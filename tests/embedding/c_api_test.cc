@@ -1,12 +1,10 @@
 // The C interface: its memory, its errors and its threads.
 
 #include <octavo/octavo.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <numeric>
 #include <thread>
 
@@ -15,6 +13,7 @@
 #include "kernels/cpu/small/linkable.h"
 #include "runtime/ops/all.h"
 #include "tests/embedding/layers.h"
+#include "tests/support/memory.h"
 #include "tests/support/test.h"
 
 namespace {
@@ -316,13 +315,8 @@ TEST_CASE("the unused part of a cache takes no memory, through growth and a rese
 #ifdef __SANITIZE_ADDRESS__
   SKIP_UNLESS(false, "the sanitizer's own memory would count");
 #endif
-  const auto resident = [] {
-    int64_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages >> pages;
-    return pages * ::sysconf(_SC_PAGESIZE);
-  };
   const OwnedModel model = Compile(TinyDecoder(1 << 18));  // The cache has 32 MiB.
-  const int64_t before = resident();
+  const int64_t before = MeasureMemory().resident;
   Runner runner(model);
   const auto take = [&](int32_t count) {
     runner.SetExtents(Ints{count, 1});
@@ -341,7 +335,7 @@ TEST_CASE("the unused part of a cache takes no memory, through growth and a rese
   CHECK(take(40) == grown);
   CHECK(alone != grown);
   CHECK(runner.memory_bytes() > 32 << 20);
-  CHECK(resident() - before < 8 << 20);
+  CHECK(MeasureMemory().resident - before < 8 << 20);
 }
 
 BACKEND_TEST_CASE("eight threads share one prepared model") {

@@ -105,13 +105,22 @@ class Axes(OpenTest):
         self.assertEqual([axis["name"] for axis in summary["axes"]], ["batch", "tokens"])
         self.assertEqual(summary["outputs"][0]["open_shape"], ["batch", "tokens", None])
 
+    def test_a_first_axis_that_mixes_and_cannot_stay_open_needs_its_size(self):
+        net = Net()
+        x = net.input(declared=["steps", 6])
+        rows = net.op("Reshape", x, [1, 2, 3])
+        with self.assertRaisesRegex(RefusedError, "cannot be taken for a batch.*=<size>x6"):
+            self.convert(net, net.op("Softmax", rows, axis=0))
+
     def test_a_division_that_restates_a_convolution_is_its_length(self):
         net = Net()
         x = net.input(declared=["batch", 1, "samples"])
         length = net.op("Add", net.op("Div", net.op("Sub", extent(net, x, 2), [10]), [5]), [1])
         frames = net.op("Transpose", net.conv(x, 8, 1, 10, strides=[5]), perm=[0, 2, 1])
         heads = net.op("Reshape", frames, net.op("Concat", [0], length, [-1, 4], axis=0))
-        model = self.convert(net, heads, length)
+        # This one is negative for sounds that the model takes, and must round toward zero.
+        other = net.op("Div", net.op("Sub", extent(net, x, 2), [15]), [5])
+        model = self.convert(net, heads, length, other)
         summary = json.loads(octavo("inspect", model, "--json"))
         self.assertEqual(summary["outputs"][0]["open_shape"][2:], [None, None])
         for samples in 10, 11, 14, 15, 333:

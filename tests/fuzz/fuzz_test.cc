@@ -4,10 +4,8 @@
 
 #include <stb/stb_image_write.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <ctime>
-#include <fstream>
 
 #include "data/images.h"
 #include "formats/read_model.h"
@@ -17,6 +15,7 @@
 #include "support/file.h"
 #include "tests/fuzz/fields.h"
 #include "tests/fuzz/graphs.h"
+#include "tests/support/memory.h"
 #include "tests/support/quantizing.h"
 #include "tests/support/test.h"
 
@@ -89,15 +88,9 @@ class Cap {
   rlimit before_ = {};
 };
 
-rlim_t MappedBytes() {
-  rlim_t pages = 0;
-  REQUIRE(static_cast<bool>(std::ifstream("/proc/self/statm") >> pages));
-  return pages * sysconf(_SC_PAGESIZE);
-}
-
 // A refusal must come before the work that it refuses.
 struct Capped {
-  Cap bytes{RLIMIT_AS, MappedBytes() + (1 << 30)};
+  Cap bytes{RLIMIT_AS, static_cast<rlim_t>(testing::MeasureMemory().mapped + (1 << 30))};
   Cap seconds{RLIMIT_CPU, static_cast<rlim_t>(std::clock() / CLOCKS_PER_SEC + 60)};
 };
 
@@ -152,6 +145,14 @@ TEST_CASE_FIXTURE(Capped, "a small file cannot expand without bound") {
   const std::string tall = OnnxInput("x", "batch 1 4 64") + OnnxInput("w", "1 1 8192 3");
   const OwnedModel spread = Read(OnnxModel(tall + OnnxNode("ConvTranspose", "x w", "y")));
   CHECK(ToGraph(*spread).axes.at(0).kind == AxisKind::kLength);
+
+  // An axis that cannot stay open needs no test if it can only be 1. Otherwise the user must say.
+  const std::string layer = tall + OnnxNode("ConvTranspose", "x w", "t");
+  const std::string squeezed = layer + OnnxList("axes", "0") + OnnxNode("Squeeze", "t axes", "y");
+  CHECK(ToGraph(*Read(OnnxModel(squeezed))).axes.empty());
+  CHECK_ERROR(
+      Read(OnnxModel(layer + OnnxList("shape", "1 8195 66") + OnnxNode("Reshape", "t shape", "y"))),
+      "too large to show that it keeps samples apart; pass --input-shape x=<size>x1x4x64");
 
   // 26 bytes for 67 million pixels.
   CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
