@@ -109,7 +109,7 @@ class Axes(OpenTest):
         net = Net()
         x = net.input(declared=["steps", 6])
         rows = net.op("Reshape", x, [1, 2, 3])
-        with self.assertRaisesRegex(RefusedError, "cannot be taken for a batch.*=<size>x6"):
+        with self.assertRaisesRegex(RefusedError, "for a batch, since .* mixes .*=<size>x6"):
             self.convert(net, net.op("Softmax", rows, axis=0))
 
     def test_a_division_that_restates_a_convolution_is_its_length(self):

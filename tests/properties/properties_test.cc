@@ -68,12 +68,13 @@ void CheckSpeltOut(const Graph& source, const Graph& quantized, const Graph& spe
     CHECK_MESSAGE(IsWithin(layer.own, kOneStepDb), layer.name, ": ", layer.own.sqnr_db(), " dB");
   }
   // Later layers may enlarge that as they do any rounding, but must not make the model worse.
+  const auto is_near = [&](const auto& output) { return IsWithin(output.deviation, kOneStepDb); };
+  if (std::ranges::all_of(change.outputs, is_near)) return;
+  const auto before = Compare(source, quantized, samples, {.layer_samples = 0}).outputs;
+  const auto after = Compare(source, spelled, samples, {.layer_samples = 0}).outputs;
   for (size_t i = 0; i < change.outputs.size(); ++i) {
-    if (IsWithin(change.outputs[i].deviation, kOneStepDb)) continue;
-    const auto sqnr = [&](const Graph& graph) {
-      return Compare(source, graph, samples, {.layer_samples = 0}).outputs[i].deviation.sqnr_db();
-    };
-    CHECK(sqnr(spelled) > sqnr(quantized) - 1);
+    if (!is_near(change.outputs[i]))
+      CHECK(after[i].deviation.sqnr_db() > before[i].deviation.sqnr_db() - 1);
   }
 }
 
