@@ -21,6 +21,8 @@ using Values = std::vector<Floats>;  // The real values of each input, or of eac
 
 using Import = std::function<Graph(std::vector<InputShape>)>;
 
+constexpr char kTooLarge[] = "the model is too large to show that it keeps samples apart";
+
 std::string Mixes(const char* kind, const std::string& name) {
   return fmt::format("{} '{}' mixes values along it", kind, name);
 }
@@ -54,18 +56,12 @@ bool IsTooLargeToRun(const Graph& graph) {
          WorkOf(graph) > kMacAllowance + kMacsPerWeightByte * static_cast<double>(weights);
 }
 
-// Nothing if the model takes no such batch.
-std::optional<Graph> ImportBatch(const Graph& graph, const Import& import, int32_t batch) {
+Graph ImportBatch(const Graph& graph, const Import& import, int32_t batch) {
   std::vector<InputShape> shapes;
   for (const TensorId id : graph.inputs) shapes.push_back({graph[id].name, graph[id].shape});
   for (const auto& [input, axis] : graph.batch_axes) shapes[input].shape[axis] = batch;
   std::erase_if(shapes, [](const InputShape& input) { return input.shape.rank() == 0; });
-  try {
-    return import(shapes);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kSystem) throw;
-    return {};
-  }
+  return import(shapes);
 }
 
 // Positive, for roots and logarithms. Plain integers may be indices or masks, so they are 0 or 1.
@@ -156,16 +152,15 @@ bool SlidesAlong(const GraphNode& node, int32_t prime) {
 // exactly once. A reduction or a slice along the axis removes it, and attention squares it.
 std::optional<std::string> FindMixedShape(const Graph& graph, const Import& import) {
   const int32_t prime = UnusedPrime(graph);
-  const std::optional<Graph> wide = ImportBatch(graph, import, prime);
-  if (!wide) return {};
+  const Graph wide = ImportBatch(graph, import, prime);
   std::set<TensorId> batched;
-  for (const auto& [input, axis] : graph.batch_axes) batched.insert(wide->inputs[input]);
-  for (const Node& node : wide->nodes) {
+  for (const auto& [input, axis] : graph.batch_axes) batched.insert(wide.inputs[input]);
+  for (const Node& node : wide.nodes) {
     if (std::ranges::none_of(node.inputs, [&](TensorId id) { return batched.contains(id); }))
       continue;
-    if (SlidesAlong(GraphNode(*wide, node), prime)) return Mixes("node", node.name);
+    if (SlidesAlong(GraphNode(wide, node), prime)) return Mixes("node", node.name);
     for (const TensorId id : node.outputs) {
-      const int64_t size = (*wide)[id].shape.elements();
+      const int64_t size = wide[id].shape.elements();
       if (size % prime != 0 || size / prime % prime == 0) return Mixes("node", node.name);
       batched.insert(id);
     }
@@ -176,9 +171,8 @@ std::optional<std::string> FindMixedShape(const Graph& graph, const Import& impo
 // Finds what keeps its shape, as a softmax or a convolution along the axis does.
 std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& import) {
   std::optional<Graph> pair = ImportBatch(graph, import, 2);
-  if (!pair) return {};
   // As a length it gives the right results whether it mixes or not.
-  if (IsTooLargeToRun(graph)) return "the model is too large to show that it keeps samples apart";
+  if (IsTooLargeToRun(graph)) return kTooLarge;
   std::mt19937 random;
   std::vector<Values> samples(2);
   for (const TensorId id : graph.inputs) samples[0].push_back(Seeded(graph.View(id), random));
@@ -190,18 +184,11 @@ std::optional<std::string> FindMixedOutput(const Graph& graph, const Import& imp
     joined[input] = Interleave(samples[0][input], samples[1][input],
                                tensor.shape.elements(axis, tensor.shape.rank()));
   }
-  Values both;
-  std::vector<Values> apart;
-  try {
-    std::optional doubled = Compile(*pair);
-    pair.reset();  // Each copy of the weights goes in its turn.
-    both = Run(*doubled, {joined})[0];
-    doubled.reset();
-    apart = Run(Compile(graph), samples);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kSystem) throw;
-    return {};  // Seeded inputs need not suit it: an index may be out of range.
-  }
+  std::optional doubled = Compile(*pair);
+  pair.reset();  // Each copy of the weights goes in its turn.
+  const Values both = Run(*doubled, {joined})[0];
+  doubled.reset();
+  const std::vector<Values> apart = Run(Compile(graph), samples);
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     if (!IsSeparable(graph[graph.outputs[i]].shape, apart[0][i], apart[1][i], both[i]))
       return Mixes("output", graph[graph.outputs[i]].name);
@@ -250,8 +237,20 @@ std::optional<std::string> FindMixing(const Graph& graph, const Import& import) 
   for (const auto& [input, axis] : graph.batch_axes) {
     if (!inputs.insert(input).second) return "an input has it twice";
   }
-  const std::optional<std::string> node = FindMixedShape(graph, import);
-  return node ? node : FindMixedOutput(graph, import);
+  try {
+    if (std::optional<std::string> node = FindMixedShape(graph, import)) return node;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kSystem) throw;  // Otherwise it may still take two samples.
+  }
+  try {
+    return FindMixedOutput(graph, import);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kSystem) throw;
+    if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kTensorLimit)
+      return kTooLarge;
+    // It takes no batch of 2, or seeded inputs do not suit it: an index may be out of range.
+    return {};
+  }
 }
 
 void ThrowNotABatch(const Graph& graph, const std::string& mixer) {

@@ -22,6 +22,7 @@ enum class ErrorKind : uint8_t {
   kUnsupported,   // It is valid, but has no kernel, no integer form or no form in some format.
   kOpenShape,     // It would be fine if the axes that it depends on were fixed.
   kLimit,         // It exceeds a limit on size or memory.
+  kTensorLimit,   // One tensor is too large, or of a type that only constants have.
   kSystem,        // The operating system failed a request.
 };
 

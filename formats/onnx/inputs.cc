@@ -4,6 +4,7 @@
 
 #include "graph/edit/builder.h"
 #include "graph/edit/open_axes.h"
+#include "graph/ir/check.h"
 #include "support/error.h"
 
 namespace octavo::onnx {
@@ -42,10 +43,7 @@ void AddInputs(std::span<const Port> ports, const ImportOptions& options, Graph&
     })));
   }
   DeclareAxes(graph, open, options);
-  for (const TensorId id : graph.inputs) {
-    WithContext(fmt::format("input '{}'", graph[id].name),
-                [&] { ThrowIfFailed(CheckTensor(graph.View(id))); });
-  }
+  for (const TensorId id : graph.inputs) ValidateTensor(graph.View(id), "input");
 }
 
 }  // namespace octavo::onnx

@@ -104,8 +104,8 @@ MemoryPlan PlanMemory(const Graph& graph) {
     }
   }
   if (arena_bytes > kMaxArenaBytes) {
-    throw Error("the model needs an arena of {} bytes, and the limit is {}", arena_bytes,
-                kMaxArenaBytes);
+    throw Error(ErrorKind::kLimit, "the model needs an arena of {} bytes, and the limit is {}",
+                arena_bytes, kMaxArenaBytes);
   }
   plan.arena_bytes = static_cast<uint32_t>(arena_bytes);
   for (size_t i = 0; i < tensors.size(); ++i) plan.placements[i].offset = tensors[i].offset;

@@ -11,10 +11,7 @@ namespace {
 
 void CheckTensors(const Graph& graph, std::span<const TensorId> ids) {
   for (const TensorId id : ids) {
-    if (id == kNoTensor) continue;
-    const Status status = CheckTensor(graph.View(id));
-    if (!status.ok())
-      throw Error(ErrorKind::kInvalidNode, "tensor '{}': {}", graph[id].name, status.message());
+    if (id != kNoTensor) ValidateTensor(graph.View(id), "tensor");
   }
 }
 
@@ -61,6 +58,14 @@ class DataFlow {
 };
 
 }  // namespace
+
+void ValidateTensor(const TensorView& tensor, const char* role) {
+  const Status status = CheckTensor(tensor);
+  if (status.ok()) return;
+  const bool limit = status.code() == StatusCode::kUnsupported;
+  throw Error(limit ? ErrorKind::kTensorLimit : ErrorKind::kInvalidNode, "{} '{}': {}", role,
+              tensor.name, status.message());
+}
 
 void ThrowIfAnyUnsupported(const std::map<std::string, int>& node_counts) {
   if (node_counts.empty()) return;

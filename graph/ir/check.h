@@ -31,4 +31,7 @@ void InferOpenShapes(Graph& graph);
 // Checks all that the loader will, but for the memory plan. The graph must have been lowered.
 void Validate(const Graph& graph);
 
+// Throws if the tensor is not valid on its own. The message calls it by `role` and its name.
+void ValidateTensor(const TensorView& tensor, const char* role);
+
 }  // namespace octavo

@@ -207,7 +207,9 @@ std::optional<Node> Fuse(Editor& editor, Node& quantize, bool exact) {
         fused = fused && !(exact && MisroundsHalves(GraphNode(graph, added)));
       }
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kInvalidNode && error.kind() != ErrorKind::kUnsupported) throw;
+      using enum ErrorKind;
+      const ErrorKind kind = error.kind();
+      if (kind != kInvalidNode && kind != kUnsupported && kind != kTensorLimit) throw;
       fused = false;
     }
     if (!fused) graph.nodes.clear();

@@ -154,6 +154,22 @@ TEST_CASE_FIXTURE(Capped, "a small file cannot expand without bound") {
       Read(OnnxModel(layer + OnnxList("shape", "1 8195 66") + OnnxNode("Reshape", "t shape", "y"))),
       "too large to show that it keeps samples apart; pass --input-shape x=<size>x1x4x64");
 
+  // Two samples would pass the limit of a tensor. That does not show that it can only be 1.
+  CHECK_ERROR(Read(OnnxModel(OnnxInput("x", "steps 300000000") + OnnxNode("ReduceMean", "x", "y"))),
+              "too large to show that it keeps samples apart");
+  // Here they would pass the limit of the arena, though each tensor is small enough to try.
+  std::string terms = OnnxInput("x", "steps 1000 16000") + OnnxList("size", "16000") +
+                      OnnxNode("ConstantOfShape", "size", "w") + OnnxNode("Max", "x w", "m") +
+                      OnnxList("axis", "0") + OnnxNode("CumSum", "m axis", "0");
+  constexpr int kTerms = 20;
+  for (int i = 0; i < kTerms; ++i)
+    terms += OnnxNode("Sin", std::to_string(i), std::to_string(i + 1));
+  for (int i = kTerms; i > 0; --i) {
+    terms += OnnxNode("Add", fmt::format("{} {}", 2 * kTerms - i, i - 1),
+                      i == 1 ? "y" : std::to_string(2 * kTerms - i + 1));
+  }
+  CHECK(ToGraph(*Read(OnnxModel(terms))).axes.at(0).kind == AxisKind::kLength);
+
   // 26 bytes for 67 million pixels.
   CHECK_ERROR(ReadImage("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\0\x20\0\x20\x01\0\x18\0"s),
               "cut short");
