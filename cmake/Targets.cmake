@@ -20,7 +20,8 @@ endif()
 # octavo_library(NAME [EMBEDDED] [COLD] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #
 # SOURCES may be patterns. Without any, the library is every .cc file in this folder and below.
-# EMBEDDED code goes into firmware, so it is built without exceptions and RTTI.
+# EMBEDDED code goes into firmware, so it is built without exceptions and RTTI. Its files are many
+# and small, so the standard headers, which would take a third of their time, are precompiled.
 # COLD code has no inner loops of an inference, so -O2 buys the same speed in less build time.
 function(octavo_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EMBEDDED;COLD" "" "SOURCES;PUBLIC;PRIVATE")
@@ -37,6 +38,7 @@ function(octavo_library name)
   target_link_libraries(${name} PUBLIC octavo_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   if(arg_EMBEDDED)
     target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti)
+    target_precompile_headers(${name} PRIVATE <algorithm> <array> <cmath> <iterator> <string_view>)
   endif()
   if(arg_COLD)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2>)
@@ -59,6 +61,10 @@ function(octavo_converter name)
     endif()
   endforeach()
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${OCTAVO_UNITY} UNITY_BUILD_MODE GROUP)
+  if(OCTAVO_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # By default GCC collects its garbage from 128 MB on, which costs such a unit 6% of its time.
+    target_compile_options(${name} PRIVATE --param=ggc-min-heapsize=786432)
+  endif()
   if(arg_NUMERIC)
     target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:-O2>"
       "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-inline-functions>")
@@ -69,7 +75,8 @@ function(octavo_converter name)
     set(own support/error.h graph/ir/graph.h graph/compile/runner.h runtime/ops/all.h)
     list(TRANSFORM own PREPEND ${PROJECT_SOURCE_DIR}/)
     target_precompile_headers(${name} PRIVATE
-      <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional> <set>
-      <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${own})
+      <algorithm> <cmath> <filesystem> <functional> <list> <map> <memory> <numeric> <optional>
+      <random> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h>
+      ${own})
   endif()
 endfunction()

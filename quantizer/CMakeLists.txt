@@ -15,3 +15,4 @@ octavo_library(octavo_quantizer
   PUBLIC octavo_data octavo_formats
   PRIVATE octavo_schema Eigen3::Eigen nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 octavo_converter(octavo_quantizer NUMERIC PRECOMPILE)
+target_precompile_headers(octavo_quantizer PRIVATE <Eigen/Core>)
