@@ -27,7 +27,10 @@ RUN_EMULATED = """
 import sys, numpy as np, onnxruntime
 x = np.load(sys.argv[1])
 for path in sys.argv[2:]:
-    session = onnxruntime.InferenceSession(path)
+    options = onnxruntime.SessionOptions()
+    if path.endswith("precise.onnx"):
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(path, options)
     np.save(path, [session.run(None, {"x0": one})[0] for one in x])
 """
 
@@ -143,6 +146,8 @@ class Recipes(ExportTest):
             native.append(self.results(self.folder / "model.octavo"))
             octavo("convert", self.folder / "model.octavo", "-o", paths[-1])
             self.assertEqual(export.layers(), (5, 0))
+        paths.append(shutil.copy(paths[-1], self.folder / "precise.onnx"))
+        native.append(native[-1])
         command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", RUN_EMULATED]
         subprocess.run(
             [*command, self.folder / "fresh.npy", *paths], check=True, capture_output=True
@@ -154,6 +159,7 @@ class Recipes(ExportTest):
         print("dB lost without VNNI:", np.round(losses, 1))
         self.assertLess(max(losses[:2]), 1)
         self.assertGreater(losses[2], 6)  # So the emulated processor does saturate.
+        self.assertLess(losses[3], 1)
 
 
 if __name__ == "__main__":

@@ -85,9 +85,9 @@ def weight_types(path):
 
 
 class ExportTest(TestCase):
-    def convert(self, source, *flags):
+    def convert(self, source, *flags, signed=False):
         octavo("convert", source, *flags, "-o", self.folder / "export.onnx")
-        return Export(self.folder / "export.onnx")
+        return Export(self.folder / "export.onnx", signed=signed)
 
     def results(self, model, *flags):
         output = self.folder / "out.npz"
@@ -112,7 +112,7 @@ class ExportTest(TestCase):
     def check_quantized(self, *flags):
         """The export is as near to float as the model, in ONNX Runtime and when it is read back."""
         model = self.quantize(*flags)
-        export = self.convert(model)
+        export = self.convert(model, signed=not {"symmetric", "symmetric=true"}.isdisjoint(flags))
         least = min(sqnr(self.expected, self.results(model)) - 1, 100)
         self.assertGreater(sqnr(self.expected, export.run_all([self.fresh])[0]), least)
         self.assertGreater(sqnr(self.expected, self.results(export.path)), least)
@@ -169,7 +169,7 @@ class Quantized(ExportTest):
 
     def test_symmetric_has_only_int8_about_zero(self):
         self.save(lambda net, x: net.op("Softmax", residual(net, net.op("Sigmoid", x))))
-        export = self.convert(self.quantize("--recipe", "symmetric"))
+        export = self.convert(self.quantize("--recipe", "symmetric"), signed=True)
         self.assertGreater(sqnr(self.expected, export.run_all([self.fresh])[0]), 30)
         self.assertGreater(count_operators(export.path)["QuantizeLinear"], 7)
         self.assert_int8_about_zero(export)
