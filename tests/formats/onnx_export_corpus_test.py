@@ -51,9 +51,10 @@ def faces(width, height, order):
     return samples
 
 
-def frames(part, length, hop):
+def frames(part, length, hop, judged=120):
     """In 20 s one frame can hold half of the error, so more is judged."""
-    return sliding_window_view(speech.noisy(part, 120 if part == "eval" else 20), length)[::hop]
+    seconds = judged if part == "eval" else 20
+    return sliding_window_view(speech.noisy(part, seconds), length)[::hop]
 
 
 def magnitudes(part):
@@ -61,7 +62,8 @@ def magnitudes(part):
 
 
 def spectra(part):
-    spectrum = np.fft.rfft(frames(part, 512, 256) * np.sqrt(np.hanning(513)[:512]))
+    """GTCRN has half of its error in ten frames even of 120 s."""
+    spectrum = np.fft.rfft(frames(part, 512, 256, judged=300) * np.sqrt(np.hanning(513)[:512]))
     return np.stack([spectrum.real, spectrum.imag], -1)
 
 
@@ -144,7 +146,7 @@ class Model:
         samples = zip(*self.samples["calibration"], strict=True)
         feed = Feed(dict(zip(names, sample, strict=True)) for sample in samples)
         quantization.quantize_static(path, path, feed, per_channel=True)
-        return Export(path, check=False)
+        return Export(path, check=False, switches=["disable_quant_qdq"])
 
 
 def count_wide_layers(path, results, float_export):

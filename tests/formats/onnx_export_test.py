@@ -87,7 +87,7 @@ def weight_types(path):
 class ExportTest(TestCase):
     def convert(self, source, *flags, signed=False):
         octavo("convert", source, *flags, "-o", self.folder / "export.onnx")
-        return Export(self.folder / "export.onnx", signed=signed)
+        return Export(self.folder / "export.onnx", switches=["x64quantprecision"] if signed else [])
 
     def results(self, model, *flags):
         output = self.folder / "out.npz"

@@ -29,16 +29,17 @@ def count_operators(path):
 class Export:
     """A file that passed ONNX's checker, in a session with the default optimizations.
 
-    `signed` is for int8 weights, whose sums would saturate on a processor without VNNI.
+    `switches` are turned on in its configuration. Without one, sums of int8 weights saturate on a
+    processor that lacks VNNI.
     """
 
-    def __init__(self, path, check=True, signed=False):
+    def __init__(self, path, check=True, switches=()):
         if check:
             onnx.checker.check_model(path, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        if signed:
-            options.add_session_config_entry("session.x64quantprecision", "1")
+        for switch in switches:
+            options.add_session_config_entry(f"session.{switch}", "1")
         options.optimized_model_filepath = f"{path}.optimized"
         self.path, self.session = path, onnxruntime.InferenceSession(str(path), options)
 
