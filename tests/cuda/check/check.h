@@ -15,8 +15,11 @@ namespace octavo::testing {
 int CheckKernels();
 int CheckThreads();
 int CheckNetworks();
-int CheckFile(const std::string& argument);
+int CheckFile(const std::string& argument, bool profiles);
 
+// Of the model's last step on the GPU.
+void TimeLaunches(const std::string& name, const OwnedModel& model,
+                  const std::vector<int32_t>& extents = {});
 void TimeTiles();
 void TimeSlices();
 
@@ -29,6 +32,9 @@ class GpuRunner : public Runner {
   bool is_on_gpu() const;  // Wholly.
   static std::span<const cuda::Command> last_recording();
 };
+
+// Any codes, floats from -1 to 1, and indices of 0 or 1.
+std::vector<Bytes> InputsFor(const Model& model);
 
 // The median of many calls, after one that is not timed.
 double MedianMilliseconds(double seconds, const std::function<void()>& action);

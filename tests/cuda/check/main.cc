@@ -1,4 +1,5 @@
-// octavo-gpu-check [kernels | networks | tiles | slices | FILE.octavo[@EXTENT,...]...]...
+// octavo-gpu-check [kernels | networks | tiles | slices | --profile |
+// FILE.octavo[@EXTENT,...]...]...
 //
 // Compares the first GPU with the CPU, and prints timings. With no argument it does the first
 // four, which need no files.
@@ -27,6 +28,7 @@ int Check(std::vector<std::string> parts) {
   }
   if (parts.empty()) parts = {"kernels", "networks", "tiles", "slices"};
   int wrong = 0;
+  bool profiles = false;
   for (const std::string& part : parts) {
     if (part == "kernels") {
       wrong += CheckKernels() + CheckThreads();
@@ -36,8 +38,10 @@ int Check(std::vector<std::string> parts) {
       TimeTiles();
     } else if (part == "slices") {
       TimeSlices();
+    } else if (part == "--profile") {
+      profiles = true;
     } else {
-      wrong += CheckFile(part);
+      wrong += CheckFile(part, profiles);
     }
   }
   fmt::print("{}\n", wrong == 0 ? "Passed." : "FAILED.");

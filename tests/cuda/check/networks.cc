@@ -16,22 +16,6 @@ namespace {
 
 constexpr double kSeconds = 0.4;
 
-// Any codes, floats from -1 to 1, and indices of 0 or 1.
-std::vector<Bytes> InputsFor(const Model& model) {
-  std::vector<Bytes> inputs;
-  for (const TensorId id : model.inputs()) {
-    const TensorView input = model.tensor(id);
-    const auto seed = static_cast<uint32_t>(inputs.size());
-    Bytes& bytes = inputs.emplace_back(input.type == DataType::kFloat32
-                                           ? ToBytes(RandomFloats(input.elements(), seed))
-                                           : SeededBytes(input.bytes(), seed));
-    if (input.type == DataType::kFloat32 || IsCodeType(input.type)) continue;
-    for (size_t i = 0; i < bytes.size(); ++i)
-      bytes[i] &= std::byte{i % (ElementBits(input.type) / 8) == 0};
-  }
-  return inputs;
-}
-
 // Inputs and outputs that stay in the GPU's memory.
 class Resident {
  public:
@@ -106,6 +90,21 @@ int Measure(const std::string& name, Runners& runners) {
 
 }  // namespace
 
+std::vector<Bytes> InputsFor(const Model& model) {
+  std::vector<Bytes> inputs;
+  for (const TensorId id : model.inputs()) {
+    const TensorView input = model.tensor(id);
+    const auto seed = static_cast<uint32_t>(inputs.size());
+    Bytes& bytes = inputs.emplace_back(input.type == DataType::kFloat32
+                                           ? ToBytes(RandomFloats(input.elements(), seed))
+                                           : SeededBytes(input.bytes(), seed));
+    if (input.type == DataType::kFloat32 || IsCodeType(input.type)) continue;
+    for (size_t i = 0; i < bytes.size(); ++i)
+      bytes[i] &= std::byte{i % (ElementBits(input.type) / 8) == 0};
+  }
+  return inputs;
+}
+
 int CheckNetworks() {
   int wrong = 0;
   for (const DataType type : {DataType::kInt8, DataType::kInt16}) {
@@ -119,13 +118,18 @@ int CheckNetworks() {
   return wrong;
 }
 
-int CheckFile(const std::string& argument) {
+int CheckFile(const std::string& argument, bool profiles) {
   std::istringstream parts(argument);
   std::string path;
   std::getline(parts, path, '@');
   const std::string name = std::filesystem::path(path).stem();
-  Runners runners{OwnedModel(ReadFile(path))};
-  if (parts.eof()) return Measure(name, runners);
+  const OwnedModel model(ReadFile(path));
+  Runners runners(model);
+  const auto measure = [&](const std::string& title, const std::vector<int32_t>& extents) {
+    if (profiles) TimeLaunches(title, model, extents);
+    return Measure(title, runners);
+  };
+  if (parts.eof()) return measure(name, {});
   int wrong = 0;
   for (std::string choice; std::getline(parts, choice, '@');) {
     std::istringstream numbers(choice);
@@ -134,7 +138,7 @@ int CheckFile(const std::string& argument) {
     if (extents.size() != runners.gpu.extents().size())
       throw Error("{}: the model has {} open axes", name, runners.gpu.extents().size());
     for (Runner* each : {&runners.gpu, &runners.cpu}) each->SetExtents(extents);
-    wrong += Measure(fmt::format("{} at {}", name, choice), runners);
+    wrong += measure(fmt::format("{} at {}", name, choice), extents);
   }
   return wrong;
 }

@@ -1,5 +1,5 @@
-// Times each launch of the two networks, and each product with every tile. The estimates in
-// kernels/cuda/tiles.cc are fitted to this table.
+// Times each launch of a model, and each product with every tile. The estimates in
+// kernels/cuda/tiles.cc are fitted to the table of the two networks.
 
 #include "kernels/cuda/tiles.h"
 
@@ -52,34 +52,6 @@ double TimeEachTile(cuda::Queue& queue, const Kernel& kernel) {
   return least;
 }
 
-void TimeNetwork(const std::string& name, const OwnedModel& model) {
-  GpuRunner runner(model, [](cuda::DeviceTraits& traits) { traits.most_slices = 1; });
-  Invoke(runner, {SeededBytes(runner.input(0).size(), 0)});
-  std::unique_ptr<cuda::Queue> queue;
-  Require(cuda::Gpu(0).MakeQueue(cuda::Gpu(0).traits(), queue));
-  std::map<std::string, double> known;  // The least time of each product.
-  std::map<size_t, double> others;      // By index in cuda::Command.
-  double chosen = 0;
-  double least = 0;
-  for (const cuda::Command& command : runner.last_recording()) {
-    const double time = Microseconds(*queue, command);
-    const auto add = [&](const auto& kernel) {
-      if constexpr (requires { kernel.grid; }) {
-        const auto [entry, is_new] = known.try_emplace(Describe(kernel));
-        if (is_new) entry->second = TimeEachTile(*queue, kernel);
-        chosen += time;
-        least += entry->second;
-      } else {
-        others[command.index()] += time;
-      }
-    };
-    std::visit(add, command);
-  }
-  fmt::print("{}: products {:.0f} us, or {:.0f} with the best tiles", name, chosen, least);
-  for (const auto& [index, time] : others) fmt::print("; {} {:.0f}", KernelName(index), time);
-  fmt::print("\n");
-}
-
 // From pinned memory to pinned memory.
 void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
   const Bytes image = SeededBytes(model->tensor(model->inputs()[0]).bytes(), 0);
@@ -108,6 +80,44 @@ void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
 
 }  // namespace
 
+void TimeLaunches(const std::string& name, const OwnedModel& model,
+                  const std::vector<int32_t>& extents) {
+  struct Total {
+    int launches = 0;
+    double microseconds = 0;
+  };
+  GpuRunner runner(model, [](cuda::DeviceTraits& traits) { traits.most_slices = 1; });
+  if (!extents.empty()) runner.SetExtents(extents);
+  Invoke(runner, InputsFor(runner.model()));
+  std::unique_ptr<cuda::Queue> queue;
+  Require(cuda::Gpu(0).MakeQueue(cuda::Gpu(0).traits(), queue));
+  std::map<std::string, double> known;  // The least time of each product.
+  std::map<std::string, Total> others;
+  double chosen = 0;
+  double least = 0;
+  for (const cuda::Command& command : runner.last_recording()) {
+    const double time = Microseconds(*queue, command);
+    const auto add = [&](const auto& kernel) {
+      if constexpr (requires { kernel.grid; }) {
+        const auto [entry, is_new] = known.try_emplace(Describe(kernel));
+        if (is_new) entry->second = TimeEachTile(*queue, kernel);
+        chosen += time;
+        least += entry->second;
+      } else {
+        std::string kind = KernelName(command.index());
+        if constexpr (requires { +kernel.length; }) kind += fmt::format(" of {}", kernel.length);
+        ++others[kind].launches;
+        others[kind].microseconds += time;
+      }
+    };
+    std::visit(add, command);
+  }
+  fmt::print("{}: products {:.0f} us, or {:.0f} with the best tiles", name, chosen, least);
+  for (const auto& [kind, total] : others)
+    fmt::print("; {} x {} {:.0f}", total.launches, kind, total.microseconds);
+  fmt::print("\n");
+}
+
 void TimeTiles() {
   fmt::print(
       "Microseconds for rows, columns, depth, w if windowed, + if it adds. * marks the default.\n");
@@ -119,8 +129,10 @@ void TimeTiles() {
       fmt::print(" {}x{}x{}{}", tile.rows, tile.columns, tile.depth, tile.by_warpgroups ? "g" : "");
     fmt::print("\n");
     for (const int32_t batch : {1, 8, 32, 128}) {
-      for (const auto& [name, make] : kNetworks)
-        TimeNetwork(fmt::format("{} {} batch {}", name, Name(type), batch), make(batch, 224, type));
+      for (const auto& [name, make] : kNetworks) {
+        TimeLaunches(fmt::format("{} {} batch {}", name, Name(type), batch),
+                     make(batch, 224, type));
+      }
     }
   }
 }
