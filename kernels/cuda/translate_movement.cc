@@ -1,6 +1,7 @@
 // Nodes that only move elements.
 
 #include "kernels/cuda/translate_codes.h"
+#include "runtime/ops/index_walks.h"
 
 namespace octavo::cuda::codes {
 namespace {
@@ -155,15 +156,25 @@ void TranslatePad(const NodeView& node, Assembler& to) {
   to.Add(pad);
 }
 
+template <ops::IndexWalks (*kRead)(const NodeView&)>
 void TranslateGather(const NodeView& node, Assembler& to) {
   const TensorView input = node.input(0);
-  const ops::AxisSplit axis(input.shape, node.get(ops::kAxis));
-  const auto batches = static_cast<int32_t>(input.shape.elements(0, node.get(ops::kBatchDims)));
-  const int32_t length = UnitLength(axis.inner, ElementBytes(input));
-  to.Add(Gather{node.output(0).elements() / length, length * ElementBytes(input), to[input].data,
-                to[node.input(ops::kIndices)], to[node.output(0)].data, axis.outer / batches,
-                axis.extent, axis.inner / length, node.input(ops::kIndices).elements() / batches,
-                to.fault()});
+  const ops::IndexWalks walks = kRead(node);
+  const int32_t length = UnitLength(walks.slice_length, ElementBytes(input));
+  Gather gather{.count = node.output(0).elements() / length,
+                .unit = length * ElementBytes(input),
+                .input = to[input].data,
+                .indices = to[node.input(ops::kIndices)],
+                .output = to[node.output(0)].data,
+                .slice = walks.slice_length / length,
+                .unit_shift = std::countr_zero(static_cast<uint32_t>(length)),
+                .bases = Offsets(walks.bases),
+                .index_rows = Offsets(walks.index_rows),
+                .inner = walks.inner,
+                .fault = to.fault(),
+                .rank = walks.extents.rank()};
+  std::ranges::copy(walks.extents, gather.extents);
+  to.Add(gather);
 }
 
 constexpr Translator kMovementTranslators[] = {
@@ -176,7 +187,10 @@ constexpr Translator kMovementTranslators[] = {
     {&ops::kAssignFamily, Always, TranslateAssign},
     {&ops::kConcatFamily, OnWholeBytes, TranslateConcat},
     {&ops::kPadFamily, OnWholeBytes, TranslatePad},
-    {&ops::kGatherFamily, OnWholeBytes, TranslateGather, kIndexFault},
+    {&ops::kGatherFamily, OnWholeBytes, TranslateGather<ops::ReadGather>, kIndexFault},
+    {&ops::kGatherNdFamily, OnWholeBytes, TranslateGather<ops::ReadIndexRows>, kIndexFault},
+    {&ops::kGatherElementsFamily, OnWholeBytes, TranslateGather<ops::ReadIndexElements>,
+     kIndexFault},
 };
 
 }  // namespace

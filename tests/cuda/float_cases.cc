@@ -37,6 +37,7 @@ class Maker : SeededMaker {
       case 14: return Finish(Reduce(shape));
       case 15: return Finish(CumulativeSum(shape));
       case 16: return Finish(Layer());
+      case 17: return Finish(Gather(shape));
       default: return Finish(Pooling(shape));
     }
   }
@@ -230,6 +231,26 @@ class Maker : SeededMaker {
     const TensorId indices = Given(kInt32, {shape[0], shape[1]}, ToBytes(picks));
     return Add(ops::kEmbedding,
                {table, OneIn(2) ? indices : Add(ops::kCast, {indices}, {}, kInt64)});
+  }
+
+  // As exporters spell a transformer's mask and its token types.
+  TensorId Gather(const Shape& shape) {
+    const DataType type = AnyType();
+    const Quantization codes = Scale(type, 4);
+    const TensorId x = Input(type, shape, 4, codes);
+    const int32_t axis = Between(0, 2);
+    const bool by_rows = OneIn(2);
+    Shape picked = {Between(1, shape[0]), Between(1, shape[1]), Between(1, shape[2])};
+    picked[by_rows ? 2 : axis] = by_rows ? axis + 1 : Between(1, 9);
+    Ints picks(picked.elements());
+    for (size_t i = 0; i < picks.size(); ++i) {
+      const int32_t extent = shape[by_rows ? static_cast<int>(i % (axis + 1)) : axis];
+      picks[i] = Between(-extent, extent - 1);
+    }
+    TensorId indices = Given(kInt32, picked, ToBytes(picks));
+    if (OneIn(2)) indices = Add(ops::kCast, {indices}, {}, kInt64);
+    if (by_rows) return Add(ops::kGatherNd, {x, indices}, {}, type, codes);
+    return Add(ops::kGatherElements, {x, indices}, {{ops::kAxis, axis}}, type, codes);
   }
 
   TensorId Positions(const Shape& shape) {

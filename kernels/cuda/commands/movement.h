@@ -77,18 +77,21 @@ struct Pad {
   Axis axes[kMaxRank + 1] = {};  // Innermost first.
 };
 
-// The input is [batches, middle, extent, inner], and the indices [batches, picks].
+// Any gather, as ops::IndexWalks describes it.
 struct Gather {
   int32_t count;
   int unit;
   const void* input;
   Elements indices;
   void* output;
-  Divisor middle;
-  int32_t extent;
-  Divisor inner;
-  Divisor picks;
+  Divisor slice;   // In units.
+  int unit_shift;  // From elements to units.
+  Offsets bases;
+  Offsets index_rows;
+  int32_t inner;
   Fault fault;
+  int rank;
+  int32_t extents[kMaxRank] = {};
 };
 
 using MovementCommands = std::variant<Copy, Transpose, Interleave, Pad, Gather>;

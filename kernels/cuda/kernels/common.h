@@ -70,6 +70,13 @@ OCTAVO_DEVICE void Store(Elements to, int32_t i, int64_t value) {
   }
 }
 
+// A negative index counts from the end. One that is out of range fails the run, and gives 0.
+OCTAVO_DEVICE int32_t CheckedIndex(int64_t index, int32_t extent, Fault fault) {
+  const bool valid = index >= -extent && index < extent;
+  if (!valid) *fault.word = fault.node;
+  return static_cast<int32_t>(!valid ? 0 : (index < 0 ? index + extent : index));
+}
+
 OCTAVO_DEVICE int64_t ShuffleXor(int64_t value, int mask) {
   const auto low = static_cast<uint32_t>(ShuffleXor(static_cast<int32_t>(value), mask));
   return int64_t{ShuffleXor(static_cast<int32_t>(value >> 32), mask)} << 32 | low;

@@ -123,15 +123,17 @@ OCTAVO_DEVICE void Compute(const Pad& kernel, int32_t i) {
 }
 
 OCTAVO_DEVICE void Compute(const Gather& kernel, int32_t i) {
-  const auto [row, within] = kernel.inner.Divide(i);
-  const auto [outer, pick] = kernel.picks.Divide(row);
-  const int64_t index =
-      LoadWide(kernel.indices, kernel.middle.Quotient(outer) * kernel.picks.value() + pick);
-  const bool valid = index >= -kernel.extent && index < kernel.extent;
-  if (!valid) *kernel.fault.word = kernel.fault.node;
-  const auto position =
-      static_cast<int32_t>(!valid ? 0 : (index < 0 ? index + kernel.extent : index));
-  MoveUnit(kernel, (outer * kernel.extent + position) * kernel.inner.value() + within, i);
+  const auto [slice, within] = kernel.slice.Divide(i);
+  const int32_t row = OffsetAt(kernel.index_rows, slice);
+  int32_t position = 0;
+  OCTAVO_ROLLED
+  for (int axis = 0; axis < kernel.rank; ++axis) {
+    const int32_t extent = kernel.extents[axis];
+    const int64_t index = LoadWide(kernel.indices, row + axis);
+    position = position * extent + CheckedIndex(index, extent, kernel.fault);
+  }
+  const int32_t first = OffsetAt(kernel.bases, slice) + position * kernel.inner;
+  MoveUnit(kernel, (first >> kernel.unit_shift) + within, i);
 }
 
 }  // namespace octavo::cuda

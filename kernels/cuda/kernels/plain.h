@@ -110,10 +110,7 @@ OCTAVO_DEVICE float RealValue(int32_t code, const ChannelScales& scales, int32_t
 
 OCTAVO_DEVICE void Compute(const Embedding& kernel, int32_t i) {
   const auto [pick, column] = kernel.width.Divide(i);
-  const int64_t index = LoadWide(kernel.indices, pick);
-  const bool valid = index >= -kernel.rows && index < kernel.rows;
-  if (!valid) *kernel.fault.word = kernel.fault.node;
-  const auto row = static_cast<int32_t>(!valid ? 0 : (index < 0 ? index + kernel.rows : index));
+  const int32_t row = CheckedIndex(LoadWide(kernel.indices, pick), kernel.rows, kernel.fault);
   kernel.output[i] =
       RealValue(kernel.table[row * kernel.width.value() + column], kernel.scales, row);
 }
