@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/cuda/cache.h"
@@ -44,6 +45,14 @@ class Assembler {
   void* Reserve(size_t bytes);
   // For the current node alone, which may ask once for each purpose.
   void* Scratch(size_t bytes, const char* purpose = "scratch");
+  // Scratch that the next node with the same purpose and key finds as it was left. For any other,
+  // `fill(memory)` must add the commands that write it. The key names the tensors that they read.
+  template <typename Fill>
+  void* Derive(const char* purpose, const std::string& key, size_t bytes, const Fill& fill) {
+    auto& [last_key, memory] = derived_[purpose];
+    if (std::exchange(last_key, key) != key) fill(memory = Scratch(bytes, purpose));
+    return memory;
+  }
 
   // Memory that depends only on constants and the key. If no program has it yet, `fill(memory)`
   // must add the commands that write it, with `once`.
@@ -96,6 +105,7 @@ class Assembler {
   std::map<TensorId, std::shared_ptr<void>> for_set_up_;
   std::map<TensorId, TensorView> tensors_;
   std::map<TensorId, void*> addresses_;
+  std::map<std::string, std::pair<std::string, void*>> derived_;
   std::vector<Command> set_up_;
   std::vector<Command> commands_;
   Fault fault_ = {};

@@ -59,7 +59,8 @@ struct DeviceTraits {
   bool overlaps_kernels = false;  // A kernel may start before the one before it has ended.
   bool has_warpgroups = false;    // Hopper's matrix instructions for four warps.
 
-  // For checks. Products take the tile of this index wherever it exists and fits.
+  // For checks. Products take the tile of this index wherever it exists and fits, and it
+  // sets the teams of attention and of row passes whatever their number.
   std::optional<int> tile = {};
   // False gives each tensor an allocation of its own, so that a checker of memory sees its ends.
   bool packs_tensors = true;

@@ -9,15 +9,27 @@ std::vector<TestCase> FloatCases() {
   const TestAttribute scale{ops::kScoreScale, {}, {0.125F}};
   const TestOperand floats{kFloat, {5, 70}};
   const TestOperand vector{kFloat, {70}};
+  const TestOperand long_row{kFloat, {4100}};
   const TestOperand codes{kInt8, {5, 70}};
   const TestOperand flags{DataType::kBool, {5, 70}};
   const TestOperand number{kFloat, {1}};
+  const TestOperand omitted{kFloat, {}};
   const TestOperand joined{kFloat, {1, 35, 240}};
   const TestOperand attended{kFloat, {1, 35, 80}};
   return {
       {ops::kAttention, {joined}, attended, {heads, scale, {ops::kInIntegers, {1}}}, 0x7BFF7883},
+      {ops::kAttention,
+       {joined, omitted, omitted, {kFloat, {1, 1, 35, 35}}, {kFloat, {1, 2, 35, 35}}},
+       attended,
+       {heads, scale, {ops::kInIntegers, {1}}},
+       0x19700E07},
       {ops::kAttention, {joined}, attended, {heads, scale}, 0x50015C36},
       {ops::kLayerNorm, {floats, vector, vector}, floats, {{kFloat32Steps, {1}}}, 0x7179ED9F},
+      {ops::kLayerNorm,
+       {long_row, long_row, long_row},
+       long_row,
+       {{kFloat32Steps, {1}}},
+       0xC0DF6C57},
       {ops::kLogSoftmax, {floats}, floats, {strict}, 0x016892FC},
       {ops::kL2Normalize, {codes}, codes, {bytes}, 0xDAA3C1BF},
       {ops::kDiv, {floats, vector}, floats, {}, 0xE8E209EF},

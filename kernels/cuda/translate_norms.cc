@@ -13,10 +13,53 @@ void SetCodes(RowPass& pass, Elements codes, const ops::RowLayout& layout) {
   if (codes.data != nullptr) pass.scales = layout.ScalesOf(codes.data);
 }
 
-void AddPass(RowPass pass, Assembler& to) {
-  if (pass.keeps_rows() && pass.length > RowPass::kMaxSharedLength)
-    pass.long_rows = static_cast<float*>(to.Scratch(sizeof(float) * pass.rows * pass.length));
+// A team grows until it holds a segment, or further while the GPU has room and each thread a quad.
+void Launch(RowPass pass, Assembler& to) {
+  const int busy_warps = RowPass::kResident * RowPass::kWarps / 2 * to.traits().multiprocessors;
+  const auto grows = [&] {
+    if (pass.warp_length() > RowPass::kWarpLength) return true;
+    if (to.traits().tile) return pass.teams.shift < *to.traits().tile;
+    return pass.warp_length() > 4 * kWarp && pass.teams.all_warps() < busy_warps;
+  };
+  while (pass.teams.warps() < RowPass::kWarps && grows()) ++pass.teams.shift;
   to.Add(pass);
+}
+
+// Adds launches for the stages before the norm and for measuring it. Gives the pass that is left.
+RowPass MeasureLongRows(RowPass pass, Assembler& to) {
+  if (pass.addend != nullptr || pass.activation != float32_steps::Function::kNone ||
+      pass.gate != nullptr) {
+    if (pass.activated == nullptr)
+      pass.activated = static_cast<float*>(to.Scratch(sizeof(float) * pass.rows * pass.length));
+    RowPass before = pass;
+    before.norm_gains = before.gains = before.shifts = before.scaled = nullptr;
+    before.codes = nullptr;
+    Launch(before, to);
+    pass.source = std::exchange(pass.activated, nullptr);
+    pass.addend = pass.gate = nullptr;
+    pass.activation = float32_steps::Function::kNone;
+  }
+  auto* norms = static_cast<ops::Float32LayerNorm*>(
+      to.Scratch(sizeof(ops::Float32LayerNorm) * pass.rows, "norms"));
+  to.Add(MeasureNorms{pass.rows, pass.length, pass.source, pass.epsilon, pass.rms, norms});
+  pass.norms = norms;
+  return pass;
+}
+
+void AddPass(RowPass pass, Assembler& to) {
+  pass.segments = static_cast<int32_t>(DivideUp(pass.length, RowPass::kSegment));
+  pass.teams = {pass.rows * pass.segments.value(), 0};
+  const bool is_long = pass.segments.value() > 1;
+  if (is_long && pass.norm_gains != nullptr) pass = MeasureLongRows(pass, to);
+  if (is_long && pass.codes != nullptr) {
+    pass.extremes = static_cast<ops::Extremes*>(
+        to.Scratch(sizeof(ops::Extremes) * pass.teams.count, "extremes"));
+    RowPass search = pass;
+    search.activated = search.normalized = search.scaled = nullptr;
+    search.codes = nullptr;
+    Launch(search, to);
+  }
+  Launch(pass, to);
 }
 
 FloatRows ReadFloatRows(FloatRows::Kind kind, const NodeView& node, Assembler& to) {

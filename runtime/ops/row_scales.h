@@ -59,8 +59,11 @@ struct RowQuantizer {
 
   OCTAVO_HOST_DEVICE int8_t operator()(float value) const {
     if (!is_finite) return 0;
-    return static_cast<int8_t>(
-        Clamp<int32_t>(Unbiased(std::fma(value, inverse, biased_zero)), -128, 127));
+    return static_cast<int8_t>(Clamp<int32_t>(Unclamped(value), -128, 127));
+  }
+  // For a value of the row, which is finite.
+  OCTAVO_HOST_DEVICE int32_t Unclamped(float value) const {
+    return Unbiased(std::fma(value, inverse, biased_zero));
   }
 
   static OCTAVO_HOST_DEVICE int32_t Unbiased(float biased) {

@@ -214,15 +214,16 @@ TEST_CASE("running out of memory or a failed launch is a status, and leaks nothi
 }
 
 TEST_CASE("bad data fails the run and names the node") {
-  Graph graph;
-  const TensorId x = AddInput(graph, {"x", DataType::kInt8, {3}, {{1}, {0}}});
-  const TensorId at = AddInput(graph, {"at", DataType::kInt32, {1}});
-  graph.outputs = {
-      AddNode(graph, ops::kGather, {x, at}, {"picked", DataType::kInt8, {}, {{1}, {0}}})};
-  Trial trial(Compile(graph));
-  CHECK_ERROR(Invoke(trial.runner, {Bytes(3), ToBytes(Ints{3})}),
-              "at 'picked': an index is outside");
-  CHECK(trial.Agrees({SeededBytes(3, 0), ToBytes(Ints{-3})}));
+  for (const Operator* op : {&ops::kGather, &ops::kGatherNd, &ops::kGatherElements}) {
+    Graph graph;
+    const TensorId x = AddInput(graph, {"x", DataType::kInt8, {3}, {{1}, {0}}});
+    const TensorId at = AddInput(graph, {"at", DataType::kInt32, {1}});
+    graph.outputs = {AddNode(graph, *op, {x, at}, {"picked", DataType::kInt8, {}, {{1}, {0}}})};
+    Trial trial(Compile(graph));
+    CHECK_ERROR(Invoke(trial.runner, {Bytes(3), ToBytes(Ints{3})}),
+                "on the GPU, at 'picked': an index is outside");
+    CHECK(trial.Agrees({SeededBytes(3, 0), ToBytes(Ints{-3})}));
+  }
 }
 
 TEST_CASE("the known answers cover every kernel, and catch a faulty device") {

@@ -1,6 +1,7 @@
 #include "tests/cuda/float_cases.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "graph/ir/format.h"
 #include "runtime/ops/all.h"
@@ -96,29 +97,74 @@ class Maker : SeededMaker {
   }
 
   TensorId Attend(const std::vector<TensorId>& inputs, int32_t heads, int32_t depth,
-                  bool in_integers) {
+                  bool in_integers, ops::EmptyRows empty_rows = ops::EmptyRows::kZero) {
     const DataType type = graph_[inputs[ops::kQuery]].type;
     Attributes attributes{{ops::kHeads, heads},
                           {ops::kScoreScale, 1 / std::sqrt(static_cast<float>(depth))}};
+    attributes.Set(ops::kEmptyRows, empty_rows);
     if (type == kFloat32 && in_integers) attributes.Set(ops::kInIntegers, true);
     return Add(ops::kAttention, inputs, attributes, type, Scale(type, 1));
   }
 
-  // Some have more keys than a block keeps scores for. Their masks are causal.
+  // So that the scales depend on which elements count, and not only on the range of all.
+  void PlantOutliers(Bytes& bytes) {
+    Floats values = FromBytes<float>(bytes);
+    for (int i = 0; i < 2; ++i)
+      values[Between(0, static_cast<int32_t>(values.size()) - 1)] *= Pick({3.0F, 10.0F});
+    bytes = ToBytes(values);
+  }
+
+  // Keys that a query sees: up to its own place, up to its sample's length, or any. Some rows of
+  // the last two kinds see none.
+  TensorId Mask(const Shape& scores) {
+    const int32_t keys = scores[3];
+    const bool is_causal = OneIn(3);
+    const bool is_padded = OneIn(2);
+    const Shape shape = {Pick({1, scores[0]}), Pick({1, 1, scores[1]}),
+                         is_causal ? scores[2] : Pick({1, scores[2]}), keys};
+    std::vector<uint8_t> seen;
+    for (int32_t row = 0; row < shape.elements() / keys; ++row) {
+      const int32_t length = OneIn(8) ? 0 : Between(1, keys);
+      const int32_t end = is_causal ? row % shape[2] + 1 + keys - shape[2] : length;
+      for (int32_t key = 0; key < keys; ++key)
+        seen.push_back(key < end && (is_causal || is_padded || OneIn(2)) ? 1 : 0);
+    }
+    if (OneIn(2)) return Given(kBool, shape, ToBytes(seen));
+    const float hidden = Pick({-INFINITY, -1e4F, -3e38F});
+    Floats entries = RandomFloats(shape.elements(), random_(), -2, 0);
+    for (size_t i = 0; i < seen.size(); ++i) entries[i] = seen[i] != 0 ? entries[i] : hidden;
+    return Given(kFloat32, shape, ToBytes(entries));
+  }
+
+  // Some have more keys than a team keeps scores for, or more columns than it takes. A second node
+  // shares the first's mask and bias, or has its own.
   TensorId Attention() {
     const DataType type = Pick({kFloat32, kFloat32, kInt8, kUInt8, kInt16});
-    const int32_t keys = Pick({40, 128, 530, 700});
+    const int32_t keys = Pick({1, 40, 128, 129, 300, 530, 700});
     const int32_t rows = Pick({2, 17, keys < 200 ? 70 : 9});
-    const int32_t depth = Pick({32, 64});
-    std::vector<TensorId> inputs;
-    for (const int32_t count : {rows, keys, keys})
-      inputs.push_back(Input(type, {1, count, 2 * depth}, 2, Scale(type, 2)));
-    std::vector<uint8_t> seen;
-    for (int32_t i = 0; i < rows * keys; ++i)
-      seen.push_back(i % keys <= i / keys + keys - rows ? 1 : 0);
-    inputs.push_back(OneIn(2) ? kNoTensor : Given(kBool, {1, 1, rows, keys}, ToBytes(seen)));
-    if (OneIn(3)) inputs.push_back(Input(type, {1, 2, rows, keys}, 3, Scale(type, 3)));
-    return Attend(inputs, 2, depth, !OneIn(4));
+    const int32_t depth = Pick({32, 64, 7, 80});
+    const int32_t width = OneIn(3) ? Pick({5, 36, keys < 200 ? 164 : 64}) : depth;
+    const Shape scores = {keys < 200 ? 2 : 1, 2, rows, keys};
+    std::vector<TensorId> inputs(5, kNoTensor);
+    for (const auto& [role, count, length] : {std::tuple{ops::kQuery, rows, depth},
+                                              {ops::kKey, keys, depth},
+                                              {ops::kValue, keys, width}})
+      inputs[role] = Input(type, {scores[0], count, 2 * length}, 2, Scale(type, 2));
+    if (type == kFloat32) {
+      for (Bytes& operand : inputs_) PlantOutliers(operand);
+    }
+    const auto attend = [&](bool is_new) {
+      if (is_new || OneIn(2)) inputs[ops::kMask] = OneIn(4) ? kNoTensor : Mask(scores);
+      if (is_new || OneIn(2)) {
+        const Shape bias = {Pick({1, scores[0]}), Pick({1, 2}), Pick({1, rows}), keys};
+        inputs[ops::kScoreBias] = OneIn(2) ? kNoTensor : Input(type, bias, 3, Scale(type, 3));
+      }
+      using enum ops::EmptyRows;
+      return Attend(inputs, 2, depth, !OneIn(5), Pick({kZero, kZero, kUniform, kUnmasked}));
+    };
+    const bool is_twice = OneIn(3);
+    if (is_twice) graph_.outputs.push_back(attend(true));
+    return attend(!is_twice);
   }
 
   TensorId LayerNorm(TensorId x, Attributes attributes, Quantization codes = {}) {
@@ -131,7 +177,7 @@ class Maker : SeededMaker {
 
   // Any stages of a RowGroup, some of whose results are outputs too.
   TensorId RowChain() {
-    const int32_t length = Pick({4, 33, 384, 1536, 8192, 8195, 8200});
+    const int32_t length = Pick({4, 33, 384, 513, 1536, 4096, 4100, 8195});
     const Shape shape = {2, Between(1, 3), length};
     const Attributes in_steps{{kStrict, true}, {kFloat32Steps, true}};
     TensorId x = Input(kFloat32, shape);
@@ -148,6 +194,7 @@ class Maker : SeededMaker {
       stage(Add(
           PickOperator({&ops::kGelu, &ops::kGeluTanh, &ops::kLogistic, &ops::kSilu, &ops::kTanh}),
           {x}, in_steps));
+    if (OneIn(4)) stage(Add(ops::kMul, {x, Input(kFloat32, shape)}));
     if (OneIn(2)) stage(LayerNorm(x, in_steps));
     if (OneIn(2)) stage(Add(ops::kMul, {x, Constant(kFloat32, {length})}));
     if (OneIn(2)) stage(Add(ops::kAdd, {x, Constant(kFloat32, {length})}));

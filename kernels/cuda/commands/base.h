@@ -63,6 +63,17 @@ class Divisor {
   uint32_t reciprocal_;
 };
 
+// Shares items among teams of neighbouring warps, in blocks of kWarps.
+template <int kWarps>
+struct Teams {
+  int32_t count;
+  int shift;  // A team has 1 << shift warps.
+
+  constexpr int warps() const { return 1 << shift; }
+  constexpr int64_t blocks() const { return DivideUp(count, kWarps >> shift); }
+  constexpr int64_t all_warps() const { return int64_t{count} << shift; }
+};
+
 // A pixel of a stack of images.
 struct Pixel {
   int32_t image;

@@ -9,8 +9,9 @@
 namespace octavo::cuda {
 
 using FloatCommands =
-    std::variant<Transfer, RoundAttention, IntegerAttention, FloatAttention, RowPass, FloatRows,
-                 NormalizeCodes, PlainBinary, Comparison, Selection, Cast, FloatUnary, Embedding,
-                 Arange, PlainReduce, CumulativeSum, FloatLayer>;
+    std::variant<Transfer, FindOffsets, MergeMasks, RoundAttention, IntegerAttention,
+                 FloatAttention, RowPass, MeasureNorms, FloatRows, NormalizeCodes, PlainBinary,
+                 Comparison, Selection, Cast, FloatUnary, Embedding, Arange, PlainReduce,
+                 CumulativeSum, FloatLayer>;
 
 }  // namespace octavo::cuda

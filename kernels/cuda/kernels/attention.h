@@ -6,245 +6,254 @@
 
 namespace octavo::cuda {
 
-// Adds four tiles of products of 16-bit numbers, each by Horner's rule from the four products of
-// their bytes. `upper` is of the lane's row g and `lower` of row g + 8, and `columns` points at the
-// lane's Chunk of the first tile.
-OCTAVO_DEVICE void MultiplyPlanes(const Chunk& upper, const Chunk& lower, const Chunk* columns,
-                                  int32_t tile_chunks, int32_t (&sums)[4][4]) {
-  const uint32_t highs[4] = {upper.words[0], lower.words[0], upper.words[1], lower.words[1]};
-  const uint32_t lows[4] = {upper.words[2], lower.words[2], upper.words[3], lower.words[3]};
-  OCTAVO_UNROLL
-  for (int n = 0; n < 4; ++n) {
-    const Chunk column = columns[n * tile_chunks];
-    int32_t partial[4] = {};
-    MultiplyTile(highs, column.words[0], column.words[1], partial);
-    OCTAVO_UNROLL
-    for (int32_t& sum : partial) sum *= 256;
-    MultiplyTile(highs, column.words[2], column.words[3], partial);
-    MultiplyTile(lows, column.words[0], column.words[1], partial);
-    OCTAVO_UNROLL
-    for (int i = 0; i < 4; ++i) sums[n][i] += partial[i] * 256;
-    MultiplyTile(lows, column.words[2], column.words[3], sums[n]);
-  }
-}
-
-// One thread's part in a tile of queries. Lane 4g + t has queries g and g + 8, and of each span the
-// keys 8n + 2t and 8n + 2t + 1.
+// One thread's part in a tile of queries. Lane 4g + t has queries g and g + 8, and keys 8t to
+// 8t + 7 of each span. A stretch is as many of the warp's spans as it can keep.
 class QueryTile {
  public:
   OCTAVO_DEVICE explicit QueryTile(const IntegerAttention& kernel)
-      : kernel_(kernel),
-        node_(kernel.node),
-        rounded_(kernel.rounded),
-        team_(1 << kernel.team_shift),
-        member_(ThreadIndex() / kWarp & (team_ - 1)) {
-    const int32_t index = BlockIndex() * (Kernel::kWarps >> kernel.team_shift) +
-                          (ThreadIndex() / kWarp >> kernel.team_shift);
-    // A team past the last tile has no keys and no results, but must still reach the barriers.
-    is_idle_ = index >= node_.all_heads() * kernel.tiles.value();
-    const auto [head, tile] = kernel.tiles.Divide(is_idle_ ? 0 : index);
+      : kernel_(kernel), node_(kernel.node), rounded_(kernel.rounded), team_(kernel.teams.warps()) {
+    const TeamPlace place(kernel.teams);
+    const bool is_idle = place.is_idle;
+    member_ = place.member;
+    const auto [rest, tile] = kernel.tiles.Divide(place.team);
+    const auto [head, band] = kernel.bands.Divide(rest);
     head_ = head;
-    row_ = tile * RoundedHeads::kQueries + lanes::Own() / 4;
-    const RoundedHeads::Summary keys = rounded_.summaries[2 * head];
-    const RoundedHeads::Summary values = rounded_.summaries[2 * head + 1];
-    spans_ = is_idle_ ? 0 : keys.spans;
-    value_exponent_ = values.scale.exponent;
+    tile_ = tile;
+    first_group_ = band * Kernel::kMostGroups;
+    groups_ = is_idle ? 0 : std::min(kernel.groups() - first_group_, int{Kernel::kMostGroups});
+    int32_t spans = 0;
     OCTAVO_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const RoundedHeads::Scale query =
-          rounded_.query_scales[int64_t{head} * rounded_.padded_queries() + row_ + 8 * half];
-      shifts_[half] = ops::attention::ScoreShift(query.exponent, keys.scale.exponent);
-      is_finite_[half] = (query.is_finite & keys.scale.is_finite & values.scale.is_finite) != 0;
-      is_uniform_[half] = MaskOf(half).is_uniform();
+      const MaskSummary mask = rounded_.SummaryOf(node_.heads.Divide(head), MaskRow(half));
+      spans = std::max(spans, mask.spans);
+      has_bias_[half] = mask.is_uniform == 0;
+      shifts_[half] = ops::attention::ScoreShift(rounded_.QueryScale(head, Row(half)).exponent,
+                                                 rounded_.HeadScale(head, ops::kKey).exponent);
     }
+    spans = static_cast<int32_t>(WarpMax(is_idle ? 0 : spans));
+    spans_ = (spans - member_ + team_ - 1) >> kernel.teams.shift;
   }
 
-  // The passes share one loop, so that the code for scores exists once.
+  // Three passes find the peaks, add up the weights and weigh the values. Each starts with the
+  // stretch where the one before ended, so a warp with one stretch computes nothing twice. The
+  // passes share one loop, so that the code for scores and weights exists once.
   OCTAVO_DEVICE void Run() {
     OCTAVO_ROLLED
-    for (int32_t pass = 0; pass < kFirstGroup + rounded_.groups.value(); ++pass) {
-      int32_t sums[4][4] = {};
-      OCTAVO_ROLLED
-      for (int32_t span = member_, turn = 0; span < spans_; span += team_, ++turn) {
-        const bool kept = turn < kernel_.kept_spans;
-        int32_t entries[2][8];
-        if (kept && pass != kFindPeaks) {
-          Fetch(turn, entries);
-        } else {
-          FindScores(span, entries);
-        }
-        if (pass == kFindPeaks) {
-          RaisePeaks(entries);
-        } else if (pass == kAddWeights || !kept) {
-          Weigh(entries, pass == kAddWeights);
-        }
-        if (pass >= kFirstGroup) {
-          AddValues(span, pass - kFirstGroup, entries, sums);
-        } else if (kept) {
-          Keep(turn, entries);
-        }
-      }
-      if (pass == kFindPeaks) {
+    for (int i = 0; i < 4 * groups_; ++i) Sums(i, ThreadIndex()) = {};
+    // Where there are barriers, all warps take the same way to them.
+    const int32_t last_span = rounded_.operands[ops::kKey].down - 1;
+    const int32_t last =
+        (team_ == 1 ? std::max(spans_ - 1, 0) : last_span >> kernel_.teams.shift) / kKept;
+    OCTAVO_ROLLED
+    for (int32_t visit = 0; visit <= 3 * last; ++visit) {
+      const int32_t stretch = visit <= last ? visit : std::abs(2 * last - visit);
+      first_span_ = (stretch * kKept << kernel_.teams.shift) + member_;
+      turns_ = spans_ - stretch * kKept;
+      Entries entries = {};
+      FindScores(entries);
+      if (visit <= last) RaisePeaks(entries);
+      if (visit < last) continue;
+      if (visit == last)
         OverTeam(peaks_, Kernel::kPeaksAt, [](int32_t a, int32_t b) { return std::max(a, b); });
-      } else if (pass == kAddWeights) {
-        OverTeam(weights_, Kernel::kWeightsAt, [](int64_t a, int64_t b) { return a + b; });
-      } else {
-        if (pass == kFirstGroup)
-          OverTeam(totals_, Kernel::kTotalsAt, [](int32_t a, int32_t b) { return a + b; });
-        Finish(pass - kFirstGroup, sums);
-      }
+      Weigh(entries);
+      if (visit < 2 * last) continue;
+      if (visit == 2 * last) SettleHalving();
+      if (turns_ > 0) AddValues(entries);
     }
+    OverTeam(halved_sums_, Kernel::kHalvedAt, [](int32_t a, int32_t b) { return a + b; });
+    StoreResults();
   }
 
  private:
   using Kernel = IntegerAttention;
-  enum Pass : uint8_t { kFindPeaks, kAddWeights, kFirstGroup };
-  struct alignas(8) Pair {
-    int32_t even;
-    int32_t odd;
-  };
+  using Quad = lanes::Four<int32_t>;
+  static constexpr int kKept = Kernel::kKeptSpans;
+  using Entries = int32_t[kKept][4][4];  // For each turn, the sums of four tiles.
 
+  static OCTAVO_DEVICE int32_t& At(Entries& entries, int turn, int half, int key) {
+    return entries[turn][key / 2][2 * half + key % 2];
+  }
+
+  OCTAVO_DEVICE int32_t Row(int half) const {
+    return tile_ * Kernel::kQueries + 8 * half + lanes::Own() / 4;
+  }
   // A padding query borrows the mask and the bias of the last one.
-  OCTAVO_DEVICE int32_t RowOf(int half) const {
-    return std::min(row_ + 8 * half, node_.shape.queries.count - 1);
+  OCTAVO_DEVICE int32_t MaskRow(int half) const {
+    return std::min(Row(half), node_.shape.queries.count - 1);
   }
 
-  OCTAVO_DEVICE QueryMask MaskOf(int half) const {
-    const int32_t row = std::min(RowOf(half), rounded_.mask_rows - 1);
-    return {node_, node_.heads.Divide(head_), row,
-            rounded_.mask_peaks[int64_t{2} * head_ * rounded_.mask_rows + row]};
-  }
-
-  // Hidden keys get a score too. It cannot lift kHidden to within reach of a peak.
-  OCTAVO_DEVICE void FindScores(int32_t span, int32_t (&scores)[2][8]) const {
-    const int32_t tile_chunks = rounded_.steps.value() * kWarp;
-    const Chunk* queries =
-        rounded_.queries + head_ * rounded_.query_chunks() + row_ / 8 * tile_chunks;
-    const Chunk* keys = rounded_.keys + head_ * rounded_.key_chunks() + 4 * span * tile_chunks;
-    const int32_t first = span * RoundedHeads::kKeys + lanes::Own() % 4 * 2;
-    const int32_t* merged = rounded_.offsets + int64_t{2} * head_ * rounded_.padded_keys() + first;
+  template <typename Visit>
+  OCTAVO_DEVICE void ForEachTurn(const Visit& visit) const {
     OCTAVO_UNROLL
-    for (int n = 0; n < 4; ++n) {
-      const Pair pair = *reinterpret_cast<const Pair*>(merged + 8 * n);
-      scores[0][2 * n] = scores[1][2 * n] = pair.even;
-      scores[0][2 * n + 1] = scores[1][2 * n + 1] = pair.odd;
-    }
-    if (rounded_.mask_rows > 1 || node_.inputs[ops::kScoreBias].data != nullptr)
-      FindOwnOffsets(first, scores);
-
-    int32_t products[4][4] = {};
-    OCTAVO_ROLLED
-    for (int32_t at = lanes::Own(); at < tile_chunks; at += kWarp) {
-      const Chunk upper = is_uniform_[0] ? Chunk{} : queries[at];
-      const Chunk lower = is_uniform_[1] ? Chunk{} : queries[tile_chunks + at];
-      MultiplyPlanes(upper, lower, keys + at, tile_chunks, products);
-    }
-    OCTAVO_UNROLL
-    for (int i = 0; i < 16; ++i)
-      scores[i / 8][i % 8] += products[i % 8 / 2][i / 8 * 2 + i % 2] >> shifts_[i / 8];
-  }
-
-  // Replaces the offsets of all queries together by those of each one's own mask and bias. They
-  // pass through shared memory, since registers cannot be indexed in a loop.
-  OCTAVO_DEVICE void FindOwnOffsets(int32_t first, int32_t (&offsets)[2][8]) const {
-    const Elements& bias = node_.inputs[ops::kScoreBias];
-    const auto [sample, head] = node_.heads.Divide(head_);
-    int32_t* own = Shared<int32_t>(Kernel::kSumsAt) + ThreadIndex();
-    OCTAVO_ROLLED
-    for (int half = 0; half < 2; ++half) {
-      const QueryMask mask = MaskOf(half);
-      const bool biased = bias.data != nullptr && !mask.is_uniform();
-      const auto start = static_cast<int32_t>(node_.shape.bias.Start(sample, head, RowOf(half)));
-      OCTAVO_ROLLED
-      for (int i = 0; i < 8; ++i) {
-        const int32_t key = first + i / 2 * 8 + i % 2;
-        const bool inside = key < node_.shape.keys.count;
-        int32_t offset = inside ? mask.Offset(key) : ops::attention::kHidden;
-        if (inside && biased) offset += BiasOffset(start + key);
-        own[(8 * half + i) * Kernel::kThreads] = offset;
-      }
-    }
-    OCTAVO_UNROLL
-    for (int i = 0; i < 16; ++i) offsets[i / 8][i % 8] = own[i * Kernel::kThreads];
-  }
-
-  OCTAVO_DEVICE int32_t BiasOffset(int32_t at) const {
-    const Elements& bias = node_.inputs[ops::kScoreBias];
-    if (bias.type == DataType::kFloat32)
-      return ops::attention::ToOffset(static_cast<const float*>(bias.data)[at]);
-    return ops::attention::ToOffset(Load(bias, at) - node_.zero_points[ops::kScoreBias],
-                                    node_.multipliers[ops::kBiasMultiplier]);
-  }
-
-  static OCTAVO_DEVICE lanes::Four<int32_t>& Kept(int turn, int part) {
-    return Shared<lanes::Four<int32_t>>(
-        Kernel::kScoresAt)[(4 * turn + part) * Kernel::kThreads + ThreadIndex()];
-  }
-
-  static OCTAVO_DEVICE void Keep(int turn, const int32_t (&entries)[2][8]) {
-    OCTAVO_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      const int32_t* own = entries[part / 2] + part % 2 * 4;
-      Kept(turn, part) = {{own[0], own[1], own[2], own[3]}};
+    for (int turn = 0; turn < kKept; ++turn) {
+      if (turn >= turns_) return;
+      visit(turn);
     }
   }
 
-  static OCTAVO_DEVICE void Fetch(int turn, int32_t (&entries)[2][8]) {
-    OCTAVO_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      const lanes::Four<int32_t> own = Kept(turn, part);
+  // Gives each turn its Chunks of one column of patches.
+  template <typename Visit>
+  OCTAVO_DEVICE void ForEachPatch(ops::AttentionInput role, int32_t column,
+                                  const Visit& visit) const {
+    const RoundedHeads::Patches& all = rounded_.operands[role];
+    const Patch* patches = all.Of(head_) + first_span_ * all.across.value() + column;
+    ForEachTurn([&](int turn) {
+      const Patch& patch = patches[turn * team_ * all.across.value()];
+      Chunk chunks[4];
       OCTAVO_UNROLL
-      for (int i = 0; i < 4; ++i) entries[part / 2][part % 2 * 4 + i] = own.at[i];
-    }
+      for (int n = 0; n < 4; ++n) chunks[n] = patch.chunks[n][lanes::Own()];
+      visit(turn, chunks);
+    });
   }
 
-  OCTAVO_DEVICE void RaisePeaks(const int32_t (&scores)[2][8]) {
+  // Products of 16-bit numbers come from those of their bytes, by Horner's rule. Hidden keys get a
+  // score too, which cannot lift kHidden to within reach of a peak.
+  OCTAVO_DEVICE void FindScores(Entries& scores) const {
+    const RoundedHeads::Patches& queries = rounded_.operands[ops::kQuery];
+    const Patch* own = queries.Of(head_) + tile_ / 2 * queries.across.value();
+    OCTAVO_ROLLED
+    for (int32_t step = 0; step < queries.across.value(); ++step) {
+      const RowPlanes rows{own[step].chunks[tile_ % 2 * 2][lanes::Own()],
+                           own[step].chunks[tile_ % 2 * 2 + 1][lanes::Own()]};
+      ForEachPatch(ops::kKey, step, [&](int turn, const Chunk(&keys)[4]) {
+        int32_t upper[4][4] = {};
+        MultiplyPlanes(rows.highs, keys, kHighs, upper);
+        OCTAVO_UNROLL
+        for (int i = 0; i < 16; ++i) upper[i / 4][i % 4] *= 256;
+        MultiplyPlanes(rows.highs, keys, kLows, upper);
+        MultiplyPlanes(rows.lows, keys, kHighs, upper);
+        MultiplyPlanes(rows.lows, keys, kLows, scores[turn]);
+        OCTAVO_UNROLL
+        for (int i = 0; i < 16; ++i) scores[turn][i / 4][i % 4] += 256 * upper[i / 4][i % 4];
+      });
+    }
+    WithOffsets(rounded_.mask, scores, [&](int half, int32_t product, int32_t offset) {
+      return (product >> shifts_[half]) + offset;
+    });
+    if (kernel_.bias.offsets == nullptr) return;
+    WithOffsets(kernel_.bias, scores, [&](int half, int32_t score, int32_t offset) {
+      return has_bias_[half] ? score + offset : score;
+    });
+  }
+
+  enum Plane : uint8_t { kHighs = 0, kLows = 2 };  // Its first word in a Chunk.
+  static OCTAVO_DEVICE void MultiplyPlanes(const Chunk& rows, const Chunk (&columns)[4],
+                                           Plane plane, int32_t (&sums)[4][4]) {
     OCTAVO_UNROLL
-    for (int i = 0; i < 16; ++i) peaks_[i / 8] = std::max(peaks_[i / 8], scores[i / 8][i % 8]);
+    for (int n = 0; n < 4; ++n)
+      MultiplyTile(rows.words, columns[n].words[plane], columns[n].words[plane + 1], sums[n]);
+  }
+
+  template <typename Apply>
+  OCTAVO_DEVICE void WithOffsets(const ScoreOffsets& offsets, Entries& scores,
+                                 const Apply& apply) const {
+    const int32_t first = first_span_ * kSpan + lanes::Own() % 4 * 8;
+    const Divisor::Parts head = node_.heads.Divide(head_);
+    const int32_t* rows[2] = {offsets.Of(head, MaskRow(0)), offsets.Of(head, MaskRow(1))};
+    ForEachTurn([&](int turn) {
+      OCTAVO_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const auto* quads =
+            reinterpret_cast<const Quad*>(rows[half] + first + turn * team_ * kSpan);
+        const Quad own[2] = {quads[0], quads[1]};
+        OCTAVO_UNROLL
+        for (int key = 0; key < 8; ++key) {
+          int32_t& score = At(scores, turn, half, key);
+          score = apply(half, score, own[key / 4].at[key % 4]);
+        }
+      }
+    });
+  }
+
+  OCTAVO_DEVICE void RaisePeaks(Entries& scores) {
+    ForEachTurn([&](int turn) {
+      OCTAVO_UNROLL
+      for (int i = 0; i < 16; ++i)
+        peaks_[i / 8] = std::max(peaks_[i / 8], At(scores, turn, i / 8, i % 8));
+    });
   }
 
   // Turns scores into weights.
-  OCTAVO_DEVICE void Weigh(int32_t (&entries)[2][8], bool adds) {
-    OCTAVO_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      int32_t sum = 0;
+  OCTAVO_DEVICE void Weigh(Entries& entries) {
+    int32_t sums[2] = {};
+    ForEachTurn([&](int turn) {
       OCTAVO_UNROLL
-      for (int32_t& entry : entries[half])
-        sum += entry = ops::attention::Weight(peaks_[half] - entry);
-      if (adds) weights_[half] += sum;
-    }
+      for (int i = 0; i < 16; ++i) {
+        int32_t& entry = At(entries, turn, i / 8, i % 8);
+        sums[i / 8] += entry = ops::attention::Weight(peaks_[i / 8] - entry);
+      }
+    });
+    weight_sums_[0] += sums[0];
+    weight_sums_[1] += sums[1];
   }
 
-  // The weights are negated, and so the sums too, since the largest is past ToBytePlanes.
-  OCTAVO_DEVICE void AddValues(int32_t span, int32_t group, int32_t (&weights)[2][8],
-                               int32_t (&sums)[4][4]) {
-    const Chunk* values = rounded_.values + head_ * rounded_.value_chunks() +
-                          (span * rounded_.groups.value() + group) * 4 * kWarp + lanes::Own();
+  OCTAVO_DEVICE void SettleHalving() {
+    OverTeam(weight_sums_, Kernel::kWeightsAt, [](int64_t a, int64_t b) { return a + b; });
+    OCTAVO_UNROLL
+    for (int half = 0; half < 2; ++half)
+      halving_factors_[half] = -(1 << 16 >> ops::attention::WeightShift(weight_sums_[half]));
+  }
+
+  // The weights are negated, and so the sums too, since the largest is 32750 and two signed bytes
+  // end at 32639. With f = 2^(16 - shift), Halved is the upper half of weight * f + 2^15, and its
+  // negative is the upper half of 2^15 - 1 - weight * f.
+  OCTAVO_DEVICE RowPlanes Halve(Entries& weights, int turn) {
+    constexpr uint32_t kOnes = 0x01010101;
     Chunk planes[2];
     OCTAVO_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const int shift = ops::attention::WeightShift(weights_[half]);
-      int32_t total = 0;
-      OCTAVO_UNROLL
-      for (int32_t& weight : weights[half])
-        total -= weight = -ops::attention::Halved(weight, shift);
-      if (group == 0) totals_[half] += total;
-      planes[half] = ToBytePlanes(weights[half]);
+      planes[half] = ToBytePlanes<true>([&](int key) {
+        return At(weights, turn, half, key) * halving_factors_[half] +
+               (INT16_MAX + (kPlaneBias << 16));
+      });
+      const uint32_t(&words)[4] = planes[half].words;
+      const int32_t highs = Dot4(words[0], kOnes, Dot4(words[1], kOnes, 0));
+      halved_sums_[half] =
+          Dot4(words[2], kOnes, Dot4(words[3], kOnes, halved_sums_[half] + 256 * highs));
     }
-    MultiplyPlanes(planes[0], planes[1], values, kWarp, sums);
+    return RowPlanes::Of(planes[0], planes[1]);
+  }
+
+  OCTAVO_DEVICE void AddValues(Entries& weights) {
+    RowPlanes rows[kKept] = {};
+    ForEachTurn([&](int turn) { rows[turn] = Halve(weights, turn); });
+    OCTAVO_ROLLED
+    for (int32_t group = 0; group < groups_; ++group) {
+      int32_t sums[3][4][4] = {};  // By the power of 256.
+      ForEachPatch(ops::kValue, first_group_ + group, [&](int turn, const Chunk(&values)[4]) {
+        MultiplyPlanes(rows[turn].highs, values, kLows, sums[1]);
+        MultiplyPlanes(rows[turn].highs, values, kHighs, sums[2]);
+        MultiplyPlanes(rows[turn].lows, values, kLows, sums[0]);
+        MultiplyPlanes(rows[turn].lows, values, kHighs, sums[1]);
+      });
+      OCTAVO_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        Quad quad = Sums(4 * group + i, ThreadIndex());
+        OCTAVO_UNROLL
+        for (int n = 0; n < 4; ++n)
+          quad.at[n] -= (sums[2][n][i] * 256 + sums[1][n][i]) * 256 + sums[0][n][i];
+        Sums(4 * group + i, ThreadIndex()) = quad;
+      }
+    }
+  }
+
+  // Four neighbouring columns. A group's come in the order of a tile's sums.
+  static OCTAVO_DEVICE Quad& Sums(int index, int thread) {
+    return Shared<Quad>(Kernel::kSumsAt)[index * Kernel::kThreads + thread];
   }
 
   // Combines a value for each query over all threads that share the query.
   template <typename T, typename Combine>
   OCTAVO_DEVICE void OverTeam(T (&values)[2], int offset, const Combine& combine) const {
-    T* all = Shared<T>(offset);
     OCTAVO_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      values[half] = combine(values[half], ShuffleXor(values[half], 1));
-      values[half] = combine(values[half], ShuffleXor(values[half], 2));
-      all[half * Kernel::kThreads + ThreadIndex()] = values[half];
+    for (T& value : values) {
+      value = combine(value, ShuffleXor(value, 1));
+      value = combine(value, ShuffleXor(value, 2));
     }
     if (team_ == 1) return;
+    T* all = Shared<T>(offset);
+    all[ThreadIndex()] = values[0];
+    all[Kernel::kThreads + ThreadIndex()] = values[1];
     SyncBlock();
     OCTAVO_ROLLED
     for (int other = kWarp; other < team_ * kWarp; other += kWarp) {
@@ -253,67 +262,82 @@ class QueryTile {
     }
   }
 
-  // Adds up the team's sums for a group of columns. Its members take turns at storing them.
-  OCTAVO_DEVICE void Finish(int32_t group, const int32_t (&sums)[4][4]) const {
-    int32_t* all = Shared<int32_t>(Kernel::kSumsAt);
-    OCTAVO_UNROLL
-    for (int i = 0; i < 16; ++i) all[i * Kernel::kThreads + ThreadIndex()] = sums[i / 4][i % 4];
-    if (team_ > 1) SyncBlock();
+  // The members of a team take turns at adding up its sums.
+  OCTAVO_DEVICE void StoreResults() const {
     const auto [sample, head] = node_.heads.Divide(head_);
-    OCTAVO_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      if (is_idle_ || row_ + 8 * half >= node_.shape.queries.count) continue;
-      const auto start =
-          static_cast<int32_t>(node_.shape.OutputStart(sample, head, row_ + 8 * half));
+    const int32_t length = node_.shape.values.length;
+    void* results = node_.output.data;
+    const RoundedHeads::Scale keys = rounded_.HeadScale(head_, ops::kKey);
+    const RoundedHeads::Scale values = rounded_.HeadScale(head_, ops::kValue);
+    OCTAVO_ROLLED
+    for (int half = member_ % 2; half < 2; half += team_) {
+      if (Row(half) >= node_.shape.queries.count) return;
+      const size_t start = node_.shape.OutputStart(sample, head, Row(half));
       const auto store_each = [&](const auto& store) {
         OCTAVO_ROLLED
-        for (int i = member_; i < 8; i += team_) {
-          const int32_t column =
-              group * RoundedHeads::kColumns + i / 2 * 8 + lanes::Own() % 4 * 2 + i % 2;
-          const int32_t* parts = all + (i / 2 * 4 + 2 * half + i % 2) * Kernel::kThreads;
-          int32_t sum = 0;
-          OCTAVO_UNROLL
-          for (int other = 0; other < Kernel::kWarps; ++other)
-            sum -= other < team_ ? parts[ThreadIndex() ^ other * kWarp] : 0;
-          if (column < node_.shape.values.length) store(start + column, sum);
+        for (int i = member_ / 2; i < 2 * groups_; i += (team_ + 1) / 2) {
+          const int32_t column = first_group_ * kSpan + 16 * i + lanes::Own() % 4 * 4;
+          if (column >= length) return;
+          store(column, SumOverTeam(i / 2 * 4 + 2 * half + i % 2));
         }
       };
-      const int32_t total = std::max(totals_[half], 1);
+      const int32_t total = std::max(-(half == 0 ? halved_sums_[0] : halved_sums_[1]), 1);
       if (node_.output.type == DataType::kFloat32) {
-        const float factor = ops::attention::OutputFactor(total, value_exponent_);
-        store_each([&](int32_t at, int32_t sum) {
-          static_cast<float*>(node_.output.data)[at] =
-              is_finite_[half] ? static_cast<float>(sum) * factor : NAN;
+        const bool is_finite = (rounded_.QueryScale(head_, Row(half)).is_finite & keys.is_finite &
+                                values.is_finite) != 0;
+        const float factor = ops::attention::OutputFactor(total, values.exponent);
+        store_each([&](int32_t column, const Quad& sums) {
+          lanes::Four<float> reals;
+          OCTAVO_UNROLL
+          for (int n = 0; n < 4; ++n)
+            reals.at[n] = is_finite ? static_cast<float>(sums.at[n]) * factor : NAN;
+          lanes::Write(static_cast<float*>(results) + start, column, length, reals);
         });
-      } else {
-        const Multiplier factor = ops::attention::OutputMultiplier(
-            total, value_exponent_, node_.multipliers[ops::kOutputMultiplier]);
-        store_each([&](int32_t at, int32_t sum) {
-          Store(node_.output, at, node_.codes.ToCode(Rescale(sum, factor)));
-        });
+        continue;
       }
+      const Multiplier factor = ops::attention::OutputMultiplier(
+          total, values.exponent, node_.multipliers[ops::kOutputMultiplier]);
+      store_each([&](int32_t column, Quad sums) {
+        OCTAVO_UNROLL
+        for (int32_t& sum : sums.at) sum = node_.codes.ToCode(Rescale(sum, factor));
+        if (node_.output.type == DataType::kInt16)
+          return lanes::Write(static_cast<int16_t*>(results) + start, column, length, sums);
+        lanes::Write(static_cast<int8_t*>(results) + start, column, length, sums);
+      });
     }
-    if (team_ > 1 && group + 1 < rounded_.groups.value()) SyncBlock();
+  }
+
+  OCTAVO_DEVICE Quad SumOverTeam(int index) const {
+    Quad sums = Sums(index, ThreadIndex());
+    OCTAVO_ROLLED
+    for (int other = kWarp; other < team_ * kWarp; other += kWarp) {
+      const Quad more = Sums(index, ThreadIndex() ^ other);
+      OCTAVO_UNROLL
+      for (int n = 0; n < 4; ++n) sums.at[n] += more.at[n];
+    }
+    return sums;
   }
 
   const Kernel& kernel_;
   const AttentionNode& node_;
   const RoundedHeads& rounded_;
-  int team_;
+  int team_;  // In warps.
   int member_;
-  bool is_idle_;
   int32_t head_;  // Among those of all samples.
-  int32_t row_;   // The first of the two.
-  int32_t spans_;
-  int value_exponent_;
+  int32_t tile_;
+  int32_t first_group_;
+  int32_t groups_;
+  int32_t spans_;           // This warp's.
+  int32_t first_span_ = 0;  // Of the stretch.
+  int32_t turns_ = 0;       // The warp's spans from that one on.
   int shifts_[2];
-  bool is_finite_[2];
-  bool is_uniform_[2];
+  bool has_bias_[2];
   // Below any score of a key that is seen, and far above the others: a query that sees no key gets
   // no weights.
   int32_t peaks_[2] = {ops::attention::kHidden / 2, ops::attention::kHidden / 2};
-  int64_t weights_[2] = {};  // Their sum before they are halved.
-  int32_t totals_[2] = {};   // And after.
+  int64_t weight_sums_[2] = {};
+  int32_t halving_factors_[2] = {};  // These two are negated.
+  int32_t halved_sums_[2] = {};
 };
 
 OCTAVO_DEVICE void Run(const IntegerAttention& kernel) { QueryTile(kernel).Run(); }

@@ -1,4 +1,4 @@
-// One query's mask, read an entry at a time. The rules are those of ops::attention::ReadMask.
+// Masks and biases as offsets to the scores. The rules are those of ops::attention::ReadMask.
 
 #pragma once
 
@@ -7,22 +7,15 @@
 
 namespace octavo::cuda {
 
+// One query's mask, read an entry at a time. A whole warp makes it together.
 class QueryMask {
  public:
-  // `peak` is what FindPeak gives for that query.
-  OCTAVO_DEVICE QueryMask(const AttentionNode& node, Divisor::Parts head, int32_t row,
-                          float peak = 0)
-      : node_(node),
-        start_(static_cast<int32_t>(node.shape.mask.Start(head.quotient, head.remainder, row))),
-        peak_(peak) {}
-
-  // Finds the largest entry, where true counts as 1. The whole warp calls it.
-  OCTAVO_DEVICE float FindPeak() {
-    if (mask().data == nullptr) return peak_;
-    peak_ = -INFINITY;
+  OCTAVO_DEVICE QueryMask(const AttentionNode& node, size_t start)
+      : node_(node), start_(static_cast<int32_t>(start)) {
+    if (mask().data == nullptr) return;
     for (int32_t key = lanes::Own(); key < node_.shape.keys.count; key += kWarp)
       peak_ = std::max(peak_, Entry(key));
-    return peak_ = lanes::Max(peak_);
+    peak_ = lanes::Max(peak_);
   }
 
   OCTAVO_DEVICE bool is_float() const {
@@ -53,7 +46,55 @@ class QueryMask {
 
   const AttentionNode& node_;
   int32_t start_;
-  float peak_;
+  float peak_ = -INFINITY;  // The largest entry, where true counts as 1.
 };
+
+OCTAVO_DEVICE int32_t BiasOffset(const AttentionNode& node, int32_t at) {
+  const Elements& bias = node.inputs[ops::kScoreBias];
+  if (bias.type == DataType::kFloat32)
+    return ops::attention::ToOffset(static_cast<const float*>(bias.data)[at]);
+  return ops::attention::ToOffset(Load(bias, at) - node.zero_points[ops::kScoreBias],
+                                  node.multipliers[ops::kBiasMultiplier]);
+}
+
+OCTAVO_DEVICE void Run(const FindOffsets& kernel) {
+  const auto row = static_cast<int32_t>(GlobalIndex() / kWarp);
+  if (row >= kernel.rows) return;
+  const int32_t count = kernel.node.shape.keys.count;
+  int32_t* offsets = kernel.output.offsets + int64_t{row} * kernel.output.pitch;
+  if (kernel.role == ops::kScoreBias) {
+    OCTAVO_ROLLED
+    for (int32_t key = lanes::Own(); key < kernel.output.pitch; key += kWarp)
+      offsets[key] = key < count ? BiasOffset(kernel.node, row * count + key) : 0;
+    return;
+  }
+  const QueryMask mask(kernel.node, size_t{1} * row * count);
+  int32_t spans = 0;
+  OCTAVO_ROLLED
+  for (int32_t key = lanes::Own(); key < kernel.output.pitch; key += kWarp) {
+    const int32_t offset = offsets[key] = key < count ? mask.Offset(key) : ops::attention::kHidden;
+    if (offset != ops::attention::kHidden) spans = key / kSpan + 1;
+  }
+  spans = lanes::Max(spans);
+  if (lanes::Own() == 0) kernel.summaries[row] = {spans, mask.is_uniform()};
+}
+
+OCTAVO_DEVICE void Run(const MergeMasks& kernel) {
+  constexpr int kWarps = kBlockThreads / kWarp;
+  const auto [mask, span] = kernel.spans.Divide(BlockIndex());
+  const int64_t pitch = int64_t{kSpan} * kernel.spans.value();
+  const int32_t key = span * kSpan + lanes::Own();
+  const int32_t* offsets = kernel.input + pitch * mask * kernel.queries + key;
+  int32_t largest = ops::attention::kHidden;
+  for (int32_t query = ThreadIndex() / kWarp; query < kernel.queries; query += kWarps)
+    largest = std::max(largest, offsets[pitch * query]);
+  Shared<int32_t>()[ThreadIndex()] = largest;
+  SyncBlock();
+  if (ThreadIndex() >= kWarp) return;
+  OCTAVO_UNROLL
+  for (int warp = 1; warp < kWarps; ++warp)
+    largest = std::max(largest, Shared<int32_t>()[warp * kWarp + ThreadIndex()]);
+  kernel.output[pitch * mask + key] = largest;
+}
 
 }  // namespace octavo::cuda

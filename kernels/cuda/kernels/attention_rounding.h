@@ -6,156 +6,185 @@
 
 namespace octavo::cuda {
 
-// The Chunk for eight numbers from -32896 to 32639. Adding 128 carries into the high byte just when
-// the low one is negative, and flips the low one's sign bit.
-OCTAVO_DEVICE Chunk ToBytePlanes(const int32_t (&numbers)[8]) {
+// Adding it to a number from -32896 to 32639 carries into the high byte just when the low one is
+// negative, and flips the low one's sign bit.
+inline constexpr int32_t kPlaneBias = 128;
+
+// The high bytes of eight numbers, and then the low ones. `biased(i)` has a number plus kPlaneBias
+// in its lower or its upper half.
+template <bool kUpper, typename Biased>
+OCTAVO_DEVICE Chunk ToBytePlanes(const Biased& biased) {
+  constexpr uint32_t kSelector = kUpper ? 0x7362 : 0x5140;
   Chunk planes;
   OCTAVO_UNROLL
   for (int i = 0; i < 2; ++i) {
-    const uint32_t front = PickBytes(numbers[4 * i] + 128, numbers[4 * i + 1] + 128, 0x5140);
-    const uint32_t back = PickBytes(numbers[4 * i + 2] + 128, numbers[4 * i + 3] + 128, 0x5140);
+    const uint32_t front = PickBytes(biased(4 * i), biased(4 * i + 1), kSelector);
+    const uint32_t back = PickBytes(biased(4 * i + 2), biased(4 * i + 3), kSelector);
     planes.words[i] = PickBytes(front, back, 0x7632);
     planes.words[2 + i] = PickBytes(front, back, 0x5410) ^ 0x80808080;
   }
   return planes;
 }
 
-// Rounds the queries, keys or values of one head. Its numbers are the bits of floats, or codes less
-// their zero point.
-class HeadRounder {
- public:
-  OCTAVO_DEVICE HeadRounder(const RoundAttention& kernel, int32_t head, ops::AttentionInput role)
-      : kernel_(kernel),
-        node_(kernel.node),
-        rounded_(kernel.rounded),
-        rows_(role == ops::kQuery ? node_.shape.queries
-                                  : (role == ops::kKey ? node_.shape.keys : node_.shape.values)),
-        head_(head),
-        place_(node_.heads.Divide(head)),
-        role_(role) {}
-
-  // Four lanes share a query.
-  OCTAVO_DEVICE void RoundQuery(int32_t row) const {
-    const int32_t steps = rounded_.steps.value();
-    const int32_t first = row / 8 * steps * kWarp + lanes::Own();
-    int32_t peak = 0;
-    OCTAVO_ROLLED
-    for (int32_t step = 0; step < steps; ++step) peak = std::max(peak, Peak(first + step * kWarp));
-    peak = lanes::Max(peak, 4);
-    const RoundedHeads::Scale scale = Round(rounded_.queries + head_ * rounded_.query_chunks(),
-                                            peak, first, first + steps * kWarp, kWarp);
-    if (lanes::Own() % 4 == 0)
-      rounded_.query_scales[int64_t{head_} * rounded_.padded_queries() + row] = scale;
+// Operand A of MultiplyTile, for each of the two bytes.
+struct RowPlanes {
+  // From the planes of the lane's row g, and of row g + 8.
+  static OCTAVO_DEVICE RowPlanes Of(const Chunk& upper, const Chunk& lower) {
+    return {{{upper.words[0], lower.words[0], upper.words[1], lower.words[1]}},
+            {{upper.words[2], lower.words[2], upper.words[3], lower.words[3]}}};
   }
 
-  OCTAVO_DEVICE void RoundKeysOrValues() {
-    const int64_t own = int64_t{2} * head_ + (role_ == ops::kValue ? 1 : 0);
-    offsets_ = rounded_.offsets + own * rounded_.padded_keys();
-    const int32_t end = MaxOverBlock(MergeMasks(rounded_.mask_peaks + own * rounded_.mask_rows), 0);
-    const auto spans = static_cast<int32_t>(DivideUp(end, RoundedHeads::kKeys));
-    const int32_t chunks =
-        4 * kWarp * spans * (role_ == ops::kKey ? rounded_.steps : rounded_.groups).value();
-    int32_t peak = 0;
+  Chunk highs;
+  Chunk lows;
+};
+
+// One warp's share of a head's queries, keys or values. Its numbers are the bits of floats, or
+// codes less their zero point.
+class PatchRounder {
+ public:
+  OCTAVO_DEVICE PatchRounder(const RoundAttention& kernel, int32_t head, ops::AttentionInput role,
+                             int32_t part)
+      : kernel_(kernel),
+        node_(kernel.node),
+        rows_(role == ops::kQuery ? node_.shape.queries
+                                  : (role == ops::kKey ? node_.shape.keys : node_.shape.values)),
+        patches_(kernel.rounded.operands[role]),
+        head_(head),
+        place_(node_.heads.Divide(head)),
+        role_(role),
+        part_(part) {}
+
+  // One loop goes down the warp's patches for their peaks and back up to round them, so that the
+  // code for reading exists once. The patch where it turns is read once for both.
+  OCTAVO_DEVICE void Run() {
+    const int32_t count = role_ == ops::kQuery ? patches_.across.value() : kernel_.warp_patches;
+    const int32_t first = (part_ * RoundAttention::kWarps + ThreadIndex() / kWarp) * count;
+    if (role_ == ops::kQuery && first >= patches_.per_head()) return;
     OCTAVO_ROLLED
-    for (int32_t chunk = ThreadIndex(); chunk < chunks; chunk += kBlockThreads)
-      peak = std::max(peak, Peak(chunk));
-    Chunk* planes = role_ == ops::kKey ? rounded_.keys + head_ * rounded_.key_chunks()
-                                       : rounded_.values + head_ * rounded_.value_chunks();
-    const RoundedHeads::Scale scale =
-        Round(planes, MaxOverBlock(peak, 1), ThreadIndex(), chunks, kBlockThreads);
-    if (ThreadIndex() == 0) rounded_.summaries[own] = {scale, spans};
+    for (int32_t left = count - 1; left > -count; --left) {
+      const int32_t patch = first + std::abs(left);
+      Quads quads = {};
+      Read(patch, quads);
+      if (left >= 0) RaisePeaks(quads);
+      if (left > 0) continue;
+      if (left == 0) role_ == ops::kQuery ? SettleQueries(first) : SettleHead();
+      if (kernel_.finds_only_peaks) return;
+      if (patch < patches_.per_head()) Round(quads, patches_.Of(head_)[patch]);
+    }
   }
 
  private:
-  static constexpr int kWarps = kBlockThreads / kWarp;
-
-  // It is also a barrier. Each call needs a `slot` of its own.
-  static OCTAVO_DEVICE int32_t MaxOverBlock(int32_t value, int slot) {
-    int32_t* warps = Shared<int32_t>() + slot * kWarps;
-    value = lanes::Max(value);
-    if (lanes::Own() == 0) warps[ThreadIndex() / kWarp] = value;
-    SyncBlock();
-    OCTAVO_UNROLL
-    for (int warp = 0; warp < kWarps; ++warp) value = std::max(value, warps[warp]);
-    return value;
-  }
-
-  // Writes the peaks and the offsets, and gives the end of the thread's keys that a query sees.
-  OCTAVO_DEVICE int32_t MergeMasks(float* peaks) const {
-    for (int32_t row = ThreadIndex() / kWarp; row < rounded_.mask_rows; row += kWarps) {
-      const float peak = QueryMask(node_, place_, row).FindPeak();
-      if (lanes::Own() == 0) peaks[row] = peak;
-    }
-    SyncBlock();
-    int32_t end = 0;
-    OCTAVO_ROLLED
-    for (int32_t key = ThreadIndex(); key < rounded_.padded_keys(); key += kBlockThreads) {
-      int32_t offset = ops::attention::kHidden;
-      // Under a causal mask the last query sees all that any does, so it goes first.
-      int32_t row = key < rows_.count ? rounded_.mask_rows : 0;
-      while (offset == ops::attention::kHidden && row-- > 0)
-        offset = QueryMask(node_, place_, row, peaks[row]).Offset(key);
-      offsets_[key] = offset;
-      if (offset != ops::attention::kHidden) end = key + 1;
-    }
-    return end;
-  }
+  using Quad = lanes::Four<int32_t>;
+  using Quads = Quad[8];  // Of values, one for each row. Otherwise two for each tile.
 
   OCTAVO_DEVICE bool is_float() const { return node_.output.type == DataType::kFloat32; }
 
-  // The numbers of a Chunk. They are loaded whatever the mask says, so that no load waits for
-  // another.
-  OCTAVO_DEVICE void Read(int32_t chunk, int32_t (&numbers)[8]) const {
-    const int group = chunk % kWarp / 4;
-    const int quarter = chunk % 4;
-    const bool across = role_ == ops::kValue;
-    const int32_t tile = chunk / kWarp;
-    const auto [outer, inner] =
-        across ? rounded_.groups.Divide(tile / 4) : rounded_.steps.Divide(tile);
-    const int32_t row = across ? RoundedHeads::kKeys * outer + 2 * quarter : 8 * outer + group;
-    const int32_t column = kWarp * inner + (across ? tile % 4 * 8 + group : 8 * quarter);
-    const auto row_of = [&](int i) { return across ? row + i / 2 * 8 + i % 2 : row; };
-    const auto column_of = [&](int i) { return across ? column : column + i; };
+  // Padding is loaded from the last row or column, and hidden keys are loaded too, so that no load
+  // waits for another. Both then become zeros.
+  OCTAVO_DEVICE void Read(int32_t patch, Quads& quads) const {
+    const int g = lanes::Own() / 4;
+    const int t = lanes::Own() % 4;
+    const bool is_query = role_ == ops::kQuery;
+    const bool is_value = role_ == ops::kValue;
+    const auto [down, right] = patches_.across.Divide(patch);
+    const int32_t row =
+        kSpan * down + (is_value ? 8 * t : (role_ == ops::kKey ? 8 * (g / 2) + g % 2 : g));
+    const int32_t column = kSpan * right + (is_value ? 16 * (g % 2) + 4 * (g / 2) : 4 * t);
+    const auto row_of = [&](int i) {
+      return row + i / 2 * (is_query ? 8 : 2) + (is_value ? i % 2 : 0);
+    };
+    const auto column_of = [&](int i) { return column + (is_value ? 0 : 16 * (i % 2)); };
+    const auto loaded_row = [&](int i) { return std::min(row_of(i), rows_.count - 1); };
     const auto start = static_cast<int32_t>(rows_.Start(place_.quotient, place_.remainder));
-    const void* data = node_.inputs[role_].data;
-    const auto gather = [&](const auto* elements, int32_t zero_point) {
+    const Elements operand = node_.inputs[role_];
+    const auto read_aligned = [&](auto tag, int32_t zero_point) {
       OCTAVO_UNROLL
       for (int i = 0; i < 8; ++i) {
-        const bool inside = row_of(i) < rows_.count && column_of(i) < rows_.length;
-        numbers[i] =
-            inside ? elements[start + row_of(i) * rows_.pitch + column_of(i)] - zero_point : 0;
+        const int32_t at =
+            start + loaded_row(i) * rows_.pitch + std::min(column_of(i), rows_.length - 4);
+        quads[i] =
+            lanes::ReadFour<int32_t>(static_cast<decltype(tag)*>(operand.data) + at, 4, true);
+        OCTAVO_UNROLL
+        for (int32_t& number : quads[i].at) number -= zero_point;
       }
     };
-    if (is_float() && !across && rows_.length % 8 == 0 && row < rows_.count &&
-        column < rows_.length) {
-      const auto* wide = reinterpret_cast<const Chunk*>(static_cast<const float*>(data) + start +
-                                                        row * rows_.pitch + column);
-      const Chunk halves[2] = {wide[0], wide[1]};
-      OCTAVO_UNROLL
-      for (int i = 0; i < 8; ++i) numbers[i] = static_cast<int32_t>(halves[i / 4].words[i % 4]);
+    const int32_t zero_point = is_float() ? 0 : node_.zero_points[role_];
+    if (rows_.length % 4 != 0 || operand.type == DataType::kUInt8) {
+      // Registers cannot be indexed, so this short loop for rare cases shifts the numbers in.
+      OCTAVO_ROLLED
+      for (int i = 0; i < 32; ++i) {
+        OCTAVO_UNROLL
+        for (int j = 1; j < 32; ++j) quads[(j - 1) / 4].at[(j - 1) % 4] = quads[j / 4].at[j % 4];
+        const int32_t own = column_of(i / 4) + i % 4;
+        const int32_t at = start + loaded_row(i / 4) * rows_.pitch;
+        quads[7].at[3] =
+            own < rows_.length ? static_cast<int32_t>(LoadWide(operand, at + own) - zero_point) : 0;
+      }
     } else if (is_float()) {
-      gather(static_cast<const int32_t*>(data), 0);
-    } else if (node_.output.type == DataType::kInt16) {
-      gather(static_cast<const int16_t*>(data), 0);
-    } else if (node_.output.type == DataType::kInt8) {
-      gather(static_cast<const int8_t*>(data), node_.zero_points[role_]);
+      read_aligned(int32_t{}, 0);
+    } else if (operand.type == DataType::kInt16) {
+      read_aligned(int16_t{}, 0);
     } else {
-      gather(static_cast<const uint8_t*>(data), node_.zero_points[role_]);
+      read_aligned(int8_t{}, zero_point);
     }
-    if (role_ == ops::kQuery) return;
+    const int32_t* seen = kernel_.seen.Of(place_, 0);
     OCTAVO_UNROLL
-    for (int i = 0; i < 8; ++i)
-      numbers[i] = offsets_[row_of(i)] == ops::attention::kHidden ? 0 : numbers[i];
+    for (int i = 0; i < 8; ++i) {
+      const bool is_seen = seen[is_query ? 0 : loaded_row(i)] != ops::attention::kHidden;
+      const bool is_inside = row_of(i) < rows_.count && column_of(i) < rows_.length;
+      const int32_t kept = is_inside && (is_seen || is_query) ? -1 : 0;
+      OCTAVO_UNROLL
+      for (int32_t& number : quads[i].at) number &= kept;
+    }
   }
 
-  OCTAVO_DEVICE int32_t Peak(int32_t chunk) const {
-    int32_t numbers[8];
-    Read(chunk, numbers);
-    int32_t peak = 0;
+  OCTAVO_DEVICE void RaisePeaks(const Quads& quads) {
+    const auto raise = [&](const auto& magnitude) {
+      OCTAVO_UNROLL
+      for (int i = 0; i < 32; ++i)
+        peaks_[i / 8] = std::max(peaks_[i / 8], magnitude(quads[i / 4].at[i % 4]));
+    };
+    if (is_float()) return raise([](int32_t bits) { return bits & INT32_MAX; });
+    raise([](int32_t code) { return std::abs(code); });
+  }
+
+  // Four lanes share a query, and each records one of their four.
+  OCTAVO_DEVICE void SettleQueries(int32_t patch) {
+    const int32_t first = patches_.across.Quotient(patch) * kSpan + lanes::Own() / 4;
+    const int t = lanes::Own() % 4;
+    int32_t own = 0;
     OCTAVO_UNROLL
-    for (const int32_t number : numbers)
-      peak = std::max(peak, is_float() ? number & INT32_MAX : std::abs(number));
-    return peak;
+    for (int n = 0; n < 4; ++n) {
+      peaks_[n] = lanes::Max(peaks_[n], 4);
+      if (n == t) own = peaks_[n];
+      const int32_t query = std::min(first + 8 * n, rows_.count - 1);
+      is_zero_[n] = kernel_.rounded.SummaryOf(place_, query).is_uniform != 0;
+    }
+    kernel_.rounded.QueryScale(head_, first + 8 * t) = ScaleFor(own);
+  }
+
+  OCTAVO_DEVICE void SettleHead() {
+    int32_t* parts = kernel_.peaks + RoundedHeads::HeadIndex(head_, role_) * kernel_.parts;
+    int32_t peak = std::max(std::max(peaks_[0], peaks_[1]), std::max(peaks_[2], peaks_[3]));
+    if (kernel_.parts > 1 && !kernel_.finds_only_peaks) {
+      OCTAVO_ROLLED
+      for (int32_t i = ThreadIndex(); i < kernel_.parts; i += RoundAttention::kThreads)
+        peak = std::max(peak, parts[i]);
+    }
+    peak = static_cast<int32_t>(WarpMax(peak));
+    if (lanes::Own() == 0) Shared<int32_t>()[ThreadIndex() / kWarp] = peak;
+    SyncBlock();
+    OCTAVO_UNROLL
+    for (int warp = 0; warp < RoundAttention::kWarps; ++warp)
+      peak = std::max(peak, Shared<int32_t>()[warp]);
+    OCTAVO_UNROLL
+    for (int32_t& own : peaks_) own = peak;
+    if (ThreadIndex() != 0) return;
+    if (kernel_.finds_only_peaks) {
+      parts[part_] = peak;
+    } else if (part_ == 0) {
+      kernel_.rounded.HeadScale(head_, role_) = ScaleFor(peak);
+    }
   }
 
   template <typename T>
@@ -164,42 +193,69 @@ class HeadRounder {
                                          node_.multipliers[ops::kScoreMultiplier]);
   }
 
+  OCTAVO_DEVICE RoundedHeads::Scale ScaleFor(int32_t peak) const {
+    if (!is_float()) return {RounderFor<int32_t>(peak).exponent, true};
+    const auto rounder = RounderFor<float>(peak);
+    return {rounder.exponent, rounder.is_finite};
+  }
+
   // Operands that are not finite become zeros, which keeps all later sums in range.
-  OCTAVO_DEVICE RoundedHeads::Scale Round(Chunk* planes, int32_t peak, int32_t first, int32_t end,
-                                          int32_t stride) const {
-    const auto floats = RounderFor<float>(peak);
-    const auto codes = RounderFor<int32_t>(is_float() ? 0 : peak);
-    OCTAVO_ROLLED
-    for (int32_t chunk = first; chunk < end; chunk += stride) {
-      int32_t numbers[8];
-      Read(chunk, numbers);
+  OCTAVO_DEVICE void Round(Quads& quads, Patch& patch) const {
+    bool is_kept[4];
+    const auto round_as = [&](auto tag) {
       OCTAVO_UNROLL
-      for (int32_t& number : numbers) {
-        number =
-            !is_float() ? codes(number) : (floats.is_finite ? floats(BitCast<float>(number)) : 0);
+      for (int n = 0; n < 4; ++n) {
+        const auto rounder = RounderFor<decltype(tag)>(peaks_[n]);
+        is_kept[n] = rounder.is_finite && !is_zero_[n];
+        OCTAVO_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          int32_t& number = quads[2 * n + i / 4].at[i % 4];
+          number = rounder(BitCast<decltype(tag)>(number)) + kPlaneBias;
+        }
       }
-      planes[chunk] = ToBytePlanes(numbers);
+    };
+    is_float() ? round_as(float{}) : round_as(int32_t{});
+    const auto planes = [&](int n, bool is_value) {
+      const Chunk own = ToBytePlanes<false>(
+          [&](int i) { return is_value ? quads[i].at[n] : quads[2 * n + i / 4].at[i % 4]; });
+      return is_kept[n] ? own : Chunk{};
+    };
+    OCTAVO_UNROLL
+    for (int n = 0; n < 4; n += 2) {
+      const auto store = [&](const Chunk& first, const Chunk& second) {
+        patch.chunks[n][lanes::Own()] = first;
+        patch.chunks[n + 1][lanes::Own()] = second;
+      };
+      if (role_ == ops::kValue) {
+        store(planes(n, true), planes(n + 1, true));
+      } else if (role_ == ops::kKey) {
+        store(planes(n, false), planes(n + 1, false));
+      } else {
+        const RowPlanes rows = RowPlanes::Of(planes(n, false), planes(n + 1, false));
+        store(rows.highs, rows.lows);
+      }
     }
-    if (is_float()) return {floats.exponent, floats.is_finite};
-    return {codes.exponent, true};
   }
 
   const RoundAttention& kernel_;
   const AttentionNode& node_;
-  const RoundedHeads& rounded_;
   const ops::Attention::Rows& rows_;
+  const RoundedHeads::Patches& patches_;
   int32_t head_;
   Divisor::Parts place_;  // The sample, and the head within it.
   ops::AttentionInput role_;
-  int32_t* offsets_ = nullptr;
+  int32_t part_;
+  int32_t peaks_[4] = {};  // Of each tile.
+  bool is_zero_[4] = {};
 };
 
 OCTAVO_DEVICE void Run(const RoundAttention& kernel) {
-  const auto [head, part] = kernel.head_blocks.Divide(BlockIndex());
-  if (part < 2)
-    return HeadRounder(kernel, head, part == 0 ? ops::kKey : ops::kValue).RoundKeysOrValues();
-  const int32_t row = (part - 2) * RoundAttention::kQueries + ThreadIndex() / 4;
-  if (row < kernel.rounded.padded_queries()) HeadRounder(kernel, head, ops::kQuery).RoundQuery(row);
+  const auto [head, block] = kernel.head_blocks.Divide(BlockIndex());
+  const bool has_queries = block >= 2 * kernel.parts;
+  const ops::AttentionInput operand = block % 2 == 0 ? ops::kKey : ops::kValue;
+  PatchRounder(kernel, head, has_queries ? ops::kQuery : operand,
+               has_queries ? block - 2 * kernel.parts : block / 2)
+      .Run();
 }
 
 }  // namespace octavo::cuda

@@ -14,6 +14,25 @@ OCTAVO_DEVICE int64_t GlobalIndex() {
   return int64_t{BlockIndex()} * kBlockThreads + ThreadIndex();
 }
 
+// A warp's place among Teams. A team past the last is idle, and stands in for the first: it has no
+// work and no results, but must still reach the barriers.
+struct TeamPlace {
+  template <int kWarps>
+  OCTAVO_DEVICE explicit TeamPlace(const Teams<kWarps>& teams) {
+    const int warp = static_cast<int>(static_cast<uint32_t>(ThreadIndex()) / kWarp);
+    member = warp & (teams.warps() - 1);
+    first_warp = warp - member;
+    team = BlockIndex() * (kWarps >> teams.shift) + (warp >> teams.shift);
+    is_idle = team >= teams.count;
+    if (is_idle) team = 0;
+  }
+
+  int32_t team;
+  int member;
+  int first_warp;  // Of the team, within the block.
+  bool is_idle;
+};
+
 OCTAVO_DEVICE int32_t OffsetAt(const Offsets& offsets, int32_t index) {
   int32_t offset = offsets.start;
   OCTAVO_ROLLED

@@ -31,8 +31,7 @@ OCTAVO_DEVICE void Run(const FloatAttention& kernel) {
   const auto [head, row] = kernel.queries.Divide(BlockIndex());
   const Divisor::Parts place = node.heads.Divide(head);
   const int lane = ThreadIndex();
-  QueryMask mask(node, place, row);
-  mask.FindPeak();
+  const QueryMask mask(node, shape.mask.Start(place.quotient, place.remainder, row));
   int32_t end = 0;
   float peak = -INFINITY;
   OCTAVO_ROLLED

@@ -7,3 +7,4 @@
 #include "kernels/cuda/kernels/float_attention.h"
 #include "kernels/cuda/kernels/norms.h"
 #include "kernels/cuda/kernels/plain.h"
+#include "kernels/cuda/kernels/row_pass.h"

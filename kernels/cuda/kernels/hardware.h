@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -219,5 +220,17 @@ void AwaitCopies() {
 }
 
 #endif
+
+// The largest of the warp's values. From Ampere on that is one instruction.
+OCTAVO_DEVICE uint32_t WarpMax(uint32_t value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(0xFFFFFFFF, value);
+#else
+  OCTAVO_UNROLL
+  for (int mask = 1; mask < 32; mask *= 2)
+    value = std::max<uint32_t>(value, ShuffleXor(static_cast<int32_t>(value), mask));
+  return value;
+#endif
+}
 
 }  // namespace octavo::cuda

@@ -7,7 +7,7 @@
 
 namespace octavo::cuda::lanes {
 
-OCTAVO_DEVICE int Own() { return ThreadIndex() % kWarp; }
+OCTAVO_DEVICE int Own() { return ThreadIndex() & (kWarp - 1); }
 
 // For any type of four bytes.
 template <typename T>
@@ -37,35 +37,45 @@ struct alignas(std::min<size_t>(4 * sizeof(T), kChunk)) Four {
   T at[4];
 };
 
-// Elements `first` to `first` + 3 of a row in a tensor of such rows, or zeros past its end. `first`
-// is a multiple of four, so they are aligned if `length` is one too.
+// Four elements, or `count` of them and then zeros. If `is_aligned`, there are always four.
 template <typename As, typename T>
-OCTAVO_DEVICE Four<As> Read(const T* row, int32_t first, int32_t length) {
+OCTAVO_DEVICE Four<As> ReadFour(const T* from, int32_t count, bool is_aligned) {
   Four<T> own = {};
-  if (length % 4 == 0) {
-    own = *reinterpret_cast<const Four<T>*>(row + first);
+  if (is_aligned) {
+    own = *reinterpret_cast<const Four<T>*>(from);
   } else {
     OCTAVO_UNROLL
     for (int i = 0; i < 4; ++i) {
-      if (i < length - first) own.at[i] = row[first + i];
+      if (i < count) own.at[i] = from[i];
     }
   }
   return {{own.at[0], own.at[1], own.at[2], own.at[3]}};
 }
 
 template <typename T, typename From>
-OCTAVO_DEVICE void Write(T* row, int32_t first, int32_t length, const Four<From>& values) {
+OCTAVO_DEVICE void WriteFour(T* to, int32_t count, bool is_aligned, const Four<From>& values) {
   Four<T> own;
   OCTAVO_UNROLL
   for (int i = 0; i < 4; ++i) own.at[i] = static_cast<T>(values.at[i]);
-  if (length % 4 == 0) {
-    *reinterpret_cast<Four<T>*>(row + first) = own;
+  if (is_aligned) {
+    *reinterpret_cast<Four<T>*>(to) = own;
     return;
   }
   OCTAVO_UNROLL
   for (int i = 0; i < 4; ++i) {
-    if (i < length - first) row[first + i] = own.at[i];
+    if (i < count) to[i] = own.at[i];
   }
+}
+
+// Elements `first` to `first` + 3 of a row in a tensor of such rows. `first` is a multiple of four,
+// so they are aligned if `length` is one too.
+template <typename As, typename T>
+OCTAVO_DEVICE Four<As> Read(const T* row, int32_t first, int32_t length) {
+  return ReadFour<As>(row + first, length - first, length % 4 == 0);
+}
+template <typename T, typename From>
+OCTAVO_DEVICE void Write(T* row, int32_t first, int32_t length, const Four<From>& values) {
+  WriteFour(row + first, length - first, length % 4 == 0, values);
 }
 
 }  // namespace octavo::cuda::lanes

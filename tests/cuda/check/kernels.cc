@@ -38,6 +38,7 @@ int CheckKernels() {
     for (uint32_t i = 3 * seed; i < 3 * seed + 3; ++i) {
       check(MakeExtraCase(i));
       check(MakeFloatCase(i));
+      check(MakeFloatCase(i * kFloatCaseKinds + i % 2), i / 2 % 4);  // Attention, and rows.
       check(MakeLayerCase(i), i / 3 % kTiles);
       check(MakeWideLayerCase(i), i / 3 % kTiles);
     }

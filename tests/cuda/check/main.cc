@@ -1,5 +1,4 @@
-// octavo-gpu-check [kernels | networks | tiles | slices | --profile |
-// FILE.octavo[@EXTENT,...]...]...
+// octavo-gpu-check [--profile] [kernels | networks | tiles | slices | FILE.octavo[@EXTENTS]...]...
 //
 // Compares the first GPU with the CPU, and prints timings. With no argument it does the first
 // four, which need no files.
@@ -26,9 +25,9 @@ int Check(std::vector<std::string> parts) {
     fmt::print(stderr, "octavo-gpu-check: back end 'cuda' is unavailable: {}\n", why);
     return 2;
   }
+  const bool profiles = std::erase(parts, "--profile") > 0;
   if (parts.empty()) parts = {"kernels", "networks", "tiles", "slices"};
   int wrong = 0;
-  bool profiles = false;
   for (const std::string& part : parts) {
     if (part == "kernels") {
       wrong += CheckKernels() + CheckThreads();
@@ -38,8 +37,6 @@ int Check(std::vector<std::string> parts) {
       TimeTiles();
     } else if (part == "slices") {
       TimeSlices();
-    } else if (part == "--profile") {
-      profiles = true;
     } else {
       wrong += CheckFile(part, profiles);
     }

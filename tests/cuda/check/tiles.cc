@@ -52,6 +52,22 @@ double TimeEachTile(cuda::Queue& queue, const Kernel& kernel) {
   return least;
 }
 
+// Prints the time with each size of team.
+template <typename Kernel>
+void TimeEachTeam(cuda::Queue& queue, const std::string& kind, const Kernel& kernel) {
+  fmt::print("  {}, by warps in a team:", kind);
+  for (Kernel variant = kernel; const int shift : {0, 1, 2, 3}) {
+    variant.teams.shift = shift;
+    if (variant.teams.warps() > Kernel::kWarps) continue;
+    if constexpr (requires { Kernel::kWarpLength; }) {
+      if (variant.warp_length() > Kernel::kWarpLength) continue;
+    }
+    fmt::print("  {}: {:.1f}{}", 1 << shift, Microseconds(queue, variant),
+               shift == kernel.teams.shift ? "*" : "");
+  }
+  fmt::print("\n");
+}
+
 // From pinned memory to pinned memory.
 void TimeOverlaps(const char* name, const OwnedModel& model, int32_t batch) {
   const Bytes image = SeededBytes(model->tensor(model->inputs()[0]).bytes(), 0);
@@ -106,6 +122,11 @@ void TimeLaunches(const std::string& name, const OwnedModel& model,
       } else {
         std::string kind = KernelName(command.index());
         if constexpr (requires { +kernel.length; }) kind += fmt::format(" of {}", kernel.length);
+        if constexpr (requires { kernel.measures_norms(); })
+          kind += kernel.measures_norms() ? " with a norm" : "";
+        if constexpr (requires { kernel.teams; }) {
+          if (!others.contains(kind)) TimeEachTeam(*queue, kind, kernel);
+        }
         ++others[kind].launches;
         others[kind].microseconds += time;
       }
